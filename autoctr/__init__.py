@@ -1,0 +1,1 @@
+"""AutoML search for click-through-rate models."""

@@ -1,0 +1,1 @@
+"""Config types, YAML in and out, and the named presets."""

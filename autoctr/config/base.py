@@ -1,0 +1,62 @@
+"""What all config types share: frozen values, no unknown keys, and variants chosen by a tag."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from autoctr.errors import suggest
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Depth = Annotated[int, Field(ge=1, le=64)]
+Width = Annotated[int, Field(ge=1, le=65_536)]
+
+
+def mistake(key: str, message: str) -> PydanticCustomError:
+    """An error for a validator to raise. It is reported at the line of `key` (which may be dotted)."""
+    return PydanticCustomError("mistake", "{message}", {"key": key, "message": message})
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            for key in value:
+                if key not in cls.model_fields:
+                    raise mistake(str(key), f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
+        return value
+
+    def refuse_unused(self, keys: str, *, unless: bool, needs: str) -> None:
+        """Refuse a changed value in any of the space-separated `keys` when it would have no effect."""
+        for key in keys.split():
+            if not unless and getattr(self, key) != type(self).model_fields[key].default:
+                raise mistake(key, f"has no effect without {needs}. Remove it, or use {needs}.")
+
+
+Variant = TypeVar("Variant", bound=Settings)
+
+
+def pick_variant(value: Any, tag: str, variants: Mapping[str, type[Variant]], default: str = "") -> Any:
+    """Validate `value` as the variant that its `tag` key names. A bare name stands for `{tag: name}`."""
+    if isinstance(value, Settings):
+        return value
+    if isinstance(value, str):
+        value = {tag: value}
+    if not isinstance(value, Mapping):
+        raise mistake("", f"expected a name or a mapping, got {value!r}. {suggest('', variants)}")
+    name = value.get(tag, default)
+    if not name:
+        raise mistake("", f"needs the key '{tag}'. {suggest('', variants)}")
+    if not isinstance(name, str) or name not in variants:
+        raise mistake(tag, f"unknown {tag} '{name}'. {suggest(name, variants)}")
+    return variants[name].model_validate(value)
+
+
+def by_kind(*variants: type[Settings], default: str = "") -> BeforeValidator:
+    """Annotates a union of config types that each have a `kind` with a default."""
+    named = {variant.model_fields["kind"].default: variant for variant in variants}
+    return BeforeValidator(lambda value: pick_variant(value, "kind", named, default))

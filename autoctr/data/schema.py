@@ -1,0 +1,82 @@
+"""What an encoded log looks like. Models and learners know the data only through these types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.config.base import Settings
+
+UNKNOWN = 0  # the id of every rare or unseen value
+PADDING = -1  # fills a sequence after its last entry
+QUANTILE_POINTS = 257
+
+
+class Vocabulary(Settings):
+    """Ids 1 to size-1 are ordered by falling training count, so a higher `min_count` only clamps them."""
+
+    size: int  # including UNKNOWN
+    # (count, ids with that count), most frequent first. Empty when ids are not ordered (hashed or fixed).
+    frequencies: tuple[tuple[int, int], ...] = ()
+
+    def size_at(self, min_count: int) -> int:
+        if not self.frequencies:
+            return self.size
+        return 1 + sum(ids for count, ids in self.frequencies if count >= min_count)
+
+
+class CategoricalField(Settings):
+    name: str
+    vocabulary: str
+    is_cross: bool = False
+
+
+class NumericField(Settings):
+    name: str
+    quantiles: tuple[float, ...]  # QUANTILE_POINTS of the finite training values, minimum to maximum
+
+
+class SequenceField(Settings):
+    name: str
+    kind: Literal["multi", "history"]
+    vocabulary: str
+    length: int
+    target: str | None = None  # for a history: the categorical field whose vocabulary it shares
+
+
+class Schema(Settings):
+    vocabularies: dict[str, Vocabulary] = {}  # noqa: RUF012
+    categorical: tuple[CategoricalField, ...] = ()
+    numeric: tuple[NumericField, ...] = ()
+    sequences: tuple[SequenceField, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """N encoded rows, in memory or mapped from files."""
+
+    ids: NDArray[np.int32]  # [N, categorical fields]
+    values: NDArray[np.float64]  # [N, numeric fields]; raw, NaN where missing, possibly infinite
+    sequences: NDArray[np.int32]  # [N, sum of lengths]; field after field, oldest first, then PADDING
+    labels: NDArray[np.uint8] | None = None  # [N]
+    weights: NDArray[np.float32] | None = None  # [N]
+    groups: NDArray[np.int64] | None = None  # [N]; equal numbers mark one group
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: slice | NDArray[Any]) -> Rows:
+        parts: dict[str, Any] = {
+            name: None if array is None else np.asarray(array[index]) for name, array in vars(self).items()
+        }
+        return Rows(**parts)
+
+    @property
+    def clicks(self) -> NDArray[np.uint8]:
+        """The labels, where they must be present."""
+        if self.labels is None:
+            raise ValueError("these rows were read without labels")
+        return self.labels
