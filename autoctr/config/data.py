@@ -1,0 +1,192 @@
+"""The `data:` section: where the rows are, how to read them, what the columns mean and how to split."""
+
+import codecs
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from autoctr.config.base import Settings, mistake
+from autoctr.errors import suggest
+
+LONGEST_SEQUENCE = 1024
+
+ColumnKind = Literal["categorical", "numeric", "time", "multi", "history"]
+
+
+def _as_text(value: Any) -> Any:
+    """YAML turns a column called 2024 into a number and the label value true into a boolean."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | PurePath) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Count = Annotated[int, Field(ge=1, le=2**30)]
+Length = Annotated[int, Field(ge=1, le=LONGEST_SEQUENCE)]
+
+
+class Reading(Settings):
+    """How one file is written. Whatever is left unset is detected."""
+
+    format: Literal["csv", "parquet", "jsonl", "libfm"] | None = None
+    encoding: str = "utf-8"
+    separator: str | None = None
+    header: bool | None = None
+    skip_lines: Annotated[int, Field(ge=0, le=1000)] | None = None  # lines above the header
+    decimal: Literal[".", ","] | None = None
+    date_format: Text | None = None  # day_first, month_first, or a strptime pattern
+    skip_bad_rows: bool = False
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str) -> str:
+        try:
+            "".encode(codecs.lookup(name).name)
+        except (LookupError, ValueError):
+            raise mistake("", f"unknown encoding '{name}'. Try utf-8, utf-16, latin-1 or cp1252.") from None
+        return name
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+        if len(text.encode()) != 1 or text in '"\r\n\0':
+            raise mistake("", f"expected one ASCII character, 'tab' or 'space', got {text!r}.")
+        return text
+
+    @field_validator("date_format")
+    @classmethod
+    def _check_date_format(cls, text: str | None) -> str | None:
+        if text not in (None, "day_first", "month_first") and "%" not in str(text):
+            raise mistake("", f"expected day_first, month_first or a pattern such as %d/%m/%Y, got '{text}'.")
+        return text
+
+    @model_validator(mode="after")
+    def _check_dialect(self) -> Self:
+        delimited = self.format in (None, "csv")
+        self.refuse_unused("separator header skip_lines", unless=delimited, needs="format: csv")
+        self.refuse_unused("encoding skip_bad_rows", unless=self.format != "parquet", needs="a text format")
+        return self
+
+
+class Column(Settings):
+    """What one column holds. A bare name, such as `numeric`, stands for `{kind: numeric}`."""
+
+    kind: ColumnKind
+    min_count: Count | None = None
+    max_size: Count | None = None
+    hash_buckets: Count | None = None
+    separator: Annotated[str, Field(min_length=1)] | None = None  # between the entries of one cell
+    length: Length | None = None
+    target: Text | None = None  # the column whose values a history lists
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_bare_kind(cls, value: Any) -> Any:
+        value = {"kind": value} if isinstance(value, str) else value
+        kinds = get_args(ColumnKind)
+        if isinstance(value, Mapping) and "kind" in value and value["kind"] not in kinds:
+            raise mistake("kind", f"unknown kind '{value['kind']}'. {suggest(value['kind'], kinds)}")
+        return value
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        has_vocabulary = self.kind in ("categorical", "multi")
+        self.refuse_unused(
+            "min_count max_size hash_buckets", unless=has_vocabulary, needs="kind: categorical or multi"
+        )
+        is_sequence = self.kind in ("multi", "history")
+        self.refuse_unused("separator length", unless=is_sequence, needs="kind: multi or history")
+        self.refuse_unused("target", unless=self.kind == "history", needs="kind: history")
+        if self.hash_buckets and (self.min_count or self.max_size):
+            raise mistake("hash_buckets", "hashed values are not counted. Remove min_count and max_size.")
+        if self.kind == "history" and self.target is None:
+            raise mistake("", "a history needs `target`, the column whose values it lists.")
+        return self
+
+
+class History(Settings):
+    """A column built from the log itself: the items of the same user's earlier rows."""
+
+    user: Text
+    item: Text
+    length: Length = 20
+    events: Literal["clicks", "all"] = "clicks"
+
+
+class DataConfig(Reading):
+    path: Text | None = None
+    valid: Text | None = None
+    test: Text | None = None
+    simulated_rows: Annotated[int, Field(ge=100, le=2**31 - 1)] = 100_000
+
+    label: Text | None = None
+    positive: Texts = ()  # the label values that count as a click
+    positive_from: float | None = None  # ratings from here up are clicks
+    negative_up_to: float | None = None  # ratings between this and `positive_from` are dropped
+
+    columns: dict[Text, Column] = {}  # noqa: RUF012
+    ignore: Texts = ()
+    weight: Text | None = None
+    group: Text | None = None
+    time: Text | None = None  # the column that orders the rows, for the split and for histories
+    crosses: dict[Text, Texts] = {}  # noqa: RUF012
+    histories: dict[Text, History] = {}  # noqa: RUF012
+    min_count: Count = 2
+    max_size: Count | None = None
+
+    split: Literal["auto", "random", "time", "group"] = "auto"
+    valid_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    test_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0  # the share of training negatives kept
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    fingerprint: Text | None = None
+
+    @model_validator(mode="after")
+    def _check_label_rule(self) -> Self:
+        self.refuse_unused("negative_up_to", unless=self.positive_from is not None, needs="positive_from")
+        if self.positive_from is not None:
+            if self.positive:
+                raise mistake("positive", "use either positive or positive_from, not both.")
+            if self.negative_up_to is not None and self.negative_up_to >= self.positive_from:
+                raise mistake("negative_up_to", f"must be below positive_from ({self.positive_from:g}).")
+        return self
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        if self.split == "group" and self.group is None:
+            raise mistake("split", "a split by group needs `group`, the column that names each row's group.")
+        if self.valid is not None:
+            for key in ("split", "valid_share", "test_share"):
+                if getattr(self, key) != DataConfig.model_fields[key].default:
+                    raise mistake(key, "has no effect when `valid` is given, since no rows are split off.")
+        if self.test is not None and self.test_share != DataConfig.model_fields["test_share"].default:
+            raise mistake("test_share", "has no effect when `test` is given. Remove one of them.")
+        if self.valid_share + (0 if self.test else self.test_share) >= 1:
+            raise mistake("valid_share", "valid_share and test_share leave no rows to train on.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        self.refuse_unused("simulated_rows", unless=self.path is None, needs="the simulated log (no path)")
+        for name, parts in self.crosses.items():
+            if len(parts) < 2 or len(set(parts)) < len(parts):
+                raise mistake(f"crosses.{name}", "a cross needs two or more different columns.")
+        for name in self.columns:
+            if name in self.ignore:
+                raise mistake(f"columns.{name}", f"'{name}' is also under `ignore`. Remove one of them.")
+        return self
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{key: getattr(self, key) for key in Reading.model_fields})
