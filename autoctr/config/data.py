@@ -131,6 +131,7 @@ class DataConfig(Reading):
 
     label: Text | None = None
     positive: Texts = ()  # the label values that count as a click
+    negative: Texts = ()  # needed only when several values mean no click
     positive_from: float | None = None  # ratings from here up are clicks
     negative_up_to: float | None = None  # ratings between this and `positive_from` are dropped
 
@@ -155,6 +156,9 @@ class DataConfig(Reading):
     @model_validator(mode="after")
     def _check_label_rule(self) -> Self:
         self.refuse_unused("negative_up_to", unless=self.positive_from is not None, needs="positive_from")
+        self.refuse_unused("negative", unless=bool(self.positive), needs="positive")
+        if both := {value.lower() for value in self.positive} & {value.lower() for value in self.negative}:
+            raise mistake("negative", f"'{min(both)}' is listed as positive too.")
         if self.positive_from is not None:
             if self.positive:
                 raise mistake("positive", "use either positive or positive_from, not both.")

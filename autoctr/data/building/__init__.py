@@ -1,0 +1,1 @@
+"""The passes over a training log that end in an encoder and encoded rows."""

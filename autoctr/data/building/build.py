@@ -1,0 +1,146 @@
+"""From sources to a folder of encoded rows: stage, read the labels, split, fit, encode."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.config.data import DataConfig
+from autoctr.data.building.checks import leak_warnings, size_warnings
+from autoctr.data.building.clock import choose_clock, find_time_columns
+from autoctr.data.building.fit import Fitter
+from autoctr.data.building.roles import columns_to_read, resolve_names
+from autoctr.data.building.split import (
+    SPLIT_NAMES,
+    TRAIN,
+    UNUSED,
+    Split,
+    count_classes,
+    downsampled,
+    split_rows,
+)
+from autoctr.data.building.staging import Staged
+from autoctr.data.encoder import Encoder
+from autoctr.data.sources.records import LIBFM_LIST
+from autoctr.data.sources.source import Source, unused_reading_keys
+from autoctr.data.store import RowWriter, map_rows
+from autoctr.data.summary import Summary
+from autoctr.data.values.labels import (
+    DROPPED,
+    UNREADABLE,
+    LabelRule,
+    Tally,
+    bad_label_error,
+    bad_label_warning,
+    read_groups,
+)
+from autoctr.errors import AutoCTRError
+
+
+def _read_labels(
+    config: DataConfig, staged: Staged, warnings: list[str]
+) -> tuple[LabelRule, NDArray[np.int8]]:
+    assert config.label is not None
+    cells = staged.column(config.label)
+    rule = LabelRule.fit(config, config.label, cells[: staged.starts[1]])
+    labels = np.empty(len(staged), np.int8)
+    with staged.placing_errors(rule.column):
+        for start, end in zip(
+            staged.starts, staged.starts[1:], strict=False
+        ):  # files may spell labels differently
+            labels[start:end] = rule.read(cells[start:end], staged.decimal(rule.column))
+    bad = Tally()
+    bad.add(cells, labels == UNREADABLE, 0)
+    if bad.count:
+        if not config.skip_bad_rows or bad.count * 2 > len(labels):
+            raise bad_label_error(rule, bad, staged.place(bad.row))
+        warnings.append(bad_label_warning(rule, bad, staged.line(bad.row)))
+    if (labels[: staged.starts[1]] < 0).all():
+        raise AutoCTRError(f"No row of {staged.sources[0].name} has a usable label in '{rule.column}'.")
+    return rule, labels
+
+
+def _encode(
+    encoder: Encoder, staged: Staged, split: Split, labels: NDArray[np.int8], folder: Path
+) -> list[str]:
+    positions = split.positions()
+    writer = RowWriter(folder, int((positions >= 0).sum()))
+    transform = encoder.transform()
+    for batch in staged.fresh_batches():
+        own = slice(batch.first_row, batch.first_row + len(batch))
+        if (used := positions[own] >= 0).any():
+            writer.write(positions[own][used], transform(batch, used, labels[own], staged.place))
+    writer.close()
+    return transform.warnings(staged.line)
+
+
+def build(
+    config: DataConfig, sources: Mapping[str, Source], scratch: Path, folder: Path
+) -> tuple[Summary, Split]:
+    """`sources` are keyed by split name, the training one first."""
+    main, *held_out = sources.values()
+    as_list = LIBFM_LIST in config.columns  # asks a libFM file for one list instead of fields
+    main.open(label=config.label, as_list=as_list)
+    config, notes = resolve_names(config, main)
+    for source in held_out:
+        source.open(main.columns, config.label)
+    staged = Staged([main, *held_out], columns_to_read(config, main), scratch / "staged.arrows")
+    warnings = [*unused_reading_keys(config.reading, staged.sources), *main.warnings]
+    warnings += [
+        f"In the {name} file: {one}"
+        for name, source in sources.items()
+        if source is not main
+        for one in source.warnings
+    ]
+
+    rule, labels = _read_labels(config, staged, warnings)
+    times = find_time_columns(config, staged)
+    clock = choose_clock(config, staged, times)
+    given = np.repeat(
+        np.array([SPLIT_NAMES.index(name) for name in sources], np.int8), np.diff(staged.starts)
+    )
+    groups = read_groups(staged.column(config.group)) if config.group and config.split == "group" else None
+    whole = split_rows(config, labels, given, clock, groups)
+    split, negative_rate = downsampled(whole, labels, config.negative_rate, config.seed)
+    has_test = "test" in sources or ("valid" not in sources and config.test_share > 0)
+    rows, positives = count_classes(split, labels, SPLIT_NAMES if has_test else SPLIT_NAMES[:2])
+
+    fitter = Fitter(config, staged, times, split.parts == TRAIN, split.parts != UNUSED)
+    fitter.add_columns()
+    fitter.add_crosses()
+    fitter.add_histories(clock, labels, whole.parts == TRAIN)
+    encoder = fitter.encoder(rule, negative_rate)
+    encoder.save(folder)
+    warnings += fitter.warnings + _encode(encoder, staged, split, labels, folder)
+
+    parts = map_rows(folder, rows, weights=bool(config.weight), groups=False)
+    for name, part in parts.items():
+        if part.weights is not None and not all(part.weights[part.clicks == one].any() for one in (0, 1)):
+            raise AutoCTRError(
+                f"In the {name} rows, all clicks or all non-clicks have weight 0 in '{config.weight}'."
+            )
+    warnings += leak_warnings(encoder.plan, parts["train"]) + size_warnings(rows["valid"], positives["valid"])
+    if config.date_format and not any(known.order or known.pattern for known in times.values()):
+        warnings.append("data.date_format has no effect: no column holds dates of that form.")
+    if dropped := int((labels == DROPPED).sum()):
+        notes.append(f"{dropped:,} rows with a rating between the two thresholds were dropped.")
+    if negative_rate < 1:
+        notes.append(
+            f"{negative_rate:.1%} of the training non-clicks were kept; probabilities are corrected for it."
+        )
+    if clock and len(times) > 1 and not config.time and (split.times is not None or config.histories):
+        notes.append(f"Of {len(times)} time columns, '{clock[0]}' orders the rows. Choose with data.time.")
+    if config.ignore:
+        notes.append(f"Ignored, as data.ignore asks: {', '.join(config.ignore)}.")
+    summary = Summary(
+        source=main.name,
+        label=rule.column,
+        split=split.description,
+        rows=rows,
+        positives=positives,
+        columns=list(fitter.summaries.values()),
+        notes=notes,
+        warnings=warnings,
+    )
+    return summary, split

@@ -1,0 +1,67 @@
+"""Finding the time columns, and the one that orders the rows. This comes before the split."""
+
+import numpy as np
+
+from autoctr.config.data import DataConfig
+from autoctr.data import names
+from autoctr.data.building.roles import history_targets
+from autoctr.data.building.staging import Staged
+from autoctr.data.values.cells import Floats
+from autoctr.data.values.numbers import could_be_numbers
+from autoctr.data.values.times import TimeFormat, could_be_times, detect_time_format, read_times
+from autoctr.errors import AutoCTRError
+
+
+def find_time_columns(config: DataConfig, staged: Staged) -> dict[str, TimeFormat]:
+    found = {}
+    for name in staged.columns:
+        declared = config.columns[name].kind if name in config.columns else None
+        required = declared == "time" or name == config.time
+        has_other_job = declared or name in (
+            config.label,
+            config.weight,
+            *config.ignore,
+            *history_targets(config),
+        )
+        digits_too = required or names.suggests_time(name)
+        if not required and (
+            has_other_job or not could_be_times(staged.head(name), config.date_format, digits_too=digits_too)
+        ):
+            continue
+        cells = staged.column(name)[: staged.starts[1]].compacted()
+        with staged.placing_errors(name):
+            known = detect_time_format(cells, config.date_format, digits_too=digits_too)
+        if known is None and required:
+            if declared == "time" or not could_be_numbers(cells.values):
+                raise AutoCTRError(
+                    f"{staged.place(0)}: column '{name}' should hold times, but has values such as "
+                    f"'{cells.values[0].as_py()[:60]}'. Set data.date_format to their strptime pattern."
+                )
+            known = TimeFormat(digits="counter")
+        if known is not None:
+            found[name] = known
+    return found
+
+
+def seconds_of(staged: Staged, name: str, known: TimeFormat) -> Floats:
+    seconds = np.empty(len(staged))
+    for batch in staged.batches:
+        cells = batch.columns[name]
+        with staged.placing_errors(name, batch.first_row):
+            read, known = read_times(cells, known)
+        seconds[batch.first_row : batch.first_row + len(cells)] = read.values[cells.codes]
+    return seconds
+
+
+def choose_clock(
+    config: DataConfig, staged: Staged, times: dict[str, TimeFormat]
+) -> tuple[str, Floats] | None:
+    """Of several, the fullest and then the finest: an event's own time, not a birthday or a click's time."""
+    best, best_score = None, (-1.0, 0)
+    for name in [config.time] if config.time else times:
+        seconds = seconds_of(staged, name, times[name])
+        main = seconds[: staged.starts[1]]
+        score = (round(float(np.isfinite(main).mean()), 1), len(np.unique(main)) if len(times) > 1 else 0)
+        if score > best_score:
+            best, best_score = (name, seconds), score
+    return best

@@ -1,0 +1,60 @@
+"""Telling whole numbers that measure something from whole numbers that name something.
+
+A quantity's values grow steadily rarer away from the commonest one. Codes are common or rare regardless
+of their neighbours. In doubt the answer is codes: a category loses only the order, whereas a quantity
+merges ids that have nothing in common.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DENSE_RANGE = 150
+_FEW_VALUES = 12
+_FREQUENT = 6
+
+
+class Shape(NamedTuple):
+    is_quantity: bool
+    reason: str
+
+
+def _ranks(values: NDArray[np.int64]) -> NDArray[np.float64]:
+    _, inverse, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(ties) - ties / 2)[inverse]
+
+
+def _has_long_tail(steps: NDArray[np.int64], counts: NDArray[np.int64]) -> bool:
+    if len(steps) < _FEW_VALUES or counts.min() == counts.max():
+        return False
+    median = steps[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+    thins_out = np.corrcoef(np.arange(len(steps)), _ranks(counts))[0, 1] < -0.4
+    return bool(thins_out and median < 0.05 * steps[-1] and np.median(steps) < 0.3 * steps[-1])
+
+
+def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> Shape:
+    """`values` are distinct and ascending."""
+    if len(values) <= 2:
+        return Shape(False, "only two values")
+    steps = values - values[0]
+    steps //= np.gcd.reduce(steps)
+    if len(steps) >= _DENSE_RANGE and len(steps) >= 0.9 * (steps[-1] + 1):
+        return Shape(False, "whole numbers that fill their range, as numbered ids do")
+    if len(values) > max(_FEW_VALUES, counts.sum() / 2):
+        return Shape(True, "whole numbers that seldom repeat")
+    if _has_long_tail(steps, counts):
+        return Shape(True, "whole numbers, mostly small, with a long tail")
+
+    adjacent = np.diff(steps) == 1
+    below, above = np.r_[0, counts[:-1] * adjacent], np.r_[counts[1:] * adjacent, 0]
+    peak = int(counts.argmax())
+    inner = np.where(np.arange(len(counts)) < peak, above, below)  # the neighbour on the peak's side
+    stands_out = counts > 1.5 * inner + 2.5 * np.sqrt(counts)
+    stands_out[peak] = below[peak] == above[peak] == 0
+    ends_abruptly = len(values) <= _FEW_VALUES and (counts[:-1][~adjacent] >= 20).any()
+    if ends_abruptly or stands_out.sum() > 0.15 * np.count_nonzero(counts >= _FREQUENT):
+        return Shape(False, "whole numbers whose frequencies jump about, as those of codes do")
+    if counts[-max(1, len(counts) // 10) :].mean() * 4 > counts[peak] or counts[peak] < _FREQUENT:
+        return Shape(False, "whole numbers that are all about as common, as codes are")
+    return Shape(True, "whole numbers that grow steadily rarer, as amounts do")

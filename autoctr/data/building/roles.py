@@ -1,0 +1,92 @@
+"""The names in the config, matched to the columns that the data really has."""
+
+from autoctr.config.data import Column, DataConfig, History
+from autoctr.data import names
+from autoctr.data.sources.source import Source
+from autoctr.errors import AutoCTRError, suggest
+
+
+def _default_label(source: Source) -> tuple[str, str]:
+    if label := source.parts[0].label:
+        return label, "it comes first in files of this form"
+    obvious = [column for column in source.columns if column.casefold() in names.LABEL_NAMES]
+    if len(obvious) == 1:
+        return obvious[0], "of its name"
+    problem = (
+        "several columns that could be the label" if obvious else "no column with an obvious name for a label"
+    )
+    raise AutoCTRError(
+        f"{source.name} has {problem}. Name it with --label or data.label. "
+        + suggest("", obvious or source.columns)
+    )
+
+
+def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[str]]:
+    """The config with a label and with every column spelt as in the source, and notes on what was assumed."""
+
+    def own(name: str, key: str) -> str:
+        return names.require(name, source.columns, f"data.{key}", source.name)
+
+    notes = []
+    if config.label is None:
+        label, why = _default_label(source)
+        notes.append(f"'{label}' is taken as the label because {why}.")
+    else:
+        label = own(config.label, "label")
+    columns: dict[str, Column] = {}
+    for name, column in config.columns.items():
+        target = column.target and own(column.target, f"columns.{name}.target")
+        columns[own(name, "columns")] = column.model_copy(update={"target": target})
+    histories: dict[str, History] = {
+        name: history.model_copy(
+            update={key: own(getattr(history, key), f"histories.{name}.{key}") for key in ("user", "item")}
+        )
+        for name, history in config.histories.items()
+    }
+    singles = {key: own(name, key) for key in ("weight", "group", "time") if (name := getattr(config, key))}
+    ignore = tuple(own(name, "ignore") for name in config.ignore)
+    config = config.model_copy(
+        update={"label": label, "columns": columns, "histories": histories, "ignore": ignore, **singles}
+    )
+    _check_roles(config, label, source.columns)
+    return config, notes
+
+
+def history_targets(config: DataConfig) -> list[str]:
+    given = [column.target for column in config.columns.values() if column.target]
+    return [*given, *(history.item for history in config.histories.values())]
+
+
+def _check_roles(config: DataConfig, label: str, columns: list[str]) -> None:
+    users = [history.user for history in config.histories.values()]
+    targets = history_targets(config)
+    if label in (config.weight, config.group, config.time, *config.columns, *config.ignore, *users, *targets):
+        raise AutoCTRError(f"'{label}' is the label, so no other key under data may name it.")
+    if config.weight in (*config.columns, *targets):
+        raise AutoCTRError(f"'{config.weight}' is the weight, so it cannot be a feature too.")
+    for name in config.columns:
+        if name in config.ignore:
+            raise AutoCTRError(f"'{name}' is under both data.columns and data.ignore. Remove one of them.")
+    for target in targets:
+        if (
+            target in config.ignore
+            or config.columns.get(target, Column(kind="categorical")).kind != "categorical"
+        ):
+            raise AutoCTRError(
+                f"A history lists values of '{target}', so that must be a categorical feature."
+            )
+    for name in (*config.crosses, *config.histories):
+        if name in columns or (name in config.crosses and name in config.histories):
+            raise AutoCTRError(f"The name '{name}' is taken. Give the cross or history another one.")
+
+
+def columns_to_read(config: DataConfig, source: Source) -> list[str]:
+    """Ignored columns are not even parsed, unless they have another job."""
+    needed = {
+        config.weight,
+        config.group,
+        config.time,
+        *(history.user for history in config.histories.values()),
+    }
+    needed |= {names.find(part, source.columns) for parts in config.crosses.values() for part in parts}
+    return [column for column in source.columns if column not in config.ignore or column in needed]

@@ -1,0 +1,153 @@
+"""A click log that has been read, split and encoded once, for all trials and workers to share."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from autoctr.config.data import DataConfig
+from autoctr.data import simulate
+from autoctr.data.building.build import build
+from autoctr.data.building.checks import rank_auc
+from autoctr.data.building.split import TEST, Split
+from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder
+from autoctr.data.encoder import Encoder
+from autoctr.data.schema import Rows, Schema
+from autoctr.data.sources.source import Source
+from autoctr.data.store import map_rows
+from autoctr.data.summary import Summary
+from autoctr.errors import AutoCTRError
+from autoctr.files import replacing
+
+CACHE_VERSION = 1  # raise it whenever the same data and settings would be encoded differently
+_RECORD = "dataset.json"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    encoder: Encoder
+    train: Rows
+    valid: Rows
+    test: Rows | None
+    fingerprint: str
+    best_possible_auc: float | None  # known only for the simulated log
+    summary: Summary
+
+
+class _Record(BaseModel):
+    version: int = CACHE_VERSION
+    summary: Summary
+    best_possible_auc: float | None
+
+
+def _simulated_log(config: DataConfig) -> Path:
+    recipe = hashlib.sha256(Path(simulate.__file__).read_bytes()).hexdigest()[:12]
+    path = cache_folder() / "simulated" / f"{config.simulated_rows}-{config.seed}-{recipe}.parquet"
+    if not path.exists():
+        with replacing(path) as partial:
+            simulate.write_simulated_log(partial, config.simulated_rows, config.seed)
+    return path
+
+
+def _best_possible_auc(log: Path, split: Split) -> float | None:
+    tested = split.parts == TEST
+    if not tested.any():
+        return None
+    table = pq.ParquetFile(log).read(["click", simulate.TRUE_PROBABILITY]).filter(tested)
+    return rank_auc(table["click"].to_numpy(), table[simulate.TRUE_PROBABILITY].to_numpy())
+
+
+def _fingerprint(config: DataConfig, sources: Mapping[str, Source]) -> str:
+    settings = config.model_dump(mode="json", exclude={"path", "valid", "test", "fingerprint"})
+    contents = {name: source.digest(config.ignore) for name, source in sources.items()}
+    return hashlib.sha256(json.dumps([settings, contents]).encode()).hexdigest()[:16]
+
+
+def _open(folder: Path, fingerprint: str) -> Dataset:
+    record = _Record.model_validate_json((folder / _RECORD).read_bytes())
+    encoder = Encoder.load(folder)
+    parts = map_rows(
+        folder, record.summary.rows, weights=bool(encoder.plan.weight), groups=bool(encoder.plan.group)
+    )
+    return Dataset(
+        encoder.schema,
+        encoder,
+        parts["train"],
+        parts["valid"],
+        parts.get("test"),
+        fingerprint,
+        record.best_possible_auc,
+        record.summary,
+    )
+
+
+def _cached(config: DataConfig, sources: Mapping[str, Source], simulated_log: Path | None) -> Dataset:
+    fingerprint = _fingerprint(config, sources)
+    folder = cache_folder() / f"datasets-v{CACHE_VERSION}" / fingerprint
+    if folder.is_dir():
+        try:
+            return _open(folder, fingerprint)
+        except (OSError, ValueError, EOFError, AutoCTRError):
+            shutil.rmtree(folder, ignore_errors=True)  # damaged, so it is built again
+    with scratch_folder() as scratch:
+        built = scratch / "dataset"
+        summary, split = build(config, sources, scratch, built)
+        best = _best_possible_auc(simulated_log, split) if simulated_log else None
+        (built / _RECORD).write_text(
+            _Record(summary=summary, best_possible_auc=best).model_dump_json(), "utf-8"
+        )
+        publish(built, folder)
+    return _open(folder, fingerprint)
+
+
+def _check_tables(config: DataConfig, origins: Mapping[str, object]) -> None:
+    """The config refuses keys that its paths make idle; tables given in their place do the same."""
+    idle = {"train": "simulated_rows", "valid": "split valid_share test_share", "test": "test_share"}
+    for name in origins:
+        for key in idle[name].split():
+            if getattr(config, key) != DataConfig.model_fields[key].default:
+                raise AutoCTRError(f"data.{key} has no effect when the {name} rows are given. Remove it.")
+    if origins and "train" not in origins:
+        raise AutoCTRError(
+            "Validation or test rows were given without training rows. Add --data or data.path."
+        )
+
+
+def load_dataset(
+    config: DataConfig, *, table: object = None, valid: object = None, test: object = None
+) -> Dataset:
+    """`table`, `valid` and `test` are pandas, Polars or Arrow tables that stand in for the config's paths."""
+    choices = {"train": (table, config.path), "valid": (valid, config.valid), "test": (test, config.test)}
+    origins = {name: path if given is None else given for name, (given, path) in choices.items()}
+    origins = {name: origin for name, origin in origins.items() if origin is not None}
+    _check_tables(config, origins)
+    try:
+        simulated_log = None
+        if not origins:
+            origins["train"] = simulated_log = _simulated_log(config)
+            hidden = (*config.ignore, simulate.TRUE_PROBABILITY)
+            config = config.model_copy(update={"label": config.label or "click", "ignore": hidden})
+        sources = {
+            name: Source(origin, config.reading, f"the {name} table") for name, origin in origins.items()
+        }
+        if simulated_log:
+            sources["train"].name = "the built-in simulated click log"
+        dataset = _cached(config, sources, simulated_log)
+    except OSError as error:  # the sources report their own, so this one is the cache's
+        raise cannot_write(error.strerror or error) from None
+    warnings = list(dataset.summary.warnings)
+    if config.fingerprint not in (None, dataset.fingerprint):
+        warnings.append(
+            f"The data or its settings differ from those this config was exported with (fingerprint "
+            f"{dataset.fingerprint}, not {config.fingerprint}), so its scores will differ too."
+        )
+    summary = dataset.summary.model_copy(update={"source": sources["train"].name, "warnings": warnings})
+    return replace(dataset, summary=summary)

@@ -1,0 +1,98 @@
+"""The fitted mapping from raw columns to Rows, and its form on disk."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from autoctr.data.history import Events
+from autoctr.data.plan import FORMAT_VERSION, Plan
+from autoctr.data.schema import Schema
+from autoctr.data.stream import Stream
+from autoctr.data.transform import Transform
+from autoctr.data.values.cells import TEXT
+from autoctr.data.vocabulary import Hashed, Table
+from autoctr.errors import AutoCTRError
+
+_PLAN = "encoder.json"
+_VOCABULARIES = "vocabularies.parquet"
+_EVENTS = "events-{}.parquet"
+
+
+@dataclass(frozen=True)
+class Encoder:
+    plan: Plan
+    vocabularies: Mapping[str, Table | Hashed]
+    events: Mapping[str, Events]
+
+    @property
+    def schema(self) -> Schema:
+        return self.plan.fields
+
+    @property
+    def negative_rate(self) -> float:
+        """The share of training negatives that was kept."""
+        return self.plan.negative_rate
+
+    def transform(self, date_format: str | None = None) -> Transform:
+        return Transform(self.plan, self.vocabularies, self.events, date_format)
+
+    def read(
+        self,
+        source: object,
+        *,
+        labelled: bool = False,
+        keep: Sequence[str] = (),
+        overrides: Mapping[str, object] | None = None,
+    ) -> Stream:
+        """Encode a path, glob, folder or table chunk by chunk. `overrides` are keys of `Reading`."""
+        return Stream(self.plan, self.transform, source, labelled, keep, overrides or {})
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _PLAN).write_text(self.plan.model_dump_json(), encoding="utf-8")
+        schema = pa.schema({"vocabulary": TEXT, "id": pa.int32(), "value": TEXT})
+        with pq.ParquetWriter(
+            folder / _VOCABULARIES, schema, compression="zstd", use_dictionary=["vocabulary"]
+        ) as writer:
+            for name, vocabulary in self.vocabularies.items():
+                if isinstance(vocabulary, Table) and (size := len(vocabulary.values)):
+                    ids = np.arange(1, size + 1, dtype=np.int32)
+                    writer.write(pa.table([pa.repeat(name, size), ids, vocabulary.values], schema=schema))
+        for number, name in enumerate(self.plan.histories):
+            self.events[name].save(folder / _EVENTS.format(number))
+
+    @classmethod
+    def load(cls, folder: Path) -> Encoder:
+        try:
+            stored = json.loads((folder / _PLAN).read_bytes())
+            if stored["version"] != FORMAT_VERSION:
+                raise AutoCTRError(
+                    f"The encoder in {folder} has format {stored['version']}, and this autoctr reads format "
+                    f"{FORMAT_VERSION}. Use the version that wrote it, or train again."
+                )
+            plan = Plan.model_validate(stored)
+            values = pq.ParquetFile(folder / _VOCABULARIES).read(["value"])["value"]
+            vocabularies: dict[str, Table | Hashed] = {}
+            start = 0
+            for name, vocabulary in plan.fields.vocabularies.items():
+                if name in plan.hashed:
+                    vocabularies[name] = Hashed(plan.hashed[name])
+                else:
+                    vocabularies[name] = Table(values.slice(start, vocabulary.size - 1).combine_chunks())
+                    start += vocabulary.size - 1
+            if start != len(values):
+                raise ValueError(f"{_VOCABULARIES} does not belong to {_PLAN}")
+            events = {name: Events.load(folder / _EVENTS.format(n)) for n, name in enumerate(plan.histories)}
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise AutoCTRError(
+                f"The encoder in {folder} is missing or damaged ({cause}). Train again."
+            ) from None
+        return cls(plan, vocabularies, events)

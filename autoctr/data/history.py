@@ -1,0 +1,53 @@
+"""Histories built from the log itself.
+
+Only training rows become events. Validation, test and predicted rows all look into the same fixed
+events, so no held-out label reaches a feature and a row's score does not depend on its neighbours.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from autoctr.data.schema import PADDING
+from autoctr.data.values.cells import Cells, Floats, Integers, is_empty
+from autoctr.data.vocabulary import positions_in
+
+
+class Events:
+    def __init__(self, users: Cells, times: Floats, items: Integers) -> None:
+        known = ~is_empty(users.values)[users.codes] & ~np.isnan(times)
+        users, times, items = users[known].compacted(), times[known], items[known]
+        order = np.lexsort([items, times, users.codes])
+        self._users, self._items = users[order], items[order].astype(np.int32)
+        self._moments, ranks = np.unique(times[order], return_inverse=True)
+        self._keys = self._key(self._users.codes, ranks)  # ascending
+
+    def _key(self, users: Integers, time_ranks: Integers | int) -> NDArray[np.int64]:
+        return users.astype(np.int64) * (len(self._moments) + 1) + time_ranks
+
+    def before(self, users: Cells, times: Floats, length: int) -> NDArray[np.int32]:
+        """[rows, length]: the item ids of each user's last events strictly before each time, oldest first."""
+        if len(self._keys) == 0:
+            return np.full((len(users), length), PADDING, np.int32)
+        own = positions_in(self._users.values, users.values)[users.codes]
+        earlier_moments = np.where(np.isnan(times), 0, np.searchsorted(self._moments, times))
+        end = np.searchsorted(self._keys, self._key(own, earlier_moments))
+        start = np.maximum(np.searchsorted(self._keys, self._key(own, 0)), end - length)
+        slots = start[:, None] + np.arange(length)
+        return np.where(slots < end[:, None], self._items.take(slots, mode="clip"), np.int32(PADDING))
+
+    def save(self, path: Path) -> None:
+        times = self._moments[self._keys % (len(self._moments) + 1)]
+        table = pa.table({"user": self._users.to_arrow(), "time": times, "item": self._items})
+        pq.write_table(table, path, compression="zstd")
+
+    @classmethod
+    def load(cls, path: Path) -> Events:
+        table = pq.ParquetFile(path).read()
+        users = Cells.of(table["user"].combine_chunks())
+        return cls(users, table["time"].to_numpy(), table["item"].to_numpy())

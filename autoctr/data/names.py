@@ -1,0 +1,64 @@
+"""Matching the names that users type to a file's columns, and what a name says about its column."""
+
+import re
+from collections.abc import Sequence
+
+from autoctr.errors import AutoCTRError, suggest
+
+LABEL_NAMES = ("label", "click", "clicked", "is_click", "isclick", "is_clicked", "clk", "y", "target")
+
+_TIME_WORDS = "time timestamp ts date datetime dt hour day epoch unixtime at"
+_ID_WORDS = (
+    "id ids uid uuid guid key code zip zipcode postcode sku user item type category city country region"
+)
+_QUANTITY_WORDS = (
+    "age count cnt num price cost amount duration seconds minutes days total sum length score "
+    "income balance salary revenue clicks views visits impressions quantity qty"
+)
+_INDEX_NAME = re.compile(r"column1|unnamed: \d+|__index_level_\d+__|index|idx|row_?(num|number|nr)?|#")
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def find(name: str, columns: Sequence[str]) -> str | None:
+    """The column of this name. Letter case and spaces matter only when they tell two columns apart."""
+    if name in columns:
+        return name
+    near = [column for column in columns if _folded(column) == _folded(name)]
+    return near[0] if len(near) == 1 else None
+
+
+def require(name: str, columns: Sequence[str], key: str, source: str) -> str:
+    if (found := find(name, columns)) is not None:
+        return found
+    remedy = suggest(name, columns)
+    if len(columns) == 1:
+        remedy = f"It was read as the one column '{columns[0][:60]}': set data.separator or data.skip_lines."
+    elif columns[0] == "column1" and columns[-1] == f"column{len(columns)}":
+        remedy += " No header was found; if there is one, set data.header=true or data.skip_lines."
+    raise AutoCTRError(f"{source} has no column '{name}', which {key} names. {remedy}")
+
+
+def _words(name: str) -> list[str]:
+    """`userId`, `user_id` and RecBole's `user_id:token` all give user and id."""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name.partition(":")[0]).lower())
+
+
+def suggests_time(name: str) -> bool:
+    return any(word in _TIME_WORDS.split() for word in _words(name)) and not suggests_id(name)
+
+
+def suggests_id(name: str) -> bool:
+    words = _words(name) or [""]
+    return words[-1] in _ID_WORDS.split() or bool(re.fullmatch(r"(user|item|ad|movie|session)id", words[-1]))
+
+
+def suggests_quantity(name: str) -> bool:
+    words = _words(name) or [""]
+    return words[-1] in _QUANTITY_WORDS.split() or words[0] in ("n", "num", "count", "total", "days")
+
+
+def suggests_index(name: str) -> bool:
+    return bool(_INDEX_NAME.fullmatch(name.lower()))

@@ -1,0 +1,43 @@
+"""What fitting decided about the columns. With the vocabularies and events, it is all an Encoder stores."""
+
+from typing import Literal
+
+from autoctr.config.base import Settings
+from autoctr.data.schema import Schema
+from autoctr.data.values.labels import LabelRule
+from autoctr.data.values.times import TimeFormat
+
+FORMAT_VERSION = 1
+
+
+class Input(Settings):
+    column: str
+    part: str | None = None  # hour, weekday or weekend, of a time column
+
+
+class BuiltHistory(Settings):
+    user: str
+    time: str
+
+
+class Plan(Settings):
+    version: int = FORMAT_VERSION
+    columns: tuple[str, ...]  # all of the training file's, in order, to name those of a headerless file
+    decimal: Literal[".", ","] | None
+    label: LabelRule
+    weight: str | None
+    group: str | None
+    negative_rate: float
+    fields: Schema
+    inputs: dict[str, tuple[Input, ...]]  # per categorical field; several make a cross
+    times: dict[str, TimeFormat]  # per column
+    separators: dict[str, str | None]  # per sequence field that is read from a column
+    histories: dict[str, BuiltHistory]  # per sequence field that is built from events
+    hashed: dict[str, int]  # buckets, per vocabulary that has no table
+
+    @property
+    def feature_columns(self) -> list[str]:
+        used = {one.column for inputs in self.inputs.values() for one in inputs}
+        used |= {field.name for field in self.fields.numeric} | set(self.separators)
+        used |= {column for history in self.histories.values() for column in (history.user, history.time)}
+        return [column for column in self.columns if column in used]

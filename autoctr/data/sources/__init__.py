@@ -1,0 +1,1 @@
+"""Reading files and tables as batches of text, whatever their format."""

@@ -1,0 +1,49 @@
+"""Encoded rows on disk: one .npy file per array, with training, validation and test rows end to end."""
+
+import shutil
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.data.cache import cannot_write
+from autoctr.data.schema import Rows
+
+
+class RowWriter:
+    def __init__(self, folder: Path, rows: int) -> None:
+        self._folder, self._rows = folder, rows
+        self._arrays: dict[str, np.memmap[Any, Any]] = {}
+
+    def write(self, positions: NDArray[np.int32], rows: Rows) -> None:
+        parts = {name: array for name, array in vars(rows).items() if array is not None}
+        if not self._arrays:
+            # Writing to a mapped file on a full disk kills the process, so the room is checked first.
+            needed = self._rows * sum(array[:1].nbytes for array in parts.values())
+            if needed > shutil.disk_usage(self._folder).free:
+                raise cannot_write(f"the encoded rows need {needed / 1e9:.1f} GB")
+            for name, array in parts.items():
+                shape = (self._rows, *array.shape[1:])
+                self._arrays[name] = np.lib.format.open_memmap(
+                    self._folder / f"{name}.npy", "w+", array.dtype, shape
+                )
+        for name, array in parts.items():
+            self._arrays[name][positions] = array
+
+    def close(self) -> None:
+        for array in self._arrays.values():
+            array.flush()
+        self._arrays.clear()
+
+
+def map_rows(folder: Path, sizes: dict[str, int], *, weights: bool, groups: bool) -> dict[str, Rows]:
+    absent = {"weights": not weights, "groups": not groups}
+    stored = [field.name for field in fields(Rows) if not absent.get(field.name)]
+    arrays = {name: np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False) for name in stored}
+    parts, start = {}, 0
+    for part, size in sizes.items():
+        parts[part] = Rows(**{name: array[start : start + size] for name, array in arrays.items()})
+        start += size
+    return parts

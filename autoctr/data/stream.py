@@ -1,0 +1,107 @@
+"""Reading new rows with a fitted encoder, for `predict` and `evaluate`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from autoctr.config.data import Reading
+from autoctr.data import names
+from autoctr.data.plan import Plan
+from autoctr.data.schema import Rows
+from autoctr.data.sources.source import Batch, Source, unused_reading_keys
+from autoctr.data.transform import Transform, placing_errors
+from autoctr.data.values.cells import JOINER, Mask
+from autoctr.data.values.labels import UNREADABLE, Tally, bad_label_error, bad_label_warning
+from autoctr.errors import AutoCTRError
+
+
+@dataclass(frozen=True)
+class Chunk:
+    rows: Rows
+    kept: pa.Table
+
+
+def _reading(overrides: Mapping[str, object]) -> Reading:
+    try:
+        return Reading.model_validate(overrides)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = first["loc"][0] if first["loc"] else first.get("ctx", {}).get("key", "")
+        raise AutoCTRError(f"data.{key}: {first['msg']}") from None
+
+
+class Stream:
+    """Chunks in input order. `unseen` and `warnings` are complete once they have all been taken."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        start_pass: Callable[[str | None], Transform],
+        origin: object,
+        labelled: bool,
+        keep: Sequence[str],
+        overrides: Mapping[str, object],
+    ) -> None:
+        self.unseen: dict[str, float] = {}
+        self.warnings: list[str] = []
+        self._plan, self._start_pass, self._labelled = plan, start_pass, labelled
+        self._source = source = Source(origin, _reading(overrides))
+        source.open(plan.columns, plan.label.column, keep_empty_rows=not labelled)
+        self._kept = [
+            names.require(name, source.columns, "--keep", source.name) for name in dict.fromkeys(keep)
+        ]
+        wanted = plan.feature_columns
+        self._absent: list[str] = []
+        if labelled:
+            wanted.append(plan.label.column)
+            for name in filter(None, (plan.weight, plan.group)):
+                (wanted if names.find(name, source.columns) else self._absent).append(name)
+        self._columns = list(dict.fromkeys([*wanted, *self._kept]))
+        source.require(self._columns)
+
+    def _labels(self, batch: Batch, bad: Tally) -> NDArray[np.int8]:
+        column = self._plan.label.column
+        with placing_errors(batch, column, self._source.place):
+            labels = self._plan.label.read(batch.columns[column], batch.decimals[column])
+        bad.add(batch.columns[column], labels == UNREADABLE, batch.first_row)
+        return labels
+
+    def _kept_text(self, batch: Batch, used: Mask) -> pa.Table:
+        columns = {}
+        for name in self._kept:
+            cells = batch.columns[name]
+            values = pc.replace_substring(pc.utf8_ltrim(cells.values, JOINER), JOINER, "|")  # typed lists
+            columns[name] = values.cast(pa.string()).take(cells.codes[used])
+        return pa.table(columns)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        source, rule = self._source, self._plan.label
+        transform = self._start_pass(source.reading.date_format)
+        bad, rows = Tally(), 0
+        for batch in source.batches(self._columns):
+            labels = self._labels(batch, bad) if self._labelled else None
+            used = np.ones(len(batch), bool) if labels is None else labels >= 0
+            if used.any() and (
+                source.reading.skip_bad_rows or not bad.count
+            ):  # otherwise only counting goes on
+                rows += int(used.sum())
+                yield Chunk(transform(batch, used, labels, source.place), self._kept_text(batch, used))
+        if bad.count and not source.reading.skip_bad_rows:
+            raise bad_label_error(rule, bad, source.place(bad.row))
+        if rows == 0:
+            raise AutoCTRError(
+                f"{source.name} has no rows{' with a usable label' if self._labelled else ''}."
+            )
+        self.unseen = transform.unseen
+        self.warnings = [
+            *unused_reading_keys(source.reading, [source]),
+            *source.warnings,
+            *([bad_label_warning(rule, bad, source.line(bad.row))] if bad.count else []),
+            *transform.warnings(source.line),
+            *(f"The column '{name}' is absent, so the metrics do without it." for name in self._absent),
+        ]

@@ -1,0 +1,22 @@
+"""What was read and decided, for people."""
+
+from pydantic import BaseModel
+
+
+class ColumnSummary(BaseModel):
+    name: str
+    kind: str  # a column kind, or cross, label, weight or ignored
+    reason: str
+    distinct: int  # among the training rows
+    missing_share: float
+
+
+class Summary(BaseModel):
+    source: str
+    label: str
+    split: str
+    rows: dict[str, int]
+    positives: dict[str, int]
+    columns: list[ColumnSummary]
+    notes: list[str]
+    warnings: list[str]

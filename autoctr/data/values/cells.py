@@ -1,0 +1,167 @@
+"""A column of text held as its distinct values plus one code per row.
+
+Every format is turned into text, so all of them are understood by the same rules, and those rules
+run once per distinct value rather than once per row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from autoctr.data.values.sql import evaluate
+
+TEXT = pa.large_string()
+JOINER = "\x1f"  # precedes each entry of a typed list, and joins the parts of a cross
+
+Mask = NDArray[np.bool_]
+Integers = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+
+_SPELLINGS = {
+    **dict.fromkeys(("NaN", "nan", "NULL", "\\N"), ""),
+    **dict.fromkeys(("True", "TRUE"), "true"),
+    **dict.fromkeys(("False", "FALSE"), "false"),
+    "-0": "0",
+}
+# Hexadecimal ids such as 68e12345 must not match, so the exponent needs a sign or the number a point.
+_EXPONENT_FORM = r"^-?\d(\.\d+[eE][+-]?|[eE][+-])\d{1,3}$"
+_LARGEST_EXACT_WHOLE = 2**53
+
+
+def text(value: str) -> pa.Scalar:
+    return pa.scalar(value, TEXT)
+
+
+def texts(values: Sequence[str]) -> pa.Array:
+    return pa.array(values, TEXT)
+
+
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    return array.to_numpy(zero_copy_only=False)
+
+
+def matches(values: pa.Array, pattern: str) -> Mask:
+    return to_numpy(pc.match_substring_regex(values, pattern))
+
+
+def is_among(values: pa.Array, options: Sequence[str]) -> Mask:
+    return to_numpy(pc.is_in(values, texts(options)))
+
+
+def is_empty(values: pa.Array) -> Mask:
+    return to_numpy(pc.binary_length(values)) == 0
+
+
+def may_contain(values: pa.Array, *characters: bytes) -> bool:
+    """A search of the raw bytes, which spares most columns a pass with a regular expression."""
+    data = values.buffers()[2]
+    raw = b"" if data is None else data.to_pybytes()
+    return any(character in raw for character in characters)
+
+
+def stable_hash(values: pa.Array) -> NDArray[np.uint64]:
+    """The first eight bytes of each value's MD5, little-endian, which any language can reproduce."""
+    return to_numpy(evaluate("md5_number_upper(v)", values))
+
+
+def _spell_number(spelling: str) -> str:
+    number = float(spelling)
+    if number.is_integer() and abs(number) < _LARGEST_EXACT_WHOLE:
+        return str(int(number))
+    return np.format_float_positional(number, trim="-")
+
+
+def as_keys(values: pa.Array) -> pa.Array:
+    """One spelling for what different tools write differently: 7, 7.0 and 7e+00; True and true."""
+    values = pc.utf8_trim_whitespace(values)
+    if may_contain(values, b".", b"+", b"-"):
+        values = pc.replace_substring_regex(values, r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")
+        if (exponents := matches(values, _EXPONENT_FORM)).any():
+            plain = [_spell_number(value) for value in values.filter(exponents).to_pylist()]
+            values = pc.replace_with_mask(values, exponents, texts(plain))
+    respelt = pc.index_in(values, texts(list(_SPELLINGS)))
+    if respelt.null_count == len(values):
+        return values
+    return pc.coalesce(texts(list(_SPELLINGS.values())).take(respelt), values)
+
+
+@dataclass(frozen=True)
+class Cells:
+    values: pa.Array  # distinct, with no nulls
+    codes: Integers  # [rows]; positions in `values`
+
+    @classmethod
+    def of(cls, column: pa.Array) -> Cells:
+        """From text without nulls, plain or already a dictionary."""
+        if not pa.types.is_dictionary(column.type):
+            column = column.dictionary_encode()
+        return cls(column.dictionary.cast(TEXT), column.indices.to_numpy())
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Cells:
+        """Some of the rows. `values` stays whole, so it may list values that no row has."""
+        return Cells(self.values, self.codes[rows])
+
+    def renamed(self, values: pa.Array) -> Cells:
+        """Each value replaced by its counterpart in `values`, merging those that become equal."""
+        if values.equals(self.values):
+            return self
+        merged = Cells.of(values)
+        return Cells(merged.values, merged.codes[self.codes])
+
+    @cached_property
+    def keys(self) -> Cells:
+        merged = self.renamed(as_keys(self.values))
+        return Cells(merged.values, merged.codes)  # never `self`: a cycle would delay freeing the arrays
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        """Rows per value."""
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def compacted(self) -> Cells:
+        """Without the values that no row has."""
+        used = self.counts > 0
+        return Cells(self.values.filter(used), (np.cumsum(used, dtype=np.int32) - 1)[self.codes])
+
+    def first(self, chosen: Mask) -> tuple[int, str]:
+        """The first row whose value is among the `chosen` values, and that value, shortened for a message."""
+        row = int(chosen[self.codes].argmax())
+        value: str = self.values[int(self.codes[row])].as_py()
+        return row, value if len(value) <= 60 else f"{value[:57]}..."
+
+    def to_arrow(self) -> pa.Array:
+        return self.values.take(self.codes)
+
+
+def cross(columns: Sequence[Cells]) -> Cells:
+    """Each row's values, joined."""
+    crossed = columns[0]
+    for column in columns[1:]:
+        width = len(column.values)
+        pairs = pa.array(crossed.codes.astype(np.int64) * width + column.codes).dictionary_encode()
+        left, right = np.divmod(pairs.dictionary.to_numpy(), width)
+        joined = pc.binary_join_element_wise(
+            crossed.values.take(left), column.values.take(right), text(JOINER)
+        )
+        distinct = Cells.of(joined)
+        crossed = Cells(distinct.values, distinct.codes[pairs.indices.to_numpy()])
+    return crossed
+
+
+class CellError(Exception):
+    """A cell that cannot be read. Whoever knows the file turns `row` into a line number."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row

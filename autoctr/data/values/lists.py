@@ -1,0 +1,108 @@
+"""Cells that hold several values: typed lists, `[a, b]`, or text with a separator."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from autoctr.data.schema import PADDING
+from autoctr.data.values.cells import (
+    JOINER,
+    TEXT,
+    Cells,
+    Integers,
+    as_keys,
+    is_empty,
+    matches,
+    text,
+    to_numpy,
+)
+from autoctr.data.values.sql import evaluate
+
+_SEPARATORS = ("|", "^", ";", ",", " ")
+_BRACKETED = r"(?s)^\[.*\]$"
+_PROBED_VALUES = 5000
+# JSON first, for its escapes. DuckDB's own cast reads Python's spelling, and NumPy's once it has commas.
+_UNBRACKET = r"""array_to_string(coalesce(
+    try_cast(try_cast(v AS JSON) AS VARCHAR[]),
+    try_cast(CASE WHEN contains(v, ',') THEN v
+                  ELSE regexp_replace(v, '([''\d.])\s+([''\d-])', '\1,\2', 'g') END AS VARCHAR[]),
+    [v]), $joiner)"""
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The entries of each distinct cell, one cell after another."""
+
+    keys: Cells  # a row per entry
+    owners: Integers  # [entries]; which distinct cell each belongs to
+    lengths: NDArray[np.int64]  # [distinct cells]
+
+    def counts(self, cell_counts: Integers) -> NDArray[np.int64]:
+        """How often each key occurs, given how often each distinct cell does."""
+        weights = cell_counts[self.owners]
+        return np.bincount(self.keys.codes, weights, len(self.keys.values)).astype(np.int64)
+
+    def padded(self, ids: Integers, length: int, keep: Literal["first", "last"]) -> NDArray[np.int32]:
+        """[distinct cells, length], from one id per key."""
+        starts = np.cumsum(self.lengths) - self.lengths
+        if keep == "last":
+            starts += np.maximum(self.lengths - length, 0)
+        slots = np.arange(len(self.owners)) - starts[self.owners]
+        kept = (slots >= 0) & (slots < length)
+        padded = np.full((len(self.lengths), length), PADDING, np.int32)
+        padded[self.owners[kept], slots[kept]] = ids[self.keys.codes[kept]]
+        return padded
+
+
+def split_entries(values: pa.Array, separator: str | None) -> Entries:
+    values = pc.utf8_trim(values, " \t\r\n")
+    typed = to_numpy(pc.starts_with(values, JOINER))
+    bracketed = matches(values, _BRACKETED)
+    if separator is not None:
+        values = pc.if_else(typed | bracketed, values, pc.replace_substring(values, separator, JOINER))
+    if bracketed.any():
+        numpy_numbers = matches(values, r"^\[[-\d.\s]*\]$")
+        values = pc.if_else(numpy_numbers, pc.replace_substring_regex(values, r"\s+", ","), values)
+        joined = evaluate(_UNBRACKET, values.filter(bracketed), joiner=JOINER)
+        values = pc.replace_with_mask(values, bracketed, joined.cast(TEXT).fill_null(text("")))
+    lists = pc.split_pattern(values, JOINER)
+    keys = Cells.of(lists.flatten()).keys
+    filled = ~is_empty(keys.values)[keys.codes]
+    owners = pc.list_parent_indices(lists).to_numpy()[filled]
+    return Entries(keys[filled], owners, np.bincount(owners, minlength=len(values)))
+
+
+def are_lists(values: pa.Array) -> bool:
+    head = values[:_PROBED_VALUES]
+    is_list = matches(head, f"^{JOINER}") | matches(pc.utf8_trim_whitespace(head), _BRACKETED)
+    return bool(is_list.any() and (is_list | is_empty(as_keys(head))).all())
+
+
+def likeliest_separator(values: pa.Array) -> str | None:
+    """For a column that is known to hold several values per cell."""
+    head = pc.utf8_trim_whitespace(values[:_PROBED_VALUES])
+    head = head.filter(~matches(head, f"^{JOINER}|{_BRACKETED}"))
+    uses = {mark: to_numpy(pc.match_substring(head, mark)).sum() for mark in _SEPARATORS}
+    uses[" "] = min(uses[" "], 1)  # entries may have spaces of their own, so any other mark wins
+    best = max(uses, key=lambda mark: uses[mark])
+    return best if uses[best] else None
+
+
+def proven_separator(values: pa.Array) -> str | None:
+    """The separator of a column whose cells are combinations of a smaller set of entries."""
+    head = values[:_PROBED_VALUES]
+    if not matches(head, r"\S ?[|^;, ] ?\S").any() or (separator := likeliest_separator(head)) is None:
+        return None
+    entries = split_entries(head, separator)
+    lengths = entries.lengths[entries.lengths > 0]
+    distinct = np.count_nonzero(entries.keys.counts)
+    if len(lengths) == 0 or (lengths > 1).mean() < 0.2:
+        return None
+    if separator in "|^":  # hardly ever part of a name
+        return separator if lengths.min() < lengths.max() or distinct <= len(lengths) else None
+    reused = distinct * (2 if separator == " " else 1) < len(lengths) or distinct * 3 < lengths.sum()
+    return separator if reused and lengths.min() < lengths.max() else None

@@ -1,0 +1,210 @@
+"""Dates and times as seconds since 1970. A time with a zone becomes UTC; one without is taken as written."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from autoctr.config.base import Settings
+from autoctr.data.values.cells import (
+    CellError,
+    Cells,
+    Floats,
+    Mask,
+    as_keys,
+    is_empty,
+    matches,
+    texts,
+    to_numpy,
+)
+from autoctr.data.values.numbers import Numbers, is_missing, read_numbers
+from autoctr.data.values.sql import evaluate
+from autoctr.errors import AutoCTRError
+
+TIME_PARTS = ("hour", "weekday", "weekend")
+DAY = 86_400
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CLOCK = r"($|,?[ T_]+\d{1,2}:\d\d)"
+_YEAR_FIRST = rf"^\d{{4}}[-/.]\d\d?[-/.]\d\d?{_CLOCK}"
+_YEAR_LAST = r"^(?P<first>\d\d?)(?:[-/.](?P<second>\d\d?)[-/.]\d{4}|[-/](?P<short>\d\d?)[-/]\d\d)"
+_NAMED_MONTH = rf"(?i)^([a-z]{{3}},? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d\d)?\d\d{_CLOCK}"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_ZONED_CLOCKS = (" %H:%M:%S%z", " %H:%M:%S.%f%z")
+_NAMED_DATES = [
+    f"{date} {year}" for year in ("%y", "%Y") for date in ("%d %b", "%d %B", "%b %d", "%B %d", "%a %d %b")
+]
+_DIGIT_PATTERNS = ("%Y%m%d", "%y%m%d%H", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S%g")
+_DIGITS = {"%Y": r"(19|20)\d\d", "%g": r"\d{3}"}
+_UNIX_YEARS_1973_TO_2100 = (1e8, 4.1e9)
+_SERIAL_YEARS_2000_TO_2050 = (36_526, 54_789)
+_SERIAL_OF_1970 = 25_569
+_PROBED_VALUES = 2000
+
+Order = Literal["day_first", "month_first"]
+
+
+class TimeFormat(Settings):
+    """What the spelling of a time leaves open, as the training file settled it."""
+
+    order: Order | None = None
+    digits: str | None = None  # unix, spreadsheet, counter (no calendar, only an order), or a pattern
+    pattern: str | None = None  # the user's own
+
+    def describe(self) -> str:
+        numbers = {"unix": "Unix times", "spreadsheet": "spreadsheet date numbers"}
+        if self.digits in numbers:
+            return numbers[self.digits]
+        if pattern := self.pattern or self.digits:
+            return f"times written as {pattern}"
+        return f"dates, {self.order.replace('_', ' ')}" if self.order else "dates"
+
+
+def _is_written_date(values: pa.Array) -> Mask:
+    return matches(values, f"{_YEAR_FIRST}|{_YEAR_LAST}{_CLOCK}") | matches(values, _NAMED_MONTH)
+
+
+def _with_patterns(values: pa.Array, patterns: list[str]) -> Floats:
+    return to_numpy(evaluate("epoch(try_strptime(v, $patterns))", values, patterns=patterns))
+
+
+def _with_dates(values: pa.Array, dates: list[str]) -> Floats:
+    for pattern, replacement in (
+        (r"^(\d+)[-/.](\w+)[-/.](\d+)[ ,T_]*", r"\1 \2 \3 "),
+        (r",| ?(UTC|GMT|Z)?$", ""),
+        (r" ([+-]\d\d:?\d\d)$", r"\1"),
+    ):
+        values = pc.replace_substring_regex(values, pattern, replacement)
+    return _with_patterns(values, [date + clock for date in dates for clock in _CLOCKS + _ZONED_CLOCKS])
+
+
+def _from_digits(values: pa.Array, style: str) -> Floats:
+    if "%" in style:
+        shape = "".join(_DIGITS.get(f"%{part}", r"\d\d") for part in style.split("%")[1:])
+        return np.where(matches(values, f"^{shape}$"), _with_patterns(values, [style]), np.nan)
+    numbers = read_numbers(Cells(values, np.arange(len(values))), ".").values
+    if style == "counter":
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+    low, high = _UNIX_YEARS_1973_TO_2100 if style == "unix" else _SERIAL_YEARS_2000_TO_2050
+    if style == "spreadsheet":
+        fits = (numbers >= low) & (numbers < high)
+        return np.round((np.where(fits, numbers, np.nan) - _SERIAL_OF_1970) * DAY)
+    seconds = np.full(len(values), np.nan)
+    for unit in (1, 1e3, 1e6, 1e9):
+        seconds = np.where((numbers >= low * unit) & (numbers < high * unit), numbers / unit, seconds)
+    return seconds
+
+
+def _digit_style(values: pa.Array) -> str | None:
+    for style in (*_DIGIT_PATTERNS, "unix", "spreadsheet"):
+        if np.isfinite(_from_digits(values, style)).mean() >= 0.9:
+            return style
+    return None
+
+
+def _order(cells: Cells, values: pa.Array, expected: Order | None) -> Order | None:
+    """Whether the day or the month comes first, in dates that end with the year."""
+    year_last = matches(values, _YEAR_LAST + _CLOCK)
+    if not year_last.any():
+        return expected
+    parts = pc.extract_regex(values.filter(year_last), _YEAR_LAST)
+    second = pc.if_else(is_empty(parts.field("second")), parts.field("short"), parts.field("second"))
+    day_first, month_first = (
+        pc.max(part.cast("int8")).as_py() > 12 for part in (parts.field("first"), second)
+    )
+    proven: Order | None = None if day_first == month_first else "day_first" if day_first else "month_first"
+    if len(answers := {proven, expected} - {None}) == 1:
+        return answers.pop()
+    row, value = cells.first(year_last)
+    if proven:
+        problem = f"are not {expected}. Set data.date_format={proven}."
+    else:
+        problem = (
+            "do not show whether day or month comes first. Set data.date_format to day_first or month_first."
+        )
+    raise CellError(row, f"the dates in this column, such as '{value}', {problem}")
+
+
+def with_setting(known: TimeFormat, date_format: str | None) -> TimeFormat:
+    if date_format is None:
+        return known
+    return known.model_copy(update={"pattern" if "%" in date_format else "order": date_format})
+
+
+def _spelling(values: pa.Array, given: TimeFormat, digits_too: bool) -> TimeFormat | None:
+    values = as_keys(values)
+    values = values.filter(~is_missing(values))
+    if len(values) == 0:
+        return None
+    if given.pattern and np.isfinite(_with_own_pattern(values, given.pattern)).mean() >= 0.7:
+        return given if digits_too or not matches(values, r"^\d+$").all() else None
+    if _is_written_date(values).mean() >= 0.7:
+        return TimeFormat()
+    style = _digit_style(values) if digits_too else None
+    return TimeFormat(digits=style) if style else None
+
+
+def could_be_times(first_values: pa.Array, date_format: str | None, *, digits_too: bool) -> bool:
+    return _spelling(first_values, with_setting(TimeFormat(), date_format), digits_too) is not None
+
+
+def detect_time_format(cells: Cells, date_format: str | None, *, digits_too: bool) -> TimeFormat | None:
+    """None unless the column holds times. Bare numbers count as times only with `digits_too`."""
+    given = with_setting(TimeFormat(), date_format)
+    spread = np.linspace(0, len(cells.values) - 1, min(len(cells.values), _PROBED_VALUES)).astype(int)
+    found = _spelling(cells.values.take(spread), given, digits_too)
+    if found == TimeFormat() and matches(values := as_keys(cells.values), _YEAR_LAST + _CLOCK).any():
+        return TimeFormat(order=_order(cells, values, given.order))
+    return found
+
+
+def _with_own_pattern(values: pa.Array, pattern: str) -> Floats:
+    import duckdb
+
+    try:
+        return _with_patterns(values, [pattern])
+    except duckdb.InvalidInputException as error:
+        raise AutoCTRError(f"data.date_format '{pattern}' is not a strptime pattern: {error}") from None
+
+
+def read_times(cells: Cells, known: TimeFormat) -> tuple[Numbers, TimeFormat]:
+    """Seconds for each distinct value, in any spelling, and `known` plus what these cells settled."""
+    values = as_keys(cells.values)
+    missing = is_missing(values)
+    seconds = np.full(len(values), np.nan)
+
+    def unread(pattern: str) -> Mask:
+        left = np.isnan(seconds) & ~missing
+        return left & matches(values, pattern) if left.any() else left
+
+    if known.pattern:
+        seconds[:] = _with_own_pattern(values, known.pattern)
+    if known.digits != "counter":
+        if (rows := unread(_YEAR_FIRST)).any():
+            seconds[rows] = to_numpy(evaluate("epoch(try_cast(v AS TIMESTAMPTZ))", values.filter(rows)))
+        if (rows := unread(_YEAR_FIRST)).any():
+            seconds[rows] = _with_dates(values.filter(rows), ["%Y %m %d"])
+        if (rows := unread(_NAMED_MONTH)).any():
+            seconds[rows] = _with_dates(values.filter(rows), _NAMED_DATES)
+        if (rows := unread(_YEAR_LAST + _CLOCK)).any():
+            known = with_setting(known, _order(cells, values, known.order))
+            date = "%d %m" if known.order == "day_first" else "%m %d"
+            seconds[rows] = _with_dates(values.filter(rows), [f"{date} %y", f"{date} %Y"])
+    if (rows := unread(r"^-?[\d.,]+$")).any():
+        digits = values.filter(rows)
+        # A few stray numbers among written dates are mistakes, not another way to write them.
+        style = known.digits or (_digit_style(digits) if np.isnan(seconds).all() else None)
+        if style:
+            seconds[rows] = _from_digits(digits, style)
+    seconds[np.isinf(seconds)] = np.nan
+    return Numbers(seconds, np.isnan(seconds) & ~missing), known
+
+
+def time_part(seconds: Floats, part: str) -> Cells:
+    """Hours run 0 to 23, weekdays 0 (Monday) to 6, and weekend is 0 or 1. No time gives an empty cell."""
+    hours = np.floor(np.nan_to_num(seconds) / 3600).astype(np.int64)
+    weekdays = (hours // 24 + 3) % 7  # 1970 began on a Thursday
+    numbers = hours % 24 if part == "hour" else weekdays if part == "weekday" else weekdays >= 5
+    names = texts(["", *map(str, range(24))])
+    return Cells(names, np.where(np.isnan(seconds), 0, numbers + 1).astype(np.int8))

@@ -1,0 +1,47 @@
+"""Turning values into ids: by a table of the training values, or by a hash."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from autoctr.data.schema import UNKNOWN, Vocabulary
+from autoctr.data.values.cells import Integers, stable_hash
+
+
+def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
+    """Where each of the distinct `values` is in `table`, or -1."""
+    # Arrow hashes its second argument on every call, so that must be the batch and not the large table.
+    found = pc.index_in(table, values)
+    positions = np.full(len(values), -1, np.int32)
+    positions[found.drop_null().to_numpy()] = pc.indices_nonzero(found.is_valid()).to_numpy()
+    return positions
+
+
+@dataclass(frozen=True)
+class Table:
+    values: pa.Array  # id 1 first
+
+    def ids(self, keys: pa.Array) -> NDArray[np.int32]:
+        return positions_in(self.values, keys) + (UNKNOWN + 1)
+
+
+@dataclass(frozen=True)
+class Hashed:
+    buckets: int
+
+    def ids(self, keys: pa.Array) -> NDArray[np.int32]:
+        return (stable_hash(keys) % np.uint64(self.buckets)).astype(np.int32) + 1
+
+
+def fit_table(
+    keys: pa.Array, counts: Integers, min_count: int, max_size: int | None
+) -> tuple[Table, Vocabulary]:
+    kept = counts >= min_count
+    ranked = pa.table({"count": counts[kept], "value": keys.filter(kept)})
+    ranked = ranked.sort_by([("count", "descending"), ("value", "ascending")])[:max_size]
+    levels, ids = np.unique(ranked["count"].to_numpy(), return_counts=True)
+    frequencies = tuple(zip(levels[::-1].tolist(), ids[::-1].tolist(), strict=True))
+    return Table(ranked["value"].combine_chunks()), Vocabulary(size=len(ranked) + 1, frequencies=frequencies)
