@@ -1,7 +1,7 @@
 """What all config types share: frozen values, no unknown keys, and variants chosen by a tag."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -57,6 +57,8 @@ def pick_variant(value: Any, tag: str, variants: Mapping[str, type[Variant]], de
 
 
 def by_kind(*variants: type[Settings], default: str = "") -> BeforeValidator:
-    """Annotates a union of config types that each have a `kind` with a default."""
-    named = {variant.model_fields["kind"].default: variant for variant in variants}
+    """Annotates a union of config types whose `kind` is a Literal of the names they answer to."""
+    named = {
+        name: variant for variant in variants for name in get_args(variant.model_fields["kind"].annotation)
+    }
     return BeforeValidator(lambda value: pick_variant(value, "kind", named, default))

@@ -1,0 +1,3 @@
+"""One config type per block. Importing a module here is what makes its blocks valid in YAML."""
+
+from autoctr.config.blocks import basic, cross  # noqa: F401

@@ -1,0 +1,94 @@
+"""A Config: one fully decided candidate."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import field_validator, model_validator
+
+from autoctr.config.base import Settings, mistake
+from autoctr.config.data import DataConfig
+from autoctr.config.document import Section, dump_yaml, merge, nest, read_document, validate
+from autoctr.config.model import ModelConfig
+from autoctr.config.presets import expand_preset, preset_names
+from autoctr.config.train import KEYS_FOR_ALL_MODELS, TrainConfig
+from autoctr.errors import AutoCTRError, suggest
+
+FORMAT_VERSION = 1
+
+
+class Config(Settings):
+    version: int = FORMAT_VERSION
+    data: DataConfig = DataConfig()
+    model: ModelConfig
+    train: TrainConfig = TrainConfig()
+
+    @field_validator("version")
+    @classmethod
+    def _check_version(cls, version: int) -> int:
+        if version != FORMAT_VERSION:
+            raise mistake("", f"format {version} is not known here ({FORMAT_VERSION} is). Upgrade autoctr.")
+        return version
+
+    @model_validator(mode="after")
+    def _refuse_network_training_for_trees(self) -> Self:
+        if self.model.kind != "network":
+            for key in sorted(self.train.model_dump(exclude_defaults=True).keys() - KEYS_FOR_ALL_MODELS):
+                raise mistake(f"train.{key}", "is for networks. Trees take their settings under `model`.")
+        return self
+
+    def with_training(self, **changes: Any) -> Self:
+        return self.model_copy(update={"train": self.train.model_copy(update=changes)})
+
+    def to_document(self) -> dict[str, Any]:
+        """Plain data with every model and training default written out."""
+        train_keys = None if self.model.kind == "network" else set(KEYS_FOR_ALL_MODELS)
+        model = self.model.model_dump(mode="json")
+        return {
+            "version": self.version,
+            "data": self.data.model_dump(mode="json", exclude_defaults=True) | {"seed": self.data.seed},
+            "model": _shorten({"kind": model.pop("kind")} | model),
+            "train": self.train.model_dump(mode="json", include=train_keys),
+        }
+
+    def to_yaml(self) -> str:
+        return dump_yaml(self.to_document())
+
+
+def _shorten(value: Any) -> Any:
+    """Write `{kind: full}` as `full`."""
+    if isinstance(value, dict):
+        return value["kind"] if value.keys() == {"kind"} else {key: _shorten(v) for key, v in value.items()}
+    return [_shorten(item) for item in value] if isinstance(value, list) else value
+
+
+def build_config(document: Mapping[str, Any], overrides: Sequence[Section] = ()) -> Config:
+    merged = expand_preset(document)
+    for override in overrides:
+        model = override.get("model")
+        if isinstance(model, str) or (isinstance(model, Mapping) and "preset" in model):
+            merged = merge(merged.without("model"), expand_preset(override))
+        else:
+            merged = merge(merged, override)
+    return validate(Config, merged)
+
+
+def read_with_data_paths(path: Path) -> Section:
+    """Read a config or space. Its data paths count from its own folder."""
+    document = read_document(path)
+    data = document.get("data")
+    for key in ("path", "valid", "test"):
+        if isinstance(data, Section) and isinstance(data.get(key), str):
+            data[key] = str(path.absolute().parent / Path(data[key]).expanduser())
+    return document
+
+
+def load_config(source: str | Path, overrides: Sequence[Section] = ()) -> Config:
+    """The Config in a YAML file, or a preset's."""
+    path = Path(source)
+    if path.is_file() or path.suffix:
+        return build_config(read_with_data_paths(path), overrides)
+    name = str(source).lower().replace("-", "_")
+    if name not in preset_names():
+        raise AutoCTRError(f"'{source}' is neither a file nor a preset. {suggest(name, preset_names())}")
+    return build_config(nest("model.preset", name, ""), overrides)

@@ -1,0 +1,53 @@
+"""The named models. Each is a short YAML file in this folder, with a `description`."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from autoctr.config.document import Section, merge, parse_yaml
+from autoctr.config.train import KEYS_FOR_ALL_MODELS
+from autoctr.errors import suggest
+
+_FOLDER = Path(__file__).parent
+
+
+@cache
+def preset_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in _FOLDER.glob("*.yaml")))
+
+
+def describe_preset(name: str) -> str:
+    return str(_read(name)["description"])
+
+
+@cache
+def _read(name: str) -> Section:
+    text = (_FOLDER / f"{name}.yaml").read_text(encoding="utf-8")
+    return parse_yaml(text, lambda line: f"preset {name}, line {line}")
+
+
+def expand_preset(document: Mapping[str, Any]) -> Section:
+    """Lay a document over the preset that its `model` names, as `model: NAME` or `model.preset`."""
+    document = Section(document)
+    model = document.get("model")
+    if isinstance(model, str):
+        model = Section({"preset": model}, {"preset": document.origins.get("model", "")})
+    if not isinstance(model, Mapping) or "preset" not in model:
+        return document
+    model = Section(model)
+    name = model["preset"]
+    if name not in preset_names():
+        message = f"unknown preset '{name}'. {suggest(name, preset_names())}"
+        raise model.error("preset", "model.preset", message)
+    document["model"] = model.without("preset")
+    return merge(expand_preset(_read(name).without("description")), document)
+
+
+def drop_network_training(document: Section) -> Section:
+    """Keep only the `train` keys that trees use."""
+    train = document.get("train")
+    if not isinstance(train, Mapping):
+        return document
+    kept = Section(train).without(*(key for key in train if key not in KEYS_FOR_ALL_MODELS))
+    return Section(document | {"train": kept}, document.origins)

@@ -1,0 +1,6 @@
+description: Cross layers of mixed low-rank experts beside an MLP (Wang et al. 2021) feeding an MLP (Wang et al. 2021)
+model:
+  towers:
+    stack:
+      - {block: cross, weight: {kind: mixture}}
+      - {block: mlp}

@@ -1,0 +1,6 @@
+description: Full-matrix cross layers beside an MLP (Wang et al. 2021) feeding an MLP (Wang et al. 2021)
+model:
+  towers:
+    stack:
+      - {block: cross, weight: {kind: full}}
+      - {block: mlp}

@@ -1,0 +1,4 @@
+description: An MLP on the concatenated embeddings
+model:
+  towers:
+    implicit: {block: mlp}

@@ -1,0 +1,2 @@
+description: XGBoost with native categories
+model: {kind: gbdt}

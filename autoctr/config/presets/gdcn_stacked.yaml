@@ -1,0 +1,6 @@
+description: Gated cross layers beside an MLP (Wang et al. 2023) feeding an MLP (Wang et al. 2023)
+model:
+  towers:
+    stack:
+      - {block: cross, weight: {kind: gated}}
+      - {block: mlp}

@@ -1,0 +1,1 @@
+"""Fitting a Config to encoded rows, and scoring with the result."""

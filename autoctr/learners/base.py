@@ -1,0 +1,82 @@
+"""What every learner takes and gives."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.config.config import Config
+from autoctr.data.schema import Rows, Schema
+from autoctr.errors import DivergedError
+from autoctr.learners.metrics import Metrics, measure
+
+CELLS_PER_CHUNK = 8_000_000  # bounds the memory that rows take at any one time
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """There are no test rows here, so no learner can see them."""
+
+    schema: Schema
+    train: Rows
+    valid: Rows
+    negative_rate: float = 1.0  # the share of training negatives that downsampling kept
+
+
+class Model(ABC):
+    """A trained model."""
+
+    def __init__(self, negative_rate: float) -> None:
+        self.correction = math.log(negative_rate)  # downsampling multiplied the odds by 1 / negative_rate
+
+    @property
+    @abstractmethod
+    def parameter_count(self) -> int: ...
+
+    @abstractmethod
+    def raw_logits(self, rows: Rows) -> NDArray[np.floating]: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+    def logits(self, rows: Rows) -> NDArray[np.float64]:
+        width = rows.ids.shape[1] + rows.values.shape[1] + rows.sequences.shape[1]
+        step = max(1, min(65_536, CELLS_PER_CHUNK // width))
+        logits = np.empty(len(rows))
+        for start in range(0, len(rows), step):
+            logits[start : start + step] = self.raw_logits(rows[start : start + step])
+        if np.isnan(logits).any():
+            raise DivergedError("the model's scores overflow. Lower the learning rate or the depth.")
+        return np.clip(logits + self.correction, -1e4, 1e4)
+
+    def evaluate(self, rows: Rows) -> Metrics:
+        return measure(self.logits(rows), rows.clicks, rows.weights, rows.groups)
+
+
+class Checkpoint(NamedTuple):
+    rows_seen: int  # the same grid for every batch size
+    epoch: float
+    valid: Metrics
+
+
+@dataclass(frozen=True)
+class Monitor:
+    on_checkpoint: Callable[[Checkpoint], None] = lambda checkpoint: None  # may raise to abandon training
+    out_of_time: Callable[[], bool] = lambda: False
+
+
+class OutOfTimeError(Exception):
+    """Time ran out before there was any validated model to return."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    config: Config  # reproduces `model`: threads and precision resolved, shortened if time ran out
+    valid: Metrics
+    seconds: float = 0.0

@@ -1,0 +1,48 @@
+"""Deciding `auto` for device, precision and threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numba
+import torch
+
+from autoctr.config.config import Config
+from autoctr.errors import AutoCTRError
+
+
+def pick_device(choice: str = "auto") -> torch.device:
+    if choice == "cuda" and not torch.cuda.is_available():
+        raise AutoCTRError("train.device is cuda, but torch finds no CUDA device. Use auto or cpu.")
+    return torch.device("cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def resolve_hardware(config: Config) -> Config:
+    """Fix the thread count and precision, since both change the last digits of a result."""
+    device = pick_device(config.train.device)
+    config = config.with_training(threads=config.train.threads or torch.get_num_threads())
+    if config.model.kind == "network" and config.train.precision == "auto":
+        return config.with_training(precision="bf16" if has_native_bf16(device) else "float32")
+    return config
+
+
+@contextmanager
+def seeded_threads(seed: int, threads: int | None, device: torch.device) -> Iterator[None]:
+    """Set torch's seed and the thread counts, and give the caller's back afterwards."""
+    torch_threads = torch.get_num_threads()
+    numba_threads = numba.get_num_threads()
+    threads = threads or torch_threads
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        numba.set_num_threads(numba_threads)
+        torch.set_num_threads(torch_threads)

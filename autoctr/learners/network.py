@@ -1,0 +1,91 @@
+"""The training loop for networks."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from autoctr.config.config import Config
+from autoctr.config.model import NetworkConfig
+from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError, TrainingData
+from autoctr.learners.batches import Batches, TrainingBatch
+from autoctr.learners.hardware import pick_device, seeded_threads
+from autoctr.learners.metrics import Metrics
+from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.optimiser import Optimiser
+from autoctr.learners.sizing import build_if_it_fits
+from autoctr.nn.loss import training_loss
+
+_LEAST_GAIN = 1e-6
+
+
+def fit_network(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
+    device = pick_device(config.train.device)
+    with seeded_threads(config.train.seed, config.train.threads, device):
+        return _Training(config, data, monitor, device).run()
+
+
+class _Training:
+    def __init__(self, config: Config, data: TrainingData, monitor: Monitor, device: torch.device) -> None:
+        assert isinstance(config.model, NetworkConfig)
+        self.config, self.loss, self.data, self.monitor = config, config.model.loss, data, monitor
+        batch_size = min(config.train.batch_size, len(data.train))
+        self.network = build_if_it_fits(config.model, data.schema, batch_size, device)
+        self.model = NetworkModel(self.network, config.train.batch_size, data.negative_rate)
+        self.batches = Batches(data.train, self.network.layout, config.train, device)
+        self.optimiser = Optimiser(self.network, config.train, math.ceil(len(data.train) / batch_size))
+        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=config.train.precision == "bf16")
+        self.norms = {
+            module: module.momentum
+            for module in self.network.modules()
+            if isinstance(module, nn.BatchNorm1d) and module.momentum
+        }
+
+    def run(self) -> Fit:
+        """Validate after each stretch; decay the rate when AUC stalls; stop and restore the best weights."""
+        config, settings, per_epoch = self.config, self.config.train, self.batches.stretches_per_epoch
+        best: Metrics | None = None
+        best_weights: dict[str, Tensor] = {}
+        stalls = 0
+        stretches = self.batches.stretches()
+        for done in range(1, math.ceil(settings.epochs * per_epoch * (1 - 1e-12)) + 1):
+            try:
+                self._train_on(next(stretches))
+                valid = self.model.evaluate(self.data.valid)
+            except OutOfTimeError:
+                if best is None:
+                    raise
+                config = config.with_training(epochs=(done - 1) / per_epoch)
+                break
+            if best is None or valid["auc"] > best["auc"] + _LEAST_GAIN:
+                best, stalls = valid, 0
+                best_weights.clear()  # so that two copies never exist at once
+                best_weights |= {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+            elif self.optimiser.steps > settings.grace_steps:
+                stalls += 1
+                self.optimiser.learning_rate *= settings.decay
+            self.monitor.on_checkpoint(
+                Checkpoint(done * len(self.data.train) // per_epoch, done / per_epoch, valid)
+            )
+            if stalls >= settings.patience:
+                break
+        assert best is not None
+        self.optimiser.release()
+        self.network.load_state_dict(best_weights)
+        return Fit(self.model, config, best)
+
+    def _train_on(self, batches: Iterator[TrainingBatch]) -> None:
+        self.network.train()
+        for batch in batches:
+            if self.monitor.out_of_time():
+                raise OutOfTimeError
+            # A plain average at first: on a small log, the starting statistics would still dominate at
+            # the first validations and trigger an early stop.
+            for norm, momentum in self.norms.items():
+                if self.optimiser.steps <= 1 / momentum:
+                    norm.momentum = max(momentum, 1 / (self.optimiser.steps + 1))
+            with self.autocast:
+                output = self.network(batch.ids, batch.scales)
+            training_loss(self.loss, output, batch.labels, batch.weights).backward()
+            self.optimiser.step()

@@ -1,0 +1,49 @@
+"""A trained network: scoring in float32, saving and loading."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file, save
+
+from autoctr.config.config import Config
+from autoctr.config.model import NetworkConfig
+from autoctr.data.schema import Rows, Schema
+from autoctr.learners.base import Model
+from autoctr.learners.hardware import pick_device
+from autoctr.nn.network import Network
+
+_WEIGHTS = "network.safetensors"
+
+
+class NetworkModel(Model):
+    def __init__(self, network: Network, batch_size: int, negative_rate: float) -> None:
+        super().__init__(negative_rate)
+        self.network = network
+        self.batch_size = min(2 * batch_size, 4096)  # what trained at one size can score at twice that
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.network.parameters())
+
+    @torch.no_grad()
+    def raw_logits(self, rows: Rows) -> NDArray[np.float32]:
+        if self.network.training:
+            self.network.eval()
+        device = self.network.head.bias.device
+        ids, scales = (torch.from_numpy(array).to(device) for array in self.network.layout.lookup(rows))
+        batches = zip(ids.split(self.batch_size), scales.split(self.batch_size), strict=True)
+        return torch.cat([self.network(*batch).logit for batch in batches]).cpu().numpy()
+
+    def save(self, folder: Path) -> None:
+        weights = {name: tensor.contiguous() for name, tensor in self.network.state_dict().items()}
+        (folder / _WEIGHTS).write_bytes(save(weights))
+
+    @classmethod
+    def load(cls, folder: Path, config: Config, schema: Schema, negative_rate: float) -> "NetworkModel":
+        assert isinstance(config.model, NetworkConfig)
+        with torch.random.fork_rng(devices=[]):  # loading should not move the caller's random state
+            network = Network(config.model, schema)
+        network.load_state_dict(load_file(folder / _WEIGHTS))
+        return cls(network.to(pick_device()), config.train.batch_size, negative_rate)

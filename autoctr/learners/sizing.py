@@ -1,0 +1,58 @@
+"""Ruling out a network that would not fit, before its weights or its batches are allocated."""
+
+import psutil
+import torch
+from torch import Tensor
+
+from autoctr.config.model import NetworkConfig
+from autoctr.data.schema import Schema
+from autoctr.errors import UnsuitableModelError
+from autoctr.nn.network import Network
+
+_BYTES_PER_PARAMETER = 4 * 5  # the weight, its gradient, two Adam moments and the best copy
+_USABLE_SHARE = 0.8
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return int(psutil.virtual_memory().available)
+
+
+def count_parameters(config: NetworkConfig, schema: Schema) -> int:
+    with torch.device("meta"):  # shapes without storage
+        return sum(parameter.numel() for parameter in Network(config, schema).parameters())
+
+
+def build_if_it_fits(config: NetworkConfig, schema: Schema, batch_size: int, device: torch.device) -> Network:
+    budget = _USABLE_SHARE * free_memory(device)
+    parameters = count_parameters(config, schema)
+    needed = parameters * _BYTES_PER_PARAMETER
+    remedy = "Use a smaller embedding or fewer columns, or raise model.features.min_count."
+    _refuse_over(needed, budget, f"{parameters:,} parameters", remedy)
+    network = Network(config, schema)
+    # Backward needs about as much again as forward keeps for it.
+    needed += 2 * batch_size * (_kept_for_backward(network, 3) - _kept_for_backward(network, 2))
+    _refuse_over(needed, budget, f"batches of {batch_size:,} rows", "Lower train.batch_size.")
+    return network.to(device)
+
+
+def _refuse_over(needed: float, budget: float, what: str, remedy: str) -> None:
+    if needed > budget:
+        raise UnsuitableModelError(
+            f"{what} need about {needed / 1e9:,.1f} GB, and {budget / 1e9:,.1f} GB are free. {remedy}"
+        )
+
+
+def _kept_for_backward(network: Network, rows: int) -> int:
+    sizes: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor.detach()
+
+    shape = (rows, network.layout.slot_count)
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        network.eval()(torch.zeros(shape, dtype=torch.int32), torch.ones(shape))
+    return sum(sizes.values())

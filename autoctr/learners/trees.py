@@ -1,0 +1,153 @@
+"""XGBoost alone, and XGBoost's leaves into a logistic regression (He et al. 2014)."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save
+from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+
+from autoctr.config.config import Config
+from autoctr.config.model import GBDTLRConfig, NetworkConfig, TreesConfig
+from autoctr.data.schema import Rows, Schema
+from autoctr.errors import UnsuitableModelError
+from autoctr.learners.base import Fit, Model, Monitor, TrainingData
+from autoctr.learners.hardware import pick_device
+from autoctr.learners.tree_features import TreeFeatures
+
+_TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"
+
+
+class TreeModel(Model):
+    """With `regression`, the logit is its intercept plus leaf_weights[tree, node] over the trees."""
+
+    def __init__(
+        self,
+        booster: xgboost.Booster,
+        features: TreeFeatures,
+        regression: dict[str, NDArray[np.float64]] | None,
+        negative_rate: float,
+    ) -> None:
+        super().__init__(negative_rate)
+        self.booster, self.features, self.regression = booster, features, regression
+
+    @property
+    def parameter_count(self) -> int:
+        """The leaves, plus the intercept."""
+        return 1 + sum(tree.count("leaf=") for tree in self.booster.get_dump())
+
+    def raw_logits(self, rows: Rows) -> NDArray[np.floating]:
+        matrix = self.features.matrix(rows, None)
+        if self.regression is None:
+            return self.booster.predict(matrix, output_margin=True)
+        nodes = _leaf_nodes(self.booster, matrix)
+        return (
+            self.regression["leaf_weights"][np.arange(nodes.shape[1]), nodes].sum(1)
+            + self.regression["intercept"]
+        )
+
+    def save(self, folder: Path) -> None:
+        (folder / _TREES).write_bytes(self.booster.save_raw("ubj"))
+        if self.regression is not None:
+            (folder / _REGRESSION).write_bytes(save(self.regression))
+
+    @classmethod
+    def load(cls, folder: Path, config: Config, schema: Schema, negative_rate: float) -> "TreeModel":
+        assert not isinstance(config.model, NetworkConfig)
+        regression = load_file(folder / _REGRESSION) if config.model.kind == "gbdt_lr" else None
+        booster = xgboost.Booster(model_file=folder / _TREES)
+        return cls(booster, TreeFeatures(config.model, schema), regression, negative_rate)
+
+
+class _Stopping(xgboost.callback.EarlyStopping):
+    """Stops when validation AUC stalls or time runs out, having noted the best round either way."""
+
+    def __init__(self, patience: int, monitor: Monitor) -> None:
+        super().__init__(rounds=patience, maximize=True)
+        self.monitor, self.ran_out = monitor, False
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        stalled = super().after_iteration(model, epoch, evals_log)
+        self.ran_out = not stalled and self.monitor.out_of_time()
+        return stalled or self.ran_out
+
+
+def fit_trees(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
+    settings, threads = config.model, config.train.threads
+    assert not isinstance(settings, NetworkConfig)
+    features = TreeFeatures(settings, data.schema)
+    random = np.random.default_rng(config.train.seed)
+    sample = random.choice(len(data.train), min(len(data.train), settings.max_rows), replace=False)
+    # Leaves fitted to a row's own label would look too good to the regression, so it gets other rows.
+    held_out = round(len(sample) * settings.lr_share) if settings.kind == "gbdt_lr" else 0
+    watched = data.valid[:: -(-len(data.valid) // settings.max_rows)]
+    stopping = _Stopping(settings.patience, monitor)
+    booster = xgboost.train(
+        _parameters(settings, config),
+        features.matrix(_with_both_classes(data.train[np.sort(sample[held_out:])]), threads),
+        settings.rounds,
+        evals=[(features.matrix(watched, threads), "valid")],
+        callbacks=[stopping],
+        verbose_eval=False,
+    )
+    if stopping.ran_out:
+        shortened = settings.model_copy(update={"rounds": booster.num_boosted_rounds()})
+        config = config.model_copy(update={"model": shortened})
+    booster = booster[: booster.best_iteration + 1]
+    booster.set_param({"device": "cpu"})
+    regression = None
+    if settings.kind == "gbdt_lr":
+        rows = _with_both_classes(data.train[np.sort(sample[:held_out])])
+        regression = _fit_regression(settings, _leaf_nodes(booster, features.matrix(rows, threads)), rows)
+    model = TreeModel(booster, features, regression, data.negative_rate)
+    return Fit(model, config, model.evaluate(data.valid))
+
+
+def _parameters(settings: TreesConfig, config: Config) -> dict[str, Any]:
+    on_gpu = pick_device(config.train.device).type == "cuda" and xgboost.build_info()["USE_CUDA"]
+    if config.train.device == "cuda" and not on_gpu:
+        raise UnsuitableModelError("this XGBoost was built without CUDA. Set train.device to auto or cpu.")
+    return {
+        "objective": "binary:logistic",
+        "eval_metric": "auc",
+        "tree_method": "hist",
+        "max_depth": settings.max_depth,
+        "eta": settings.learning_rate,
+        "min_child_weight": settings.min_child_weight,
+        "lambda": settings.l2,
+        "subsample": settings.row_share,
+        "colsample_bytree": settings.column_share,
+        "seed": config.train.seed,
+        "nthread": config.train.threads or 0,
+        "device": "cuda" if on_gpu else "cpu",
+    }
+
+
+def _with_both_classes(rows: Rows) -> Rows:
+    if not 0 < rows.clicks.sum() < len(rows):
+        raise UnsuitableModelError(
+            f"the {len(rows):,} rows drawn for one stage hold a single class. Use more rows."
+        )
+    return rows
+
+
+def _leaf_nodes(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> NDArray[np.int32]:
+    """[N,trees] node numbers. A single tree comes back without its axis."""
+    return booster.predict(matrix, pred_leaf=True).reshape(matrix.num_row(), -1).astype(np.int32)
+
+
+def _fit_regression(
+    settings: GBDTLRConfig, nodes: NDArray[np.int32], rows: Rows
+) -> dict[str, NDArray[np.float64]]:
+    # One column per (tree, node). Inner nodes' columns are empty, so L2 leaves their weights at zero.
+    count, trees = nodes.shape
+    per_tree = 2 ** (settings.max_depth + 1)
+    columns = (nodes + per_tree * np.arange(trees)).ravel()
+    one_hot = csr_array(
+        (np.ones(nodes.size), columns, trees * np.arange(count + 1)), (count, trees * per_tree)
+    )
+    fitted = LogisticRegression(C=settings.lr_c, max_iter=1000).fit(one_hot, rows.clicks, rows.weights)
+    return {"leaf_weights": fitted.coef_.reshape(trees, per_tree), "intercept": fitted.intercept_}

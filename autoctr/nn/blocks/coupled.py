@@ -1,0 +1,69 @@
+"""The coupled block: an explicit and an implicit stream that exchange results after every layer."""
+
+from math import prod
+
+import torch
+from torch import Tensor, nn
+
+from autoctr.config.blocks.cross import CoupledConfig, Router
+from autoctr.nn.batch import Batch
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block
+from autoctr.nn.blocks.cross_layers import cross_layer
+from autoctr.nn.blocks.routing import Broker, Fuse, Regulation, Share
+from autoctr.nn.layers import Dropout, affine, batch_norm
+
+
+@register_block(CoupledConfig)
+class Coupled(Block):
+    """EDCN (Chen et al. 2021) and ME-PRAF (Yang et al. 2023). [F,d] -> [2D], or [3D] with `fuse_last`.
+
+    x, h = route(input), and this x is the cross anchor. Then, per layer:
+        x ← explicit(anchor, x);  h ← dropout(BN(ReLU(Lin(h))));  x, h = route(fuse(x, h))
+    The last layer is not routed: the output is [x;h] or [x;h;fuse(x,h)].
+    """
+
+    def __init__(self, config: CoupledConfig, shape: Shape, context: Context) -> None:
+        super().__init__()
+        width = prod(shape)
+        self.exponential = config.explicit.kind == "cross" and config.explicit.crossing == "exponential"
+        self.explicit = nn.ModuleList(_explicit_layer(config, shape) for _ in range(config.depth))
+        self.implicit = nn.ModuleList(
+            nn.Sequential(
+                affine(width, width), nn.ReLU(), batch_norm(width, config.batch_norm), Dropout(config.dropout)
+            )
+            for _ in range(config.depth)
+        )
+        may_widen = config.router.kind == "broker" and config.route_layers
+        fusions = [Fuse(config.fusion, width, may_widen=may_widen) for _ in range(config.depth - 1)]
+        self.fusions = nn.ModuleList(fusions)
+        self.input_router = _router(config.router, width, shape) if config.route_input else Share()
+        self.routers = nn.ModuleList(
+            _router(config.router, fusion.width, shape) if config.route_layers else Share()
+            for fusion in fusions
+        )
+        self.last_fusion = Fuse(config.fusion, width, may_widen=False) if config.fuse_last else None
+        self.output_shape = ((2 + config.fuse_last) * width,)
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        x, h = self.input_router(x.flatten(1))  # both [B,D]
+        anchor = x
+        for layer, (explicit, implicit) in enumerate(zip(self.explicit, self.implicit, strict=True)):
+            x, h = explicit(x if self.exponential else anchor, x), implicit(h)
+            if layer < len(self.routers):
+                x, h = self.routers[layer](self.fusions[layer](x, h))
+        return torch.cat([x, h] if self.last_fusion is None else [x, h, self.last_fusion(x, h)], 1)
+
+
+def _explicit_layer(config: CoupledConfig, shape: Shape) -> nn.Module:
+    assert config.explicit.kind == "cross"
+    return cross_layer(config.explicit.weight, prod(shape))
+
+
+def _router(config: Router, inputs: int, shape: Shape) -> nn.Module:
+    match config.kind:
+        case "broker":
+            return Broker(config, inputs, prod(shape))
+        case "regulation":
+            return Regulation(config, fields_of(shape)[0], prod(shape))
+        case "none":
+            return Share()

@@ -1,0 +1,48 @@
+"""Small layers that many blocks use."""
+
+import torch
+from torch import Tensor, nn
+
+
+def affine(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
+    """A linear layer with Xavier-normal weights and a zero bias."""
+    layer = nn.Linear(inputs, outputs, bias=bias)
+    if not layer.weight.is_meta:
+        nn.init.xavier_normal_(layer.weight)
+        if bias:
+            nn.init.zeros_(layer.bias)
+    return layer
+
+
+def matrices(*shape: int) -> nn.Parameter:
+    """A stack of matrices (the last two axes), each Xavier-normal."""
+    return nn.Parameter(torch.randn(shape) * (2 / (shape[-1] + shape[-2])) ** 0.5)
+
+
+def random_keep(like: Tensor, keep: float) -> tuple[Tensor, float]:
+    """A 0/1 mask and its exact chance of 1, which is `keep` rounded to 256ths.
+
+    Each 64-bit draw gives eight decisions; torch's own Bernoulli draws one number per element.
+    """
+    level = min(max(round(keep * 256), 1), 256)
+    words = torch.empty((like.numel() + 7) // 8, dtype=torch.int64, device=like.device).random_(
+        -(2**63), None
+    )
+    random_bytes = words.view(torch.uint8)[: like.numel()].view(like.shape)
+    return random_bytes.le_(level - 1).to(like.dtype), level / 256
+
+
+class Dropout(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.rate == 0:
+            return x
+        mask, chance = random_keep(x, 1 - self.rate)
+        return x * mask.mul_(1 / chance)
+
+
+def batch_norm(units: int, enabled: bool) -> nn.Module:
+    return nn.BatchNorm1d(units) if enabled else nn.Identity()

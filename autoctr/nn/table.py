@@ -1,0 +1,97 @@
+"""Lookup tables. Every one gets the embedding L2 and the one-pass update."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from autoctr.data.layout import Field, Layout
+from autoctr.nn.batch import Batch
+
+
+class Table(nn.Module):
+    """A plain embedding table, until an optimiser sets `lookups` to a list.
+
+    From then on the gathered vectors are the autograd leaves and are recorded there with their rows, so no
+    gradient of the table's size ever exists.
+    """
+
+    def __init__(self, rows: int, width: int, init_std: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(rows, width))
+        if not self.weight.is_meta:
+            nn.init.normal_(self.weight, std=init_std)
+        self.lookups: list[tuple[Tensor, Tensor]] | None = None
+
+    def forward(self, rows: Tensor, present: Tensor | None = None) -> Tensor:
+        """[...] -> [..., width]. The caller zeroes what is not `present`; the optimiser skips those rows."""
+        if self.lookups is None or not self.training:
+            return functional.embedding(rows, self.weight)
+        vectors = functional.embedding(rows, self.weight.detach()).requires_grad_()
+        self.lookups.append((rows if present is None else rows.masked_fill(~present, -1), vectors))
+        return vectors
+
+
+class FieldTable(nn.Module):
+    """One table for `fields` (by default all), which stay in the layout's order."""
+
+    slots: Tensor
+    slot_offsets: Tensor
+    always_present: Tensor
+
+    def __init__(
+        self, layout: Layout, width: int, init_std: float, fields: Sequence[Field] | None = None
+    ) -> None:
+        super().__init__()
+        self.fields = [field for field in layout.fields if fields is None or field in fields]
+        self.offsets: dict[str, int] = {}  # each vocabulary's first row
+        rows = 0
+        for vocabulary in dict.fromkeys(field.vocabulary for field in self.fields):
+            self.offsets[vocabulary] = rows
+            rows += layout.sizes[vocabulary]
+        self.table = Table(rows, width, init_std)
+
+        self.plain = [field for field in self.fields if not field.is_scaled]
+        self.scaled = [field for field in self.fields if field.is_scaled and field.kind == "numeric"]
+        self.sequences = [field for field in self.fields if field.kind in ("multi", "history")]
+        self._groups = [len(self.plain), sum(len(field.slots) for field in self.scaled)]
+        self._groups += [len(field.slots) for field in self.sequences]
+        self._reads_all_slots = sum(self._groups) == layout.slot_count
+        owners = [field for field in self.fields for _ in field.slots]
+        buffers = {
+            "slots": [slot for field in self.fields for slot in field.slots],
+            "slot_offsets": [self.offsets[field.vocabulary] for field in owners],
+            "always_present": [field.kind in ("categorical", "numeric") for field in owners],
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
+
+    def gather(self, batch: Batch) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """The single-valued fields [B,F1,w], and for each sequence its vectors [B,T,w] and mask [B,T].
+
+        The vectors are zero where the mask is False.
+        """
+        ids, scales = batch.ids, batch.scales
+        if not self._reads_all_slots:
+            ids, scales = ids[:, self.slots], scales[:, self.slots]
+        present = (scales != 0) | self.always_present if self.sequences else None
+        vectors = self.table(ids + self.slot_offsets, present)  # [B,S,w]
+        if len(self.plain) == len(self.fields):
+            return vectors, []
+        single, numbers, *sequences = vectors.split(self._groups, 1)
+        _, number_scales, *masks = scales.unsqueeze(2).split(self._groups, 1)
+        if self.scaled:
+            numbers = (numbers * number_scales).unflatten(1, (len(self.scaled), -1)).sum(2)  # [B,M,w]
+            single = torch.cat([single, numbers], 1)
+        return single, [
+            (steps * mask, mask[:, :, 0] != 0) for steps, mask in zip(sequences, masks, strict=True)
+        ]
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[B,F,w], with each sequence averaged over its entries."""
+        single, sequences = self.gather(batch)
+        means = [
+            steps.sum(1, keepdim=True) / mask.sum(1).clamp(min=1)[:, None, None] for steps, mask in sequences
+        ]
+        return torch.cat([single, *means], 1) if means else single
