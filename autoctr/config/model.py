@@ -44,6 +44,14 @@ TowerLoss = Annotated[
 ]
 
 
+class ContrastiveConfig(Settings):
+    weight: float = Field(1.0, gt=0)  # of the distance between two masked views of a row
+    alignment_weight: float = Field(0.01, ge=0)  # draws one field's vectors together
+    uniformity_weight: float = Field(0.01, ge=0)  # turns different fields' vectors apart
+    mask_rate: float = Field(0.5, gt=0, lt=1)
+    rows: int = Field(64, ge=1)  # of each batch, at most, pass through the encoder
+
+
 class NetworkConfig(Settings):
     kind: Literal["network"] = "network"
     features: FeaturesConfig = FeaturesConfig()
@@ -51,6 +59,7 @@ class NetworkConfig(Settings):
     towers: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], Chain] = Field(min_length=1)
     head: Head = PlainHead()
     loss: TowerLoss = NoTowerLoss()
+    contrastive: ContrastiveConfig | None = None
     pretrain: Literal["fm"] | None = None  # start the tables from a factorisation machine trained first
 
     @field_validator("towers", mode="before")
@@ -70,7 +79,7 @@ class NetworkConfig(Settings):
         for name, chain in self.towers.items():
             if not all(step.reads_input for step in chain[1:]):
                 raise mistake(f"towers.{name}", "a block with its own table must come first in its chain.")
-        self.refuse_unused("pretrain", unless=bool(readers), needs="an embedding")
+        self.refuse_unused("pretrain contrastive", unless=bool(readers), needs="an embedding")
         self.refuse_unused("head", unless=len(self.towers) > 1, needs="a second tower")
         self.refuse_unused(
             "loss", unless=self.head.kind.startswith("mean"), needs="head mean_logit or mean_probability"

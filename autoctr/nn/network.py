@@ -10,6 +10,7 @@ from autoctr.data.layout import Layout
 from autoctr.data.schema import Schema
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import BlockChain, Context
+from autoctr.nn.contrastive import Contrastive
 from autoctr.nn.embedding import Embedding
 from autoctr.nn.head import Head
 
@@ -33,11 +34,15 @@ class Network(nn.Module):
         towers = [BlockChain(config.towers[name], shape, context) for name in sorted(config.towers)]
         self.towers = nn.ModuleList(towers)
         self.head = Head(config.head, [tower.output_shape for tower in towers])
+        self.contrastive = Contrastive(config.contrastive, shape) if config.contrastive else None
 
     def forward(self, ids: Tensor, scales: Tensor) -> Output:
         batch = Batch(ids, scales)
         if self.embedding:
-            batch.embeddings = self.embedding(batch)
+            with torch.autocast(ids.device.type, enabled=False):  # these matrices are too small to gain
+                batch.embeddings = self.embedding(batch)
+                if self.contrastive and self.training:
+                    batch.auxiliary_losses.append(self.contrastive(batch.embeddings))
         else:
             batch.embeddings = scales.new_empty(ids.shape[0], len(self.layout.fields), 0)
         outputs = [tower(batch.embeddings, batch) for tower in self.towers]

@@ -91,7 +91,10 @@ class FieldTable(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[B,F,w], with each sequence averaged over its entries."""
         single, sequences = self.gather(batch)
-        means = [
-            steps.sum(1, keepdim=True) / mask.sum(1).clamp(min=1)[:, None, None] for steps, mask in sequences
-        ]
+        means = [masked_mean(steps, mask).unsqueeze(1) for steps, mask in sequences]
         return torch.cat([single, *means], 1) if means else single
+
+
+def masked_mean(steps: Tensor, mask: Tensor) -> Tensor:
+    """[B,T,w], zero outside the mask [B,T] -> [B,w]."""
+    return steps.sum(1) / mask.sum(1, keepdim=True).clamp(min=1)

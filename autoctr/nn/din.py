@@ -1,0 +1,61 @@
+"""DIN's pooling of a history (Zhou et al. 2018)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from autoctr.config.embedding import DINPooling
+from autoctr.nn.layers import affine
+from autoctr.nn.pooling import Steps, masked_softmax
+
+
+class Dice(nn.Module):
+    """π·s + (1-π)·α·s with π = σ((s - mean) / √(variance + 1e-9)), per unit. [N,units] -> the same."""
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(units, eps=1e-9, momentum=0.01, affine=False)
+        self.alpha = nn.Parameter(torch.zeros(units))
+
+    def forward(self, s: Tensor) -> Tensor:
+        norm = self.norm
+        if self.training and len(s) < 2:  # too few for a variance
+            standard = functional.batch_norm(s, norm.running_mean, norm.running_var, eps=norm.eps)
+        else:
+            standard = norm(s)
+        return s * torch.addcmul(self.alpha, standard.sigmoid(), 1 - self.alpha)
+
+
+class DIN(nn.Module):
+    """Σ_t a_t·k_t with a_t = Lin(Dice(Lin([q; k_t; q-k_t; q⊙k_t]))).
+
+    Events k [B,T,d] and the candidate q [B,d] -> [B,d].
+    Padding stays out of Dice's statistics, which it does not in the authors' code.
+    """
+
+    def __init__(self, config: DINPooling, dim: int) -> None:
+        super().__init__()
+        self.softmax = config.softmax
+        self.hidden = affine(4 * dim, config.width)
+        self.dice = Dice(config.width)
+        self.score = affine(config.width, 1, bias=not config.softmax)  # a softmax would cancel the bias
+
+    def forward(self, steps: Steps, candidate: Tensor) -> Tensor:
+        events, mask = steps
+        # W[q; k; q-k; q⊙k] regrouped, so that the part in q alone is computed once per row.
+        on_q, on_k, on_difference, on_product = self.hidden.weight.chunk(4, 1)
+        per_row = functional.linear(candidate, on_q + on_difference, self.hidden.bias)  # [B,width]
+        per_step = torch.cat([on_k - on_difference, on_product], 1)  # [width,2d]
+        if self.training:  # only the N valid steps
+            rows, times = mask.nonzero(as_tuple=True)
+            places = rows * mask.shape[1] + times
+            k, q = events.flatten(0, 1).index_select(0, places), candidate.index_select(0, rows)  # [N,d]
+            hidden = torch.addmm(per_row.index_select(0, rows), torch.cat([k, q * k], 1), per_step.T)
+            scores = events.new_zeros(mask.numel()).index_copy(0, places, self.score(self.dice(hidden))[:, 0])
+        else:  # every step, so that no shape depends on the data
+            pairs = torch.cat([events, candidate.unsqueeze(1) * events], 2)  # [B,T,2d]
+            hidden = functional.linear(pairs, per_step) + per_row.unsqueeze(1)
+            scores = self.score(self.dice(hidden.flatten(0, 1)))
+        scores = scores.view(mask.shape)
+        attention = masked_softmax(scores, mask) if self.softmax else scores
+        return (attention.unsqueeze(2) * events).sum(1)
