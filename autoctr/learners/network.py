@@ -8,14 +8,17 @@ from torch import Tensor, nn
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
+from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError, TrainingData
 from autoctr.learners.batches import Batches, TrainingBatch
 from autoctr.learners.hardware import pick_device, seeded_threads
 from autoctr.learners.metrics import Metrics
 from autoctr.learners.network_model import NetworkModel
 from autoctr.learners.optimiser import Optimiser
+from autoctr.learners.pretrain import fm_config, start_from
 from autoctr.learners.sizing import build_if_it_fits
 from autoctr.nn.loss import training_loss
+from autoctr.nn.network import Network
 
 _LEAST_GAIN = 1e-6
 
@@ -26,12 +29,26 @@ def fit_network(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
         return _Training(config, data, monitor, device).run()
 
 
+def _trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
+    config = fm_config(config)
+    try:
+        result = fit_network(config, data, Monitor(out_of_time=monitor.out_of_time))
+    except UnsuitableModelError as error:
+        raise UnsuitableModelError(f"model.pretrain: {error}") from None
+    if result.config != config:  # cut short, so no config could reproduce what starts from it
+        raise OutOfTimeError
+    assert isinstance(result.model, NetworkModel)
+    return result.model.network
+
+
 class _Training:
     def __init__(self, config: Config, data: TrainingData, monitor: Monitor, device: torch.device) -> None:
         assert isinstance(config.model, NetworkConfig)
         self.config, self.loss, self.data, self.monitor = config, config.model.loss, data, monitor
         batch_size = min(config.train.batch_size, len(data.train))
         self.network = build_if_it_fits(config.model, data.schema, batch_size, device)
+        if config.model.pretrain:  # before the optimiser, which takes note of the tables' norms
+            start_from(_trained_fm(config, data, monitor), self.network)
         self.model = NetworkModel(self.network, config.train.batch_size, data.negative_rate)
         self.batches = Batches(data.train, self.network.layout, config.train, device)
         self.optimiser = Optimiser(self.network, config.train, math.ceil(len(data.train) / batch_size))

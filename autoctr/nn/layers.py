@@ -1,7 +1,18 @@
 """Small layers that many blocks use."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "identity": nn.Identity,
+    "relu": lambda: nn.ReLU(inplace=True),
+    "sigmoid": nn.Sigmoid,
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+}
 
 
 def affine(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
@@ -14,9 +25,21 @@ def affine(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
     return layer
 
 
+def started(shape: tuple[int, ...], fill: Callable[[Tensor], object]) -> nn.Parameter:
+    """A parameter that `fill` sets in place, except while sizing: arithmetic on the meta device is slow."""
+    weight = torch.empty(shape)
+    if not weight.is_meta:
+        fill(weight)
+    return nn.Parameter(weight)
+
+
+def normal(*shape: int, std: float) -> nn.Parameter:
+    return started(shape, lambda weight: weight.normal_(std=std))
+
+
 def matrices(*shape: int) -> nn.Parameter:
     """A stack of matrices (the last two axes), each Xavier-normal."""
-    return nn.Parameter(torch.randn(shape) * (2 / (shape[-1] + shape[-2])) ** 0.5)
+    return normal(*shape, std=(2 / (shape[-1] + shape[-2])) ** 0.5)
 
 
 def random_keep(like: Tensor, keep: float) -> tuple[Tensor, float]:
@@ -46,3 +69,24 @@ class Dropout(nn.Module):
 
 def batch_norm(units: int, enabled: bool) -> nn.Module:
     return nn.BatchNorm1d(units) if enabled else nn.Identity()
+
+
+def layer_norm(units: int, enabled: bool) -> nn.Module:
+    return nn.LayerNorm(units) if enabled else nn.Identity()
+
+
+class FieldNorm(nn.Module):
+    """Layer normalisation over d, with a gain and a bias for each field. [B,F,d] -> [B,F,d]."""
+
+    def __init__(self, fields: int, dim: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.full((fields, dim), gain))
+        self.bias = nn.Parameter(torch.zeros(fields, dim))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addcmul(self.bias, functional.layer_norm(x, self.weight.shape[1:]), self.weight)
+
+
+def per_field(x: Tensor, weights: Tensor) -> Tensor:
+    """Each field through its own matrix: [B,F,n], [F,n,m] -> [B,F,m]."""
+    return torch.bmm(x.transpose(0, 1), weights).transpose(0, 1)

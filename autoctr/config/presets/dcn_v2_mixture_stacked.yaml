@@ -1,4 +1,4 @@
-description: Cross layers of mixed low-rank experts beside an MLP (Wang et al. 2021) feeding an MLP (Wang et al. 2021)
+description: Cross layers of mixed low-rank experts feeding an MLP (Wang et al. 2021)
 model:
   towers:
     stack:

@@ -1,4 +1,4 @@
-description: Full-matrix cross layers beside an MLP (Wang et al. 2021) feeding an MLP (Wang et al. 2021)
+description: Full-matrix cross layers feeding an MLP (Wang et al. 2021)
 model:
   towers:
     stack:

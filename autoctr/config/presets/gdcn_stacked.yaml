@@ -1,4 +1,4 @@
-description: Gated cross layers beside an MLP (Wang et al. 2023) feeding an MLP (Wang et al. 2023)
+description: Gated cross layers feeding an MLP (Wang et al. 2023)
 model:
   towers:
     stack:

@@ -69,6 +69,10 @@ def fields_of(shape: Shape, at_least: int = 1) -> tuple[int, int]:
     return shape[0], shape[1]
 
 
+def require_normalisable(units: int, what: str) -> None:
+    require(units > 1, f"needs {what} of at least 2: layer normalisation makes one number a constant")
+
+
 class BlockChain(Block):
     """Blocks one after another."""
 

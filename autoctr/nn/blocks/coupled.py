@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from autoctr.config.blocks.cross import CoupledConfig, Router
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block
+from autoctr.nn.blocks.autoint import InteractingLayer
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require
 from autoctr.nn.blocks.cross_layers import cross_layer
+from autoctr.nn.blocks.pairs import paired_fields
 from autoctr.nn.blocks.routing import Broker, Fuse, Regulation, Share
 from autoctr.nn.layers import Dropout, affine, batch_norm
 
@@ -54,8 +56,22 @@ class Coupled(Block):
         return torch.cat([x, h] if self.last_fusion is None else [x, h, self.last_fusion(x, h)], 1)
 
 
+class AttentionStep(nn.Module):
+    """An AutoInt layer on the stream seen as fields. It keeps the width, and has no use for the anchor."""
+
+    def __init__(self, shape: Shape, heads: int) -> None:
+        super().__init__()
+        self.shape = _, dim = paired_fields(shape)
+        require(dim % heads == 0, f"explicit.heads ({heads}) must divide the embedding size, {dim}")
+        self.layer = InteractingLayer(dim, dim, heads)
+
+    def forward(self, anchor: Tensor, x: Tensor) -> Tensor:
+        return self.layer(x.unflatten(1, self.shape)).flatten(1)
+
+
 def _explicit_layer(config: CoupledConfig, shape: Shape) -> nn.Module:
-    assert config.explicit.kind == "cross"
+    if config.explicit.kind == "attention":
+        return AttentionStep(shape, config.explicit.heads)
     return cross_layer(config.explicit.weight, prod(shape))
 
 

@@ -1,0 +1,4 @@
+description: Residual units on the concatenated embeddings (Shan et al. 2016)
+model:
+  towers:
+    implicit: {block: residual}

@@ -1,0 +1,7 @@
+description: An MLP on the embeddings and their inner products (Qu et al. 2016)
+model:
+  towers:
+    stack:
+      - block: concat
+        branches: [identity, inner_product]
+      - {block: mlp}
