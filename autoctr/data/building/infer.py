@@ -14,6 +14,7 @@ from autoctr.data.values.numbers import could_be_numbers, read_numbers
 
 _NEARLY_UNIQUE = 0.98
 _FEWEST_ROWS_TO_JUDGE = 30
+_CODE = r"^(0\d+|\d{2,}e\d+|\de\d{4,})$"  # 007, and hexadecimal ids that happen to read as 68e12345
 _WITH_UNIT = r"^[-+]?\d[\d.,]*( \pL{1,8}|(kg|km|cm|mm|ms|px|min|sec))$"
 
 
@@ -99,7 +100,7 @@ def infer_kind(
     numbers, is_text = read_numbers(cells, decimal)
     is_number = present & ~np.isnan(numbers)
     spelt = pc.utf8_trim_whitespace(cells.values)
-    is_code = is_number & matches(spelt, r"^0\d+$")
+    is_code = is_number & matches(spelt, _CODE)
     if (is_text := is_text & present).any():
         verdict = _of_text(name, cells, training)
         mostly_numbers = cells.counts[is_text].sum() * 2 < cells.counts[is_number].sum()
@@ -114,7 +115,7 @@ def infer_kind(
     if not is_number.any():
         return _categorical(name, training, "text")
     if is_code.any():
-        return _categorical(name, training, "digits with leading zeros")
+        return _categorical(name, training, "codes, such as digits with leading zeros")
     if (numbers[is_number] != np.floor(numbers[is_number])).any():
         return Verdict("numeric", "numbers with fractions")
     if np.abs(numbers[is_number]).max() >= 2**53:

@@ -41,19 +41,20 @@ def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> 
     steps //= np.gcd.reduce(steps)
     if len(steps) >= _DENSE_RANGE and len(steps) >= 0.9 * (steps[-1] + 1):
         return Shape(False, "whole numbers that fill their range, as numbered ids do")
-    if len(values) > max(_FEW_VALUES, counts.sum() / 2):
+    if len(values) > max(_FEW_VALUES, counts.sum() / 2) and steps[-1] > 1.5 * len(steps):
         return Shape(True, "whole numbers that seldom repeat")
     if _has_long_tail(steps, counts):
         return Shape(True, "whole numbers, mostly small, with a long tail")
 
     adjacent = np.diff(steps) == 1
-    below, above = np.r_[0, counts[:-1] * adjacent], np.r_[counts[1:] * adjacent, 0]
+    below, above = np.append(0, counts[:-1] * adjacent), np.append(counts[1:] * adjacent, 0)
     peak = int(counts.argmax())
     inner = np.where(np.arange(len(counts)) < peak, above, below)  # the neighbour on the peak's side
-    stands_out = counts > 1.5 * inner + 2.5 * np.sqrt(counts)
+    # Larger than the neighbour by more than chance explains.
+    stands_out = counts > 1.5 * inner + np.sqrt(6.0 * counts)
     stands_out[peak] = below[peak] == above[peak] == 0
     ends_abruptly = len(values) <= _FEW_VALUES and (counts[:-1][~adjacent] >= 20).any()
-    if ends_abruptly or stands_out.sum() > 0.15 * np.count_nonzero(counts >= _FREQUENT):
+    if ends_abruptly or stands_out.sum() > 0.15 * len(counts[counts >= _FREQUENT]):
         return Shape(False, "whole numbers whose frequencies jump about, as those of codes do")
     if counts[-max(1, len(counts) // 10) :].mean() * 4 > counts[peak] or counts[peak] < _FREQUENT:
         return Shape(False, "whole numbers that are all about as common, as codes are")

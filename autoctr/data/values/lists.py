@@ -28,8 +28,7 @@ _PROBED_VALUES = 5000
 # JSON first, for its escapes. DuckDB's own cast reads Python's spelling, and NumPy's once it has commas.
 _UNBRACKET = r"""array_to_string(coalesce(
     try_cast(try_cast(v AS JSON) AS VARCHAR[]),
-    try_cast(CASE WHEN contains(v, ',') THEN v
-                  ELSE regexp_replace(v, '([''\d.])\s+([''\d-])', '\1,\2', 'g') END AS VARCHAR[]),
+    try_cast(v AS VARCHAR[]),
     [v]), $joiner)"""
 
 
@@ -65,6 +64,8 @@ def split_entries(values: pa.Array, separator: str | None) -> Entries:
     if separator is not None:
         values = pc.if_else(typed | bracketed, values, pc.replace_substring(values, separator, JOINER))
     if bracketed.any():
+        numpy_words = bracketed & ~matches(values, "', ?'")
+        values = pc.if_else(numpy_words, pc.replace_substring_regex(values, r"'\s+'", "','"), values)
         numpy_numbers = matches(values, r"^\[[-\d.\s]*\]$")
         values = pc.if_else(numpy_numbers, pc.replace_substring_regex(values, r"\s+", ","), values)
         joined = evaluate(_UNBRACKET, values.filter(bracketed), joiner=JOINER)

@@ -31,7 +31,7 @@ _YEAR_FIRST = rf"^\d{{4}}[-/.]\d\d?[-/.]\d\d?{_CLOCK}"
 _YEAR_LAST = r"^(?P<first>\d\d?)(?:[-/.](?P<second>\d\d?)[-/.]\d{4}|[-/](?P<short>\d\d?)[-/]\d\d)"
 _NAMED_MONTH = rf"(?i)^([a-z]{{3}},? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d\d)?\d\d{_CLOCK}"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_ZONED_CLOCKS = (" %H:%M:%S%z", " %H:%M:%S.%f%z")
+_OFFSET = r" ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)$"
 _NAMED_DATES = [
     f"{date} {year}" for year in ("%y", "%Y") for date in ("%d %b", "%d %B", "%b %d", "%B %d", "%a %d %b")
 ]
@@ -73,10 +73,14 @@ def _with_dates(values: pa.Array, dates: list[str]) -> Floats:
     for pattern, replacement in (
         (r"^(\d+)[-/.](\w+)[-/.](\d+)[ ,T_]*", r"\1 \2 \3 "),
         (r",| ?(UTC|GMT|Z)?$", ""),
-        (r" ([+-]\d\d:?\d\d)$", r"\1"),
     ):
         values = pc.replace_substring_regex(values, pattern, replacement)
-    return _with_patterns(values, [date + clock for date in dates for clock in _CLOCKS + _ZONED_CLOCKS])
+    # With %z among the patterns DuckDB turns 31 February into 2 March, so the offset is applied here.
+    offset = pc.extract_regex(values, _OFFSET).fill_null({"sign": "+", "hours": "0", "minutes": "0"})
+    hours, minutes = (to_numpy(offset.field(unit).cast("int64")) for unit in ("hours", "minutes"))
+    ahead = np.where(matches(offset.field("sign"), "-"), -60, 60) * (hours * 60 + minutes)
+    local = pc.replace_substring_regex(values, _OFFSET, "")
+    return _with_patterns(local, [date + clock for date in dates for clock in _CLOCKS]) - ahead
 
 
 def _from_digits(values: pa.Array, style: str) -> Floats:

@@ -1,0 +1,35 @@
+import re
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from autoctr.data.building.checks import rank_auc
+from tests.data.logs import load, warnings
+
+
+def test_auc_with_ties_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    labels, scores = rng.integers(0, 2, 500), rng.integers(0, 20, 500)
+    assert rank_auc(labels, scores + labels) == pytest.approx(roc_auc_score(labels, scores + labels))
+
+
+def test_leaks_are_named_and_honest_columns_are_not(tmp_path):
+    rng = np.random.default_rng(0)
+    click = rng.random(4000) < 0.3
+    leaks = {
+        "copy": np.where(click, "opened", "shown"),
+        "dwell": click * rng.lognormal(size=4000),
+        "clicked_at": np.where(click, "2024-01-01 10:00", ""),
+        "paid": np.where(click, rng.random(4000).astype(str), ""),
+        "bought": (click & (rng.random(4000) < 0.1)).astype(int),
+    }
+    honest = {"strong": click + rng.normal(size=4000), "rare": [f"r{n}" for n in rng.integers(0, 1500, 4000)]}
+    found = warnings(load(tmp_path, {**leaks, **honest, "click": click}))
+    assert set(re.findall(r"'(\w+)' may give the label away", found)) == set(leaks)
+    assert "too few" not in found
+
+
+def test_too_few_clicks_are_reported(tmp_path):
+    columns = {"x": [f"v{n % 7}" for n in range(2000)], "click": [int(n % 100 == 0) for n in range(2000)]}
+    assert "only 2 clicks, too few to rank models" in warnings(load(tmp_path, columns))

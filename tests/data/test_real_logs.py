@@ -1,0 +1,32 @@
+import pytest
+
+from autoctr.config.data import DataConfig
+from autoctr.data.dataset import load_dataset
+from tests.data.logs import kinds, read_all
+
+COUNTS = {f"I{n}" for n in range(1, 14)}
+BANK = {"age", "duration", "campaign", "previous", "euribor3m", "nr.employed"}
+BANK |= {"emp.var.rate", "cons.price.idx", "cons.conf.idx"}
+
+
+@pytest.mark.parametrize(
+    ("file", "rows", "numeric", "split"),
+    [
+        ("criteo/criteo_pooled.csv.gz", 35_333, COUNTS, "at random"),
+        ("criteo/criteo_head10k.tsv.gz", 10_000, COUNTS, "at random"),
+        ("criteo/criteo_tiny.tsv", 200, COUNTS, "at random"),
+        ("avazu/avazu_pooled.csv.gz", 29_974, set(), "by 'hour'"),
+        ("avazu/avazu_head10k.csv.gz", 9_999, set(), "at random"),
+        ("bank/bank-additional-full.csv.gz", 41_188, BANK, "at random"),
+        ("obd/bts_men.csv.gz", 10_000, None, "by 'timestamp'"),
+        ("ipinyou/train.fm.txt.gz", 26_773, set(), "at random"),
+        ("ipinyou/test.fm.txt.gz", 21_150, set(), "at random"),
+    ],
+)
+def test_real_logs_need_no_settings(real_data, file, rows, numeric, split):
+    dataset = load_dataset(DataConfig(path=real_data / file))
+    assert sum(dataset.summary.rows.values()) == len(read_all(dataset.encoder, real_data / file)) == rows
+    assert dataset.summary.split.startswith(split)
+    assert not [warning for warning in dataset.summary.warnings if "label away" in warning]
+    if numeric is not None:
+        assert {name for name, kind in kinds(dataset).items() if kind == "numeric"} == numeric
