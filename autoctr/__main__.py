@@ -1,0 +1,3 @@
+from autoctr.cli import main
+
+main()

@@ -1,0 +1,101 @@
+"""A Bundle: config, encoder, weights and metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from autoctr.bundle.manifest import check_replaceable, read_manifest, write_manifest
+from autoctr.config.config import Config, load_config
+from autoctr.data.encoder import Encoder
+from autoctr.data.write import write_scores
+from autoctr.errors import AutoCTRError
+from autoctr.files import replacing
+from autoctr.learners.base import Model
+from autoctr.learners.fit import load_model
+from autoctr.learners.metrics import Metrics, measure
+
+_CONFIG = "config.yaml"
+Reading = Mapping[str, object] | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What a pass over a file found."""
+
+    rows: int
+    unseen: dict[str, float]  # each column's share of values that have no id of their own
+    warnings: list[str]
+    metrics: Metrics | None = None
+
+
+class Bundle:
+    """A trained model. `data` is always a path, glob or folder, or a pandas, Polars or Arrow table, and
+    `reading` holds `data:` keys that say how a file is written, such as `{"encoding": "latin-1"}`."""
+
+    def __init__(
+        self, config: Config, encoder: Encoder, model: Model, metrics: Mapping[str, Metrics]
+    ) -> None:
+        self.config, self.metrics = config, dict(metrics)
+        self._encoder, self._model = encoder, model
+
+    @property
+    def parameter_count(self) -> int:
+        return self._model.parameter_count
+
+    def predict(self, data: object, *, reading: Reading = None) -> NDArray[np.float64]:
+        """One click probability per row, in order."""
+        chunks = self._encoder.read(data, overrides=reading)
+        return np.concatenate([np.empty(0), *(expit(self._model.logits(chunk.rows)) for chunk in chunks)])
+
+    def predict_to_file(
+        self, data: object, output: str | Path, *, keep: Sequence[str] = (), reading: Reading = None
+    ) -> Scored:
+        """Stream the `keep` columns and `probability` to a CSV, TSV or Parquet file."""
+        output = Path(output)
+        if isinstance(data, str | Path) and output.resolve() == Path(data).resolve():
+            raise AutoCTRError(
+                f"{output} is the input, and the scores would replace it. Choose another output."
+            )
+        chunks = self._encoder.read(data, keep=keep, overrides=reading)
+        scores = ((chunk.kept, expit(self._model.logits(chunk.rows)).astype(np.float32)) for chunk in chunks)
+        return Scored(write_scores(output, scores), chunks.unseen, chunks.warnings)
+
+    def evaluate(self, data: object, *, reading: Reading = None) -> Scored:
+        """Metrics on labelled rows."""
+        chunks = self._encoder.read(data, labelled=True, overrides=reading)
+        parts = [(self._model.logits(c.rows), c.rows.labels, c.rows.weights, c.rows.groups) for c in chunks]
+        if not parts:
+            raise AutoCTRError("There are no labelled rows to evaluate.")
+        logits, labels, weights, groups = (
+            None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)
+        )
+        assert logits is not None and labels is not None
+        counted = labels if weights is None else labels[weights > 0]
+        if not 0 < (clicks := int(counted.sum())) < len(counted):
+            raise AutoCTRError(
+                f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
+            )
+        return Scored(len(labels), chunks.unseen, chunks.warnings, measure(logits, labels, weights, groups))
+
+    def save(self, folder: str | Path) -> None:
+        folder = Path(folder)
+        check_replaceable(folder)
+        with replacing(folder) as partial:
+            partial.mkdir()
+            (partial / _CONFIG).write_text(self.config.to_yaml(), encoding="utf-8")
+            self._encoder.save(partial)
+            self._model.save(partial)
+            write_manifest(partial, self.metrics)
+
+
+def load_bundle(folder: Path) -> Bundle:
+    manifest = read_manifest(folder)
+    config, encoder = load_config(folder / _CONFIG), Encoder.load(folder)
+    model = load_model(folder, config, encoder.schema, encoder.negative_rate)
+    return Bundle(config, encoder, model, manifest.metrics)  # type: ignore[arg-type]

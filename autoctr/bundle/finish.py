@@ -1,0 +1,50 @@
+"""From a Dataset to what learners may see, and from a chosen model to its Bundle."""
+
+import math
+
+from autoctr.bundle.bundle import Bundle
+from autoctr.data.dataset import Dataset
+from autoctr.learners.base import Fit, TrainingData
+
+
+def training_data(dataset: Dataset) -> TrainingData:
+    return TrainingData(dataset.schema, dataset.train, dataset.valid, dataset.encoder.negative_rate)
+
+
+def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
+    data = fit.config.data.model_copy(update={"fingerprint": dataset.fingerprint})
+    return Bundle(
+        fit.config.model_copy(update={"data": data}), dataset.encoder, fit.model, {"valid": fit.valid}
+    )
+
+
+def add_test_metrics(bundle: Bundle, dataset: Dataset) -> None:
+    """The only use of test rows: scoring a model that has already been chosen."""
+    if dataset.test is not None:
+        bundle.metrics["test"] = bundle._model.evaluate(dataset.test)
+
+
+def quality_warnings(bundle: Bundle, dataset: Dataset) -> list[str]:
+    """Flags a model that is no better than predicting the click rate for every row."""
+    split = "test" if "test" in bundle.metrics else "valid"
+    metrics, rows, clicks = (
+        bundle.metrics[split],
+        dataset.summary.rows[split],
+        dataset.summary.positives[split],
+    )
+    chance_spread = math.sqrt((rows + 1) / (12 * clicks * (rows - clicks)))  # of the AUC of random scores
+    if metrics["auc"] < 0.5 + 2 * chance_spread:
+        return [
+            f"This model is no better than the click rate: its {split} AUC, {metrics['auc']:.4f}, is not "
+            f"clearly above chance (0.5 ± {2 * chance_spread:.4f}). Check the label and the columns with "
+            "`autoctr inspect`."
+        ]
+    rate = clicks / rows
+    constant_logloss = -rate * math.log(rate) - (1 - rate) * math.log1p(-rate)
+    if metrics["logloss"] >= constant_logloss and dataset.valid.weights is None:
+        return [
+            f"This model ranks rows, but its probabilities are no better than the click rate: {split} "
+            f"logloss {metrics['logloss']:.4f} against {constant_logloss:.4f}. Calibrate them before using "
+            "them as rates."
+        ]
+    return []

@@ -1,0 +1,74 @@
+"""`bundle.json`: what a bundle folder holds, with a checksum for each file."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from autoctr.errors import AutoCTRError
+
+FORMAT_VERSION = 1
+MANIFEST = "bundle.json"
+
+
+class Manifest(BaseModel):
+    version: int = FORMAT_VERSION
+    metrics: dict[str, dict[str, float]]
+    checksums: dict[str, str]
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_manifest(folder: Path, metrics: dict[str, Any]) -> None:
+    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+    (folder / MANIFEST).write_text(Manifest(metrics=metrics, checksums=checksums).model_dump_json(indent=2))
+
+
+def _parse(folder: Path) -> Manifest:
+    stored = json.loads((folder / MANIFEST).read_bytes())
+    if stored["version"] != FORMAT_VERSION:
+        raise AutoCTRError(
+            f"{folder} has bundle format {stored['version']}, not known here. Upgrade autoctr."
+        )
+    return Manifest.model_validate(stored)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Also checks that every listed file is whole."""
+    if not (folder / MANIFEST).is_file():
+        best = folder / "best"
+        remedy = f"Did you mean {best}?" if (best / MANIFEST).is_file() else "`autoctr train` writes one."
+        raise AutoCTRError(f"{folder} is not a bundle: it has no {MANIFEST}. {remedy}")
+    name = MANIFEST
+    try:
+        manifest = _parse(folder)
+        for name, expected in manifest.checksums.items():
+            if Path(name).name != name or _checksum(folder / name) != expected:
+                raise ValueError(name)
+    except (OSError, ValueError, KeyError, TypeError):
+        raise AutoCTRError(
+            f"{folder / name} is missing or damaged. Copy the bundle or train again."
+        ) from None
+    return manifest
+
+
+def check_replaceable(folder: Path) -> None:
+    """A bundle may replace an empty folder or another bundle, but never anyone's other files."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise AutoCTRError(f"{nearest} is a file, and a bundle is a folder. Choose another output.")
+    if nearest != folder:
+        return
+    try:
+        own = {MANIFEST, *_parse(folder).checksums}
+    except (OSError, ValueError, KeyError, TypeError):
+        own = set()
+    if others := sorted(path.name for path in folder.iterdir() if path.name not in own):
+        raise AutoCTRError(
+            f"{folder} holds {others[0]}, which saving there would delete. Choose a new folder."
+        )

@@ -1,0 +1,41 @@
+"""The `autoctr` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from autoctr.cli import looking, running, studies
+from autoctr.errors import AutoCTRError
+
+app = typer.Typer(
+    help="AutoML search for click-through-rate models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    looking.inspect,
+    looking.space,
+    looking.models,
+    running.search,
+    studies.dashboard,
+    studies.export,
+    running.train,
+    running.predict,
+    running.evaluate,
+):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="autoctr")
+    except (AutoCTRError, OSError) as error:
+        from autoctr.report.text import plain
+
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        print(f"Error: {plain(message)}", file=sys.stderr)
+        sys.exit(1)

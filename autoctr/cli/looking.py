@@ -1,0 +1,103 @@
+"""Commands that only look: inspect, space and models."""
+
+from random import Random
+from typing import Annotated
+
+from typer import Argument, Option
+
+from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
+from autoctr.errors import AutoCTRError
+
+
+def inspect(
+    file: Annotated[str | None, Argument(help="The same as --data.")] = None,
+    data: Data = None,
+    label: Label = None,
+    valid: Valid = None,
+    test: Test = None,
+    config: Annotated[
+        str | None, Option(metavar="FILE", help="A config or space whose `data` to use.")
+    ] = None,
+    overrides: Set = None,
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Show how a log is read: rows, columns, their kinds, and warnings."""
+    from autoctr.inputs import gather_inputs
+    from autoctr.report.text import say, say_data, say_table, warn
+    from autoctr.space.load import load_data_section
+
+    if file and data:
+        raise AutoCTRError(f"Both {file} and --data {data} were given. Give one.")
+    inputs = gather_inputs(file or data, label, valid, test, overrides or (), seed, ("data",))
+    settings = load_data_section(config, inputs.overrides)
+
+    from autoctr.data.dataset import load_dataset
+
+    summary = load_dataset(settings).summary
+    if as_json:
+        print_json(summary.model_dump(mode="json"))
+        return
+    say_data(summary)
+    say()
+    rows = [(c.name, c.kind, f"{c.distinct:,}", f"{c.missing_share:.1%}", c.reason) for c in summary.columns]
+    say_table(("column", "kind", "distinct", "empty", "why"), rows, numeric=("distinct", "empty"))
+    warn(summary.warnings)
+
+
+def space(
+    space: Annotated[str, Argument(help="A YAML file, or the name of a shipped space.")],
+    samples: Annotated[int, Option(min=0, max=10_000, help="How many random configs to show.")] = 2,
+    overrides: Set = None,
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Check a search space, count it and show samples."""
+    from autoctr.config.document import dump_yaml, parse_assignment
+    from autoctr.report.text import say, say_table
+    from autoctr.space.load import load_space
+    from autoctr.space.nodes import count
+
+    loaded = load_space(space, [parse_assignment(assignment) for assignment in overrides or ()])
+    parameters = loaded.parameters()
+    continuous = sum(parameter.size == float("inf") for parameter in parameters.values())
+    listed = loaded.all_candidates()
+    combinations = int(count(loaded.tree, per_continuous=1)) if listed is None else len(listed)
+    random = Random(seed or 0)
+    drawn = [loaded.sample(random).config.to_document() for _ in range(samples)]
+    if as_json:
+        described = {name: str(parameter) for name, parameter in parameters.items()}
+        print_json(
+            {
+                "parameters": described,
+                "combinations": combinations,
+                "continuous": continuous,
+                "samples": drawn,
+            }
+        )
+        return
+    say_table(("parameter", "values"), parameters.items())
+    for number, document in enumerate(drawn, 1):
+        say(f"\n# sample {number}\n{dump_yaml({key: document[key] for key in ('model', 'train')}).rstrip()}")
+    say(
+        f"\n{loaded.name} is valid: {len(parameters)} parameters, of which {continuous} are continuous. "
+        f"The others have {combinations:,} combinations."
+    )
+
+
+def models(
+    preset: Annotated[str | None, Argument(help="Print this preset in full, as a config.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the preset models."""
+    from autoctr.config.config import load_config
+    from autoctr.config.presets import describe_preset, preset_names
+    from autoctr.report.text import say, say_table
+
+    descriptions = {name: describe_preset(name) for name in preset_names()}
+    if as_json:
+        print_json(load_config(preset).to_document() if preset else {"models": descriptions})
+    elif preset:
+        say(load_config(preset).to_yaml().rstrip())
+    else:
+        say_table(("preset", "idea"), descriptions.items())

@@ -1,0 +1,60 @@
+"""Commands that read a study: dashboard and export."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from autoctr.cli.options import Json, print_json
+from autoctr.errors import AutoCTRError
+from autoctr.files import replacing
+
+Study = Annotated[Path, Argument(help="The study's folder.")]
+
+
+def dashboard(
+    study: Study,
+    host: Annotated[str, Option(help="The dashboard has no login and can delete studies.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65_535)] = 8080,
+) -> None:
+    """Open a study in Optuna's dashboard."""
+    from optuna_dashboard import run_server
+
+    from autoctr.report.text import say
+    from autoctr.study.folder import StudyFolder
+
+    folder = StudyFolder.open(study)
+    say(f"Serving {study} at http://{host}:{port}/ until Ctrl-C.")
+    try:
+        run_server(folder.storage, host=host, port=port)
+    except OSError as error:
+        raise AutoCTRError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
+
+
+def export(
+    study: Study,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="[default: print it]")
+    ] = None,
+    trial: Annotated[int | None, Option(metavar="N", help="[default: the winner]")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a trial's config as YAML that `train` reproduces."""
+    from autoctr.report.text import metrics_line, say
+    from autoctr.study.folder import StudyFolder
+
+    if output and (output.is_dir() or output.suffix.lower() not in (".yaml", ".yml")):
+        raise AutoCTRError(f"Cannot export to {output}. Name a file that ends in .yaml.")
+    entry, config = StudyFolder.open(study).config_of(trial)
+    headline = f"Trial {entry.trial}, {entry.name}: validation {metrics_line(entry.valid)}"
+    text = f"# {headline}\n{config.to_yaml()}"
+    if output:
+        with replacing(output) as partial:
+            partial.write_text(text, encoding="utf-8")
+    if as_json:
+        print_json({"trial": entry.trial, "valid": entry.valid, "config": config.to_document()})
+    elif output:
+        say(f"{headline}\n\nNext:\n  autoctr train {shlex.quote(str(output))} -o model")
+    else:
+        say(text.rstrip())

@@ -1,0 +1,46 @@
+"""Live progress: a status line for what is training, and a lasting line for each result."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.status import Status
+from rich.text import Text
+
+from autoctr.learners.base import Checkpoint
+from autoctr.report.text import console, metrics_line, plain
+from autoctr.study.events import Listener
+from autoctr.study.records import Entry
+
+
+class _Progress(Listener):
+    def __init__(self, status: Status, *, keep_checkpoints: bool) -> None:
+        self.status, self.keep_checkpoints, self.label = status, keep_checkpoints, ""
+
+    def note(self, message: str) -> None:
+        self.status.console.print(Text(plain(message)), soft_wrap=True)
+
+    def started(self, label: str) -> None:
+        self.label = plain(label)
+        self.status.update(Text(self.label))
+
+    def validated(self, checkpoint: Checkpoint) -> None:
+        line = f"epoch {checkpoint.epoch:>4.4g}  valid {metrics_line(checkpoint.valid)}"
+        if self.keep_checkpoints:
+            self.note(line)
+        else:
+            self.status.update(Text(f"{self.label}  {line}"))
+
+    def ended(self, entry: Entry) -> None:
+        who = "baseline" if entry.trial is None else f"trial {entry.trial}"
+        score = f"AUC {entry.valid['auc']:.4f}" if entry.valid else ""
+        reason = f": {entry.reason}" if entry.reason else ""
+        self.note(f"{who:<10}{entry.outcome:<11}{score:<10}{entry.seconds:>7.1f} s  {entry.name}{reason}")
+
+
+@contextmanager
+def progress(*, verbose: bool, keep_checkpoints: bool = False) -> Iterator[Listener]:
+    if not verbose:
+        yield Listener()
+        return
+    with console().status("starting") as status:
+        yield _Progress(status, keep_checkpoints=keep_checkpoints)

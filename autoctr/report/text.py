@@ -1,0 +1,82 @@
+"""Terminal output. Names and values from users' files are never read as markup or control codes."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from autoctr.data.summary import Summary
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_PIPE_WIDTH = 160
+
+
+def console(*, stderr: bool = False) -> Console:
+    screen = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not screen.is_terminal:
+        screen.width = _PIPE_WIDTH
+    return screen
+
+
+def plain(text: object) -> str:
+    return _CONTROL.sub("?", str(text))
+
+
+def say(text: str = "", style: str = "") -> None:
+    console().print(Text(plain(text), style), soft_wrap=True)
+
+
+def say_fact(name: str, fact: object) -> None:
+    say(f"{name:<8}{fact}")
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        console(stderr=True).print(Text(f"Warning: {plain(warning)}", "yellow"), soft_wrap=True)
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for name in header:
+        table.add_column(name, justify="right" if name in numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    console().print(table)
+
+
+def metrics_line(metrics: Mapping[str, Any]) -> str:
+    names = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
+    return ", ".join(f"{name} {metrics[key]:.4f}" for key, name in names.items() if key in metrics)
+
+
+def short_path(path: str) -> str:
+    is_here = Path(path).is_absolute() and Path(path).anchor == Path.cwd().anchor
+    return min(path, os.path.relpath(path) if is_here else path, key=lambda text: text.count(os.sep))
+
+
+def say_data(summary: Summary) -> None:
+    kinds = [column.kind for column in summary.columns if column.kind != "label"]
+    columns = ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
+    say_fact("Data", f"{short_path(summary.source)}: label '{summary.label}'; columns: {columns}")
+    say_fact("Split", summary.split)
+    counts = (
+        f"{rows:,} {name} ({summary.positives[name] / rows:.1%} clicks)"
+        for name, rows in summary.rows.items()
+    )
+    say_fact("Rows", ", ".join(counts))
+    for note in summary.notes:
+        say_fact("Note", note)
+
+
+def say_unseen(shares: Mapping[str, float]) -> None:
+    ordered = sorted(shares.items(), key=lambda item: -item[1])
+    found = ", ".join(
+        f"{name} {share:.1%}" if share >= 0.001 else f"{name} <0.1%" for name, share in ordered if share
+    )
+    say(f"Values that were unseen or rare in training: {found or 'none'}.")

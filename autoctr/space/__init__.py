@@ -1,0 +1,1 @@
+"""The search-space language: parse, check, count, sample and locate."""

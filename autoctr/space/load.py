@@ -1,0 +1,117 @@
+"""Finding, reading and checking a space."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from autoctr.config.config import load_config, read_with_data_paths
+from autoctr.config.data import DataConfig
+from autoctr.config.document import Section, merge, validate
+from autoctr.errors import AutoCTRError, suggest
+from autoctr.space.locate import locate
+from autoctr.space.overlay import overlay
+from autoctr.space.parse import parse
+from autoctr.space.settings import SearchConfig
+from autoctr.space.space import Space
+
+DEFAULT_SPACE = "auto"
+_FIXED_SECTIONS = ("data", "search")
+_SECTIONS = ("version", "extends", "model", "train", "one_of", "define", *_FIXED_SECTIONS)
+_PACKAGE = Path(__file__).parents[1]
+
+
+def shipped_spaces() -> dict[str, Path]:
+    """A wheel has them inside the package, and a checkout beside it."""
+    folders = (_PACKAGE / "search_spaces", _PACKAGE.parent / "search_spaces")
+    folder = next(folder for folder in folders if folder.is_dir())
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_space(source: str | Path | Mapping[str, Any], overrides: Sequence[Section] = ()) -> Space:
+    """`source` is a file, the name of a shipped space, or the document itself."""
+    name, layers = _read(source)
+    space = _assemble(name, [*layers, *overrides])
+    _check_start_from(space, layers, overrides)
+    return space
+
+
+def load_data_section(source: str | None, overrides: Sequence[Section]) -> DataConfig:
+    """Only the `data` of a config or space, if one is named."""
+    for override in overrides:
+        for key in override.without("data"):
+            raise override.error(key, "", "only data.* keys apply here.")
+    layers = _read(source)[1] if source else []
+    return validate(DataConfig, _fixed_section([*layers, *overrides], "data"), "data")
+
+
+def _read(source: str | Path | Mapping[str, Any]) -> tuple[str, list[Section]]:
+    if isinstance(source, Mapping):
+        return "space", _with_parents(Section(source), Path(), ())
+    path = _find(str(source), Path())
+    return path.stem, _with_parents(read_with_data_paths(path), path.parent, (path.resolve(),))
+
+
+def _find(source: str, folder: Path) -> Path:
+    path, shipped = folder / source, shipped_spaces()
+    if path.is_file():
+        return path
+    # `search_spaces/NAME.yaml` also means the shipped file, so the README's commands work in any folder.
+    written = Path(source)
+    if written.stem in shipped and (source == written.stem or written.parent == Path("search_spaces")):
+        return shipped[written.stem]
+    raise AutoCTRError(f"'{source}' is neither a file nor a shipped space. {suggest(written.stem, shipped)}")
+
+
+def _with_parents(document: Section, folder: Path, visited: tuple[Path, ...]) -> list[Section]:
+    """The documents that `document` extends, oldest first, and then itself."""
+    if "extends" not in document:
+        return [document]
+    try:
+        parent = _find(str(document["extends"]), folder)
+    except AutoCTRError as error:
+        raise document.error("extends", "extends", str(error)) from None
+    if parent.resolve() in visited or len(visited) > 20:
+        raise document.error(
+            "extends", "extends", f"'{parent}' leads back here, or too far. Break the chain."
+        )
+    parents = _with_parents(read_with_data_paths(parent), parent.parent, (*visited, parent.resolve()))
+    return [*parents, document.without("extends")]
+
+
+def _assemble(name: str, layers: Sequence[Section]) -> Space:
+    for layer in layers:
+        for key in layer.without(*_SECTIONS):
+            raise layer.error(key, key, f"unknown key '{key}'. {suggest(key, _SECTIONS)}")
+        if "extends" in layer:
+            raise layer.error("extends", "extends", "belongs in the space's file.")
+    data = validate(DataConfig, _fixed_section(layers, "data"), "data")
+    search = validate(SearchConfig, _fixed_section(layers, "search"), "search")
+    tree = reduce(overlay, (parse(layer.without("define", *_FIXED_SECTIONS)) for layer in layers))
+    space = Space(name, tree, data, search)
+    space.check()
+    return space
+
+
+def _fixed_section(layers: Sequence[Section], key: str) -> Section:
+    section = Section()
+    for layer in layers:
+        if not isinstance(layer.get(key), Mapping | None):
+            raise layer.error(key, key, f"expected a mapping of keys to values, got {layer[key]!r}.")
+        section = merge(section, layer.get(key) or {})
+    for inner, value in section.items():
+        if isinstance(value, Mapping) and {"choice", "int", "float", "one_of"} & set(value):
+            message = "cannot be searched: it is fixed for a study. For min_count, use model.features."
+            raise section.error(inner, f"{key}.{inner}", message)
+    return section
+
+
+def _check_start_from(space: Space, layers: Sequence[Section], overrides: Sequence[Section]) -> None:
+    """A preset must lie in the space that lists it. Later layers may narrow it out; it is then skipped."""
+    every = [*layers, *overrides]
+    listing = [index for index, layer in enumerate(every) if "start_from" in (layer.get("search") or ())]
+    for preset in space.search.start_from:
+        config = load_config(preset)
+        if not locate(space, config) and not locate(_assemble(space.name, every[: listing[-1] + 1]), config):
+            message = f"preset '{preset}' lies outside this space. Widen the space, or remove the preset."
+            raise Section(every[listing[-1]]["search"]).error("start_from", "search.start_from", message)

@@ -1,0 +1,124 @@
+"""A Space: a Config in which values may be distributions."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple
+
+from autoctr.config.config import Config, build_config
+from autoctr.config.data import DataConfig
+from autoctr.config.document import Section
+from autoctr.config.presets import drop_network_training, expand_preset
+from autoctr.errors import AutoCTRError
+from autoctr.space import nodes
+from autoctr.space.nodes import Choice, OneOf, Parameter, Range
+from autoctr.space.settings import SearchConfig
+
+Params = dict[str, Any]
+Picker = Callable[[Parameter], Any]
+
+MAX_PARAMETERS = 2000
+SMALL_ENOUGH_TO_LIST = 2000
+_CHECKED_SAMPLES = 50
+
+
+class Candidate(NamedTuple):
+    params: Params
+    config: Config
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    tree: Any  # the `model` and `train` sections, with parameters in them
+    data: DataConfig
+    search: SearchConfig
+
+    def draw(self, pick: Picker) -> Candidate:
+        """Decide the space. `pick` is asked only about parameters that affect the result."""
+        params: Params = {}
+
+        def decide(node: Any) -> Any:
+            if isinstance(node, Choice | Range):
+                value = params[node.name] = pick(node)
+                return decide(node.branches[value]) if isinstance(node, OneOf) else value
+            if isinstance(node, Mapping):
+                return Section({key: decide(item) for key, item in node.items()}, Section(node).origins)
+            return [decide(item) for item in node] if isinstance(node, list) else node
+
+        document = self.tree
+        while isinstance(document, OneOf):
+            params[document.name] = pick(document)
+            document = document.branches[params[document.name]]
+        if not isinstance(document, Mapping):
+            raise AutoCTRError(f"{self.name}: each branch of a top-level one_of needs a `model` section.")
+        document = Section(document)
+        if "model" in document:
+            document["model"] = decide(document["model"])
+        model = expand_preset(document.without("train")).get("model")
+        if (
+            isinstance(model, Mapping)
+            and model.get("kind") in ("gbdt", "gbdt_lr")
+            and self._has_choice_of_model
+        ):
+            document = drop_network_training(document)
+        return Candidate(params, build_config(decide(document)).model_copy(update={"data": self.data}))
+
+    @property
+    def _has_choice_of_model(self) -> bool:
+        """Whether `train` may be meant for other models than the drawn one."""
+        model = self.tree.get("model") if isinstance(self.tree, Mapping) else self.tree
+        return isinstance(model, OneOf) or any(isinstance(model.get(k), Choice) for k in ("preset", "kind"))
+
+    def at(self, params: Mapping[str, Any]) -> Candidate:
+        """The candidate with these values, and the first value of every other parameter."""
+        return self.draw(lambda parameter: params.get(parameter.name, parameter.extremes()[0]))
+
+    def sample(self, random: Random) -> Candidate:
+        return self.draw(lambda parameter: parameter.sample(random))
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {parameter.name: parameter for parameter, _ in nodes.parameters(self.tree)}
+
+    def all_candidates(self) -> list[Candidate] | None:
+        """Every distinct valid candidate, or None if there are too many to list."""
+        if nodes.count(self.tree) > SMALL_ENOUGH_TO_LIST:
+            return None
+        return list({found.config.model_dump_json(): found for found in self._completions({})}.values())
+
+    def _completions(self, given: Params) -> Iterator[Candidate]:
+        undecided: list[Parameter] = []
+
+        def pick(parameter: Parameter) -> Any:
+            if parameter.name not in given:
+                undecided.append(parameter)
+            return given.get(parameter.name, parameter.extremes()[0])
+
+        try:
+            found = [self.draw(pick)]
+        except AutoCTRError:
+            found = []
+        if not undecided:
+            yield from found
+            return
+        for value in undecided[0].values():
+            yield from self._completions(given | {undecided[0].name: value})
+
+    def check(self) -> None:
+        """Try every written value at least once, and then some combinations."""
+        reachable = list(nodes.parameters(self.tree))
+        if sum(len(parameter.extremes()) for parameter, _ in reachable) > 5 * MAX_PARAMETERS:
+            raise AutoCTRError(f"{self.name}: more than {5 * MAX_PARAMETERS:,} listed values. Use ranges.")
+        if len(reachable) > MAX_PARAMETERS:
+            raise AutoCTRError(f"{self.name}: more than {MAX_PARAMETERS:,} parameters. Split the space.")
+        by_name = self.parameters()
+        for parameter, branches in reachable:
+            if str(by_name[parameter.name]) != str(parameter):
+                raise AutoCTRError(
+                    f"{self.name}: two parameters are named {parameter.name}. Rename a branch."
+                )
+            for value in parameter.extremes():
+                self.at({**branches, parameter.name: value})
+        random = Random(0)
+        for _ in range(_CHECKED_SAMPLES):
+            self.sample(random)

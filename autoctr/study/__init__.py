@@ -1,0 +1,1 @@
+"""Searching a Space with Optuna, and the folder that holds the result."""

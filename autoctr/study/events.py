@@ -1,0 +1,18 @@
+"""What a search or a training run tells whoever is watching. This listener ignores it all."""
+
+from autoctr.learners.base import Checkpoint
+from autoctr.study.records import Entry
+
+
+class Listener:
+    def note(self, message: str) -> None:
+        pass
+
+    def started(self, label: str) -> None:
+        pass
+
+    def validated(self, checkpoint: Checkpoint) -> None:
+        pass
+
+    def ended(self, entry: Entry) -> None:
+        pass

@@ -1,0 +1,113 @@
+# The DCN family: DCN, DCNv2, GDCN, EDCN, DCNv3, ME-DCN, and hybrids of them that no paper has.
+#
+# A space is a config in which any value under `model` or `train` may be left to the search:
+#
+#   {choice: [8, 16]}                   one of these values
+#   {int: [1, 4]}                       a whole number, both ends included; takes `step` or `log: true`
+#   {float: [1e-4, 1e-2], log: true}    a real number; takes `step` or `log: true`
+#   one_of: {a: ..., b: ...}            named branches; a branch's contents are drawn only when it is
+#
+# Keys that are left out keep their defaults. Each parameter is named by its path, branches included, such
+# as model.twin.loss.fixed.weight. The dashboard shows those names and `--set` takes them.
+# `autoctr space dcn_family` checks this file, lists its parameters and shows samples.
+version: 1
+
+# `define` only holds YAML anchors (&name), for use further down (*name).
+define:
+  dropout: &dropout {float: [0, 0.5]}
+
+  # Linear crossing multiplies by the first input, so each layer adds one to the order of interaction.
+  # Exponential crossing multiplies by the current one, so each layer doubles it.
+  crossing: &crossing {choice: [linear, exponential]}
+
+  # DCNv3's half-width weight. A masked copy of its output fills the other half.
+  half: &half
+    kind: half
+    mask: {choice: [none, self, self_no_norm, bernoulli, top_k]}
+
+  weight: &weight
+    one_of:
+      vector: {kind: vector}                                # DCN
+      full: {kind: full}                                    # DCNv2
+      low_rank: {kind: low_rank, rank: {choice: [8, 32]}}   # `rank` is drawn only in this branch
+      mixture: {kind: mixture, experts: {int: [2, 5]}}
+      gated: {kind: gated}                                  # GDCN
+      half: *half
+
+  cross: &cross
+    block: cross
+    weight: *weight
+    crossing: *crossing
+    depth: {int: [1, 4]}
+    dropout: {choice: [0, 0.1, 0.2]}
+
+  mlp: &mlp
+    block: mlp
+    width: {choice: [64, 128, 256, 400]}
+    depth: {int: [1, 3]}
+    dropout: *dropout
+
+model:
+  # Keys beside a `one_of` apply to all its branches.
+  embedding:
+    dim: {choice: [4, 8, 16]}
+  features:
+    numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets, scaled]}
+    min_count: {choice: [1, 5, 20]}   # rarer values share one slot
+
+  one_of:
+    # Towers read the embeddings side by side. A null tower is left out.
+    parallel:
+      towers:
+        explicit: *cross
+        implicit:
+          one_of: {mlp: *mlp, absent: null}
+
+    # A list is a chain: each block feeds the next.
+    stacked:
+      towers:
+        stack:
+          - one_of: {cross: *cross, absent: null}
+          - *mlp
+
+    # DCNv3: two cross stacks whose predictions are averaged, each with a loss of its own.
+    twin:
+      towers:
+        ecn: {block: cross, weight: *half, crossing: exponential, depth: {int: [1, 4]}, dropout: *dropout}
+        lcn: {block: cross, weight: *half, crossing: linear, depth: {int: [1, 5]}, dropout: *dropout}
+      head: {choice: [mean_logit, mean_probability]}   # the authors' code; their paper
+      loss:
+        one_of:
+          none: {kind: none}
+          fixed: {kind: fixed, weight: {float: [0.01, 1], log: true}}
+          adaptive: {kind: adaptive, detach: {choice: [false, true]}}   # Tri-BCE
+
+    # ME-DCN and EDCN: a cross stream and an MLP stream that are fused after every layer.
+    coupled:
+      embedding:
+        dim: {choice: [4, 10]}   # a branch overrides the shared key; a Broker's cost grows with its square
+      towers:
+        coupled:
+          block: coupled
+          explicit: {weight: *weight, crossing: *crossing}
+          depth: {int: [2, 4]}
+          fusion: {choice: [concat, add, hadamard]}
+          dropout: *dropout
+          one_of:
+            broker:
+              router: {kind: broker, experts: {int: [2, 5]}}
+              one_of:
+                everywhere: {}
+                on_embedding: {route_layers: false}
+                between_layers: {route_input: false}
+            regulation: {router: regulation, fuse_last: true, batch_norm: false}
+            no_router: {router: none}
+
+train:
+  learning_rate: {float: [5e-4, 1e-2], log: true}
+  batch_size: {choice: [256, 512, 1024, 2048]}
+  embedding_l2: {float: [1e-8, 0.2], log: true}   # moves AUC more than most of the architecture does
+
+search:
+  baselines: [lr, gbdt, gbdt_lr]                # trained once, for comparison
+  start_from: [dcn_v2, dcn_v3, dcn, me_dcn]     # the first trials; each must lie inside the space
