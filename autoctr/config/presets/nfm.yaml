@@ -4,4 +4,4 @@ model:
     linear: linear
     stack:
       - {block: fm, output: vector}
-      - {block: mlp}
+      - {block: mlp, batch_norm: false}

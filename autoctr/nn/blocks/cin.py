@@ -1,5 +1,8 @@
 """The compressed interaction network of xDeepFM."""
 
+from collections.abc import Iterable
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -35,7 +38,7 @@ class CIN(Block):
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         maps = first = x.transpose(1, 2).contiguous()  # [B,d,H] and [B,d,F]
-        *layers, last = self.layers
+        *layers, last = cast(Iterable[nn.Linear], self.layers)
         pooled = []
         for layer in layers:
             maps = self._compress(layer, maps, first)

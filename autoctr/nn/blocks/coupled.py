@@ -9,7 +9,7 @@ from autoctr.config.blocks.cross import CoupledConfig, Router
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.autoint import InteractingLayer
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require
-from autoctr.nn.blocks.cross_layers import cross_layer
+from autoctr.nn.blocks.cross_layers import VectorLayer, cross_layer
 from autoctr.nn.blocks.pairs import paired_fields
 from autoctr.nn.blocks.routing import Broker, Fuse, Regulation, Share
 from autoctr.nn.layers import Dropout, affine, batch_norm
@@ -22,6 +22,10 @@ class Coupled(Block):
     x, h = route(input), and this x is the cross anchor. Then, per layer:
         x ← explicit(anchor, x);  h ← dropout(BN(ReLU(Lin(h))));  x, h = route(fuse(x, h))
     The last layer is not routed: the output is [x;h] or [x;h;fuse(x,h)].
+
+    Routers normalise the streams to unit variance, where random factors scramble a row more with each
+    layer and training never leaves its plateau. So a vector cross starts as the identity, and under the
+    Hadamard fusion h starts near one.
     """
 
     def __init__(self, config: CoupledConfig, shape: Shape, context: Context) -> None:
@@ -29,12 +33,7 @@ class Coupled(Block):
         width = prod(shape)
         self.exponential = config.explicit.kind == "cross" and config.explicit.crossing == "exponential"
         self.explicit = nn.ModuleList(_explicit_layer(config, shape) for _ in range(config.depth))
-        self.implicit = nn.ModuleList(
-            nn.Sequential(
-                affine(width, width), nn.ReLU(), batch_norm(width, config.batch_norm), Dropout(config.dropout)
-            )
-            for _ in range(config.depth)
-        )
+        self.implicit = nn.ModuleList(_implicit_layer(config, width) for _ in range(config.depth))
         may_widen = config.router.kind == "broker" and config.route_layers
         fusions = [Fuse(config.fusion, width, may_widen=may_widen) for _ in range(config.depth - 1)]
         self.fusions = nn.ModuleList(fusions)
@@ -72,7 +71,20 @@ class AttentionStep(nn.Module):
 def _explicit_layer(config: CoupledConfig, shape: Shape) -> nn.Module:
     if config.explicit.kind == "attention":
         return AttentionStep(shape, config.explicit.heads)
-    return cross_layer(config.explicit.weight, prod(shape))
+    layer = cross_layer(config.explicit.weight, prod(shape))
+    if isinstance(layer, VectorLayer):
+        nn.init.zeros_(layer.project.weight)
+    return layer
+
+
+def _implicit_layer(config: CoupledConfig, width: int) -> nn.Module:
+    linear, norm = affine(width, width), batch_norm(width, config.batch_norm)
+    if config.fusion == "hadamard" and not linear.weight.is_meta:
+        last = norm if isinstance(norm, nn.BatchNorm1d) else linear
+        with torch.no_grad():
+            last.weight.mul_(0.1)
+            last.bias.fill_(1)
+    return nn.Sequential(linear, nn.ReLU(), norm, Dropout(config.dropout))
 
 
 def _router(config: Router, inputs: int, shape: Shape) -> nn.Module:

@@ -84,7 +84,8 @@ class PIN(Block):
 class AFM(Block):
     """Σ a_ij·q_ij, with q_ij = e_i⊙e_j and a = softmax over pairs of hᵀReLU(Wq_ij + b) (Xiao et al. 2017).
 
-    [F,d] -> [d].
+    [F,d] -> [d]. The result is multiplied by P, so that even attention gives FM's sum. The read-out could
+    absorb that factor, but without it the embedding L2 outweighs the gradient and nothing is learned.
     """
 
     def __init__(self, config: AFMConfig, shape: Shape, context: Context) -> None:
@@ -97,4 +98,4 @@ class AFM(Block):
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         products = torch.mul(*self.pairs(x))  # [P,B,d]
-        return self.dropout((self.score(products).softmax(0) * products).sum(0))
+        return self.dropout((self.score(products).softmax(0) * products).sum(0) * self.pairs.count)
