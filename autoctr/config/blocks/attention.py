@@ -10,7 +10,7 @@ from autoctr.config.blocks.base import BlockConfig
 
 class AutoIntConfig(BlockConfig):
     block: Literal["autoint"] = "autoint"
-    width: Width = 32  # of each field's vector, all heads together
+    width: Width = 16  # of each field's vector, all heads together
     depth: Depth = 2
     heads: int = Field(2, ge=1, le=64)
     scale: bool = False  # divide the scores by the root of a head's width, as Transformers do

@@ -1,0 +1,40 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from autoctr.config.blocks.base import BLOCK_CONFIGS
+from autoctr.config.config import load_config
+from autoctr.config.presets import preset_names
+from autoctr.learners.sizing import count_parameters
+from tests.nn.helpers import make_schema
+
+ROOT = Path(__file__).parents[3]
+EXAMPLE = ROOT / "examples" / "custom_block.py"
+PAGES = {name: (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in ("blocks", "models")}
+
+
+def test_every_preset_has_a_row():
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", PAGES["models"], re.MULTILINE))
+    assert sorted(re.findall(r"`(\w+)`", first_cells)) == sorted(preset_names())
+
+
+def test_every_block_has_a_row_with_all_its_keys():
+    rows = dict(re.findall(r"^\| `(\w+)`(.*)", PAGES["blocks"], re.MULTILINE))
+    for name, config in BLOCK_CONFIGS.items():
+        if config.__module__.startswith("autoctr."):
+            assert set(config.model_fields) - {"block"} <= set(re.findall(r"`(\w+)`", rows[name])), name
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_yaml_example_builds(page, tmp_path):
+    (tmp_path / "config.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGES[page], re.DOTALL)[1])
+    assert count_parameters(load_config(tmp_path / "config.yaml").model, make_schema()) > 0
+
+
+def test_the_custom_block_is_shown_in_full_and_learns(tmp_path):
+    assert EXAMPLE.read_text(encoding="utf-8") in PAGES["blocks"]
+    run = subprocess.run([sys.executable, EXAMPLE], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert float(run.stdout.split()[-1]) > 0.6
