@@ -43,7 +43,7 @@ class Batches:
 
     def _batches(self, runs: NDArray[np.int64]) -> Iterator[TrainingBatch]:
         size = self.config.batch_size
-        chunk_rows = max(4 * size, 2 * self.run_length, CELLS_PER_CHUNK // self.layout.slot_count)
+        chunk_rows = max(4 * size, 4 * self.run_length, CELLS_PER_CHUNK // self.layout.slot_count)
         for chunk in np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows)):
             index = (chunk[:, None] * self.run_length + np.arange(self.run_length)).ravel()
             rows = self._hide_cells(self.rows[self.random.permutation(index[index < len(self.rows)])])

@@ -21,7 +21,12 @@ def fit(config: Config, data: TrainingData, monitor: Monitor | None = None) -> F
     learner = fit_network if config.model.kind == "network" else fit_trees
     try:
         result = learner(resolve_hardware(config), data, monitor or Monitor())
-    except (MemoryError, torch.OutOfMemoryError):
+    except (MemoryError, RuntimeError) as error:
+        # On the CPU, torch reports a failed allocation as a plain RuntimeError.
+        if not (
+            isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
+        ):
+            raise
         raise UnsuitableModelError("ran out of memory. Lower train.batch_size or the model's size.") from None
     return replace(result, seconds=time.monotonic() - started)
 

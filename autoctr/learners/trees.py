@@ -1,5 +1,7 @@
 """XGBoost alone, and XGBoost's leaves into a logistic regression (He et al. 2014)."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,16 +85,18 @@ def fit_trees(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
     sample = random.choice(len(data.train), min(len(data.train), settings.max_rows), replace=False)
     # Leaves fitted to a row's own label would look too good to the regression, so it gets other rows.
     held_out = round(len(sample) * settings.lr_share) if settings.kind == "gbdt_lr" else 0
-    watched = data.valid[:: -(-len(data.valid) // settings.max_rows)]
+    boosted = features.matrix(_stage_rows(data.train, sample[held_out:]), threads)
+    watched = features.matrix(_thinned(data.valid, settings.max_rows), threads)
     stopping = _Stopping(settings.patience, monitor)
     booster = xgboost.train(
-        _parameters(settings, config),
-        features.matrix(_with_both_classes(data.train[np.sort(sample[held_out:])]), threads),
+        _parameters(settings, config, boosted.num_col()),
+        boosted,
         settings.rounds,
-        evals=[(features.matrix(watched, threads), "valid")],
+        evals=[(watched, "valid")],
         callbacks=[stopping],
         verbose_eval=False,
     )
+    del boosted, watched
     if stopping.ran_out:
         shortened = settings.model_copy(update={"rounds": booster.num_boosted_rounds()})
         config = config.model_copy(update={"model": shortened})
@@ -100,13 +104,13 @@ def fit_trees(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
     booster.set_param({"device": "cpu"})
     regression = None
     if settings.kind == "gbdt_lr":
-        rows = _with_both_classes(data.train[np.sort(sample[:held_out])])
-        regression = _fit_regression(settings, _leaf_nodes(booster, features.matrix(rows, threads)), rows)
+        rows = _stage_rows(data.train, sample[:held_out])
+        regression = _fit_regression(settings, booster, features.matrix(rows, threads), rows)
     model = TreeModel(booster, features, regression, data.negative_rate)
     return Fit(model, config, model.evaluate(data.valid))
 
 
-def _parameters(settings: TreesConfig, config: Config) -> dict[str, Any]:
+def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str, Any]:
     on_gpu = pick_device(config.train.device).type == "cuda" and xgboost.build_info()["USE_CUDA"]
     if config.train.device == "cuda" and not on_gpu:
         raise UnsuitableModelError("this XGBoost was built without CUDA. Set train.device to auto or cpu.")
@@ -119,19 +123,30 @@ def _parameters(settings: TreesConfig, config: Config) -> dict[str, Any]:
         "min_child_weight": settings.min_child_weight,
         "lambda": settings.l2,
         "subsample": settings.row_share,
-        "colsample_bytree": settings.column_share,
+        # XGBoost rounds down, and a tree with fewer than two columns can learn no interaction.
+        "colsample_bytree": min(1.0, max(settings.column_share, 2.5 / columns)),
         "seed": config.train.seed,
         "nthread": config.train.threads or 0,
         "device": "cuda" if on_gpu else "cpu",
     }
 
 
-def _with_both_classes(rows: Rows) -> Rows:
+def _stage_rows(train: Rows, sample: NDArray[np.int64]) -> Rows:
+    rows = train[np.sort(sample)]
     if not 0 < rows.clicks.sum() < len(rows):
         raise UnsuitableModelError(
             f"the {len(rows):,} rows drawn for one stage hold a single class. Use more rows."
         )
-    return rows
+    if rows.weights is None:
+        return rows
+    # With mean 1, the weights' unit does not change what min_child_weight, l2 and lr_c mean.
+    return replace(rows, weights=rows.weights / float(rows.weights.mean(dtype=np.float64) or 1))
+
+
+def _thinned(rows: Rows, most: int) -> Rows:
+    """Every n-th row of each class, so that rare clicks are not all skipped."""
+    step = -(-len(rows) // most)
+    return rows[np.sort(np.concatenate([np.flatnonzero(rows.clicks == label)[::step] for label in (0, 1)]))]
 
 
 def _leaf_nodes(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> NDArray[np.int32]:
@@ -140,11 +155,12 @@ def _leaf_nodes(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> NDArray[np
 
 
 def _fit_regression(
-    settings: GBDTLRConfig, nodes: NDArray[np.int32], rows: Rows
+    settings: GBDTLRConfig, booster: xgboost.Booster, matrix: xgboost.DMatrix, rows: Rows
 ) -> dict[str, NDArray[np.float64]]:
     # One column per (tree, node). Inner nodes' columns are empty, so L2 leaves their weights at zero.
+    nodes = _leaf_nodes(booster, matrix)
     count, trees = nodes.shape
-    per_tree = 2 ** (settings.max_depth + 1)
+    per_tree = 1 + max(int(node) for tree in booster.get_dump() for node in re.findall(r"(\d+):leaf=", tree))
     columns = (nodes + per_tree * np.arange(trees)).ravel()
     one_hot = csr_array(
         (np.ones(nodes.size), columns, trees * np.arange(count + 1)), (count, trees * per_tree)
