@@ -1,0 +1,159 @@
+import itertools
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import xgboost
+from scipy.optimize import minimize
+
+from autoctr.config.model import GBDTConfig
+from autoctr.data.schema import NumericField, Rows, Vocabulary
+from autoctr.errors import UnsuitableModelError
+from autoctr.learners.base import Monitor
+from autoctr.learners.fit import fit
+from autoctr.learners.tree_features import TreeFeatures
+from tests.learners.simulated import additive, changed, pairwise, simulated, train
+from tests.nn.helpers import make_schema, sigmoid
+
+DATA = simulated(pairwise)
+BOTH = pytest.mark.parametrize("kind", ["gbdt", "gbdt_lr"])
+
+
+def leaves(model, rows):
+    return model.booster.predict(model.features.matrix(rows, 1), pred_leaf=True).reshape(len(rows), -1)
+
+
+@BOTH
+def test_trees_beat_logistic_regression_on_a_pairwise_signal(kind):
+    assert train("lr", DATA).valid["auc"] < 0.56
+    assert train(kind, DATA).valid["auc"] > 0.85
+
+
+@BOTH
+def test_only_the_trees_up_to_the_best_round_are_used(kind, monkeypatch):
+    curves, boost = {}, xgboost.train
+    monkeypatch.setattr(xgboost, "train", lambda *given, **named: boost(*given, **named, evals_result=curves))
+    result = train({"preset": kind, "patience": 10}, DATA)
+    aucs = list(curves["valid"]["auc"])
+    best = int(np.argmax(aucs)) + 1
+    assert len(aucs) == best + 10
+    assert leaves(result.model, DATA.valid).shape[1] == best
+    exact = train({"preset": kind, "rounds": best}, DATA)
+    np.testing.assert_array_equal(result.model.logits(DATA.valid), exact.model.logits(DATA.valid))
+
+
+@BOTH
+def test_a_single_tree(kind):
+    data = simulated(additive)
+    result = train({"preset": kind, "rounds": 1, "max_depth": 2, "column_share": 1}, data)
+    assert len(np.unique(result.model.logits(data.valid))) == 4 == result.model.parameter_count - 1
+    assert result.model.logits(data.valid[:1]).shape == (1,)
+    assert result.valid["auc"] > 0.7
+
+
+@BOTH
+def test_a_fit_cut_short_is_reproduced_by_its_config(kind):
+    calls = itertools.count(1)
+    cut = train(kind, DATA, Monitor(out_of_time=lambda: next(calls) >= 7))
+    assert cut.config.model.rounds == 7
+    np.testing.assert_array_equal(
+        fit(cut.config, DATA).model.logits(DATA.valid), cut.model.logits(DATA.valid)
+    )
+
+
+@pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
+def test_values_near_a_billion_lose_nothing(model):
+    near_zero = simulated(lambda rows: 2 * rows.values[:, 0], make_schema([3], numeric=1))
+    field = NumericField(name="n0", quantiles=np.linspace(-2, 2, 257) + 1e9)
+    shifted = changed(near_zero, lambda rows: {"values": rows.values + 1e9})
+    shifted = replace(shifted, schema=shifted.schema.model_copy(update={"numeric": (field,)}))
+    auc = train(model, shifted).valid["auc"]
+    assert auc > 0.85
+    assert auc == pytest.approx(train(model, near_zero).valid["auc"], abs=0.005)
+
+
+@BOTH
+def test_infinite_and_missing_values_are_told_apart(kind):
+    special = np.array([-np.inf, -1, np.nan, 1, 1e308, np.inf])
+    data = simulated(lambda rows: np.array([3, -3, 3, -3, 3, 3])[rows.ids[:, 0]], make_schema([6], numeric=1))
+    data = changed(data, lambda rows: {"values": special[rows.ids], "ids": 0 * rows.ids})
+    probe = Rows(np.zeros((6, 1), np.int32), special[:, None], np.empty((6, 0), np.int32))
+    logits = train(kind, data).model.logits(probe)
+    assert (logits > logits.mean()).tolist() == [True, False, True, False, True, True]
+
+
+@pytest.mark.parametrize(
+    "signal",
+    [
+        lambda rows: (rows.sequences[:, :3] == 2).any(1),
+        lambda rows: rows.sequences[:, 5] >= 0,
+        lambda rows: (rows.sequences[:, 3:] == rows.ids[:, :1]).any(1),
+    ],
+    ids=["a tag", "a history's length", "the candidate in the history"],
+)
+def test_trees_read_sequences(signal):
+    data = simulated(lambda rows: np.where(signal(rows), 4.0, -4.0), make_schema((9, 3), multi=3, history=4))
+    assert train("gbdt", data).valid["auc"] > 0.92
+
+
+def test_rare_ids_become_unknown_and_hashed_ids_are_folded():
+    counted = Vocabulary(size=5, frequencies=((20, 2), (3, 2)))
+    schema = make_schema((5, 9)).model_copy(
+        update={"vocabularies": {"c0": counted, "c1": Vocabulary(size=9)}}
+    )
+    rows = Rows(np.array([[2, 3], [3, 5], [1, 8]], np.int32), np.empty((3, 0)), np.empty((3, 0), np.int32))
+    matrix = TreeFeatures(GBDTConfig(max_categories=4), schema).matrix(rows, 1)
+    assert matrix.get_data().toarray().tolist() == [[2, 3], [0, 1], [1, 0]]
+    assert matrix.feature_types == ["c", "c"]
+
+
+def test_gbdt_lr_is_a_regression_on_one_hot_leaves_of_rows_the_trees_never_saw(monkeypatch):
+    stages, matrix = [], TreeFeatures.matrix
+    monkeypatch.setattr(
+        TreeFeatures, "matrix", lambda self, rows, threads: stages.append(rows) or matrix(self, rows, threads)
+    )
+    numbered = changed(DATA, lambda rows: {"groups": np.arange(len(rows))})
+    model = train({"preset": "gbdt_lr", "rounds": 6, "lr_share": 0.25, "lr_c": 0.3}, numbered).model
+    boosted, _, held_out, _ = stages  # each stage is followed by the validation rows
+    assert len(held_out) == 500
+    assert sorted([*boosted.groups, *held_out.groups]) == list(range(2000))
+
+    columns = sorted({pair for row in leaves(model, held_out) for pair in enumerate(row)})
+
+    def one_hot(rows):
+        return np.array([[row[tree] == node for tree, node in columns] for row in leaves(model, rows)], float)
+
+    x, y = one_hot(held_out), held_out.clicks
+
+    def objective(w):
+        z = x @ w[1:] + w[0]
+        errors = 0.3 * (sigmoid(z) - y)
+        return 0.3 * (np.logaddexp(0, z) - y * z).sum() + w[1:] @ w[1:] / 2, np.r_[
+            errors.sum(), x.T @ errors + w[1:]
+        ]
+
+    w = minimize(objective, np.zeros(len(columns) + 1), jac=True).x
+    np.testing.assert_allclose(model.logits(DATA.valid), one_hot(DATA.valid) @ w[1:] + w[0], atol=0.02)
+
+
+def test_the_regression_grows_with_the_trees_leaves_and_not_with_the_depth_allowed():
+    tracemalloc.start()
+    result = train({"preset": "gbdt_lr", "max_depth": 16, "rounds": 5}, DATA)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.valid["auc"] > 0.7
+    assert peak < 10_000_000
+
+
+def test_a_stage_with_a_single_class_is_refused():
+    with pytest.raises(UnsuitableModelError, match="single class"):
+        train({"preset": "gbdt_lr", "lr_share": 0.0005}, DATA)
+
+
+@BOTH
+def test_thinning_the_validation_rows_keeps_their_few_clicks(kind):
+    clicks, others = (np.flatnonzero(DATA.valid.clicks == label) for label in (1, 0))
+    valid = DATA.valid[np.r_[others[:1], clicks[:4], np.resize(others, 9995)]]
+    result = train({"preset": kind, "max_rows": 2000}, replace(DATA, valid=valid))
+    assert result.model.evaluate(DATA.valid)["auc"] > 0.8
