@@ -24,8 +24,8 @@ class Coupled(Block):
     The last layer is not routed: the output is [x;h] or [x;h;fuse(x,h)].
 
     Routers normalise the streams to unit variance, where random factors scramble a row more with each
-    layer and training never leaves its plateau. So a vector cross starts as the identity, and under the
-    Hadamard fusion h starts near one.
+    layer and training never leaves its plateau. So a vector cross starts as the identity, a Broker's
+    gates start even, and under the Hadamard fusion h starts near one.
     """
 
     def __init__(self, config: CoupledConfig, shape: Shape, context: Context) -> None:
@@ -90,7 +90,9 @@ def _implicit_layer(config: CoupledConfig, width: int) -> nn.Module:
 def _router(config: Router, inputs: int, shape: Shape) -> nn.Module:
     match config.kind:
         case "broker":
-            return Broker(config, inputs, prod(shape))
+            broker = Broker(config, inputs, prod(shape))
+            nn.init.zeros_(broker.gates.weight)
+            return broker
         case "regulation":
             return Regulation(config, fields_of(shape)[0], prod(shape))
         case "none":
