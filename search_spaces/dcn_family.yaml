@@ -66,9 +66,12 @@ model:
     # A list is a chain: each block feeds the next.
     stacked:
       towers:
-        stack:
-          - one_of: {cross: *cross, absent: null}
-          - *mlp
+        stack: [*cross, *mlp]
+
+    # No crossing at all, to show what crossing adds.
+    mlp_only:
+      towers:
+        implicit: *mlp
 
     # DCNv3: two cross stacks whose predictions are averaged, each with a loss of its own.
     twin:

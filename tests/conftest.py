@@ -10,7 +10,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 if "PYTEST_XDIST_WORKER" in os.environ:
-    os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
+    os.environ.update(OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")  # the workers already fill the cores
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,9 @@ from pydantic_core import PydanticCustomError
 
 from autoctr.errors import suggest
 
+# Holds the name of a variant that was written bare (`weight: half`) and then had keys merged into it.
+BARE_NAME = "<name>"
+
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Depth = Annotated[int, Field(ge=1, le=64)]
 Width = Annotated[int, Field(ge=1, le=65_536)]
@@ -18,6 +21,10 @@ def mistake(key: str, message: str) -> PydanticCustomError:
     return PydanticCustomError("mistake", "{message}", {"key": key, "message": message})
 
 
+def _with_tag(value: Mapping[str, Any], tag: str) -> dict[str, Any]:
+    return {tag if key == BARE_NAME else key: item for key, item in value.items()}
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -25,6 +32,7 @@ class Settings(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, value: Any) -> Any:
         if isinstance(value, Mapping):
+            value = _with_tag(value, "kind")
             for key in value:
                 if key not in cls.model_fields:
                     raise mistake(str(key), f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
@@ -48,6 +56,7 @@ def pick_variant(value: Any, tag: str, variants: Mapping[str, type[Variant]], de
         value = {tag: value}
     if not isinstance(value, Mapping):
         raise mistake("", f"expected a name or a mapping, got {value!r}. {suggest('', variants)}")
+    value = _with_tag(value, tag)
     name = value.get(tag, default)
     if not name:
         raise mistake("", f"needs the key '{tag}'. {suggest('', variants)}")

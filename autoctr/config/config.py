@@ -64,6 +64,8 @@ def _shorten(value: Any) -> Any:
 
 def build_config(document: Mapping[str, Any], overrides: Sequence[Section] = ()) -> Config:
     merged = expand_preset(document)
+    for key in (key for key in ("search", "extends", "define") if key in merged):
+        raise merged.error(key, key, "belongs in a space, which `autoctr search` takes. Remove it to train.")
     for override in overrides:
         model = override.get("model")
         if isinstance(model, str) or (isinstance(model, Mapping) and "preset" in model):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from autoctr.config.base import BARE_NAME
 from autoctr.errors import AutoCTRError, suggest
 
 MAX_BYTES = 256 * 1024
@@ -46,6 +47,7 @@ def read_document(path: Path) -> Section:
     document = parse_yaml(text, lambda line: f"{path}, line {line}")
     if not isinstance(document, Section):
         raise AutoCTRError(f"{path}: expected sections such as `model:` and `train:`.")
+    document.origins[""] = str(path)  # for a mistake that has no line, such as a missing section
     return document
 
 
@@ -127,9 +129,9 @@ def parse_assignment(assignment: str) -> Section:
     origin = f"--set {assignment}"
     if not equals or not key.strip():
         raise AutoCTRError(f"{origin}: expected key=value, such as train.batch_size=1024.")
-    # A lone mark, such as a separator, is YAML syntax but is meant as itself.
-    is_mark = len(text) == 1 and not text.isalnum()
-    return nest(key.strip(), text if is_mark else parse_yaml(text, lambda _: origin), origin)
+    # A date pattern or a lone separator would be YAML syntax, but is meant as itself.
+    is_literal = text.startswith("%") or (len(text) == 1 and not text.isalnum())
+    return nest(key.strip(), text if is_literal else parse_yaml(text, lambda _: origin), origin)
 
 
 def merge(base: Any, over: Any, merge_values: Callable[[Any, Any], Any] | None = None) -> Any:
@@ -137,9 +139,11 @@ def merge(base: Any, over: Any, merge_values: Callable[[Any, Any], Any] | None =
     if isinstance(base, list) and isinstance(over, Mapping) and over and all(map(str.isdigit, over)):
         steps = merge({str(index): item for index, item in enumerate(base)}, over, merge_values)
         return list(steps.values())
+    if isinstance(base, str) and isinstance(over, Mapping) and not any(tag in over for tag in _TAGS):
+        base = {BARE_NAME: base}
     if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
         return over
-    if any(tag in base and tag in over and base[tag] != over[tag] for tag in _TAGS):
+    if any(tag in over and base.get(tag, base.get(BARE_NAME, over[tag])) != over[tag] for tag in _TAGS):
         return over
     merged = Section(base)
     merged.origins |= getattr(over, "origins", {})
@@ -160,7 +164,11 @@ def validate(model: type[Model], document: Mapping[str, Any], prefix: str = "") 
     context = first.get("ctx", {})
     keys: list[Any] = [*first["loc"], *filter(None, context.get("key", "").split("."))]
     message = first["msg"].removeprefix("Value error, ")
-    if first["type"] == "literal_error":
+    if isinstance(first["input"], Mapping) and {"choice", "int", "float", "one_of"} & set(first["input"]):
+        message = (
+            "needs one value here. Only `autoctr search` takes distributions, under `model` and `train`."
+        )
+    elif first["type"] == "literal_error":
         allowed = [name.strip("' ") for name in context["expected"].replace(" or ", ", ").split(", ")]
         message = f"unknown value {first['input']!r}. {suggest(first['input'], allowed)}"
     elif first["type"] == "missing":
@@ -175,7 +183,7 @@ def validate(model: type[Model], document: Mapping[str, Any], prefix: str = "") 
 
 def _trace(value: Any, keys: Sequence[Any]) -> tuple[str, list[str]]:
     """The origin of the deepest of `keys` that was written, and their path as the user would write it."""
-    origin, path = "", []
+    origin, path = getattr(value, "origins", {}).get("", ""), []
     for key in keys:
         if isinstance(key, int) and not isinstance(value, list):
             continue  # a single block standing for a chain of one

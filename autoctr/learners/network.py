@@ -20,7 +20,7 @@ from autoctr.learners.sizing import build_if_it_fits
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 
-_LEAST_GAIN = 1e-6
+_LEAST_GAIN = 2e-5  # in AUC. Smaller gains can trickle in for dozens of epochs after the rate has decayed
 
 
 def fit_network(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
@@ -75,10 +75,13 @@ class _Training:
                     raise
                 config = config.with_training(epochs=(done - 1) / per_epoch)
                 break
-            if best is None or valid["auc"] > best["auc"] + _LEAST_GAIN:
-                best, stalls = valid, 0
+            gain = valid["auc"] - best["auc"] if best else math.inf
+            if gain > 0:
+                best = valid
                 best_weights.clear()  # so that two copies never exist at once
                 best_weights |= {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+            if gain > _LEAST_GAIN:
+                stalls = 0
             elif self.optimiser.steps > settings.grace_steps:
                 stalls += 1
                 self.optimiser.learning_rate *= settings.decay

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
+from autoctr.config.base import BARE_NAME
 from autoctr.config.config import Config
 from autoctr.errors import AutoCTRError
 from autoctr.space.nodes import Choice, OneOf, Range
@@ -31,7 +32,7 @@ def _architecture(config: Config) -> dict[str, Any]:
 def _matches(node: Any, target: Any, key: str) -> Iterator[Params]:
     """Settings of the parameters under `node` that may give `target`, which stands at the dotted `key`."""
     if key in _ADAPTABLE:
-        yield next(_matches(node, target, "exact"), None) or _nearest(node, target)
+        yield _nearest(node, target)
     elif isinstance(node, OneOf):
         for name, branch in node.branches.items():
             yield from ({node.name: name} | params for params in _matches(branch, target, key))
@@ -43,6 +44,7 @@ def _matches(node: Any, target: Any, key: str) -> Iterator[Params]:
     elif isinstance(node, Mapping):
         if isinstance(target, Mapping):
             prefix = f"{key}." if key else ""
+            target = {**target, BARE_NAME: _bare(target)}
             yield from _together([_matches(item, target.get(k), prefix + k) for k, item in node.items()])
         elif isinstance(target, list) and all(map(str.isdigit, node)):
             yield from _together([_matches(node.get(str(i), {}), step, key) for i, step in enumerate(target)])

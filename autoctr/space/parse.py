@@ -83,7 +83,7 @@ def _range(section: Section, keyword: str, path: str) -> Range:
     if log and (low <= 0 or "step" in section):
         raise section.error("log", path, "a log scale needs low above 0 and no step.")
     if step is not None or is_integer:
-        steps = (high - low) / step if is_number(step) and step > 1e-15 else math.nan
+        steps = (high - low) / step if step and is_number(step) and step > 1e-15 else math.nan
         if not (steps >= 1 and math.isclose(steps, round(steps))):
             raise section.error("step", path, f"steps of {step!r} do not lead from {low} to {high}.")
     return Range(path, low, high, is_integer, log, step)

@@ -1,7 +1,7 @@
 """A Space: a Config in which values may be distributions."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section
 from autoctr.config.presets import drop_network_training, expand_preset
+from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
 from autoctr.space import nodes
 from autoctr.space.nodes import Choice, OneOf, Parameter, Range
@@ -33,18 +34,30 @@ class Space:
     tree: Any  # the `model` and `train` sections, with parameters in them
     data: DataConfig
     search: SearchConfig
+    idle: frozenset[str] = frozenset()  # keys that the data gives no effect, which are not drawn
+
+    def for_data(self, schema: Schema) -> "Space":
+        idle = set() if schema.numeric else {"features.numeric", "features.bins"}
+        if not any(field.kind == "multi" for field in schema.sequences):
+            idle.add("embedding.pooling")
+        return replace(self, idle=frozenset(idle))
 
     def draw(self, pick: Picker) -> Candidate:
         """Decide the space. `pick` is asked only about parameters that affect the result."""
         params: Params = {}
 
-        def decide(node: Any) -> Any:
+        def decide(node: Any, key: str) -> Any:
             if isinstance(node, Choice | Range):
                 value = params[node.name] = pick(node)
-                return decide(node.branches[value]) if isinstance(node, OneOf) else value
+                return decide(node.branches[value], key) if isinstance(node, OneOf) else value
             if isinstance(node, Mapping):
-                return Section({key: decide(item) for key, item in node.items()}, Section(node).origins)
-            return [decide(item) for item in node] if isinstance(node, list) else node
+                decided = {
+                    name: decide(item, name)
+                    for name, item in node.items()
+                    if not (f"{key}.{name}" in self.idle and nodes.count(item) > 1)
+                }
+                return Section(decided, Section(node).origins)
+            return [decide(item, key) for item in node] if isinstance(node, list) else node
 
         document = self.tree
         while isinstance(document, OneOf):
@@ -54,7 +67,7 @@ class Space:
             raise AutoCTRError(f"{self.name}: each branch of a top-level one_of needs a `model` section.")
         document = Section(document)
         if "model" in document:
-            document["model"] = decide(document["model"])
+            document["model"] = decide(document["model"], "model")
         model = expand_preset(document.without("train")).get("model")
         if (
             isinstance(model, Mapping)
@@ -62,12 +75,12 @@ class Space:
             and self._has_choice_of_model
         ):
             document = drop_network_training(document)
-        return Candidate(params, build_config(decide(document)).model_copy(update={"data": self.data}))
+        return Candidate(params, build_config(decide(document, "")).model_copy(update={"data": self.data}))
 
     @property
     def _has_choice_of_model(self) -> bool:
         """Whether `train` may be meant for other models than the drawn one."""
-        model = self.tree.get("model") if isinstance(self.tree, Mapping) else self.tree
+        model: Any = self.tree.get("model") if isinstance(self.tree, Mapping) else self.tree
         return isinstance(model, OneOf) or any(isinstance(model.get(k), Choice) for k in ("preset", "kind"))
 
     def at(self, params: Mapping[str, Any]) -> Candidate:

@@ -43,6 +43,7 @@ class Search:
     def __init__(
         self, space: Space, dataset: Dataset, path: Path, budget: Budget, listener: Listener
     ) -> None:
+        space = space.for_data(dataset.schema)
         self.space, self.dataset, self.budget, self.listener = space, dataset, budget, listener
         self.folder = StudyFolder.open_or_create(path, space, dataset)
         self.study = self.folder.study

@@ -1,0 +1,57 @@
+from random import Random
+
+import pytest
+import torch
+
+from autoctr.config.config import load_config
+from autoctr.learners.base import TrainingData
+from autoctr.learners.fit import fit
+from autoctr.learners.optimiser import Optimiser
+from autoctr.nn.loss import training_loss
+from autoctr.nn.network import Network
+from autoctr.space.load import load_space, shipped_spaces
+from autoctr.space.locate import locate
+from tests.nn.helpers import make_schema, random_rows, tensors
+
+SCHEMA = make_schema((5, 7, 4), numeric=1, multi=2, history=3)
+DCN_PRESETS = (
+    "dnn dcn dcn_v2 dcn_v2_stacked dcn_v2_low_rank dcn_v2_low_rank_stacked dcn_v2_mixture dcn_v2_mixture_stacked "
+    "gdcn gdcn_stacked edcn lcn ecn dcn_v3 me_dcn me_dcn_v1"
+)
+
+
+@pytest.mark.parametrize("name", shipped_spaces())
+def test_samples_build_and_take_a_step(name):
+    space, random, rows = load_space(name), Random(1), random_rows(SCHEMA, 12)
+    for _ in range(200):
+        config = space.sample(random).config
+        if config.model.kind != "network":
+            config = config.model_copy(update={"model": config.model.model_copy(update={"rounds": 1})})
+            many = random_rows(SCHEMA, 60)
+            assert 0 < fit(config, TrainingData(SCHEMA, many, rows)).valid["logloss"] < 2
+            continue
+        network = Network(config.model, SCHEMA)
+        optimiser = Optimiser(network, config.train, steps_per_epoch=1)
+        output = network(*tensors(network.layout, rows, torch.float32))
+        training_loss(config.model.loss, output, torch.from_numpy(rows.labels).float()).backward()
+        before = network.head.bias.clone()
+        optimiser.step()
+        assert not torch.equal(network.head.bias, before), config.to_yaml()
+        assert all(parameter.isfinite().all() for parameter in network.parameters()), config.to_yaml()
+
+
+@pytest.mark.parametrize("name", shipped_spaces())
+def test_locate_inverts_sampling(name):
+    space, random = load_space(name), Random(2)
+    for _ in range(40):
+        config = space.sample(random).config
+        assert locate(space, config).config == config
+
+
+def test_dcn_family_holds_every_dcn_preset_and_no_other():
+    space = load_space("dcn_family")
+    for name in DCN_PRESETS.split():
+        preset = load_config(name)
+        found = locate(space, preset).config
+        assert list(found.model.towers.values()) == list(preset.model.towers.values()), name
+    assert locate(space, load_config("deepfm")) is None
