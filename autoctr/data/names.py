@@ -19,11 +19,11 @@ _INDEX_NAME = re.compile(r"column1|unnamed: \d+|__index_level_\d+__|index|idx|ro
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return re.sub(r"[\s_-]+", "", name.casefold())
 
 
 def find(name: str, columns: Sequence[str]) -> str | None:
-    """The column of this name. Letter case and spaces matter only when they tell two columns apart."""
+    """The column of this name. Case and word breaks matter only when they tell two columns apart."""
     if name in columns:
         return name
     near = [column for column in columns if _folded(column) == _folded(name)]

@@ -50,7 +50,7 @@ class QuantileBuckets(NumericEncoding):
 
 
 class LogBuckets(NumericEncoding):
-    """Criteo's customary tokens: floor(ln(x)²) above 2, else x as an integer. Below -3 the log is mirrored."""
+    """Criteo's customary tokens: floor(ln(x)²) above 2, else x as an integer; mirrored below -3."""
 
     @staticmethod
     def token(values: Numbers) -> NDArray[np.int64]:

@@ -18,7 +18,7 @@ _ROWS_PER_PART = 250_000
 
 
 def write_simulated_log(path: Path, rows: int, seed: int) -> None:
-    """Write Parquet, a part at a time, so any size fits in memory. The seed draws the effects and the rows."""
+    """Write Parquet, a part at a time, so any size fits in memory. The seed draws effects and rows."""
     random = np.random.default_rng(seed)
     world = _World(random)
     first = world.draw(min(rows, _ROWS_PER_PART), random)

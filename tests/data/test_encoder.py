@@ -55,7 +55,7 @@ def test_another_version_or_a_damaged_encoder_is_refused(tmp_path, dataset):
 
 
 def test_columns_are_matched_by_name_and_new_values_are_unknown(tmp_path, dataset):
-    lines = ["PRICE;request;Item_ID;user", "2,5;007;3;u1", ";=1+1;3;stranger", "4; x ;999;", "5;y;3;u1"]
+    lines = ["PRICE;request;Item ID;user", "2,5;007;3;u1", ";=1+1;3;stranger", "4; x ;999;", "5;y;3;u1"]
     stream = dataset.encoder.read(save(tmp_path, lines, "new.csv"), keep=["Request", "item_id"])
     (chunk,) = stream
     assert decoded(dataset, "user", chunk.rows) == ["u1", None, None, "u1"]
@@ -64,7 +64,7 @@ def test_columns_are_matched_by_name_and_new_values_are_unknown(tmp_path, datase
     assert chunk.rows.labels is None
     assert chunk.kept.to_pydict() == {
         "request": ["007", "=1+1", " x ", "y"],
-        "Item_ID": ["3", "3", "999", "3"],
+        "Item ID": ["3", "3", "999", "3"],
     }
     assert stream.unseen == {"user": 0.5, "item_id": 0.25}
 
@@ -97,7 +97,7 @@ def test_a_row_of_empty_cells_is_scored_so_that_rows_stay_aligned(tmp_path, data
         save(tmp_path, ["user,item_id,price", "u1,1,2.5", ",,", "", "u2,1,3"], "new.csv")
     )
     assert [len(chunk.rows) for chunk in stream] == [3]
-    assert "1 rows have nothing in any cell" in stream.warnings[0]
+    assert "nothing in any cell: 1" in stream.warnings[0]
     single = load_whole(tmp_path, with_label(x=["a", "", "b", "a"]))
     assert decoded(single, "x", read_all(single.encoder, save(tmp_path, "x\na\n\nb\n"))) == ["a", "", "b"]
 

@@ -170,7 +170,7 @@ class DelimitedFile(TextFile):
                     table = table.filter(~empty)
             yield from (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
         if kept:
-            self.warnings.append(f"{kept:,} rows have nothing in any cell. They are scored like the others.")
+            self.warnings.append(f"Rows with nothing in any cell: {kept:,}. They are scored like the others.")
 
     def _without_totals(self, table: pa.Table, rows_before: int) -> pa.Table:
         totals = matches(table.column(0).combine_chunks(), _TOTALS)

@@ -106,7 +106,7 @@ class TextFile(Part):
         """Stop, unless skipping is allowed. `problem` describes the first of the `lines`."""
         listed = ", ".join(map(str, lines[:LINES_SHOWN])) + (" and others" if count > LINES_SHOWN else "")
         if self.reading.skip_bad_rows:
-            self.warnings.append(f"Skipped {count:,} malformed rows (line {listed}). The first {problem}.")
+            self.warnings.append(f"Malformed rows skipped: {count:,} (line {listed}). The first {problem}.")
             return
         others = f" Malformed lines: {listed}." if len(lines) > 1 else ""
         raise AutoCTRError(

@@ -78,10 +78,12 @@ def _detect_format(path: Path, encoding: str) -> str:
         raise AutoCTRError(f"{path} is a zip archive or a spreadsheet. Unpack it, or save it as CSV.")
     with open_lines(path, encoding) as lines:
         head = [line for line in islice(lines, 20) if line.strip() and not line.startswith("#")]
-    if head and head[0].lstrip().startswith("{"):
-        return "jsonl"
     if head and (head[0].strip() == "[" or head[0].lstrip().startswith("[{")):
         raise AutoCTRError(f"{path} is one JSON array. Write it as JSON Lines, one object on each line.")
+    if head and (
+        head[0].lstrip().startswith("{") or sum(line.startswith('{"') for line in head) * 2 > len(head)
+    ):
+        return "jsonl"
     is_libfm = [" " in line and bool(LIBFM_LINE.fullmatch(line)) for line in head]
     return "libfm" if sum(is_libfm) * 2 > len(head) else "csv"
 

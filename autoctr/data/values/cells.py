@@ -82,6 +82,8 @@ def _spell_number(spelling: str) -> str:
 def as_keys(values: pa.Array) -> pa.Array:
     """One spelling for what different tools write differently: 7, 7.0 and 7e+00; True and true."""
     values = pc.utf8_trim_whitespace(values)
+    if may_contain(values, b"\xa0"):  # the last byte of a no-break space
+        values = pc.replace_substring(values, "\u00a0", " ")
     if may_contain(values, b".", b"+", b"-"):
         values = pc.replace_substring_regex(values, r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")
         if (exponents := matches(values, _EXPONENT_FORM)).any():

@@ -63,7 +63,7 @@ def test_a_cross_has_one_id_per_combination(tmp_path):
     [
         ({"crosses": {"c": ["user", "price"]}}, "needs categorical columns, but 'price' is numeric"),
         ({"crosses": {"c": ["user", "click"]}}, "needs categorical columns"),
-        ({"crosses": {"c": ["user", "itemid"]}}, "Did you mean 'item_id'"),
+        ({"crosses": {"c": ["user", "iten_id"]}}, "Did you mean 'item_id'"),
         ({"crosses": {"user": ["user", "item_id"]}}, "name 'user' is taken"),
         ({"columns": {"prize": "numeric"}}, "data.columns names. Did you mean 'price'"),
         ({"group": "click"}, "is the label"),
@@ -73,3 +73,8 @@ def test_a_cross_has_one_id_per_combination(tmp_path):
 def test_settings_that_do_not_fit_the_columns_are_refused(tmp_path, settings, message):
     with pytest.raises(AutoCTRError, match=message):
         load(tmp_path, sample_columns(), **settings)
+
+
+def test_spellings_of_one_value_share_an_id(tmp_path):
+    dataset = load_whole(tmp_path, with_label(x=["New York", " New\u00a0York ", "TRUE", "true", "NULL", ""]))
+    assert decoded(dataset, "x") == ["New York", "New York", "true", "true", "", ""]

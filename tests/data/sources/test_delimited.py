@@ -32,6 +32,7 @@ SAME_AS_CLEAN = {
     "decimal commas below a title": "Clicks, May\n" + as_text(COLUMNS, ";").replace(".", ","),
     "all quoted": as_text(COLUMNS, quoting=csv.QUOTE_ALL),
     "spaces around cells": CLEAN.replace(",", " , "),
+    "separator after the last cell": CLEAN.replace("\n", ",\n"),
     "byte order mark": "\ufeff" + CLEAN,
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
@@ -72,7 +73,7 @@ def test_a_ragged_row_is_refused_with_its_line(tmp_path, line, row):
         load(tmp_path, lines)
     skipped = load(tmp_path, lines, skip_bad_rows=True)
     assert_same_dataset(skipped, load(tmp_path, CLEAN))
-    assert f"Skipped 1 malformed rows (line {line})" in warnings(skipped)
+    assert f"Malformed rows skipped: 1 (line {line})" in warnings(skipped)
 
 
 def test_line_numbers_count_titles_blank_lines_and_cells_that_span_lines(tmp_path):

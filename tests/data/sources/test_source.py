@@ -156,6 +156,11 @@ def test_a_malformed_json_line_is_refused_or_skipped(tmp_path, bad):
     assert decoded(load_whole(tmp_path, lines, skip_bad_rows=True), "a") == ["x", "y"]
 
 
+def test_a_comment_above_json_lines_is_named_as_the_fault(tmp_path):
+    with pytest.raises(AutoCTRError, match="line 1: this row is not one JSON object"):
+        load_whole(tmp_path, ["// exported", '{"a": "x", "click": 1}', '{"a": "y", "click": 0}'])
+
+
 def test_libfm_with_one_index_per_field_gives_categorical_fields(tmp_path):
     dataset = load_whole(tmp_path, ["1 0:1 5:1 9:0.5", "-1 1:1 6:1", "1 0:1 6:1 9:1"])
     assert decoded(dataset, "field1") == ["0", "1", "0"]
