@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from autoctr.config.config import build_config, load_config
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import Overrides, gather_inputs
-from autoctr.report.text import metrics_line, say, say_data, say_fact, warn
+from autoctr.report.text import METRIC_NAMES, metrics_line, say, say_data, say_fact, warn
 from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import Budget, parse_duration
 
@@ -57,7 +57,10 @@ def search(
     if verbose:
         say_data(dataset.summary)
         say_fact("Space", f"{loaded.name}, {len(loaded.parameters())} parameters")
-        say_fact("Metric", "validation AUC; test rows are scored once, for the winner")
+        say_fact(
+            "Metric",
+            f"validation {METRIC_NAMES[loaded.search.metric]}; test rows are scored after the choice",
+        )
         say_fact("Budget", budget)
         say_fact("Study", f"{folder}\n")
     warn(dataset.summary.warnings)
@@ -66,7 +69,7 @@ def search(
     from autoctr.report.progress import progress
     from autoctr.study.search import Search
 
-    with progress(verbose=verbose) as listener:
+    with progress(verbose=verbose, metric=loaded.search.metric) as listener:
         result = Search(loaded, dataset, folder, budget, listener).run()
     if verbose:
         say_result(result, dataset.best_possible_auc)
@@ -107,14 +110,14 @@ def train(
         say()
     warn(dataset.summary.warnings)
 
-    from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings, training_data
+    from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
     from autoctr.learners.base import Monitor
     from autoctr.learners.fit import fit
     from autoctr.report.progress import progress
 
     with progress(verbose=verbose, keep_checkpoints=True) as listener:
         listener.started("training")
-        result = fit(loaded, training_data(dataset), Monitor(listener.validated))
+        result = fit(loaded, dataset.training, Monitor(listener.validated))
     bundle = make_bundle(result, dataset)
     add_test_metrics(bundle, dataset)
     if output is not None:

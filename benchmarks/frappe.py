@@ -10,7 +10,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from autoctr.bundle.finish import training_data
 from autoctr.config.config import Config, build_config, load_config
 from autoctr.config.data import DataConfig
 from autoctr.config.document import merge
@@ -24,7 +23,7 @@ from benchmarks.tables import WORK, frappe
 RESULTS = WORK / "frappe.json"
 
 # The BARS benchmark's protocol and test AUCs (Zhu et al. 2022).
-PROTOCOL = {"learning_rate": 1e-3, "batch_size": 4096, "embedding_l2": 0.05}
+PROTOCOL = {"learning_rate": 1e-3, "batch_size": 4096, "embedding_l2": 0.05, "unknown_rate": 0}
 EMBEDDING = {"dim": 10, "init_std": 1e-4}
 PUBLISHED = {
     "lr": 0.9356,
@@ -62,7 +61,11 @@ SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
     "xdeepfm": {
         "one CIN layer of 32, dropout 0.3": towers(explicit={"width": 32, "depth": 1}, implicit=mlp(0.3))
     },
-    "dcn_v2": {"4 cross layers, dropout 0.4": towers(explicit={"depth": 4}, implicit=mlp(0.4))},
+    "dcn_v2": {  # its published score is also the best of five seeds
+        f"4 cross layers, dropout 0.4, seed {seed}": towers(explicit={"depth": 4}, implicit=mlp(0.4))
+        | {"train": {"seed": seed}}
+        for seed in range(5)
+    },
     "final_mlp": {
         "MLPs 400 and 100, gates on user and item, 5 chunks": merge(
             towers(explicit=gated("user", 400), implicit=gated("item", 100)),
@@ -82,7 +85,7 @@ def measure(config: Config, dataset: Dataset) -> dict[str, Any]:
     key = config.model_dump_json()
     if key not in results:
         try:
-            fitted = fit(config, training_data(dataset))
+            fitted = fit(config, dataset.training)
         except UnsuitableModelError as error:
             return {"refused": str(error)}
         assert dataset.test is not None
@@ -115,9 +118,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=preset_names(), default=preset_names(), metavar="NAME")
     arguments = parser.parse_args()
     dataset = load_dataset(DataConfig(**frappe(arguments.originals)))
-    fit(
-        load_config("lr").with_training(epochs=1), training_data(dataset)
-    )  # loads kernels, outside any timing
+    fit(load_config("lr").with_training(epochs=1), dataset.training)  # loads kernels, outside any timing
     columns = ["validation AUC", "test AUC", "parameters", "seconds"]
     if arguments.part != "presets":
         row("model", "settings", *columns, "published", "difference")

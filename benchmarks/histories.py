@@ -9,7 +9,6 @@ from pathlib import Path
 from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.learners.base import TrainingData
 from autoctr.learners.fit import fit
 from benchmarks.tables import movielens
 
@@ -24,7 +23,7 @@ def main() -> None:
     arguments = parser.parse_args()
     dataset = load_dataset(DataConfig(**movielens(arguments.originals), histories={"liked": HISTORY}))
     assert dataset.test is not None
-    data = TrainingData(dataset.schema, dataset.train, dataset.valid)
+    data = dataset.training
 
     print(f"Mean of {arguments.seeds} seeds (lowest to highest), with each preset's defaults.\n")
     print("| model | validation AUC | test AUC | parameters |\n|---|---|---|---|")

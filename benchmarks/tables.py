@@ -1,9 +1,10 @@
-"""The Frappe and MovieLens-100K tables, built from originals because their makers allow no redistribution.
+"""The benchmark tables. Frappe and MovieLens-100K are built from originals, which may not be redistributed.
 
-Each function writes its files into benchmarks/work/ once, and returns the `data:` section that reads them.
+Each function writes any files it needs into benchmarks/work/ once, and returns a `data:` section.
 """
 
 import csv
+import gzip
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,14 +18,43 @@ WORK = Path(__file__).resolve().parent / "work"
 _FRAPPE_CONTEXT = ("daytime", "weekday", "isweekend", "homework", "cost", "weather", "country", "city")
 _FRAPPE_COLUMNS = ("user", "item", *_FRAPPE_CONTEXT)
 _NEGATIVES_PER_ROW = 2
-_SEED = 0
 
 
-def frappe(originals: Path) -> dict[str, Any]:
+TABLES = ("criteo", "avazu", "bank", "movielens", "frappe")
+
+
+def table(name: str, samples: Path, originals: Path, split: int = 0) -> dict[str, Any]:
+    """The `data:` section of a benchmark table. Each `split` has other test rows."""
+    shares = {"valid_share": 0.15, "test_share": 0.15, "seed": split}
+    match name:
+        case "criteo":
+            return {"path": str(samples / "criteo" / "criteo_pooled.csv.gz"), "label": "label", **shares}
+        case "bank":  # a call's duration is known only after its outcome
+            path = samples / "bank" / "bank-additional-full.csv.gz"
+            return {"path": str(path), "label": "y", "ignore": ["duration"], **shares}
+        case "avazu":
+            return {"path": str(_avazu(samples, split)), "label": "click", **shares}
+        case "movielens":
+            return movielens(originals) | {"seed": split}
+    return frappe(originals, split)
+
+
+def _avazu(samples: Path, split: int) -> Path:
+    """It is split by time, so each further split ends the log before the last one's test rows."""
+    path = WORK / f"avazu_{split}.csv"
+    if not path.exists():
+        with gzip.open(samples / "avazu" / "avazu_pooled.csv.gz", "rt", encoding="utf-8") as file:
+            header, *lines = file
+        with replacing(path) as partial:
+            partial.write_text("".join([header, *lines[: int(len(lines) * 0.85**split)]]), encoding="utf-8")
+    return path
+
+
+def frappe(originals: Path, split: int = 0) -> dict[str, Any]:
     """App usage in context (Baltrunas et al. 2015), from `frappe.csv`, shuffled and split 70/20/10."""
-    train, valid, test = (WORK / f"frappe_{part}.csv" for part in ("train", "valid", "test"))
+    train, valid, test = (WORK / f"frappe_{split}_{part}.csv" for part in ("train", "valid", "test"))
     if not (train.exists() and valid.exists() and test.exists()):
-        rows = _with_sampled_negatives(_read(originals / "frappe.csv"))
+        rows = _with_sampled_negatives(_read(originals / "frappe.csv"), split)
         first, second = len(rows) * 7 // 10, len(rows) * 9 // 10
         for path, part in ((train, rows[:first]), (valid, rows[first:second]), (test, rows[second:])):
             _write(path, ("label", *_FRAPPE_COLUMNS), part)
@@ -66,7 +96,7 @@ def movielens(originals: Path) -> dict[str, Any]:
     }
 
 
-def _with_sampled_negatives(positives: list[dict[str, str]]) -> list[dict[str, str]]:
+def _with_sampled_negatives(positives: list[dict[str, str]], seed: int) -> list[dict[str, str]]:
     """Each row, and copies of it with an item that its user never used in its context, shuffled."""
 
     def situation(row: Mapping[str, str]) -> tuple[str, ...]:
@@ -76,7 +106,7 @@ def _with_sampled_negatives(positives: list[dict[str, str]]) -> list[dict[str, s
     for row in positives:
         used[situation(row)].add(row["item"])
     items = sorted({row["item"] for row in positives})
-    draws = random.Random(_SEED)
+    draws = random.Random(seed)
     rows = []
     for row in positives:
         rows.append(row | {"label": "1"})

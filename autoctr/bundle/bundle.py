@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from autoctr.bundle.manifest import check_replaceable, read_manifest, write_manifest
-from autoctr.config.config import Config, load_config
+from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.data.encoder import Encoder
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.learners.base import Model
+from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.fit import load_model
 from autoctr.learners.metrics import Metrics, measure
 
@@ -92,6 +93,12 @@ class Bundle:
             self._encoder.save(partial)
             self._model.save(partial)
             write_manifest(partial, self.metrics)
+
+
+def blend(members: Sequence[Bundle], weights: Sequence[float]) -> Bundle:
+    """One bundle, with no metrics yet, of models that were trained on the same dataset."""
+    config = ensemble_of([member.config for member in members], weights)
+    return Bundle(config, members[0]._encoder, EnsembleModel([one._model for one in members], weights), {})
 
 
 def load_bundle(folder: Path) -> Bundle:

@@ -1,14 +1,10 @@
-"""From a Dataset to what learners may see, and from a chosen model to its Bundle."""
+"""From a chosen model to its Bundle."""
 
 import math
 
 from autoctr.bundle.bundle import Bundle
 from autoctr.data.dataset import Dataset
-from autoctr.learners.base import Fit, TrainingData
-
-
-def training_data(dataset: Dataset) -> TrainingData:
-    return TrainingData(dataset.schema, dataset.train, dataset.valid, dataset.encoder.negative_rate)
+from autoctr.learners.base import Fit
 
 
 def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:

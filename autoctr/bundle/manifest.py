@@ -24,8 +24,12 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _files(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+
+
 def write_manifest(folder: Path, metrics: dict[str, Any]) -> None:
-    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+    checksums = {name: _checksum(folder / name) for name in _files(folder)}
     (folder / MANIFEST).write_text(Manifest(metrics=metrics, checksums=checksums).model_dump_json(indent=2))
 
 
@@ -47,8 +51,9 @@ def read_manifest(folder: Path) -> Manifest:
     name = MANIFEST
     try:
         manifest = _parse(folder)
+        present = _files(folder)
         for name, expected in manifest.checksums.items():
-            if Path(name).name != name or _checksum(folder / name) != expected:
+            if name not in present or _checksum(folder / name) != expected:
                 raise ValueError(name)
     except (OSError, ValueError, KeyError, TypeError):
         raise AutoCTRError(
@@ -68,7 +73,7 @@ def check_replaceable(folder: Path) -> None:
         own = {MANIFEST, *_parse(folder).checksums}
     except (OSError, ValueError, KeyError, TypeError):
         own = set()
-    if others := sorted(path.name for path in folder.iterdir() if path.name not in own):
-        raise AutoCTRError(
-            f"{folder} holds {others[0]}, which saving there would delete. Choose a new folder."
-        )
+    own |= {str(Path(name).parent) for name in own}
+    inside = (path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    if other := next((name for name in inside if name not in own), None):
+        raise AutoCTRError(f"{folder} holds {other}, which saving there would delete. Choose a new folder.")

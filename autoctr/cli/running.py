@@ -2,12 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import autoctr
 from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
+
+if TYPE_CHECKING:
+    from autoctr.study.records import Entry
 
 BundlePath = Annotated[Path, Argument(help="A folder that `train` wrote, or a study's best/.")]
 Rows = Annotated[str, Argument(help="A file, glob or folder.")]
@@ -54,15 +57,23 @@ def search(
             {
                 "study": str(result.folder),
                 "stopped": result.stopped,
-                "winner": result.winner.model_dump(),
+                "metric": result.metric,
                 **result.best.metrics,
-                "baselines": [entry.model_dump() for entry in result.baselines],
-                "trials": [entry.model_dump() for entry in result.trials],
+                "winner": _listed(result.winner) | {"test": result.single.metrics.get("test")},
+                "finalists": [{"trial": one.run.trial, "scores": one.scores} for one in result.finalists],
+                "ensemble": result.ensemble
+                and result.ensemble.model_dump(exclude={"members": {"__all__": {"config"}}}),
+                "baselines": list(map(_listed, result.baselines)),
+                "trials": list(map(_listed, result.trials)),
                 "warnings": result.warnings,
             }
         )
     if result.stopped == INTERRUPTED:
         raise Exit(_INTERRUPTED_STATUS)
+
+
+def _listed(entry: "Entry") -> dict[str, Any]:
+    return entry.model_dump(exclude={"config"})
 
 
 def train(

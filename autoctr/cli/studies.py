@@ -37,18 +37,18 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="[default: print it]")
     ] = None,
-    trial: Annotated[int | None, Option(metavar="N", help="[default: the winner]")] = None,
+    trial: Annotated[int | None, Option(metavar="N", help="[default: the single winner]")] = None,
     as_json: Json = False,
 ) -> None:
     """Write a trial's config as YAML that `train` reproduces."""
-    from autoctr.report.text import metrics_line, say
+    from autoctr.report.text import metrics_line, run_name, say
     from autoctr.study.folder import StudyFolder
 
     if output and (output.is_dir() or output.suffix.lower() not in (".yaml", ".yml")):
         raise AutoCTRError(f"Cannot export to {output}. Name a file that ends in .yaml.")
     entry, config = StudyFolder.open(study).config_of(trial)
-    headline = f"Trial {entry.trial}, {entry.name}: validation {metrics_line(entry.valid)}"
-    text = f"# {headline}\n{config.to_yaml()}"
+    headline = f"{run_name(entry).capitalize()}, {entry.name}: validation {metrics_line(entry.valid)}"
+    text = f"# {' '.join(headline.split())}\n{config.to_yaml()}"
     if output:
         with replacing(output) as partial:
             partial.write_text(text, encoding="utf-8")

@@ -9,9 +9,9 @@ from pydantic import field_validator, model_validator
 from autoctr.config.base import Settings, mistake
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, dump_yaml, merge, nest, read_document, validate
-from autoctr.config.model import ModelConfig
+from autoctr.config.model import EnsembleConfig, Member, ModelConfig, refuse_idle_training, training_keys
 from autoctr.config.presets import expand_preset, preset_names
-from autoctr.config.train import KEYS_FOR_ALL_MODELS, TrainConfig
+from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError, suggest
 
 FORMAT_VERSION = 1
@@ -31,28 +31,42 @@ class Config(Settings):
         return version
 
     @model_validator(mode="after")
-    def _refuse_network_training_for_trees(self) -> Self:
-        if self.model.kind != "network":
-            for key in sorted(self.train.model_dump(exclude_defaults=True).keys() - KEYS_FOR_ALL_MODELS):
-                raise mistake(f"train.{key}", "is for networks. Trees take their settings under `model`.")
+    def _check_training(self) -> Self:
+        refuse_idle_training(self.model.kind, self.train)
         return self
+
+    def members(self) -> list[tuple["Config", float]]:
+        """An ensemble's models as configs of their own, with their weights."""
+        assert self.model.kind == "ensemble"
+        return [(Config(data=self.data, model=m.model, train=m.train), m.weight) for m in self.model.members]
 
     def with_training(self, **changes: Any) -> Self:
         return self.model_copy(update={"train": self.train.model_copy(update=changes)})
 
     def to_document(self) -> dict[str, Any]:
         """Plain data with every model and training default written out."""
-        train_keys = None if self.model.kind == "network" else set(KEYS_FOR_ALL_MODELS)
+        data = self.data.model_dump(mode="json", exclude_defaults=True) | {"seed": self.data.seed}
+        return {"version": self.version, "data": data} | self._recipe()
+
+    def _recipe(self) -> dict[str, Any]:
+        if self.model.kind == "ensemble":
+            members = [{"weight": weight} | member._recipe() for member, weight in self.members()]
+            return {"model": {"kind": "ensemble", "members": members}}
         model = self.model.model_dump(mode="json")
         return {
-            "version": self.version,
-            "data": self.data.model_dump(mode="json", exclude_defaults=True) | {"seed": self.data.seed},
             "model": _shorten({"kind": model.pop("kind")} | model),
-            "train": self.train.model_dump(mode="json", include=train_keys),
+            "train": self.train.model_dump(mode="json", include=training_keys(self.model.kind)),
         }
 
     def to_yaml(self) -> str:
         return dump_yaml(self.to_document())
+
+
+def ensemble_of(members: Sequence[Config], weights: Sequence[float]) -> Config:
+    listed = [
+        Member(model=one.model, train=one.train, weight=w) for one, w in zip(members, weights, strict=True)
+    ]  # type: ignore[arg-type]
+    return Config(data=members[0].data, model=EnsembleConfig(members=tuple(listed)))
 
 
 def _shorten(value: Any) -> Any:

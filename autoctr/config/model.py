@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from autoctr.config.base import Settings, Width, by_kind, mistake
 from autoctr.config.blocks.base import Chain
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
+from autoctr.config.train import KEYS_FOR_ALL_MODELS, TrainConfig
 
 
 class PlainHead(Settings):
@@ -52,8 +53,14 @@ class ContrastiveConfig(Settings):
     rows: int = Field(64, ge=1)  # of each batch, at most, pass through the encoder
 
 
+class StatisticsConfig(Settings):
+    pairs: int = Field(0, ge=0, le=1000)  # of columns, at most, beside the columns themselves
+    smoothing: float = Field(5.0, gt=0)  # a value's rate starts as if from so many average rows
+
+
 class NetworkConfig(Settings):
     kind: Literal["network"] = "network"
+    statistics: StatisticsConfig | None = None
     features: FeaturesConfig = FeaturesConfig()
     embedding: EmbeddingConfig | None = EmbeddingConfig()
     towers: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], Chain] = Field(min_length=1)
@@ -90,6 +97,8 @@ class NetworkConfig(Settings):
 
 
 class _Trees(Settings):
+    statistics: StatisticsConfig | None = None
+    raw_ids: bool = True  # whether ids also enter as categories
     min_count: int = Field(10, ge=1)
     max_categories: int = Field(10_000, ge=2)  # per column, the most frequent first
     rounds: int = Field(1000, ge=1)
@@ -101,6 +110,13 @@ class _Trees(Settings):
     row_share: float = Field(0.8, gt=0, le=1)
     column_share: float = Field(0.6, gt=0, le=1)
     max_rows: int = Field(2_000_000, ge=100)  # trees hold their rows in memory, so large logs are sampled
+    bins: int = Field(256, ge=2, le=1024)  # the split points of a number
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.refuse_unused("raw_ids", unless=self.statistics is not None, needs="statistics")
+        self.refuse_unused("min_count max_categories", unless=self.raw_ids, needs="raw_ids")
+        return self
 
 
 class GBDTConfig(_Trees):
@@ -114,7 +130,44 @@ class GBDTLRConfig(_Trees):
 
 
 TreesConfig = GBDTConfig | GBDTLRConfig
+
+
+class Recipe(Settings):
+    """One model and how to train it."""
+
+    model: Annotated[
+        NetworkConfig | TreesConfig, by_kind(NetworkConfig, GBDTConfig, GBDTLRConfig, default="network")
+    ]
+    train: TrainConfig = TrainConfig()
+
+    @model_validator(mode="after")
+    def _check_training(self) -> Self:
+        refuse_idle_training(self.model.kind, self.train)
+        return self
+
+
+class Member(Recipe):
+    weight: float = Field(1.0, gt=0)
+
+
+class EnsembleConfig(Settings):
+    kind: Literal["ensemble"] = "ensemble"
+    members: tuple[Member, ...] = Field(min_length=2, max_length=64)
+
+
 ModelConfig = Annotated[
-    NetworkConfig | GBDTConfig | GBDTLRConfig,
-    by_kind(NetworkConfig, GBDTConfig, GBDTLRConfig, default="network"),
+    NetworkConfig | TreesConfig | EnsembleConfig,
+    by_kind(NetworkConfig, GBDTConfig, GBDTLRConfig, EnsembleConfig, default="network"),
 ]
+
+
+def training_keys(kind: str) -> set[str]:
+    """The `train` keys that a kind of model uses."""
+    return set({"network": TrainConfig.model_fields, "ensemble": ()}.get(kind, KEYS_FOR_ALL_MODELS))
+
+
+def refuse_idle_training(kind: str, train: TrainConfig) -> None:
+    for key in sorted(train.model_dump(exclude_defaults=True).keys() - training_keys(kind)):
+        if kind == "ensemble":
+            raise mistake(f"train.{key}", "has no effect on an ensemble. Set it in each member's `train`.")
+        raise mistake(f"train.{key}", "is for networks. Trees take their settings under `model`.")

@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from autoctr.config.base import Rate, Settings, mistake
 
-KEYS_FOR_ALL_MODELS = frozenset({"seed", "threads", "device"})  # the rest are for networks only
+KEYS_FOR_ALL_MODELS = frozenset({"stop_on", "sample_rows", "seed", "threads", "device"})  # others: networks
+Metric = Literal["auc", "logloss", "group_auc"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
@@ -29,6 +30,9 @@ class TrainConfig(Settings):
     decay: float = Field(0.1, gt=0, le=1)  # multiplies the learning rate after a validation with no gain
     patience: int = Field(2, ge=1)
     grace_steps: int = Field(150, ge=0)  # no decay or stop this early: many networks start on a plateau
+    average: float = Field(0, ge=0)  # validate and keep the weights' running average over so many validations
+    stop_on: Metric = "auc"
+    sample_rows: Annotated[int, Field(ge=100)] | None = None  # train on only this many rows
     seed: Seed = 0
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     precision: Literal["auto", "float32", "bf16"] = "auto"

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
@@ -23,11 +24,12 @@ from autoctr.data.schema import Rows, Schema
 from autoctr.data.sources.source import Source
 from autoctr.data.store import map_rows
 from autoctr.data.summary import Summary
+from autoctr.data.training import SplitBy, TrainingData
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 
 CACHE_VERSION = 1  # raise it whenever the same data and settings would be encoded differently
-_RECORD = "dataset.json"
+_RECORD, _MOMENTS = "dataset.json", "moments.npy"
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,14 @@ class Dataset:
     fingerprint: str
     best_possible_auc: float | None  # known only for the simulated log
     summary: Summary
+    training: TrainingData  # all that learners get
 
 
 class _Record(BaseModel):
     version: int = CACHE_VERSION
     summary: Summary
     best_possible_auc: float | None
+    split_by: SplitBy
 
 
 def _simulated_log(config: DataConfig) -> Path:
@@ -77,6 +81,16 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     parts = map_rows(
         folder, record.summary.rows, weights=bool(encoder.plan.weight), groups=bool(encoder.plan.group)
     )
+    moments = np.load(folder / _MOMENTS, mmap_mode="r") if record.split_by == "time" else None
+    training = TrainingData(
+        encoder.schema,
+        parts["train"],
+        parts["valid"],
+        encoder.negative_rate,
+        record.split_by,
+        moments,
+        folder,
+    )
     return Dataset(
         encoder.schema,
         encoder,
@@ -86,6 +100,7 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
         fingerprint,
         record.best_possible_auc,
         record.summary,
+        training,
     )
 
 
@@ -101,9 +116,12 @@ def _cached(config: DataConfig, sources: Mapping[str, Source], simulated_log: Pa
         built = scratch / "dataset"
         summary, split = build(config, sources, scratch, built)
         best = _best_possible_auc(simulated_log, split) if simulated_log else None
-        (built / _RECORD).write_text(
-            _Record(summary=summary, best_possible_auc=best).model_dump_json(), "utf-8"
-        )
+        split_by: SplitBy = "group" if config.split == "group" else "row"
+        if (moments := split.training_moments()) is not None:
+            split_by = "time"
+            np.save(built / _MOMENTS, moments)
+        record = _Record(summary=summary, best_possible_auc=best, split_by=split_by)
+        (built / _RECORD).write_text(record.model_dump_json(), "utf-8")
         publish(built, folder)
     return _open(folder, fingerprint)
 
@@ -149,5 +167,8 @@ def load_dataset(
             f"The data or its settings differ from those this config was exported with (fingerprint "
             f"{dataset.fingerprint}, not {config.fingerprint}), so its scores will differ too."
         )
-    summary = dataset.summary.model_copy(update={"source": sources["train"].name, "warnings": warnings})
+    notes = [note for note in dataset.summary.notes if not note.endswith(f": {simulate.TRUE_PROBABILITY}.")]
+    summary = dataset.summary.model_copy(
+        update={"source": sources["train"].name, "warnings": warnings, "notes": notes}
+    )
     return replace(dataset, summary=summary)

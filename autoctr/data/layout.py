@@ -18,7 +18,7 @@ from autoctr.data.schema import PADDING, UNKNOWN, Rows, Schema
 @dataclass(frozen=True)
 class Field:
     name: str
-    kind: Literal["categorical", "numeric", "multi", "history"]
+    kind: Literal["categorical", "numeric", "statistics", "multi", "history"]
     vocabulary: str
     slots: range
     is_scaled: bool = False  # whether its scales can be anything but 1
@@ -27,7 +27,7 @@ class Field:
 
 
 class Layout:
-    """`fields` lists the categorical fields, then the numeric ones, then the sequences."""
+    """`fields` lists the categorical fields, then the numeric ones, the statistics and the sequences."""
 
     def __init__(self, schema: Schema, features: FeaturesConfig) -> None:
         self.sizes = {name: words.size_at(features.min_count) for name, words in schema.vocabularies.items()}
@@ -45,6 +45,13 @@ class Layout:
             self.sizes[vocabulary] = fitted.size
             slots = self._take(fitted.slots)
             self.fields.append(Field(number.name, "numeric", vocabulary, slots, fitted.is_scaled))
+        first_statistic = self.slot_count
+        for group in schema.statistics:  # a vector for each statistic, times its value
+            vocabulary = f"statistics:{group.name}"
+            self.sizes[vocabulary] = group.width
+            self.fields.append(Field(group.name, "statistics", vocabulary, self._take(group.width), True))
+        self._statistics = slice(first_statistic, self.slot_count)
+        self._statistic_ids = [number for group in schema.statistics for number in range(group.width)]
         for run in schema.sequences:
             slots = self._take(run.length)
             self.fields.append(Field(run.name, run.kind, run.vocabulary, slots, True, target=run.target))
@@ -66,6 +73,8 @@ class Layout:
             slots = self.fields[categories + column].slots
             here = slice(slots.start, slots.stop)
             ids[:, here], scales[:, here] = encoding.encode(rows.values[:, column])
+        if self._statistic_ids:
+            ids[:, self._statistics], scales[:, self._statistics] = self._statistic_ids, rows.statistics
         ids[:, first_sequence:] = np.maximum(rows.sequences, UNKNOWN)
         scales[:, first_sequence:] = rows.sequences != PADDING
         ids *= ids < self._limits  # ids rarer than min_count become UNKNOWN, which is 0

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from autoctr.config.base import Settings
 
@@ -47,11 +48,17 @@ class SequenceField(Settings):
     target: str | None = None  # for a history: the categorical field whose vocabulary it shares
 
 
+class StatisticsField(Settings):
+    name: str
+    width: int  # its columns of `Rows.statistics`
+
+
 class Schema(Settings):
     vocabularies: dict[str, Vocabulary] = {}  # noqa: RUF012
     categorical: tuple[CategoricalField, ...] = ()
     numeric: tuple[NumericField, ...] = ()
     sequences: tuple[SequenceField, ...] = ()
+    statistics: tuple[StatisticsField, ...] = Field((), exclude=True)  # added for one model, not stored
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Rows:
     labels: NDArray[np.uint8] | None = None  # [N]
     weights: NDArray[np.float32] | None = None  # [N]
     groups: NDArray[np.int64] | None = None  # [N]; equal numbers mark one group
+    statistics: NDArray[np.float32] | None = None  # [N, sum of the statistics fields' widths]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -73,6 +81,11 @@ class Rows:
             name: None if array is None else np.asarray(array[index]) for name, array in vars(self).items()
         }
         return Rows(**parts)
+
+    @property
+    def width(self) -> int:
+        features = (self.ids, self.values, self.sequences, self.statistics)
+        return sum(array.shape[1] for array in features if array is not None)
 
     @property
     def clicks(self) -> NDArray[np.uint8]:

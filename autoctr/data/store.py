@@ -39,7 +39,7 @@ class RowWriter:
 
 
 def map_rows(folder: Path, sizes: dict[str, int], *, weights: bool, groups: bool) -> dict[str, Rows]:
-    absent = {"weights": not weights, "groups": not groups}
+    absent = {"weights": not weights, "groups": not groups, "statistics": True}
     stored = [field.name for field in fields(Rows) if not absent.get(field.name)]
     arrays = {name: np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False) for name in stored}
     parts, start = {}, 0

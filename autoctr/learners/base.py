@@ -11,21 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.config import Config
-from autoctr.data.schema import Rows, Schema
+from autoctr.data.schema import Rows
 from autoctr.errors import DivergedError
-from autoctr.learners.metrics import Metrics, measure
+from autoctr.learners.metrics import Metrics, measure_rows
 
 CELLS_PER_CHUNK = 8_000_000  # bounds the memory that rows take at any one time
-
-
-@dataclass(frozen=True)
-class TrainingData:
-    """There are no test rows here, so no learner can see them."""
-
-    schema: Schema
-    train: Rows
-    valid: Rows
-    negative_rate: float = 1.0  # the share of training negatives that downsampling kept
 
 
 class Model(ABC):
@@ -44,9 +34,11 @@ class Model(ABC):
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 
+    def cells_per_row(self, rows: Rows) -> int:
+        return rows.width
+
     def logits(self, rows: Rows) -> NDArray[np.float64]:
-        width = rows.ids.shape[1] + rows.values.shape[1] + rows.sequences.shape[1]
-        step = max(1, min(65_536, CELLS_PER_CHUNK // width))
+        step = max(1, min(65_536, CELLS_PER_CHUNK // self.cells_per_row(rows)))
         logits = np.empty(len(rows))
         for start in range(0, len(rows), step):
             logits[start : start + step] = self.raw_logits(rows[start : start + step])
@@ -55,7 +47,7 @@ class Model(ABC):
         return np.clip(logits + self.correction, -1e4, 1e4)
 
     def evaluate(self, rows: Rows) -> Metrics:
-        return measure(self.logits(rows), rows.clicks, rows.weights, rows.groups)
+        return measure_rows(self.logits(rows), rows)
 
 
 class Checkpoint(NamedTuple):
@@ -68,6 +60,12 @@ class Checkpoint(NamedTuple):
 class Monitor:
     on_checkpoint: Callable[[Checkpoint], None] = lambda checkpoint: None  # may raise to abandon training
     out_of_time: Callable[[], bool] = lambda: False
+    # For where stopping leaves a usable model, if that may be earlier than `out_of_time`.
+    may_keep_partial: Callable[[], bool] = lambda: False
+
+    def check_time(self) -> None:
+        if self.out_of_time():
+            raise OutOfTimeError
 
 
 class OutOfTimeError(Exception):
@@ -79,4 +77,5 @@ class Fit:
     model: Model
     config: Config  # reproduces `model`: threads and precision resolved, shortened if time ran out
     valid: Metrics
+    logits: NDArray[np.float64]  # of the validation rows
     seconds: float = 0.0

@@ -4,23 +4,30 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from autoctr.config.config import Config
+from autoctr.config.config import Config, ensemble_of
 from autoctr.data.schema import Schema
+from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Fit, Model, Monitor, TrainingData
+from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.ensemble import EnsembleModel, member_folder
 from autoctr.learners.hardware import resolve_hardware
+from autoctr.learners.metrics import check_measurable, measure_rows
 from autoctr.learners.network import fit_network
 from autoctr.learners.network_model import NetworkModel
 from autoctr.learners.trees import TreeModel, fit_trees
+from autoctr.learners.with_statistics import WithStatistics
+from autoctr.statistics.prepare import with_statistics
+from autoctr.statistics.table import StatisticsTable
 
 
 def fit(config: Config, data: TrainingData, monitor: Monitor | None = None) -> Fit:
     started = time.monotonic()
-    learner = fit_network if config.model.kind == "network" else fit_trees
+    learner = _fit_ensemble if config.model.kind == "ensemble" else _fit_one
     try:
-        result = learner(resolve_hardware(config), data, monitor or Monitor())
+        result = learner(config, data, monitor or Monitor())
     except (MemoryError, RuntimeError) as error:
         # On the CPU, torch reports a failed allocation as a plain RuntimeError.
         if not (
@@ -31,6 +38,43 @@ def fit(config: Config, data: TrainingData, monitor: Monitor | None = None) -> F
     return replace(result, seconds=time.monotonic() - started)
 
 
+def _fit_one(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
+    assert config.model.kind != "ensemble"
+    statistics, config, data = (
+        config.model.statistics,
+        resolve_hardware(config),
+        data.sampled(config.train.sample_rows),
+    )
+    check_measurable(config.train.stop_on, data.valid)
+    learner = fit_network if config.model.kind == "network" else fit_trees
+    if statistics is None:
+        return learner(config, data, monitor)
+    data, table = with_statistics(statistics, data, monitor.check_time)
+    result = learner(config, data, monitor)
+    return replace(result, model=WithStatistics(result.model, table, data.negative_rate))
+
+
+def _fit_ensemble(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
+    members, weights = zip(*config.members(), strict=True)
+    fits = [_fit_one(member, data, monitor) for member in members]
+    model = EnsembleModel([member.model for member in fits], weights)
+    if all(len(member.logits) == len(data.valid) for member in fits):
+        logits = np.average([member.logits for member in fits], axis=0, weights=weights)
+    else:
+        logits = model.logits(data.valid)
+    resolved = ensemble_of([member.config for member in fits], weights)
+    return Fit(model, resolved, measure_rows(logits, data.valid), logits)
+
+
 def load_model(folder: Path, config: Config, schema: Schema, negative_rate: float) -> Model:
+    if config.model.kind == "ensemble":
+        members, weights = zip(*config.members(), strict=True)
+        models = [
+            load_model(member_folder(folder, n), one, schema, negative_rate) for n, one in enumerate(members)
+        ]
+        return EnsembleModel(models, weights)
     kind = NetworkModel if config.model.kind == "network" else TreeModel
-    return kind.load(folder, config, schema, negative_rate)
+    if config.model.statistics is None:
+        return kind.load(folder, config, schema, negative_rate)
+    table = StatisticsTable.load(folder, schema)
+    return WithStatistics(kind.load(folder, config, table.schema, negative_rate), table, negative_rate)

@@ -1,9 +1,16 @@
 """Metrics over a whole split, with row weights and groups where the data has them."""
 
+from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
+
+from autoctr.config.train import Metric
+from autoctr.data.schema import Rows
+from autoctr.errors import AutoCTRError
+
+_BLOCKS = 30
 
 
 class Metrics(TypedDict):
@@ -31,11 +38,75 @@ def measure(
     return metrics
 
 
+def measure_rows(logits: NDArray[Any], rows: Rows) -> Metrics:
+    return measure(logits, rows.clicks, rows.weights, rows.groups)
+
+
+def merit(metrics: Mapping[str, Any], metric: Metric) -> float:
+    """The metric, signed so that higher is better."""
+    return float(-metrics[metric] if metric == "logloss" else metrics[metric])
+
+
+def merit_of_logits(logits: NDArray[Any], rows: Rows, metric: Metric) -> float:
+    """`merit`, without the work for other metrics. NaN if these rows lack a class."""
+    return _merit(logits, rows.clicks, rows.weights, rows.groups, metric)
+
+
+def _merit(
+    logits: NDArray[Any],
+    labels: NDArray[Any],
+    weights: NDArray[Any] | None,
+    groups: NDArray[Any] | None,
+    metric: Metric,
+) -> float:
+    weights = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
+    if metric == "logloss":
+        return -float(np.average(np.logaddexp(0, np.where(labels, -logits, logits)), weights=weights))
+    groups = groups if metric == "group_auc" and groups is not None else np.zeros(len(labels), np.int8)
+    aucs, sizes = _auc_by_group(logits, labels, weights, groups)
+    return float(np.average(aucs, weights=sizes)) if len(aucs) else np.nan
+
+
+def paired_difference(
+    first: NDArray[Any], second: NDArray[Any], rows: Rows, metric: Metric
+) -> tuple[float, float]:
+    """How much better the first logits are than the second on the same rows, and the standard error of that.
+
+    The error is a jackknife's, over random blocks of rows, or of whole groups for the per-group AUC.
+    """
+    by_group = metric == "group_auc" and rows.groups is not None
+    units = np.unique(rows.groups, return_inverse=True)[1] if by_group else np.arange(len(rows))  # type: ignore[arg-type]
+    blocks = (np.random.default_rng(0).permutation(units.max() + 1) % _BLOCKS)[units]
+
+    def difference(kept: NDArray[np.bool_]) -> float:
+        weights, groups = (None if column is None else column[kept] for column in (rows.weights, rows.groups))
+        ours, theirs = (
+            _merit(one[kept], rows.clicks[kept], weights, groups, metric) for one in (first, second)
+        )
+        return ours - theirs
+
+    left_out = [difference(blocks != block) for block in np.unique(blocks)] if blocks.any() else [np.nan]
+    error = float(np.sqrt((len(left_out) - 1) * np.var(left_out)))
+    return difference(blocks >= 0), 1.0 if np.isnan(error) else error  # too few clicks or groups to tell
+
+
+def check_measurable(metric: Metric, rows: Rows) -> None:
+    if metric != "group_auc":
+        return
+    if rows.groups is None:
+        raise AutoCTRError("The metric group_auc needs data.group, the column of users. Set it, or use auc.")
+    if metric not in measure_rows(np.zeros(len(rows)), rows):
+        raise AutoCTRError(
+            "No group has both a click and a non-click among the validation rows, so there is no group_auc. "
+            "Use auc, or hold out more rows."
+        )
+
+
 def _auc_by_group(
     scores: NDArray[Any], labels: NDArray[Any], weights: NDArray[Any], groups: NDArray[Any]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The AUC and total weight of each group that has both classes. Ties count half."""
-    order = np.lexsort((scores, groups))
+    order = np.lexsort((scores, groups)) if groups.any() else np.argsort(scores)
     scores, labels, weights, groups = scores[order], labels[order], weights[order], groups[order]
     opens_group = np.r_[True, groups[1:] != groups[:-1]]
     ties = np.flatnonzero(opens_group | np.r_[True, scores[1:] != scores[:-1]])

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
+from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError, TrainingData
+from autoctr.learners.average import RunningAverage
+from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError
 from autoctr.learners.batches import Batches, TrainingBatch
 from autoctr.learners.hardware import pick_device, seeded_threads
-from autoctr.learners.metrics import Metrics
+from autoctr.learners.metrics import Metrics, measure_rows, merit
 from autoctr.learners.network_model import NetworkModel
 from autoctr.learners.optimiser import Optimiser
 from autoctr.learners.pretrain import fm_config, start_from
@@ -20,7 +22,7 @@ from autoctr.learners.sizing import build_if_it_fits
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 
-_LEAST_GAIN = 2e-5  # in AUC. Smaller gains can trickle in for dozens of epochs after the rate has decayed
+_LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed
 
 
 def fit_network(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
@@ -49,9 +51,13 @@ class _Training:
         self.network = build_if_it_fits(config.model, data.schema, batch_size, device)
         if config.model.pretrain:  # before the optimiser, which takes note of the tables' norms
             start_from(_trained_fm(config, data, monitor), self.network)
-        self.model = NetworkModel(self.network, config.train.batch_size, data.negative_rate)
         self.batches = Batches(data.train, self.network.layout, config.train, device)
-        self.optimiser = Optimiser(self.network, config.train, math.ceil(len(data.train) / batch_size))
+        steps_per_epoch = math.ceil(len(data.train) / batch_size)
+        span = config.train.average * steps_per_epoch / self.batches.stretches_per_epoch
+        self.average = RunningAverage(self.network, span, batch_size) if span else None
+        validated = self.average.network if self.average else self.network
+        self.model = NetworkModel(validated, config.train.batch_size, data.negative_rate)
+        self.optimiser = Optimiser(self.network, config.train, steps_per_epoch)
         self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=config.train.precision == "bf16")
         self.norms = {
             module: module.momentum
@@ -60,7 +66,7 @@ class _Training:
         }
 
     def run(self) -> Fit:
-        """Validate after each stretch; decay the rate when AUC stalls; stop and restore the best weights."""
+        """Validate after each stretch; decay the rate when it stalls; stop and restore the best weights."""
         config, settings, per_epoch = self.config, self.config.train, self.batches.stretches_per_epoch
         best: Metrics | None = None
         best_weights: dict[str, Tensor] = {}
@@ -69,17 +75,18 @@ class _Training:
         for done in range(1, math.ceil(settings.epochs * per_epoch * (1 - 1e-12)) + 1):
             try:
                 self._train_on(next(stretches))
-                valid = self.model.evaluate(self.data.valid)
             except OutOfTimeError:
                 if best is None:
                     raise
                 config = config.with_training(epochs=(done - 1) / per_epoch)
                 break
-            gain = valid["auc"] - best["auc"] if best else math.inf
+            logits = self.model.logits(self.data.valid)
+            valid = measure_rows(logits, self.data.valid)
+            gain = merit(valid, settings.stop_on) - merit(best, settings.stop_on) if best else math.inf
             if gain > 0:
-                best = valid
+                best, best_logits = valid, logits
                 best_weights.clear()  # so that two copies never exist at once
-                best_weights |= {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+                best_weights |= {name: one.clone() for name, one in self.model.network.state_dict().items()}
             if gain > _LEAST_GAIN:
                 stalls = 0
             elif self.optimiser.steps > settings.grace_steps:
@@ -92,14 +99,13 @@ class _Training:
                 break
         assert best is not None
         self.optimiser.release()
-        self.network.load_state_dict(best_weights)
-        return Fit(self.model, config, best)
+        self.model.network.load_state_dict(best_weights)
+        return Fit(self.model, config, best, best_logits)
 
     def _train_on(self, batches: Iterator[TrainingBatch]) -> None:
         self.network.train()
         for batch in batches:
-            if self.monitor.out_of_time():
-                raise OutOfTimeError
+            self.monitor.check_time()
             # A plain average at first: on a small log, the starting statistics would still dominate at
             # the first validations and trigger an early stop.
             for norm, momentum in self.norms.items():
@@ -109,3 +115,7 @@ class _Training:
                 output = self.network(batch.ids, batch.scales)
             training_loss(self.loss, output, batch.labels, batch.weights).backward()
             self.optimiser.step()
+            if self.average:
+                self.average.note_step(batch)
+        if self.average:
+            self.average.settle()

@@ -17,7 +17,8 @@ def fm_config(config: Config) -> Config:
     """An FM with the same features, embedding and training settings."""
     assert isinstance(config.model, NetworkConfig)
     towers = {"linear": (LinearConfig(),), "explicit": (FMConfig(),)}
-    model = NetworkConfig(features=config.model.features, embedding=config.model.embedding, towers=towers)
+    inputs = {key: getattr(config.model, key) for key in ("statistics", "features", "embedding")}
+    model = NetworkConfig(towers=towers, **inputs)
     return config.model_copy(update={"model": model}).with_training(epochs=MOST_EPOCHS)
 
 

@@ -9,7 +9,7 @@ from autoctr.data.schema import Schema
 from autoctr.errors import UnsuitableModelError
 from autoctr.nn.network import Network
 
-_BYTES_PER_PARAMETER = 4 * 5  # the weight, its gradient, two Adam moments and the best copy
+_BYTES_PER_PARAMETER = 4 * 6  # the weight, its gradient, two Adam moments, its average and the best copy
 _USABLE_SHARE = 0.8
 
 

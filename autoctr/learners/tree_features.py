@@ -15,7 +15,7 @@ class TreeFeatures:
     """Ids are categories. A sequence gives its length, counts of its commonest values and of its target."""
 
     def __init__(self, config: TreesConfig, schema: Schema) -> None:
-        self.schema, self.max_categories = schema, config.max_categories
+        self.schema, self.raw_ids, self.max_categories = schema, config.raw_ids, config.max_categories
         vocabularies = [schema.vocabularies[field.vocabulary] for field in schema.categorical]
         self.limits = np.array(
             [
@@ -33,9 +33,9 @@ class TreeFeatures:
         categories = rows.ids * (rows.ids < self.limits) % self.max_categories  # hashed ids are folded
         with np.errstate(over="ignore"):
             numbers = np.clip(rows.values - self.medians, -_LARGEST, _LARGEST)
-        cells = np.column_stack(
-            [part.astype(np.float32) for part in (categories, numbers, *self._counts(rows))]
-        )
+        categories = categories if self.raw_ids else categories[:, :0]
+        parts = [categories, numbers, *self._counts(rows), rows.statistics]
+        cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
         kinds = ["c"] * categories.shape[1] + ["q"] * (cells.shape[1] - categories.shape[1])
         return xgboost.DMatrix(
             cells,

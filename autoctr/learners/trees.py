@@ -13,14 +13,17 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 
 from autoctr.config.config import Config
-from autoctr.config.model import GBDTLRConfig, NetworkConfig, TreesConfig
+from autoctr.config.model import GBDTLRConfig, TreesConfig
 from autoctr.data.schema import Rows, Schema
+from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Fit, Model, Monitor, TrainingData
+from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import pick_device
+from autoctr.learners.metrics import measure_rows
 from autoctr.learners.tree_features import TreeFeatures
 
 _TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"
+_MOST_CELLS = 200_000_000  # XGBoost and the copies on the way to it take about 20 bytes for each
 
 
 class TreeModel(Model):
@@ -58,41 +61,48 @@ class TreeModel(Model):
 
     @classmethod
     def load(cls, folder: Path, config: Config, schema: Schema, negative_rate: float) -> "TreeModel":
-        assert not isinstance(config.model, NetworkConfig)
+        assert isinstance(config.model, TreesConfig)
         regression = load_file(folder / _REGRESSION) if config.model.kind == "gbdt_lr" else None
         booster = xgboost.Booster(model_file=folder / _TREES)
         return cls(booster, TreeFeatures(config.model, schema), regression, negative_rate)
 
 
 class _Stopping(xgboost.callback.EarlyStopping):
-    """Stops when validation AUC stalls or time runs out, having noted the best round either way."""
+    """Stops when the validation metric stalls or time runs out, having noted the best round either way."""
 
-    def __init__(self, patience: int, monitor: Monitor) -> None:
-        super().__init__(rounds=patience, maximize=True)
+    def __init__(self, patience: int, monitor: Monitor, *, maximize: bool) -> None:
+        super().__init__(rounds=patience, maximize=maximize)
         self.monitor, self.ran_out = monitor, False
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         stalled = super().after_iteration(model, epoch, evals_log)
-        self.ran_out = not stalled and self.monitor.out_of_time()
+        self.ran_out = not stalled and (self.monitor.out_of_time() or self.monitor.may_keep_partial())
         return stalled or self.ran_out
 
 
 def fit_trees(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
     settings, threads = config.model, config.train.threads
-    assert not isinstance(settings, NetworkConfig)
+    assert isinstance(settings, TreesConfig)
     features = TreeFeatures(settings, data.schema)
     random = np.random.default_rng(config.train.seed)
-    sample = random.choice(len(data.train), min(len(data.train), settings.max_rows), replace=False)
+    most_rows = min(settings.max_rows, _MOST_CELLS // data.train.width)
+    sample = random.choice(len(data.train), min(len(data.train), most_rows), replace=False)
     # Leaves fitted to a row's own label would look too good to the regression, so it gets other rows.
     held_out = round(len(sample) * settings.lr_share) if settings.kind == "gbdt_lr" else 0
     boosted = features.matrix(_stage_rows(data.train, sample[held_out:]), threads)
-    watched = features.matrix(_thinned(data.valid, settings.max_rows), threads)
-    stopping = _Stopping(settings.patience, monitor)
+    watched_rows = data.valid[spread_over(data.valid, most_rows)]
+    watched = features.matrix(watched_rows, threads)
+
+    def group_auc(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
+        return "group_auc", measure_rows(scores, watched_rows).get("group_auc", 0.5)
+
+    stopping = _Stopping(settings.patience, monitor, maximize=config.train.stop_on != "logloss")
     booster = xgboost.train(
         _parameters(settings, config, boosted.num_col()),
         boosted,
         settings.rounds,
         evals=[(watched, "valid")],
+        custom_metric=group_auc if config.train.stop_on == "group_auc" else None,
         callbacks=[stopping],
         verbose_eval=False,
     )
@@ -107,7 +117,8 @@ def fit_trees(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
         rows = _stage_rows(data.train, sample[:held_out])
         regression = _fit_regression(settings, booster, features.matrix(rows, threads), rows)
     model = TreeModel(booster, features, regression, data.negative_rate)
-    return Fit(model, config, model.evaluate(data.valid))
+    logits = model.logits(data.valid)
+    return Fit(model, config, measure_rows(logits, data.valid), logits)
 
 
 def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str, Any]:
@@ -116,7 +127,8 @@ def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str
         raise UnsuitableModelError("this XGBoost was built without CUDA. Set train.device to auto or cpu.")
     return {
         "objective": "binary:logistic",
-        "eval_metric": "auc",
+        "eval_metric": "auc" if config.train.stop_on == "auc" else "logloss",
+        "max_bin": settings.bins,
         "tree_method": "hist",
         "max_depth": settings.max_depth,
         "eta": settings.learning_rate,
@@ -141,12 +153,6 @@ def _stage_rows(train: Rows, sample: NDArray[np.int64]) -> Rows:
         return rows
     # With mean 1, the weights' unit does not change what min_child_weight, l2 and lr_c mean.
     return replace(rows, weights=rows.weights / float(rows.weights.mean(dtype=np.float64) or 1))
-
-
-def _thinned(rows: Rows, most: int) -> Rows:
-    """Every n-th row of each class, so that rare clicks are not all skipped."""
-    step = -(-len(rows) // most)
-    return rows[np.sort(np.concatenate([np.flatnonzero(rows.clicks == label)[::step] for label in (0, 1)]))]
 
 
 def _leaf_nodes(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> NDArray[np.int32]:

@@ -57,15 +57,18 @@ class FieldTable(nn.Module):
         self.sequences = [field for field in self.fields if field.kind in ("multi", "history")]
         self._groups = [len(self.plain), sum(len(field.slots) for field in self.scaled)]
         self._groups += [len(field.slots) for field in self.sequences]
+        self.statistics = [field for field in self.fields if field.kind == "statistics"]
         self._reads_all_slots = sum(self._groups) == layout.slot_count
-        owners = [field for field in self.fields for _ in field.slots]
+        gathered = [*self.plain, *self.scaled, *self.sequences]
+        owners = [field for field in gathered for _ in field.slots]
         buffers = {
-            "slots": [slot for field in self.fields for slot in field.slots],
+            "slots": [slot for field in gathered for slot in field.slots],
             "slot_offsets": [self.offsets[field.vocabulary] for field in owners],
             "always_present": [field.kind in ("categorical", "numeric") for field in owners],
         }
         for name, values in buffers.items():
-            self.register_buffer(name, torch.tensor(values), persistent=False)
+            dtype = torch.bool if name == "always_present" else torch.int64
+            self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
 
     def gather(self, batch: Batch) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """The single-valued fields [B,F1,w], and for each sequence its vectors [B,T,w] and mask [B,T].
@@ -84,9 +87,18 @@ class FieldTable(nn.Module):
         if self.scaled:
             numbers = (numbers * number_scales).unflatten(1, (len(self.scaled), -1)).sum(2)  # [B,M,w]
             single = torch.cat([single, numbers], 1)
+        if self.statistics:
+            single = torch.cat([single, *(self._project(field, batch) for field in self.statistics)], 1)
         return single, [
             (steps * mask, mask[:, :, 0] != 0) for steps, mask in zip(sequences, masks, strict=True)
         ]
+
+    def _project(self, field: Field, batch: Batch) -> Tensor:
+        """[B,1,w]. Every row has the same ids here, so one product replaces the gather."""
+        first, width = self.offsets[field.vocabulary], len(field.slots)
+        vectors = self.table(torch.arange(first, first + width, device=batch.ids.device))  # [n,w]
+        with torch.autocast(batch.ids.device.type, enabled=False):  # a linear block's logit stays float32
+            return (batch.scales[:, field.slots.start : field.slots.stop] @ vectors).unsqueeze(1) / width**0.5
 
     def forward(self, batch: Batch) -> Tensor:
         """[B,F,w], with each sequence averaged over its entries."""

@@ -7,14 +7,15 @@ from rich.status import Status
 from rich.text import Text
 
 from autoctr.learners.base import Checkpoint
-from autoctr.report.text import console, metrics_line, plain
+from autoctr.report.text import METRIC_NAMES, console, metrics_line, plain
 from autoctr.study.events import Listener
 from autoctr.study.records import Entry
 
 
 class _Progress(Listener):
-    def __init__(self, status: Status, *, keep_checkpoints: bool) -> None:
+    def __init__(self, status: Status, *, keep_checkpoints: bool, metric: str) -> None:
         self.status, self.keep_checkpoints, self.label = status, keep_checkpoints, ""
+        self.metric = metric
 
     def note(self, message: str) -> None:
         self.status.console.print(Text(plain(message)), soft_wrap=True)
@@ -32,15 +33,15 @@ class _Progress(Listener):
 
     def ended(self, entry: Entry) -> None:
         who = "baseline" if entry.trial is None else f"trial {entry.trial}"
-        score = f"AUC {entry.valid['auc']:.4f}" if entry.valid else ""
-        reason = f": {entry.reason}" if entry.reason else ""
+        score = f"{METRIC_NAMES[self.metric]} {entry.valid[self.metric]:.4f}" if entry.valid else ""
+        reason = f": {entry.reason}" if entry.reason else f", {entry.rerun}" if entry.rerun else ""
         self.note(f"{who:<10}{entry.outcome:<11}{score:<10}{entry.seconds:>7.1f} s  {entry.name}{reason}")
 
 
 @contextmanager
-def progress(*, verbose: bool, keep_checkpoints: bool = False) -> Iterator[Listener]:
+def progress(*, verbose: bool, keep_checkpoints: bool = False, metric: str = "auc") -> Iterator[Listener]:
     if not verbose:
         yield Listener()
         return
     with console().status("starting") as status:
-        yield _Progress(status, keep_checkpoints=keep_checkpoints)
+        yield _Progress(status, keep_checkpoints=keep_checkpoints, metric=metric)

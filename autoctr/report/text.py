@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -13,6 +13,10 @@ from rich.text import Text
 
 from autoctr.data.summary import Summary
 
+if TYPE_CHECKING:
+    from autoctr.study.records import Entry
+
+METRIC_NAMES = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PIPE_WIDTH = 160
 
@@ -51,8 +55,13 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: 
 
 
 def metrics_line(metrics: Mapping[str, Any]) -> str:
-    names = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
-    return ", ".join(f"{name} {metrics[key]:.4f}" for key, name in names.items() if key in metrics)
+    return ", ".join(f"{name} {metrics[key]:.4f}" for key, name in METRIC_NAMES.items() if key in metrics)
+
+
+def run_name(run: "Entry") -> str:
+    return (
+        "baseline" if run.trial is None else f"trial {run.trial}" + (f" ({run.rerun})" if run.rerun else "")
+    )
 
 
 def short_path(path: str) -> str:

@@ -5,7 +5,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from autoctr.config.config import load_config, read_with_data_paths
+from autoctr.config.config import read_with_data_paths
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, merge, validate
 from autoctr.errors import AutoCTRError, suggest
@@ -107,11 +107,11 @@ def _fixed_section(layers: Sequence[Section], key: str) -> Section:
 
 
 def _check_start_from(space: Space, layers: Sequence[Section], overrides: Sequence[Section]) -> None:
-    """A preset must lie in the space that lists it. Later layers may narrow it out; it is then skipped."""
+    """A start must lie in the space that lists it. Later layers may narrow it out; it is then skipped."""
     every = [*layers, *overrides]
     listing = [index for index, layer in enumerate(every) if "start_from" in (layer.get("search") or ())]
-    for preset in space.search.start_from:
-        config = load_config(preset)
+    for start in space.search.start_from:
+        config = start.config
         if not locate(space, config) and not locate(_assemble(space.name, every[: listing[-1] + 1]), config):
-            message = f"preset '{preset}' lies outside this space. Widen the space, or remove the preset."
+            message = f"'{start.name}' lies outside this space. Widen the space, or remove it."
             raise Section(every[listing[-1]]["search"]).error("start_from", "search.start_from", message)

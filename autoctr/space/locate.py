@@ -12,7 +12,13 @@ from autoctr.space.nodes import Choice, OneOf, Range
 from autoctr.space.space import Candidate, Params, Space
 
 # These take the space's nearest value. Everything else is architecture, and must match.
-_ADAPTABLE = {"train", "model.features", "model.embedding.dim", "model.embedding.init_std"}
+_ADAPTABLE = {
+    "train",
+    "model.features",
+    "model.statistics.pairs",
+    "model.embedding.dim",
+    "model.embedding.init_std",
+}
 _MOST_TRIES = 500
 
 
@@ -26,7 +32,9 @@ def locate(space: Space, config: Config) -> Candidate | None:
 
 
 def _architecture(config: Config) -> dict[str, Any]:
-    return config.model.model_dump(exclude={"features": True, "embedding": {"dim", "init_std"}})
+    return config.model.model_dump(
+        exclude={"features": True, "embedding": {"dim", "init_std"}, "statistics": {"pairs"}}
+    )
 
 
 def _matches(node: Any, target: Any, key: str) -> Iterator[Params]:

@@ -1,12 +1,14 @@
 """The `search` section of a space."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from autoctr.config.base import Settings, mistake
+from autoctr.config.config import Config, build_config, load_config
 from autoctr.config.presets import preset_names
-from autoctr.config.train import Seed
+from autoctr.config.train import Metric, Seed
 from autoctr.errors import suggest
 
 
@@ -16,20 +18,44 @@ def _known_preset(name: str) -> str:
     return name
 
 
-Presets = tuple[Annotated[str, AfterValidator(_known_preset)], ...]
+class Start(Settings):
+    name: str
+    config: Config
+
+
+def _read_start(value: Any) -> Start:
+    if isinstance(value, str):
+        return Start(name=_known_preset(value), config=load_config(value))
+    if isinstance(value, Mapping) and len(value) == 1:
+        ((name, document),) = value.items()
+        if isinstance(document, Mapping) and document.keys() <= {"model", "train"}:
+            return Start(name=name, config=build_config(document))
+    raise mistake("", "expected a preset's name, or a named config such as {wide: {model: ..., train: ...}}.")
 
 
 class SearchConfig(Settings):
-    metric: Literal["auc"] = "auc"
-    baselines: Presets = ("lr", "gbdt", "gbdt_lr")
-    start_from: Presets = ()
-    pruner: Literal["percentile", "none"] = "percentile"
-    prune_below: float = Field(25, gt=0, lt=100)  # the percentile of finished trials at the same point
-    prune_from: int = Field(4, ge=1)  # the first validation at which a trial may be pruned
-    keep: int = Field(3, ge=1)  # how many trials' weights stay on disk
+    metric: Metric = "auc"
+    max_parameters: Annotated[int, Field(ge=1)] | None = None
+    max_latency_ms: Annotated[float, Field(gt=0)] | None = None
+
+    baselines: tuple[Annotated[str, AfterValidator(_known_preset)], ...] = ("lr", "gbdt", "gbdt_lr")
+    start_from: tuple[Annotated[Start, BeforeValidator(_read_start)], ...] = ()
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    trial_rows: Annotated[int, Field(ge=100)] | Literal["auto", "all"] = "auto"
+    pruner: Literal["percentile", "median", "halving", "hyperband", "none"] = "percentile"
+    prune_below: float = Field(25, gt=0, lt=100)  # the percentile of other trials at the same point
+    prune_from: int = Field(2, ge=1)  # the first validation at which a trial may be pruned
+
+    finalists: int = Field(3, ge=1, le=100)
+    seeds: int = Field(3, ge=1, le=100)  # of each finalist, its trial's own included
+    ensemble: bool = True
+    ensemble_size: int = Field(6, ge=2, le=64)  # at most
+    keep: int = Field(3, ge=1)  # how many of the best trials' weights stay on disk
     seed: Seed = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.refuse_unused("prune_below prune_from", unless=self.pruner != "none", needs="a pruner")
+        self.refuse_unused("prune_below", unless=self.pruner == "percentile", needs="pruner: percentile")
+        self.refuse_unused("prune_from", unless=self.pruner != "none", needs="a pruner")
+        self.refuse_unused("ensemble_size", unless=self.ensemble, needs="ensemble: true")
         return self

@@ -35,12 +35,22 @@ class Space:
     data: DataConfig
     search: SearchConfig
     idle: frozenset[str] = frozenset()  # keys that the data gives no effect, which are not drawn
+    sample_rows: int | None = None  # for every config that does not set its own
 
-    def for_data(self, schema: Schema) -> "Space":
+    def for_data(self, schema: Schema, sample_rows: int | None = None) -> "Space":
         idle = set() if schema.numeric else {"features.numeric", "features.bins"}
         if not any(field.kind == "multi" for field in schema.sequences):
             idle.add("embedding.pooling")
-        return replace(self, idle=frozenset(idle))
+        return replace(self, idle=frozenset(idle), sample_rows=sample_rows)
+
+    @property
+    def families(self) -> OneOf | None:
+        """The `one_of` that chooses the whole model, if there is one."""
+        node = self.tree.get("model") if isinstance(self.tree, Mapping) else self.tree
+        return node if isinstance(node, OneOf) else None
+
+    def family(self, params: Mapping[str, Any]) -> str:
+        return params.get(self.families.name, "") if self.families else ""
 
     def draw(self, pick: Picker) -> Candidate:
         """Decide the space. `pick` is asked only about parameters that affect the result."""
@@ -75,7 +85,14 @@ class Space:
             and self._has_choice_of_model
         ):
             document = drop_network_training(document)
-        return Candidate(params, build_config(decide(document, "")).model_copy(update={"data": self.data}))
+        config = build_config(decide(document, "")).model_copy(update={"data": self.data})
+        if config.model.kind == "ensemble":
+            raise AutoCTRError(
+                f"{self.name}: a search makes its own ensemble. Use one_of to list the models."
+            )
+        from_search = {"stop_on": self.search.metric, "sample_rows": self.sample_rows}
+        unset = {key: value for key, value in from_search.items() if key not in config.train.model_fields_set}
+        return Candidate(params, config.with_training(**unset))
 
     @property
     def _has_choice_of_model(self) -> bool:
@@ -132,6 +149,11 @@ class Space:
                 )
             for value in parameter.extremes():
                 self.at({**branches, parameter.name: value})
+        if self.search.sampler == "grid" and nodes.count(self.tree) > SMALL_ENOUGH_TO_LIST:
+            raise AutoCTRError(
+                f"{self.name}: search.sampler is grid, which takes at most {SMALL_ENOUGH_TO_LIST:,} configs "
+                "and no range without a step. Narrow the space, or use tpe or random."
+            )
         random = Random(0)
         for _ in range(_CHECKED_SAMPLES):
             self.sample(random)

@@ -1,8 +1,9 @@
 """How long a search may run."""
 
+import math
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from autoctr.errors import AutoCTRError
 
@@ -20,8 +21,15 @@ class Budget:
     def elapsed(self) -> float:
         return time.monotonic() - self.started
 
+    @property
+    def remaining(self) -> float:
+        return math.inf if self.seconds is None else max(self.seconds - self.elapsed, 0)
+
     def out_of_time(self) -> bool:
-        return self.seconds is not None and self.elapsed >= self.seconds
+        return not self.remaining
+
+    def less(self, seconds: float) -> "Budget":
+        return self if self.seconds is None else replace(self, seconds=self.seconds - seconds)
 
     def __str__(self) -> str:
         limits = [f"{self.trials} trials"] if self.trials else []

@@ -6,12 +6,16 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import optuna
+from numpy.typing import NDArray
 from pydantic import BaseModel
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
+from autoctr.bundle.bundle import Bundle, load_bundle
 from autoctr.config.config import Config, build_config
+from autoctr.config.train import Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
@@ -22,17 +26,22 @@ from autoctr.study.records import SETTLED, Entry, ranked
 FORMAT_VERSION = 1
 _NAME = "autoctr"
 _FREE_TO_CHANGE = ("train.threads", "train.device", "version")
+_FIXED_FOR_A_STUDY = ("metric", "max_parameters", "max_latency_ms", "trial_rows")
 _MOST_DIFFERENCES_SHOWN = 10
 
 
 class Record(BaseModel):
-    """`study.json`. Baselines stay out of Optuna's study: they would bend the pruner and the importances."""
+    """`study.json`. Baselines and reruns stay out of Optuna's study, whose statistics they would bend."""
 
     version: int = FORMAT_VERSION
     space: dict[str, str]
     data: dict[str, str]
     fingerprint: str
+    metric: Metric
+    trial_rows: int | None
     baselines: dict[str, Entry] = {}
+    reruns: dict[str, Entry] = {}  # of finalists, by key
+    winner: Entry | None = None  # None until a search has ended
 
 
 class StudyFolder:
@@ -47,7 +56,10 @@ class StudyFolder:
             with self.storage.engine.connect() as connection:  # so that the dashboard never blocks a search
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             self.study = optuna.create_study(
-                storage=self.storage, study_name=_NAME, direction="maximize", load_if_exists=True
+                storage=self.storage,
+                study_name=_NAME,
+                direction="minimize" if record.metric == "logloss" else "maximize",
+                load_if_exists=True,
             )
         except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
             cause = getattr(error, "orig", error)
@@ -71,12 +83,21 @@ class StudyFolder:
             raise AutoCTRError(f"{file} is damaged. Restore it, or start a new study.") from None
 
     @classmethod
-    def open_or_create(cls, path: Path, space: Space, dataset: Dataset) -> StudyFolder:
+    def open_or_create(
+        cls, path: Path, space: Space, dataset: Dataset, trial_rows: int | None
+    ) -> StudyFolder:
         lines = {key: text for key, text in outline(space.tree).items() if not key.endswith(_FREE_TO_CHANGE)}
+        lines |= {f"search.{key}": str(getattr(space.search, key)) for key in _FIXED_FOR_A_STUDY}
         data = outline(
             space.data.model_dump(mode="json", exclude_defaults=True, exclude={"fingerprint"}), "data"
         )
-        record = Record(space=lines, data=data, fingerprint=dataset.fingerprint)
+        record = Record(
+            space=lines,
+            data=data,
+            fingerprint=dataset.fingerprint,
+            metric=space.search.metric,
+            trial_rows=trial_rows,
+        )
         if (path / "study.json").is_file():
             folder = cls.open(path)
             folder._refuse_changes(record)
@@ -112,24 +133,59 @@ class StudyFolder:
         self.record.baselines[entry.name] = entry
         _write(self.path, self.record)
 
-    def bundle_path(self, trial: int) -> Path:
-        return self.path / "trials" / str(trial)
+    def add_rerun(self, entry: Entry) -> None:
+        self.record.reruns[entry.key] = entry
+        _write(self.path, self.record)
 
-    def keep_only(self, count: int) -> None:
-        for entry in ranked(self.trials())[count:]:
-            shutil.rmtree(self.bundle_path(entry.trial or 0), ignore_errors=True)
+    def set_winner(self, entry: Entry | None) -> None:
+        self.record.winner = entry
+        _write(self.path, self.record)
+
+    def store(self, run: Entry, bundle: Bundle, logits: NDArray[np.float64]) -> None:
+        """Keep a run's model, and its logits on the judging rows."""
+        bundle.save(self.path / "trials" / run.key)
+        with replacing(self._logits_file(run)) as partial:
+            np.save(partial, logits)
+
+    def bundle(self, run: Entry) -> Bundle:
+        return load_bundle(self.path / "trials" / run.key)
+
+    def logits(self, run: Entry) -> NDArray[np.float64]:
+        try:
+            return np.load(self._logits_file(run), allow_pickle=False)
+        except (ValueError, EOFError):
+            raise AutoCTRError(
+                f"{self._logits_file(run)} is damaged. Restore it, or start a new study."
+            ) from None
+
+    def _logits_file(self, run: Entry) -> Path:
+        return self.path / "logits" / f"{run.key}.npy"
+
+    def stored_runs(self) -> list[Entry]:
+        """The trials and reruns whose models are still on disk."""
+        runs = [*self.trials(), *self.record.reruns.values()]
+        return [run for run in runs if run.has_model and self._logits_file(run).exists()]
+
+    def keep_only(self, trials: list[Entry]) -> None:
+        """Delete the models of all other trials and of their reruns."""
+        kept = {entry.trial for entry in trials}
+        for run in (run for run in self.stored_runs() if run.trial not in kept):
+            if self.record.reruns.pop(run.key, None):
+                _write(self.path, self.record)
+            self._logits_file(run).unlink()
+            shutil.rmtree(self.path / "trials" / run.key, ignore_errors=True)
 
     def config_of(self, number: int | None) -> tuple[Entry, Config]:
-        """A finished trial and the config that reproduces it; by default the best."""
-        finished = ranked(self.trials())
+        """A finished trial and the config that reproduces it; by default the single winner."""
+        finished = ranked(self.trials(), self.record.metric)
         if not finished:
             raise AutoCTRError(f"{self.path} has no finished trial. Rerun the search with a larger budget.")
         entry = next((entry for entry in finished if number in (None, entry.trial)), None)
         if entry is None:
             best = ", ".join(str(entry.trial) for entry in finished[:10])
             raise AutoCTRError(f"{self.path} has no finished trial {number}. The best ones are {best}.")
-        trial = self.study.get_trials(deepcopy=False)[entry.trial or 0]
-        return entry, build_config(trial.user_attrs["config"])
+        entry = entry if number is not None else self.record.winner or entry
+        return entry, build_config(entry.config or {})
 
 
 def _write(path: Path, record: Record) -> None:

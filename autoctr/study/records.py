@@ -1,48 +1,88 @@
 """What is remembered about each trained candidate."""
 
-from typing import Literal
+import re
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
+from autoctr.config.train import Metric
+from autoctr.learners.metrics import merit
 
-Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out"]
+Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out", "over limit"]
 SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)  # failed trials were interrupted, or repeats
 
 
 class Entry(BaseModel):
-    """One line of the leaderboard. A trial's fields are also its Optuna user attributes."""
+    """One training run. A trial's fields are also its Optuna user attributes."""
 
     trial: int | None = None  # None for a baseline
+    rerun: str = ""  # how a finalist's further run differs from its trial, such as "seed +1"
     name: str
+    family: str = ""  # its branch of the space's first `one_of`
     outcome: Outcome
     valid: dict[str, float] = {}
     parameters: int | None = None
+    latency_ms: float | None = None
     seconds: float
     reason: str | None = None
+    config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
 
     @property
     def has_model(self) -> bool:
         return self.outcome in ("finished", "cut short")
+
+    @property
+    def key(self) -> str:
+        """Names the run's files."""
+        return "-".join([str(self.trial), *re.findall(r"\w+", self.rerun.replace(",", ""))])
 
     @classmethod
     def of_trial(cls, trial: FrozenTrial) -> "Entry":
         return cls.model_validate(trial.user_attrs | {"trial": trial.number})
 
 
-def ranked(entries: list[Entry]) -> list[Entry]:
+class Finalist(BaseModel):
+    run: Entry  # the model that stands for it
+    scores: list[float]  # the study's metric under each seed
+
+    @property
+    def mean(self) -> float:
+        return sum(self.scores) / len(self.scores)
+
+
+class Ensemble(BaseModel):
+    """The best blend that was found, whether or not it was taken."""
+
+    members: list[Entry]
+    weights: list[float]
+    gain: float  # over the single winner, on validation rows
+    standard_error: float
+    is_taken: bool
+
+
+def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:
     """Those that gave a model, best first. The earlier one wins a tie."""
-    return sorted((entry for entry in entries if entry.has_model), key=lambda entry: -entry.valid["auc"])
+    return sorted((one for one in entries if one.has_model), key=lambda one: -merit(one.valid, metric))
 
 
 def describe(config: Config) -> str:
     """A few words for a leaderboard, such as "cross(full, exp)×3 + mlp×2"."""
-    if not isinstance(config.model, NetworkConfig):
-        return config.model.kind
+    model = config.model
+    if model.kind == "ensemble":
+        return f"ensemble of {len(model.members)}"
+    name = _describe_towers(model) if model.kind == "network" else model.kind
+    if model.statistics is None:
+        return name
+    return f"{name} with {'pair ' if model.statistics.pairs else ''}statistics"
+
+
+def _describe_towers(model: NetworkConfig) -> str:
     towers = []
-    for chain in config.model.towers.values():
+    for chain in model.towers.values():
         steps = []
         for block in chain:
             keys = block.model_dump()
@@ -52,5 +92,5 @@ def describe(config: Config) -> str:
             depth = f"×{keys['depth']}" if "depth" in keys else ""
             steps.append(f"{block.block}({', '.join(details)}){depth}" if details else block.block + depth)
         towers.append(" > ".join(steps))
-    history = config.model.embedding.history.kind if config.model.embedding else "mean"
+    history = model.embedding.history.kind if model.embedding else "mean"
     return ("" if history == "mean" else f"{history}: ") + " + ".join(towers)

@@ -1,4 +1,4 @@
-"""Optuna's side of a trial: the sampler, the pruner, and candidates that have not been tried yet."""
+"""Optuna's side of a trial: the sampler, and candidates that have not been tried yet."""
 
 import warnings
 from collections.abc import Iterator
@@ -18,16 +18,14 @@ from autoctr.study.records import SETTLED
 _RANDOM_TRIES = 1000
 
 
-def attach_sampler_and_pruner(study: optuna.Study, settings: SearchConfig) -> None:
+def make_sampler(study: optuna.Study, settings: SearchConfig) -> optuna.samplers.BaseSampler:
     # A resumed run needs a new seed, or it would repeat the first run's random start.
     seed = Random(f"{settings.seed}/{len(study.get_trials(deepcopy=False))}").getrandbits(32)
+    if settings.sampler != "tpe":  # a grid's points are enqueued whole
+        return optuna.samplers.RandomSampler(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        study.sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
-    if settings.pruner == "none":
-        study.pruner = optuna.pruners.NopPruner()
-    else:  # Optuna counts the share that is kept
-        study.pruner = optuna.pruners.PercentilePruner(100 - settings.prune_below, n_min_trials=3)
+        return optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
 
 
 def suggest(trial: optuna.Trial, parameter: Parameter) -> Any:
@@ -59,6 +57,9 @@ class Tried:
 
     def is_everything(self) -> bool:
         return self.everything is not None and all(candidate in self for candidate in self.everything)
+
+    def next_in_order(self) -> Candidate:
+        return next(candidate for candidate in self.everything or () if candidate not in self)
 
     def find_new(self) -> Candidate | None:
         return next((candidate for candidate in self._random_order() if candidate not in self), None)

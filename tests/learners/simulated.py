@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from autoctr.config.config import build_config
-from autoctr.learners.base import Monitor, TrainingData
+from autoctr.data.training import TrainingData
+from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
 from tests.nn.helpers import make_schema, random_rows, sigmoid
 

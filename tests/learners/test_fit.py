@@ -48,7 +48,9 @@ def test_the_best_weights_are_restored():
 )
 def test_each_stall_decays_the_rate_and_two_in_a_row_stop(grace_steps, rates, monkeypatch):
     aucs, used, step = iter([0.6, 0.6, 0.7, 0.65, 0.7, 0.6]), [], Optimiser.step
-    monkeypatch.setattr("autoctr.learners.base.measure", lambda *_: {"auc": next(aucs), "logloss": 0.5})
+    monkeypatch.setattr(
+        "autoctr.learners.network.measure_rows", lambda *_: {"auc": next(aucs), "logloss": 0.5}
+    )
     monkeypatch.setattr(
         Optimiser, "step", lambda self: (step(self), used.append(self.adam.param_groups[0]["lr"]))
     )

@@ -6,7 +6,8 @@ import pytest
 
 from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
-from autoctr.learners.base import Monitor, TrainingData
+from autoctr.data.training import TrainingData
+from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
 from tests.nn.helpers import make_schema, random_rows, sigmoid
 

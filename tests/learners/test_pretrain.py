@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from autoctr.config.config import build_config
+from autoctr.data.training import TrainingData
 from autoctr.learners import network as learner
-from autoctr.learners.base import Monitor, OutOfTimeError, TrainingData
+from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.pretrain import MOST_EPOCHS
 from autoctr.nn.blocks.basic import Linear

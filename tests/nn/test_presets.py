@@ -7,8 +7,8 @@ import torch
 from autoctr.config.config import build_config, load_config
 from autoctr.config.presets import preset_names
 from autoctr.data.schema import PADDING, CategoricalField
+from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import TrainingData
 from autoctr.learners.fit import fit, load_model
 from autoctr.learners.sizing import count_parameters
 from autoctr.nn.loss import training_loss

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from autoctr.config.config import load_config
-from autoctr.learners.base import TrainingData
+from autoctr.data.training import TrainingData
 from autoctr.learners.fit import fit
 from autoctr.learners.optimiser import Optimiser
 from autoctr.nn.loss import training_loss

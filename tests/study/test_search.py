@@ -25,7 +25,7 @@ def test_one_seed_gives_the_same_trials_and_another_does_not(tmp_path):
 
 
 def test_a_rerun_resumes_with_new_configs_and_keeps_the_best_few(tmp_path):
-    space = tiny_space(search={"baselines": ["lr"], "keep": 2})
+    space = tiny_space(search={"baselines": ["lr"], "keep": 2, "finalists": 1, "ensemble": False})
     first = autoctr.search(space, FRAME, study=tmp_path, trials=3)
     second = autoctr.search(space, FRAME, study=tmp_path, trials=6)
     assert second.trials[:3] == first.trials and second.baselines == first.baselines
@@ -75,7 +75,7 @@ def test_slow_trials_are_pruned_on_a_grid_of_rows(tmp_path, pruner):
     assert bool(pruned) == (pruner == "percentile")
     assert all(entry.valid["auc"] < result.winner.valid["auc"] for entry in pruned)
     for trial in result.study.trials:
-        assert list(trial.intermediate_values)[:4] == [1200, 2400, 3600, 4800]
+        assert list(trial.intermediate_values)[:2] == [1200, 2400]
 
 
 def test_an_oversized_config_is_ruled_out_and_the_search_goes_on(tmp_path):

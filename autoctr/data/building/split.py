@@ -35,6 +35,12 @@ class Split:
         positions[self.parts == UNUSED] = -1
         return positions
 
+    def training_moments(self) -> NDArray[np.int32] | None:
+        """For each training row as stored, how many different times come before its own."""
+        if self.times is None:
+            return None
+        return np.unique(np.sort(self.times[self.parts == TRAIN]), return_inverse=True)[1].astype(np.int32)
+
 
 def _stratified(labels: NDArray[np.int8], shares: tuple[float, float], rng: np.random.Generator) -> Parts:
     parts = np.empty(len(labels), np.int8)
@@ -92,7 +98,10 @@ def split_rows(
     """`given` holds each row's part according to its file. The training file's rows are divided further."""
     parts = np.where(labels < 0, UNUSED, given).astype(np.int8)
     if (given == VALID).any():
-        return Split(parts, "as given, in separate files", "Each file needs clicks and non-clicks.")
+        remedy = "Each file needs clicks and non-clicks."
+        if time is not None and time[1][given == TRAIN].max() <= time[1][given == VALID].min():
+            return Split(parts, f"as given, in separate files that follow in '{time[0]}'", remedy, time[1])
+        return Split(parts, "as given, in separate files", remedy)
     has_test = (given == TEST).any()
     shares = (config.valid_share, 0.0 if has_test else config.test_share)
     tail = "; test rows as given" if has_test else ""

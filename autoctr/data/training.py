@@ -1,0 +1,50 @@
+"""The part of a dataset that learners may see, and samples of it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.data.schema import Rows, Schema
+
+SplitBy = Literal["row", "time", "group"]
+JUDGING_ROWS = 200_000  # of the validation rows, at most, judge a model that trained on a sample
+
+
+def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
+    """About `most` places, rising and evenly spaced within each class, so that rare clicks are kept."""
+    if len(rows) <= most:
+        return np.arange(len(rows))
+    classes = (np.flatnonzero(rows.clicks == label) for label in (0, 1))
+    picks = [
+        places[np.linspace(0, len(places) - 1, max(round(most * len(places) / len(rows)), 1)).astype(int)]
+        for places in classes
+    ]
+    return np.sort(np.concatenate(picks))
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """There are no test rows here, so no learner can see them."""
+
+    schema: Schema
+    train: Rows
+    valid: Rows
+    negative_rate: float = 1.0  # the share of training negatives that downsampling kept
+    split_by: SplitBy = "row"
+    moments: NDArray[np.int32] | None = None  # under a split by time: each training row's, rising
+    cache: Path | None = None  # for what is derived from these rows
+
+    def sampled(self, rows: int | None) -> Self:
+        if rows is None or rows >= len(self.train):
+            return self
+        picks = spread_over(self.train, rows)
+        return replace(
+            self,
+            train=self.train[picks],
+            valid=self.valid[spread_over(self.valid, JUDGING_ROWS)],
+            moments=None if self.moments is None else self.moments[picks],
+            cache=self.cache and self.cache / f"sample-{rows}",
+        )

@@ -1,0 +1,1 @@
+"""Click rates and counts of columns and of pairs of columns, as features."""

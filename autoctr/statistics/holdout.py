@@ -1,0 +1,59 @@
+"""Which other training rows a training row's statistics may come from."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FOLDS = 10
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]  # [N], from 0 to the number of distinct values
+
+
+class Holdout(ABC):
+    @abstractmethod
+    def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
+        """For each row, each amount summed over the rows that it may see and that share its code."""
+
+    def counts(self, codes: Codes) -> Floats:
+        """The same for the number of rows. No label is involved, so more rows may be in sight."""
+        return self.sums(codes, np.ones(len(codes)))[0]
+
+
+class OtherFolds(Holdout):
+    """Folds are random, or hold whole groups when validation rows are of other groups too."""
+
+    def __init__(self, rows: int, groups: NDArray[np.int64] | None = None) -> None:
+        self.by_group = groups is not None
+        units = np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+        self.folds = (np.random.default_rng(0).permutation(units.max() + 1) % FOLDS)[units]
+
+    def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
+        cells, size = codes * FOLDS + self.folds, (codes.max() + 1) * FOLDS
+        by_fold = (np.bincount(cells, amount, size).reshape(-1, FOLDS) for amount in amounts)
+        return [(sums.sum(1, keepdims=True) - sums).ravel()[cells] for sums in by_fold]
+
+    def counts(self, codes: Codes) -> Floats:
+        return super().counts(codes) if self.by_group else np.bincount(codes)[codes] - 1.0
+
+
+class EarlierRows(Holdout):
+    """The rows are in time order. Those of one moment do not see each other."""
+
+    def __init__(self, moments: NDArray[Any]) -> None:
+        self.moments = np.asarray(moments)
+
+    def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
+        order = np.argsort(codes, kind="stable")
+        opens_code = np.diff(codes[order], prepend=-1) != 0
+        opens_moment = opens_code | (np.diff(self.moments[order], prepend=-1) != 0)
+        code_start, moment_start = (
+            np.maximum.accumulate(np.arange(len(codes)) * opens) for opens in (opens_code, opens_moment)
+        )
+        results = []
+        for amount in amounts:
+            before = np.r_[0, np.cumsum(amount[order])]
+            results.append(np.empty(len(codes)))
+            results[-1][order] = before[moment_start] - before[code_start]
+        return results

@@ -1,0 +1,41 @@
+"""Choosing the pairs of columns that are worth their cost."""
+
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from autoctr.data.schema import Rows
+from autoctr.statistics.counting import Counter
+from autoctr.statistics.holdout import Floats, OtherFolds
+from autoctr.statistics.keys import Columns, Source
+
+RANKING_ROWS = 100_000
+_MOST_COLUMNS = 48  # of a wider log, only the columns that say most alone are paired
+_SHRINKAGE = 10.0
+
+
+def rank_pairs(columns: Columns, rows: Rows) -> list[Source]:
+    """Pairs, first those that explain most of what the columns' own click rates leave unexplained."""
+    counter = Counter(rows, OtherFolds(len(rows)), smoothing=10)
+    codes = [columns.codes(rows, column) for column in range(len(columns))]
+    rates = np.column_stack([counter.count(column).training[0] for column in codes])
+    additive = LogisticRegression(tol=1e-3, max_iter=1000).fit(rates, rows.clicks, counter.weights)
+    predicted = additive.predict_proba(rates)[:, 1]
+    residuals, curvature = (rows.clicks - predicted) * counter.weights, predicted * (1 - predicted)
+    strength = (counter.clicks - counter.prior * counter.weights) @ rates
+    candidates = sorted(np.argsort(-strength, kind="stable")[:_MOST_COLUMNS].tolist())
+    gains = {
+        (first, second): _gain(codes[first] * columns.sizes[second] + codes[second], residuals, curvature)
+        for first, second in combinations(candidates, 2)
+    }
+    return sorted(gains, key=lambda pair: -gains[pair])
+
+
+def _gain(keys: NDArray[np.int64], residuals: Floats, curvature: Floats) -> float:
+    """How far residuals of one key agree. A row's agreement with itself is left out, so noise gains 0."""
+    if keys.max() > 4 * len(keys):
+        keys = np.unique(keys, return_inverse=True)[1]
+    sums, squares, weights = (np.bincount(keys, amount) for amount in (residuals, residuals**2, curvature))
+    return float(((sums**2 - squares) / (weights + _SHRINKAGE)).sum())

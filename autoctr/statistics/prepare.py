@@ -1,0 +1,103 @@
+"""Adding statistics to training data. They are computed once and then mapped from the dataset's cache."""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from autoctr.config.model import StatisticsConfig
+from autoctr.data.cache import cannot_write, publish, scratch_folder
+from autoctr.data.training import TrainingData, spread_over
+from autoctr.errors import UnsuitableModelError
+from autoctr.files import replacing
+from autoctr.statistics.counting import Counter
+from autoctr.statistics.holdout import EarlierRows, OtherFolds
+from autoctr.statistics.keys import ALONE, Columns, Source
+from autoctr.statistics.pairs import RANKING_ROWS, rank_pairs
+from autoctr.statistics.table import StatisticsTable
+
+_VERSION = 1  # raise it whenever the same rows and settings would give other features
+_CELLS_PER_CHUNK = 4_000_000
+_MOST_OF_FREE_DISK = 0.5
+
+
+def with_statistics(
+    config: StatisticsConfig, data: TrainingData, check_time: Callable[[], None]
+) -> tuple[TrainingData, StatisticsTable]:
+    """`check_time` is called between steps, and may raise to abandon the work."""
+    columns = Columns(data.schema)
+    if not columns:
+        raise UnsuitableModelError("model.statistics needs a categorical or numeric column. Remove the key.")
+    try:
+        with scratch_folder() as scratch:  # mapped files outlive their names
+            home = (data.cache or scratch) / f"statistics-v{_VERSION}-{len(data.train)}"
+            pairs = _best_pairs(columns, data, config.pairs, home)
+            folder = home / f"{len(pairs)}-{config.smoothing!r}"
+            if not folder.is_dir():
+                sources = [(column, ALONE) for column in range(len(columns))] + pairs
+                _build(scratch / "built", columns, sources, config.smoothing, data, check_time)
+                publish(scratch / "built", folder)
+            table = StatisticsTable.load(folder, data.schema)
+            train, valid = (
+                replace(rows, statistics=np.load(folder / f"{name}.npy", mmap_mode="r"))
+                for name, rows in (("train", data.train), ("valid", data.valid))
+            )
+    except OSError as error:
+        raise cannot_write(error.strerror or error) from None
+    return replace(data, schema=table.schema, train=train, valid=valid), table
+
+
+def _best_pairs(columns: Columns, data: TrainingData, most: int, home: Path) -> list[Source]:
+    if not most or len(columns) * (len(columns) - 1) // 2 <= most:
+        return list(combinations(range(len(columns)), 2))[:most]
+    file = home / "pairs.json"
+    if not file.exists():
+        ranking = rank_pairs(columns, data.train[spread_over(data.train, RANKING_ROWS)])
+        with replacing(file) as partial:
+            partial.write_text(json.dumps(ranking))
+    return [(first, second) for first, second in json.loads(file.read_bytes())[:most]]
+
+
+def _build(
+    folder: Path,
+    columns: Columns,
+    sources: list[Source],
+    smoothing: float,
+    data: TrainingData,
+    check_time: Callable[[], None],
+) -> None:
+    folder.mkdir()
+    width = 2 * len(sources)
+    needed = 4 * width * (len(data.train) + len(data.valid))
+    if needed > _MOST_OF_FREE_DISK * shutil.disk_usage(folder).free:  # a full disk kills a mapped write
+        raise UnsuitableModelError(
+            f"the statistics need {needed / 1e9:.1f} GB, over half of the cache's free disk. "
+            "Lower model.statistics.pairs."
+        )
+    groups = data.train.groups if data.split_by == "group" else None
+    holdout = OtherFolds(len(data.train), groups) if data.moments is None else EarlierRows(data.moments)
+    counter = Counter(data.train, holdout, smoothing)
+    # Column by column on disk, because that is how it is written.
+    train = np.lib.format.open_memmap(
+        folder / "train.npy", "w+", np.float32, (len(data.train), width), fortran_order=True
+    )
+    keys, known, unseen = [], [], []
+    for number, (source, offset) in enumerate(zip(sources, columns.offsets(np.array(sources)), strict=True)):
+        check_time()
+        counted = counter.count(columns.keys(data.train, source))
+        train[:, number], train[:, len(sources) + number] = counted.training
+        keys.append(counted.keys + offset)
+        known.append(counted.known.astype(np.float32))
+        unseen.append(counted.unseen_count)
+    arrays = {"sources": np.array(sources, np.int32), "unseen": np.array(unseen, np.float32)}
+    table = StatisticsTable(data.schema, arrays | {"keys": np.hstack(keys), "known": np.hstack(known)})
+    table.save(folder)
+    valid = np.lib.format.open_memmap(folder / "valid.npy", "w+", np.float32, (len(data.valid), width))
+    step = _CELLS_PER_CHUNK // width
+    for start in range(0, len(data.valid), step):
+        check_time()
+        valid[start : start + step] = table.features(data.valid[start : start + step])

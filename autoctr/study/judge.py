@@ -1,0 +1,28 @@
+"""Comparing models on one fixed set of validation rows, whatever each was trained on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.config.train import Metric
+from autoctr.data.schema import Rows
+from autoctr.data.training import JUDGING_ROWS, spread_over
+from autoctr.learners.base import Fit
+from autoctr.learners.metrics import merit_of_logits, paired_difference
+
+
+class Judge:
+    def __init__(self, valid: Rows, metric: Metric) -> None:
+        self.metric, self._places = metric, spread_over(valid, JUDGING_ROWS)
+        self.rows = valid[self._places]
+
+    def own_logits(self, result: Fit) -> NDArray[np.float64]:
+        """A model that trained on a sample was validated on just these rows."""
+        return result.logits if len(result.logits) == len(self.rows) else result.logits[self._places]
+
+    def merit(self, logits: NDArray[Any]) -> float:
+        return merit_of_logits(logits, self.rows, self.metric)
+
+    def gain(self, logits: NDArray[Any], over: NDArray[Any]) -> tuple[float, float]:
+        return paired_difference(logits, over, self.rows, self.metric)

@@ -1,0 +1,64 @@
+"""The limits that a model must keep to be usable: its size and its latency."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from autoctr.config.config import Config
+from autoctr.data.schema import Rows
+from autoctr.data.training import TrainingData
+from autoctr.learners.base import Model
+from autoctr.learners.hardware import pick_device
+from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.sizing import build_if_it_fits, count_parameters
+from autoctr.space.settings import SearchConfig
+from autoctr.study.records import Entry
+
+LATENCY_ROWS = 100  # about one request's candidates
+_TIMINGS = 7
+
+
+def latency_ms(model: Model, rows: Rows) -> float:
+    """The median time to score a small batch of encoded rows."""
+    batch, seconds = rows[np.arange(LATENCY_ROWS) % len(rows)], []
+    for _ in range(_TIMINGS):
+        started = time.perf_counter()
+        model.raw_logits(batch)
+        seconds.append(time.perf_counter() - started)
+    return round(1000 * float(np.median(seconds)), 3)
+
+
+def untrained_costs(
+    config: Config, data: TrainingData, settings: SearchConfig
+) -> tuple[int | None, float | None]:
+    """A network's parameters and latency, where they are limited. Statistics would only add to them."""
+    if config.model.kind != "network":
+        return None, None
+    parameters = count_parameters(config.model, data.schema) if settings.max_parameters else None
+    if settings.max_latency_ms is None:
+        return parameters, None
+    with torch.random.fork_rng(devices=[]):
+        network = build_if_it_fits(config.model, data.schema, LATENCY_ROWS, pick_device(config.train.device))
+    return parameters, latency_ms(NetworkModel(network, LATENCY_ROWS, 1), data.valid)
+
+
+def excess(entries: Sequence[Entry], settings: SearchConfig) -> dict[str, float]:
+    """For each limit that is set, the share by which these models together pass it. At most 0 is within."""
+    costs = {
+        "max_parameters": sum(entry.parameters or 0 for entry in entries),
+        "max_latency_ms": sum(entry.latency_ms or 0 for entry in entries),
+    }
+    return {key: cost / getattr(settings, key) - 1 for key, cost in costs.items() if getattr(settings, key)}
+
+
+def marked_if_over(entry: Entry, settings: SearchConfig) -> Entry:
+    for key, share in excess([entry], settings).items():
+        if share > 0:
+            cost = (
+                f"{entry.parameters:,} parameters" if key == "max_parameters" else f"{entry.latency_ms:g} ms"
+            )
+            reason = f"{cost}, and search.{key} is {getattr(settings, key):,}"
+            return entry.model_copy(update={"outcome": "over limit", "reason": reason})
+    return entry
