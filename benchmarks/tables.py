@@ -4,7 +4,6 @@ Each function writes any files it needs into benchmarks/work/ once, and returns 
 """
 
 import csv
-import gzip
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -18,36 +17,6 @@ WORK = Path(__file__).resolve().parent / "work"
 _FRAPPE_CONTEXT = ("daytime", "weekday", "isweekend", "homework", "cost", "weather", "country", "city")
 _FRAPPE_COLUMNS = ("user", "item", *_FRAPPE_CONTEXT)
 _NEGATIVES_PER_ROW = 2
-
-
-TABLES = ("criteo", "avazu", "bank", "movielens", "frappe")
-
-
-def table(name: str, samples: Path, originals: Path, split: int = 0) -> dict[str, Any]:
-    """The `data:` section of a benchmark table. Each `split` has other test rows."""
-    shares = {"valid_share": 0.15, "test_share": 0.15, "seed": split}
-    match name:
-        case "criteo":
-            return {"path": str(samples / "criteo" / "criteo_pooled.csv.gz"), "label": "label", **shares}
-        case "bank":  # a call's duration is known only after its outcome
-            path = samples / "bank" / "bank-additional-full.csv.gz"
-            return {"path": str(path), "label": "y", "ignore": ["duration"], **shares}
-        case "avazu":
-            return {"path": str(_avazu(samples, split)), "label": "click", **shares}
-        case "movielens":
-            return movielens(originals) | {"seed": split}
-    return frappe(originals, split)
-
-
-def _avazu(samples: Path, split: int) -> Path:
-    """It is split by time, so each further split ends the log before the last one's test rows."""
-    path = WORK / f"avazu_{split}.csv"
-    if not path.exists():
-        with gzip.open(samples / "avazu" / "avazu_pooled.csv.gz", "rt", encoding="utf-8") as file:
-            header, *lines = file
-        with replacing(path) as partial:
-            partial.write_text("".join([header, *lines[: int(len(lines) * 0.85**split)]]), encoding="utf-8")
-    return path
 
 
 def frappe(originals: Path, split: int = 0) -> dict[str, Any]:

@@ -35,6 +35,10 @@ class RunningAverage:
         if self.steps - self.updated_at >= self.every:
             self._catch_up()
 
+    def restart(self) -> None:
+        """For when the rate decays: weights under L2 then shrink, and mix badly with the earlier ones."""
+        self.steps = self.updated_at = 0
+
     def settle(self) -> None:
         """Make `network` ready to score rows."""
         self._catch_up()

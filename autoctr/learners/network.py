@@ -92,6 +92,8 @@ class _Training:
             elif self.optimiser.steps > settings.grace_steps:
                 stalls += 1
                 self.optimiser.learning_rate *= settings.decay
+                if self.average and settings.decay < 1:
+                    self.average.restart()
             self.monitor.on_checkpoint(
                 Checkpoint(done * len(self.data.train) // per_epoch, done / per_epoch, valid)
             )

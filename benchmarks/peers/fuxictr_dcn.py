@@ -1,0 +1,88 @@
+"""DCNv2 from FuxiCTR's layers, under its trainer. Its wheel has the parts but not the assembled model.
+
+Batches come from memory, which is faster than its own loaders.
+"""
+
+import tempfile
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+from fuxictr.features import FeatureMap
+from fuxictr.pytorch.layers import CrossNetV2, FeatureEmbedding, MLP_Block
+from fuxictr.pytorch.models import BaseModel
+
+L2_VALUES = (0.05, 1e-3, 1e-5)  # tried in turn while time lasts; the first is the published one for Frappe
+_DIM, _WIDTH = 10, 400
+Batch = dict[str, torch.Tensor]
+
+
+class DCNv2(BaseModel):
+    def __init__(self, features: FeatureMap, l2: float, folder: str, deadline: float) -> None:
+        super().__init__(features, embedding_regularizer=l2, model_root=folder, verbose=0, metrics=["AUC"])
+        self.deadline, inputs = deadline, features.num_fields * _DIM
+        self.embedding = FeatureEmbedding(features, _DIM)
+        self.cross = CrossNetV2(inputs, 4)
+        self.mlp = MLP_Block(inputs, [_WIDTH] * 3, dropout_rates=0.4, batch_norm=True)
+        self.read_out = torch.nn.Linear(inputs + _WIDTH, 1)
+        self.compile("adam", "binary_crossentropy", 1e-3)
+        self.reset_parameters()
+
+    def forward(self, batch: Batch) -> Batch:
+        x = self.embedding(self.get_inputs(batch), flatten_emb=True)  # [B,F·d]
+        return {"y_pred": self.read_out(torch.cat([self.cross(x), self.mlp(x)], 1)).sigmoid()}
+
+    def eval_step(self) -> None:
+        super().eval_step()
+        self._stop_training |= time.monotonic() > self.deadline
+
+
+class Batches:
+    def __init__(self, frame: pd.DataFrame, size: int, *, shuffle: bool = False) -> None:
+        self.columns = {name: torch.tensor(frame[name].to_numpy()) for name in frame}
+        self.rows, self.size, self.shuffle = len(frame), size, shuffle
+
+    def __len__(self) -> int:
+        return -(-self.rows // self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for rows in (torch.randperm if self.shuffle else torch.arange)(self.rows).tensor_split(len(self)):
+            yield {name: column[rows] for name, column in self.columns.items()}
+
+
+def _encoded(frames: tuple[pd.DataFrame, ...], ids: list[str]) -> list[pd.DataFrame]:
+    """Ids seen at least twice, and numbers in 16 quantile buckets. Code 0 is for anything else."""
+    train, encoded = frames[0], [frame.copy() for frame in frames]
+    for name in train.columns.drop("label"):
+        counts = train[name].value_counts()
+        edges = None if name in ids else np.unique(np.nanquantile(train[name], np.linspace(0, 1, 17)))
+        for frame in encoded:
+            if edges is None:
+                frame[name] = counts.index[counts > 1].get_indexer(frame[name]) + 1
+            else:
+                frame[name] = np.where(frame[name].isna(), 0, np.searchsorted(edges, frame[name]) + 1)
+    return encoded
+
+
+def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -> np.ndarray:
+    deadline = time.monotonic() + seconds
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    train, valid, test = encoded = _encoded(frames, ids)
+    batch_size, models = 4096 if len(train) > 100_000 else 512, []
+    with tempfile.TemporaryDirectory() as folder:
+        features = FeatureMap("table", folder)
+        features.labels, features.num_fields = ["label"], len(test.columns)
+        for name in test:
+            size = max(int(frame[name].max()) for frame in encoded) + 1
+            features.features[name] = {"type": "categorical", "source": "", "vocab_size": size}
+        for l2 in L2_VALUES:
+            model = DCNv2(features, l2, folder, deadline)
+            model.fit(Batches(train, batch_size, shuffle=True), 100, Batches(valid, 4096))
+            print(f"L2 {l2}: validation AUC {model._best_metric:.4f} after {model._epoch_index + 1} epochs")
+            models.append(model)
+            if time.monotonic() > deadline:
+                break
+    return max(models, key=lambda model: model._best_metric).predict(Batches(test, 4096))

@@ -1,0 +1,69 @@
+"""The five comparison tables as training, validation and test files, the same for every contender."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoctr.files import replacing
+from benchmarks.tables import WORK, frappe, movielens
+
+TABLES = ("criteo", "avazu", "bank", "movielens", "frappe")
+SPLITS = 3
+_PARTS = {"path": "train", "valid": "valid", "test": "test"}
+
+
+def split_table(name: str, samples: Path, originals: Path, split: int) -> dict[str, Any]:
+    """A `data:` section that names every column's kind. Each `split` has other test rows."""
+    if name == "frappe":
+        return frappe(originals, split)
+    frame, kinds = _whole(name, samples, originals)
+    share = 0.1 if name == "movielens" else 0.15
+    parts = _by_time(frame, share, split) if name == "avazu" else _at_random(frame, share, split)
+    paths = {key: WORK / f"{name}_{split}_{part}.csv" for key, part in _PARTS.items()}
+    for path, part in zip(paths.values(), parts, strict=True):
+        if not path.exists():
+            with replacing(path) as partial:
+                part.to_csv(partial, index=False)
+    columns = {column: kinds.get(column, "categorical") for column in frame if column != "label"}
+    return {key: str(path) for key, path in paths.items()} | {"label": "label", "columns": columns}
+
+
+def _whole(name: str, samples: Path, originals: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The rows, with a 0/1 `label`, and the kinds of the columns that are not categorical."""
+
+    def read(path: Path | str, separator: str = ",") -> pd.DataFrame:
+        return pd.read_csv(path, sep=separator, dtype=str, keep_default_na=False)
+
+    if name == "criteo":
+        return read(samples / "criteo" / "criteo_pooled.csv.gz"), {f"I{n}": "numeric" for n in range(1, 14)}
+    if name == "avazu":
+        frame = read(samples / "avazu" / "avazu_pooled.csv.gz")
+        return frame.rename(columns={"click": "label"}), {"hour": "time"}
+    if name == "bank":  # a call's duration is known only after its outcome
+        frame = read(samples / "bank" / "bank-additional-full.csv.gz", ";").drop(columns="duration")
+        numbers = [column for column in frame if pd.to_numeric(frame[column], errors="coerce").notna().all()]
+        return frame.assign(label=frame.pop("y").eq("yes").astype(int)), dict.fromkeys(numbers, "numeric")
+    section = movielens(originals)
+    frame = read(section["path"]).query("rating != '3'")
+    label = frame.pop("rating").astype(float).ge(4).astype(int)
+    return frame.assign(label=label), section["columns"] | {"timestamp": "numeric"}
+
+
+def _at_random(frame: pd.DataFrame, share: float, split: int) -> list[pd.DataFrame]:
+    held = int(len(frame) * share)
+    order = np.roll(np.random.default_rng(0).permutation(len(frame)), -2 * held * split)
+    return [frame.iloc[rows] for rows in (order[2 * held :], order[held : 2 * held], order[:held])]
+
+
+def _by_time(frame: pd.DataFrame, share: float, split: int) -> list[pd.DataFrame]:
+    """Cut at whole hours. Each further split ends the log before the last one's test rows."""
+    hours = frame["hour"]
+    for _ in range(split + 1):
+        frame = frame.loc[hours.index]
+        valid_from, test_from = (hours.iloc[int(len(hours) * (1 - n * share))] for n in (2, 1))
+        parts = [frame[rows] for rows in (hours < valid_from, hours.between(valid_from, test_from, "left"))]
+        parts.append(frame[hours >= test_from])
+        hours = hours[hours < test_from]
+    return parts

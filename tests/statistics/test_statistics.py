@@ -1,0 +1,117 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+import autoctr
+from autoctr.config.model import StatisticsConfig
+from autoctr.data.training import TrainingData
+from autoctr.statistics import prepare
+from autoctr.statistics.holdout import OtherFolds
+from autoctr.statistics.keys import ALONE
+from tests.learners.simulated import pairwise, simulated, train
+from tests.logs import QUICK, simulated_frame
+from tests.nn.helpers import make_schema, random_rows
+
+SCHEMA = make_schema((4, 30, 3))
+ROWS, LATER = random_rows(SCHEMA, 120), random_rows(SCHEMA, 40, seed=1)
+MOMENTS, GROUPS = np.arange(120, dtype=np.int32) // 7, np.arange(120) % 23
+SPLITS = {
+    "row": TrainingData(SCHEMA, ROWS, LATER),
+    "weighted": TrainingData(SCHEMA, replace(ROWS, weights=np.float32(1 + np.arange(120) % 3)), LATER),
+    "time": TrainingData(SCHEMA, ROWS, LATER, split_by="time", moments=MOMENTS),
+    "group": TrainingData(SCHEMA, replace(ROWS, groups=GROUPS), LATER, split_by="group"),
+}
+
+
+def featured(data, pairs=3):
+    return prepare.with_statistics(StatisticsConfig(pairs=pairs, smoothing=2), data, lambda: None)
+
+
+def same_value(rows, row, source):
+    columns = [column for column in source if column != ALONE]
+    return (rows.ids[:, columns] == row[columns]).all(1)
+
+
+def slow_rate(rows, visible, same):
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+    prior = ((weights * rows.labels)[visible].sum() + 0.5) / (weights[visible].sum() + 1)
+    clicks, seen = (weights * rows.labels)[visible & same].sum(), weights[visible & same].sum()
+    return logit((clicks + 2 * prior) / (seen + 2)) - logit(prior)
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_rates_equal_their_definition(split):
+    data = SPLITS[split]
+    result, table = featured(data)
+    folds = OtherFolds(120, data.train.groups).folds
+    for number, source in enumerate(table.arrays["sources"]):
+        for place, row in enumerate(ROWS.ids):
+            visible = MOMENTS[place] > MOMENTS if split == "time" else folds != folds[place]
+            wanted = slow_rate(data.train, visible, same_value(ROWS, row, source))
+            assert result.train.statistics[place, number] == pytest.approx(wanted, abs=1e-5)
+        for place, row in enumerate(LATER.ids):
+            wanted = slow_rate(data.train, np.ones(120, bool), same_value(ROWS, row, source))
+            assert result.valid.statistics[place, number] == pytest.approx(wanted, abs=1e-5)
+
+
+def test_counts_leave_out_the_row_and_share_a_scale_with_later_rows():
+    result, table = featured(SPLITS["row"])
+    for number, source in enumerate(table.arrays["sources"]):
+        own = np.log1p([same_value(ROWS, row, source).sum() - 1 for row in ROWS.ids])
+        later = np.log1p([same_value(ROWS, row, source).sum() for row in LATER.ids])
+        found = np.r_[result.train.statistics[:, 6 + number], result.valid.statistics[:, 6 + number]]
+        np.testing.assert_allclose(found, (np.r_[own, later] - own.mean()) / (own.std() + 0.1), atol=1e-5)
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_a_label_reaches_neither_its_row_nor_earlier_ones_nor_its_group(split):
+    data = SPLITS[split]
+    before = np.array(featured(data)[0].train.statistics)
+    for row in (0, 50, 100):
+        labels = ROWS.labels ^ (np.arange(120) == row)
+        after = featured(replace(data, train=replace(data.train, labels=labels)))[0].train.statistics
+        moved = (np.abs(after - before) > 1e-6).any(1)
+        blind = {"time": MOMENTS[row] >= MOMENTS, "group": GROUPS[row] == GROUPS}.get(split, row)
+        assert moved.any() and not moved[blind].any()
+
+
+def test_the_one_pair_that_matters_is_chosen_and_lets_a_linear_model_see_it():
+    data = simulated(pairwise, make_schema((6, 8, 4, 5, 9, 3), numeric=2))
+    assert featured(data, pairs=1)[1].arrays["sources"][-1].tolist() == [0, 1]
+    assert train("lr", data).valid["auc"] < 0.6
+    assert train({"preset": "lr", "statistics": {"pairs": 1}}, data).valid["auc"] > 0.85
+
+
+def test_statistics_are_counted_once_for_all_trials(tmp_path, monkeypatch):
+    data = replace(SPLITS["row"], cache=tmp_path)
+    first = featured(data)[0]
+    monkeypatch.setattr(prepare, "Counter", None)
+    np.testing.assert_array_equal(featured(data)[0].train.statistics, first.train.statistics)
+
+
+MODELS = {
+    "trees": {"model": {"kind": "gbdt", "statistics": {"pairs": 3}, "raw_ids": False, "rounds": 40}},
+    "network": {"model": {"preset": "deepfm", "statistics": {"pairs": 3}}, "train": QUICK},
+}
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_bundle_keeps_its_statistics(kind, tmp_path):
+    frame = simulated_frame()
+    trained = autoctr.train(MODELS[kind], frame[:1000], valid=frame[1000:], output=tmp_path / "model")
+    assert trained.metrics["valid"]["auc"] > 0.8
+    found = autoctr.load(tmp_path / "model").evaluate(frame[1000:]).metrics
+    assert found == pytest.approx(trained.metrics["valid"])
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_coin_flips_with_many_rare_ids_stay_at_chance(kind):
+    random = np.random.default_rng(0)
+    ids = {name: [f"{name}{n}" for n in random.integers(1500, size=8000)] for name in "abc"}
+    frame = pd.DataFrame(ids | {"click": random.integers(2, size=8000)})
+    bundle = autoctr.train(MODELS[kind], frame, overrides={"data.test_share": 0.3})
+    assert abs(bundle.metrics["test"]["auc"] - 0.5) < 0.035
+    assert bundle.metrics["test"]["logloss"] < 0.9  # leaked labels would make it sure, and wrong
