@@ -100,7 +100,6 @@ class TrialRunner:
             return out_of_time() and (has_model or bool(curve))
 
         labels: dict[str, Any] = {"trial": trial.number, "name": name, "family": family}
-        trial.set_user_attr("family", family)  # the pruner reads it
         self.listener.started(f"trial {trial.number}: {name}")
         if refused := self._refused_untrained(config, labels):
             self.settle(trial, refused)

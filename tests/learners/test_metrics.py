@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from autoctr.learners.metrics import measure
+from autoctr.learners.metrics import measure, paired_difference
+from tests.nn.helpers import make_schema, random_rows
 
 
 def count_pairs(scores, labels, weights):
