@@ -11,6 +11,7 @@ from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from autoctr.space.load import load_space, shipped_spaces
 from autoctr.space.locate import locate
+from autoctr.statistics.prepare import with_statistics
 from tests.nn.helpers import make_schema, random_rows, tensors
 
 SCHEMA = make_schema((5, 7, 4), numeric=1, multi=2, history=3)
@@ -22,15 +23,17 @@ DCN_PRESETS = (
 
 @pytest.mark.parametrize("name", shipped_spaces())
 def test_samples_build_and_take_a_step(name):
-    space, random, rows = load_space(name), Random(1), random_rows(SCHEMA, 12)
+    space, random = load_space(name), Random(1)
     for _ in range(200):
         config = space.sample(random).config
+        data = TrainingData(SCHEMA, random_rows(SCHEMA, 60), random_rows(SCHEMA, 12))
         if config.model.kind != "network":
             config = config.model_copy(update={"model": config.model.model_copy(update={"rounds": 1})})
-            many = random_rows(SCHEMA, 60)
-            assert 0 < fit(config, TrainingData(SCHEMA, many, rows)).valid["logloss"] < 2
+            assert 0 < fit(config, data).valid["logloss"] < 2
             continue
-        network = Network(config.model, SCHEMA)
+        if config.model.statistics:
+            data, _ = with_statistics(config.model.statistics, data, check_time=lambda: None)
+        network, rows = Network(config.model, data.schema), data.valid
         optimiser = Optimiser(network, config.train, steps_per_epoch=1)
         output = network(*tensors(network.layout, rows, torch.float32))
         training_loss(config.model.loss, output, torch.from_numpy(rows.labels).float()).backward()

@@ -3,7 +3,6 @@
 import signal
 from collections import Counter
 
-import numpy as np
 import optuna
 import pytest
 
@@ -53,7 +52,9 @@ def test_a_model_over_a_limit_is_not_trained_and_cannot_win(key, limit, tmp_path
 
 
 def test_trees_over_a_limit_cannot_win(tmp_path):
-    model = {"one_of": {"trees": {"kind": "gbdt"}, "linear": {"preset": "lr"}}}
+    model = {
+        "one_of": {"trees": {"kind": "gbdt", "min_child_weight": 0, "l2": 0}, "linear": {"preset": "lr"}}
+    }
     space = tiny_space(model=model, train={}, search=PLAIN | {"max_parameters": 60})
     result = autoctr.search(space, FRAME, study=tmp_path, trials=2)
     assert [one.outcome for one in result.trials] == ["over limit", "finished"]
@@ -76,16 +77,16 @@ def test_a_grid_is_walked_in_order_and_needs_steps(tmp_path):
 
 
 def test_random_sampling_ignores_scores_and_tpe_does_not(tmp_path):
-    def last_draw(sampler, frame, name):
+    def last_draw(sampler, valid, name):
         space = tiny_space(train={"epochs": 1, "learning_rate": {"float": [1e-4, 0.1], "log": True}})
         space["search"] = PLAIN | {"sampler": sampler}
-        return (
-            autoctr.search(space, frame, study=tmp_path / sampler / name, trials=12).study.trials[-1].params
-        )
+        result = autoctr.search(space, FRAME[:1000], valid=valid, study=tmp_path / sampler / name, trials=11)
+        return result.study.trials[-1].params
 
-    noise = FRAME.assign(click=np.random.default_rng(0).permutation(FRAME.click))
-    assert last_draw("random", FRAME, "a") == last_draw("random", noise, "b")
-    assert last_draw("tpe", FRAME, "a") != last_draw("tpe", noise, "b")
+    valid = FRAME[1000:]
+    flipped = valid.assign(click=1 - valid.click)  # the best trial becomes the worst
+    assert last_draw("random", valid, "a") == last_draw("random", flipped, "b")
+    assert last_draw("tpe", valid, "a") != last_draw("tpe", flipped, "b")
 
 
 @pytest.mark.parametrize("direction", ["maximize", "minimize"])

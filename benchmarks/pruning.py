@@ -1,0 +1,131 @@
+"""What each pruner saves and loses, replayed on the full learning curves of sampled networks.
+
+    python -m benchmarks.pruning SAMPLES ORIGINALS
+
+Curves are kept in benchmarks/work/curves/, so a stopped run goes on. Only validation rows are scored.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count, islice
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+import optuna
+
+from autoctr.config.config import Config, load_config
+from autoctr.config.data import DataConfig
+from autoctr.data.dataset import Dataset, load_dataset
+from autoctr.errors import DivergedError, UnsuitableModelError
+from autoctr.files import replacing
+from autoctr.learners.base import Checkpoint, Monitor
+from autoctr.learners.fit import fit
+from autoctr.space.load import load_space
+from autoctr.space.settings import SearchConfig
+from autoctr.study.pruning import make_pruner
+from benchmarks.splits import TABLES, split_table
+from benchmarks.tables import WORK
+
+PRUNERS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "lowest quarter, from validation 1": {"prune_below": 25, "prune_from": 1},
+    "lowest quarter, from validation 4": {"prune_below": 25, "prune_from": 4},
+    "`median`": {"pruner": "median"},
+    "`halving`": {"pruner": "halving"},
+    "`hyperband`": {"pruner": "hyperband"},
+}
+_ORDERS = 20
+
+
+class Point(NamedTuple):
+    rows: int
+    auc: float
+    seconds: float  # since training began
+
+
+Curve = list[Point]
+
+
+def sampled_networks(name: str, dataset: Dataset) -> Iterator[Config]:
+    space = load_space(name).for_data(dataset.schema)
+    configs = (space.sample(Random(seed)).config for seed in count())
+    return (config for config in configs if config.model.kind == "network")
+
+
+def record(config: Config, dataset: Dataset) -> Curve:
+    curve, started = Curve(), time.monotonic()
+
+    def note(checkpoint: Checkpoint) -> None:
+        curve.append(Point(checkpoint.rows_seen, checkpoint.valid["auc"], time.monotonic() - started))
+
+    with suppress(DivergedError, UnsuitableModelError):
+        fit(config, dataset.training, Monitor(note))
+    return curve
+
+
+def curves_of(table: str, arguments: argparse.Namespace) -> list[Curve]:
+    file = WORK / "curves" / f"{arguments.space}-{table}.json"
+    curves = json.loads(file.read_text()) if file.exists() else []
+    if len(curves) < arguments.configs:
+        dataset = load_dataset(DataConfig(**split_table(table, arguments.samples, arguments.originals, 0)))
+        record(load_config("lr").with_training(epochs=1), dataset)  # loads kernels, outside any timing
+        for config in islice(sampled_networks(arguments.space, dataset), len(curves), arguments.configs):
+            curves.append(record(config, dataset))
+            with replacing(file) as partial:
+                partial.write_text(json.dumps(curves))
+    return [[Point(*point) for point in curve] for curve in curves if curve]
+
+
+def replay(curves: list[Curve], settings: SearchConfig, order: int) -> tuple[float, float, float]:
+    """The share of the unpruned time used, the share of the best three pruned, and the AUC lost."""
+    curves = Random(order).sample(curves, len(curves))
+    pruner = make_pruner(settings, curves[0][0].rows)
+    study = optuna.create_study(study_name=str(order), direction="maximize", pruner=pruner)
+    finals = np.array([max(point.auc for point in curve) for curve in curves])
+    seconds, survives = 0.0, np.ones(len(curves), bool)
+    for number, curve in enumerate(curves):
+        trial = study.ask()
+        for done, point in enumerate(curve, 1):
+            trial.report(point.auc, point.rows)
+            if done >= settings.prune_from and trial.should_prune():
+                survives[number] = False
+                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+                break
+        else:
+            study.tell(trial, finals[number])
+        seconds += point.seconds
+    return (
+        seconds / sum(curve[-1].seconds for curve in curves),
+        1 - survives[np.argsort(finals)[-3:]].mean(),
+        finals.max() - finals[survives].max(),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("samples", type=Path, help="the folder with criteo/, avazu/ and bank/")
+    parser.add_argument("originals", type=Path, help="the folder with frappe.csv and ml-100k.*")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--space", choices=["auto", "dcn_family"], default="auto")
+    parser.add_argument("--configs", type=int, default=40)
+    arguments = parser.parse_args()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    curves = {table: curves_of(table, arguments) for table in arguments.tables}
+    print(f"Time used; best three pruned; validation AUC lost. Means over {_ORDERS} orders of the trials.\n")
+    print("| pruner |", " | ".join(curves), "|\n|---|" + "---|" * len(curves))
+    for name, keys in PRUNERS.items():
+        means = [
+            np.mean([replay(own, SearchConfig(**keys), order) for order in range(_ORDERS)], axis=0)
+            for own in curves.values()
+        ]
+        cells = [f"{used:.0%}; {pruned:.0%}; {lost:.4f}" for used, pruned, lost in means]
+        print("|", " | ".join([name, *cells]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
