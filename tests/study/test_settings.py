@@ -3,6 +3,7 @@
 import signal
 from collections import Counter
 
+import numpy as np
 import optuna
 import pytest
 
