@@ -65,7 +65,7 @@ class Config(Settings):
 def ensemble_of(members: Sequence[Config], weights: Sequence[float]) -> Config:
     listed = [
         Member(model=one.model, train=one.train, weight=w) for one, w in zip(members, weights, strict=True)
-    ]  # type: ignore[arg-type]
+    ]
     return Config(data=members[0].data, model=EnsembleConfig(members=tuple(listed)))
 
 

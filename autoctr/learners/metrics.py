@@ -74,8 +74,9 @@ def paired_difference(
 
     The error is a jackknife's, over random blocks of rows, or of whole groups for the per-group AUC.
     """
-    by_group = metric == "group_auc" and rows.groups is not None
-    units = np.unique(rows.groups, return_inverse=True)[1] if by_group else np.arange(len(rows))  # type: ignore[arg-type]
+    units = np.arange(len(rows))
+    if metric == "group_auc" and rows.groups is not None:
+        units = np.unique(rows.groups, return_inverse=True)[1]
     blocks = (np.random.default_rng(0).permutation(units.max() + 1) % _BLOCKS)[units]
 
     def difference(kept: NDArray[np.bool_]) -> float:

@@ -48,7 +48,9 @@ class Counter:
         rates = seen * _rate(clicks, weights, self.priors, self.smoothing)
         counts = seen * np.log1p(others * self.growth)
         centre, spread = counts.mean(), counts.std() + 0.1
-        clicks, weights = (np.bincount(codes, amount)[kept] for amount in (self.clicks, self.weights))
+        clicks, weights = (
+            np.bincount(codes, amount)[kept].astype(float) for amount in (self.clicks, self.weights)
+        )
         known = [
             _rate(clicks, weights, self.prior, self.smoothing),
             (np.log1p(sizes[kept]) - centre) / spread,

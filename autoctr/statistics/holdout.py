@@ -35,7 +35,7 @@ class OtherFolds(Holdout):
         return [(sums.sum(1, keepdims=True) - sums).ravel()[cells] for sums in by_fold]
 
     def counts(self, codes: Codes) -> Floats:
-        return super().counts(codes) if self.by_group else np.bincount(codes)[codes] - 1.0
+        return super().counts(codes) if self.by_group else np.bincount(codes)[codes].astype(float) - 1
 
 
 class EarlierRows(Holdout):
