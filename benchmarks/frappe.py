@@ -59,7 +59,10 @@ SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
     "dnn": {"dropout 0.2": towers(implicit=mlp(0.2))},
     "deepfm": {"dropout 0.2": towers(implicit=mlp(0.2))},
     "xdeepfm": {
-        "one CIN layer of 32, dropout 0.3": towers(explicit={"width": 32, "depth": 1}, implicit=mlp(0.3))
+        f"one CIN layer of 32, dropout {dropout}, L2 {value}": l2(value)
+        | towers(explicit={"width": 32, "depth": 1}, implicit=mlp(dropout))
+        for dropout in (0.2, 0.3)
+        for value in (0.05, 0.1)
     },
     "dcn_v2": {  # its published score is also the best of five seeds
         f"4 cross layers, dropout 0.4, seed {seed}": towers(explicit={"depth": 4}, implicit=mlp(0.4))

@@ -167,8 +167,8 @@ class StudyFolder:
         return [run for run in runs if run.has_model and self._logits_file(run).exists()]
 
     def keep_only(self, trials: list[Entry]) -> None:
-        """Delete the models of all other trials and of their reruns."""
-        kept = {entry.trial for entry in trials}
+        """Delete the models of all other trials but the winner, and of their reruns."""
+        kept = {entry.trial for entry in (*trials, self.record.winner) if entry}
         for run in (run for run in self.stored_runs() if run.trial not in kept):
             if self.record.reruns.pop(run.key, None):
                 _write(self.path, self.record)

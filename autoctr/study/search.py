@@ -34,6 +34,7 @@ from autoctr.study.trial import TrialRunner, attempt, worth_keeping
 INTERRUPTED = "interrupted"
 _BASELINES_SHARE = 0.15  # of a time budget, at most
 _LEAST_FOR_CLOSING, _MOST_FOR_CLOSING = 0.01, 0.12
+_MOST_UNUSED = 0.04
 _HOPELESS_AFTER = 20  # trials in one run, while the study has no model
 
 
@@ -80,9 +81,10 @@ class Search:
         if self.sample_rows:
             self.listener.note(f"Trials train on {self.rows:,} of the rows, and the best ones then get more.")
         self.folder.set_winner(None)
+        finalists: list[Finalist] = []
         try:
             with Interrupts() as interrupts:
-                stopped = self._run_trials(interrupts)
+                stopped = self._run_trials(interrupts, self._starts(), has_baselines=False)
             if not self._leaders():
                 trials = self.folder.trials()
                 raise AutoCTRError(
@@ -90,12 +92,22 @@ class Search:
                     f"The last was {trials[-1].outcome}: {trials[-1].reason}"
                 )
             finalists = Finals(self.runner, self.budget.less(self._closing_seconds())).run()
+            self._use_spare_time(finalists[0].run)
         except KeyboardInterrupt:
             if not self._leaders():
                 raise
             no_more_training = replace(self.budget, seconds=1e-9)
-            stopped, finalists = INTERRUPTED, Finals(self.runner, no_more_training).run()
+            stopped, finalists = INTERRUPTED, finalists or Finals(self.runner, no_more_training).run()
         return self._finish(stopped, finalists)
+
+    def _use_spare_time(self, winner: Entry) -> None:
+        """Finals come in whole rounds, so they may leave much of the time that was kept for them."""
+        self.folder.set_winner(winner)
+        seconds = self.budget.seconds
+        if seconds and self._trial_budget().remaining > _MOST_UNUSED * seconds and not self._reason_to_stop():
+            self.listener.note("The time left goes to trials that can join the blend, but not the finals.")
+            with Interrupts() as interrupts:
+                self._run_trials(interrupts, [], has_baselines=True)
 
     def _leaders(self) -> list[Entry]:
         return ranked(self.folder.trials(), self.settings.metric)
@@ -110,7 +122,7 @@ class Search:
         if self.budget.seconds is None:
             return self.budget
         finals = seconds_to_reserve(self.runner, self.budget.seconds, is_sampled=bool(self.sample_rows))
-        return self.budget.less(finals + self._closing_seconds())
+        return self.budget.less((0 if self.folder.record.winner else finals) + self._closing_seconds())
 
     def _train_baselines(self) -> None:
         shared = self.space.at({}).config.train.model_dump(include=set(KEYS_FOR_ALL_MODELS))
@@ -136,9 +148,10 @@ class Search:
             self.folder.add_baseline(entry)
             self.listener.ended(entry)
 
-    def _run_trials(self, interrupts: Interrupts) -> str:
+    def _run_trials(
+        self, interrupts: Interrupts, starts: list[tuple[str, Params]], *, has_baselines: bool
+    ) -> str:
         """Returns why it stopped. The baselines wait for the first trial, so there is a model at once."""
-        starts, has_baselines = self._starts(), False
         while True:
             interrupts.raise_again()
             if not has_baselines and self._leaders():

@@ -7,6 +7,8 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import autoctr
+from autoctr.learners.fit import fit
+from autoctr.study.budget import Budget
 from autoctr.study.ensemble import select
 from autoctr.study.folder import StudyFolder
 from tests.logs import QUICK, simulated_frame, tiny_space
@@ -30,6 +32,23 @@ def test_a_resumed_search_does_not_repeat_its_finals(tmp_path, monkeypatch):
     first = autoctr.search(tiny_space(), FRAME, study=tmp_path, trials=3)
     monkeypatch.setattr("autoctr.study.trial.fit", None)
     assert autoctr.search(tiny_space(), FRAME, study=tmp_path, trials=3).finalists == first.finalists
+
+
+def test_time_that_the_finals_leave_goes_to_trials_and_the_winner_stays(tmp_path, monkeypatch):
+    fits = []  # each takes one second of a false clock, and is better than the last
+
+    def improving_fit(config, data, _):
+        fits.append(result := fit(config, data))
+        result.valid["auc"] = 0.5 + len(fits) / 100
+        return result
+
+    monkeypatch.setattr("autoctr.study.trial.fit", improving_fit)
+    monkeypatch.setattr(Budget, "elapsed", property(lambda _: len(fits)))
+    monkeypatch.setattr("autoctr.study.search.seconds_to_reserve", lambda *_, **__: 10)
+    space = tiny_space(search={"baselines": [], "finalists": 1, "keep": 1, "ensemble": False})
+    result = autoctr.search(space, FRAME, study=tmp_path, time=12)
+    assert (len(fits), result.winner.trial) == (12, 1)
+    assert result.best.metrics["valid"] == result.winner.valid
 
 
 def test_trials_see_a_sample_and_the_winner_all_rows(tmp_path):
