@@ -112,3 +112,11 @@ def test_an_unclear_gain_is_not_taken(tmp_path, monkeypatch):
     monkeypatch.setattr("autoctr.study.judge.paired_difference", lambda *_: (0.001, 0.002))
     result = autoctr.search(space, frame, study=tmp_path, trials=2)
     assert not result.ensemble.is_taken and result.best is result.single
+
+
+def test_an_ensemble_of_presets_trains_as_the_weighted_mean_of_its_members():
+    members = [{"model": "lr", "train": QUICK}, {"model": {"preset": "gbdt", "rounds": 5}}]
+    config = {"model": {"kind": "ensemble", "members": [members[0] | {"weight": 3}, members[1]]}}
+    first, second = (logit(autoctr.train(member, FRAME).predict(FRAME)) for member in members)
+    wanted = expit(0.75 * first + 0.25 * second)
+    assert autoctr.train(config, FRAME).predict(FRAME) == pytest.approx(wanted, abs=1e-5)

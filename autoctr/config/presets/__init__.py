@@ -33,6 +33,9 @@ def expand_preset(document: Mapping[str, Any]) -> Section:
     model = document.get("model")
     if isinstance(model, str):
         model = Section({"preset": model}, {"preset": document.origins.get("model", "")})
+    if isinstance(model, Mapping) and isinstance(members := model.get("members"), list):
+        document["model"] = model = Section(model)
+        model["members"] = [expand_preset(one) if isinstance(one, Mapping) else one for one in members]
     if not isinstance(model, Mapping) or "preset" not in model:
         return document
     model = Section(model)
