@@ -83,45 +83,43 @@ def _table_row(one: Measurement) -> str:
     return f"| {one.stage}{outcome} | {one.rows:,} | {figures} |"
 
 
-def run_size(rows: int, stages: list[str]) -> list[Measurement]:
+def run_size(rows: int, stages: list[str], smaller: list[Measurement]) -> list[Measurement]:
     log, scratch = WORK / f"simulated-{rows}.csv", WORK / "scratch"
     if not log.exists():
         write_log(log, rows)
     shutil.rmtree(scratch, ignore_errors=True)
     environment = {**os.environ, "AUTOCTR_CACHE": str(scratch / "cache")}
     autoctr, bundle = Path(sysconfig.get_path("scripts")) / "autoctr", scratch / "bundle"
+    one_epoch = ["--label", "label", "--set", "train.epochs=1"]
     commands: dict[str, list[object]] = {
         "encode": [sys.executable, "-c", _ENCODE, log],
-        "train": [
-            autoctr,
-            "train",
-            "fm",
-            "--data",
-            log,
-            "--label",
-            "label",
-            "--set",
-            "train.epochs=1",
-            "-o",
-            bundle,
-        ],
+        "train": [autoctr, "train", "fm", "--data", log, *one_epoch, "-o", bundle],
         "predict": [autoctr, "predict", bundle, log, "-o", scratch / "scores.csv"],
     }
-    commands = {stage: command for stage, command in commands.items() if stage in stages}
-    if "fuxictr" in stages:  # in each of its output layouts; the fastest is the one compared
-        layouts = {
-            "one file": 0,
-            "a part per core": rows // len(os.sched_getaffinity(0)),
-            "ten parts": rows // 10,
-        }
-        for number, (layout, block_rows) in enumerate(layouts.items()):
-            script, output = HERE / "peers" / "fuxictr_preprocess.py", scratch / f"peer-{number}"
-            commands[f"fuxictr {layout}"] = [peer_python("fuxictr"), script, log, output, block_rows]
     with log.open("rb") as file:  # every stage finds the file in the page cache
         while file.read(1 << 24):
             pass
-    results = [measure(stage, rows, command, environment) for stage, command in commands.items()]
+    results = [measure(stage, rows, commands[stage], environment) for stage in commands if stage in stages]
+    if "fuxictr" in stages:
+        results += run_peer(log, rows, scratch, smaller)
     shutil.rmtree(scratch, ignore_errors=True)
+    return results
+
+
+def run_peer(log: Path, rows: int, scratch: Path, smaller: list[Measurement]) -> list[Measurement]:
+    """Each output layout on the smallest log; on larger ones, the fastest of them that finishes."""
+    block_rows = {
+        "fuxictr one file": 0,
+        "fuxictr a part per core": rows // len(os.sched_getaffinity(0)),
+        "fuxictr ten parts": rows // 10,
+    }
+    seconds = {one.stage: one.seconds for one in reversed(smaller)}
+    script, results = HERE / "peers" / "fuxictr_preprocess.py", []
+    for stage in sorted(block_rows, key=lambda stage: seconds.get(stage, 0)):
+        command = [peer_python("fuxictr"), script, log, scratch / stage.replace(" ", "-"), block_rows[stage]]
+        results.append(measure(stage, rows, command, dict(os.environ)))
+        if smaller and not results[-1].failure:
+            break
     return results
 
 
@@ -154,7 +152,9 @@ def main() -> None:
     cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 1e9
     print(f"Simulated logs; {cores} cores, {memory:.0f} GB\n")
     print("| stage | rows | seconds | CPU seconds | peak GB |\n|---|---|---|---|---|")
-    results = [one for rows in sorted(arguments.rows) for one in run_size(rows, arguments.stages)]
+    results: list[Measurement] = []
+    for rows in sorted(arguments.rows):
+        results += run_size(rows, arguments.stages, results)
     print()
     print_ratios(results)
     (WORK / "results.json").write_text(json.dumps([asdict(one) for one in results], indent=1))
