@@ -6,6 +6,7 @@ Batches come from memory, which is faster than its own loaders.
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,7 @@ def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -
     batch_size, models = 4096 if len(train) > 100_000 else 512, []
     with tempfile.TemporaryDirectory() as folder:
         features = FeatureMap("table", folder)
+        Path(folder, features.dataset_id).mkdir()  # for its checkpoints
         features.labels, features.num_fields = ["label"], len(test.columns)
         for name in test:
             size = max(int(frame[name].max()) for frame in encoded) + 1
