@@ -24,7 +24,7 @@ from benchmarks.peers.environments import peer_python
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work" / "scale"
-STAGES = ("encode", "train", "predict", "fuxictr")
+STAGES = ("encode", "train", "train-lazy", "predict", "fuxictr")
 
 _SAMPLE_SECONDS = 0.05
 _ENCODE = (
@@ -90,10 +90,11 @@ def run_size(rows: int, stages: list[str], smaller: list[Measurement]) -> list[M
     shutil.rmtree(scratch, ignore_errors=True)
     environment = {**os.environ, "AUTOCTR_CACHE": str(scratch / "cache")}
     autoctr, bundle = Path(sysconfig.get_path("scripts")) / "autoctr", scratch / "bundle"
-    one_epoch = ["--label", "label", "--set", "train.epochs=1"]
+    train = [autoctr, "train", "fm", "--data", log, "--label", "label", "--set", "train.epochs=1"]
     commands: dict[str, list[object]] = {
         "encode": [sys.executable, "-c", _ENCODE, log],
-        "train": [autoctr, "train", "fm", "--data", log, *one_epoch, "-o", bundle],
+        "train": [*train, "-o", bundle],
+        "train-lazy": [*train, "--set", "train.embedding_update=lazy", "-o", scratch / "lazy"],
         "predict": [autoctr, "predict", bundle, log, "-o", scratch / "scores.csv"],
     }
     with log.open("rb") as file:  # every stage finds the file in the page cache
@@ -125,7 +126,7 @@ def run_peer(log: Path, rows: int, scratch: Path, smaller: list[Measurement]) ->
 
 def print_ratios(results: list[Measurement]) -> None:
     done = [one for one in results if not one.failure]
-    for stage in STAGES[:3]:
+    for stage in STAGES[:-1]:
         if len(own := [one for one in done if one.stage == stage]) > 1:
             rows, seconds = own[-1].rows / own[0].rows, own[-1].seconds / own[0].seconds
             print(f"{stage}: {rows:g} times the rows take {seconds:.1f} times as long")

@@ -31,7 +31,7 @@ def read(section: dict[str, Any]) -> Frames:
                 columns[name] = pd.to_numeric(raw[name], errors="coerce").astype(float)
             elif kind == "time":
                 times = pd.to_datetime(raw[name], format="%y%m%d%H").dt
-                columns |= {"hour_of_day": times.hour.astype(float), "weekday": times.weekday.astype(float)}
+                columns |= {"hour_of_day": times.hour.astype(float), "weekday": times.dayofweek.astype(float)}
             else:
                 flags = raw[name].str.get_dummies(kind["separator"])
                 columns |= {f"{name}_{''.join(filter(str.isalnum, value))}": flags[value] for value in flags}
