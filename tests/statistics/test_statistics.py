@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logit
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
 
 import autoctr
 from autoctr.config.model import StatisticsConfig
@@ -114,4 +116,12 @@ def test_coin_flips_with_many_rare_ids_stay_at_chance(kind):
     frame = pd.DataFrame(ids | {"click": random.integers(2, size=8000)})
     bundle = autoctr.train(MODELS[kind], frame, overrides={"data.test_share": 0.3})
     assert abs(bundle.metrics["test"]["auc"] - 0.5) < 0.035
-    assert bundle.metrics["test"]["logloss"] < 0.9  # leaked labels would make it sure, and wrong
+
+
+def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():
+    schema = make_schema((1500, 1500, 40))
+    rows = random_rows(schema, 8000)
+    rows = replace(rows, labels=np.random.default_rng(1).integers(2, size=8000).astype(rows.labels.dtype))
+    features = featured(TrainingData(schema, rows, rows[:10]))[0].train.statistics
+    trees = HistGradientBoostingClassifier(max_iter=30).fit(features[:5000], rows.labels[:5000])
+    assert roc_auc_score(rows.labels[5000:], trees.decision_function(features[5000:])) < 0.55
