@@ -6,6 +6,7 @@ define:
   dropout: &dropout {float: [0, 0.5]}
   mlp: &mlp {block: mlp, width: {choice: [64, 128, 256, 400]}, depth: {int: [1, 3]}, dropout: *dropout}
   half: &half {block: cross, weight: half, depth: {int: [1, 4]}, dropout: *dropout}
+  cin: &cin {block: cin, width: {choice: [8, 16, 32]}, depth: {int: [1, 3]}}
 
   # Click rates and counts of columns and pairs. Each setting is computed once, so there are only a few.
   statistics: &statistics {pairs: {choice: [0, 16, 32, 64, 128]}}
@@ -44,7 +45,10 @@ model:
       statistics: *maybe_statistics
       towers:
         linear: linear
-        explicit: {block: {choice: [fm, fwfm, fmfm]}}
+        explicit:
+          one_of:
+            pairs: {block: {choice: [fm, fwfm, fmfm]}}
+            cin: *cin
 
     deep:
       statistics: *maybe_statistics
@@ -54,7 +58,8 @@ model:
         explicit:
           one_of:
             absent: null
-            fm: {block: fm}
+            pairs: {block: {choice: [fm, fwfm]}}
+            cin: *cin
             cross: {block: cross, weight: {choice: [vector, low_rank, full, gated]}, depth: {int: [1, 3]}}
         implicit: *mlp
 
@@ -87,9 +92,9 @@ search:
           statistics: {pairs: 128}
           max_depth: 4
           column_share: 0.15
-    - fm:
-        model: {preset: fm, embedding: {dim: 8}}
-        train: {embedding_l2: 1e-3}
+    - cin:
+        model: {preset: cin, embedding: {dim: 8}}
+        train: {embedding_l2: 1e-3, learning_rate: 0.01}
     - dcn_v2 with pair statistics:
         model: {preset: dcn_v2, embedding: {dim: 8}, statistics: {pairs: 32}}
         train: {embedding_l2: 0.02}
