@@ -2,15 +2,19 @@
 
     python -m benchmarks.pruning SAMPLES ORIGINALS
 
+Each core records one table at a time, and cost is CPU time.
 Curves are kept in benchmarks/work/curves/, so a stopped run goes on. Only validation rows are scored.
 """
 
 import argparse
 import json
+import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from itertools import count, islice
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -58,13 +62,13 @@ def sampled_networks(name: str, dataset: Dataset) -> Iterator[Config]:
 
 
 def record(config: Config, dataset: Dataset) -> Curve:
-    curve, started = Curve(), time.monotonic()
+    curve, started = Curve(), time.process_time()
 
     def note(checkpoint: Checkpoint) -> None:
-        curve.append(Point(checkpoint.rows_seen, checkpoint.valid["auc"], time.monotonic() - started))
+        curve.append(Point(checkpoint.rows_seen, checkpoint.valid["auc"], time.process_time() - started))
 
     with suppress(DivergedError, UnsuitableModelError):
-        fit(config, dataset.training, Monitor(note))
+        fit(config.with_training(threads=1), dataset.training, Monitor(note))
     return curve
 
 
@@ -115,7 +119,9 @@ def main() -> None:
     parser.add_argument("--configs", type=int, default=40)
     arguments = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    curves = {table: curves_of(table, arguments) for table in arguments.tables}
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn")) as pool:
+        largest_first = {table: pool.submit(curves_of, table, arguments) for table in arguments.tables[::-1]}
+    curves = {table: largest_first[table].result() for table in arguments.tables}
     print(f"Time used; best three pruned; validation AUC lost. Means over {_ORDERS} orders of the trials.\n")
     print("| pruner |", " | ".join(curves), "|\n|---|" + "---|" * len(curves))
     for name, keys in PRUNERS.items():
