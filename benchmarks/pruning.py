@@ -37,8 +37,9 @@ from benchmarks.tables import WORK
 
 PRUNERS: dict[str, dict[str, Any]] = {
     "default": {},
-    "lowest quarter, from validation 1": {"prune_below": 25, "prune_from": 1},
-    "lowest quarter, from validation 4": {"prune_below": 25, "prune_from": 4},
+    "`prune_below: 25`": {"prune_below": 25},
+    "`prune_below: 45`": {"prune_below": 45},
+    "`prune_from: 3`": {"prune_from": 3},
     "`median`": {"pruner": "median"},
     "`halving`": {"pruner": "halving"},
     "`hyperband`": {"pruner": "hyperband"},

@@ -1,7 +1,8 @@
-"""The default search against random search, and against the best possible AUC on the simulated log.
+"""The default search against random search, the simulated log's best possible AUC and Frappe's record.
 
 python -m benchmarks.searches random SAMPLES ORIGINALS
 python -m benchmarks.searches simulated
+python -m benchmarks.searches raw-ids ORIGINALS
 """
 
 import argparse
@@ -12,6 +13,7 @@ from typing import Any
 import autoctr
 from autoctr.config.config import load_config
 from autoctr.config.data import DataConfig
+from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.learners.fit import fit
 from autoctr.study.search import SearchResult
@@ -20,14 +22,16 @@ from benchmarks.splits import TABLES, split_table
 
 TRIALS_ONLY = {"baselines": [], "seeds": 1, "ensemble": False}
 RANDOM = {"sampler": "random", "pruner": "none", "start_from": []}
+RAW_ID_NETWORKS = {"one_of": {"shallow": {}, "deep": {}, "dcn_v3": {}}, "statistics": None}
 _HANDICAP = 3  # the random search gets so many times as long
 
 
-def searched(data: dict[str, Any], seconds: float, **settings: Any) -> SearchResult:
+def searched(
+    data: dict[str, Any], seconds: float, model: dict[str, Any] | None = None, **settings: Any
+) -> SearchResult:
+    space = {"extends": "auto", "data": data, "model": model or {}, "search": settings}
     with tempfile.TemporaryDirectory() as study:
-        return autoctr.search(
-            {"extends": "auto", "data": data, "search": settings}, study=study, time=seconds
-        )
+        return autoctr.search(space, study=study, time=seconds)
 
 
 def against_random(arguments: argparse.Namespace) -> None:
@@ -63,6 +67,16 @@ def against_ceiling(arguments: argparse.Namespace) -> None:
         row(f"{rows:,}", *(f"{auc:.4f}" for auc in (*aucs, ceiling)), f"{closed:.0%}")
 
 
+def on_raw_ids(arguments: argparse.Namespace) -> None:
+    data = split_table("frappe", arguments.originals, arguments.originals, 0)
+    result = searched(data, arguments.seconds, RAW_ID_NETWORKS, baselines=[], ensemble=False)
+    print(f"One network on Frappe's raw ids, after {len(result.trials)} trials in {arguments.seconds:g} s.\n")
+    row("winner", "validation AUC", "test AUC")
+    row("---", "---:", "---:")
+    row(result.winner.name, *(f"{result.best.metrics[part]['auc']:.4f}" for part in ("valid", "test")))
+    print(f"\n{dump_yaml(result.winner.config)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parts = parser.add_subparsers(required=True)
@@ -76,6 +90,10 @@ def main() -> None:
     simulated.add_argument("--rows", nargs="+", type=int, default=[DataConfig().simulated_rows])
     simulated.add_argument("--seconds", type=float, default=120)
     simulated.set_defaults(run=against_ceiling)
+    raw_ids = parts.add_parser("raw-ids")
+    raw_ids.add_argument("originals", type=Path, help="the folder with frappe.csv")
+    raw_ids.add_argument("--seconds", type=float, default=1800)
+    raw_ids.set_defaults(run=on_raw_ids)
     arguments = parser.parse_args()
     arguments.run(arguments)
 

@@ -110,6 +110,7 @@ train:
   learning_rate: {float: [5e-4, 1e-2], log: true}
   batch_size: {choice: [256, 512, 1024, 2048]}
   embedding_l2: {float: [1e-8, 0.2], log: true}   # moves AUC more than most of the architecture does
+  average: 0.5                                    # validate averaged weights, so pruning spares slow starters
 
 search:
   baselines: [lr, gbdt, gbdt_lr]                # trained once, for comparison

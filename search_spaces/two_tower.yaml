@@ -87,6 +87,7 @@ train:
   learning_rate: {float: [5e-4, 1e-2], log: true}
   batch_size: {choice: [256, 512, 1024, 2048]}
   embedding_l2: {float: [1e-8, 0.2], log: true}
+  average: 0.5
 
 search:
   start_from: [dcn_v2, gdcn, autoint_plus]

@@ -43,8 +43,8 @@ class SearchConfig(Settings):
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     trial_rows: Annotated[int, Field(ge=100)] | Literal["auto", "all"] = "auto"
     pruner: Literal["percentile", "median", "halving", "hyperband", "none"] = "percentile"
-    prune_below: float = Field(25, gt=0, lt=100)  # the percentile of other trials at the same point
-    prune_from: int = Field(2, ge=1)  # the first validation at which a trial may be pruned
+    prune_below: float = Field(33, gt=0, lt=100)  # the percentile of other trials at the same point
+    prune_from: int = Field(1, ge=1)  # the first validation at which a trial may be pruned
 
     finalists: int = Field(3, ge=1, le=100)
     seeds: int = Field(3, ge=1, le=100)  # of each finalist, its trial's own included

@@ -11,7 +11,9 @@ def make_pruner(settings: SearchConfig, rows_per_validation: int) -> optuna.prun
     first = settings.prune_from * rows_per_validation
     match settings.pruner:
         case "percentile":
-            return optuna.pruners.PercentilePruner(100 - settings.prune_below, n_min_trials=3)
+            return optuna.pruners.PercentilePruner(
+                100 - settings.prune_below, n_startup_trials=4, n_min_trials=3
+            )
         case "median":
             return optuna.pruners.MedianPruner()
         case "halving":
