@@ -64,7 +64,8 @@ def _encoded(frames: tuple[pd.DataFrame, ...], ids: list[str]) -> list[pd.DataFr
                 frame[name] = counts.index[counts > 1].get_indexer(frame[name]) + 1
             else:
                 frame[name] = np.where(frame[name].isna(), 0, np.searchsorted(edges, frame[name]) + 1)
-    return encoded
+    # FuxiCTR names a torch module after each column, and those names allow no dot.
+    return [frame.rename(columns=lambda name: name.replace(".", "_")) for frame in encoded]
 
 
 def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -> np.ndarray:
