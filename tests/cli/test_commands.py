@@ -44,15 +44,17 @@ def test_search_export_train_predict_evaluate(run):
     run("export study -o configs/best.yaml")
     assert len(Path("configs/best.yaml").read_text().splitlines()) < 60
     trained = run("train configs/best.yaml -o model --json")
-    assert (trained["valid"], trained["test"]) == (searched["valid"], searched["test"])
+    winner = searched["winner"]  # the top-level scores may be an ensemble's
+    assert (trained["valid"], trained["test"]) == (winner["valid"], winner["test"])
     run("export study --trial 1 -o one.yaml")
     assert run("train one.yaml -o other --json")["valid"] == searched["trials"][1]["valid"]
 
-    assert "1,500" in run("predict model log.csv -o scores.csv")
-    scores = pd.read_csv("scores.csv")
-    assert list(scores) == ["probability"]
-    auc = roc_auc_score(pd.read_csv("log.csv").click, scores.probability)
-    assert run("evaluate study/best log.csv --json")["test"]["auc"] == pytest.approx(auc, abs=1e-5)
+    for bundle, output in (("model", "scores.csv"), ("study/best", "best.csv")):
+        assert "1,500" in run(f"predict {bundle} log.csv -o {output}")
+        scores = pd.read_csv(output)
+        assert list(scores) == ["probability"]
+        auc = roc_auc_score(pd.read_csv("log.csv").click, scores.probability)
+        assert run(f"evaluate {bundle} log.csv --json")["test"]["auc"] == pytest.approx(auc, abs=1e-5)
 
 
 def test_without_data_it_says_that_the_log_is_simulated(run):

@@ -75,7 +75,8 @@ def test_slow_trials_are_pruned_on_a_grid_of_rows(tmp_path, pruner):
     assert bool(pruned) == (pruner == "percentile")
     assert all(entry.valid["auc"] < result.winner.valid["auc"] for entry in pruned)
     for trial in result.study.trials:
-        assert list(trial.intermediate_values)[:2] == [1200, 2400]
+        steps = list(trial.intermediate_values)
+        assert steps and steps == [1200, 2400, 3600, 4800, 6000][: len(steps)]
 
 
 def test_an_oversized_config_is_ruled_out_and_the_search_goes_on(tmp_path):
