@@ -19,6 +19,7 @@ from autoctr.learners.fit import fit
 from autoctr.study.search import SearchResult
 from benchmarks.frappe import row
 from benchmarks.splits import TABLES, split_table
+from benchmarks.tables import frappe
 
 TRIALS_ONLY = {"baselines": [], "seeds": 1, "ensemble": False}
 RANDOM = {"sampler": "random", "pruner": "none", "start_from": []}
@@ -68,7 +69,7 @@ def against_ceiling(arguments: argparse.Namespace) -> None:
 
 
 def on_raw_ids(arguments: argparse.Namespace) -> None:
-    data = split_table("frappe", arguments.originals, arguments.originals, 0)
+    data = frappe(arguments.originals)
     result = searched(data, arguments.seconds, RAW_ID_NETWORKS, baselines=[], ensemble=False)
     print(f"One network on Frappe's raw ids, after {len(result.trials)} trials in {arguments.seconds:g} s.\n")
     row("winner", "validation AUC", "test AUC")
