@@ -153,7 +153,7 @@ def test_settings_overrule_detection(tmp_path):
         (CLEAN.replace(",", ":"), "read as the one column.*data.separator"),
         (CLEAN.replace("price", "user"), "more than one column named 'user'"),
         (CLEAN.replace("click", "clicks"), "no column 'click'.*Did you mean 'clicks'"),
-        (gzip.compress(CLEAN.encode())[:-200], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-200], "damaged or cut short"),
         (b"PK\x03\x04rest", "zip archive or a spreadsheet"),
         (b"PAR1rest", "damaged or cut short"),
         ('[{"click": 1}]', "JSON Lines"),
