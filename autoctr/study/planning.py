@@ -44,7 +44,8 @@ def next_family(families: OneOf, trials: list[Entry], metric: Metric, *, by_time
     Without a time budget trials are counted instead of seconds, which keeps a search repeatable.
     """
     leaders = list(dict.fromkeys(entry.family for entry in ranked(trials, metric)))
-    least = median(entry.seconds for entry in trials) / 2 + 0.01 if trials else 0  # refusals take no time
+    # A family whose trials are refused or pruned at once would otherwise get nearly every turn.
+    least = median([entry.seconds for entry in trials if entry.has_model] or [0]) / 2 + 0.01
 
     def overspent(family: str) -> float:
         spent = sum(max(one.seconds, least) if by_time else 1 for one in trials if one.family == family)

@@ -126,6 +126,15 @@ def test_the_leading_family_gets_half_of_the_budget(by_time, wanted):
     assert [counts[name] for name in "abc"] == pytest.approx(wanted, abs=1)
 
 
+def test_a_family_that_is_pruned_at_once_does_not_get_most_turns():
+    families, trials = OneOf("model", ("good", "poor"), dict.fromkeys(["good", "poor"])), []
+    for _ in range(40):
+        name = next_family(families, trials, "auc", by_time=True)
+        outcome, seconds = ("finished", 4) if name == "good" else ("pruned", 0.1)
+        trials.append(Entry(name="", family=name, outcome=outcome, valid={"auc": 0.7}, seconds=seconds))
+    assert sum(entry.family == "poor" for entry in trials) <= 21
+
+
 def test_first_trials_and_samples_are_sized_to_the_data():
     config = build_config({"model": {"preset": "fm", "statistics": {"pairs": 100}}})
     small, large = sized(config, 10_000), sized(config, 1_000_000)
