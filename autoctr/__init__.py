@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autoctr.api import load, search, train
+    from autoctr.api.searching import search
+    from autoctr.api.training import load, train
     from autoctr.bundle.bundle import Bundle
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, UnsuitableModelError
@@ -23,7 +24,14 @@ __all__ = [
 ]
 
 # Imported on first use, so that `autoctr --help` and config errors do not wait for torch.
-_MODULES = ("errors", "config.blocks.base", "api", "nn.blocks.base", "bundle.bundle")
+_MODULES = (
+    "errors",
+    "config.blocks.base",
+    "api.searching",
+    "api.training",
+    "nn.blocks.base",
+    "bundle.bundle",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from autoctr.cli import looking, running, studies
+from autoctr.cli import looking, running, searching, studies
 from autoctr.errors import AutoCTRError
 
 app = typer.Typer(
@@ -14,18 +14,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    looking.inspect,
-    looking.space,
-    looking.models,
-    running.search,
-    studies.dashboard,
-    studies.export,
-    running.train,
-    running.predict,
-    running.evaluate,
-):
-    app.command()(command)
+for module in (looking, searching, studies, running):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -101,3 +101,6 @@ def models(
         say(load_config(preset).to_yaml().rstrip())
     else:
         say_table(("preset", "idea"), descriptions.items())
+
+
+COMMANDS = (inspect, space, models)

@@ -58,3 +58,6 @@ def export(
         say(f"{headline}\n\nNext:\n  autoctr train {shlex.quote(str(output))} -o model")
     else:
         say(text.rstrip())
+
+
+COMMANDS = (dashboard, export)

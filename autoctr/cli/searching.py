@@ -1,0 +1,72 @@
+"""Commands that run trials."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+import autoctr
+from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
+
+if TYPE_CHECKING:
+    from autoctr.study.records import Entry
+
+_INTERRUPTED_STATUS = 130
+
+
+def search(
+    space: Annotated[str, Option(help="A YAML file, or the name of a shipped space.")] = "auto",
+    data: Data = None,
+    label: Label = None,
+    valid: Valid = None,
+    test: Test = None,
+    study: Annotated[Path | None, Option(metavar="DIR", help="[default: studies/SPACE-DATA]")] = None,
+    trials: Annotated[int | None, Option(metavar="N", help="Stop when the study has this many.")] = None,
+    time: Annotated[
+        str | None, Option(help="Stop after this long, such as 90s or 2h. [default: 10m; 2m when simulated]")
+    ] = None,
+    overrides: Set = None,
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Search a space for the best model. Running it again resumes."""
+    result = autoctr.search(
+        space,
+        data,
+        label=label,
+        valid=valid,
+        test=test,
+        study=study,
+        trials=trials,
+        time=time,
+        seed=seed,
+        overrides=overrides or (),
+        verbose=not as_json,
+    )
+    from autoctr.study.search import INTERRUPTED
+
+    if as_json:
+        print_json(
+            {
+                "study": str(result.folder),
+                "stopped": result.stopped,
+                "metric": result.metric,
+                **result.best.metrics,
+                "winner": _listed(result.winner) | {"test": result.single.metrics.get("test")},
+                "finalists": [{"trial": one.run.trial, "scores": one.scores} for one in result.finalists],
+                "ensemble": result.ensemble
+                and result.ensemble.model_dump(exclude={"members": {"__all__": {"config"}}}),
+                "baselines": list(map(_listed, result.baselines)),
+                "trials": list(map(_listed, result.trials)),
+                "warnings": result.warnings,
+            }
+        )
+    if result.stopped == INTERRUPTED:
+        raise Exit(_INTERRUPTED_STATUS)
+
+
+def _listed(entry: "Entry") -> dict[str, Any]:
+    return entry.model_dump(exclude={"config"})
+
+
+COMMANDS = (search,)
