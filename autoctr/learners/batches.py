@@ -24,6 +24,18 @@ class TrainingBatch(NamedTuple):
     labels: Tensor  # [B]
     weights: Tensor | None  # [B], with mean 1 over the training rows
 
+    def at(self, index: slice | Tensor) -> "TrainingBatch":
+        weights = None if self.weights is None else self.weights[index]
+        return TrainingBatch(self.ids[index], self.scales[index], self.labels[index], weights)
+
+
+def even_batches(chunk: TrainingBatch, config: TrainConfig) -> Iterator[TrainingBatch]:
+    """A last batch of a few rows would be noisy, and batch norm cannot train on one."""
+    rows = len(chunk.ids)
+    count = min(math.ceil(rows / config.batch_size), rows // 2)
+    for batch in range(count):
+        yield chunk.at(slice(batch * rows // count, (batch + 1) * rows // count))
+
 
 class Batches:
     """Cuts each epoch into equal stretches. A validation follows each one."""
@@ -47,18 +59,15 @@ class Batches:
         for chunk in np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows)):
             index = (chunk[:, None] * self.run_length + np.arange(self.run_length)).ravel()
             rows = self._hide_cells(self.rows[self.random.permutation(index[index < len(self.rows)])])
-            ids, scales = (torch.from_numpy(array).to(self.device) for array in self.layout.lookup(rows))
-            labels = torch.from_numpy(rows.clicks).to(self.device, torch.float32)
-            weights = None
-            if rows.weights is not None:
-                weights = torch.from_numpy(rows.weights / self.mean_weight).to(self.device)
-            # Even sizes: a last batch of a few rows is noisy, and batch norm cannot train on one.
-            count = min(math.ceil(len(rows) / size), len(rows) // 2)
-            for batch in range(count):
-                here = slice(batch * len(rows) // count, (batch + 1) * len(rows) // count)
-                yield TrainingBatch(
-                    ids[here], scales[here], labels[here], None if weights is None else weights[here]
-                )
+            yield from even_batches(self.on_device(rows), self.config)
+
+    def on_device(self, rows: Rows) -> TrainingBatch:
+        ids, scales = (torch.from_numpy(array).to(self.device) for array in self.layout.lookup(rows))
+        labels = torch.from_numpy(rows.clicks.astype(np.float32)).to(self.device)
+        if rows.weights is None:
+            return TrainingBatch(ids, scales, labels, None)
+        weights = torch.from_numpy(rows.weights / self.mean_weight).to(self.device)
+        return TrainingBatch(ids, scales, labels, weights)
 
     def _hide_cells(self, rows: Rows) -> Rows:
         """Blank a few cells of these copied rows. Otherwise a column with no rare or missing value would

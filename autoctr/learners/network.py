@@ -4,22 +4,23 @@ import math
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
+from autoctr.fast.graphs import recordable_stream
 from autoctr.learners.average import RunningAverage
 from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError
-from autoctr.learners.batches import Batches, TrainingBatch
+from autoctr.learners.batches import TrainingBatch
 from autoctr.learners.hardware import pick_device, seeded_threads
 from autoctr.learners.metrics import Metrics, measure_rows, merit
 from autoctr.learners.network_model import NetworkModel
-from autoctr.learners.optimiser import Optimiser
 from autoctr.learners.pretrain import fm_config, start_from
+from autoctr.learners.resident_batches import make_batches
 from autoctr.learners.sizing import build_if_it_fits
-from autoctr.nn.loss import training_loss
+from autoctr.learners.stepper import Stepper
 from autoctr.nn.network import Network
 
 _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed
@@ -27,8 +28,8 @@ _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after th
 
 def fit_network(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
     device = pick_device(config.train.device)
-    with seeded_threads(config.train.seed, config.train.threads, device):
-        return _Training(config, data, monitor, device).run()
+    with seeded_threads(config.train.seed, config.train.threads, device), recordable_stream(device):
+        return Training(config, data, monitor, device).run()
 
 
 def _trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
@@ -43,27 +44,22 @@ def _trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network
     return result.model.network
 
 
-class _Training:
+class Training:
     def __init__(self, config: Config, data: TrainingData, monitor: Monitor, device: torch.device) -> None:
         assert isinstance(config.model, NetworkConfig)
-        self.config, self.loss, self.data, self.monitor = config, config.model.loss, data, monitor
+        self.config, self.data, self.monitor = config, data, monitor
         batch_size = min(config.train.batch_size, len(data.train))
         self.network = build_if_it_fits(config.model, data.schema, batch_size, device)
         if config.model.pretrain:  # before the optimiser, which takes note of the tables' norms
             start_from(_trained_fm(config, data, monitor), self.network)
-        self.batches = Batches(data.train, self.network.layout, config.train, device)
+        self.batches = make_batches(data.train, self.network.layout, config.train, device)
         steps_per_epoch = math.ceil(len(data.train) / batch_size)
         span = config.train.average * steps_per_epoch / self.batches.stretches_per_epoch
         self.average = RunningAverage(self.network, span, batch_size) if span else None
         validated = self.average.network if self.average else self.network
         self.model = NetworkModel(validated, config.train.batch_size, data.negative_rate)
-        self.optimiser = Optimiser(self.network, config.train, steps_per_epoch)
-        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=config.train.precision == "bf16")
-        self.norms = {
-            module: module.momentum
-            for module in self.network.modules()
-            if isinstance(module, nn.BatchNorm1d) and module.momentum
-        }
+        self.step = Stepper(self.network, config.model.loss, config.train, steps_per_epoch)
+        self.optimiser = self.step.optimiser
 
     def run(self) -> Fit:
         """Validate after each stretch; decay the rate when it stalls; stop and restore the best weights."""
@@ -74,7 +70,7 @@ class _Training:
         stretches = self.batches.stretches()
         for done in range(1, math.ceil(settings.epochs * per_epoch * (1 - 1e-12)) + 1):
             try:
-                self._train_on(next(stretches))
+                self.train_on(next(stretches))
             except OutOfTimeError:
                 if best is None:
                     raise
@@ -104,20 +100,13 @@ class _Training:
         self.model.network.load_state_dict(best_weights)
         return Fit(self.model, config, best, best_logits)
 
-    def _train_on(self, batches: Iterator[TrainingBatch]) -> None:
+    def train_on(self, batches: Iterator[TrainingBatch]) -> None:
         self.network.train()
         for batch in batches:
             self.monitor.check_time()
-            # A plain average at first: on a small log, the starting statistics would still dominate at
-            # the first validations and trigger an early stop.
-            for norm, momentum in self.norms.items():
-                if self.optimiser.steps <= 1 / momentum:
-                    norm.momentum = max(momentum, 1 / (self.optimiser.steps + 1))
-            with self.autocast:
-                output = self.network(batch.ids, batch.scales)
-            training_loss(self.loss, output, batch.labels, batch.weights).backward()
-            self.optimiser.step()
+            self.step(batch)
             if self.average:
                 self.average.note_step(batch)
+        self.optimiser.check()
         if self.average:
             self.average.settle()

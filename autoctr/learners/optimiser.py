@@ -1,55 +1,110 @@
-"""Adam over a whole network: fused for dense weights, one pass for tables, one gradient norm for both."""
+"""Adam over a whole network, with one gradient norm for its dense weights and its tables."""
 
 import math
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from autoctr.config.train import TrainConfig
 from autoctr.errors import DivergedError
-from autoctr.learners.table_adam import CompiledTableAdam, TableAdam
+from autoctr.fast.device_adam import AdamState, DeviceTableUpdate, fused_adam
+from autoctr.fast.table_adam import TableAdam, TableUpdate
 from autoctr.nn.table import Table
 
+Update = TypeVar("Update", bound=TableUpdate)
 
-class Optimiser:
-    def __init__(
-        self,
-        network: nn.Module,
-        config: TrainConfig,
-        steps_per_epoch: int,
-        update: type[TableAdam] | None = None,
-    ) -> None:
+
+class Optimiser(ABC, Generic[Update]):
+    """A step is `advance`, which runs on the host, and after backward `apply`."""
+
+    update_type: type[Update]
+
+    def __init__(self, network: nn.Module, config: TrainConfig, steps_per_epoch: int) -> None:
         self.config, self.learning_rate, self.steps = config, config.learning_rate, 0
         self.warm_up_steps = steps_per_epoch if config.cowclip else 1
         self.tables = [module for module in network.modules() if isinstance(module, Table)]
-        update = update or (CompiledTableAdam if self.tables[0].weight.is_cpu else TableAdam)
         l2, lazy = config.embedding_l2 * config.batch_growth, config.embedding_update == "lazy"
-        self.updates = [update(table, l2, lazy=lazy, cowclip=config.cowclip) for table in self.tables]
+        self.updates = [self.update_type(one, l2, lazy=lazy, cowclip=config.cowclip) for one in self.tables]
         table_weights = {table.weight for table in self.tables}
-        self.dense = [parameter for parameter in network.parameters() if parameter not in table_weights]
-        self.adam = torch.optim.Adam(self.dense, fused=True)
+        self.moments = {
+            parameter: (torch.zeros_like(parameter), torch.zeros_like(parameter))
+            for parameter in network.parameters()
+            if parameter not in table_weights
+        }
+        self.applied, self.dense_rate, self.table_rate, self.first_bad_step = (
+            torch.zeros((), dtype=torch.float32, device=self.tables[0].weight.device) for _ in range(4)
+        )
+        self._rates = 0.0, 0.0
 
-    def step(self) -> None:
-        """Clip and apply the gradients that backward left, then clear them."""
-        gradients = [parameter.grad for parameter in self.dense if parameter.grad is not None]
-        dense_norm = float(nn.utils.get_total_norm(gradients, foreach=True))
-        norm = math.sqrt(dense_norm**2 + sum(update.collect() for update in self.updates))
-        if not math.isfinite(norm):
-            raise DivergedError(
-                f"training diverged at step {self.steps + 1}. Lower train.learning_rate or the depth."
-            )
-        clip = min(1.0, self.config.clip_norm / (norm + 1e-6))
-        if clip < 1:
-            torch._foreach_mul_(gradients, clip)
+    def advance(self) -> None:
         self.steps += 1
         warm_up = min(1.0, self.steps / self.warm_up_steps)
-        self.adam.param_groups[0]["lr"] = self.learning_rate * self.config.batch_growth**0.5 * warm_up
-        self.adam.step()
-        self.adam.zero_grad()
-        for update in self.updates:
-            update.step(self.learning_rate, clip)
+        rates = self.learning_rate * self.config.batch_growth**0.5 * warm_up, self.learning_rate
+        if rates != self._rates:
+            self._rates = rates
+            self.dense_rate.fill_(rates[0])
+            self.table_rate.fill_(rates[1])
+
+    @abstractmethod
+    def apply(self) -> None:
+        """Clip and apply the gradients that backward left, then clear them."""
+
+    def check(self) -> None:
+        """Raises if a gradient was not finite; no weight has moved since. On a GPU this waits."""
+        if step := int(self.first_bad_step):
+            raise DivergedError(f"training diverged at step {step}. Lower train.learning_rate or the depth.")
 
     def release(self) -> None:
         """Turn the tables back into plain embeddings."""
         for table in self.tables:
             table.lookups = None
+
+    def _take_dense(self) -> list[AdamState]:
+        states = []
+        for parameter, moments in self.moments.items():
+            if parameter.grad is not None:
+                states.append(AdamState(parameter.detach(), parameter.grad, *moments))
+                parameter.grad = None
+        return states
+
+
+class HostOptimiser(Optimiser[TableAdam]):
+    """For float32 on the CPU."""
+
+    update_type = TableAdam
+
+    def apply(self) -> None:
+        dense = self._take_dense()
+        norm = math.sqrt(float(_norm(dense)) ** 2 + sum(update.collect() for update in self.updates))
+        if not math.isfinite(norm):
+            self.first_bad_step.fill_(self.steps)
+            self.check()
+        clip = min(1.0, self.config.clip_norm / (norm + 1e-6))
+        divisor = torch.tensor(1 / clip, dtype=torch.float32) if clip < 1 else None
+        fused_adam(dense, self.applied.add_(1), self.dense_rate, divisor)
+        for update in self.updates:
+            update.step(self.learning_rate, clip)
+
+
+class DeviceOptimiser(Optimiser[DeviceTableUpdate]):
+    """Runs on any device. Every number stays a tensor there."""
+
+    update_type = DeviceTableUpdate
+
+    def apply(self) -> None:
+        dense, tables = self._take_dense(), [update.collect() for update in self.updates]
+        norm = _norm(dense + tables).float()
+        self.applied.add_(1)
+        is_first_bad = ~norm.isfinite() & (self.first_bad_step == 0)
+        skip = self.first_bad_step.addcmul_(is_first_bad, self.applied).sign()
+        divisor = ((norm + 1e-6) / self.config.clip_norm).clamp_(min=1)
+        fused_adam(dense, self.applied, self.dense_rate, divisor, skip)
+        fused_adam(tables, self.applied, self.table_rate, divisor, skip)
+        for update, state in zip(self.updates, tables, strict=True):
+            update.store(state)
+
+
+def _norm(states: list[AdamState]) -> Tensor:
+    return torch.stack(torch._foreach_norm([state.gradient for state in states])).norm()

@@ -17,13 +17,30 @@ class Dice(nn.Module):
         self.norm = nn.BatchNorm1d(units, eps=1e-9, momentum=0.01, affine=False)
         self.alpha = nn.Parameter(torch.zeros(units))
 
-    def forward(self, s: Tensor) -> Tensor:
+    def forward(self, s: Tensor, counted: Tensor | None = None) -> Tensor:
+        """Only the `counted` rows [N], by default all, enter the statistics."""
         norm = self.norm
-        if self.training and len(s) < 2:  # too few for a variance
+        if self.training and counted is not None:
+            standard = self._standardised(s, counted)
+        elif self.training and len(s) < 2:  # too few for a variance
             standard = functional.batch_norm(s, norm.running_mean, norm.running_var, eps=norm.eps)
         else:
             standard = norm(s)
         return s * torch.addcmul(self.alpha, standard.sigmoid(), 1 - self.alpha)
+
+    def _standardised(self, s: Tensor, counted: Tensor) -> Tensor:
+        norm, count = self.norm, counted.sum()
+        assert norm.running_mean is not None and norm.running_var is not None and norm.momentum
+        shares = counted.to(s.dtype).unsqueeze(1) / count.clamp(min=1)  # [N,1]
+        mean = torch.where(count > 1, (shares * s).sum(0), norm.running_mean)
+        centred = s - mean
+        variance = torch.where(count > 1, (shares * centred.square()).sum(0), norm.running_var)
+        with torch.no_grad():
+            norm.running_mean.lerp_(mean, norm.momentum)
+            norm.running_var.lerp_(
+                torch.where(count > 1, variance * count / (count - 1), variance), norm.momentum
+            )
+        return centred * (variance + norm.eps).rsqrt()
 
 
 class DIN(nn.Module):
@@ -40,13 +57,13 @@ class DIN(nn.Module):
         self.dice = Dice(config.width)
         self.score = affine(config.width, 1, bias=not config.softmax)  # a softmax would cancel the bias
 
-    def forward(self, steps: Steps, candidate: Tensor) -> Tensor:
+    def forward(self, steps: Steps, candidate: Tensor, *, fixed_shapes: bool = False) -> Tensor:
         events, mask = steps
         # W[q; k; q-k; q⊙k] regrouped, so that the part in q alone is computed once per row.
         on_q, on_k, on_difference, on_product = self.hidden.weight.chunk(4, 1)
         per_row = functional.linear(candidate, on_q + on_difference, self.hidden.bias)  # [B,width]
         per_step = torch.cat([on_k - on_difference, on_product], 1)  # [width,2d]
-        if self.training:  # only the N valid steps
+        if self.training and events.is_cpu and not fixed_shapes:  # only the N valid steps
             rows, times = mask.nonzero(as_tuple=True)
             places = rows * mask.shape[1] + times
             k, q = events.flatten(0, 1).index_select(0, places), candidate.index_select(0, rows)  # [N,d]
@@ -55,7 +72,7 @@ class DIN(nn.Module):
         else:  # every step, so that no shape depends on the data
             pairs = torch.cat([events, candidate.unsqueeze(1) * events], 2)  # [B,T,2d]
             hidden = functional.linear(pairs, per_step) + per_row.unsqueeze(1)
-            scores = self.score(self.dice(hidden.flatten(0, 1)))
+            scores = self.score(self.dice(hidden.flatten(0, 1), mask.flatten()))
         scores = scores.view(mask.shape)
         attention = masked_softmax(scores, mask) if self.softmax else scores
         return (attention.unsqueeze(2) * events).sum(1)

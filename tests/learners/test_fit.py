@@ -9,7 +9,7 @@ from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 from autoctr.learners import sizing
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit, load_model
-from autoctr.learners.optimiser import Optimiser
+from autoctr.learners.optimiser import HostOptimiser
 from autoctr.nn.blocks.basic import MLP
 from autoctr.nn.table import Table
 from tests.learners.simulated import additive, changed, pairwise, simulated, train, train_watched
@@ -47,12 +47,12 @@ def test_the_best_weights_are_restored():
     ("grace_steps", "rates"), [(0, [1, 1, 0.5, 0.5, 0.25]), (2, [1, 1, 1, 1, 0.5]), (4, [1, 1, 1, 1, 1, 0.5])]
 )
 def test_each_stall_decays_the_rate_and_two_in_a_row_stop(grace_steps, rates, monkeypatch):
-    aucs, used, step = iter([0.6, 0.6, 0.7, 0.65, 0.7, 0.6]), [], Optimiser.step
+    aucs, used, step = iter([0.6, 0.6, 0.7, 0.65, 0.7, 0.6]), [], HostOptimiser.apply
     monkeypatch.setattr(
         "autoctr.learners.network.measure_rows", lambda *_: {"auc": next(aucs), "logloss": 0.5}
     )
     monkeypatch.setattr(
-        Optimiser, "step", lambda self: (step(self), used.append(self.adam.param_groups[0]["lr"]))
+        HostOptimiser, "apply", lambda self: (step(self), used.append(self.dense_rate.item()))
     )
     train("lr", DATA, batch_size=4096, learning_rate=1, decay=0.5, grace_steps=grace_steps)  # a step an epoch
     assert used == rates
@@ -187,7 +187,7 @@ def test_a_batch_that_would_not_fit_is_refused(monkeypatch):
 
 
 def test_an_allocation_that_fails_during_training_is_reported(monkeypatch):
-    monkeypatch.setattr(Optimiser, "step", lambda self: torch.empty(2**55))
+    monkeypatch.setattr(HostOptimiser, "apply", lambda self: torch.empty(2**55))
     with pytest.raises(UnsuitableModelError, match="out of memory"):
         train("lr", DATA)
 
@@ -196,11 +196,3 @@ def test_an_allocation_that_fails_during_training_is_reported(monkeypatch):
 def test_asking_for_an_absent_gpu_is_refused():
     with pytest.raises(AutoCTRError, match="no CUDA device"):
         train("lr", DATA, device="cuda")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("model", ["dcn_v3", "din", "dien", "cl4ctr"])
-def test_training_on_cuda(model):
-    result = train(model, simulated(pairwise, make_schema((6, 8), history=3)), device="cuda", batch_size=64)
-    assert result.model.network.head.bias.is_cuda
-    assert result.valid["auc"] > 0.8

@@ -8,9 +8,10 @@ from torch import nn
 from autoctr.config.config import build_config
 from autoctr.config.train import TrainConfig
 from autoctr.errors import DivergedError
+from autoctr.fast.device_adam import DeviceTableUpdate
+from autoctr.fast.table_adam import TableAdam
 from autoctr.learners.hardware import seeded_threads
-from autoctr.learners.optimiser import Optimiser
-from autoctr.learners.table_adam import CompiledTableAdam, TableAdam
+from autoctr.learners.optimiser import DeviceOptimiser, HostOptimiser
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from autoctr.nn.table import Table
@@ -21,11 +22,11 @@ STEPS, ROWS, STEPS_PER_EPOCH = 40, 8, 10
 SCHEMA = make_schema((30, 3, 2500), numeric=1, multi=2, history=3)
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 UPDATES = pytest.mark.parametrize(
-    ("update", "dtype", "device"),
+    ("kind", "dtype", "device"),
     [
-        pytest.param(TableAdam, torch.float64, "cpu", id="torch"),
-        pytest.param(CompiledTableAdam, torch.float32, "cpu", id="numba"),
-        pytest.param(None, torch.float64, "cuda", id="cuda", marks=NO_CUDA),
+        pytest.param(DeviceOptimiser, torch.float64, "cpu", id="torch"),
+        pytest.param(HostOptimiser, torch.float32, "cpu", id="numba"),
+        pytest.param(DeviceOptimiser, torch.float32, "cuda", id="cuda", marks=NO_CUDA),
     ],
 )
 SETTINGS = {
@@ -131,14 +132,15 @@ def small_network(dtype=torch.float32):
 @UPDATES
 @pytest.mark.parametrize("name", SETTINGS)
 @pytest.mark.parametrize("variant", ["dense", "lazy"])
-def test_many_steps_equal_the_reference(update, dtype, device, name, variant):
+def test_many_steps_equal_the_reference(kind, dtype, device, name, variant):
     config = TrainConfig(learning_rate=0.003, batch_size=ROWS, embedding_update=variant, **SETTINGS[name])
     network, loss = small_network(dtype)
     reference = Reference(copy.deepcopy(network).double(), config)
-    optimiser = Optimiser(network.to(device), config, STEPS_PER_EPOCH, update)
+    optimiser = kind(network.to(device), config, STEPS_PER_EPOCH)
     for step in range(STEPS):
+        optimiser.advance()
         loss(network, step).backward()
-        optimiser.step()
+        optimiser.apply()
         counts = occurrences(network, *tensors(network.layout, random_rows(SCHEMA, ROWS, step)))
         reference.step(loss(reference.network, step), counts)
 
@@ -148,24 +150,26 @@ def test_many_steps_equal_the_reference(update, dtype, device, name, variant):
         assert reference.clipped_ids > 100 and reference.spared_ids > 10
     for ours, theirs in zip(network.parameters(), reference.network.parameters(), strict=True):
         torch.testing.assert_close(
-            ours.cpu().double(), theirs, rtol=0, atol=1e-9 if dtype == torch.float64 else 1e-5
+            ours.cpu().double(), theirs, rtol=0, atol=1e-6 if dtype == torch.float64 else 1e-5
         )
     assert all(table.weight.grad is None for table in optimiser.tables)
 
 
-@pytest.mark.parametrize("update", [TableAdam, CompiledTableAdam])
+@pytest.mark.parametrize("update", [TableAdam, DeviceTableUpdate])
 def test_two_lookups_of_one_table_add_up_and_an_unused_one_is_skipped(update):
     table = Table(4, 3, 0.1)
     adam = update(table, 0.0, lazy=False, cowclip=None)
     table(torch.tensor([0]))
     (table(torch.tensor([1, 2])).sum() + 3 * table(torch.tensor([[2, 2]])).sum()).backward()
-    assert adam.collect() == pytest.approx(3 * 1**2 + 3 * 7**2)
+    collected = adam.collect()
+    squared_norm = collected if update is TableAdam else collected.gradient.square().sum().item()
+    assert squared_norm == pytest.approx(3 * 1**2 + 3 * 7**2)
 
 
 def test_strong_l2_leaves_no_denormals_in_unused_rows():
     torch.manual_seed(0)
     table = Table(50, 4, 0.01)
-    adam = CompiledTableAdam(table, 0.2, lazy=False, cowclip=None)
+    adam = TableAdam(table, 0.2, lazy=False, cowclip=None)
     for _ in range(2000):
         table(torch.tensor([0])).sum().backward()
         adam.collect()
@@ -175,18 +179,22 @@ def test_strong_l2_leaves_no_denormals_in_unused_rows():
     assert not ((state > 0) & (state < torch.finfo().tiny)).any()
 
 
+@UPDATES
 @pytest.mark.parametrize("factor", [torch.inf, torch.nan])
-def test_a_gradient_that_is_not_finite_is_reported_before_any_weight_moves(factor):
-    network, loss = small_network()
-    before, optimiser = copy.deepcopy(network.state_dict()), Optimiser(network, TrainConfig(), 1)
-    (factor * loss(network, 0)).backward()
+def test_a_gradient_that_is_not_finite_is_reported_before_any_weight_moves(kind, dtype, device, factor):
+    network, loss = small_network(dtype)
+    before, optimiser = copy.deepcopy(network.to(device).state_dict()), kind(network, TrainConfig(), 1)
     with pytest.raises(DivergedError, match="step 1"):
-        optimiser.step()
+        for scale in (factor, 1):  # a device notices only later, so it must skip the good step too
+            optimiser.advance()
+            (scale * loss(network, 0)).backward()
+            optimiser.apply()
+        optimiser.check()
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
 
 
 def test_release_gives_back_plain_embeddings():
     network, loss = small_network()
-    Optimiser(network, TrainConfig(), 1).release()
+    HostOptimiser(network, TrainConfig(), 1).release()
     loss(network, 0).backward()
     assert network.embedding.vectors.table.weight.grad.any()

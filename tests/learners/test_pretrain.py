@@ -6,9 +6,9 @@ import torch
 
 from autoctr.config.config import build_config
 from autoctr.data.training import TrainingData
-from autoctr.learners import network as learner
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
+from autoctr.learners.optimiser import HostOptimiser
 from autoctr.learners.pretrain import MOST_EPOCHS
 from autoctr.nn.blocks.basic import Linear
 from tests.nn.helpers import make_schema, random_rows
@@ -35,9 +35,9 @@ def after_steps(steps):
 @pytest.mark.parametrize("preset", ["fnn", "deepfm"])
 def test_training_starts_from_a_trained_fm(preset, monkeypatch):
     fm = fit(config("fm", MOST_EPOCHS), DATA).model.network
-    step = learner.Optimiser.step
+    step = HostOptimiser.apply
     # Only the FM, whose one dense parameter is its bias, may move.
-    monkeypatch.setattr(learner.Optimiser, "step", lambda self: step(self) if len(self.dense) == 1 else None)
+    monkeypatch.setattr(HostOptimiser, "apply", lambda self: step(self) if len(self.moments) == 1 else None)
     network = fit(config(preset, 1, pretrain="fm"), DATA).model.network
 
     assert torch.equal(network.embedding.vectors.table.weight, fm.embedding.vectors.table.weight)

@@ -10,9 +10,8 @@ from autoctr.config.train import TrainConfig
 from autoctr.data.layout import Layout
 from autoctr.data.schema import PADDING, SequenceField
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.optimiser import Optimiser
+from autoctr.learners.optimiser import DeviceOptimiser
 from autoctr.learners.sizing import count_parameters
-from autoctr.learners.table_adam import TableAdam
 from autoctr.nn.batch import Batch
 from autoctr.nn.dien import next_event_loss
 from autoctr.nn.embedding import Embedding
@@ -122,14 +121,15 @@ def test_a_batch_with_hardly_any_events_trains(history, length, valid_steps, bf1
     model = {"preset": "dnn", "embedding": {"history": history}, "contrastive": {}}
     config = build_config({"model": model}).model
     network = Network(config, schema)
-    optimiser = Optimiser(network, TrainConfig(), 1, TableAdam)
+    optimiser = DeviceOptimiser(network, TrainConfig(), 1)
     inputs, losses = tensors(network.layout, rows, torch.float32), []
     for _ in range(3):
         with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             output = network(*inputs)
         losses.append(training_loss(config.loss, output, torch.tensor([1.0, 0, 1, 0])))
         losses[-1].backward()
-        optimiser.step()
+        optimiser.advance()
+        optimiser.apply()
     assert losses[-1] < losses[0]
     assert all(tensor.isfinite().all() for tensor in network.state_dict().values())
     assert network.eval()(*inputs).logit.isfinite().all()

@@ -6,7 +6,7 @@ import torch
 from autoctr.config.config import load_config
 from autoctr.data.training import TrainingData
 from autoctr.learners.fit import fit
-from autoctr.learners.optimiser import Optimiser
+from autoctr.learners.optimiser import HostOptimiser
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from autoctr.space.load import load_space, shipped_spaces
@@ -34,11 +34,12 @@ def test_samples_build_and_take_a_step(name):
         if config.model.statistics:
             data, _ = with_statistics(config.model.statistics, data, check_time=lambda: None)
         network, rows = Network(config.model, data.schema), data.valid
-        optimiser = Optimiser(network, config.train, steps_per_epoch=1)
+        optimiser = HostOptimiser(network, config.train, steps_per_epoch=1)
         output = network(*tensors(network.layout, rows, torch.float32))
         training_loss(config.model.loss, output, torch.from_numpy(rows.labels).float()).backward()
         before = network.head.bias.clone()
-        optimiser.step()
+        optimiser.advance()
+        optimiser.apply()
         assert not torch.equal(network.head.bias, before), config.to_yaml()
         assert all(parameter.isfinite().all() for parameter in network.parameters()), config.to_yaml()
 

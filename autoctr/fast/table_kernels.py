@@ -1,4 +1,7 @@
-"""The CPU loops of the one-pass embedding update. Numba compiles them once and keeps them on disk."""
+"""The CPU loops of the one-pass embedding update. Numba compiles them once and keeps them on disk.
+
+`place_of` [V] holds each table row's place among the U rows that the batch touched, or -1.
+"""
 
 from typing import Any
 
@@ -13,10 +16,7 @@ _SPAN = 4096  # elements that one thread takes at a time
 
 @njit(cache=True, nogil=True)
 def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, Array, Array]:
-    """The distinct rows [U], their summed gradients [U,w] and their counts [U]. Negative rows are padding.
-
-    `place_of` has one entry per table row, all -1 before and after.
-    """
+    """The distinct rows [U], their summed gradients [U,w] and their counts [U]. Negative rows are padding."""
     distinct = np.empty(len(rows), np.int64)
     found = 0
     for row in rows:
@@ -31,8 +31,6 @@ def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, A
             counts[place] += 1
             for column in range(gradients.shape[1]):
                 sums[place, column] += gradients[lookup, column]
-    for row in distinct[:found]:
-        place_of[row] = -1
     return distinct[:found], sums, counts
 
 
@@ -40,6 +38,7 @@ def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, A
 def _adam_span(
     weight: Array, mean: Array, square: Array, source: Array, scale: float, step: float, root: float
 ) -> float:
+    """One Adam step on flat arrays, with gradient scale·source. Returns the new Σ weight²."""
     single = np.float32
     factor, step_size, inverse_root = single(scale), single(step), single(1 / root)
     zero = squared_norm = single(0)
@@ -61,22 +60,41 @@ def _adam_span(
 
 @njit(cache=True, nogil=True, parallel=True)
 def adam(
-    weight: Array, mean: Array, square: Array, source: Array, scale: float, step: float, root: float
-) -> float:
-    """One Adam step on flat arrays, with gradient scale·source. Returns the new Σ weight².
+    weight: Array,
+    mean: Array,
+    square: Array,
+    place_of: Array,
+    gradients: Array,
+    l2: float,
+    clip: float,
+    step: float,
+    root: float,
+) -> Array:
+    """Steps every row of the flat arrays: by its gradient [U,w] if it has a place, or else by l2·weight.
 
-    An empty `source` stands for the weights themselves, which is the L2 term alone.
+    Returns the new Σ weight² in parts, which are the same for any number of threads.
     """
-    spans = (len(weight) + _SPAN - 1) // _SPAN
-    norms = np.empty(spans)
-    for span in prange(spans):
-        first, last = span * _SPAN, (span + 1) * _SPAN
-        # The copy stays in cache, and an aliased argument would stop the loop from being vectorised.
-        here = source[first:last] if len(source) else weight[first:last].copy()
+    width = gradients.shape[1]
+    span_rows = max(1, _SPAN // width)
+    norms = np.empty((len(place_of) + span_rows - 1) // span_rows)
+    for span in prange(len(norms)):
+        places = place_of[span * span_rows : (span + 1) * span_rows]
+        first = span * span_rows * width
+        last = first + len(places) * width
+        source = _span_gradient(weight[first:last], places, gradients, np.float32(l2))
         norms[span] = _adam_span(
-            weight[first:last], mean[first:last], square[first:last], here, scale, step, root
+            weight[first:last], mean[first:last], square[first:last], source, clip, step, root
         )
-    total = 0.0
-    for norm in norms:
-        total += norm
-    return total
+    return norms
+
+
+@njit(cache=True, nogil=True)
+def _span_gradient(weight: Array, places: Array, gradients: Array, l2: np.float32) -> Array:
+    source, width = np.empty_like(weight), gradients.shape[1]
+    for i in range(len(weight)):
+        source[i] = l2 * weight[i]
+    for row, place in enumerate(places):
+        if place >= 0:
+            for column in range(width):
+                source[np.uint64(row * width + column)] = gradients[place, column]
+    return source

@@ -1,0 +1,87 @@
+"""The one-pass embedding update on the CPU: dense Adam with L2, without a gradient of the table's size.
+
+Only the rows that a batch touched have a stored gradient. Every other row's is just l2·weight, so one
+streaming pass steps them all. The lazy variant steps the touched rows alone, which is different maths.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from autoctr.config.train import CowClipConfig
+from autoctr.fast import table_kernels
+from autoctr.fast.table_kernels import BETA1, BETA2
+from autoctr.nn.table import Table
+
+
+class TableUpdate:
+    """What the updates on all devices share."""
+
+    def __init__(self, table: Table, l2: float, *, lazy: bool, cowclip: CowClipConfig | None) -> None:
+        self.l2, self.lazy = l2, lazy
+        self.weight = table.weight.detach()  # [V,w]
+        self.cowclip = cowclip if self.weight.shape[1] > 1 else None  # first-order weights are not clipped
+        self.mean, self.square = torch.zeros_like(self.weight), torch.zeros_like(self.weight)
+        self.lookups: list[tuple[Tensor, Tensor]] = []
+        table.lookups = self.lookups
+
+    def take_lookups(self) -> tuple[Tensor, Tensor]:
+        """The rows [N], with -1 for padding, and the gradients [N,w] that backward left."""
+        used = [(rows, vectors.grad) for rows, vectors in self.lookups if vectors.grad is not None]
+        self.lookups.clear()
+        rows = _joined([rows.flatten() for rows, _ in used])
+        return rows, _joined([gradient.reshape(-1, self.weight.shape[1]) for _, gradient in used])
+
+    def clip_rows(self, gradient: Tensor, weight: Tensor, counts: Tensor) -> None:
+        """CowClip (Zheng et al. 2023): an id's gradient is at most count·max(ratio·‖weight‖, floor)."""
+        assert self.cowclip
+        limit = counts.clamp(min=1) * (self.cowclip.ratio * weight.norm(dim=1)).clamp_(min=self.cowclip.floor)
+        gradient *= (limit / gradient.norm(dim=1)).clamp_(max=1).unsqueeze(1)
+
+
+class TableAdam(TableUpdate):
+    """For float32 tables on the CPU."""
+
+    def __init__(self, table: Table, l2: float, *, lazy: bool, cowclip: CowClipConfig | None) -> None:
+        super().__init__(table, l2, lazy=lazy, cowclip=cowclip)
+        self.place_of = np.full(len(self.weight), -1, np.int32)
+        self.steps = 0
+        self.squared_norm = _squared_norm(self.weight)
+
+    def collect(self) -> float:
+        """Take the gradients that backward left. Returns the whole table's squared gradient norm."""
+        rows, gradients = self.take_lookups()
+        summed = table_kernels.sum_by_row(rows.numpy(), gradients.numpy(), self.place_of)
+        self.rows, self.gradient, counts = map(torch.from_numpy, summed)  # [U], [U,w], [U]
+        self.touched = self.weight.index_select(0, self.rows)
+        self.gradient.add_(self.touched, alpha=self.l2)
+        if self.cowclip:
+            self.clip_rows(self.gradient, self.touched, counts)
+        untouched = 0.0 if self.lazy else max(self.squared_norm - _squared_norm(self.touched), 0.0)
+        return _squared_norm(self.gradient) + self.l2**2 * untouched
+
+    def step(self, learning_rate: float, clip: float) -> None:
+        """Apply the collected gradient, times `clip`."""
+        self.steps += 1
+        step, root = learning_rate / (1 - BETA1**self.steps), (1 - BETA2**self.steps) ** 0.5
+        state = wholes = self.weight, self.mean, self.square
+        places = self.place_of
+        if self.lazy:
+            state = self.touched, self.mean.index_select(0, self.rows), self.square.index_select(0, self.rows)
+            places = np.arange(len(self.rows), dtype=np.int32)
+        weight, mean, square = (tensor.numpy().reshape(-1) for tensor in state)
+        self.squared_norm = table_kernels.adam(
+            weight, mean, square, places, self.gradient.numpy(), float(self.l2), float(clip), step, root
+        ).sum()
+        if self.lazy:
+            for whole, part in zip(wholes, state, strict=True):
+                whole.index_copy_(0, self.rows, part)
+        self.place_of[self.rows.numpy()] = -1
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0].contiguous() if len(parts) == 1 else torch.cat(parts)
+
+
+def _squared_norm(tensor: Tensor) -> float:
+    return float(torch.dot(tensor.flatten(), tensor.flatten()))

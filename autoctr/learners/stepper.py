@@ -1,0 +1,54 @@
+"""One training step."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from autoctr.config.model import TowerLoss
+from autoctr.config.train import TrainConfig
+from autoctr.fast.graphs import Recordings, can_record
+from autoctr.learners.batches import TrainingBatch
+from autoctr.learners.optimiser import DeviceOptimiser, HostOptimiser, Optimiser
+from autoctr.nn.loss import training_loss
+from autoctr.nn.network import Network
+
+_CHECK_EVERY = 256  # steps; also keeps the host, which watches the clock, from running far ahead of a GPU
+_UNRECORDED_STEPS = 3  # libraries set themselves up during the first steps, which cannot be recorded
+
+
+class Stepper:
+    def __init__(self, network: Network, loss: TowerLoss, config: TrainConfig, steps_per_epoch: int) -> None:
+        self.network, self.loss = network, loss
+        device = network.head.bias.device
+        kind = HostOptimiser if device.type == "cpu" else DeviceOptimiser
+        self.optimiser: Optimiser[Any] = kind(network, config, steps_per_epoch)
+        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=config.precision == "bf16")
+        self.norms = {
+            module: module.momentum
+            for module in network.modules()
+            if isinstance(module, nn.BatchNorm1d) and module.momentum
+        }
+        self.settled_after = max([_UNRECORDED_STEPS, *(1 / momentum + 1 for momentum in self.norms.values())])
+        self.recordings = Recordings() if can_record(network) else None
+
+    def __call__(self, batch: TrainingBatch) -> None:
+        optimiser = self.optimiser
+        optimiser.advance()
+        if optimiser.steps <= self.settled_after:
+            # A plain average at first: on a small log, the starting statistics would still dominate at
+            # the first validations and trigger an early stop.
+            for norm, momentum in self.norms.items():
+                norm.momentum = max(momentum, 1 / optimiser.steps)
+        if self.recordings and optimiser.steps > self.settled_after:
+            self.recordings.run(self._step, len(batch.ids), batch)
+        else:
+            self._step(*batch)
+        if optimiser.steps % _CHECK_EVERY == 0:
+            optimiser.check()
+
+    def _step(self, ids: Tensor, scales: Tensor, labels: Tensor, weights: Tensor | None) -> None:
+        with self.autocast:
+            output = self.network(ids, scales)
+        training_loss(self.loss, output, labels, weights).backward()
+        self.optimiser.apply()
