@@ -51,6 +51,8 @@ class Bundle:
 
     def predict(self, data: object, *, reading: Reading = None) -> NDArray[np.float64]:
         """One click probability per row, in order."""
+        if not reading and (rows := self._encoder.few_rows.encode(data)) is not None:
+            return expit(self._model.logits(rows))
         chunks = self._encoder.read(data, overrides=reading)
         return np.concatenate([np.empty(0), *(expit(self._model.logits(chunk.rows)) for chunk in chunks)])
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from autoctr.data.few_rows import FewRows
 from autoctr.data.history import Events
 from autoctr.data.plan import FORMAT_VERSION, Plan
 from autoctr.data.schema import Schema
@@ -39,6 +41,10 @@ class Encoder:
     def negative_rate(self) -> float:
         """The share of training negatives that was kept."""
         return self.plan.negative_rate
+
+    @cached_property
+    def few_rows(self) -> FewRows:
+        return FewRows(self.plan, self.vocabularies)
 
     def transform(self, date_format: str | None = None) -> Transform:
         return Transform(self.plan, self.vocabularies, self.events, date_format)

@@ -25,7 +25,7 @@ Mask = NDArray[np.bool_]
 Integers = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 
-_SPELLINGS = {
+SPELLINGS = {
     **dict.fromkeys(("NaN", "nan", "NULL", "\\N"), ""),
     **dict.fromkeys(("True", "TRUE"), "true"),
     **dict.fromkeys(("False", "FALSE"), "false"),
@@ -89,10 +89,10 @@ def as_keys(values: pa.Array) -> pa.Array:
         if (exponents := matches(values, _EXPONENT_FORM)).any():
             plain = [_spell_number(value) for value in values.filter(exponents).to_pylist()]
             values = pc.replace_with_mask(values, exponents, texts(plain))
-    respelt = pc.index_in(values, texts(list(_SPELLINGS)))
+    respelt = pc.index_in(values, texts(list(SPELLINGS)))
     if respelt.null_count == len(values):
         return values
-    return pc.coalesce(texts(list(_SPELLINGS.values())).take(respelt), values)
+    return pc.coalesce(texts(list(SPELLINGS.values())).take(respelt), values)
 
 
 @dataclass(frozen=True)
