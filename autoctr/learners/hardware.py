@@ -1,13 +1,17 @@
 """Deciding `auto` for device, precision and threads."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numba
 import torch
 
 from autoctr.config.config import Config
 from autoctr.errors import AutoCTRError
+
+_warn_once = cache(logging.getLogger("autoctr").warning)
 
 
 def pick_device(choice: str = "auto") -> torch.device:
@@ -26,9 +30,13 @@ def resolve_hardware(config: Config) -> Config:
     """Fix the thread count and precision, since both change the last digits of a result."""
     device = pick_device(config.train.device)
     config = config.with_training(threads=config.train.threads or torch.get_num_threads())
-    if config.model.kind == "network" and config.train.precision == "auto":
-        return config.with_training(precision="bf16" if has_native_bf16(device) else "float32")
-    return config
+    if config.model.kind != "network" or config.train.precision == "float32":
+        return config
+    if has_native_bf16(device):
+        return config.with_training(precision="bf16")
+    if config.train.precision == "bf16":  # as in a config exported on another machine
+        _warn_once("This processor has no native bf16, and emulating it is slow. Training in float32.")
+    return config.with_training(precision="float32")
 
 
 @contextmanager

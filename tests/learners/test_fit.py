@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import torch
 
+from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
-from autoctr.learners import sizing
+from autoctr.learners import hardware, sizing
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit, load_model
 from autoctr.learners.optimiser import HostOptimiser
@@ -120,11 +121,21 @@ def test_bf16_trains_the_towers_in_bf16_and_scores_in_float32(monkeypatch):
         return output
 
     monkeypatch.setattr(MLP, "forward", noting)
+    monkeypatch.setattr(hardware, "has_native_bf16", lambda device: True)
     data = simulated(pairwise, make_schema((6, 8), numeric=1))
     result = train(SMALL, data, precision="bf16", epochs=4, **QUICK)
     assert seen == {(True, torch.bfloat16), (False, torch.float32)}
     assert result.valid["auc"] > 0.85
     assert len(np.unique(result.model.logits(data.valid))) > 0.99 * len(data.valid)
+
+
+@pytest.mark.parametrize("precision", ["auto", "bf16"])
+def test_a_processor_without_native_bf16_gets_float32(precision, monkeypatch, caplog):
+    monkeypatch.setattr(hardware, "has_native_bf16", lambda device: False)
+    hardware._warn_once.cache_clear()
+    config = build_config({"model": "dnn", "train": {"precision": precision}})
+    assert hardware.resolve_hardware(config).train.precision == "float32"
+    assert ("no native bf16" in caplog.text) == (precision == "bf16")
 
 
 @pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
