@@ -4,6 +4,10 @@ Only the rows that a batch touched have a stored gradient. Every other row's is 
 streaming pass steps them all. The lazy variant steps the touched rows alone, which is different maths.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,7 +15,9 @@ from torch import Tensor
 from autoctr.config.train import CowClipConfig
 from autoctr.fast import table_kernels
 from autoctr.fast.table_kernels import BETA1, BETA2
-from autoctr.nn.table import Table
+
+if TYPE_CHECKING:
+    from autoctr.nn.table import Table
 
 
 class TableUpdate:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from autoctr.config.model import TowerLoss
 from autoctr.config.train import TrainConfig
 from autoctr.fast.graphs import Recordings, can_record
+from autoctr.fast.loops import fused
 from autoctr.learners.batches import TrainingBatch
 from autoctr.learners.optimiser import DeviceOptimiser, HostOptimiser, Optimiser
 from autoctr.nn.loss import training_loss
@@ -48,7 +49,7 @@ class Stepper:
             optimiser.check()
 
     def _step(self, ids: Tensor, scales: Tensor, labels: Tensor, weights: Tensor | None) -> None:
-        with self.autocast:
+        with self.autocast, fused(ids.is_cpu):
             output = self.network(ids, scales)
         training_loss(self.loss, output, labels, weights).backward()
         self.optimiser.apply()

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from autoctr.fast.loops import is_fused, keep_level
+from autoctr.fast.norm import dropout, normed_layer
+
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "identity": nn.Identity,
     "relu": lambda: nn.ReLU(inplace=True),
@@ -47,7 +50,7 @@ def random_keep(like: Tensor, keep: float) -> tuple[Tensor, float]:
 
     Each 64-bit draw gives eight decisions; torch's own Bernoulli draws one number per element.
     """
-    level = min(max(round(keep * 256), 1), 256)
+    level = keep_level(keep)
     words = torch.empty((like.numel() + 7) // 8, dtype=torch.int64, device=like.device).random_(
         -(2**63), None
     )
@@ -63,8 +66,22 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or self.rate == 0:
             return x
+        if is_fused.get():
+            return dropout(x, self.rate)
         mask, chance = random_keep(x, 1 - self.rate)
         return x * mask.mul_(1 / chance)
+
+
+class Dense(nn.Sequential):
+    """A linear layer, a norm, any activations and dropout, in that order."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        linear, norm, *between, last = self
+        kinds = {type(one) for one in between} - {nn.Identity}
+        if is_fused.get() and isinstance(norm, nn.BatchNorm1d) and kinds <= {nn.ReLU}:
+            assert isinstance(linear, nn.Linear) and isinstance(last, Dropout)
+            return normed_layer(x, linear, norm, relu=bool(kinds), rate=last.rate)
+        return super().forward(x)
 
 
 def batch_norm(units: int, enabled: bool) -> nn.Module:

@@ -8,16 +8,20 @@ from autoctr.config.embedding import FeaturesConfig
 from autoctr.config.train import TrainConfig
 from autoctr.data.layout import Layout
 from autoctr.data.schema import PADDING
-from autoctr.learners import batches
+from autoctr.learners import batches, resident_batches
 from tests.nn.helpers import make_schema, random_rows
 
 
-def epochs(schema, rows, count=1, **settings):
-    """Each epoch as a list of stretches, each a list of batches."""
-    layout = Layout(schema, FeaturesConfig())
-    source = batches.Batches(rows, layout, TrainConfig(**settings), torch.device("cpu"))
-    stretches = source.stretches()
-    return [[list(next(stretches)) for _ in range(source.stretches_per_epoch)] for _ in range(count)]
+@pytest.fixture(params=[batches.Batches, resident_batches.ResidentBatches])
+def epochs(request):
+    def epochs(schema, rows, count=1, **settings):
+        """Each epoch as a list of stretches, each a list of batches."""
+        layout = Layout(schema, FeaturesConfig())
+        source = request.param(rows, layout, TrainConfig(**settings), torch.device("cpu"))
+        stretches = source.stretches()
+        return [[list(next(stretches)) for _ in range(source.stretches_per_epoch)] for _ in range(count)]
+
+    return epochs
 
 
 def numbered(count):
@@ -38,10 +42,11 @@ def joined(epoch, name):
 @pytest.mark.parametrize("count", [2, 3, 65, 257, 1001])
 @pytest.mark.parametrize("batch_size", [2, 3, 64])
 @pytest.mark.parametrize("large_log", [False, True])
-def test_each_row_comes_once_an_epoch_and_never_alone(count, batch_size, large_log, monkeypatch):
+def test_each_row_comes_once_an_epoch_and_never_alone(count, batch_size, large_log, epochs, monkeypatch):
     if large_log:  # runs of neighbouring rows, and several chunks to a stretch
         monkeypatch.setattr(batches, "_RUNS", 50)
         monkeypatch.setattr(batches, "CELLS_PER_CHUNK", 30)
+        monkeypatch.setattr(resident_batches, "CELLS_PER_CHUNK", 30)
     for epoch in epochs(*numbered(count), 8, batch_size=batch_size, validate_every=100, unknown_rate=0):
         positions = joined(epoch, "ids")[:, 0]
         assert sorted(positions) == list(range(count))
@@ -51,14 +56,14 @@ def test_each_row_comes_once_an_epoch_and_never_alone(count, batch_size, large_l
         assert 2 <= min(sizes) <= max(sizes) <= max(batch_size, 3)
 
 
-def test_stretches_are_equal_and_the_same_for_every_batch_size():
+def test_stretches_are_equal_and_the_same_for_every_batch_size(epochs):
     for batch_size in (7, 64):
         [epoch] = epochs(*numbered(1000), batch_size=batch_size, validate_every=300)
         assert [len(joined([stretch], "ids")) for stretch in epoch] == [250] * 4
 
 
 @pytest.mark.parametrize("runs", [50, 10_000])
-def test_the_order_is_shuffled_by_the_seed_and_anew_each_epoch(runs, monkeypatch):
+def test_the_order_is_shuffled_by_the_seed_and_anew_each_epoch(runs, epochs, monkeypatch):
     monkeypatch.setattr(batches, "_RUNS", runs)
 
     def orders(seed):
@@ -71,7 +76,7 @@ def test_the_order_is_shuffled_by_the_seed_and_anew_each_epoch(runs, monkeypatch
     assert (np.diff(first) == 1).mean() < 0.02
 
 
-def test_cells_are_hidden_at_the_unknown_rate_in_a_copy():
+def test_cells_are_hidden_at_the_unknown_rate_in_a_copy(epochs):
     schema = make_schema((5, 7), numeric=1, history=3)
     rows = random_rows(schema, 8000)
     rows.ids[:] = 1

@@ -16,8 +16,8 @@ def dice(s, alpha, mean, variance):
 
 
 @pytest.mark.parametrize("use_softmax", [False, True])
-@pytest.mark.parametrize("training", [False, True])
-def test_din_follows_its_equation_with_statistics_of_valid_steps_only(use_softmax, training):
+@pytest.mark.parametrize(("training", "fixed_shapes"), [(False, False), (True, False), (True, True)])
+def test_din_follows_its_equation_with_statistics_of_valid_steps_only(use_softmax, training, fixed_shapes):
     din = randomised(DIN(DINPooling(width=7, softmax=use_softmax), 3)).train(training)
     mask = torch.arange(4) < torch.tensor(LENGTHS)[:, None]
     events, candidates = torch.randn(5, 4, 3).double() * mask[:, :, None], torch.randn(5, 3).double()
@@ -33,12 +33,15 @@ def test_din_follows_its_equation_with_statistics_of_valid_steps_only(use_softma
     for row, history in zip(hidden, histories, strict=True):
         scores = np.array([lin(din.score, dice(s, array(din.dice.alpha), *statistics))[0] for s in row])
         expected.append((softmax(scores) if use_softmax else scores) @ history)
-    np.testing.assert_allclose(array(din(Steps(events, mask), candidates)), expected)
+    np.testing.assert_allclose(
+        array(din(Steps(events, mask), candidates, fixed_shapes=fixed_shapes)), expected
+    )
 
 
-def test_dice_starts_with_alpha_zero_and_moves_its_statistics_by_a_hundredth():
+@pytest.mark.parametrize("counted", [None, torch.ones(3, dtype=torch.bool)])
+def test_dice_starts_with_alpha_zero_and_moves_its_statistics_by_a_hundredth(counted):
     layer, s = Dice(2).double(), np.array([[1.0, -4], [3, 0], [8, 1]])
-    np.testing.assert_allclose(array(layer(torch.tensor(s))), dice(s, 0, s.mean(0), s.var(0)))
+    np.testing.assert_allclose(array(layer(torch.tensor(s), counted)), dice(s, 0, s.mean(0), s.var(0)))
     np.testing.assert_allclose(array(layer.norm.running_mean), 0.01 * s.mean(0))
     np.testing.assert_allclose(array(layer.norm.running_var), 0.99 + 0.01 * s.var(0, ddof=1))
 

@@ -15,7 +15,7 @@ from autoctr.config.blocks.basic import (
 )
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, BlockChain, Context, Shape, register_block
-from autoctr.nn.layers import ACTIVATIONS, Dropout, affine, batch_norm
+from autoctr.nn.layers import ACTIVATIONS, Dense, Dropout, affine, batch_norm
 from autoctr.nn.table import FieldTable
 
 
@@ -72,7 +72,7 @@ class MLP(Block):
         self.layers = nn.Sequential()
         for inputs in [prod(shape)] + [config.width] * (config.depth - 1):
             self.layers.append(
-                nn.Sequential(
+                Dense(
                     affine(inputs, config.width),
                     batch_norm(config.width, config.batch_norm),
                     ACTIVATIONS[config.activation](),

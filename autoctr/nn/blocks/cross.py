@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from autoctr.config.blocks.cross import CrossConfig
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require
-from autoctr.nn.blocks.cross_layers import cross_layer
+from autoctr.nn.blocks.cross_layers import HalfLayer, cross_layer
 from autoctr.nn.layers import Dropout
 
 
@@ -42,5 +42,9 @@ class Cross(Block):
             x = torch.cat(x.chunk(2, 2), 1)  # [B·heads,2F,d/2/heads]
         x = first = x.flatten(1)
         for layer in self.layers:
-            x = self.dropout(layer(x if self.exponential else first, x))
+            anchor = x if self.exponential else first
+            if isinstance(layer, HalfLayer):  # it has dropout in its own pass over the batch
+                x = layer(anchor, x, dropout=self.dropout)
+            else:
+                x = self.dropout(layer(anchor, x))
         return x.unflatten(0, (-1, self.heads)).mean(1) if self.heads > 1 else x

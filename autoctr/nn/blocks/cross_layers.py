@@ -8,8 +8,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.config.blocks.cross import CrossWeight, HalfWeight, MixtureWeight
+from autoctr.fast.crossing import crossing
+from autoctr.fast.loops import is_fused
 from autoctr.nn.blocks.base import require
-from autoctr.nn.layers import affine, matrices, random_keep
+from autoctr.nn.layers import Dropout, affine, matrices, random_keep
+
+
+def _cross(anchor: Tensor, x: Tensor, v: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """a⊙(Wv + b) + x."""
+    if is_fused.get():
+        return crossing(anchor, x, functional.linear(v, weight), bias)
+    return torch.addcmul(x, anchor, functional.linear(v, weight, bias))
 
 
 class VectorLayer(nn.Module):
@@ -33,7 +42,7 @@ class MatrixLayer(nn.Module):
         self.up = affine(rank or width, width)
 
     def forward(self, anchor: Tensor, x: Tensor) -> Tensor:
-        return torch.addcmul(x, anchor, self.up(self.down(x)))
+        return _cross(anchor, x, self.down(x), self.up.weight, self.up.bias)
 
 
 class MixtureLayer(nn.Module):
@@ -57,7 +66,7 @@ class MixtureLayer(nn.Module):
         low = torch.bmm(low.transpose(0, 1), self.middle).tanh().transpose(0, 1)  # [B,K,r]
         # The gates sum to one, so they can weigh the narrow vectors and one product serves all experts.
         gated = (low * self.gate(x).softmax(1).unsqueeze(2)).flatten(1)  # [B,K·r]
-        return torch.addcmul(x, anchor, torch.addmm(self.bias, gated, self.up.flatten(0, 1)))
+        return _cross(anchor, x, gated, self.up.flatten(0, 1).T, self.bias)
 
 
 class GatedLayer(nn.Module):
@@ -100,12 +109,16 @@ class HalfLayer(nn.Module):
             case "none":
                 return c
 
-    def forward(self, anchor: Tensor, x: Tensor) -> Tensor:
+    def forward(self, anchor: Tensor, x: Tensor, *, dropout: Dropout | None = None) -> Tensor:
         c = self.project(x)  # [B·heads,D/2]
         if self.batch_norm is not None:  # one mean and variance per head, as in the authors' code
             c = self.batch_norm(c.unflatten(0, (-1, self.heads))).flatten(0, 1)
+        if is_fused.get() and isinstance(self.layer_norm, nn.LayerNorm):
+            bias = torch.zeros(x.shape[1]) if self.bias is None else self.bias
+            return crossing(anchor, x, c, bias, self.layer_norm, dropout.rate if dropout else 0)
         crossed = torch.cat([c, self.mask(c)], 1)  # [B·heads,D]
-        return torch.addcmul(x, anchor, crossed if self.bias is None else crossed + self.bias)
+        x = torch.addcmul(x, anchor, crossed if self.bias is None else crossed + self.bias)
+        return dropout(x) if dropout else x
 
 
 def cross_layer(weight: CrossWeight, width: int, heads: int = 1) -> nn.Module:

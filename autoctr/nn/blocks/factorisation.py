@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.blocks.pairs import BilinearConfig, FMConfig, FmFMConfig, FwFMConfig
+from autoctr.fast.loops import is_fused
+from autoctr.fast.pairs import PairProducts, PairSum
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require_normalisable
 from autoctr.nn.blocks.pairs import Pairs, paired_fields
@@ -21,6 +23,8 @@ class FM(Block):
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         x = x.to(batch.scales.dtype)  # the subtraction cancels too many of bf16's digits
+        if is_fused.get() and not self.output_shape:
+            return PairSum.apply(x)
         total = x.sum(1)
         pooled = (total * total - (x * x).sum(1)) / 2  # [B,d]
         return pooled if self.output_shape else pooled.sum(1)
@@ -102,4 +106,6 @@ class Bilinear(Block):
         left = left @ self.weights[0] if self.sharing == "shared" else per_field(left, self.weights)
         if not self.output_shape:  # field j meets the sum of all before it
             return (left.cumsum(1, dtype=x.dtype) * x[:, 1:]).sum((1, 2))
+        if is_fused.get():
+            return PairProducts.apply(left, x)
         return left.index_select(1, self.pairs.left) * x.index_select(1, self.pairs.right)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.blocks.cross import BrokerRouter, Fusion, RegulationRouter
-from autoctr.nn.layers import Dropout, affine, batch_norm
+from autoctr.nn.layers import Dense, Dropout, affine, batch_norm
 
 
 class Fuse(nn.Module):
@@ -45,7 +45,7 @@ class Broker(nn.Module):
     def __init__(self, config: BrokerRouter, inputs: int, width: int) -> None:
         super().__init__()
         self.count = config.experts
-        self.experts = nn.Sequential(
+        self.experts = Dense(
             affine(inputs, self.count * width), nn.BatchNorm1d(self.count * width), Dropout(config.dropout)
         )
         self.gates = affine(inputs, 2 * self.count, bias=False)

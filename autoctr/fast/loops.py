@@ -1,0 +1,99 @@
+"""What the fused CPU layers share: the switch, the compiler's settings, bf16 and dropout."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit, types
+from numba.extending import overload
+from numpy.typing import NDArray
+from torch import Tensor
+
+Array = NDArray[Any]
+PART_ROWS = 64  # sums over a batch are formed in parts of so many rows, the same for any number of threads
+_MATH = {"arcp", "contract", "nsz", "reassoc"}  # not "nnan": a NaN must reach the check for divergence
+inner: Callable[[Any], Any] = njit(cache=True, fastmath=_MATH, error_model="numpy")
+kernel: Callable[[Any], Any] = njit(
+    cache=True, fastmath=_MATH, error_model="numpy", nogil=True, parallel=True
+)
+is_fused = ContextVar("is_fused", default=False)
+
+
+@contextmanager
+def fused(enabled: bool) -> Iterator[None]:
+    """Only our training step on the CPU turns this on. Anywhere else a network is plain torch."""
+    token = is_fused.set(enabled)
+    try:
+        yield
+    finally:
+        is_fused.reset(token)
+
+
+def raw(tensor: Tensor) -> Array:
+    """The same memory if it is contiguous. NumPy has no bf16, so that appears as its bits."""
+    tensor = tensor.detach().contiguous()
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def blank(like: Tensor) -> Tensor:
+    return like.new_empty(like.shape)
+
+
+def part_sums(rows: int, *shape: int) -> Array:
+    return np.zeros((-(-rows // PART_ROWS), *shape), np.float32)
+
+
+def read(value: Any) -> Any:
+    """In a kernel: an element of a `raw` array as float32."""
+
+
+def write(row: Array, column: int, value: Any) -> None:
+    """In a kernel: the reverse, rounding to the nearest."""
+
+
+@overload(read)
+def _read(value):  # type: ignore[no-untyped-def]
+    if isinstance(value, types.Integer):
+        return lambda value: np.uint32(np.uint32(value) << 16).view(np.float32)
+    return lambda value: value
+
+
+@overload(write)
+def _write(row, column, value):  # type: ignore[no-untyped-def]
+    def as_float32(row, column, value):  # type: ignore[no-untyped-def]
+        row[column] = value
+
+    def as_bf16(row, column, value):  # type: ignore[no-untyped-def]
+        bits = np.float32(value).view(np.uint32)
+        row[column] = np.uint32(bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+
+    return as_bf16 if isinstance(row.dtype, types.Integer) else as_float32
+
+
+def keep_level(keep: float) -> int:
+    """A chance of keeping, in 256ths."""
+    return min(max(round(keep * 256), 1), 256)
+
+
+def draw_dropout(rate: float) -> tuple[int, int]:
+    """A seed and a level. A mask is a hash of the seed and the place, so backward needs no stored one."""
+    return (int(torch.randint(2**62, ())) if rate else 0), keep_level(1 - rate)
+
+
+@inner
+def row_key(seed: int, row: int) -> np.uint32:
+    mixed = np.uint64(seed + row) * np.uint64(0x9E3779B97F4A7C15)
+    return np.uint32(((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32))
+
+
+@inner
+def kept(key: np.uint32, column: int, level: int) -> np.float32:
+    """Dropout's factor: 256 / level, or 0."""
+    word = np.uint32
+    mixed = word(key + word(column) * word(0x9E3779B1))
+    mixed = word(word(mixed ^ (mixed >> word(16))) * word(0x7FEB352D))
+    mixed = word(word(mixed ^ (mixed >> word(15))) * word(0x846CA68B))
+    return np.float32(256 / level) if word(mixed >> word(24)) < word(level) else np.float32(0)

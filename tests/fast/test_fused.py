@@ -1,0 +1,103 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from autoctr.config.config import build_config
+from autoctr.fast import loops, norm
+from autoctr.learners.hardware import seeded_threads
+from autoctr.nn import layers
+from autoctr.nn.loss import training_loss
+from autoctr.nn.network import Network
+from tests.nn.helpers import make_schema, random_rows, randomised, tensors
+
+SCHEMA = make_schema((30, 8, 20, 9), numeric=1, history=5)
+ROWS = 2 * loops.PART_ROWS + 7
+
+
+def cross(crossing="linear", dropout=0.25, **weight):
+    return {"block": "cross", "weight": weight, "crossing": crossing, "depth": 2, "dropout": dropout}
+
+
+TOWERS = {
+    "mlp": {"block": "mlp", "width": 37, "dropout": 0.3},
+    "mlp without dropout": {"block": "mlp", "width": 5, "dropout": 0},
+    "mlp without norm": {"block": "mlp", "width": 37, "batch_norm": False},
+    "full": cross(kind="full"),
+    "full, exponential": cross("exponential", 0, kind="full"),
+    "mixture": cross(dropout=0, kind="mixture"),
+    "half": cross(kind="half"),
+    "half without dropout": cross(dropout=0, kind="half"),
+    "half, exponential": cross("exponential", kind="half"),
+    "half, bias first": cross(kind="half", bias="before_mask", batch_norm=True) | {"heads": 2},
+    "broker": {"block": "coupled", "depth": 2, "router": {"kind": "broker", "dropout": 0.2}},
+    "fm": "fm",
+    "bilinear": {"block": "bilinear", "output": "vectors"},
+}
+
+
+@pytest.fixture(autouse=True)
+def threads():
+    with seeded_threads(0, 2, torch.device("cpu")):
+        yield
+
+
+def fused_mask(like, keep):
+    return (norm.dropout(torch.ones(like.shape), 1 - keep) != 0).to(like.dtype), loops.keep_level(keep) / 256
+
+
+def step(network, config, *, fused, bf16=False):
+    """The logits, gradients and running statistics, and the kinds of node in the graph."""
+    rows, dtype = random_rows(SCHEMA, ROWS), network.head.bias.dtype
+    torch.manual_seed(1)
+    with loops.fused(fused), torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        output = network.train()(*tensors(network.layout, rows, dtype))
+    nodes, seen = [output.logit.grad_fn], set()
+    while nodes:
+        seen.add(node := nodes.pop())
+        nodes += [one for one, _ in node.next_functions if one and one not in seen]
+    assert any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in seen) == fused
+    training_loss(config.loss, output, torch.from_numpy(rows.labels).to(dtype)).backward()
+    gradients = {name: 0 * one if one.grad is None else one.grad for name, one in network.named_parameters()}
+    return {"logit": output.logit, **gradients, **dict(network.named_buffers())}
+
+
+@pytest.mark.parametrize(
+    ("name", "bf16"),
+    [(name, False) for name in TOWERS] + [(name, True) for name in ("mlp", "half", "bilinear")],
+)
+def test_fused_layers_equal_plain_torch_in_float64(name, bf16, monkeypatch):
+    monkeypatch.setattr(layers, "random_keep", fused_mask)
+    config = build_config({"model": {"embedding": {"dim": 8}, "towers": {"only": TOWERS[name]}}}).model
+    plain = randomised(Network(config, SCHEMA))
+    ours = step(copy.deepcopy(plain).float(), config, fused=True, bf16=bf16)
+    for key, expected in step(plain, config, fused=False).items():
+        error, size = (ours[key].double() - expected.double()).norm(), expected.double().norm()
+        assert error <= (0.12 if bf16 else 1e-4) * size + 1e-6, key
+
+
+def test_dropout_keeps_cells_independently_at_its_rate():
+    first, second = (norm.dropout(torch.ones(2000, 300), 0.25).numpy() for _ in range(2))
+    np.testing.assert_allclose(np.unique(first), [0, 4 / 3])
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.002)
+    for axis, cells in enumerate(first.shape):  # as binomial counts vary
+        assert (first == 0).mean(axis).std() == pytest.approx((0.25 * 0.75 / cells) ** 0.5, rel=0.15)
+    assert np.abs(np.corrcoef(first.T) - np.eye(300)).max() < 5.5 / 2000**0.5
+    for other in (second, np.roll(first, 1, 0), np.roll(first, 1, 1)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.005
+
+
+def test_bf16_is_rounded_as_torch_rounds_it():
+    x = torch.randn(50, 100).bfloat16()
+    dropped = norm.dropout(x, 0.25)
+    assert torch.equal(dropped, (x.float() * (4 / 3)).bfloat16() * (dropped != 0)) and dropped.any()
+
+
+def test_a_large_mean_does_not_swamp_the_variance_and_a_nan_is_passed_on():
+    layer = layers.Dense(layers.affine(2, 2), torch.nn.BatchNorm1d(2), torch.nn.ReLU(), layers.Dropout(0))
+    x = torch.randn(4096, 2) + 1000
+    with loops.fused(True):
+        ours, broken = layer(x), layer(x * torch.nan)
+    torch.testing.assert_close(ours.double(), layer.double()(x.double()), atol=2e-3, rtol=0)
+    assert broken.isnan().all()

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+
+from autoctr.config.config import build_config, load_config
+from autoctr.config.presets import preset_names
+from autoctr.errors import DivergedError
+from autoctr.fast.graphs import recordable_stream
+from autoctr.learners import resident_batches, stepper
+from autoctr.learners.base import Monitor
+from autoctr.learners.fit import fit, load_model
+from autoctr.learners.network import Training
+from tests.learners.simulated import pairwise, simulated, train
+from tests.nn.helpers import make_schema
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+CUDA = torch.device("cuda")
+DATA = simulated(pairwise, make_schema((6, 8, 5), numeric=1, multi=2, history=3))
+NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
+UPDATES = [{}, {"embedding_update": "lazy"}, {"cowclip": {"base_batch_size": 32}, "average": 1}]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [(name, {}) for name in NETWORKS] + [("deepfm", one) for one in UPDATES[1:]],
+    ids=str,
+)
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+def test_steps_are_recorded_and_never_wait_for_the_device(name, settings, precision):
+    settings = {"batch_size": 48, "precision": precision, "epochs": 1} | settings
+    config = build_config({"model": {"preset": name, "pretrain": None}, "train": settings})
+    with recordable_stream(CUDA):
+        run = Training(config, DATA, Monitor(), CUDA)
+        stretches = run.batches.stretches()
+        while len(run.step.recordings.graphs) < 2:  # batches of 47 and of 48 rows
+            run.train_on(next(stretches))
+        before, batches = run.network.head.bias.clone(), next(stretches)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            for batch in batches:
+                run.step(batch)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        run.optimiser.check()
+        assert not torch.equal(before, run.network.head.bias)
+
+
+@pytest.mark.parametrize("settings", UPDATES, ids=str)
+def test_recorded_steps_equal_unrecorded_ones(settings, monkeypatch):
+    model = {"preset": "deepfm", "towers": {"implicit": {"dropout": 0}}}
+    settings = {"device": "cuda", "precision": "float32", "batch_size": 64, "epochs": 3} | settings
+    recorded = train(model, DATA, **settings)
+    monkeypatch.setattr(stepper, "can_record", lambda network: False)
+    np.testing.assert_allclose(train(model, DATA, **settings).logits, recorded.logits, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["dcn_v2", "dcn_v3", "din", "dien", "cl4ctr"])
+def test_a_model_learns_repeats_and_is_saved(model, tmp_path):
+    result = train(model, DATA, device="cuda", batch_size=64)
+    assert result.model.network.head.bias.is_cuda and result.config.train.precision == "bf16"
+    assert result.valid["auc"] > 0.8
+    np.testing.assert_array_equal(fit(result.config, DATA).logits, result.logits)
+    result.model.save(tmp_path)
+    loaded = load_model(tmp_path, result.config, DATA.schema, 1.0)
+    loaded.network.cpu()
+    np.testing.assert_allclose(loaded.logits(DATA.valid), result.logits, atol=1e-4)
+
+
+def test_rows_that_do_not_fit_on_the_device_are_streamed(monkeypatch):
+    monkeypatch.setattr(resident_batches, "free_memory", lambda device: 1000)
+    monkeypatch.setattr(resident_batches, "ResidentBatches", None)
+    assert train("dcn_v2", DATA, device="cuda", batch_size=64).valid["auc"] > 0.8
+
+
+def test_divergence_is_reported_and_the_next_model_trains():
+    with pytest.raises(DivergedError):
+        train("ecn", DATA, device="cuda", batch_size=64, learning_rate=1e6)
+    assert train("dcn_v2", DATA, device="cuda", batch_size=64).valid["auc"] > 0.8
