@@ -9,6 +9,8 @@ from benchmarks.tables import WORK
 
 REQUIREMENTS = {
     "fuxictr": ("fuxictr==2.3.10", "ray==2.61.0", "polars<2"),  # it uses an argument that Polars 2 removed
+    "deepctr": ("deepctr-torch==0.3.0",),
+    "rechub": ("torch-rechub==0.9.0",),
     "catboost": ("catboost",),
     "flaml": ("flaml[automl]", "catboost"),
     "autogluon": ("autogluon.tabular[lightgbm,catboost]",),

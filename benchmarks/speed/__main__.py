@@ -1,0 +1,126 @@
+"""Training speed and memory against FuxiCTR, DeepCTR-Torch and torch-rechub, on simulated rows.
+
+python -m benchmarks.speed [--device cuda] [--shapes criteo frappe] [--models NAME ...]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from autoctr.learners.hardware import has_native_bf16
+from benchmarks.frappe import row
+from benchmarks.peers.environments import peer_python
+from benchmarks.speed.cases import BATCH, MODELS, SHAPES, Case
+from benchmarks.tables import WORK
+
+PEERS = {"fuxictr": "FuxiCTR", "deepctr": "DeepCTR", "rechub": "rechub"}
+_LACKING = {"dcn_v3": set(PEERS), "me_dcn": set(PEERS), "ffm": {"deepctr"}}
+_STEPS = {"criteo": 5, "frappe": 15}  # in an epoch
+_FEWER_STEPS = {"fibinet": 5, "ffm": 5, "me_dcn": 2, "xdeepfm": 2}  # divisors, for the slow models
+_GPU_STEPS = 60
+_ROUNDS, _SLOW_SECONDS = 3, 20  # a contender whose epoch takes longer than that gets no second one
+_PARAMETER_TOLERANCE = 0.03  # some peers add a small matrix or a norm
+Figures = dict[str, float]
+
+
+class Worker:
+    def __init__(self, contender: str, python: Path | str) -> None:
+        self.log = WORK / f"speed-{contender}.log"
+        with self.log.open("w") as log:
+            command = [python, "-m", "benchmarks.speed.worker", contender]
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
+            )
+
+    def answer(self) -> bytes:
+        assert self.process.stdout
+        return self.process.stdout.readline() or sys.exit(
+            f"A contender failed:\n{self.log.read_text()[-2000:]}"
+        )
+
+    def ask(self, line: str) -> bytes:
+        assert self.process.stdin
+        self.process.stdin.write(line.encode() + b"\n")
+        self.process.stdin.flush()
+        return self.answer()
+
+
+def race(case: Case, workers: dict[str, Worker]) -> dict[str, Figures]:
+    """The contenders take turns at an epoch, and each one's quickest counts."""
+    best: dict[str, Figures] = {}
+    for _ in range(_ROUNDS):
+        for name, worker in workers.items():
+            earlier = best.get(name)
+            if earlier is None or earlier["seconds"] < _SLOW_SECONDS:
+                best[name] = latest = json.loads(worker.ask(json.dumps(asdict(case))))
+                latest["seconds"] = min(latest["seconds"], (earlier or latest)["seconds"])
+    for name, worker in workers.items():
+        worker.ask("")
+        theirs, ours = best[name]["parameters"], best["float32"]["parameters"]
+        if (name, case.model) == ("rechub", "ffm"):  # it also keeps an unused vector for a field and itself
+            theirs *= 1 - 1 / len(case.sizes)
+        if abs(theirs / ours - 1) > _PARAMETER_TOLERANCE:
+            sys.exit(f"{name}'s {case.model} has {theirs:,} parameters, and ours {ours:,}.")
+    return best
+
+
+def show(case: Case, figures: dict[str, Figures], contenders: list[str]) -> None:
+    speed = {name: case.steps * BATCH / one["seconds"] for name, one in figures.items()}
+    ours = [name for name in contenders if name not in PEERS]
+    peers = [speed[name] for name in PEERS if name in speed]
+
+    def lead(over: float | None) -> str:
+        return ", ".join(f"{speed[name] / over:.1f}×" for name in ours) if over else ""
+
+    cells = [
+        f"{speed[name] / 1000:,.{2 if speed[name] < 1000 else 1 if speed[name] < 1e5 else 0}f} "
+        f"({figures[name]['peak'] / 1e9:.1f})"
+        if name in speed
+        else ""
+        for name in contenders
+    ]
+    floor = f"{speed['float32'] / speed['floor']:.0%}" if "floor" in speed else ""
+    row(f"`{case.model}`", *cells, lead(speed.get("fuxictr")), lead(max(peers, default=None)), floor)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--installed", action="store_true", help="the peers are in this environment already")
+    arguments = parser.parse_args()
+    WORK.mkdir(exist_ok=True)
+    ours = ["float32", "bf16"] if has_native_bf16(torch.device(arguments.device)) else ["float32"]
+    pythons = dict.fromkeys([*ours, "floor"], sys.executable)
+    pythons |= {
+        name: sys.executable if arguments.installed else peer_python(name) for name in arguments.peers
+    }
+    workers = {name: Worker(name, python) for name, python in pythons.items()}
+    for worker in workers.values():
+        worker.answer()  # its imports are done
+    contenders = [*ours, *arguments.peers]
+    for shape in arguments.shapes:
+        print(f"\nThe {shape} shape: thousands of rows a second (peak GB).\n")
+        names = [PEERS.get(name, f"autoctr, {name}") for name in contenders]
+        row("model", *names, "over FuxiCTR", "over the fastest peer", "of the floor's speed")
+        row("---", *["---:"] * (len(names) + 3))
+        for model in arguments.models:
+            steps = _GPU_STEPS if arguments.device == "cuda" else _STEPS[shape] // _FEWER_STEPS.get(model, 1)
+            absent = _LACKING.get(model, set()) | ({"floor"} if model in ("fm", "ffm") else set())
+            case = Case(shape, model, steps, arguments.device)
+            show(
+                case,
+                race(case, {name: one for name, one in workers.items() if name not in absent}),
+                contenders,
+            )
+
+
+if __name__ == "__main__":
+    main()

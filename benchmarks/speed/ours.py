@@ -1,0 +1,105 @@
+"""autoctr as a contender, and the floor: the matrix products of its step, alone."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from autoctr.config.config import build_config
+from autoctr.data.schema import PADDING, CategoricalField, Rows, Schema, SequenceField, Vocabulary
+from autoctr.data.training import TrainingData
+from autoctr.fast.graphs import recordable_stream
+from autoctr.learners.base import Monitor
+from autoctr.learners.network import Training
+from benchmarks.speed import cases
+from benchmarks.speed.cases import Case, Trainer
+
+_MLP = {"block": "mlp", "width": cases.MLP[0], "depth": len(cases.MLP), "dropout": cases.DROPOUT}
+_PAIRS = {"block": "bilinear", "output": "vectors"}
+_TOWERS: dict[str, dict[str, Any]] = {
+    "dcn_v2": {"explicit": {"depth": cases.CROSS_DEPTH}, "implicit": _MLP},
+    "deepfm": {"implicit": _MLP},
+    "xdeepfm": {"explicit": {"width": cases.CIN[0], "depth": len(cases.CIN)}, "implicit": _MLP},
+    "fibinet": {"stack": [{"block": "concat", "branches": [_PAIRS, ["senet", _PAIRS]]}, _MLP]},
+    "ffm": {"explicit": {"dim": cases.FFM_DIM}},
+    "din": {"implicit": _MLP},
+}
+
+
+def training(case: Case, **settings: Any) -> Training:
+    columns = case.columns()
+    labels, history = columns.pop("label"), columns.pop("history", None)
+    seen = SequenceField(
+        name="seen",
+        kind="history",
+        vocabulary=cases.HISTORY_OF,
+        length=cases.HISTORY,
+        target=cases.HISTORY_OF,
+    )
+    schema = Schema(
+        vocabularies={name: Vocabulary(size=size) for name, size in case.sizes.items()},
+        categorical=[CategoricalField(name=name, vocabulary=name) for name in columns],
+        sequences=[] if history is None else [seen],
+    )
+    nothing = np.empty((len(labels), 0))
+    sequences = nothing if history is None else np.where(history, history, PADDING)
+    ids = np.column_stack(list(columns.values()))
+    rows = Rows(ids.astype(np.int32), nothing, sequences.astype(np.int32), labels.astype(np.uint8))
+
+    model: dict[str, Any] = {"preset": case.model, "towers": _TOWERS.get(case.model, {})}
+    if case.model == "autoint":
+        model["towers"] = {
+            "explicit": {"width": case.dim, "depth": cases.ATTENTION_DEPTH, "heads": cases.HEADS}
+        }
+    if case.model != "ffm":
+        model["embedding"] = {"dim": case.dim}
+    train = {
+        "batch_size": cases.BATCH,
+        "learning_rate": cases.LEARNING_RATE,
+        "embedding_l2": cases.L2,
+        "clip_norm": cases.CLIP_NORM,
+        "validate_every": len(rows),
+        "precision": "float32",
+    }
+    config = build_config({"model": model, "train": train | settings})
+    return Training(config, TrainingData(schema, rows, rows[:2]), Monitor(), torch.device(case.device))
+
+
+def trainer(case: Case, **settings: Any) -> Trainer:
+    with recordable_stream(torch.device(case.device)):
+        run = training(case, **settings)
+    stretches = run.batches.stretches()
+
+    def epoch() -> None:
+        with recordable_stream(torch.device(case.device)):
+            run.train_on(next(stretches))
+
+    return Trainer(run.network, epoch)
+
+
+class _Products(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+
+    def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        result = function(*arguments, **keywords or {})
+        if function.overloadpacket.__name__ in ("mm", "addmm", "addmm_", "bmm"):
+            left, right = (operand.detach() for operand in arguments[-2:])
+            self.calls.append((left, right, torch.empty_like(result)))
+        return result
+
+
+def floor(case: Case) -> Trainer:
+    """Replays them on the same operands, into outputs that exist already."""
+    run = training(case)
+    with _Products() as products:
+        run.step(next(next(run.batches.stretches())))
+
+    def epoch() -> None:
+        for _ in range(case.steps):
+            for left, right, output in products.calls:
+                (torch.bmm if left.ndim == 3 else torch.mm)(left, right, out=output)
+
+    return Trainer(run.network, epoch)
