@@ -94,6 +94,7 @@ class _Products(TorchDispatchMode):
 def floor(case: Case) -> Trainer:
     """Replays them on the same operands, into outputs that exist already."""
     run = training(case)
+    run.network.train()
     with _Products() as products:
         run.step(next(next(run.batches.stretches())))
 
