@@ -1,13 +1,17 @@
 """Commands that run one model."""
 
+import json
 import shlex
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import autoctr
 from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
+
+_INTERRUPTED_STATUS = 130
 
 BundlePath = Annotated[Path, Argument(help="A folder that `train` wrote, or a study's best/.")]
 Rows = Annotated[str, Argument(help="A file, glob or folder.")]
@@ -46,6 +50,61 @@ def train(
         print_json({"bundle": str(output), "parameters": bundle.parameter_count, **bundle.metrics})
     else:
         say(f"\nNext:\n  autoctr predict {shlex.quote(str(output))} NEW_ROWS.csv -o scores.csv")
+
+
+class Part(StrEnum):
+    valid = "valid"
+    test = "test"
+
+
+def ablate(
+    config: Annotated[str, Argument(help="A YAML file, or the name of a preset.")],
+    data: Data = None,
+    label: Label = None,
+    valid: Valid = None,
+    test: Test = None,
+    switch: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TEXT",
+            help="A name from --list, KEY=VALUE, or 'NAME={KEY: VALUE, ...}'. Repeatable. "
+            "[default: all of --list]",
+        ),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", min=2, max=1000, help="Runs of each config.")] = 5,
+    on: Annotated[Part, Option(help="The rows to compare on.")] = Part.valid,
+    only_list: Annotated[bool, Option("--list", help="Show the switches, and train nothing.")] = False,
+    overrides: Set = None,
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Retrain a config with one switch changed at a time."""
+    from autoctr.ablation.choose import changes_from
+    from autoctr.api import ablating
+    from autoctr.inputs import gather_inputs
+    from autoctr.report.text import say_table
+
+    inputs = gather_inputs(data, label, valid, test, overrides or (), seed, ("data", "train"))
+    reference, switches = ablating.plan_ablation(config, inputs, switch or ())
+    if only_list:
+        changes = {name: changes_from(reference, one) for name, one in switches.items()}
+        if as_json:
+            print_json({"switches": [{"name": name, "changes": own} for name, own in changes.items()]})
+        else:
+            say_table(("switch", "changes"), [(name, _assignments(own)) for name, own in changes.items()])
+        return
+    rows: Literal["valid", "test"] = "test" if on is Part.test else "valid"
+    ablation = ablating.ablate(reference, switches, seeds, rows, verbose=not as_json)
+    if as_json:
+        first, *others = (line.model_dump() for line in ablation.lines())
+        found = {"on": rows, "seeds": len(ablation.rounds), "metric": ablation.metric}
+        print_json(found | {"reference": first, "switches": others})
+    if len(ablation.rounds) < seeds:
+        raise Exit(_INTERRUPTED_STATUS)
+
+
+def _assignments(changes: dict[str, Any]) -> str:
+    return " ".join(f"{key}={json.dumps(value)}" for key, value in changes.items()) or "none"
 
 
 def predict(
@@ -98,4 +157,4 @@ def _reading(assignments: list[str] | None) -> dict[str, Any]:
     return reading
 
 
-COMMANDS = (train, predict, evaluate)
+COMMANDS = (train, ablate, predict, evaluate)

@@ -123,10 +123,10 @@ def nest(key: str, value: Any, origin: str) -> Section:
     return value
 
 
-def parse_assignment(assignment: str) -> Section:
+def parse_assignment(assignment: str, flag: str = "--set") -> Section:
     """The document for one `--set key=value`. The value is YAML."""
     key, equals, text = assignment.partition("=")
-    origin = f"--set {assignment}"
+    origin = f"{flag} {assignment}"
     if not equals or not key.strip():
         raise AutoCTRError(f"{origin}: expected key=value, such as train.batch_size=1024.")
     # A date pattern or a lone separator would be YAML syntax, but is meant as itself.

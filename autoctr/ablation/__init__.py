@@ -1,0 +1,1 @@
+"""Retraining a config with one thing changed at a time."""

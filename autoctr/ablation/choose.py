@@ -1,0 +1,82 @@
+"""From what the user asked for to the configs that will be trained."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from autoctr.ablation.switches import suggested_switches
+from autoctr.config.config import Config
+from autoctr.config.document import Section, nest, parse_assignment, parse_yaml
+from autoctr.errors import AutoCTRError, suggest
+
+_SECTIONS = ("data", "model", "train")
+_FEATURE_KEYS = ("ignore", "columns", "crosses", "histories", "min_count", "max_size", "negative_rate")
+_FORMS = "KEY=VALUE, or 'NAME={KEY: VALUE, ...}' with keys such as model.embedding.dim"
+
+Load = Callable[[Sequence[Section]], Config]  # the config, under further overrides
+
+
+def choose_switches(load: Load, asked: Sequence[str]) -> dict[str, Config]:
+    """Each of `asked` names a suggested switch or spells out its own. With none, all that are suggested."""
+    reference = load([])
+    suggested = suggested_switches(reference)
+    if not asked and not suggested:
+        raise AutoCTRError(f"This config has no part to switch off. Give --switch {_FORMS}.")
+    chosen = {} if asked else suggested
+    for text in asked:
+        if "=" in text:
+            name, layers = _parse(text)
+            config = load(layers)
+            _check(name, config, reference)
+        elif text in suggested:
+            name, config = text, suggested[text]
+        else:
+            raise AutoCTRError(
+                f"--switch {text}: this config has no such switch. {suggest(text, suggested)} "
+                f"One of your own is {_FORMS}."
+            )
+        if name in chosen:
+            raise AutoCTRError(f"Two switches are called '{name}'. Rename or remove one.")
+        chosen[name] = config
+    return chosen
+
+
+def _parse(text: str) -> tuple[str, list[Section]]:
+    name, _, rest = (part.strip() for part in text.partition("="))
+    origin = f"--switch {text}"
+    if name.partition(".")[0] in _SECTIONS:
+        return text, [parse_assignment(text, "--switch")]
+    changes = parse_yaml(rest, lambda _: origin)
+    if not name or not isinstance(changes, Mapping):
+        raise AutoCTRError(f"{origin}: expected {_FORMS}.")
+    return name, [nest(key, value, origin) for key, value in changes.items()]
+
+
+def _check(name: str, config: Config, reference: Config) -> None:
+    if config == reference:
+        raise AutoCTRError(f"The switch '{name}' changes nothing: the config has those values already.")
+    for key in changes_from(reference, config):
+        section, first, *_ = *key.split("."), ""
+        if section == "data" and first not in _FEATURE_KEYS:
+            raise AutoCTRError(
+                f"The switch '{name}' changes {key}, but all models must be judged on the same rows. Under "
+                f"data it may change {', '.join(_FEATURE_KEYS)}."
+            )
+        if key == "train.seed":
+            raise AutoCTRError(f"The switch '{name}' changes {key}, which pairs the runs. Use --seed.")
+
+
+def changes_from(reference: Config, config: Config) -> dict[str, Any]:
+    """The dotted keys whose values differ, with None for those that are gone."""
+    return _differences(reference.to_document(), config.to_document(), "")
+
+
+def _differences(before: Any, after: Any, key: str) -> dict[str, Any]:
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return {} if before == after else {key: after}
+    return {
+        path: value
+        for name in before | after
+        for path, value in _differences(
+            before.get(name), after.get(name), f"{key}.{name}".lstrip(".")
+        ).items()
+    }

@@ -1,0 +1,100 @@
+"""Running an ablation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autoctr.ablation.choose import choose_switches
+from autoctr.config.config import Config, load_config
+from autoctr.errors import AutoCTRError
+from autoctr.inputs import Inputs
+from autoctr.report.text import metrics_line, say, say_data, say_fact, say_table, warn
+
+if TYPE_CHECKING:
+    from autoctr.ablation.run import Ablation, Part, Run
+    from autoctr.data.dataset import Dataset
+
+
+def plan_ablation(
+    source: str | Path, inputs: Inputs, asked: Sequence[str]
+) -> tuple[Config, dict[str, Config]]:
+    """The reference and the switches. No data is read."""
+    switches = choose_switches(lambda more: load_config(source, [*inputs.overrides, *more]), asked)
+    return load_config(source, inputs.overrides), switches
+
+
+def ablate(
+    reference: Config, switches: Mapping[str, Config], seeds: int, on: Part, *, verbose: bool
+) -> Ablation:
+    """After Ctrl-C it holds the seeds that were complete, if there were two."""
+    from autoctr.data.dataset import load_dataset
+
+    dataset = load_dataset(reference.data)
+    if on == "test" and dataset.test is None:
+        raise AutoCTRError("--on test needs test rows, and this split has none. Give --test, or use valid.")
+    datasets = {
+        name: _on_same_rows(name, config, dataset)
+        for name, config in switches.items()
+        if config.data != reference.data
+    }
+    if verbose:
+        say_data(dataset.summary)
+        models = 1 + sum(config != reference for config in switches.values())
+        say_fact("Runs", f"{models} configs × {seeds} seeds\n")
+    warn(dataset.summary.warnings)
+
+    from autoctr.ablation.run import Ablation, train_and_score
+    from autoctr.learners.base import Monitor
+    from autoctr.report.progress import progress
+    from autoctr.study.interrupts import Interrupts
+
+    def train(name: str, config: Config) -> Run:
+        label = f"seed {len(ablation.rounds) + 1} of {seeds}"
+        listener.started(f"{label}: {name}")
+        own = dataset if config.data == reference.data else datasets[name]
+        run = train_and_score(config, own, on, Monitor(listener.validated))
+        interrupts.raise_again()
+        scores = metrics_line({str(metric): score.whole for metric, score in run.scores.items()})
+        listener.note(f"{label}  {scores}{run.seconds:>7.1f} s  {name}")
+        return run
+
+    ablation = Ablation(reference, switches, train)
+    try:
+        with Interrupts() as interrupts, progress(verbose=verbose) as listener:
+            for _ in range(seeds):
+                ablation.add_seed()
+    except KeyboardInterrupt:
+        if len(ablation.rounds) < 2:
+            raise
+        warn([f"Interrupted, so the results are of {len(ablation.rounds)} seeds, not {seeds}."])
+    if verbose:
+        _say_result(ablation, on)
+    return ablation
+
+
+def _on_same_rows(name: str, config: Config, reference: Dataset) -> Dataset:
+    import numpy as np
+
+    from autoctr.data.dataset import load_dataset
+
+    dataset = load_dataset(config.data)
+    for ours, theirs in ((dataset.valid, reference.valid), (dataset.test, reference.test)):
+        if ours is not None and theirs is not None and not np.array_equal(ours.clicks, theirs.clicks):
+            raise AutoCTRError(
+                f"The switch '{name}' changes which rows are held out, so its scores cannot be compared. "
+                "Fix the split with --set data.time=COLUMN or --set data.split=random."
+            )
+    return dataset
+
+
+def _say_result(ablation: Ablation, on: Part) -> None:
+    from autoctr.report.ablation import ablation_table
+
+    header, rows = ablation_table(ablation.lines(), ablation.metric)
+    say()
+    say_table(header, rows, numeric=header[1:-1])
+    part = "validation" if on == "valid" else "test"
+    say(f"\nMeans over {len(ablation.rounds)} seeds, on the {part} rows.")
+    say("A difference is the switch's minus the reference's. Its 95% interval covers other seeds and rows.")

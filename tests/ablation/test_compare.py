@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import log_loss, roc_auc_score
+
+from autoctr.ablation.compare import Difference, Score, paired
+from autoctr.data.schema import Rows
+
+
+def labelled(clicks):
+    nothing = np.empty((len(clicks), 0))
+    return Rows(nothing, nothing, nothing, np.asarray(clicks, np.uint8))
+
+
+def test_the_seeds_interval_is_the_paired_t_tests():
+    random = np.random.default_rng(0)
+    clicks = random.random(300) < 0.4
+    ours, theirs = (strength * clicks + random.normal(size=(4, 300)) for strength in (1.5, 1.0))
+    found = paired(*([Score.of(one, labelled(clicks), "auc") for one in side] for side in (ours, theirs)))
+    aucs = ([roc_auc_score(clicks, one) for one in side] for side in (ours, theirs))
+    interval = (found.mean - found.seed_margin, found.mean + found.seed_margin)
+    assert interval == pytest.approx(stats.ttest_rel(*aucs).confidence_interval())
+    assert found.margin > found.seed_margin
+
+
+def test_models_that_no_seed_changes_still_have_the_rows_uncertainty():
+    random = np.random.default_rng(0)
+    clicks, logits = random.random(4000) < 0.4, random.normal(size=(2, 4000))
+    ours, theirs = (Score.of(one, labelled(clicks), "logloss") for one in logits)
+    assert ours.whole == pytest.approx(log_loss(clicks, 1 / (1 + np.exp(-logits[0]))))
+    losses = np.log1p(np.exp(np.where(clicks, -logits, logits)))
+    found = paired([ours, ours], [theirs, theirs])
+    assert found.seed_margin == 0
+    assert found.margin == pytest.approx(1.96 * stats.sem(losses[0] - losses[1]), rel=0.3)
+
+
+def test_one_click_settles_nothing():
+    rows = labelled([1] + [0] * 50)
+    ours, theirs = (Score.of(sign * np.linspace(1, 0, 51), rows, "auc") for sign in (1, -1))
+    assert paired([ours, ours], [theirs, theirs]).verdict("auc") == "no clear difference"
+
+
+def test_a_lower_logloss_is_better():
+    lower = Difference(mean=-0.2, margin=0.1, seed_margin=0)
+    assert (lower.verdict("logloss"), lower.verdict("auc")) == ("better", "worse")
