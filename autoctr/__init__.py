@@ -1,10 +1,11 @@
 """AutoML search for click-through-rate models. These names are the public API; modules are internal."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from autoctr.api.searching import search
+    from autoctr.api.serving import export_onnx
     from autoctr.api.training import load, train
     from autoctr.bundle.bundle import Bundle
     from autoctr.config.blocks.base import BlockConfig
@@ -17,6 +18,7 @@ __all__ = [
     "BlockConfig",
     "Bundle",
     "UnsuitableModelError",
+    "export_onnx",
     "load",
     "register_block",
     "search",
@@ -24,18 +26,27 @@ __all__ = [
 ]
 
 # Imported on first use, so that `autoctr --help` and config errors do not wait for torch.
-_MODULES = (
-    "errors",
-    "config.blocks.base",
-    "api.searching",
-    "api.training",
-    "nn.blocks.base",
-    "bundle.bundle",
-)
+_HOMES = {
+    "AutoCTRError": "errors",
+    "Block": "nn.blocks.base",
+    "BlockConfig": "config.blocks.base",
+    "Bundle": "bundle.bundle",
+    "UnsuitableModelError": "errors",
+    "export_onnx": "api.serving",
+    "load": "api.training",
+    "register_block": "nn.blocks.base",
+    "search": "api.searching",
+    "train": "api.training",
+}
 
 
-def __getattr__(name: str) -> Any:
-    for path in _MODULES if name in __all__ else ():
-        if hasattr(module := import_module(f"autoctr.{path}"), name):
-            return getattr(module, name)
-    raise AttributeError(f"module 'autoctr' has no attribute '{name}'")
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'autoctr' has no attribute '{name}'")
+        return getattr(import_module(f"autoctr.{_HOMES[name]}"), name)

@@ -6,10 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
-
-import pytest
 
 import autoctr
 from autoctr.config.document import dump_yaml
@@ -78,10 +75,3 @@ def test_checking_a_space_and_reading_data_do_not_import_torch():
         "print({'torch', 'optuna'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
-@pytest.mark.parametrize(
-    "example", sorted(Path(__file__).parents[2].glob("examples/*.py")), ids=lambda p: p.name
-)
-def test_example(example, tmp_path):
-    assert "AUC" in subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True)

@@ -1,0 +1,46 @@
+"""Exporting a bundle for other runtimes."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autoctr.api.training import load
+from autoctr.errors import AutoCTRError
+from autoctr.report.text import warn
+
+if TYPE_CHECKING:
+    from autoctr.bundle.bundle import Bundle
+
+_USUAL_DIFFERENCE = 1e-5
+
+
+def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
+    """Write a bundle to the folder `output` as ONNX graphs, XGBoost models and JSON encoders.
+
+    The files are then run on random rows. Returns their largest difference from the bundle's probabilities.
+    """
+    if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
+        raise AutoCTRError(
+            f"Exporting needs the `onnx` extra, and {', '.join(missing)} cannot be found. "
+            "In autoctr's checkout, run: pip install '.[onnx]'"
+        )
+    if isinstance(bundle, str | Path):
+        if Path(bundle).resolve() in Path(output).resolve().parents:
+            raise AutoCTRError(
+                f"{output} is inside the bundle, which holds only its own files. Choose another."
+            )
+        bundle = load(bundle)
+
+    from autoctr.serving.export import export_bundle
+
+    difference = export_bundle(bundle, Path(output))
+    if difference > _USUAL_DIFFERENCE:
+        warn(
+            [
+                f"This model magnifies rounding: exported probabilities differ by up to {difference:.1e}, "
+                f"where {_USUAL_DIFFERENCE:.0e} is the usual bound."
+            ]
+        )
+    return difference

@@ -1,0 +1,35 @@
+"""The command that hands a model to other runtimes."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import autoctr
+from autoctr.cli.options import Json, print_json
+from autoctr.cli.running import BundlePath
+
+
+def onnx(
+    bundle: BundlePath,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="[default: BUNDLE-onnx, beside the bundle]"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Export a bundle as ONNX, XGBoost and JSON files."""
+    from autoctr.report.text import say
+
+    named = bundle.resolve() if bundle.name in ("", "..") else bundle
+    output = output or named.parent / f"{named.name}-onnx"
+    difference = autoctr.export_onnx(bundle, output)
+    models = sorted(path.name for path in output.glob("model*"))
+    if as_json:
+        print_json({"output": str(output), "models": models, "difference": difference})
+    else:
+        say(f"Wrote {', '.join(models)} and the encoders to {output}. serving.json describes them.")
+        say(f"On random rows they give the bundle's probabilities to within {difference:.1e}.")
+
+
+COMMANDS = (onnx,)

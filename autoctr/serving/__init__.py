@@ -1,0 +1,1 @@
+"""A bundle as files that any language can score: ONNX graphs, XGBoost models and JSON encoders."""

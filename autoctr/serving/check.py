@@ -1,0 +1,61 @@
+"""Comparing exported files with the model that they came from."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import xgboost
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from autoctr.data.schema import PADDING, Rows, Schema
+from autoctr.learners.base import Model
+
+_BATCH_SIZES = (1, 7, 56)
+
+
+def largest_difference(
+    folder: Path, members: Sequence[Mapping[str, Any]], model: Model, schema: Schema
+) -> float:
+    """Between the two probabilities of a random row."""
+    rows = _random_rows(schema, sum(_BATCH_SIZES))
+    batches = [rows[places] for places in np.split(np.arange(len(rows)), np.cumsum(_BATCH_SIZES)[:-1])]
+    logits = sum(member["weight"] * _logits(folder, member, batches) for member in members)
+    return float(np.abs(expit(logits) - expit(model.logits(rows))).max())
+
+
+def _logits(folder: Path, member: Mapping[str, Any], batches: Sequence[Rows]) -> NDArray[np.float64]:
+    session = onnxruntime.InferenceSession(folder / member["graph"], providers=["CPUExecutionProvider"])
+    outputs = []
+    for rows in batches:
+        inputs = {"ids": np.int64(rows.ids), "values": rows.values, "sequences": np.int64(rows.sequences)}
+        outputs.append(session.run(None, {one.name: inputs[one.name] for one in session.get_inputs()})[0])
+    output = np.concatenate(outputs)
+    if "trees" in member:
+        booster = xgboost.Booster(model_file=folder / member["trees"])
+        output = booster.inplace_predict(output, predict_type="margin")
+    return output.astype(np.float64)
+
+
+def _random_rows(schema: Schema, count: int) -> Rows:
+    random = np.random.default_rng(0)
+
+    def ids(vocabulary: str, width: int) -> NDArray[np.int32]:  # the small ids are the common ones
+        sizes = schema.vocabularies[vocabulary].size + 1
+        return (sizes ** random.random((count, width)) - 1).astype(np.int32)
+
+    def side_by_side(columns: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
+        return np.hstack([np.empty((count, 0)), *columns]).astype(dtype)
+
+    values = [random.choice([*field.quantiles, np.nan], (count, 1)) for field in schema.numeric]
+    sequences = []
+    for field in schema.sequences:
+        is_filled = np.arange(field.length) < random.integers(field.length + 1, size=(count, 1))
+        sequences.append(np.where(is_filled, ids(field.vocabulary, field.length), PADDING))
+    return Rows(
+        side_by_side([ids(field.vocabulary, 1) for field in schema.categorical], np.int32),
+        side_by_side(values, np.float64),
+        side_by_side(sequences, np.int32),
+    )

@@ -1,0 +1,85 @@
+"""Writing a bundle's serving folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from autoctr.bundle.bundle import Bundle
+from autoctr.config.config import Config
+from autoctr.data.schema import Schema
+from autoctr.errors import AutoCTRError
+from autoctr.files import replacing
+from autoctr.learners.base import Model
+from autoctr.learners.ensemble import EnsembleModel
+from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.trees import TreeModel
+from autoctr.learners.with_statistics import WithStatistics
+from autoctr.serving.check import largest_difference
+from autoctr.serving.encoders import write_encoders
+from autoctr.serving.graph import Graph
+from autoctr.serving.network import add_network
+from autoctr.serving.statistics import look_up_statistics
+from autoctr.serving.trees import add_tree_features, final_booster
+
+FORMAT_VERSION = 1
+MANIFEST = "serving.json"
+_BEYOND_ROUNDING = 1e-3
+
+
+def export_bundle(bundle: Bundle, folder: Path) -> float:
+    """Returns the largest difference in probability that the check found."""
+    _check_replaceable(folder)
+    schema, model = bundle._encoder.schema, bundle._model
+    with replacing(folder) as partial:
+        partial.mkdir()
+        if isinstance(model, EnsembleModel):
+            listed = zip(model.members, bundle.config.members(), strict=True)
+            members = [
+                {"weight": weight / sum(model.weights)} | _write(one, config, schema, partial / f"model-{n}")
+                for n, (one, (config, weight)) in enumerate(listed)
+            ]
+        else:
+            members = [{"weight": 1.0} | _write(model, bundle.config, schema, partial / "model")]
+        difference = largest_difference(partial, members, model, schema)
+        if not difference < _BEYOND_ROUNDING:
+            raise AutoCTRError(
+                f"The exported model's probabilities differ from the bundle's by up to {difference:.2g}, so "
+                "nothing was written. In evaluation mode, a block of your own must give each row one fixed "
+                "score, whatever else is in the batch."
+            )
+        manifest = {"version": FORMAT_VERSION, "members": members} | write_encoders(bundle._encoder, partial)
+        manifest["files"] = sorted(path.name for path in partial.iterdir())
+        (partial / MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8")
+    return difference
+
+
+def _write(model: Model, config: Config, schema: Schema, stem: Path) -> dict[str, Any]:
+    graph, statistics, correction = Graph(schema), None, model.correction
+    files = {"graph": stem.with_suffix(".onnx")}
+    if isinstance(model, WithStatistics):
+        statistics, model = look_up_statistics(graph, model.table), model.inner
+    if isinstance(model, TreeModel):
+        add_tree_features(graph, model, statistics)
+        files["trees"] = stem.with_suffix(".ubj")
+        final_booster(model, correction).save_model(files["trees"])
+    else:
+        assert isinstance(model, NetworkModel) and config.model.kind == "network"
+        add_network(graph, model.network, schema, config.model.features, statistics, correction)
+    graph.save(files["graph"])
+    return {key: path.name for key, path in files.items()}
+
+
+def _check_replaceable(folder: Path) -> None:
+    """An export may replace an empty folder or an earlier export, but never anyone's other files."""
+    if folder.is_file() or folder.suffix.lower() == ".onnx":
+        raise AutoCTRError(
+            f"Cannot export to {folder}: an export is a folder, with the encoders beside the model. Name one."
+        )
+    try:
+        own = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        own = set()
+    if other := min((path.name for path in folder.glob("*") if path.name not in own), default=None):
+        raise AutoCTRError(
+            f"{folder} holds {other}, which exporting there would delete. Choose a new folder."
+        )

@@ -1,0 +1,95 @@
+"""A network as graph nodes: its layout written by hand, and the rest traced by torch."""
+
+import logging
+import warnings
+from copy import deepcopy
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+
+from autoctr.config.embedding import FeaturesConfig
+from autoctr.data.layout import Layout
+from autoctr.data.numeric import NUMERIC_ENCODINGS
+from autoctr.data.schema import PADDING, UNKNOWN, Schema
+from autoctr.errors import AutoCTRError
+from autoctr.nn.network import Network
+from autoctr.serving.graph import BATCH, FLOAT32, INT64, OPSET, Graph, Value
+from autoctr.serving.numeric import encode_numbers
+
+
+def add_network(
+    graph: Graph,
+    network: Network,
+    schema: Schema,
+    features: FeaturesConfig,
+    statistics: Value | None,
+    correction: float,
+) -> None:
+    """Gives the graph the outputs `logit` and `probability`."""
+    raw = graph.absorb(_traced(network), _lookup(graph, network.layout, schema, features, statistics))
+    logit = graph("Add", raw, np.float32(correction))
+    graph.add_output("logit", logit)
+    # onnxruntime's own Sigmoid is too coarse for the smallest probabilities.
+    against = graph("Exp", graph("Neg", logit))
+    graph.add_output("probability", graph("Reciprocal", graph("Add", against, np.float32(1))))
+
+
+def _lookup(
+    graph: Graph, layout: Layout, schema: Schema, features: FeaturesConfig, statistics: Value | None
+) -> tuple[Value, Value]:
+    """What `layout.lookup` gives: ids and scales, both [B,S]."""
+    parts = []
+    if schema.categorical:
+        parts.append((graph.ids, graph.filled(np.ones(len(schema.categorical)), like=graph.ids)))
+    if schema.numeric:
+        encoding = NUMERIC_ENCODINGS[features.numeric]
+        parts.append(
+            encode_numbers(graph, [encoding(one.quantiles, features.bins) for one in schema.numeric])
+        )
+    if statistics is not None:
+        own_ids = [
+            n for field in layout.fields if field.kind == "statistics" for n in range(len(field.slots))
+        ]
+        parts.append((graph.filled(own_ids, like=statistics), statistics))
+    if schema.sequences:
+        parts.append((graph("Max", graph.sequences, UNKNOWN), graph("Greater", graph.sequences, PADDING)))
+    ids, scales = zip(*parts, strict=True)
+    limits = [layout.sizes[field.vocabulary] for field in layout.fields for _ in field.slots]
+    return graph.below(graph.join(ids, INT64), limits), graph.join(scales, FLOAT32)
+
+
+class _Logit(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, ids: Tensor, scales: Tensor) -> Tensor:
+        return self.network(ids, scales).logit
+
+
+def _traced(network: Network) -> ir.Graph:
+    module = _Logit(network if network.head.bias.is_cpu else deepcopy(network).cpu()).eval()
+    shape = (3, network.layout.slot_count)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            program = torch.onnx.export(
+                module,
+                (torch.zeros(shape, dtype=torch.int64), torch.ones(shape)),
+                input_names=["slot_ids", "slot_scales"],
+                output_names=["raw_logit"],
+                dynamic_shapes=({0: BATCH}, {0: torch.export.Dim.DYNAMIC}),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise AutoCTRError(
+            f"torch cannot export this network: {cause} In evaluation mode, a block of your own must not "
+            "branch on its input's values or on the number of rows."
+        ) from error
+    assert program is not None
+    return program.model.graph

@@ -1,0 +1,38 @@
+"""Click statistics as graph nodes."""
+
+import numpy as np
+
+from autoctr.serving.graph import FLOAT32, INT64, Graph, Value
+from autoctr.serving.numeric import encode_numbers
+from autoctr.statistics.keys import ALONE
+from autoctr.statistics.table import StatisticsTable
+
+
+def look_up_statistics(graph: Graph, table: StatisticsTable) -> Value:
+    """[B,2K]: what `table.features` gives."""
+    keys, (rates, counts) = table.arrays["keys"], table.arrays["known"]
+    stored, wanted = graph("Identity", keys), _keys(graph, table)
+    places = graph("Mul", wanted, 0)
+    for bit in reversed(range((len(keys) - 1).bit_length())):  # a binary search, which ONNX lacks
+        further = graph("Min", graph("Add", places, 1 << bit), len(keys) - 1)
+        places = graph("Where", graph("Greater", graph("Gather", stored, further), wanted), places, further)
+    seen = graph("Equal", graph("Gather", stored, places), wanted)
+    parts = [
+        graph("Where", seen, graph("Gather", known, places), unseen)
+        for known, unseen in ((rates, np.float32(0)), (counts, table.arrays["unseen"]))
+    ]
+    return graph.join(parts, FLOAT32)
+
+
+def _keys(graph: Graph, table: StatisticsTable) -> Value:
+    """[B,K]: each source's key, plus its offset."""
+    columns, sources = table._columns, table.arrays["sources"].astype(np.int64)
+    parts = [graph.ids] if table.schema.categorical else []
+    if table.schema.numeric:
+        parts.append(encode_numbers(graph, columns._buckets)[0])
+    codes = graph("Mod", graph.join(parts, INT64), columns.sizes)
+    first, second = (graph("Gather", codes, side, axis=1) for side in sources.T)
+    is_pair = sources[:, 1] != ALONE
+    strides = np.where(is_pair, np.take(columns.sizes, sources[:, 1]), 1)
+    keys = graph("Add", graph("Mul", first, strides), graph("Mul", second, is_pair.astype(np.int64)))
+    return graph("Add", keys, columns.offsets(sources))

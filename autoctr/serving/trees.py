@@ -1,0 +1,64 @@
+"""Trees as an XGBoost model whose margin is the final logit, and their features as graph nodes."""
+
+import json
+
+import numpy as np
+import xgboost
+
+from autoctr.data.schema import PADDING
+from autoctr.learners.tree_features import _COUNTED_VALUES, _LARGEST, TreeFeatures
+from autoctr.learners.trees import TreeModel
+from autoctr.serving.graph import FLOAT32, Graph, Value
+
+_LEAF = -1  # in place of a child
+
+
+def final_booster(model: TreeModel, correction: float) -> xgboost.Booster:
+    """A regression on leaves is a sum of leaf values too, so its weights replace the trees' own."""
+    document = json.loads(model.booster.save_raw("json"))
+    trees = document["learner"]["gradient_booster"]["model"]["trees"]
+    regression = model.regression
+    shift = correction + (0 if regression is None else regression["intercept"].item())
+    for number, tree in enumerate(trees):
+        leaves = tree["split_conditions"]  # where XGBoost keeps a leaf's value
+        for node in np.flatnonzero(np.array(tree["left_children"]) == _LEAF):
+            value = leaves[node] if regression is None else regression["leaf_weights"][number, node]
+            leaves[node] = float(value + (0 if number else shift))
+    booster = xgboost.Booster(model_file=bytearray(json.dumps(document).encode()))
+    if regression is not None:
+        booster.set_param({"base_score": 0.5})  # a margin of 0
+    return booster
+
+
+def add_tree_features(graph: Graph, model: TreeModel, statistics: Value | None) -> None:
+    """Gives the graph the output `features`, which is what `model.features.matrix` holds."""
+    features, parts = model.features, []
+    if features.schema.categorical and features.raw_ids:
+        parts.append(graph("Mod", graph.below(graph.ids, features.limits), features.max_categories))
+    if features.schema.numeric:
+        clipped = graph.clip(graph("Sub", graph.values, features.medians), -_LARGEST, _LARGEST)
+        parts.append(graph("Where", graph("IsNaN", graph.values), np.nan, clipped))
+    parts += _counts(graph, features)
+    if statistics is not None:
+        parts.append(statistics)
+    graph.add_output("features", graph.join(parts, FLOAT32), model.booster.num_features())
+
+
+def _counts(graph: Graph, features: TreeFeatures) -> list[Value]:
+    def count(matches: Value) -> Value:  # [B,n,T] -> [B,n]
+        return graph("ReduceSum", graph.cast(matches, FLOAT32), [2], keepdims=0)
+
+    schema = features.schema
+    names = [field.name for field in schema.categorical]
+    counts, start = [], 0
+    for field in schema.sequences:
+        steps = graph("Unsqueeze", graph.columns(graph.sequences, start, start + field.length), [1])
+        start += field.length
+        counts.append(count(graph("Greater", steps, PADDING)))
+        commonest = np.arange(1, min(schema.vocabularies[field.vocabulary].size, _COUNTED_VALUES + 1))
+        if len(commonest):
+            counts.append(count(graph("Equal", steps, commonest[:, None])))
+        if field.target in names:
+            target = graph("Gather", graph.ids, [[names.index(field.target)]], axis=1)  # [B,1,1]
+            counts.append(count(graph("Equal", steps, target)))
+    return counts

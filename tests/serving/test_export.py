@@ -1,0 +1,94 @@
+"""Exported files, scored from raw rows by the example program, against the bundle's own `predict`."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import xgboost
+
+import autoctr
+from autoctr.config.config import load_config
+from autoctr.config.presets import preset_names
+from examples.score_without_torch import Scorer
+from tests.logs import TINY_MODEL
+from tests.serving.logs import DATA, raw_log
+
+LOG, NEW_ROWS = raw_log(1500), raw_log(70, seed=1, items=20)  # with unseen ids, and numbers out of range
+QUICK = {"epochs": 2, "batch_size": 128, "learning_rate": 0.01}
+NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
+
+
+def only(*columns):
+    """The `data` section for some of the columns."""
+    kinds = {name: kind for name, kind in DATA["columns"].items() if name in columns}
+    ignored = [name for name in LOG if name not in (*columns, "click")]
+    return DATA | {"columns": kinds, "ignore": ignored, "crosses": {}, "histories": {}}
+
+
+def assert_exports(config, folder):
+    bundle = autoctr.train(config, LOG)
+    autoctr.export_onnx(bundle, folder)
+    expected, scorer, rows = bundle.predict(NEW_ROWS), Scorer(folder), NEW_ROWS.to_dict("records")
+    assert expected.std() > 1e-3
+    for size in (1, 7):
+        batches = [scorer.predict(rows[start : start + size]) for start in range(0, len(rows), size)]
+        np.testing.assert_allclose(np.concatenate(batches), expected, rtol=0, atol=1e-5)
+    return bundle
+
+
+def shallow(node):
+    """Tracing takes time for each layer, and two have all that more would."""
+    if isinstance(node, dict):
+        return {key: min(value, 2) if key == "depth" else shallow(value) for key, value in node.items()}
+    return list(map(shallow, node)) if isinstance(node, list) else node
+
+
+@pytest.mark.parametrize("preset", NETWORKS)
+def test_every_network_preset(preset, tmp_path):
+    columns = ["site", "item", "user", *(["viewed"] if preset in ("din", "dien") else [])]
+    config = shallow(load_config(preset).to_document())
+    assert_exports(config | {"data": only(*columns), "train": config["train"] | QUICK}, tmp_path)
+
+
+def test_a_network_on_every_kind_of_column_is_one_standard_file(tmp_path):
+    model = TINY_MODEL | {"statistics": {"pairs": 3}, "features": {"min_count": 20}}
+    bundle = assert_exports({"data": DATA, "model": model, "train": QUICK}, tmp_path)
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert {one.shape[0] for one in (*session.get_inputs(), *session.get_outputs())} == {"batch"}
+    (probability,) = session.run(["probability"], Scorer(tmp_path).encode(NEW_ROWS.to_dict("records")))
+    np.testing.assert_allclose(probability, bundle.predict(NEW_ROWS), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"kind": "gbdt", "max_categories": 8},
+        {"kind": "gbdt_lr", "lr_c": 1},
+        {"kind": "gbdt", "statistics": {"pairs": 5}, "raw_ids": False},
+        {"kind": "gbdt_lr", "statistics": {}, "rounds": 1},
+    ],
+    ids=str,
+)
+def test_trees_are_xgboost_models(model, tmp_path):
+    bundle = assert_exports({"data": DATA, "model": {"rounds": 30} | model}, tmp_path)
+    inputs = Scorer(tmp_path).encode(NEW_ROWS.to_dict("records"))
+    (features,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["features"], inputs)
+    probability = xgboost.Booster(model_file=tmp_path / "model.ubj").inplace_predict(features)
+    np.testing.assert_allclose(probability, bundle.predict(NEW_ROWS), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("column", ["site", "price", "tags"])
+def test_a_log_with_one_kind_of_column(column, tmp_path):
+    assert_exports({"data": only(column), "model": {"kind": "gbdt", "rounds": 20}}, tmp_path)
+
+
+def test_an_ensemble(tmp_path):
+    members = [
+        {"model": {"kind": "gbdt", "rounds": 20, "statistics": {"pairs": 2}}, "weight": 3},
+        {"model": {"preset": "lr", "features": {"numeric": "scaled"}}, "train": QUICK},
+    ]
+    assert_exports(
+        {"data": only("site", "price"), "model": {"kind": "ensemble", "members": members}}, tmp_path
+    )
