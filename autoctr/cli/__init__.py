@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from autoctr.cli import looking, running, searching, serving, studies
+from autoctr.cli import looking, running, schema, searching, serving, studies
 from autoctr.errors import AutoCTRError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (looking, searching, studies, running, serving):
+for module in (looking, searching, studies, running, serving, schema):
     for command in module.COMMANDS:
         app.command()(command)
 
