@@ -4,24 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from autoctr.api.classifier import CTRClassifier
     from autoctr.api.searching import search
     from autoctr.api.serving import export_onnx
+    from autoctr.api.torch_parts import TorchParts, torch_parts
     from autoctr.api.training import load, train
     from autoctr.bundle.bundle import Bundle
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
+    from autoctr.study.search import SearchResult
 
 __all__ = [
     "AutoCTRError",
     "Block",
     "BlockConfig",
     "Bundle",
+    "CTRClassifier",
+    "SearchResult",
+    "TorchParts",
     "UnsuitableModelError",
     "export_onnx",
     "load",
     "register_block",
     "search",
+    "torch_parts",
     "train",
 ]
 
@@ -31,11 +38,15 @@ _HOMES = {
     "Block": "nn.blocks.base",
     "BlockConfig": "config.blocks.base",
     "Bundle": "bundle.bundle",
+    "CTRClassifier": "api.classifier",
+    "SearchResult": "study.search",
+    "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
     "export_onnx": "api.serving",
     "load": "api.training",
     "register_block": "nn.blocks.base",
     "search": "api.searching",
+    "torch_parts": "api.torch_parts",
     "train": "api.training",
 }
 

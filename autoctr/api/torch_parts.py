@@ -1,0 +1,115 @@
+"""A config's network and its rows, for a training loop of the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset as TorchDataset
+
+from autoctr.bundle.bundle import Bundle
+from autoctr.bundle.finish import add_test_metrics, make_bundle
+from autoctr.config.config import Config, build_config, load_config
+from autoctr.config.model import NetworkConfig
+from autoctr.data.dataset import Dataset, load_dataset
+from autoctr.data.layout import Layout
+from autoctr.data.schema import Rows
+from autoctr.errors import AutoCTRError
+from autoctr.inputs import Overrides, gather_inputs
+from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.hardware import resolve_hardware, seeded_threads
+from autoctr.learners.metrics import measure_rows
+from autoctr.learners.network import _trained_fm
+from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.pretrain import start_from
+from autoctr.learners.with_statistics import WithStatistics
+from autoctr.nn.loss import training_loss
+from autoctr.nn.network import Network, Output
+from autoctr.report.text import warn
+from autoctr.statistics.prepare import with_statistics
+
+Item = tuple[Tensor, ...]
+
+
+class EncodedRows(TorchDataset[Item]):
+    """Each item is ids [S], scales [S], a label and a weight. Rows stay on disk until they are asked for."""
+
+    def __init__(self, rows: Rows, layout: Layout) -> None:
+        self._rows, self._layout = rows, layout
+        self._mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean(dtype=np.float64))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: int) -> Item:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Item]:
+        rows = self._rows[np.asarray(indices)]
+        weights = np.ones(len(rows), np.float32) if rows.weights is None else rows.weights / self._mean_weight
+        arrays = (*self._layout.lookup(rows), rows.clicks.astype(np.float32), weights)
+        return list(zip(*map(torch.from_numpy, arrays), strict=True))
+
+
+class TorchParts:
+    """`module(ids, scales).logit` is [B], for batches of `train` or `valid`."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        assert isinstance(config.model, NetworkConfig)
+        self.config, self._settings, self._dataset, self._statistics = config, config.model, dataset, None
+        data = dataset.training.sampled(config.train.sample_rows)
+        if config.model.statistics:
+            data, self._statistics = with_statistics(config.model.statistics, data, lambda: None)
+        with seeded_threads(config.train.seed, None, torch.device("cpu")):
+            self._network = Network(config.model, data.schema)
+        if config.model.pretrain:
+            start_from(_trained_fm(resolve_hardware(config), data, Monitor()), self._network)
+        self.train: TorchDataset[Item] = EncodedRows(data.train, self._network.layout)
+        self.valid: TorchDataset[Item] = EncodedRows(data.valid, self._network.layout)
+
+    @property
+    def module(self) -> nn.Module:
+        return self._network
+
+    def loss(self, output: Output, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+        """The mean cross-entropy, plus the config's tower and auxiliary losses. It has no L2 term."""
+        return training_loss(self._settings.loss, output, labels, weights)
+
+    def bundle(self) -> Bundle:
+        """A copy of the module as it is now, with the encoder and its validation and test metrics."""
+        dataset, negative_rate = self._dataset, self._dataset.encoder.negative_rate
+        model: Model = NetworkModel(deepcopy(self._network), self.config.train.batch_size, negative_rate)
+        if self._statistics:
+            model = WithStatistics(model, self._statistics, negative_rate)
+        logits = model.logits(dataset.valid)
+        bundle = make_bundle(Fit(model, self.config, measure_rows(logits, dataset.valid), logits), dataset)
+        add_test_metrics(bundle, dataset)
+        return bundle
+
+
+def torch_parts(
+    config: str | Path | Mapping[str, Any],
+    data: object = None,
+    *,
+    label: str | None = None,
+    valid: object = None,
+    test: object = None,
+    seed: int | None = None,
+    overrides: Overrides = (),
+) -> TorchParts:
+    """Encode the data and build the config's network, without training it. Arguments are as in `train`."""
+    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"))
+    if isinstance(config, Mapping):
+        loaded = build_config(config, inputs.overrides)
+    else:
+        loaded = load_config(config, inputs.overrides)
+    if loaded.model.kind != "network":
+        raise AutoCTRError(f"A model of kind {loaded.model.kind} is not a torch module. Choose a network.")
+    dataset = load_dataset(loaded.data, **inputs.tables)
+    warn(dataset.summary.warnings)
+    return TorchParts(loaded, dataset)
