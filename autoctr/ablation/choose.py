@@ -1,10 +1,9 @@
 """From what the user asked for to the configs that will be trained."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from autoctr.ablation.switches import suggested_switches
-from autoctr.config.config import Config
+from autoctr.config.config import Config, changes_from
 from autoctr.config.document import Section, nest, parse_assignment, parse_yaml
 from autoctr.errors import AutoCTRError, suggest
 
@@ -63,20 +62,3 @@ def _check(name: str, config: Config, reference: Config) -> None:
             )
         if key == "train.seed":
             raise AutoCTRError(f"The switch '{name}' changes {key}, which pairs the runs. Use --seed.")
-
-
-def changes_from(reference: Config, config: Config) -> dict[str, Any]:
-    """The dotted keys whose values differ, with None for those that are gone."""
-    return _differences(reference.to_document(), config.to_document(), "")
-
-
-def _differences(before: Any, after: Any, key: str) -> dict[str, Any]:
-    if not (isinstance(before, dict) and isinstance(after, dict)):
-        return {} if before == after else {key: after}
-    return {
-        path: value
-        for name in before | after
-        for path, value in _differences(
-            before.get(name), after.get(name), f"{key}.{name}".lstrip(".")
-        ).items()
-    }

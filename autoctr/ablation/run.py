@@ -6,9 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from autoctr.ablation.choose import changes_from
 from autoctr.ablation.compare import Difference, Score, paired
-from autoctr.config.config import Config, ensemble_of
+from autoctr.config.config import Config, changes_from, ensemble_of
 from autoctr.config.train import Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import DivergedError, UnsuitableModelError

@@ -6,65 +6,79 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autoctr.config.config import build_config, load_config
-from autoctr.inputs import Overrides, gather_inputs
-from autoctr.report.text import metrics_line, say, say_data, say_fact, warn
+from autoctr.config.config import Config, build_config, load_config
+from autoctr.errors import AutoCTRError
+from autoctr.inputs import Inputs, Overrides, gather_inputs
 
 if TYPE_CHECKING:
     from autoctr.bundle.bundle import Bundle
 
 
 def train(
-    config: str | Path | Mapping[str, Any],
+    config: str | Path | Mapping[str, Any] | None = None,
     data: object = None,
     *,
     label: str | None = None,
     valid: object = None,
     test: object = None,
     output: str | Path | None = None,
+    refit: bool = False,
+    start_from: str | Path | Bundle | None = None,
     seed: int | None = None,
     overrides: Overrides = (),
     verbose: bool = False,
 ) -> Bundle:
     """Train a config file, a preset or a config given as a mapping, and save it in `output` if given.
 
-    The other arguments are as in `search`.
+    With an `output`, a run that was stopped goes on from its checkpoint. `refit` trains a second time, on
+    all rows, for as long as validation found best. `start_from` continues a bundle on new rows, and needs no
+    config. The other arguments are as in `search`.
     """
-    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"))
-    if isinstance(config, Mapping):
-        loaded = build_config(config, inputs.overrides)
-    else:
-        loaded = load_config(config, inputs.overrides)
-
     from autoctr.bundle.manifest import check_replaceable
-    from autoctr.data.dataset import load_dataset
 
+    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"))
+    loaded = None if config is None else _load_config(config, inputs)
     if output is not None:
-        check_replaceable(Path(output))
-    dataset = load_dataset(loaded.data, **inputs.tables)
+        check_replaceable(output := Path(output))
+    start = None
+    if start_from is not None:
+        from autoctr.api.continuing import open_start
+
+        start, loaded = open_start(start_from, loaded, inputs)
+    if loaded is None:
+        raise AutoCTRError("Give a config or a preset to train, or --from BUNDLE to continue a model.")
+    if refit:
+        _refuse_samples(loaded)
+
+    from autoctr.data.dataset import load_dataset
+    from autoctr.report.text import say_data, warn
+
+    dataset = load_dataset(loaded.data, start.basis if start else None, **inputs.tables)
     if verbose:
         say_data(dataset.summary)
-        say()
     warn(dataset.summary.warnings)
 
-    from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
-    from autoctr.learners.base import Monitor
-    from autoctr.learners.fit import fit
-    from autoctr.report.progress import progress
+    from autoctr.api.training_run import TrainingRun
 
-    with progress(verbose=verbose, keep_checkpoints=True) as listener:
-        listener.started("training")
-        result = fit(loaded, dataset.training, Monitor(listener.validated))
-    bundle = make_bundle(result, dataset)
-    add_test_metrics(bundle, dataset)
-    if output is not None:
-        bundle.save(output)
-    if verbose:
-        say(f"\nTrained {bundle.parameter_count:,} parameters in {result.seconds:.1f} s.")
-        for split, metrics in bundle.metrics.items():
-            say_fact(split.title(), metrics_line(metrics))
-    warn(quality_warnings(bundle, dataset))
-    return bundle
+    return TrainingRun(loaded, dataset, inputs.tables, start, verbose=verbose).run(output, refit=refit)
+
+
+def _load_config(config: str | Path | Mapping[str, Any], inputs: Inputs) -> Config:
+    if isinstance(config, Mapping):
+        return build_config(config, inputs.overrides)
+    return load_config(config, inputs.overrides)
+
+
+def _refuse_samples(config: Config) -> None:
+    models = {"": config}
+    if config.model.kind == "ensemble":
+        models = {f"model.members.{number}.": one for number, (one, _) in enumerate(config.members())}
+    for prefix, one in models.items():
+        if one.train.sample_rows:
+            raise AutoCTRError(
+                f"--refit trains on all rows, but this config takes a sample of {one.train.sample_rows:,}. "
+                f"Add --set {prefix}train.sample_rows=null."
+            )
 
 
 def load(bundle: str | Path) -> Bundle:

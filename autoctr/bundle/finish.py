@@ -8,7 +8,7 @@ from autoctr.learners.base import Fit
 
 
 def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
-    data = fit.config.data.model_copy(update={"fingerprint": dataset.fingerprint})
+    data = fit.config.data.model_copy(update={"fingerprint": dataset.log_fingerprint})
     return Bundle(
         fit.config.model_copy(update={"data": data}), dataset.encoder, fit.model, {"valid": fit.valid}
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,11 @@ class Manifest(BaseModel):
     version: int = FORMAT_VERSION
     metrics: dict[str, dict[str, float]]
     checksums: dict[str, str]
+    checksum: str  # of the two above, so it identifies the whole bundle
+
+
+def _own_checksum(metrics: dict[str, Any], checksums: dict[str, str]) -> str:
+    return hashlib.sha256(json.dumps([metrics, checksums], sort_keys=True).encode()).hexdigest()
 
 
 def _checksum(path: Path) -> str:
@@ -30,14 +36,15 @@ def _files(folder: Path) -> list[str]:
 
 def write_manifest(folder: Path, metrics: dict[str, Any]) -> None:
     checksums = {name: _checksum(folder / name) for name in _files(folder)}
-    (folder / MANIFEST).write_text(Manifest(metrics=metrics, checksums=checksums).model_dump_json(indent=2))
+    manifest = Manifest(metrics=metrics, checksums=checksums, checksum=_own_checksum(metrics, checksums))
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
 
 
 def _parse(folder: Path) -> Manifest:
     stored = json.loads((folder / MANIFEST).read_bytes())
     if stored["version"] != FORMAT_VERSION:
         raise AutoCTRError(
-            f"{folder} has bundle format {stored['version']}, not known here. Upgrade autoctr."
+            f"{folder / MANIFEST} has format {stored['version']}, not known here. Upgrade autoctr."
         )
     return Manifest.model_validate(stored)
 
@@ -51,13 +58,15 @@ def read_manifest(folder: Path) -> Manifest:
     name = MANIFEST
     try:
         manifest = _parse(folder)
+        if manifest.checksum != _own_checksum(manifest.metrics, manifest.checksums):
+            raise ValueError(name)
         present = _files(folder)
         for name, expected in manifest.checksums.items():
             if name not in present or _checksum(folder / name) != expected:
                 raise ValueError(name)
     except (OSError, ValueError, KeyError, TypeError):
         raise AutoCTRError(
-            f"{folder / name} is missing or damaged. Copy the bundle or train again."
+            f"{folder / name} is missing or damaged. Copy the bundle again, or train anew."
         ) from None
     return manifest
 
@@ -67,6 +76,9 @@ def check_replaceable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise AutoCTRError(f"{nearest} is a file, and a bundle is a folder. Choose another output.")
+    beside = nearest.resolve().parent if nearest == folder else nearest  # a bundle is built beside its place
+    if not os.access(beside, os.W_OK):
+        raise AutoCTRError(f"{beside} is not writable, so {folder} cannot be saved. Choose another output.")
     if nearest != folder:
         return
     try:

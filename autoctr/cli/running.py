@@ -22,17 +22,25 @@ Reading = Annotated[
 
 
 def train(
-    config: Annotated[str, Argument(help="A YAML file, or the name of a preset.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write the bundle.")],
+    config: Annotated[
+        str | None, Argument(help="A YAML file, or the name of a preset. Not needed with --from.")
+    ] = None,
     data: Data = None,
     label: Label = None,
     valid: Valid = None,
     test: Test = None,
+    refit: Annotated[
+        bool, Option("--refit", help="Then train on all rows, for as long as validation found best.")
+    ] = False,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="BUNDLE", help="Continue this model on the rows of --data.")
+    ] = None,
     overrides: Set = None,
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
-    """Train one config and save it as a bundle."""
+    """Train one config and save it as a bundle. A stopped run goes on when repeated."""
     from autoctr.report.text import say
 
     bundle = autoctr.train(
@@ -42,6 +50,8 @@ def train(
         valid=valid,
         test=test,
         output=output,
+        refit=refit,
+        start_from=start_from,
         seed=seed,
         overrides=overrides or (),
         verbose=not as_json,
@@ -79,8 +89,8 @@ def ablate(
     as_json: Json = False,
 ) -> None:
     """Retrain a config with one switch changed at a time."""
-    from autoctr.ablation.choose import changes_from
     from autoctr.api import ablating
+    from autoctr.config.config import changes_from
     from autoctr.inputs import gather_inputs
     from autoctr.report.text import say_table
 

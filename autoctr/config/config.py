@@ -108,3 +108,20 @@ def load_config(source: str | Path, overrides: Sequence[Section] = ()) -> Config
     if name not in preset_names():
         raise AutoCTRError(f"'{source}' is neither a file nor a preset. {suggest(name, preset_names())}")
     return build_config(nest("model.preset", name, ""), overrides)
+
+
+def changes_from(reference: Config, config: Config) -> dict[str, Any]:
+    """The dotted keys whose values differ, with None for those that are gone."""
+    return _differences(reference.to_document(), config.to_document(), "")
+
+
+def _differences(before: Any, after: Any, key: str) -> dict[str, Any]:
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return {} if before == after else {key: after}
+    return {
+        path: value
+        for name in before | after
+        for path, value in _differences(
+            before.get(name), after.get(name), f"{key}.{name}".lstrip(".")
+        ).items()
+    }

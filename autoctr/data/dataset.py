@@ -17,6 +17,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data import simulate
 from autoctr.data.building.build import build
 from autoctr.data.building.checks import rank_auc
+from autoctr.data.building.refit import Basis
 from autoctr.data.building.split import TEST, Split
 from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder
 from autoctr.data.encoder import Encoder
@@ -44,6 +45,11 @@ class Dataset:
     summary: Summary
     training: TrainingData  # all that learners get
 
+    @property
+    def log_fingerprint(self) -> str:
+        """Of the rows and settings alone, whatever basis they were encoded on."""
+        return self.fingerprint.partition("-")[0]
+
 
 class _Record(BaseModel):
     version: int = CACHE_VERSION
@@ -69,18 +75,20 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
     return rank_auc(table["click"].to_numpy(), table[simulate.TRUE_PROBABILITY].to_numpy())
 
 
-def _fingerprint(config: DataConfig, sources: Mapping[str, Source]) -> str:
+def _fingerprint(config: DataConfig, sources: Mapping[str, Source], basis: Basis | None) -> str:
     settings = config.model_dump(mode="json", exclude={"path", "valid", "test", "fingerprint"})
     contents = {name: source.digest(config.ignore) for name, source in sources.items()}
-    return hashlib.sha256(json.dumps([settings, contents]).encode()).hexdigest()[:16]
+    parts = [hashlib.sha256(json.dumps([settings, contents]).encode()).hexdigest()[:16]]
+    if basis:
+        parts += filter(None, [basis.continued and basis.continued[:16], "all" * basis.trains_all_rows])
+    return "-".join(parts)
 
 
 def _open(folder: Path, fingerprint: str) -> Dataset:
     record = _Record.model_validate_json((folder / _RECORD).read_bytes())
     encoder = Encoder.load(folder)
-    parts = map_rows(
-        folder, record.summary.rows, weights=bool(encoder.plan.weight), groups=bool(encoder.plan.group)
-    )
+    sizes = record.summary.rows | {"valid": record.summary.rows.get("valid", 0)}
+    parts = map_rows(folder, sizes, weights=bool(encoder.plan.weight), groups=bool(encoder.plan.group))
     moments = np.load(folder / _MOMENTS, mmap_mode="r") if record.split_by == "time" else None
     training = TrainingData(
         encoder.schema,
@@ -104,8 +112,10 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     )
 
 
-def _cached(config: DataConfig, sources: Mapping[str, Source], simulated_log: Path | None) -> Dataset:
-    fingerprint = _fingerprint(config, sources)
+def _cached(
+    config: DataConfig, sources: Mapping[str, Source], simulated_log: Path | None, basis: Basis | None
+) -> Dataset:
+    fingerprint = _fingerprint(config, sources, basis)
     folder = cache_folder() / f"datasets-v{CACHE_VERSION}" / fingerprint
     if folder.is_dir():
         try:
@@ -114,7 +124,7 @@ def _cached(config: DataConfig, sources: Mapping[str, Source], simulated_log: Pa
             shutil.rmtree(folder, ignore_errors=True)  # damaged, so it is built again
     with scratch_folder() as scratch:
         built = scratch / "dataset"
-        summary, split = build(config, sources, scratch, built)
+        summary, split = build(config, sources, scratch, built, basis)
         best = _best_possible_auc(simulated_log, split) if simulated_log else None
         split_by: SplitBy = "group" if config.split == "group" else "row"
         if (moments := split.training_moments()) is not None:
@@ -140,7 +150,13 @@ def _check_tables(config: DataConfig, origins: Mapping[str, object]) -> None:
 
 
 def load_dataset(
-    config: DataConfig, *, table: object = None, valid: object = None, test: object = None
+    config: DataConfig,
+    basis: Basis | None = None,
+    /,
+    *,
+    table: object = None,
+    valid: object = None,
+    test: object = None,
 ) -> Dataset:
     """`table`, `valid` and `test` are pandas, Polars or Arrow tables that stand in for the config's paths."""
     choices = {"train": (table, config.path), "valid": (valid, config.valid), "test": (test, config.test)}
@@ -158,14 +174,14 @@ def load_dataset(
         }
         if simulated_log:
             sources["train"].name = "the built-in simulated click log"
-        dataset = _cached(config, sources, simulated_log)
+        dataset = _cached(config, sources, simulated_log, basis)
     except OSError as error:  # the sources report their own, so this one is the cache's
         raise cannot_write(error.strerror or error) from None
     warnings = list(dataset.summary.warnings)
-    if config.fingerprint not in (None, dataset.fingerprint):
+    if config.fingerprint not in (None, dataset.log_fingerprint):
         warnings.append(
             f"The data or its settings differ from those this config was exported with (fingerprint "
-            f"{dataset.fingerprint}, not {config.fingerprint}), so its scores will differ too."
+            f"{dataset.log_fingerprint}, not {config.fingerprint}), so its scores will differ too."
         )
     notes = [note for note in dataset.summary.notes if not note.endswith(f": {simulate.TRUE_PROBABILITY}.")]
     summary = dataset.summary.model_copy(

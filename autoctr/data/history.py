@@ -41,9 +41,22 @@ class Events:
         slots = start[:, None] + np.arange(length)
         return np.where(slots < end[:, None], self._items.take(slots, mode="clip"), np.int32(PADDING))
 
+    @property
+    def _times(self) -> Floats:
+        return self._moments[self._keys % (len(self._moments) + 1)]
+
+    def after(self, earlier: Events, length: int, new_ids: Integers) -> Events:
+        """These events and each user's last `length` earlier ones, whose items get their `new_ids`."""
+        codes = earlier._users.codes
+        kept = np.searchsorted(codes, codes, side="right") - np.arange(len(codes)) <= length
+        return Events(
+            Cells.of(pa.concat_arrays([earlier._users[kept].to_arrow(), self._users.to_arrow()])),
+            np.r_[earlier._times[kept], self._times],
+            np.r_[new_ids[earlier._items[kept]], self._items],
+        )
+
     def save(self, path: Path) -> None:
-        times = self._moments[self._keys % (len(self._moments) + 1)]
-        table = pa.table({"user": self._users.to_arrow(), "time": times, "item": self._items})
+        table = pa.table({"user": self._users.to_arrow(), "time": self._times, "item": self._items})
         pq.write_table(table, path, compression="zstd")
 
     @classmethod

@@ -34,6 +34,7 @@ class Plan(Settings):
     separators: dict[str, str | None]  # per sequence field that is read from a column
     histories: dict[str, BuiltHistory]  # per sequence field that is built from events
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
+    clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
 
     @property
     def feature_columns(self) -> list[str]:

@@ -23,6 +23,11 @@ class Vocabulary(Settings):
     # (count, ids with that count), most frequent first. Empty when ids are not ordered (hashed or fixed).
     frequencies: tuple[tuple[int, int], ...] = ()
 
+    def counts(self) -> NDArray[np.int64]:
+        """The training rows of ids 1 and up."""
+        counts, ids = np.array(self.frequencies, np.int64).reshape(-1, 2).T
+        return np.repeat(counts, ids)
+
     def size_at(self, min_count: int) -> int:
         if not self.frequencies:
             return self.size

@@ -80,7 +80,7 @@ class Transform:
             users = batch.columns[history.user].keys
             return self._events[field.name].before(users, seconds[history.time], field.length)
         cells = batch.columns[field.name]
-        entries = split_entries(cells.values, self._plan.separators[field.name] or _foreign_separator(cells))
+        entries = split_entries(cells.values, self._plan.separators[field.name] or foreign_separator(cells))
         ids = self._vocabularies[field.vocabulary].ids(entries.keys.values)
         padded = entries.padded(ids, field.length, keep="last" if field.kind == "history" else "first")
         return padded[cells.codes]
@@ -131,7 +131,7 @@ class Transform:
         return Rows(*features, labels[rows].astype(np.uint8), weights, groups)
 
 
-def _foreign_separator(cells: Cells) -> str | None:
+def foreign_separator(cells: Cells) -> str | None:
     """For a field trained on typed lists and now given as text. Commas and spaces may belong to entries."""
     separator = likeliest_separator(cells.values)
     return separator if separator in ("|", "^", ";") else None

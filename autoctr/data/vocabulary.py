@@ -1,5 +1,6 @@
 """Turning values into ids: by a table of the training values, or by a hash."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from autoctr.data.schema import UNKNOWN, Vocabulary
-from autoctr.data.values.cells import Integers, stable_hash
+from autoctr.data.values.cells import Cells, Integers, stable_hash
 
 
 def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
@@ -34,6 +35,13 @@ class Hashed:
 
     def ids(self, keys: pa.Array) -> NDArray[np.int32]:
         return (stable_hash(keys) % np.uint64(self.buckets)).astype(np.int32) + 1
+
+
+def merged_counts(counted: Sequence[tuple[pa.Array, Integers]]) -> tuple[pa.Array, Integers]:
+    """Several lists of keys with their counts, as one."""
+    merged = Cells.of(pa.concat_arrays([keys for keys, _ in counted]))
+    weights = np.concatenate([counts for _, counts in counted])
+    return merged.values, np.bincount(merged.codes, weights).astype(np.int64)
 
 
 def fit_table(

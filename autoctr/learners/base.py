@@ -73,9 +73,20 @@ class OutOfTimeError(Exception):
 
 
 @dataclass(frozen=True)
+class Course:
+    """What validation decided in a run, for another run to repeat without it."""
+
+    length: int = 0  # up to the best score: a network's stretches, or rounds of boosting
+    per_epoch: int = 1  # stretches
+    decays: tuple[int, ...] = ()  # the stretches after which the learning rate decayed
+    parts: tuple["Course", ...] = ()  # of an ensemble's members, or of a network's pretraining
+
+
+@dataclass(frozen=True)
 class Fit:
     model: Model
     config: Config  # reproduces `model`: threads and precision resolved, shortened if time ran out
     valid: Metrics
     logits: NDArray[np.float64]  # of the validation rows
+    course: Course
     seconds: float = 0.0

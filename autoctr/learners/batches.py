@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -47,6 +47,12 @@ class Batches:
         self.run_count = math.ceil(len(rows) / self.run_length)
         self.stretches_per_epoch = min(math.ceil(len(rows) / config.validate_every), self.run_count // 2)
         self.mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean(dtype=np.float64))
+
+    def random_state(self) -> dict[str, Any]:
+        return {"host": self.random.bit_generator.state}
+
+    def set_random_state(self, state: dict[str, Any]) -> None:
+        self.random.bit_generator.state = state["host"]
 
     def stretches(self) -> Iterator[Iterator[TrainingBatch]]:
         while True:

@@ -9,10 +9,11 @@ import torch
 
 from autoctr.config.config import Config, ensemble_of
 from autoctr.data.schema import Schema
-from autoctr.data.training import TrainingData
+from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.base import Course, Fit, Model, Monitor
 from autoctr.learners.ensemble import EnsembleModel, member_folder
+from autoctr.learners.guide import UNGUIDED, Guide
 from autoctr.learners.hardware import resolve_hardware
 from autoctr.learners.metrics import check_measurable, measure_rows
 from autoctr.learners.network import fit_network
@@ -22,12 +23,14 @@ from autoctr.learners.with_statistics import WithStatistics
 from autoctr.statistics.prepare import with_statistics
 from autoctr.statistics.table import StatisticsTable
 
+_CHECKED_ROWS = 1000
 
-def fit(config: Config, data: TrainingData, monitor: Monitor | None = None) -> Fit:
+
+def fit(config: Config, data: TrainingData, monitor: Monitor | None = None, guide: Guide = UNGUIDED) -> Fit:
     started = time.monotonic()
     learner = _fit_ensemble if config.model.kind == "ensemble" else _fit_one
     try:
-        result = learner(config, data, monitor or Monitor())
+        result = learner(config, data, monitor or Monitor(), guide)
     except (MemoryError, RuntimeError) as error:
         # On the CPU, torch reports a failed allocation as a plain RuntimeError.
         if not (
@@ -38,32 +41,45 @@ def fit(config: Config, data: TrainingData, monitor: Monitor | None = None) -> F
     return replace(result, seconds=time.monotonic() - started)
 
 
-def _fit_one(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
+def fit_without_validation(config: Config, data: TrainingData, guide: Guide) -> Model:
+    """Follow the guide's course. A few training rows are scored, only to see that nothing overflows."""
+    assert guide.course is not None
+    checked = data.train[spread_over(data.train, _CHECKED_ROWS)]
+    return fit(config, replace(data, valid=checked), guide=guide).model
+
+
+def _fit_one(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> Fit:
     assert config.model.kind != "ensemble"
     statistics, config, data = (
         config.model.statistics,
         resolve_hardware(config),
         data.sampled(config.train.sample_rows),
     )
-    check_measurable(config.train.stop_on, data.valid)
+    if guide.course is None:
+        check_measurable(config.train.stop_on, data.valid)
     learner = fit_network if config.model.kind == "network" else fit_trees
     if statistics is None:
-        return learner(config, data, monitor)
-    data, table = with_statistics(statistics, data, monitor.check_time)
-    result = learner(config, data, monitor)
+        return learner(config, data, monitor, guide)
+    earlier = None
+    if isinstance(guide.start, WithStatistics):
+        earlier, guide = guide.start.table, replace(guide, start=guide.start.inner)
+    data, table = with_statistics(statistics, data, monitor.check_time, earlier)
+    result = learner(config, data, monitor, guide)
     return replace(result, model=WithStatistics(result.model, table, data.negative_rate))
 
 
-def _fit_ensemble(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
+def _fit_ensemble(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> Fit:
     members, weights = zip(*config.members(), strict=True)
-    fits = [_fit_one(member, data, monitor) for member in members]
+    starts = dict(enumerate(guide.start.members)) if isinstance(guide.start, EnsembleModel) else {}
+    fits = [_fit_one(one, data, monitor, guide.part(n, starts.get(n))) for n, one in enumerate(members)]
     model = EnsembleModel([member.model for member in fits], weights)
     if all(len(member.logits) == len(data.valid) for member in fits):
         logits = np.average([member.logits for member in fits], axis=0, weights=weights)
     else:
         logits = model.logits(data.valid)
     resolved = ensemble_of([member.config for member in fits], weights)
-    return Fit(model, resolved, measure_rows(logits, data.valid), logits)
+    course = Course(parts=tuple(member.course for member in fits))
+    return Fit(model, resolved, measure_rows(logits, data.valid), logits, course)
 
 
 def load_model(folder: Path, config: Config, schema: Schema, negative_rate: float) -> Model:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -56,6 +56,20 @@ class Optimiser(ABC, Generic[Update]):
         if step := int(self.first_bad_step):
             raise DivergedError(f"training diverged at step {step}. Lower train.learning_rate or the depth.")
 
+    def tensors(self) -> dict[str, Tensor]:
+        """The state itself, not a copy. With `facts` it is all that a later process needs to go on."""
+        pairs = [*self.moments.values(), *((update.mean, update.square) for update in self.updates)]
+        moments = {
+            f"{number}.{order}": one for number, pair in enumerate(pairs) for order, one in enumerate(pair)
+        }
+        return moments | {"applied": self.applied}
+
+    def facts(self) -> dict[str, Any]:
+        return {"steps": self.steps, "learning_rate": self.learning_rate}
+
+    def restore(self, facts: dict[str, Any]) -> None:
+        self.steps, self.learning_rate = facts["steps"], facts["learning_rate"]
+
     def release(self) -> None:
         """Turn the tables back into plain embeddings."""
         for table in self.tables:
@@ -86,6 +100,14 @@ class HostOptimiser(Optimiser[TableAdam]):
         fused_adam(dense, self.applied.add_(1), self.dense_rate, divisor)
         for update in self.updates:
             update.step(self.learning_rate, clip)
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"squared_norms": [float(update.squared_norm) for update in self.updates]}
+
+    def restore(self, facts: dict[str, Any]) -> None:
+        super().restore(facts)
+        for update, squared_norm in zip(self.updates, facts["squared_norms"], strict=True):
+            update.steps, update.squared_norm = self.steps, squared_norm
 
 
 class DeviceOptimiser(Optimiser[DeviceTableUpdate]):

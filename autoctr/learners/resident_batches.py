@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -53,6 +54,13 @@ class ResidentBatches(Batches):
         self.is_number = torch.tensor([field.kind == "numeric" for _, field in slots], device=device)
         cells = [field.slots.start if field.kind == "numeric" else slot for slot, field in slots]
         self.cells = torch.tensor(cells, device=device)  # a number's slots are hidden together
+
+    def random_state(self) -> dict[str, Any]:
+        return super().random_state() | {"device": self.generator.get_state().tolist()}
+
+    def set_random_state(self, state: dict[str, Any]) -> None:
+        if "device" in state:  # the earlier run may have had too little memory to keep its rows here
+            self.generator.set_state(torch.tensor(state["device"], dtype=torch.uint8))
 
     def stretches(self) -> Iterator[Iterator[TrainingBatch]]:
         while True:

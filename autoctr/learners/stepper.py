@@ -33,6 +33,10 @@ class Stepper:
         self.settled_after = max([_UNRECORDED_STEPS, *(1 / momentum + 1 for momentum in self.norms.values())])
         self.recordings = Recordings() if can_record(network) else None
 
+    def resume(self, facts: dict[str, Any]) -> None:
+        self.optimiser.restore(facts)
+        self.settled_after = max(self.settled_after, self.optimiser.steps + _UNRECORDED_STEPS)
+
     def __call__(self, batch: TrainingBatch) -> None:
         optimiser = self.optimiser
         optimiser.advance()

@@ -1,5 +1,7 @@
 """Encoded rows as a matrix for XGBoost."""
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 import xgboost
 from numpy.typing import NDArray
@@ -9,6 +11,13 @@ from autoctr.data.schema import PADDING, Rows, Schema
 
 _COUNTED_VALUES = 32  # of each sequence, the most frequent
 _LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
+
+
+class Column(NamedTuple):
+    kind: Literal["id", "number", "length", "count", "matches", "statistic"]
+    field: str
+    vocabulary: str = ""
+    value: int = 0  # the id that is counted, or the statistic's place
 
 
 class TreeFeatures:
@@ -46,6 +55,27 @@ class TreeFeatures:
             nthread=threads,
         )
 
+    def columns(self) -> list[Column]:
+        """What each column of `matrix` holds."""
+        schema = self.schema
+        columns = [Column("id", field.name, field.vocabulary) for field in schema.categorical if self.raw_ids]
+        columns += [Column("number", field.name) for field in schema.numeric]
+        for run in schema.sequences:
+            columns.append(Column("length", run.name, run.vocabulary))
+            columns += [
+                Column("count", run.name, run.vocabulary, value) for value in self._counted(run.vocabulary)
+            ]
+            if any(field.name == run.target for field in schema.categorical):
+                columns.append(Column("matches", run.name, run.vocabulary))
+        return columns + [
+            Column("statistic", group.name, value=place)
+            for group in schema.statistics
+            for place in range(group.width)
+        ]
+
+    def _counted(self, vocabulary: str) -> range:
+        return range(1, min(self.schema.vocabularies[vocabulary].size, _COUNTED_VALUES + 1))
+
     def _counts(self, rows: Rows) -> list[NDArray[np.int64]]:
         names = [field.name for field in self.schema.categorical]
         columns, start = [], 0
@@ -53,8 +83,7 @@ class TreeFeatures:
             steps = rows.sequences[:, start : start + field.length]
             start += field.length
             columns.append((steps != PADDING).sum(1))
-            counted = min(self.schema.vocabularies[field.vocabulary].size, _COUNTED_VALUES + 1)
-            columns += [(steps == value).sum(1) for value in range(1, counted)]
+            columns += [(steps == value).sum(1) for value in self._counted(field.vocabulary)]
             if field.target in names:
                 columns.append((steps == rows.ids[:, [names.index(field.target)]]).sum(1))
         return columns

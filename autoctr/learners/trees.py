@@ -1,25 +1,26 @@
 """XGBoost alone, and XGBoost's leaves into a logistic regression (He et al. 2014)."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 import xgboost
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
-from scipy.sparse import csr_array
-from sklearn.linear_model import LogisticRegression
 
 from autoctr.config.config import Config
-from autoctr.config.model import GBDTLRConfig, TreesConfig
+from autoctr.config.model import TreesConfig
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.base import Course, Fit, Model, Monitor
+from autoctr.learners.guide import UNGUIDED, Guide
 from autoctr.learners.hardware import pick_device
-from autoctr.learners.metrics import measure_rows
+from autoctr.learners.leaf_regression import Regression, fit_regression, update_regression
+from autoctr.learners.metrics import measure_rows, merit
+from autoctr.learners.snapshots import Snapshot, as_tensor, prefixed, under
 from autoctr.learners.tree_features import TreeFeatures
 
 _TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"
@@ -33,7 +34,7 @@ class TreeModel(Model):
         self,
         booster: xgboost.Booster,
         features: TreeFeatures,
-        regression: dict[str, NDArray[np.float64]] | None,
+        regression: Regression | None,
         negative_rate: float,
     ) -> None:
         super().__init__(negative_rate)
@@ -80,45 +81,102 @@ class _Stopping(xgboost.callback.EarlyStopping):
         return stalled or self.ran_out
 
 
-def fit_trees(config: Config, data: TrainingData, monitor: Monitor) -> Fit:
-    settings, threads = config.model, config.train.threads
-    assert isinstance(settings, TreesConfig)
-    features = TreeFeatures(settings, data.schema)
+def fit_trees(config: Config, data: TrainingData, monitor: Monitor, guide: Guide = UNGUIDED) -> Fit:
+    """Only the finished model gets a snapshot: XGBoost cannot take up its sampling where it left off."""
+    assert isinstance(config.model, TreesConfig)
+    features = TreeFeatures(config.model, data.schema)
+    if saved := guide.load():
+        booster = xgboost.Booster(model_file=bytearray(saved.tensors["trees"].numpy()))
+        regression = {name: one.numpy().copy() for name, one in under("regression", saved.tensors).items()}
+        model, rounds = (
+            TreeModel(booster, features, regression or None, data.negative_rate),
+            saved.facts["rounds"],
+        )
+    else:
+        model, rounds, config = _train(config, features, data, monitor, guide)
+        if guide.snapshots:
+            weights = {name: torch.from_numpy(one) for name, one in (model.regression or {}).items()}
+            tensors = {"trees": as_tensor(model.booster.save_raw("ubj"))} | prefixed("regression", weights)
+            guide.save(Snapshot({"rounds": rounds}, tensors))
+    logits = model.logits(data.valid)
+    return Fit(model, config, measure_rows(logits, data.valid), logits, Course(rounds))
+
+
+def _train(
+    config: Config, features: TreeFeatures, data: TrainingData, monitor: Monitor, guide: Guide
+) -> tuple[TreeModel, int, Config]:
+    """The model, the rounds that it keeps of this run, and the config that gives it."""
+    settings, threads, start = config.model, config.train.threads, guide.start
+    assert isinstance(settings, TreesConfig) and (start is None or isinstance(start, TreeModel))
+    if start and guide.course and not guide.course.length:
+        return start, 0, config
     random = np.random.default_rng(config.train.seed)
-    most_rows = min(settings.max_rows, _MOST_CELLS // data.train.width)
-    sample = random.choice(len(data.train), min(len(data.train), most_rows), replace=False)
+    sample = random.choice(len(data.train), min(len(data.train), _most_rows(settings, data)), replace=False)
     # Leaves fitted to a row's own label would look too good to the regression, so it gets other rows.
     held_out = round(len(sample) * settings.lr_share) if settings.kind == "gbdt_lr" else 0
-    boosted = features.matrix(_stage_rows(data.train, sample[held_out:]), threads)
-    watched_rows = data.valid[spread_over(data.valid, most_rows)]
-    watched = features.matrix(watched_rows, threads)
-
-    def group_auc(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
-        return "group_auc", measure_rows(scores, watched_rows).get("group_auc", 0.5)
-
-    stopping = _Stopping(settings.patience, monitor, maximize=config.train.stop_on != "logloss")
-    booster = xgboost.train(
-        _parameters(settings, config, boosted.num_col()),
-        boosted,
-        settings.rounds,
-        evals=[(watched, "valid")],
-        custom_metric=group_auc if config.train.stop_on == "group_auc" else None,
-        callbacks=[stopping],
-        verbose_eval=False,
-    )
-    del boosted, watched
-    if stopping.ran_out:
-        shortened = settings.model_copy(update={"rounds": booster.num_boosted_rounds()})
-        config = config.model_copy(update={"model": shortened})
-    booster = booster[: booster.best_iteration + 1]
-    booster.set_param({"device": "cpu"})
+    if start and start.regression:  # as in He et al., the trees stay and the regression follows the new rows
+        booster, rounds, held_out = start.booster, 1, len(sample)
+    else:
+        booster, config = _boost(config, features, data, sample[held_out:], monitor, guide)
+        rounds = booster.num_boosted_rounds() - (start.booster.num_boosted_rounds() if start else 0)
     regression = None
     if settings.kind == "gbdt_lr":
         rows = _stage_rows(data.train, sample[:held_out])
-        regression = _fit_regression(settings, booster, features.matrix(rows, threads), rows)
+        nodes = _leaf_nodes(booster, features.matrix(rows, threads))
+        if start and start.regression:
+            regression = update_regression(start.regression, nodes, rows, settings.lr_c)
+        else:
+            regression = fit_regression(booster, nodes, rows, settings.lr_c)
     model = TreeModel(booster, features, regression, data.negative_rate)
-    logits = model.logits(data.valid)
-    return Fit(model, config, measure_rows(logits, data.valid), logits)
+    if start and not guide.course:
+        before, after = (merit(one.evaluate(data.valid), config.train.stop_on) for one in (start, model))
+        if after <= before:
+            return start, 0, config
+    return model, rounds, config
+
+
+def _most_rows(settings: TreesConfig, data: TrainingData) -> int:
+    return min(settings.max_rows, _MOST_CELLS // data.train.width)
+
+
+def _boost(
+    config: Config,
+    features: TreeFeatures,
+    data: TrainingData,
+    sample: NDArray[np.int64],
+    monitor: Monitor,
+    guide: Guide,
+) -> tuple[xgboost.Booster, Config]:
+    settings, threads = config.model, config.train.threads
+    assert isinstance(settings, TreesConfig)
+    boosted = features.matrix(_stage_rows(data.train, sample), threads)
+    parameters = _parameters(settings, config, boosted.num_col())
+    earlier = guide.start.booster if isinstance(guide.start, TreeModel) else None
+    if guide.course:
+        booster = xgboost.train(parameters, boosted, guide.course.length, xgb_model=earlier)
+    else:
+        watched_rows = data.valid[spread_over(data.valid, _most_rows(settings, data))]
+
+        def group_auc(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
+            return "group_auc", measure_rows(scores, watched_rows).get("group_auc", 0.5)
+
+        stopping = _Stopping(settings.patience, monitor, maximize=config.train.stop_on != "logloss")
+        booster = xgboost.train(
+            parameters,
+            boosted,
+            settings.rounds,
+            evals=[(features.matrix(watched_rows, threads), "valid")],
+            custom_metric=group_auc if config.train.stop_on == "group_auc" else None,
+            callbacks=[stopping],
+            verbose_eval=False,
+            xgb_model=earlier,
+        )
+        if stopping.ran_out:
+            shortened = settings.model_copy(update={"rounds": booster.num_boosted_rounds()})
+            config = config.model_copy(update={"model": shortened})
+        booster = booster[: booster.best_iteration + 1]
+    booster.set_param({"device": "cpu"})
+    return booster, config
 
 
 def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str, Any]:
@@ -158,18 +216,3 @@ def _stage_rows(train: Rows, sample: NDArray[np.int64]) -> Rows:
 def _leaf_nodes(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> NDArray[np.int32]:
     """[N,trees] node numbers. A single tree comes back without its axis."""
     return booster.predict(matrix, pred_leaf=True).reshape(matrix.num_row(), -1).astype(np.int32)
-
-
-def _fit_regression(
-    settings: GBDTLRConfig, booster: xgboost.Booster, matrix: xgboost.DMatrix, rows: Rows
-) -> dict[str, NDArray[np.float64]]:
-    # One column per (tree, node). Inner nodes' columns are empty, so L2 leaves their weights at zero.
-    nodes = _leaf_nodes(booster, matrix)
-    count, trees = nodes.shape
-    per_tree = 1 + max(int(node) for tree in booster.get_dump() for node in re.findall(r"(\d+):leaf=", tree))
-    columns = (nodes + per_tree * np.arange(trees)).ravel()
-    one_hot = csr_array(
-        (np.ones(nodes.size), columns, trees * np.arange(count + 1)), (count, trees * per_tree)
-    )
-    fitted = LogisticRegression(C=settings.lr_c, max_iter=1000).fit(one_hot, rows.clicks, rows.weights)
-    return {"leaf_weights": fitted.coef_.reshape(trees, per_tree), "intercept": fitted.intercept_}

@@ -1,7 +1,7 @@
 """The two features of a value, for training rows (from other rows) and for all later ones.
 
 rate   logit((clicks + smoothing·prior) / (rows + smoothing)) - logit(prior): 0 for an unseen value
-count  ln(1 + rows), standardised
+count  ln(1 + rows), standardised. Rows are scaled to the size of the first log that was counted
 """
 
 from typing import Any, NamedTuple
@@ -15,11 +15,29 @@ from autoctr.statistics.holdout import Floats, Holdout
 MOST_KEYS = 500_000  # of one column or pair. Past that the rarest count as unseen, in training rows too
 
 
+class Totals(NamedTuple):
+    """Of all the logs that were counted."""
+
+    rows: float
+    weight: float
+    clicks: float
+    first_rows: float  # in the first log
+    weight_unit: float  # its mean weight
+
+
+class Tally(NamedTuple):
+    """What is known of one column or pair."""
+
+    keys: NDArray[np.int64]  # [U], rising
+    sums: Floats  # [3,U]: rows, weight and clicks
+    centre: float  # of the count feature, before it is standardised
+    spread: float
+
+
 class Counted(NamedTuple):
     training: Floats  # [2,N]: rate and count
-    keys: NDArray[np.int64]  # [U], rising
     known: Floats  # [2,U]: from all training rows
-    unseen_count: float
+    tally: Tally
 
 
 def _rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
@@ -27,34 +45,49 @@ def _rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
 
 
 class Counter:
-    def __init__(self, rows: Rows, holdout: Holdout, smoothing: float) -> None:
+    """Every row sees the `earlier` logs whole."""
+
+    def __init__(self, rows: Rows, holdout: Holdout, smoothing: float, earlier: Totals | None = None) -> None:
         self.holdout, self.smoothing = holdout, smoothing
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
-        self.weights /= self.weights.mean()
+        earlier = earlier or Totals(0, 0, 0, len(rows), self.weights.mean())
+        self.weights /= earlier.weight_unit
         self.clicks = self.weights * rows.clicks
-        self.prior = (self.clicks.sum() + 0.5) / (len(rows) + 1)
+        self.totals = earlier._replace(
+            rows=earlier.rows + len(rows),
+            weight=earlier.weight + self.weights.sum(),
+            clicks=earlier.clicks + self.clicks.sum(),
+        )
+        self.prior = (self.totals.clicks + 0.5) / (self.totals.weight + 1)
         everyone = np.zeros(len(rows), np.intp)
         clicks, weights = holdout.sums(everyone, self.clicks, self.weights)
-        self.priors = (clicks + 0.5) / (weights + 1)  # [N]: even the prior is blind to the row's label
+        # [N]: even the prior is blind to the row's label
+        self.priors = (earlier.clicks + clicks + 0.5) / (earlier.weight + weights + 1)
         # A row early in time sees few others. Scaled up, its counts mean what a later row's do.
-        self.growth = (len(rows) - 1) / np.maximum(holdout.counts(everyone), 1)
+        self.growth = (earlier.first_rows - 1) / np.maximum(earlier.rows + holdout.counts(everyone), 1)
 
-    def count(self, keys: NDArray[np.int64]) -> Counted:
-        distinct, codes, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        fewest = 1 if len(distinct) <= MOST_KEYS else np.partition(sizes, -MOST_KEYS - 1)[-MOST_KEYS - 1] + 1
-        others = self.holdout.counts(codes)
-        seen, kept = others >= fewest, sizes >= fewest
-        clicks, weights = self.holdout.sums(codes, self.clicks, self.weights)
+    def count(self, keys: NDArray[np.int64], earlier: Tally | None = None) -> Counted:
+        distinct, places = np.unique(np.r_[keys, earlier.keys] if earlier else keys, return_inverse=True)
+        codes, sums = places[: len(keys)], np.zeros((3, len(distinct)))
+        others, (weights, clicks) = (
+            self.holdout.counts(codes),
+            self.holdout.sums(codes, self.weights, self.clicks),
+        )
+        if earlier:
+            sums[:, places[len(keys) :]] = earlier.sums
+            others, weights, clicks = np.stack([others, weights, clicks]) + sums[:, codes]
+        sums += [np.bincount(codes, amount, len(distinct)) for amount in (None, self.weights, self.clicks)]
+        fewest = (
+            1 if len(distinct) <= MOST_KEYS else np.partition(sums[0], -MOST_KEYS - 1)[-MOST_KEYS - 1] + 1
+        )
+        seen, kept = others >= fewest, sums[0] >= fewest
         rates = seen * _rate(clicks, weights, self.priors, self.smoothing)
         counts = seen * np.log1p(others * self.growth)
-        centre, spread = counts.mean(), counts.std() + 0.1
-        clicks, weights = (
-            np.bincount(codes, amount)[kept].astype(float) for amount in (self.clicks, self.weights)
-        )
+        centre, spread = (earlier.centre, earlier.spread) if earlier else (counts.mean(), counts.std() + 0.1)
+        tally = Tally(distinct[kept], sums[:, kept], centre, spread)
+        rows, weights, clicks = tally.sums
         known = [
             _rate(clicks, weights, self.prior, self.smoothing),
-            (np.log1p(sizes[kept]) - centre) / spread,
+            (np.log1p(rows * (self.totals.first_rows / self.totals.rows)) - centre) / spread,
         ]
-        return Counted(
-            np.stack([rates, (counts - centre) / spread]), distinct[kept], np.stack(known), -centre / spread
-        )
+        return Counted(np.stack([rates, (counts - centre) / spread]), np.stack(known), tally)

@@ -8,6 +8,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from safetensors import SafetensorError
 
 from autoctr.config.model import StatisticsConfig
 from autoctr.data.cache import cannot_write, publish, scratch_folder
@@ -20,34 +21,46 @@ from autoctr.statistics.keys import ALONE, Columns, Source
 from autoctr.statistics.pairs import RANKING_ROWS, rank_pairs
 from autoctr.statistics.table import StatisticsTable
 
-_VERSION = 1  # raise it whenever the same rows and settings would give other features
+_VERSION = 2  # raise it whenever the same rows and settings would give other features
 _CELLS_PER_CHUNK = 4_000_000
 _MOST_OF_FREE_DISK = 0.5
 
 
 def with_statistics(
-    config: StatisticsConfig, data: TrainingData, check_time: Callable[[], None]
+    config: StatisticsConfig,
+    data: TrainingData,
+    check_time: Callable[[], None],
+    earlier: StatisticsTable | None = None,
 ) -> tuple[TrainingData, StatisticsTable]:
-    """`check_time` is called between steps, and may raise to abandon the work."""
+    """`check_time` is called between steps, and may raise to abandon the work. Counting goes on from
+    `earlier`, in its pairs."""
     columns = Columns(data.schema)
     if not columns:
         raise UnsuitableModelError("model.statistics needs a categorical or numeric column. Remove the key.")
     try:
         with scratch_folder() as scratch:  # mapped files outlive their names
             home = (data.cache or scratch) / f"statistics-v{_VERSION}-{len(data.train)}"
-            pairs = _best_pairs(columns, data, config.pairs, home)
-            folder = home / f"{len(pairs)}-{config.smoothing!r}"
-            if not folder.is_dir():
-                sources = [(column, ALONE) for column in range(len(columns))] + pairs
-                _build(scratch / "built", columns, sources, config.smoothing, data, check_time)
-                publish(scratch / "built", folder)
-            table = StatisticsTable.load(folder, data.schema)
-            train, valid = (
-                replace(rows, statistics=np.load(folder / f"{name}.npy", mmap_mode="r"))
-                for name, rows in (("train", data.train), ("valid", data.valid))
-            )
+            alone = [(column, ALONE) for column in range(len(columns))]
+            sources = earlier.sources if earlier else alone + _best_pairs(columns, data, config.pairs, home)
+            folder = home / f"{earlier.digest() if earlier else len(sources)}-{config.smoothing!r}"
+            if folder.is_dir():
+                try:
+                    return _open(folder, data)
+                except (OSError, ValueError, EOFError, SafetensorError):
+                    shutil.rmtree(folder, ignore_errors=True)  # damaged, so it is built again
+            _build(scratch / "built", sources, config.smoothing, data, check_time, earlier)
+            publish(scratch / "built", folder)
+            return _open(folder, data)
     except OSError as error:
         raise cannot_write(error.strerror or error) from None
+
+
+def _open(folder: Path, data: TrainingData) -> tuple[TrainingData, StatisticsTable]:
+    table = StatisticsTable.load(folder, data.schema)
+    train, valid = (
+        replace(rows, statistics=np.load(folder / f"{name}.npy", mmap_mode="r"))
+        for name, rows in (("train", data.train), ("valid", data.valid))
+    )
     return replace(data, schema=table.schema, train=train, valid=valid), table
 
 
@@ -55,20 +68,22 @@ def _best_pairs(columns: Columns, data: TrainingData, most: int, home: Path) -> 
     if not most or len(columns) * (len(columns) - 1) // 2 <= most:
         return list(combinations(range(len(columns)), 2))[:most]
     file = home / "pairs.json"
-    if not file.exists():
+    try:
+        ranking = json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
         ranking = rank_pairs(columns, data.train[spread_over(data.train, RANKING_ROWS)])
         with replacing(file) as partial:
             partial.write_text(json.dumps(ranking))
-    return [(first, second) for first, second in json.loads(file.read_bytes())[:most]]
+    return [(first, second) for first, second in ranking[:most]]
 
 
 def _build(
     folder: Path,
-    columns: Columns,
     sources: list[Source],
     smoothing: float,
     data: TrainingData,
     check_time: Callable[[], None],
+    earlier: StatisticsTable | None,
 ) -> None:
     folder.mkdir()
     width = 2 * len(sources)
@@ -80,24 +95,24 @@ def _build(
         )
     groups = data.train.groups if data.split_by == "group" else None
     holdout = OtherFolds(len(data.train), groups) if data.moments is None else EarlierRows(data.moments)
-    counter = Counter(data.train, holdout, smoothing)
+    counter = Counter(data.train, holdout, smoothing, earlier.totals if earlier else None)
     # Column by column on disk, because that is how it is written.
     train = np.lib.format.open_memmap(
         folder / "train.npy", "w+", np.float32, (len(data.train), width), fortran_order=True
     )
-    keys, known, unseen = [], [], []
-    for number, (source, offset) in enumerate(zip(sources, columns.offsets(np.array(sources)), strict=True)):
+    columns, tallies, known = Columns(data.schema), [], []
+    for number, source in enumerate(sources):
         check_time()
-        counted = counter.count(columns.keys(data.train, source))
+        counted = counter.count(columns.keys(data.train, source), earlier.tally(number) if earlier else None)
         train[:, number], train[:, len(sources) + number] = counted.training
-        keys.append(counted.keys + offset)
+        tallies.append(counted.tally._replace(sums=counted.tally.sums.astype(np.float32)))
         known.append(counted.known.astype(np.float32))
-        unseen.append(counted.unseen_count)
-    arrays = {"sources": np.array(sources, np.int32), "unseen": np.array(unseen, np.float32)}
-    table = StatisticsTable(data.schema, arrays | {"keys": np.hstack(keys), "known": np.hstack(known)})
+    table = StatisticsTable.of(data.schema, sources, tallies, known, counter.totals)
     table.save(folder)
     valid = np.lib.format.open_memmap(folder / "valid.npy", "w+", np.float32, (len(data.valid), width))
     step = _CELLS_PER_CHUNK // width
     for start in range(0, len(data.valid), step):
         check_time()
         valid[start : start + step] = table.features(data.valid[start : start + step])
+    for mapped in (train, valid):  # after a power cut, unwritten pages would read as zeros
+        mapped.flush()

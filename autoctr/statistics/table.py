@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
-from autoctr.data.schema import Rows, Schema, StatisticsField
-from autoctr.statistics.keys import ALONE, Columns
+from autoctr.data.renumbering import Renumbering
+from autoctr.data.schema import UNKNOWN, Rows, Schema, StatisticsField
+from autoctr.statistics.counting import Tally, Totals
+from autoctr.statistics.keys import ALONE, Columns, Source
 
 _FILE = "statistics.safetensors"
 
@@ -22,6 +26,12 @@ class StatisticsTable:
     keys     [U]: every source's known keys plus its offset, rising
     known    [2,U]: their rates and counts
     unseen   [K]: the count feature of any other key
+
+    and, only so that counting can go on in a later log:
+
+    sums     [3,U]: each key's rows, weight and clicks
+    scales   [K,2]: the centre and spread of the count feature
+    totals   [5]: as in `Totals`
     """
 
     def __init__(self, schema: Schema, arrays: dict[str, NDArray[Any]]) -> None:
@@ -37,6 +47,67 @@ class StatisticsTable:
         ]
         self.schema = schema.model_copy(update={"statistics": tuple(fields)})  # as a model sees it
         self.width = 2 * len(arrays["sources"])
+
+    @classmethod
+    def of(
+        cls,
+        schema: Schema,
+        sources: Sequence[Source],
+        tallies: Sequence[Tally],
+        known: Sequence[NDArray[Any]],
+        totals: Totals,
+    ) -> StatisticsTable:
+        offsets = Columns(schema).offsets(np.array(sources))
+        arrays = {
+            "sources": np.array(sources, np.int32),
+            "keys": np.hstack([tally.keys + offset for tally, offset in zip(tallies, offsets, strict=True)]),
+            "known": np.hstack(known, dtype=np.float32),
+            "unseen": np.array([-tally.centre / tally.spread for tally in tallies], np.float32),
+            "sums": np.hstack([tally.sums for tally in tallies], dtype=np.float32),
+            "scales": np.array([(tally.centre, tally.spread) for tally in tallies]),
+            "totals": np.array(totals, np.float64),
+        }
+        return cls(schema, {name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+    @property
+    def sources(self) -> list[Source]:
+        return [(first, second) for first, second in self.arrays["sources"].tolist()]
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(*self.arrays["totals"])
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for _, array in sorted(self.arrays.items()):
+            digest.update(array.data)
+        return digest.hexdigest()[:16]
+
+    def _span(self, number: int) -> slice:
+        bounds = np.r_[np.searchsorted(self.arrays["keys"], self._offsets[:, 0]), len(self.arrays["keys"])]
+        return slice(bounds[number], bounds[number + 1])
+
+    def tally(self, number: int) -> Tally:
+        """Of the source with this number."""
+        span = self._span(number)
+        keys = self.arrays["keys"][span] - self._offsets[number]
+        return Tally(keys, self.arrays["sums"][:, span], *self.arrays["scales"][number])
+
+    def renumbered(self, schema: Schema, ids: Renumbering) -> StatisticsTable:
+        """For grown vocabularies. What was known of a value that has lost its id is dropped."""
+        old_sizes, new_sizes = [*self._columns.sizes, 1], [*Columns(schema).sizes, 1]
+        latter = {column: ids.latter[field.vocabulary] for column, field in enumerate(schema.categorical)}
+        tallies, known = [], []
+        for number, (first, second) in enumerate(self.sources):
+            tally = self.tally(number)
+            keys, kept = np.zeros_like(tally.keys), np.ones(len(tally.keys), bool)
+            for column, old in zip((first, second), np.divmod(tally.keys, old_sizes[second]), strict=True):
+                new = latter[column][old] if column in latter else old
+                keys, kept = keys * new_sizes[column] + new, kept & ((new != UNKNOWN) | (old == UNKNOWN))
+            order = np.flatnonzero(kept)[np.argsort(keys[kept])]
+            tallies.append(tally._replace(keys=keys[order], sums=tally.sums[:, order]))
+            known.append(self.arrays["known"][:, self._span(number)][:, order])
+        return self.of(schema, self.sources, tallies, known, self.totals)
 
     def features(self, rows: Rows) -> NDArray[np.float32]:
         """[N,2K]: all rates, then all counts."""

@@ -1,8 +1,8 @@
 import pytest
 
-from autoctr.ablation.choose import changes_from, choose_switches
+from autoctr.ablation.choose import choose_switches
 from autoctr.ablation.switches import suggested_switches
-from autoctr.config.config import build_config, load_config
+from autoctr.config.config import build_config, changes_from, load_config
 from autoctr.config.presets import preset_names
 from autoctr.errors import AutoCTRError
 from autoctr.learners.sizing import count_parameters

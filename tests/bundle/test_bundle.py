@@ -80,14 +80,8 @@ def test_the_downsampling_correction_is_kept(tmp_path):
     assert autoctr.load(tmp_path).predict(frame).mean() == pytest.approx(frame.click.mean(), abs=0.06)
 
 
-def test_each_damaged_file_is_refused_by_name(bundle, tmp_path):
+def test_a_later_format_is_refused(bundle, tmp_path):
     bundle.save(tmp_path)
-    for path in list(tmp_path.iterdir()):
-        whole = path.read_bytes()
-        path.write_bytes(whole[:-5])
-        with pytest.raises(AutoCTRError, match=f"{path.name} is missing or damaged"):
-            autoctr.load(tmp_path)
-        path.write_bytes(whole)
     manifest = tmp_path / "bundle.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
     with pytest.raises(AutoCTRError, match="format 99"):

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import autoctr
 from autoctr.config.model import StatisticsConfig
+from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData
 from autoctr.statistics import prepare
 from autoctr.statistics.holdout import OtherFolds
@@ -125,3 +126,31 @@ def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():
     features = featured(TrainingData(schema, rows, rows[:10]))[0].train.statistics
     trees = HistGradientBoostingClassifier(max_iter=30).fit(features[:5000], rows.labels[:5000])
     assert roc_auc_score(rows.labels[5000:], trees.decision_function(features[5000:])) < 0.55
+
+
+@pytest.mark.parametrize("split", ["row", "time"])
+def test_counting_goes_on_from_an_earlier_log(split):
+    first = replace(random_rows(SCHEMA, 80, seed=2), weights=np.float32(1 + np.arange(80) % 2))
+    earlier = featured(TrainingData(SCHEMA, first, LATER))[1]
+    result, table = prepare.with_statistics(
+        StatisticsConfig(smoothing=2), SPLITS[split], lambda: None, earlier
+    )
+    ids, labels = np.r_[first.ids, ROWS.ids], np.r_[first.labels, ROWS.labels]
+    weights, folds = np.r_[first.weights, np.ones(120)] / 1.5, OtherFolds(120).folds
+
+    def rate(visible, row, source):
+        same = visible & same_value(Rows(ids, ids, ids), row, source)
+        prior = ((weights * labels)[visible].sum() + 0.5) / (weights[visible].sum() + 1)
+        return logit(((weights * labels)[same].sum() + 2 * prior) / (weights[same].sum() + 2)) - logit(prior)
+
+    assert table.sources == earlier.sources
+    for number, source in enumerate(table.sources):
+        for place, row in enumerate(ROWS.ids):
+            today = MOMENTS[place] > MOMENTS if split == "time" else folds != folds[place]
+            wanted = rate(np.r_[np.ones(80, bool), today], row, source)
+            assert result.train.statistics[place, number] == pytest.approx(wanted, abs=1e-5)
+        own = np.log1p([same_value(first, row, source).sum() - 1 for row in first.ids])
+        for row, found in zip(LATER.ids, result.valid.statistics, strict=True):
+            count = np.log1p(same_value(Rows(ids, ids, ids), row, source).sum() * 80 / 200)
+            wanted = rate(np.ones(200, bool), row, source), (count - own.mean()) / (own.std() + 0.1)
+            assert found[[number, 6 + number]] == pytest.approx(wanted, abs=1e-5)

@@ -8,20 +8,23 @@ from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
 from autoctr.data.building.checks import leak_warnings, size_warnings
-from autoctr.data.building.clock import choose_clock, find_time_columns
+from autoctr.data.building.clock import choose_clock, find_time_columns, seconds_of
 from autoctr.data.building.fit import Fitter
+from autoctr.data.building.refit import Basis, Refitter, growth_note
 from autoctr.data.building.roles import columns_to_read, resolve_names
 from autoctr.data.building.split import (
     SPLIT_NAMES,
     TRAIN,
     UNUSED,
     Split,
+    all_for_training,
     count_classes,
     downsampled,
     split_rows,
 )
 from autoctr.data.building.staging import Staged
 from autoctr.data.encoder import Encoder
+from autoctr.data.plan import Plan
 from autoctr.data.sources.records import LIBFM_LIST
 from autoctr.data.sources.source import Source, unused_reading_keys
 from autoctr.data.store import RowWriter, map_rows
@@ -39,11 +42,11 @@ from autoctr.errors import AutoCTRError
 
 
 def _read_labels(
-    config: DataConfig, staged: Staged, warnings: list[str]
+    config: DataConfig, staged: Staged, rule: LabelRule | None, warnings: list[str]
 ) -> tuple[LabelRule, NDArray[np.int8]]:
     assert config.label is not None
     cells = staged.column(config.label)
-    rule = LabelRule.fit(config, config.label, cells[: staged.starts[1]])
+    rule = rule or LabelRule.fit(config, config.label, cells[: staged.starts[1]])
     labels = np.empty(len(staged), np.int8)
     with staged.placing_errors(rule.column):
         for start, end in zip(
@@ -75,17 +78,29 @@ def _encode(
     return transform.warnings(staged.line)
 
 
+def _open(config: DataConfig, main: Source, plan: Plan | None) -> tuple[DataConfig, list[str], list[str]]:
+    """The config with its names resolved, the columns to read, and notes."""
+    if plan is None:
+        as_list = LIBFM_LIST in config.columns  # asks a libFM file for one list instead of fields
+        main.open(label=config.label, as_list=as_list)
+        config, notes = resolve_names(config, main)
+        return config, columns_to_read(config, main), notes
+    main.open(plan.columns, plan.label.column)
+    roles = {"label": plan.label.column, "weight": plan.weight, "group": plan.group}
+    needed = {*plan.feature_columns, *roles.values(), plan.clock and plan.clock[0]}
+    return config.model_copy(update=roles), [name for name in plan.columns if name in needed], []
+
+
 def build(
-    config: DataConfig, sources: Mapping[str, Source], scratch: Path, folder: Path
+    config: DataConfig, sources: Mapping[str, Source], scratch: Path, folder: Path, basis: Basis | None
 ) -> tuple[Summary, Split]:
     """`sources` are keyed by split name, the training one first."""
     main, *held_out = sources.values()
-    as_list = LIBFM_LIST in config.columns  # asks a libFM file for one list instead of fields
-    main.open(label=config.label, as_list=as_list)
-    config, notes = resolve_names(config, main)
+    plan = basis.plan_under(config) if basis else None
+    config, columns, notes = _open(config, main, plan)
     for source in held_out:
         source.open(main.columns, config.label)
-    staged = Staged([main, *held_out], columns_to_read(config, main), scratch / "staged.arrows")
+    staged = Staged([main, *held_out], columns, scratch / "staged.arrows")
     warnings = [*unused_reading_keys(config.reading, staged.sources), *main.warnings]
     warnings += [
         f"In the {name} file: {one}"
@@ -94,25 +109,42 @@ def build(
         for one in source.warnings
     ]
 
-    rule, labels = _read_labels(config, staged, warnings)
-    times = find_time_columns(config, staged)
-    clock = choose_clock(config, staged, times)
+    rule, labels = _read_labels(config, staged, plan.label if plan else None, warnings)
+    if plan is None:
+        times = find_time_columns(config, staged)
+        clock = choose_clock(config, staged, times)
+    else:
+        times = plan.times | dict([plan.clock] if plan.clock else [])
+        clock = (plan.clock[0], seconds_of(staged, *plan.clock)) if plan.clock else None
     given = np.repeat(
         np.array([SPLIT_NAMES.index(name) for name in sources], np.int8), np.diff(staged.starts)
     )
     groups = read_groups(staged.column(config.group)) if config.group and config.split == "group" else None
     whole = split_rows(config, labels, given, clock, groups)
-    split, negative_rate = downsampled(whole, labels, config.negative_rate, config.seed)
     has_test = "test" in sources or ("valid" not in sources and config.test_share > 0)
-    rows, positives = count_classes(split, labels, SPLIT_NAMES if has_test else SPLIT_NAMES[:2])
+    part_names = SPLIT_NAMES if has_test else SPLIT_NAMES[:2]
+    if basis and basis.trains_all_rows:
+        whole, part_names = all_for_training(whole), SPLIT_NAMES[:1]
+    split, negative_rate = downsampled(whole, labels, config.negative_rate, config.seed)
+    rows, positives = count_classes(split, labels, part_names)
 
-    fitter = Fitter(config, staged, times, split.parts == TRAIN, split.parts != UNUSED)
-    fitter.add_columns()
-    fitter.add_crosses()
-    fitter.add_histories(clock, labels, whole.parts == TRAIN)
-    encoder = fitter.encoder(rule, negative_rate)
+    if basis is None:
+        fitter = Fitter(config, staged, times, split.parts == TRAIN, split.parts != UNUSED)
+        fitter.add_columns()
+        fitter.add_crosses()
+        fitter.add_histories(clock, labels, whole.parts == TRAIN)
+        encoder = fitter.encoder(rule, negative_rate, clock[0] if clock else None)
+        summaries = list(fitter.summaries.values())
+        warnings += fitter.warnings
+    else:
+        refitter = Refitter(config, staged, basis, split.parts == TRAIN)
+        encoder, summaries = (
+            refitter.encoder(labels, whole.parts == TRAIN, negative_rate),
+            refitter.summaries(),
+        )
+        notes.append(growth_note(basis.encoder, encoder))
     encoder.save(folder)
-    warnings += fitter.warnings + _encode(encoder, staged, split, labels, folder)
+    warnings += _encode(encoder, staged, split, labels, folder)
 
     parts = map_rows(folder, rows, weights=bool(config.weight), groups=False)
     for name, part in parts.items():
@@ -120,7 +152,9 @@ def build(
             raise AutoCTRError(
                 f"In the {name} rows, all clicks or all non-clicks have weight 0 in '{config.weight}'."
             )
-    warnings += leak_warnings(encoder.plan, parts["train"]) + size_warnings(rows["valid"], positives["valid"])
+    warnings += leak_warnings(encoder.plan, parts["train"])
+    if "valid" in rows:
+        warnings += size_warnings(rows["valid"], positives["valid"])
     if config.date_format and not any(known.order or known.pattern for known in times.values()):
         warnings.append("data.date_format has no effect: no column holds dates of that form.")
     if dropped := int((labels == DROPPED).sum()):
@@ -129,7 +163,13 @@ def build(
         notes.append(
             f"{negative_rate:.1%} of the training non-clicks were kept; probabilities are corrected for it."
         )
-    if clock and len(times) > 1 and not config.time and (split.times is not None or config.histories):
+    if (
+        clock
+        and not plan
+        and len(times) > 1
+        and not config.time
+        and (split.times is not None or config.histories)
+    ):
         notes.append(f"Of {len(times)} time columns, '{clock[0]}' orders the rows. Choose with data.time.")
     if config.ignore:
         notes.append(f"Ignored, as data.ignore asks: {', '.join(config.ignore)}.")
@@ -139,7 +179,7 @@ def build(
         split=split.description,
         rows=rows,
         positives=positives,
-        columns=list(fitter.summaries.values()),
+        columns=summaries,
         notes=notes,
         warnings=warnings,
     )

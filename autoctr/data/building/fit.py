@@ -29,14 +29,14 @@ from autoctr.data.values.labels import LabelRule
 from autoctr.data.values.lists import likeliest_separator, split_entries
 from autoctr.data.values.numbers import read_numbers
 from autoctr.data.values.times import TIME_PARTS, TimeFormat, time_part
-from autoctr.data.vocabulary import Hashed, Table, fit_table
+from autoctr.data.vocabulary import Hashed, Table, fit_table, merged_counts
 from autoctr.errors import AutoCTRError
 
 _LONGEST_BY_DEFAULT = {"multi": 256, "history": 50}
 _NO_SETTINGS = Column(kind="categorical")
 
 
-def _quantiles(values: Floats, counts: Integers) -> tuple[float, ...]:
+def quantiles_of(values: Floats, counts: Integers) -> tuple[float, ...]:
     """Actual values, never interpolated ones, which could overflow."""
     present = np.isfinite(values) & (counts > 0)
     if not present.any():
@@ -121,7 +121,7 @@ class Fitter:
             self._add_categorical(name, (Input(column=name),), training)
         elif verdict.kind == "numeric":
             values, counts = read_numbers(cells, self.staged.decimal(name)).values, cells[self.trains].counts
-            self._numeric.append(NumericField(name=name, quantiles=_quantiles(values, counts)))
+            self._numeric.append(NumericField(name=name, quantiles=quantiles_of(values, counts)))
             missing = counts[np.isnan(values)].sum()
         elif verdict.kind == "time":
             seconds = seconds_of(self.staged, name, self.times[name])[self.trains]
@@ -152,9 +152,7 @@ class Fitter:
             self._sizes[name] = Vocabulary(size=own.hash_buckets + 1)
             return
         if listed := self._listed.pop(name, None):
-            merged = Cells.of(pa.concat_arrays([keys, *(values for values, _ in listed)]))
-            weights = np.concatenate([counts, *(more for _, more in listed)])
-            keys, counts = merged.values, np.bincount(merged.codes, weights).astype(np.int64)
+            keys, counts = merged_counts([(keys, counts), *listed])
         limits = (own.min_count or self.config.min_count, own.max_size or self.config.max_size)
         self._vocabularies[name], self._sizes[name] = fit_table(keys, counts, *limits)
 
@@ -250,7 +248,7 @@ class Fitter:
             reason = f"'{history.item}' in the last {history.length} {events_name} of each '{history.user}'"
             self._summarise(name, "history", reason, items[rows], empty.mean())
 
-    def encoder(self, label: LabelRule, negative_rate: float) -> Encoder:
+    def encoder(self, label: LabelRule, negative_rate: float, clock: str | None) -> Encoder:
         if not (self._inputs or self._numeric or self._sequences):
             reasons = [
                 f"'{one.name}' ({one.reason})" for one in self.summaries.values() if one.kind == "ignored"
@@ -283,5 +281,6 @@ class Fitter:
             separators=self._separators,
             histories=self._histories,
             hashed={name: one.buckets for name, one in self._vocabularies.items() if isinstance(one, Hashed)},
+            clock=(clock, self.times[clock]) if clock else None,
         )
         return Encoder(plan, self._vocabularies, self._events)

@@ -9,7 +9,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data.values.cells import Floats, Mask
 from autoctr.errors import AutoCTRError
 
-SPLIT_NAMES = ("train", "valid", "test")
+SPLIT_NAMES: tuple[str, ...] = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNUSED = range(4)
 
 _MOST_UNTIMED_SHARE = 0.05
@@ -141,6 +141,12 @@ def split_rows(
     return Split(
         parts, description, "Each part needs clicks and non-clicks: check the label, or use more rows."
     )
+
+
+def all_for_training(split: Split) -> Split:
+    parts = np.where(split.parts == UNUSED, UNUSED, TRAIN).astype(np.int8)
+    times = None if split.times is None else np.where(np.isnan(split.times), -np.inf, split.times)
+    return replace(split, parts=parts, times=times, description="not at all: every row trains")
 
 
 def downsampled(split: Split, labels: NDArray[np.int8], rate: float, seed: int) -> tuple[Split, float]:

@@ -1,0 +1,65 @@
+"""Opening the bundle that a run continues."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from autoctr.bundle.bundle import Bundle, load_bundle
+from autoctr.bundle.continuing import check_same_model, inherited_config
+from autoctr.bundle.manifest import read_manifest
+from autoctr.config.config import Config
+from autoctr.data.building.refit import Basis
+from autoctr.data.cache import cannot_write, scratch_folder
+from autoctr.data.dataset import Dataset
+from autoctr.data.renumbering import Renumbering
+from autoctr.errors import AutoCTRError
+from autoctr.inputs import Inputs
+from autoctr.learners.base import Model
+from autoctr.learners.carry import carry_over, check_continuable
+from autoctr.learners.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class Start:
+    bundle: Bundle
+    basis: Basis
+
+    def renumbering(self, dataset: Dataset) -> Renumbering:
+        return Renumbering.between(self.basis.encoder.vocabularies, dataset.encoder.vocabularies)
+
+    def model_for(self, config: Config, dataset: Dataset) -> Model:
+        ids = self.renumbering(dataset)
+        return carry_over(self.bundle._model, config, dataset.schema, ids, dataset.encoder.negative_rate)
+
+    def metrics_on(self, dataset: Dataset) -> dict[str, Metrics]:
+        """The untouched model's, on the new held-out rows."""
+        ids = self.renumbering(dataset)
+        return {
+            f"{name}_at_start": self.bundle._model.evaluate(ids.with_former_ids(rows, dataset.schema))
+            for name, rows in (("valid", dataset.valid), ("test", dataset.test))
+            if rows is not None
+        }
+
+
+def open_start(given: str | Path | Bundle, config: Config | None, inputs: Inputs) -> tuple[Start, Config]:
+    """Without a `config`, the bundle's own is used."""
+    if isinstance(given, Bundle):
+        bundle, digest = given, _digest_of_unsaved(given)
+    else:
+        bundle, digest = load_bundle(Path(given)), read_manifest(Path(given)).checksum
+    config = config or inherited_config(bundle.config, inputs)
+    if config.data.path is None and "table" not in inputs.tables:
+        raise AutoCTRError("--from continues a model on new rows. Give them with --data.")
+    check_same_model(bundle.config, config, bundle._encoder.plan.label.column)
+    check_continuable(bundle._model)
+    # A config's fingerprint is that of the old rows, and other rows are no surprise here.
+    config = config.model_copy(update={"data": config.data.model_copy(update={"fingerprint": None})})
+    return Start(bundle, Basis(bundle._encoder, digest)), config
+
+
+def _digest_of_unsaved(bundle: Bundle) -> str:
+    with scratch_folder() as scratch:
+        try:
+            bundle.save(scratch / "bundle")
+        except OSError as error:
+            raise cannot_write(error.strerror) from None
+        return read_manifest(scratch / "bundle").checksum

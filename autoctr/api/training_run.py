@@ -1,0 +1,116 @@
+"""The steps of `train` once its config and data are settled: train, refit, save, and say how it went."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autoctr.bundle.bundle import Bundle
+from autoctr.bundle.checkpoints import checkpoints_for
+from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
+from autoctr.config.config import Config
+from autoctr.data.building.refit import Basis
+from autoctr.data.dataset import Dataset, load_dataset
+from autoctr.errors import AutoCTRError
+from autoctr.learners.base import Course, Monitor
+from autoctr.learners.fit import fit, fit_without_validation
+from autoctr.learners.guide import Guide
+from autoctr.learners.metrics import merit
+from autoctr.learners.snapshots import Snapshots
+from autoctr.report.progress import progress
+from autoctr.report.text import metrics_line, say, say_fact, warn
+
+if TYPE_CHECKING:
+    from autoctr.api.continuing import Start
+
+
+class TrainingRun:
+    def __init__(
+        self,
+        config: Config,
+        dataset: Dataset,
+        tables: dict[str, object],
+        start: Start | None,
+        *,
+        verbose: bool,
+    ) -> None:
+        self.config, self.dataset, self.tables, self.start = config, dataset, tables, start
+        self.verbose = verbose
+
+    def run(self, output: Path | None, *, refit: bool) -> Bundle:
+        if self.start and self.start.bundle.config.data.fingerprint == self.dataset.log_fingerprint:
+            warn(["The bundle has already been trained on these rows, so they will count twice."])
+        with checkpoints_for(output, self.config, self.dataset.fingerprint) as snapshots:
+            is_resumed = snapshots is not None and snapshots.exist
+            self._say("\nGoing on from the checkpoint." if is_resumed else "")
+            bundle, course = self._train(snapshots)
+            if refit:
+                bundle = self._refit(bundle, course, snapshots)
+            if output is not None and snapshots is not None:
+                _save(bundle, output, snapshots)
+        return bundle
+
+    def _say(self, text: str) -> None:
+        if self.verbose:
+            say(text)
+
+    def _train(self, snapshots: Snapshots | None) -> tuple[Bundle, Course]:
+        config, dataset, start = self.config, self.dataset, self.start
+        with progress(verbose=self.verbose, keep_checkpoints=True) as listener:
+            listener.started("training")
+            guide = Guide(start.model_for(config, dataset) if start else None, snapshots=snapshots)
+            result = fit(config, dataset.training, Monitor(listener.validated), guide)
+        bundle = make_bundle(result, dataset)
+        add_test_metrics(bundle, dataset)
+        before = start.metrics_on(dataset) if start else {}
+        if self.verbose:
+            say(f"\nTrained {bundle.parameter_count:,} parameters in {result.seconds:.1f} s.")
+            for split, metrics in bundle.metrics.items():
+                earlier = f"  (at the start: {metrics_line(before[f'{split}_at_start'])})" if before else ""
+                say_fact(split.title(), metrics_line(metrics) + earlier)
+        warn(quality_warnings(bundle, dataset))
+        metric = config.train.stop_on
+        if before and merit(result.valid, metric) <= merit(before["valid_at_start"], metric) + 1e-6:
+            warn(["Training on the new rows did not improve the model's validation score."])
+        bundle.metrics |= before
+        return bundle, result.course
+
+    def _refit(self, validated: Bundle, course: Course, snapshots: Snapshots | None) -> Bundle:
+        config, start, started = validated.config, self.start, time.monotonic()
+        basis = replace(start.basis if start else Basis(self.dataset.encoder), trains_all_rows=True)
+        whole = load_dataset(self.config.data, basis, **self.tables)
+        self._say(f"\nRefitting on all {len(whole.train):,} rows, {_budget(config, course)}.")
+        with progress(verbose=self.verbose) as listener:
+            listener.started("refitting")
+            guide = Guide(start.model_for(config, whole) if start else None, course, snapshots, "refit")
+            model = fit_without_validation(config, whole.training, guide)
+        self._say(
+            f"Trained {model.parameter_count:,} parameters in {time.monotonic() - started:.1f} s. No rows "
+            "were held out, so this model has no score of its own: those above are of the first one."
+        )
+        metrics = {
+            f"{name}_before_refit" if name in ("valid", "test") else name: scores
+            for name, scores in validated.metrics.items()
+        }
+        return Bundle(config, whole.encoder, model, metrics)
+
+
+def _budget(config: Config, course: Course) -> str:
+    if config.model.kind == "ensemble":
+        return "each member for as long as its validation found best"
+    unit = "epoch" if config.model.kind == "network" else "round"
+    length = course.length / course.per_epoch
+    return f"for {length:.4g} {unit}{'' if length == 1 else 's'}"
+
+
+def _save(bundle: Bundle, output: Path, snapshots: Snapshots) -> None:
+    try:
+        bundle.save(output)
+    except OSError as error:
+        then = "goes on from the last checkpoint" if snapshots.exist else "trains again"
+        raise AutoCTRError(
+            f"Cannot write {output}: {error.strerror or error}. Whatever was there is untouched. Once there "
+            f"is room, the same command {then}."
+        ) from None

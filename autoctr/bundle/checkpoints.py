@@ -1,0 +1,45 @@
+"""The folder beside a bundle-to-be in which its training keeps checkpoints."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from autoctr.config.config import Config
+from autoctr.learners.hardware import pick_device, resolve_hardware
+from autoctr.learners.snapshots import Snapshots
+from autoctr.report.text import warn
+
+_SUFFIX = ".autoctr-checkpoint"
+
+
+def _run_name(config: Config, fingerprint: str) -> str:
+    """Leaves out the paths, since the fingerprint covers the data, and the threads, so that a job can go on
+    on another node."""
+    members = [member for member, _ in config.members()] if config.model.kind == "ensemble" else [config]
+    digest = hashlib.sha256(fingerprint.encode())
+    for member in members:
+        recipe = resolve_hardware(member).with_training(threads=None).model_dump_json(exclude={"data"})
+        digest.update(f"{recipe} {pick_device(member.train.device)}".encode())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def checkpoints_for(output: Path | None, config: Config, fingerprint: str) -> Iterator[Snapshots | None]:
+    """They are removed when the block, which should save the bundle too, succeeds."""
+    if output is None:
+        yield None
+        return
+    home = Path(f"{output.resolve()}{_SUFFIX}")
+    snapshots = Snapshots(home / _run_name(config, fingerprint), lambda message: warn([message]))
+    if not snapshots.exist and any(home.glob("*/*.snapshot")):
+        warn([f"{home} is of other settings, data or hardware, so training starts from the beginning."])
+    try:
+        with snapshots.catching_signals():
+            yield snapshots
+            shutil.rmtree(home, ignore_errors=True)
+    except (KeyboardInterrupt, SystemExit):
+        if snapshots.exist:
+            warn([f"Stopped. The same command goes on from the checkpoint in {home}."])
+        raise

@@ -1,0 +1,70 @@
+"""The config for a run that continues a bundle, and what it may not change."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from autoctr.config.config import Config, build_config, changes_from
+from autoctr.config.data import Reading
+from autoctr.config.document import Section
+from autoctr.data import names
+from autoctr.errors import AutoCTRError
+from autoctr.inputs import Inputs
+
+_SOURCE_KEYS = ("path", "valid", "test", "simulated_rows", "fingerprint")
+_MADE_IDLE_BY = {"valid": ("split", "valid_share", "test_share"), "test": ("test_share",)}
+_FREE_DATA_KEYS = {
+    *_SOURCE_KEYS,
+    *Reading.model_fields,
+    *_MADE_IDLE_BY["valid"],
+    "seed",
+    "min_count",
+    "max_size",
+}
+_FREE_MODEL_KEYS: dict[str, Sequence[str]] = {
+    "network": (),
+    "gbdt": (
+        *("rounds", "patience", "max_depth", "learning_rate", "min_child_weight", "l2"),
+        *("row_share", "column_share", "max_rows", "bins"),
+    ),
+    "gbdt_lr": ("lr_c", "max_rows"),
+}
+
+
+def inherited_config(earlier: Config, inputs: Inputs) -> Config:
+    """A bundle's config without its own rows, under the new run's arguments."""
+    given = set(inputs.tables)
+    for layer in inputs.overrides:
+        given |= set(layer["data"]) if isinstance(layer.get("data"), Section) else set()
+    dropped = {*_SOURCE_KEYS, *(key for name in given for key in _MADE_IDLE_BY.get(name, ()))}
+    document = earlier.to_document()
+    document["data"] = {key: value for key, value in document["data"].items() if key not in dropped}
+    return build_config(document, inputs.overrides)
+
+
+def check_same_model(earlier: Config, config: Config, label: str) -> None:
+    """`label` is the column that the bundle predicts."""
+    data = changes_from(earlier, earlier.model_copy(update={"data": config.data}))
+    fixed = [key for key in data if key.split(".")[1] not in (*_FREE_DATA_KEYS, "label")]
+    if config.data.label and not names.find(config.data.label, [label]):
+        fixed.insert(0, "data.label")
+    fixed += _fixed_model_changes(earlier, config, "")
+    if fixed:
+        more = f" and {len(fixed) - 3} more keys" if fixed[3:] else ""
+        raise AutoCTRError(
+            f"--from goes on with the bundle's model and columns, but this run would change "
+            f"{', '.join(fixed[:3])}{more}. Leave out the config and those keys, or train without --from."
+        )
+
+
+def _fixed_model_changes(earlier: Config, config: Config, prefix: str) -> Iterator[str]:
+    if earlier.model.kind != config.model.kind:
+        yield f"{prefix}model.kind"
+    elif earlier.model.kind != "ensemble":
+        changes: dict[str, Any] = changes_from(earlier, earlier.model_copy(update={"model": config.model}))
+        free = _FREE_MODEL_KEYS[earlier.model.kind]
+        yield from (prefix + key for key in changes if key.split(".")[1] not in free)
+    elif [weight for _, weight in earlier.members()] != [weight for _, weight in config.members()]:
+        yield "model.members"
+    else:
+        for number, (old, new) in enumerate(zip(earlier.members(), config.members(), strict=True)):
+            yield from _fixed_model_changes(old[0], new[0], f"model.members.{number}.")

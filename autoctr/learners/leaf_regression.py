@@ -1,0 +1,46 @@
+"""A logistic regression on the leaves that rows fall into."""
+
+import re
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from autoctr.data.schema import Rows
+
+Floats = NDArray[np.float64]
+Regression = dict[str, Floats]  # leaf_weights [trees,nodes] and intercept [1]
+
+
+def _one_hot(nodes: NDArray[np.int32], per_tree: int) -> csr_array:
+    """One column per (tree, node). Inner nodes' columns are empty, so L2 leaves their weights at zero."""
+    count, trees = nodes.shape
+    columns = (nodes + per_tree * np.arange(trees)).ravel()
+    return csr_array((np.ones(nodes.size), columns, trees * np.arange(count + 1)), (count, trees * per_tree))
+
+
+def fit_regression(booster: xgboost.Booster, nodes: NDArray[np.int32], rows: Rows, c: float) -> Regression:
+    per_tree = 1 + max(int(node) for tree in booster.get_dump() for node in re.findall(r"(\d+):leaf=", tree))
+    fitted = LogisticRegression(C=c, max_iter=1000).fit(_one_hot(nodes, per_tree), rows.clicks, rows.weights)
+    return {"leaf_weights": fitted.coef_.reshape(-1, per_tree), "intercept": fitted.intercept_}
+
+
+def update_regression(earlier: Regression, nodes: NDArray[np.int32], rows: Rows, c: float) -> Regression:
+    """The same objective, with L2 on the change from the earlier weights, which scikit-learn cannot do."""
+    leaves, intercept = earlier["leaf_weights"], earlier["intercept"]
+    one_hot = _one_hot(nodes, leaves.shape[1])
+    offsets = one_hot @ leaves.ravel() + intercept
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+
+    def loss_and_gradient(change: Floats) -> tuple[float, Floats]:
+        logits = offsets + one_hot @ change[1:] + change[0]
+        errors = weights * (expit(logits) - rows.clicks)
+        loss = weights @ (np.logaddexp(0, logits) - rows.clicks * logits) + change[1:] @ change[1:] / (2 * c)
+        return loss, np.r_[errors.sum(), errors @ one_hot + change[1:] / c]
+
+    change = minimize(loss_and_gradient, np.zeros(1 + leaves.size), jac=True, method="L-BFGS-B").x
+    return {"leaf_weights": leaves + change[1:].reshape(leaves.shape), "intercept": intercept + change[0]}

@@ -1,0 +1,54 @@
+"""All that the next training step depends on, apart from the batches."""
+
+import torch
+from torch import Tensor
+
+from autoctr.learners.average import RunningAverage
+from autoctr.learners.batches import TrainingBatch
+from autoctr.learners.snapshots import Snapshot, prefixed, under
+from autoctr.learners.stepper import Stepper
+
+
+def _live_tensors(step: Stepper, average: RunningAverage | None) -> dict[str, Tensor]:
+    tensors = prefixed("network", step.network.state_dict()) | prefixed("adam", step.optimiser.tensors())
+    return tensors | (prefixed("average", average.network.state_dict()) if average else {})
+
+
+def take_state(step: Stepper, average: RunningAverage | None) -> Snapshot:
+    """Nothing large is copied, so it must be saved before the next step."""
+    device = step.network.head.bias.device
+    facts = {"adam": step.optimiser.facts()}
+    tensors = _live_tensors(step, average) | {"random.cpu": torch.get_rng_state()}
+    if device.type == "cuda":
+        tensors["random.cuda"] = torch.cuda.get_rng_state(device)
+    if average:
+        facts["average"] = {
+            "steps": average.steps,
+            "updated_at": average.updated_at,
+            "recent": len(average.recent),
+        }
+        for number, batch in enumerate(average.recent):
+            parts = {name: one.clone() for name, one in batch._asdict().items() if one is not None}
+            tensors |= prefixed(f"recent.{number}", parts)
+    return Snapshot(facts, tensors)
+
+
+def restore_state(saved: Snapshot, step: Stepper, average: RunningAverage | None) -> None:
+    device = step.network.head.bias.device
+    for name, tensor in _live_tensors(step, average).items():
+        tensor.copy_(saved.tensors[name])
+    step.resume(saved.facts["adam"])
+    torch.set_rng_state(saved.tensors["random.cpu"].clone())
+    if device.type == "cuda":
+        torch.cuda.set_rng_state(saved.tensors["random.cuda"].clone(), device)
+    if average:
+        facts = saved.facts["average"]
+        average.steps, average.updated_at = facts["steps"], facts["updated_at"]
+        for number in range(facts["recent"]):
+            parts = {
+                name: one.to(device, copy=True)
+                for name, one in under(f"recent.{number}", saved.tensors).items()
+            }
+            average.recent.append(
+                TrainingBatch(parts["ids"], parts["scales"], parts["labels"], parts.get("weights"))
+            )

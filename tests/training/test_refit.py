@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import autoctr
+from autoctr.config.config import build_config
+from autoctr.config.data import DataConfig
+from autoctr.data.building.refit import Basis
+from autoctr.data.dataset import load_dataset
+from autoctr.learners.fit import fit, fit_without_validation
+from autoctr.learners.guide import Guide
+from autoctr.learners.stepper import Stepper
+from tests.learners.simulated import additive, simulated
+from tests.logs import TINY_MODEL
+from tests.training.days import DATA, QUICK, RECIPES, config, day
+
+RESTLESS = QUICK | {"learning_rate": 0.3, "epochs": 8, "validate_every": 700, "grace_steps": 0, "decay": 0.5}
+COURSES = RECIPES | {
+    "network": {"model": TINY_MODEL, "train": RESTLESS | {"patience": 4}},
+    "averaged": {"model": TINY_MODEL, "train": RESTLESS | {"patience": 4, "average": 0.5}},
+    "pretrained": {"model": TINY_MODEL | {"pretrain": "fm"}, "train": RESTLESS},
+}
+ROWS = simulated(additive)
+
+
+@pytest.mark.parametrize("kind", COURSES)
+def test_a_course_repeats_its_run_without_the_validation_rows(kind):
+    settings = build_config(COURSES[kind])
+    first = fit(settings, ROWS)
+    again = fit_without_validation(settings, replace(ROWS, valid=ROWS.valid[:0]), Guide(course=first.course))
+    np.testing.assert_array_equal(again.logits(ROWS.valid), first.model.logits(ROWS.valid))
+
+
+def test_on_more_rows_the_rate_decays_and_training_ends_at_the_same_epochs(monkeypatch):
+    rows_by_rate, step = {}, Stepper.__call__
+
+    def counted(self, batch):
+        rate = self.optimiser.learning_rate
+        rows_by_rate[rate] = rows_by_rate.get(rate, 0) + len(batch.ids)
+        step(self, batch)
+
+    settings, few = build_config(COURSES["network"]), replace(ROWS, train=ROWS.train[:1000])
+    course = replace(fit(settings, few).course, length=5, decays=(2, 3, 7))
+    assert course.per_epoch == 2
+    monkeypatch.setattr(Stepper, "__call__", counted)
+    fit_without_validation(settings, ROWS, Guide(course=course))
+    assert rows_by_rate == {0.3: 2000, 0.15: 1000, 0.075: 2000}
+
+
+@pytest.mark.parametrize("given", [False, True], ids=["split off", "in their own files"])
+def test_all_rows_are_encoded_as_if_they_had_been_the_training_file(given):
+    log, settings = day(0), DataConfig(**DATA)
+    tables = {"table": log[:900], "valid": log[900:1200], "test": log[1200:]} if given else {"table": log}
+    basis = Basis(load_dataset(settings, **tables).encoder, trains_all_rows=True)
+    whole, plain = load_dataset(settings, basis, **tables), load_dataset(settings, table=log, valid=log)
+    assert whole.schema == plain.schema and len(whole.valid) == 0 and whole.test is None
+    assert whole.training.split_by == "time"
+    for name in ("ids", "values", "sequences", "labels"):
+        np.testing.assert_array_equal(getattr(whole.train, name), getattr(plain.train, name))
+
+
+@pytest.mark.parametrize("kind", RECIPES)
+def test_a_refit_learns_what_only_the_held_out_rows_show(kind, tmp_path):
+    log, later = pd.concat([day(0, 1600), day(2, 400)]), day(2, 700)
+    plain = autoctr.train(config(kind), log)
+    autoctr.train(config(kind), log, refit=True, output=tmp_path / "model")
+    refitted = autoctr.load(tmp_path / "model")
+    assert refitted.metrics == {f"{name}_before_refit": scores for name, scores in plain.metrics.items()}
+    assert refitted.evaluate(later).metrics["auc"] > plain.evaluate(later).metrics["auc"] + 0.05
+
+
+def test_downsampling_is_still_corrected():
+    log = day(0, 4000)
+    bundle = autoctr.train(config("gbdt", negative_rate=0.3), log, refit=True)
+    assert bundle.predict(log).mean() == pytest.approx(log.click.mean(), abs=0.05)
+
+
+def test_the_command_claims_no_score_for_the_refitted_model(run):
+    day(0).to_csv("log.csv", index=False)
+    command = "train lr --data log.csv -o model --refit --set train.epochs=1"
+    text = run(command)
+    assert "on all 1,500 rows, for 1 epoch." in text and "no score of its own" in text
+    assert run(f"{command} --json").keys() == {
+        "bundle",
+        "parameters",
+        "valid_before_refit",
+        "test_before_refit",
+    }
+    assert "train.sample_rows=null" in run(f"{command} --set train.sample_rows=500", status=1)

@@ -1,0 +1,173 @@
+import resource
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autoctr
+from autoctr.config.document import dump_yaml
+from autoctr.learners import trees
+from autoctr.learners.stepper import Stepper
+from tests.training.days import DATA, QUICK, RECIPES, config, day
+
+LOG, CHECKPOINT = day(0, 1000), Path("model.autoctr-checkpoint")
+MLP = {"block": "mlp", "width": 8, "depth": 1, "dropout": 0.2, "batch_norm": True}
+NOISY = {"embedding": {"dim": 4}, "towers": {"implicit": MLP}}
+# Three validations an epoch, with decays, and a gradient norm that is always clipped.
+RESTLESS = QUICK | {"batch_size": 64, "validate_every": 300, "grace_steps": 0, "decay": 0.7, "patience": 9}
+RESTLESS |= {"learning_rate": 0.1, "clip_norm": 0.05, "embedding_l2": 0.01, "epochs": 3}
+NETWORK = {"data": DATA, "model": NOISY, "train": RESTLESS}
+
+
+@pytest.fixture(autouse=True)
+def in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+@contextmanager
+def counting_steps(signal_at=(), number=signal.SIGINT):
+    step, steps = Stepper.__call__, []
+
+    def counted(self, batch):
+        steps.append(len(batch.ids))
+        for _ in range(signal_at.count(len(steps))):
+            signal.raise_signal(number)
+        step(self, batch)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stepper, "__call__", counted)
+        yield steps
+
+
+def stop_at(step, settings=NETWORK):
+    with counting_steps([step]), pytest.raises(KeyboardInterrupt):
+        autoctr.train(settings, LOG, output="model")
+
+
+def assert_same(first, second):
+    assert first.metrics == second.metrics
+    np.testing.assert_array_equal(first.predict(LOG), second.predict(LOG))
+
+
+CASES = {
+    "plain": lambda: {"config": NETWORK},
+    "averaged": lambda: {
+        "config": NETWORK,
+        "overrides": {"train.average": 2, "train.embedding_update": "lazy"},
+    },
+    "pretrained, refitted": lambda: {
+        "config": NETWORK,
+        "refit": True,
+        "overrides": {"model.pretrain": "fm", "train.patience": 2, "train.cowclip": {}},
+    },
+    "ensemble": lambda: {
+        "config": {"model": {"kind": "ensemble", "members": [RECIPES["gbdt_lr"], RECIPES["statistics"]] * 2}}
+    },
+    "continued": lambda: {"start_from": autoctr.train(NETWORK, day(1, 500))},
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_ctrl_c_at_any_step_repeats_no_work_and_changes_no_digit(case, monkeypatch):
+    arguments, boost, boosted = CASES[case]() | {"data": LOG}, trees._boost, []
+    monkeypatch.setattr(trees, "_boost", lambda *given: boosted.append(1) or boost(*given))
+    with counting_steps() as whole:
+        expected = autoctr.train(**arguments)
+    forests = len(boosted)
+    stops = [1, 15, 22, len(whole) - 8, len(whole)]
+    with counting_steps(stops) as steps:
+        for _ in stops:
+            with pytest.raises(KeyboardInterrupt):
+                autoctr.train(**arguments, output="model")
+        assert not Path("model").exists()
+        found = autoctr.train(**arguments, output="model")
+    assert steps == whole and len(boosted) == 2 * forests
+    assert_same(found, expected)
+    assert not CHECKPOINT.exists()
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint():
+    with counting_steps([5, 5]), pytest.raises(KeyboardInterrupt):
+        autoctr.train(NETWORK, LOG, output="model")
+    assert not CHECKPOINT.exists() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+def test_a_process_goes_on_after_sigterm_and_after_a_kill_in_the_middle_of_a_save(run):
+    LOG.to_csv("log.csv", index=False)
+    Path("net.yaml").write_text(dump_yaml(NETWORK | {"train": RESTLESS | {"epochs": 12, "patience": 99}}))
+    command = "train net.yaml --data log.csv -o model"
+
+    def signalled(number, after, setup=""):
+        code = f"from autoctr.cli import main; from autoctr.learners import snapshots as s; {setup}main()"
+        with subprocess.Popen(
+            [sys.executable, "-c", code, *command.split()],
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ) as process:
+            assert any(line.startswith(after) for line in process.stdout)
+            while number == signal.SIGKILL and not any(CHECKPOINT.glob("*/.*")) and process.poll() is None:
+                pass
+            process.send_signal(number)
+            return process.stdout.read(), process.wait()
+
+    text, status = signalled(signal.SIGTERM, "epoch    1 ")
+    assert status == 143 and "The same command goes on" in text and "Traceback" not in text
+    every_step = "s.LEAST_SECONDS_APART, s.MOST_SHARE_OF_TIME = 0, 1e9; "
+    assert signalled(signal.SIGKILL, "epoch    7 ", every_step)[1] == -signal.SIGKILL
+    text = run(command)
+    assert "Going on from the checkpoint" in text and "epoch    6 " not in text and "epoch   12 " in text
+    assert_same(autoctr.load("model"), autoctr.train("net.yaml", "log.csv"))
+    assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "model", "net.yaml"]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda raw: raw[:-9], lambda raw: raw[:-9] + bytes([raw[-9] ^ 1]) + raw[-8:]]
+)
+def test_a_damaged_checkpoint_is_named_and_not_used(damage, capsys):
+    stop_at(20)
+    (file,) = CHECKPOINT.glob("*/*")
+    file.write_bytes(damage(file.read_bytes()))
+    assert_same(autoctr.train(NETWORK, LOG, output="model"), autoctr.train(NETWORK, LOG))
+    assert f"{file} is damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "change", [{"data": LOG[1:]}, {"overrides": {"train.decay": 0.2}}], ids=["data", "config"]
+)
+def test_a_checkpoint_of_another_run_is_not_used(change, capsys):
+    stop_at(20)
+    arguments = {"config": NETWORK, "data": LOG} | change
+    assert_same(autoctr.train(**arguments, output="model"), autoctr.train(**arguments))
+    assert "starts from the beginning" in capsys.readouterr().err
+
+
+@contextmanager
+def no_room():
+    """Writes then fail part of the way through, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_full_disk_keeps_the_old_bundle_and_the_last_checkpoint(capsys):
+    old, expected = autoctr.train(config("gbdt"), LOG, output="model"), autoctr.train(NETWORK, LOG)
+    stop_at(30)
+    with no_room(), pytest.raises(autoctr.AutoCTRError, match=r"Cannot write model.*last checkpoint"):
+        autoctr.train(NETWORK, LOG, output="model")
+    assert "Cannot write a checkpoint" in capsys.readouterr().err
+    assert_same(autoctr.load("model"), old)
+    assert not list(Path().rglob(".*"))
+    with counting_steps() as steps:
+        assert_same(autoctr.train(NETWORK, LOG, output="model"), expected)
+    assert len(steps) == 3 * 15 - 30
