@@ -1,0 +1,73 @@
+"""What an earlier version stored must open and mean the same. On failure, mend the code, not the samples."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autoctr
+from autoctr.config.config import load_config
+from autoctr.config.document import read_document
+from autoctr.errors import AutoCTRError
+from tests.training.days import day
+
+V1 = Path(__file__).parent / "v1"
+SCORES = json.loads((V1 / "scores.json").read_text())
+
+
+def holds(found, stored):
+    """Later versions may add keys."""
+    if not isinstance(stored, dict):
+        return found == stored
+    return all(key in found and holds(found[key], value) for key, value in stored.items())
+
+
+@pytest.mark.parametrize("kind", SCORES)
+def test_a_bundle_scores_as_it_did_and_can_be_continued(kind):
+    bundle = autoctr.load(V1 / "bundles" / kind)
+    np.testing.assert_allclose(bundle.predict(V1 / "rows.csv"), SCORES[kind], atol=1e-5)
+    assert np.std(SCORES[kind]) > 0.01
+    assert autoctr.train(data=day(1, 600), start_from=bundle).metrics["valid"]["auc"] > 0.6
+
+
+def test_a_config_keeps_every_value():
+    assert holds(load_config(V1 / "config.yaml").to_document(), read_document(V1 / "config.yaml"))
+
+
+def test_a_space_is_searched(tmp_path):
+    result = autoctr.search(
+        V1 / "space.yaml", day(0, 400), study=tmp_path, trials=2, overrides=["search.finalists=1"]
+    )
+    for trial in result.study.trials:
+        assert trial.params.keys() == {
+            "model.embedding.dim",
+            "model.towers.explicit.depth",
+            "train.learning_rate",
+        }
+
+
+def flipped(raw, place):
+    return raw[:place] + bytes([raw[place] ^ 1]) + raw[place + 1 :]
+
+
+@pytest.mark.parametrize("kind", ["gbdt_lr", "ensemble"])
+def test_each_damaged_file_of_a_bundle_is_refused_by_name(kind, tmp_path):
+    folder = shutil.copytree(V1 / "bundles" / kind, tmp_path / kind)
+    for path in [path for path in folder.rglob("*") if path.is_file()]:
+        whole = path.read_bytes()
+        for damaged in (whole[:-5], b"", flipped(whole, len(whole) // 2), None):
+            path.unlink() if damaged is None else path.write_bytes(damaged)
+            with pytest.raises(AutoCTRError, match=re.escape(path.name)):
+                autoctr.load(folder)
+        path.write_bytes(whole)
+
+
+def test_a_changed_digit_of_a_score_is_noticed(tmp_path):
+    manifest = shutil.copytree(V1 / "bundles" / "gbdt", tmp_path / "gbdt") / "bundle.json"
+    whole = manifest.read_bytes()
+    manifest.write_bytes(flipped(whole, whole.index(b'"logloss": 0.') + 14))
+    with pytest.raises(AutoCTRError, match=r"bundle\.json is missing or damaged"):
+        autoctr.load(manifest.parent)
