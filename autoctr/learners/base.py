@@ -88,5 +88,5 @@ class Fit:
     config: Config  # reproduces `model`: threads and precision resolved, shortened if time ran out
     valid: Metrics
     logits: NDArray[np.float64]  # of the validation rows
-    course: Course
+    course: Course = Course()
     seconds: float = 0.0

@@ -29,6 +29,7 @@ from autoctr.learners.resident_batches import make_batches
 from autoctr.learners.sizing import build_if_it_fits
 from autoctr.learners.snapshots import Snapshot, prefixed, under
 from autoctr.learners.stepper import Stepper
+from autoctr.nn.network import Network
 
 _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed
 
@@ -39,7 +40,11 @@ def fit_network(config: Config, data: TrainingData, monitor: Monitor, guide: Gui
         return Training(config, data, monitor, device, guide).run()
 
 
-def _trained_fm(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> Fit:
+def _trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
+    return _fit_fm(config, data, monitor, UNGUIDED)[0]
+
+
+def _fit_fm(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> tuple[Network, Course]:
     config = fm_config(config)
     try:
         result = fit_network(config, data, Monitor(out_of_time=monitor.out_of_time), guide)
@@ -47,7 +52,8 @@ def _trained_fm(config: Config, data: TrainingData, monitor: Monitor, guide: Gui
         raise UnsuitableModelError(f"model.pretrain: {error}") from None
     if result.config != config:  # cut short, so no config could reproduce what starts from it
         raise OutOfTimeError
-    return result
+    assert isinstance(result.model, NetworkModel)
+    return result.model.network, result.course
 
 
 @dataclass
@@ -96,10 +102,9 @@ class Training:
             self.network.load_state_dict(self.guide.start.network.state_dict())
             anchor_tables(self.network)
         elif self.config.model.pretrain:
-            fm = _trained_fm(self.config, self.data, self.monitor, self.guide.part(0))
-            assert isinstance(fm.model, NetworkModel)
-            start_from(fm.model.network, self.network)
-            self.pretraining = (fm.course,)
+            fm, course = _fit_fm(self.config, self.data, self.monitor, self.guide.part(0))
+            start_from(fm, self.network)
+            self.pretraining = (course,)
 
     def run(self) -> Fit:
         """Validate after each stretch; decay the rate when it stalls; stop and restore the best weights.
