@@ -1,5 +1,6 @@
 """What the fused CPU layers share: the switch, the compiler's settings, bf16 and dropout."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ from torch import Tensor
 
 Array = NDArray[Any]
 PART_ROWS = 64  # sums over a batch are formed in parts of so many rows, the same for any number of threads
+_HUGE_FROM = 2**25  # bytes; the allocator reuses smaller blocks
 _MATH = {"arcp", "contract", "nsz", "reassoc"}  # not "nnan": a NaN must reach the check for divergence
 inner: Callable[[Any], Any] = njit(cache=True, fastmath=_MATH, error_model="numpy")
 kernel: Callable[[Any], Any] = njit(
@@ -38,8 +40,12 @@ def raw(tensor: Tensor) -> Array:
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-def blank(like: Tensor) -> Tensor:
-    return like.new_empty(like.shape)
+def blank(like: Tensor, *shape: int) -> Tensor:
+    """NumPy asks the system for huge pages, which are far quicker to fill and to look rows up in."""
+    shape = shape or like.shape
+    if not like.is_cpu or math.prod(shape) * like.itemsize < _HUGE_FROM:
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(shape, f"i{like.itemsize}")).view(like.dtype)
 
 
 def part_sums(rows: int, *shape: int) -> Array:

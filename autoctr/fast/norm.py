@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor, nn
-from torch.nn import functional
 
+from autoctr.fast import products
 from autoctr.fast.loops import (
     PART_ROWS,
     Array,
@@ -27,7 +27,7 @@ _NO_FLOOR = np.float32(-np.inf)
 
 def normed_layer(x: Tensor, linear: nn.Linear, norm: nn.BatchNorm1d, *, relu: bool, rate: float) -> Tensor:
     """dropout(ReLU(BN(Wx + b))). The norm cancels b, so only the running mean needs it."""
-    return _Norm.apply(functional.linear(x, linear.weight), norm.weight, norm.bias, norm, linear, relu, rate)
+    return _Norm.apply(products.linear(x, linear.weight), norm.weight, norm.bias, norm, linear, relu, rate)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from autoctr.fast.loops import Array, inner, kernel, raw, read, write
+from autoctr.fast.loops import Array, blank, inner, kernel, raw, read, write
 
 
 class PairSum(torch.autograd.Function):
@@ -25,13 +25,29 @@ class PairSum(torch.autograd.Function):
         return (total - x).mul_(gradient[:, None, None])
 
 
+class PartnerSum(torch.autograd.Function):
+    """½ Σ_p <e_p, e_partner(p)>, where each place is its partner's partner. [B,P,d], [P] -> [B]."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, partners: Tensor) -> Tensor:
+        context.save_for_backward(x, partners)
+        _partner_sums(raw(x), raw(partners), raw(output := x.new_empty(len(x))))
+        return output
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        x, partners = context.saved_tensors
+        _scaled_partners(raw(x), raw(partners), raw(gradient), raw(result := blank(x)))
+        return result, None
+
+
 class PairProducts(torch.autograd.Function):
     """left_i⊙right_j for i<j, in row order. [B,F-1,d], [B,F,d] -> [B,P,d], in the type of `left`."""
 
     @staticmethod
     def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
         rows, fields, dim = right.shape
-        output = left.new_empty(rows, fields * (fields - 1) // 2, dim)
+        output = blank(left, rows, fields * (fields - 1) // 2, dim)
         context.inputs = raw(left.float()), raw(right.float())
         _products(*context.inputs, raw(output))
         return output
@@ -41,6 +57,25 @@ class PairProducts(torch.autograd.Function):
         results = [np.zeros_like(one) for one in context.inputs]
         _through_products(raw(gradient), *context.inputs, *results)
         return tuple(map(torch.from_numpy, results))
+
+
+@kernel
+def _partner_sums(x: Array, partners: Array, output: Array) -> None:
+    for row in prange(len(x)):
+        total = np.float32(0)
+        for place, partner in enumerate(partners):
+            if place < partner:
+                for k in range(x.shape[2]):
+                    total += x[row, place, k] * x[row, partner, k]
+        output[row] = total
+
+
+@kernel
+def _scaled_partners(x: Array, partners: Array, scales: Array, output: Array) -> None:
+    for row in prange(len(x)):
+        for place, partner in enumerate(partners):
+            for k in range(x.shape[2]):
+                output[row, place, k] = scales[row] * x[row, partner, k]
 
 
 @kernel

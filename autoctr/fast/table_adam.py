@@ -14,6 +14,7 @@ from torch import Tensor
 
 from autoctr.config.train import CowClipConfig
 from autoctr.fast import table_kernels
+from autoctr.fast.loops import blank
 from autoctr.fast.table_kernels import BETA1, BETA2
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class TableUpdate:
         self.l2, self.lazy = l2, lazy
         self.weight = table.weight.detach()  # [V,w]
         self.cowclip = cowclip if self.weight.shape[1] > 1 else None  # first-order weights are not clipped
-        self.mean, self.square = torch.zeros_like(self.weight), torch.zeros_like(self.weight)
+        self.mean, self.square = (blank(self.weight).zero_() for _ in range(2))
         self.lookups: list[tuple[Tensor, Tensor]] = []
         table.lookups = self.lookups
 

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from autoctr.fast.loops import is_fused, keep_level
 from autoctr.fast.norm import dropout, normed_layer
+from autoctr.fast.products import linear
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "identity": nn.Identity,
@@ -18,9 +19,14 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
 def affine(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
     """A linear layer with Xavier-normal weights and a zero bias."""
-    layer = nn.Linear(inputs, outputs, bias=bias)
+    layer = Linear(inputs, outputs, bias=bias)
     if not layer.weight.is_meta:
         nn.init.xavier_normal_(layer.weight)
         if bias:
@@ -76,11 +82,11 @@ class Dense(nn.Sequential):
     """A linear layer, a norm, any activations and dropout, in that order."""
 
     def forward(self, x: Tensor) -> Tensor:
-        linear, norm, *between, last = self
+        first, norm, *between, last = self
         kinds = {type(one) for one in between} - {nn.Identity}
         if is_fused.get() and isinstance(norm, nn.BatchNorm1d) and kinds <= {nn.ReLU}:
-            assert isinstance(linear, nn.Linear) and isinstance(last, Dropout)
-            return normed_layer(x, linear, norm, relu=bool(kinds), rate=last.rate)
+            assert isinstance(first, nn.Linear) and isinstance(last, Dropout)
+            return normed_layer(x, first, norm, relu=bool(kinds), rate=last.rate)
         return super().forward(x)
 
 

@@ -5,9 +5,11 @@ import pytest
 import torch
 
 from autoctr.config.config import build_config
-from autoctr.fast import loops, norm
+from autoctr.fast import loops, norm, products
+from autoctr.fast.attention import Attention
 from autoctr.learners.hardware import seeded_threads
 from autoctr.nn import layers
+from autoctr.nn.blocks import cin
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from tests.nn.helpers import make_schema, random_rows, randomised, tensors
@@ -33,6 +35,8 @@ TOWERS = {
     "half, bias first": cross(kind="half", bias="before_mask", batch_norm=True) | {"heads": 2},
     "broker": {"block": "coupled", "depth": 2, "router": {"kind": "broker", "dropout": 0.2}},
     "fm": "fm",
+    "ffm": {"block": "concat", "branches": [{"block": "ffm", "dim": 3}, "fwfm"]},
+    "autoint": {"block": "autoint", "width": 6, "scale": True},
     "bilinear": {"block": "bilinear", "output": "vectors"},
 }
 
@@ -65,7 +69,7 @@ def step(network, config, *, fused, bf16=False):
 
 @pytest.mark.parametrize(
     ("name", "bf16"),
-    [(name, False) for name in TOWERS] + [(name, True) for name in ("mlp", "half", "bilinear")],
+    [(name, False) for name in TOWERS] + [(name, True) for name in ("mlp", "half", "bilinear", "autoint")],
 )
 def test_fused_layers_equal_plain_torch_in_float64(name, bf16, monkeypatch):
     monkeypatch.setattr(layers, "random_keep", fused_mask)
@@ -101,3 +105,27 @@ def test_a_large_mean_does_not_swamp_the_variance_and_a_nan_is_passed_on():
         ours, broken = layer(x), layer(x * torch.nan)
     torch.testing.assert_close(ours.double(), layer.double()(x.double()), atol=2e-3, rtol=0)
     assert broken.isnan().all()
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_onednn_products_equal_plain_ones():
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((70, 33), (21, 33), (21,))]
+    results = [function(*inputs) for function in (products._Linear.apply, torch.nn.functional.linear)]
+    ours, plain = ([one, *torch.autograd.grad(one.sin().sum(), inputs)] for one in results)
+    torch.testing.assert_close(ours, plain, atol=1e-3, rtol=1e-4)
+
+
+def test_attention_survives_scores_far_apart():
+    projected = 6 * torch.randn(5, 4, 3, 2, 3)
+    queries, keys, values = projected.double().permute(2, 0, 3, 1, 4)
+    expected = ((queries @ keys.mT).softmax(3) @ values).transpose(1, 2)
+    torch.testing.assert_close(Attention.apply(projected, 1.0).double(), expected, atol=1e-3, rtol=0)
+
+
+def test_cin_in_parts_equals_cin_whole(monkeypatch):
+    monkeypatch.setattr(cin, "_CACHED_CELLS", 5000)
+    network = randomised(Network(build_config({"model": "cin"}).model, SCHEMA))
+    inputs = tensors(network.layout, random_rows(SCHEMA, ROWS), torch.float64)
+    with loops.fused(True):
+        in_parts = network(*inputs).logit
+    torch.testing.assert_close(in_parts, network(*inputs).logit)

@@ -4,6 +4,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.config.blocks.attention import AutoIntConfig
+from autoctr.fast.attention import Attention
+from autoctr.fast.loops import is_fused
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import (
     Block,
@@ -37,9 +39,13 @@ class InteractingLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         projected = functional.linear(x, self.weights.flatten(0, 1)).unflatten(2, (3, self.heads, -1))
-        queries, keys, values = projected.permute(2, 0, 3, 1, 4).unbind()  # [B,heads,F,width/heads]
-        attended = functional.scaled_dot_product_attention(queries, keys, values, scale=self.scale)
-        return self.norm(attended.transpose(1, 2).flatten(2) + self.residual(x)).relu()
+        if is_fused.get():
+            attended = Attention.apply(projected, self.scale)
+        else:
+            queries, keys, values = projected.permute(2, 0, 3, 1, 4).unbind()  # [B,heads,F,width/heads]
+            attended = functional.scaled_dot_product_attention(queries, keys, values, scale=self.scale)
+            attended = attended.transpose(1, 2)
+        return self.norm(attended.flatten(2) + self.residual(x)).relu()
 
 
 @register_block(AutoIntConfig)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.config.blocks.high_order import CINConfig
+from autoctr.fast.loops import is_fused
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import (
     Block,
@@ -19,6 +20,8 @@ from autoctr.nn.blocks.pairs import paired_fields
 from autoctr.nn.layers import (
     affine,
 )
+
+_CACHED_CELLS = 2**20  # on the CPU, an intermediate of this size stays in the cache
 
 
 @register_block(CINConfig)
@@ -37,6 +40,12 @@ class CIN(Block):
         self.output_shape = (config.depth * config.width,)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        if not is_fused.get():
+            return self._pooled(x)
+        rows = max(1, _CACHED_CELLS // (self.dim * self.width * self.fields))
+        return torch.cat([self._pooled(part) for part in x.split(rows)])
+
+    def _pooled(self, x: Tensor) -> Tensor:
         maps = first = x.transpose(1, 2).contiguous()  # [B,d,H] and [B,d,F]
         *layers, last = cast(Iterable[nn.Linear], self.layers)
         pooled = []

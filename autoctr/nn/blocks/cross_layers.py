@@ -10,6 +10,7 @@ from torch.nn import functional
 from autoctr.config.blocks.cross import CrossWeight, HalfWeight, MixtureWeight
 from autoctr.fast.crossing import crossing
 from autoctr.fast.loops import is_fused
+from autoctr.fast.products import linear
 from autoctr.nn.blocks.base import require
 from autoctr.nn.layers import Dropout, affine, matrices, random_keep
 
@@ -17,7 +18,7 @@ from autoctr.nn.layers import Dropout, affine, matrices, random_keep
 def _cross(anchor: Tensor, x: Tensor, v: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """a⊙(Wv + b) + x."""
     if is_fused.get():
-        return crossing(anchor, x, functional.linear(v, weight), bias)
+        return crossing(anchor, x, linear(v, weight), bias)
     return torch.addcmul(x, anchor, functional.linear(v, weight, bias))
 
 

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 
 from autoctr.config.blocks.pairs import FFMConfig, Poly2Config
+from autoctr.fast.loops import is_fused
+from autoctr.fast.pairs import PartnerSum
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, register_block, require
 from autoctr.nn.blocks.pairs import paired_fields
@@ -86,4 +88,6 @@ class FFM(Block):
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         vectors = self.vectors(batch).flatten(1).unflatten(1, (-1, self.dim))  # [B,F(F-1),d]
+        if is_fused.get():
+            return PartnerSum.apply(vectors, self.partners)
         return (vectors * vectors.index_select(1, self.partners)).sum((1, 2)) / 2
