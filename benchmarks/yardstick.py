@@ -24,11 +24,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import autoctr
 from autoctr.config.document import dump_yaml
-from benchmarks.peers.environments import REQUIREMENTS, peer_python
+from benchmarks.peers.environments import peer_python
 from benchmarks.splits import SPLITS, TABLES, split_table
 from benchmarks.tables import WORK
 
-CONTENDERS = ("autoctr", *REQUIREMENTS)
+CONTENDERS = ("autoctr", "fuxictr", "catboost", "flaml", "autogluon")
 _RESAMPLES = 300
 
 

@@ -5,8 +5,9 @@ Batches come from memory, which is faster than its own loaders.
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,20 +16,39 @@ from fuxictr.features import FeatureMap
 from fuxictr.pytorch.layers import CrossNetV2, FeatureEmbedding, MLP_Block
 from fuxictr.pytorch.models import BaseModel
 
-L2_VALUES = (0.05, 1e-3, 1e-5)  # tried in turn while time lasts; the first is the published one for Frappe
-_DIM, _WIDTH = 10, 400
 Batch = dict[str, torch.Tensor]
 
 
+class Settings(NamedTuple):
+    """By default, the published ones for Frappe."""
+
+    dim: int = 10
+    cross_depth: int = 4
+    width: int = 400
+    depth: int = 3
+    dropout: float = 0.4
+    learning_rate: float = 1e-3
+    l2: float = 0.05
+    batch_size: int | None = None
+    epochs: int = 100
+
+
+CANDIDATES = (Settings(), Settings(l2=1e-3), Settings(l2=1e-5))  # tried in turn while time lasts
+
+
 class DCNv2(BaseModel):
-    def __init__(self, features: FeatureMap, l2: float, folder: str, deadline: float) -> None:
-        super().__init__(features, embedding_regularizer=l2, model_root=folder, verbose=0, metrics=["AUC"])
-        self.deadline, inputs = deadline, features.num_fields * _DIM
-        self.embedding = FeatureEmbedding(features, _DIM)
-        self.cross = CrossNetV2(inputs, 4)
-        self.mlp = MLP_Block(inputs, [_WIDTH] * 3, dropout_rates=0.4, batch_norm=True)
-        self.read_out = torch.nn.Linear(inputs + _WIDTH, 1)
-        self.compile("adam", "binary_crossentropy", 1e-3)
+    def __init__(self, features: FeatureMap, chosen: Settings, folder: str, deadline: float) -> None:
+        super().__init__(
+            features, embedding_regularizer=chosen.l2, model_root=folder, verbose=0, metrics=["AUC"]
+        )
+        self.deadline, inputs = deadline, features.num_fields * chosen.dim
+        self.embedding = FeatureEmbedding(features, chosen.dim)
+        self.cross = CrossNetV2(inputs, chosen.cross_depth)
+        self.mlp = MLP_Block(
+            inputs, [chosen.width] * chosen.depth, dropout_rates=chosen.dropout, batch_norm=True
+        )
+        self.read_out = torch.nn.Linear(inputs + chosen.width, 1)
+        self.compile("adam", "binary_crossentropy", chosen.learning_rate)
         self.reset_parameters()
 
     def forward(self, batch: Batch) -> Batch:
@@ -68,7 +88,12 @@ def _encoded(frames: tuple[pd.DataFrame, ...], ids: list[str]) -> list[pd.DataFr
     return [frame.rename(columns=lambda name: name.replace(".", "_")) for frame in encoded]
 
 
-def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -> np.ndarray:
+def best_dcn(
+    frames: tuple[pd.DataFrame, ...],
+    ids: list[str],
+    seconds: float,
+    candidates: Sequence[Settings] = CANDIDATES,
+) -> np.ndarray:
     deadline = time.monotonic() + seconds
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
@@ -81,10 +106,14 @@ def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -
         for name in test:
             size = max(int(frame[name].max()) for frame in encoded) + 1
             features.features[name] = {"type": "categorical", "source": "", "vocab_size": size}
-        for l2 in L2_VALUES:
-            model = DCNv2(features, l2, folder, deadline)
-            model.fit(Batches(train, batch_size, shuffle=True), 100, Batches(valid, 4096))
-            print(f"L2 {l2}: validation AUC {model._best_metric:.4f} after {model._epoch_index + 1} epochs")
+        for chosen in candidates:
+            model = DCNv2(features, chosen, folder, deadline)
+            model.fit(
+                Batches(train, chosen.batch_size or batch_size, shuffle=True),
+                chosen.epochs,
+                Batches(valid, 4096),
+            )
+            print(f"{chosen}: validation AUC {model._best_metric:.4f} after {model._epoch_index + 1} epochs")
             models.append(model)
             if time.monotonic() > deadline:
                 break
