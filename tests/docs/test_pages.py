@@ -1,0 +1,187 @@
+"""Each page's commands and Python run from top to bottom, on simulated files and with small budgets."""
+
+import argparse
+import re
+import runpy
+import sys
+import tomllib
+import types
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+
+import autoctr
+from autoctr import cli
+from autoctr.space.load import load_space
+from tests.docs.pages import PAGES, ROOT, blocks, inline_code, words_of
+
+COMMANDS = typer.main.get_command(cli.app).commands
+SHELLS = ("sh", "console")
+SHORT_ABLATION = ["--set", "train.epochs=1", "--seeds", "2"]
+SHORT_SEARCH = {"train.epochs": 1, "search.finalists": 1, "search.seeds": 1}
+
+
+def simulated_log(rows, first_day=0):
+    random = np.random.default_rng(first_day)
+    user, item, site, device = (random.integers(count, size=rows) for count in (40, 20, 6, 3))
+    price = random.normal(size=rows)
+    seconds = 86_400 * first_day + np.sort(random.integers(7 * 86_400, size=rows))
+    return pd.DataFrame(
+        {
+            "time": (np.datetime64("2024-05-01T00:00:00") + seconds).astype(str),
+            "user": [f"u{n}" for n in user],
+            "item": [f"i{n}" for n in item],
+            "site": [f"s{n}" for n in site],
+            "device": np.array(["phone", "tablet", "desk"])[device],
+            "price": price.round(2),
+            "click": (random.logistic(size=rows) < site % 2 * 2 + price - 1.5).astype(int),
+        }
+    )
+
+
+def with_overrides(arguments, added):
+    given = arguments.get("overrides") or ()
+    if isinstance(given, dict):
+        return arguments | {"overrides": given | added}
+    return arguments | {"overrides": [*given, *(f"{key}={value}" for key, value in added.items())]}
+
+
+@pytest.fixture(autouse=True)
+def reader(tmp_path, monkeypatch):
+    """A reader's folder, and searches that end at once. The commands call these same functions."""
+    monkeypatch.chdir(tmp_path)
+    simulated_log(1200).to_csv("clicks.csv", index=False)
+    simulated_log(300, first_day=7).to_csv("tomorrow.csv", index=False)
+    Path("best.yaml").write_text(
+        "{data: {path: clicks.csv, label: click}, model: dcn_v3, train: {epochs: 1}}"
+    )
+    for folder in ("examples", "search_spaces"):
+        Path(folder).symlink_to(ROOT / folder)
+    search = autoctr.search
+
+    def short_search(space="auto", data=None, **arguments):
+        is_simulated = data is None and load_space(space).data.path is None
+        arguments = with_overrides(
+            arguments, SHORT_SEARCH | ({"data.simulated_rows": 1200} if is_simulated else {})
+        )
+        return search(space, data, **arguments | {"trials": 2})
+
+    monkeypatch.setattr(autoctr, "search", short_search)
+
+
+def provide_earlier_results(code):
+    """What a page takes for granted, unless this code is about to make it."""
+    if re.search(r"(?<!--study )(?<!study=\")studies/clicks", code) and not Path("studies/clicks").exists():
+        autoctr.search("auto", "clicks.csv", label="click", study="studies/clicks")
+    if re.search(r"(?<!-o)(?<!--output)[ \"]model(\"\)| |$)", code) and not Path("model").exists():
+        autoctr.train("best.yaml", output="model")
+
+
+class ParsedError(Exception):
+    """Stops a benchmark once it has accepted its arguments."""
+
+
+def parse(words):
+    if words[0] == "autoctr":
+        return COMMANDS[words[1]].make_context(words[1], words[2:]).params
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ParsedError):
+        parse_args = argparse.ArgumentParser.parse_args
+
+        def parse_and_stop(parser):
+            raise ParsedError(parse_args(parser, words[3:]))
+
+        patch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+        patch.delitem(sys.modules, words[2], raising=False)
+        runpy.run_module(words[2], run_name="__main__")
+    return None
+
+
+def run_autoctr(words):
+    given = parse(words)
+    if (data := given.get("data")) and not Path(data).exists():
+        simulated_log(1200).rename(columns={"click": given["label"] or "click"}).to_csv(data, index=False)
+    provide_earlier_results(" ".join(words))
+    with pytest.raises(SystemExit) as ending:
+        cli.main(words[1:] + (SHORT_ABLATION if words[1] == "ablate" and not given["only_list"] else []))
+    assert not ending.value.code, words
+
+
+def run_command(words, parse_only):
+    match words:
+        case ["autoctr", "dashboard", *_] | [
+            "python",
+            "-m",
+            _,
+            *_,
+        ]:  # these serve for ever, or need outside data
+            parse(words)
+        case ["autoctr", *_]:
+            (parse if parse_only else run_autoctr)(words)
+        case ["python", script, *arguments]:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(sys, "argv", [script, *arguments])
+                runpy.run_path(script, run_name="__main__")
+        case ["pip", "install", *targets]:  # tests/package installs the project
+            extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+            assert set(re.findall(r"\w+", " ".join(re.findall(r"\[.*?\]", " ".join(targets))))) <= set(extras)
+        case ["pytest", *_]:
+            assert " ".join(words) in (ROOT / ".ci" / "run").read_text()
+        case _:
+            assert parse_only, f"no test runs {words}"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_blocks_run(page, monkeypatch):
+    program = types.ModuleType("page")
+    monkeypatch.setitem(sys.modules, "page", program)
+    program.autoctr, program.frame, program.new_rows = (
+        autoctr,
+        *map(pd.read_csv, ("clicks.csv", "tomorrow.csv")),
+    )
+    examples = [path.read_text("utf-8") for path in ROOT.glob("examples/*.py")]
+    for block in blocks(page):
+        assert block.language in (*SHELLS, "python", "yaml", "sql", "json", "text"), block
+        if block.language in SHELLS:
+            for words in block.commands():
+                run_command(words, block.parse_only)
+        elif block.language == "python" and block.code not in examples:
+            code = compile(block.code, page, "exec")
+            if not block.parse_only:
+                provide_earlier_results(block.code)
+                exec(code, vars(program))
+        elif named := re.match(r"# (\w+\.yaml)\b", block.code):
+            Path(named[1]).write_text(block.code, encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_in_the_text_exist(page):
+    for code in inline_code(page):
+        if re.match(r"(\./run )?python -m benchmarks", code):
+            parse(words_of(code))
+        elif named := re.match(r"autoctr (\w+)", code):
+            flags = {flag for parameter in COMMANDS[named[1]].params for flag in parameter.opts}
+            assert set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", code)) <= {*flags, "--help"}, code
+        elif named := re.match(r"autoctr\.(\w+)(\(|$)", code):
+            assert named[1] in (*autoctr.__all__, "__all__"), code
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    folder = ROOT if page == "README.md" else ROOT / "docs"
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", PAGES[page]):
+        assert (folder / file).exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", PAGES[Path(file).name or page])
+            assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in ROOT.glob("examples/*.py")))
+def test_example(example, capsys):
+    if example == "custom_block.py":  # its block would stay registered, so tests/nn runs it in a process
+        assert Path("examples", example).read_text("utf-8") in PAGES["blocks.md"]
+    elif not any(f"python examples/{example}" in text for text in PAGES.values()):
+        run_command(["python", f"examples/{example}"], parse_only=False)
+        assert "AUC" in capsys.readouterr().out
