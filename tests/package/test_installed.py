@@ -1,0 +1,117 @@
+"""The project as users get it: built, and installed away from the checkout."""
+
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+
+import autoctr
+from autoctr.config.presets import preset_names
+from tests.logs import simulated_frame
+
+ROOT = Path(__file__).parents[2]
+# Dependencies come from the environment of the tests, so nothing is downloaded.
+INSTALL = [
+    sys.executable,
+    "-m",
+    "pip",
+    "install",
+    "--no-deps",
+    "--no-index",
+    "--no-build-isolation",
+    "--no-compile",
+]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def contents(package):
+    files = (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(package).as_posix(): path.read_bytes() for path in files}
+
+
+def test_a_wheel_and_a_git_url_give_the_whole_package_and_it_runs(tmp_path):
+    run(
+        sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT
+    )  # the wheel, from the sdist
+    run(*INSTALL, "--target", tmp_path / "wheel", *tmp_path.glob("*.whl"))
+
+    repository = tmp_path / "repository"
+    git = [
+        "git",
+        "-C",
+        repository,
+        "--work-tree",
+        ROOT,
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@invalid",
+    ]
+    run("git", "init", repository)
+    run(*git, "add", "--all")
+    run(*git, "commit", "--no-gpg-sign", "--message", "The working tree")
+    run(*INSTALL, "--target", tmp_path / "git", f"git+{repository.as_uri()}")
+
+    spaces = {f"search_spaces/{name}": content for name, content in contents(ROOT / "search_spaces").items()}
+    for installed in ("wheel", "git"):
+        assert contents(tmp_path / installed / "autoctr") == contents(ROOT / "autoctr") | spaces
+
+    elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "wheel")}}
+    found = run(sys.executable, "-c", "import autoctr; print(autoctr.__file__)", **elsewhere)
+    assert Path(found.strip()).is_relative_to(tmp_path)
+    command = tmp_path / "wheel" / "bin" / "autoctr"
+    assert tuple(json.loads(run(command, "models", "--json", **elsewhere))["models"]) == preset_names()
+    simulated_frame().to_csv(tmp_path / "clicks.csv", index=False)
+    search = "search --space search_spaces/dcn_family.yaml --data clicks.csv --trials 2 --study study --json"
+    short = "--set train.epochs=2 --set search.seeds=1"
+    result = json.loads(run(command, *search.split(), *short.split(), **elsewhere))
+    assert result["test"]["auc"] > 0.7 and not [one for one in result["warnings"] if "report" in one]
+    assert autoctr.load(tmp_path / "study" / "best").metrics["test"] == result["test"]
+
+
+def test_every_imported_library_is_declared():
+    def normal(name):
+        return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-").replace(".", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    declared = set(map(normal, project["dependencies"] + extras["onnx"] + extras["cluster"]))
+    declared |= {"autoctr", "distributed", "pydantic-core"}  # pinned by dask and by pydantic
+    imported = set()
+    for path in ROOT.glob("autoctr/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = (
+                    [node.module] if isinstance(node, ast.ImportFrom) else [one.name for one in node.names]
+                )
+                imported |= {name.partition(".")[0] for name in names}
+    owners = packages_distributions()
+    libraries = imported - sys.stdlib_module_names
+    assert not [name for name in libraries if declared.isdisjoint(map(normal, owners.get(name, [name])))]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["search", "--help"]])
+def test_help_imports_nothing_heavy(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "autoctr", *arguments], capture_output=True, text=True
+    )
+    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert "Usage: autoctr" in done.stdout and "typer" in imported
+    assert not imported & {"numpy", "torch", "optuna", "pyarrow", "sklearn", "rich", "ruamel", "duckdb"}
+
+
+def test_every_public_name_can_be_imported():
+    assert [getattr(autoctr, name).__name__ for name in dir(autoctr)] == sorted(autoctr.__all__)
+    assert not hasattr(autoctr, "serach")
