@@ -29,11 +29,15 @@ from benchmarks.frappe import row
 from benchmarks.splits import split_table
 from benchmarks.tables import WORK
 
-# Frappe's are those of its published scores. The Criteo sample keeps the defaults.
-TRAINING = {"frappe": {"learning_rate": 1e-3, "batch_size": 4096, "unknown_rate": 0}, "criteo": {}}
+# Small and short, so that both tables take half an hour on two cores.
+DIMS = {"frappe": 10, "criteo": 4}
+TRAINING = {
+    "frappe": {"learning_rate": 6e-3, "batch_size": 2048, "epochs": 10, "average": 0.5},
+    "criteo": {"epochs": 10, "average": 0.5},
+}
 TITLES = {"frappe": "Frappe", "criteo": "the Criteo sample"}
 PRESETS = ("dcn_v3", "me_dcn")
-L2_VALUES = (1e-4, 1e-3, 0.01, 0.05, 0.2)
+L2_VALUES = (1e-4, 1e-3, 0.01)
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,8 @@ def tuned_references(tables: list[Runs], arguments: argparse.Namespace) -> list[
     choices = []
     for preset, runs in product(arguments.presets, tables):
         train = TRAINING[runs.table] | {"device": arguments.device, "threads": 1, "seed": arguments.seeds}
-        untuned = build_config({"model": preset, "train": train}, overrides)
+        model = {"preset": preset, "embedding": {"dim": DIMS[runs.table]}}
+        untuned = build_config({"model": model, "train": train}, overrides)
         choices.append((runs, preset, [untuned.with_training(embedding_l2=l2) for l2 in L2_VALUES]))
     wanted = [
         (runs, f"{name}, L2 {one.train.embedding_l2:g}", one) for runs, name, own in choices for one in own
@@ -109,7 +114,7 @@ def main() -> None:
     parser.add_argument("originals", type=Path, help="the folder that holds frappe.csv")
     parser.add_argument("--tables", nargs="+", choices=list(TRAINING), default=list(TRAINING))
     parser.add_argument("--presets", nargs="+", choices=PRESETS, default=PRESETS)
-    parser.add_argument("--seeds", type=int, choices=range(2, 101), metavar="N", default=5)
+    parser.add_argument("--seeds", type=int, choices=range(2, 101), metavar="N", default=3)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--workers", type=int, default=1, help="runs at a time, each in its own process")
     parser.add_argument("--results", type=Path, default=WORK / "ablations")
