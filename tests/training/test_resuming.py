@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import autoctr
 from autoctr.config.document import dump_yaml
@@ -91,6 +92,21 @@ def test_ctrl_c_at_any_step_repeats_no_work_and_changes_no_digit(case, monkeypat
     assert steps == whole and len(boosted) == 2 * forests
     assert_same(found, expected)
     assert not CHECKPOINT.exists()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("continued", [False, True])
+def test_a_run_on_a_gpu_goes_on_too(continued):
+    settings = NETWORK | {"train": RESTLESS | {"device": "cuda", "precision": "float32", "average": 2}}
+    arguments = {
+        "config": settings,
+        "data": LOG,
+        "start_from": autoctr.train(settings, day(1)) if continued else None,
+    }
+    with counting_steps([22]), pytest.raises(KeyboardInterrupt):
+        autoctr.train(**arguments, output="model")
+    resumed, whole = autoctr.train(**arguments, output="model"), autoctr.train(**arguments)
+    np.testing.assert_allclose(resumed.predict(LOG), whole.predict(LOG), atol=1e-4)
 
 
 def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint():
