@@ -18,7 +18,7 @@ def split_table(name: str, samples: Path, originals: Path, split: int) -> dict[s
     """A `data:` section that names every column's kind. Each `split` has other test rows."""
     if name == "frappe":
         return frappe(originals, split)
-    frame, kinds = _whole(name, samples, originals)
+    frame, kinds = whole_table(name, samples, originals)
     share = 0.1 if name == "movielens" else 0.15
     parts = _by_time(frame, share, split) if name == "avazu" else _at_random(frame, share, split)
     paths = {key: WORK / f"{name}_{split}_{part}.csv" for key, part in _PARTS.items()}
@@ -30,7 +30,7 @@ def split_table(name: str, samples: Path, originals: Path, split: int) -> dict[s
     return {key: str(path) for key, path in paths.items()} | {"label": "label", "columns": columns}
 
 
-def _whole(name: str, samples: Path, originals: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+def whole_table(name: str, samples: Path, originals: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The rows, with a 0/1 `label`, and the kinds of the columns that are not categorical."""
 
     def read(path: Path | str, separator: str = ",") -> pd.DataFrame:
