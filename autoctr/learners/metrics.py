@@ -29,10 +29,10 @@ def measure(
     logits = logits.astype(np.float64)
     weights = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
     losses = np.logaddexp(0, np.where(labels, -logits, logits))
-    aucs, _ = _auc_by_group(logits, labels, weights, np.zeros(len(labels), np.int8))
+    aucs, _ = auc_by_group(logits, labels, weights, np.zeros(len(labels), np.int8))
     metrics = Metrics(auc=float(aucs[0]), logloss=float(np.average(losses, weights=weights)))
     if groups is not None:
-        aucs, sizes = _auc_by_group(logits, labels, weights, groups)
+        aucs, sizes = auc_by_group(logits, labels, weights, groups)
         if len(aucs):
             metrics["group_auc"] = float(np.average(aucs, weights=sizes))
     return metrics
@@ -63,7 +63,7 @@ def _merit(
     if metric == "logloss":
         return -float(np.average(np.logaddexp(0, np.where(labels, -logits, logits)), weights=weights))
     groups = groups if metric == "group_auc" and groups is not None else np.zeros(len(labels), np.int8)
-    aucs, sizes = _auc_by_group(logits, labels, weights, groups)
+    aucs, sizes = auc_by_group(logits, labels, weights, groups)
     return float(np.average(aucs, weights=sizes)) if len(aucs) else np.nan
 
 
@@ -103,7 +103,7 @@ def check_measurable(metric: Metric, rows: Rows) -> None:
         )
 
 
-def _auc_by_group(
+def auc_by_group(
     scores: NDArray[Any], labels: NDArray[Any], weights: NDArray[Any], groups: NDArray[Any]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The AUC and total weight of each group that has both classes. Ties count half."""

@@ -1,0 +1,1 @@
+"""The numbers behind the report. Nothing here knows about studies or HTML."""

@@ -1,0 +1,51 @@
+"""Fitting the report's work to its time, by scoring fewer rows."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from autoctr.config.train import Metric
+from autoctr.data.schema import Rows
+from autoctr.data.training import spread_over
+from autoctr.learners.base import Model
+from autoctr.learners.metrics import merit_of_logits
+from autoctr.report.analysis.quality import has_both_classes
+
+_PROBE_ROWS = 512
+_MEASURING_SECONDS = 2e-6  # for one row of one model, mostly sorting
+
+
+def seconds_per_row(models: Sequence[Model], rows: Rows) -> float:
+    """To score a row with all these models and measure the scores."""
+    probe, total = rows[np.arange(_PROBE_ROWS) % len(rows)], 0.0
+    for model in models:
+        model.logits(probe[:2])  # the first call sets things up
+        started = time.perf_counter()
+        model.logits(probe)
+        total += (time.perf_counter() - started) / _PROBE_ROWS + _MEASURING_SECONDS
+    return total
+
+
+def round_down(count: float) -> int:
+    """To one significant digit, so that a slightly slower run usually picks the same rows."""
+    unit = 10 ** math.floor(math.log10(max(count, 1)))
+    return int(count // unit * unit)
+
+
+def sample(rows: Rows, most: int) -> Rows:
+    """About `most` rows. Groups are taken whole where they are small enough for that."""
+    if len(rows) <= most:
+        return rows[:]
+    if rows.groups is not None:  # their numbers are hashes, so the low bits are a fair draw
+        whole_groups = np.flatnonzero(rows.groups % 2**32 < most / len(rows) * 2**32)
+        if most / 2 < len(whole_groups) < 2 * most and has_both_classes(picked := rows[whole_groups]):
+            return picked
+    return rows[spread_over(rows, most)]
+
+
+def usable_metric(metric: Metric, rows: Rows) -> Metric:
+    """The per-group AUC needs a group with both classes, and these rows may have none."""
+    is_lost = metric == "group_auc" and math.isnan(merit_of_logits(np.zeros(len(rows)), rows, metric))
+    return "auc" if is_lost else metric

@@ -1,0 +1,86 @@
+"""What the report concludes from a search's trials."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from autoctr.config.config import build_config, load_config
+from autoctr.report.analysis.choices import effects, traits
+from autoctr.report.analysis.history import pareto_front, search_clock
+
+
+def random_trials(random, count=60, idle=20):
+    return [
+        {"rate": 10 ** random.uniform(-4, -1), "mask": str(random.choice(["none", "self", "top_k"]))}
+        | {f"idle {number}": int(random.integers(3)) for number in range(idle)}
+        for _ in range(count)
+    ]
+
+
+def test_effects_are_scipys_kruskal_wallis_and_benjamini_hochberg():
+    random = np.random.default_rng(0)
+    trials = random_trials(random)
+    merits = np.round([(one["mask"] == "self") - (np.log10(one["rate"]) + 2.5) ** 2 for one in trials], 1)
+    found = effects(trials, merits)
+    assert {one.parameter for one in found[:2] if one.is_clear} == {"rate", "mask"}
+    assert [one.is_clear for one in found] == list(
+        stats.false_discovery_control([one.chance for one in found]) <= 0.1
+    )
+
+    mask, rate = (next(one for one in found if one.parameter == name) for name in ("mask", "rate"))
+    masks = np.array([one["mask"] for one in trials])
+    test = stats.kruskal(*(merits[masks == name] for name in set(masks)))
+    assert (mask.chance, mask.explained) == pytest.approx((test.pvalue, (test.statistic - 2) / 57))
+    assert mask.best == "self"
+    rates = np.array([one["rate"] for one in trials])
+    thirds = np.split(np.argsort(rates), 3)
+    assert rate.chance == pytest.approx(stats.kruskal(*(merits[third] for third in thirds)).pvalue)
+    assert rate.best == f"{rates[thirds[1]].min():.3g} to {rates[thirds[1]].max():.3g}"
+
+
+def test_noise_seldom_gives_a_clear_effect():
+    random = np.random.default_rng(1)
+    searches = [effects(random_trials(random, 20), random.random(20)) for _ in range(100)]
+    assert sum(any(one.is_clear for one in found) for found in searches) <= 10
+
+
+def test_a_parameter_is_judged_only_among_enough_trials_that_differ_in_it():
+    trials = [{"fixed": 1, "flag": n % 2 == 0} | ({"rare": n % 2} if n < 5 else {}) for n in range(10)]
+    (flag,) = effects(trials, [n % 2 for n in range(10)])
+    assert (flag.parameter, flag.trials, flag.explained, flag.best) == ("flag", 10, pytest.approx(1), "false")
+    assert effects(trials, [0.5] * 10) == []
+
+
+@pytest.mark.parametrize(
+    ("preset", "expected"),
+    [
+        ("dcn_v3", {"crossing type": "mixed", "mask": "self", "depth": 4, "loss weighting": "adaptive"}),
+        ("me_dcn", {"crossing type": "linear", "fusion": "concat", "expert count": 4, "depth": 4}),
+        ("fm", {}),
+        ("gbdt", {}),
+    ],
+)
+def test_traits_of_presets(preset, expected):
+    assert traits(load_config(preset)) == expected
+
+
+def test_traits_are_found_inside_branches():
+    cross = {"block": "cross", "weight": {"kind": "mixture", "experts": 3}, "crossing": "exponential"}
+    config = build_config({"model": {"towers": {"a": {"block": "concat", "branches": [cross, "identity"]}}}})
+    assert traits(config) == {"crossing type": "exponential", "expert count": 3, "depth": 3}
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), max_size=12))
+def test_the_pareto_front_is_the_points_that_nothing_beats(points):
+    unbeaten = {p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)}
+    front = pareto_front([cost for cost, _ in points], [merit for _, merit in points])
+    assert [points[place] for place in front] == sorted(unbeaten)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 8)), max_size=8))
+def test_the_clock_counts_the_seconds_in_which_some_trial_ran(runs):
+    spans = [(start, start + length) for start, length in runs]
+    busy = {second for span in spans for second in range(*span)}
+    assert search_clock(spans) == [sum(second < end for second in busy) for _, end in spans]
