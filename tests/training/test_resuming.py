@@ -115,31 +115,47 @@ def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint():
     assert not CHECKPOINT.exists() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
 
 
+# The command, saving before every step, and waiting for its signal with the 20th checkpoint half written.
+PAUSING = """
+import itertools, sys
+from autoctr.cli import main
+from autoctr.learners import snapshots
+
+def pausing(tensors, path, metadata, save=snapshots.save_file, calls=itertools.count(1)):
+    save(tensors, path, metadata)
+    if next(calls) == 20:
+        whole = path.read_bytes()
+        path.write_bytes(whole[:1000])
+        print("paused", flush=True)
+        sys.stdin.read()
+        path.write_bytes(whole)
+
+snapshots.save_file, snapshots.LEAST_SECONDS_APART, snapshots.MOST_SHARE_OF_TIME = pausing, 0, 1e9
+main()
+"""
+
+
 def test_a_process_goes_on_after_sigterm_and_after_a_kill_in_the_middle_of_a_save(run):
     LOG.to_csv("log.csv", index=False)
-    Path("net.yaml").write_text(dump_yaml(NETWORK | {"train": RESTLESS | {"epochs": 12, "patience": 99}}))
+    Path("net.yaml").write_text(dump_yaml(NETWORK))
     command = "train net.yaml --data log.csv -o model"
 
-    def signalled(number, after, setup=""):
-        code = f"from autoctr.cli import main; from autoctr.learners import snapshots as s; {setup}main()"
+    def signalled(number):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(
-            [sys.executable, "-c", code, *command.split()],
-            text=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            [sys.executable, "-c", PAUSING, *command.split()], text=True, **pipes
         ) as process:
-            assert any(line.startswith(after) for line in process.stdout)
-            while number == signal.SIGKILL and not any(CHECKPOINT.glob("*/.*")) and process.poll() is None:
-                pass
+            assert "paused\n" in process.stdout
             process.send_signal(number)
-            return process.stdout.read(), process.wait()
+            return process.communicate()[0], process.returncode
 
-    text, status = signalled(signal.SIGTERM, "epoch    1 ")
+    text, status = signalled(signal.SIGTERM)
     assert status == 143 and "The same command goes on" in text and "Traceback" not in text
-    every_step = "s.LEAST_SECONDS_APART, s.MOST_SHARE_OF_TIME = 0, 1e9; "
-    assert signalled(signal.SIGKILL, "epoch    7 ", every_step)[1] == -signal.SIGKILL
-    text = run(command)
-    assert "Going on from the checkpoint" in text and "epoch    6 " not in text and "epoch   12 " in text
+    assert signalled(signal.SIGKILL)[1] == -signal.SIGKILL
+    assert len(list(CHECKPOINT.glob("*/*"))) == 2
+    with counting_steps() as steps:
+        assert "Going on from the checkpoint" in run(command)
+    assert len(steps) == 3 * 15 - 19 - 18
     assert_same(autoctr.load("model"), autoctr.train("net.yaml", "log.csv"))
     assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "model", "net.yaml"]
 
