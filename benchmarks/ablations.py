@@ -36,7 +36,7 @@ TRAINING = {
     "criteo": {"epochs": 10, "average": 0.5},
 }
 TITLES = {"frappe": "Frappe", "criteo": "the Criteo sample"}
-PRESETS = ("dcn_v3", "me_dcn")
+PRESETS = {"dcn_v3": {}, "me_dcn": {"towers": {"coupled": {"depth": 2}}}}
 L2_VALUES = (1e-4, 1e-3, 0.01)
 
 
@@ -82,7 +82,7 @@ def tuned_references(tables: list[Runs], arguments: argparse.Namespace) -> list[
     choices = []
     for preset, runs in product(arguments.presets, tables):
         train = TRAINING[runs.table] | {"device": arguments.device, "threads": 1, "seed": arguments.seeds}
-        model = {"preset": preset, "embedding": {"dim": DIMS[runs.table]}}
+        model = {"preset": preset, "embedding": {"dim": DIMS[runs.table]}} | PRESETS[preset]
         untuned = build_config({"model": model, "train": train}, overrides)
         choices.append((runs, preset, [untuned.with_training(embedding_l2=l2) for l2 in L2_VALUES]))
     wanted = [
@@ -113,7 +113,7 @@ def main() -> None:
     parser.add_argument("samples", type=Path, help="the folder that holds criteo/criteo_pooled.csv.gz")
     parser.add_argument("originals", type=Path, help="the folder that holds frappe.csv")
     parser.add_argument("--tables", nargs="+", choices=list(TRAINING), default=list(TRAINING))
-    parser.add_argument("--presets", nargs="+", choices=PRESETS, default=PRESETS)
+    parser.add_argument("--presets", nargs="+", choices=PRESETS, default=list(PRESETS))
     parser.add_argument("--seeds", type=int, choices=range(2, 101), metavar="N", default=3)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--workers", type=int, default=1, help="runs at a time, each in its own process")

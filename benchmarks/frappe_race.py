@@ -22,18 +22,9 @@ from benchmarks.frappe import row
 from benchmarks.peers.environments import peer_python
 from benchmarks.tables import frappe
 
-# Chosen on validation rows for reaching 0.983 soonest.
-QUICK = {
-    "dim": 16,
-    "cross_depth": 2,
-    "width": 256,
-    "depth": 2,
-    "dropout": 0.2,
-    "learning_rate": 4e-3,
-    "l2": 0.02,
-    "batch_size": 4096,
-    "epochs": 20,
-}
+# Of four settings tried, the first to reach 0.983 on validation rows.
+QUICK = {"dim": 32, "cross_depth": 1, "width": 64, "depth": 1, "dropout": 0.2}
+QUICK |= {"learning_rate": 4e-3, "l2": 2e-3, "batch_size": 1024, "epochs": 16}
 _PEER = Path(__file__).parent / "peers" / "fuxictr_frappe.py"
 
 
