@@ -21,7 +21,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.space.nodes import outline
 from autoctr.space.space import Space
-from autoctr.study.records import SETTLED, Entry, ranked
+from autoctr.study.records import SETTLED, Ending, Entry, Summary, ranked
 
 FORMAT_VERSION = 1
 _NAME = "autoctr"
@@ -41,7 +41,9 @@ class Record(BaseModel):
     trial_rows: int | None
     baselines: dict[str, Entry] = {}
     reruns: dict[str, Entry] = {}  # of finalists, by key
-    winner: Entry | None = None  # None until a search has ended
+    winner: Entry | None = None  # None until the finals are over
+    ending: Ending | None = None  # these two are None while a search runs, and after it was killed
+    summary: Summary | None = None
 
 
 class StudyFolder:
@@ -139,6 +141,10 @@ class StudyFolder:
 
     def set_winner(self, entry: Entry | None) -> None:
         self.record.winner = entry
+        _write(self.path, self.record)
+
+    def set_ending(self, ending: Ending | None, summary: Summary | None) -> None:
+        self.record.ending, self.record.summary = ending, summary
         _write(self.path, self.record)
 
     def store(self, run: Entry, bundle: Bundle, logits: NDArray[np.float64]) -> None:

@@ -12,8 +12,8 @@ from autoctr.config.model import NetworkConfig
 from autoctr.config.train import Metric
 from autoctr.learners.metrics import merit
 
-Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out", "over limit"]
-SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)  # failed trials were interrupted, or repeats
+Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out", "over limit", "failed"]
+SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)  # those in Optuna's FAIL were interrupted, or repeats
 
 
 class Entry(BaseModel):
@@ -29,7 +29,7 @@ class Entry(BaseModel):
     latency_ms: float | None = None
     seconds: float
     reason: str | None = None
-    config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
+    config: dict[str, Any] | None = Field(None, repr=False)  # as drawn; with a model, it reproduces that
 
     @property
     def has_model(self) -> bool:
@@ -38,6 +38,8 @@ class Entry(BaseModel):
     @property
     def key(self) -> str:
         """Names the run's files."""
+        if self.trial is None:
+            return f"baseline-{self.name}"
         return "-".join([str(self.trial), *re.findall(r"\w+", self.rerun.replace(",", ""))])
 
     @classmethod
@@ -62,6 +64,25 @@ class Ensemble(BaseModel):
     gain: float  # over the single winner, on validation rows
     standard_error: float
     is_taken: bool
+
+
+class Ending(BaseModel):
+    """How the latest run of a search ended."""
+
+    stopped: str  # why
+    budget: str
+    seconds: float
+    workers: int = 1
+
+
+class Summary(BaseModel):
+    """What the latest run of a search chose."""
+
+    finalists: list[Finalist]  # by their mean over seeds; the first is the winner
+    ensemble: Ensemble | None
+    single: dict[str, dict[str, float]]  # the winner's metrics, by split
+    best: dict[str, dict[str, float]]  # those of `best/`
+    warnings: list[str]
 
 
 def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:

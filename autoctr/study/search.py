@@ -27,7 +27,7 @@ from autoctr.study.judge import Judge
 from autoctr.study.limits import LATENCY_ROWS
 from autoctr.study.planning import next_family, sized, trial_rows
 from autoctr.study.pruning import make_pruner
-from autoctr.study.records import Ensemble, Entry, Finalist, describe, ranked
+from autoctr.study.records import Ending, Ensemble, Entry, Finalist, Summary, describe, ranked
 from autoctr.study.sampling import Tried, discard, make_sampler, suggest
 from autoctr.study.trial import TrialRunner, attempt, worth_keeping
 
@@ -81,6 +81,7 @@ class Search:
         if self.sample_rows:
             self.listener.note(f"Trials train on {self.rows:,} of the rows, and the best ones then get more.")
         self.folder.set_winner(None)
+        self.folder.set_ending(None, None)
         finalists: list[Finalist] = []
         try:
             with Interrupts() as interrupts:
@@ -137,7 +138,7 @@ class Search:
             monitor = Monitor(self.listener.validated, Budget(None, seconds).out_of_time)
             self.listener.started(f"baseline {name}")
             try:
-                entry, _ = attempt(
+                entry, result = attempt(
                     load_config(name).with_training(**shared), self.dataset, monitor, name=name
                 )
             except OutOfTimeError:
@@ -145,6 +146,8 @@ class Search:
                     f"Baseline {name} needs more than its share of the time, so it is left out."
                 )
                 continue
+            if result:
+                self.runner.store(entry, result)
             self.folder.add_baseline(entry)
             self.listener.ended(entry)
 
@@ -244,6 +247,17 @@ class Search:
             add_test_metrics(best, self.dataset)
         add_test_metrics(single, self.dataset)
         best.save(folder.best)
+        warnings = quality_warnings(best, self.dataset)
+        folder.set_ending(
+            Ending(stopped=stopped, budget=str(self.budget), seconds=round(self.budget.elapsed, 1)),
+            Summary(
+                finalists=finalists,
+                ensemble=ensemble,
+                single=single.metrics,
+                best=best.metrics,
+                warnings=warnings,
+            ),
+        )
         stored = folder.record.baselines
         return SearchResult(
             folder=folder.path,
@@ -257,5 +271,5 @@ class Search:
             ensemble=ensemble,
             best=best,
             stopped=stopped,
-            warnings=quality_warnings(best, self.dataset),
+            warnings=warnings,
         )

@@ -27,11 +27,12 @@ _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the b
 _USELESS = {"auc": 0.5, "group_auc": 0.5, "logloss": 1.0}
 
 
-def attempt(config: Config, dataset: Dataset, monitor: Monitor, **labels: Any) -> tuple[Entry, Fit | None]:
+def attempt(config: Config, dataset: Dataset, monitor: Monitor, /, **labels: Any) -> tuple[Entry, Fit | None]:
     """Train, turning the failures that belong to this config into an outcome. `labels` are Entry fields."""
     started = time.monotonic()
     outcome: Outcome
     result, details = None, dict[str, Any]()
+    labels.setdefault("config", config.to_document())
     try:
         result = fit(config, dataset.training, monitor)
         outcome = "finished" if result.config == resolve_hardware(config) else "cut short"
@@ -47,7 +48,7 @@ def attempt(config: Config, dataset: Dataset, monitor: Monitor, **labels: Any) -
         outcome, details = "diverged", {"reason": str(error)}
     except UnsuitableModelError as error:
         outcome, details = "ruled out", {"reason": str(error)}
-    return Entry(outcome=outcome, seconds=round(time.monotonic() - started, 2), **labels, **details), result
+    return Entry(outcome=outcome, seconds=round(time.monotonic() - started, 2), **labels | details), result
 
 
 def worth_keeping(trials: list[Entry], settings: SearchConfig) -> list[Entry]:
@@ -100,6 +101,7 @@ class TrialRunner:
             return out_of_time() and (has_model or bool(curve))
 
         labels: dict[str, Any] = {"trial": trial.number, "name": name, "family": family}
+        labels["config"] = config.to_document()
         self.listener.started(f"trial {trial.number}: {name}")
         if refused := self._refused_untrained(config, labels):
             self.settle(trial, refused)

@@ -30,7 +30,7 @@ def test_finalists_are_ranked_by_their_mean_over_seeds(tmp_path):
 
 def test_a_resumed_search_does_not_repeat_its_finals(tmp_path, monkeypatch):
     first = autoctr.search(tiny_space(), FRAME, study=tmp_path, trials=3)
-    monkeypatch.setattr("autoctr.study.trial.fit", None)
+    monkeypatch.setattr("autoctr.study.trial.fit", lambda *_: pytest.fail("trained again"))
     assert autoctr.search(tiny_space(), FRAME, study=tmp_path, trials=3).finalists == first.finalists
 
 

@@ -3,6 +3,7 @@ import pytest
 from optuna.trial import TrialState
 
 import autoctr
+from autoctr.data.cache import cached_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import parse_duration
 from autoctr.study.folder import StudyFolder
@@ -31,7 +32,12 @@ def test_a_rerun_resumes_with_new_configs_and_keeps_the_best_few(tmp_path):
     assert second.trials[:3] == first.trials and second.baselines == first.baselines
     assert len({str(drawn) for drawn in params(second)}) == len(second.study.trials) == 6
     best_two = sorted(second.trials, key=lambda entry: -entry.valid["auc"])[:2]
-    assert {path.name for path in (tmp_path / "trials").iterdir()} == {str(entry.trial) for entry in best_two}
+    kept = {path.name for path in (tmp_path / "trials").iterdir()}
+    assert kept == {"baseline-lr", *(str(entry.trial) for entry in best_two)}
+    folder = StudyFolder.open(tmp_path)
+    assert folder.bundle(second.baselines[0]).metrics["valid"] == second.baselines[0].valid
+    assert (folder.record.ending.stopped, folder.record.summary.best) == (second.stopped, second.best.metrics)
+    assert len(cached_dataset(folder.record.fingerprint).valid) == len(folder.logits(second.winner))
     assert second.winner == best_two[0] and second.study.best_trial.number == second.winner.trial
     np.testing.assert_array_equal(autoctr.load(tmp_path / "best").predict(FRAME), second.best.predict(FRAME))
 
@@ -73,7 +79,7 @@ def test_slow_trials_are_pruned_on_a_grid_of_rows(tmp_path, pruner):
     result = autoctr.search(space, FRAME, study=tmp_path, trials=14, seed=3)
     pruned = [entry for entry in result.trials if entry.outcome == "pruned"]
     assert bool(pruned) == (pruner == "percentile")
-    assert all(entry.valid["auc"] < result.winner.valid["auc"] for entry in pruned)
+    assert all(entry.valid["auc"] < result.winner.valid["auc"] and entry.config for entry in pruned)
     for trial in result.study.trials:
         steps = list(trial.intermediate_values)
         assert steps and steps == [1200, 2400, 3600, 4800, 6000][: len(steps)]
