@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from autoctr.api.classifier import CTRClassifier
+    from autoctr.api.reporting import write_report
     from autoctr.api.searching import search
     from autoctr.api.serving import export_onnx
     from autoctr.api.torch_parts import TorchParts, torch_parts
@@ -30,6 +31,7 @@ __all__ = [
     "search",
     "torch_parts",
     "train",
+    "write_report",
 ]
 
 # Imported on first use, so that `autoctr --help` and config errors do not wait for torch.
@@ -48,6 +50,7 @@ _HOMES = {
     "search": "api.searching",
     "torch_parts": "api.torch_parts",
     "train": "api.training",
+    "write_report": "api.reporting",
 }
 
 

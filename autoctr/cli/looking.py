@@ -1,5 +1,6 @@
-"""Commands that only look: inspect, space and models."""
+"""Commands that only look: inspect, space, models and report."""
 
+from pathlib import Path
 from random import Random
 from typing import Annotated
 
@@ -103,4 +104,28 @@ def models(
         say_table(("preset", "idea"), descriptions.items())
 
 
-COMMANDS = (inspect, space, models)
+def report(
+    study: Annotated[Path, Argument(help="The study's folder.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="[default: STUDY/report.html]")
+    ] = None,
+    data: Annotated[str | None, Option(metavar="FILE", help="The search's log, if it has moved.")] = None,
+    valid: Annotated[str | None, Option(metavar="FILE", help="Its validation file, likewise.")] = None,
+    test: Annotated[str | None, Option(metavar="FILE", help="Its test file, likewise.")] = None,
+    time: Annotated[
+        str, Option(metavar="DURATION", help="For scoring rows, which are sampled to fit.")
+    ] = "1m",
+    as_json: Json = False,
+) -> None:
+    """Write a study's report as one HTML page that opens offline."""
+    from autoctr.api.reporting import write_report
+    from autoctr.report.text import say
+
+    path = write_report(study, output, data=data, valid=valid, test=test, time=time)
+    if as_json:
+        print_json({"report": str(path)})
+    else:
+        say(f"Wrote {path}.")
+
+
+COMMANDS = (inspect, space, models, report)

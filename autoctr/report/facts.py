@@ -1,0 +1,100 @@
+"""All that the report reads from a study's records."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.trial import FrozenTrial, TrialState
+
+from autoctr.config.train import Metric
+from autoctr.report.analysis.history import search_clock
+from autoctr.report.text import METRIC_NAMES
+from autoctr.study.folder import StudyFolder
+from autoctr.study.records import SETTLED, Ensemble, Entry, Finalist, ranked
+
+
+@dataclass(frozen=True)
+class Trial:
+    entry: Entry
+    params: dict[str, Any]
+    curve: list[tuple[int, float]]  # rows seen, and the study's metric
+    ended_at: float  # in seconds during which some trial ran
+
+
+@dataclass(frozen=True)
+class Facts:
+    metric: Metric
+    trials: list[Trial]
+    running: int
+    abandoned: Counter[str]  # why trials ended without saying anything about their configs
+    baselines: list[Entry]
+    trial_rows: int | None
+    ending: str | None  # why the last search stopped
+    has_winner: bool  # if not, `leader` is the best trial so far, and no test row may be scored for it
+    leader: Entry | None
+    metrics: dict[str, dict[str, float]]  # the winner's or the leader's, by split
+    warnings: list[str]
+    finalists: list[Finalist]
+    ensemble: Ensemble | None
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [trial.entry for trial in self.trials]
+
+    @property
+    def scored(self) -> list[Trial]:
+        return [trial for trial in self.trials if self.metric in trial.entry.valid]
+
+    @property
+    def blend(self) -> Ensemble | None:
+        """The ensemble, if it is the winner."""
+        return self.ensemble if self.ensemble and self.ensemble.is_taken else None
+
+    @property
+    def subject(self) -> str:
+        return "winner" if self.has_winner else "leader"
+
+    @property
+    def metric_name(self) -> str:
+        return METRIC_NAMES[self.metric]
+
+    @property
+    def metric_title(self) -> str:
+        return self.metric_name[0].upper() + self.metric_name[1:]
+
+
+def read_facts(folder: StudyFolder) -> Facts:
+    record, everything = folder.record, folder.study.get_trials(deepcopy=False)
+    settled = [trial for trial in everything if trial.state in SETTLED]
+    trials = [
+        Trial(Entry.of_trial(trial), trial.params, _curve(trial), ended_at)
+        for trial, ended_at in zip(settled, search_clock([_span(trial) for trial in settled]), strict=True)
+    ]
+    failed = (trial for trial in everything if trial.state == TrialState.FAIL)
+    summary = record.summary
+    leaders = ranked((trial.entry for trial in trials), record.metric)
+    return Facts(
+        metric=record.metric,
+        trials=trials,
+        running=sum(trial.state == TrialState.RUNNING for trial in everything),
+        abandoned=Counter(trial.user_attrs.get("reason", "its worker was lost") for trial in failed),
+        baselines=list(record.baselines.values()),
+        trial_rows=record.trial_rows,
+        ending=record.ending.stopped if record.ending else None,
+        has_winner=summary is not None,
+        leader=summary.finalists[0].run if summary else next(iter(leaders), None),
+        metrics=summary.best if summary else {"valid": leaders[0].valid} if leaders else {},
+        warnings=summary.warnings if summary else [],
+        finalists=summary.finalists if summary else [],
+        ensemble=summary.ensemble if summary else None,
+    )
+
+
+def _curve(trial: FrozenTrial) -> list[tuple[int, float]]:
+    """Step 0 holds only a stand-in for the sampler."""
+    return sorted((rows, score) for rows, score in trial.intermediate_values.items() if rows)
+
+
+def _span(trial: FrozenTrial) -> tuple[float, float]:
+    assert trial.datetime_start and trial.datetime_complete
+    return trial.datetime_start.timestamp(), trial.datetime_complete.timestamp()

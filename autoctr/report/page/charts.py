@@ -1,0 +1,121 @@
+"""Pieces of Plotly figures, as plain data: Plotly's own classes would take seconds to build them."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autoctr.report.analysis.lift import Lift
+from autoctr.report.text import plain
+
+Spec = dict[str, Any]
+
+BLUE, PALE_BLUE, AMBER, GREY, INK, GRID = "#2563eb", "#a9c2f5", "#d97706", "#94a3b8", "#1e293b", "#eaeef4"
+TONES = {"better": "#15803d", "worse": "#c62828", "unclear": "#64748b"}
+BASELINE_COLOURS = ("#7c3aed", "#0d9488", "#db2777", "#65a30d", "#78716c")
+SHADES = [[0, "#f8fafc"], [0.35, "#bcd3fa"], [0.7, "#3b76ee"], [1, "#172b6e"]]
+
+
+def label(text: object) -> str:
+    """Plotly reads tags and entities in every string that it shows."""
+    return html.escape(plain(text).replace("\n", " "), quote=False)
+
+
+def axis(title: str = "", **settings: Any) -> Spec:
+    look = {"gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "B", "ticks": ""}
+    look |= {"ticklabelstandoff": 4}
+    return {"title": {"text": label(title), "standoff": 10, "font": {"size": 12}}} | look | settings
+
+
+def named_axis(
+    names: Sequence[str], title: str = "", *, downwards: bool = False, longest: int = 28, **settings: Any
+) -> Spec:
+    """Names stand at 0, 1, 2... As Plotly's categories they could be read as numbers or dates, or merge."""
+    half = longest // 2
+    short = [name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}" for name in names]
+    ends = [-0.5, len(names) - 0.5]
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(name) for name in short]}
+    return axis(title, showgrid=False, range=ends[::-1] if downwards else ends, **ticks, **settings)
+
+
+def log_axis(title: str, values: Sequence[float]) -> Spec:
+    """With whole numbers as ticks, where Plotly would write a bare 2 and 5 between the powers of ten."""
+    low, high = np.log10(min(values)), np.log10(max(values))
+    steps = (1,) if high - low > 3 else (1, 3) if high - low > 1.5 else (1, 2, 5)
+    ticks = [step * 10.0**power for power in range(int(low) - 2, int(high) + 2) for step in steps]
+    if sum(min(values) <= tick <= max(values) for tick in ticks) < 2:
+        return axis(title)
+    return axis(title, type="log", tickvals=ticks, ticktext=[brief(tick) for tick in ticks])
+
+
+def brief(number: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.3g}"
+
+
+def layout(x: Spec, y: Spec, height: int = 320, **settings: Any) -> Spec:
+    return {
+        "xaxis": x,
+        "yaxis": y,
+        "height": height,
+        "margin": {"l": 10, "r": 14, "t": 10, "b": 10},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#475569"},
+        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "font": {"size": 11}},
+        "hovermode": "closest",
+    } | settings
+
+
+def points(x: Any, y: Any, name: str, hover: Sequence[str], **marker: Any) -> Spec:
+    texts = {"name": label(name), "hovertext": [label(text) for text in hover], "hoverinfo": "text"}
+    return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": {"size": 8} | marker} | texts
+
+
+def line(x: Any, y: Any, name: str = "", **look: Any) -> Spec:
+    """A line without a name is a guide: it has no legend entry and ignores the pointer."""
+    texts = {"name": label(name), "showlegend": bool(name), "hoverinfo": "x+y+name" if name else "skip"}
+    return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": look} | texts
+
+
+def upright(x: float) -> Spec:
+    """A shape: a line over the whole height."""
+    return {
+        "type": "line",
+        "x0": x,
+        "x1": x,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "line": {"color": INK, "width": 1},
+    }
+
+
+def whiskers(lifts: Sequence[Lift], colour: str) -> Spec:
+    margins = [lift.high - lift.gain if np.isfinite(lift.high) else None for lift in lifts]
+    return {"type": "data", "array": margins, "color": colour, "thickness": 1.5, "width": 4}
+
+
+def interval_text(lift: Lift) -> str:
+    if not np.isfinite(lift.high):
+        return f"{lift.gain:+.4f}, with too few clicks for an interval"
+    return f"{lift.gain:+.4f} (95% interval {lift.low:+.4f} to {lift.high:+.4f})"
+
+
+def bars(values: Sequence[float], colours: Sequence[str], hover: Sequence[str]) -> Spec:
+    """Lying bars, for a `named_axis`."""
+    texts = {"hovertext": [label(text) for text in hover], "hoverinfo": "text", "showlegend": False}
+    places = {"x": list(values), "y": list(range(len(values))), "orientation": "h", "width": 0.66}
+    return {"type": "bar", "marker": {"color": list(colours)}} | places | texts
+
+
+def heatmap(values: Any, hover: str, colour_format: str = "", **settings: Any) -> Spec:
+    """`hover` is a Plotly template, so it must hold no user's text."""
+    look = {
+        "colorscale": SHADES,
+        "xgap": 1,
+        "ygap": 1,
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": colour_format},
+    }
+    return {"type": "heatmap", "z": values, "hovertemplate": f"{hover}<extra></extra>"} | look | settings

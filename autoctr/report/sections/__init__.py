@@ -1,0 +1,1 @@
+"""The report's sections, in words, tables and figures."""

@@ -1,0 +1,140 @@
+"""The winner as a diagram."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from autoctr.config.blocks.base import BlockConfig
+from autoctr.config.blocks.basic import ConcatConfig
+from autoctr.config.blocks.cross import CoupledConfig
+from autoctr.config.config import Config, build_config
+from autoctr.config.model import NetworkConfig, TreesConfig
+from autoctr.data.summary import Summary
+from autoctr.errors import AutoCTRError
+from autoctr.report.analysis.choices import value_text
+from autoctr.report.facts import Facts
+from autoctr.report.page.parts import Box, Branches, Diagram, Flow, Gap, Part, Section, counted
+from autoctr.report.text import run_name
+from autoctr.study.records import Ensemble, Entry
+
+_HEADS = {
+    "sum": "sum of the towers' logits",
+    "learned_sum": "learned sum of the towers' logits",
+    "mean_logit": "mean of the towers' logits",
+    "mean_probability": "mean of the towers' probabilities",
+    "bilinear": "bilinear product of the two towers",
+}
+_OUTPUT = Box("click probability", role="data")
+
+
+def model(facts: Facts, data: Summary | None) -> Section:
+    leader = facts.leader
+    assert leader
+    kinds = Counter(column.kind for column in data.columns) if data else Counter[str]()
+    columns = ", ".join(
+        f"{n} {kind}" for kind, n in kinds.items() if kind not in ("label", "weight", "ignored")
+    )
+    source = Box("columns", columns, "data")
+    parts = [_diagram(leader, source, is_folded=False)]
+    if blend := facts.blend:
+        parts = [_blend(blend, source), *parts]
+        parts += [_diagram(one, source, is_folded=True) for one in blend.members if one.key != leader.key]
+    return Section("Model", f"The {facts.subject}, block by block", parts)
+
+
+def _blend(blend: Ensemble, source: Box) -> Diagram:
+    members = [
+        (f"weight {weight:.0%}", [Box(run_name(member), member.name)])
+        for member, weight in zip(blend.members, blend.weights, strict=True)
+    ]
+    flow: Flow = [source, Branches(members), Box("blend", "weighted mean of the logits", "join"), _OUTPUT]
+    caption = f"On the validation rows that chose it, it gained {blend.gain:.4f} over the top finalist."
+    return Diagram("The blend", flow, caption, "")
+
+
+def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> Part:
+    title = f"{run_name(entry).capitalize()}: {entry.name}"
+    try:
+        config = build_config(entry.config or {})
+    except AutoCTRError as error:
+        return Gap(f"{title} has no diagram. {error}")
+    own = config.model
+    assert own.kind != "ensemble"
+    flow: list[Box | Branches] = [source]
+    if own.statistics:
+        pairs = f" and of up to {counted(own.statistics.pairs, 'pair')}" if own.statistics.pairs else ""
+        flow.append(Box("statistics", f"click rates and counts of each column{pairs}"))
+    flow += _network(own) if own.kind == "network" else _trees(own)
+    return Diagram(title, [*flow, _OUTPUT], _training(config), config.to_yaml(), is_folded)
+
+
+def _details(settings: BaseModel | Mapping[str, Any], *skipped: str) -> str:
+    """Such as "weight low_rank (rank 8) · depth 2". Switches that are off are left out."""
+    words = []
+    for key, value in (settings.model_dump() if isinstance(settings, BaseModel) else settings).items():
+        if key in ("block", "kind", *skipped) or not value:
+            continue
+        name = key.replace("_", " ")
+        if isinstance(value, Mapping):
+            inner = _details(value)
+            words.append(f"{name} {value.get('kind', '')}{f' ({inner})' if inner else ''}")
+        elif isinstance(value, list | tuple):
+            words.append(f"{name} {', '.join(map(value_text, value))}")
+        else:
+            words.append(name if value is True else f"{name} {value_text(value)}")
+    return " · ".join(words)
+
+
+def _trees(trees: TreesConfig) -> Flow:
+    keys = {"rounds", "max_depth", "learning_rate", "min_child_weight", "l2", "column_share", "raw_ids"}
+    flow = [Box("boosted trees", _details(trees.model_dump(include=keys)).replace("rounds", "max rounds"))]
+    if trees.kind == "gbdt_lr":
+        flow.append(Box("logistic regression", "on the leaves that a row reaches", "join"))
+    return flow
+
+
+def _network(network: NetworkConfig) -> Flow:
+    flow: list[Box | Branches] = []
+    if embedding := network.embedding:
+        history = "" if embedding.history.kind == "mean" else f" · histories by {embedding.history.kind}"
+        flow.append(Box("embedding", f"{counted(embedding.dim, 'number')} for each field{history}"))
+    if len(network.towers) == 1:
+        return [*flow, *_chain(*network.towers.values())]
+    towers = Branches([(name, _chain(chain)) for name, chain in network.towers.items()])
+    loss = "" if network.loss.kind == "none" else f" · {_details({'tower_loss': network.loss.model_dump()})}"
+    return [*flow, towers, Box("head", _HEADS[network.head.kind] + loss, "join")]
+
+
+def _chain(chain: Sequence[BlockConfig]) -> Flow:
+    flow: list[Box | Branches] = []
+    for block in chain:
+        if isinstance(block, ConcatConfig):
+            flow += [Branches([("", _chain(one)) for one in block.branches]), Box("concat", role="join")]
+        elif isinstance(block, CoupledConfig):
+            flow += _coupled(block)
+        else:
+            own_table = [] if block.reads_input else ["reads its own table"]
+            flow.append(Box(block.block, " · ".join(filter(None, [*own_table, _details(block)]))))
+    return flow
+
+
+def _coupled(block: CoupledConfig) -> Flow:
+    router = [] if block.router.kind == "none" else [Box(block.router.kind, _details(block.router), "join")]
+    implicit = Box("dense", _details(block.model_dump(include={"batch_norm", "dropout"})))
+    streams = Branches(
+        [("explicit", [Box(block.explicit.kind, _details(block.explicit))]), ("implicit", [implicit])]
+    )
+    between = [Box("fusion", block.fusion, "join"), *router * block.route_layers] if block.depth > 1 else []
+    last = "; the last layer ends at the two streams" + ", and their fusion" * block.fuse_last
+    layers = Box("coupled", counted(block.depth, "layer") + last, inside=[streams, *between])
+    return [*router * block.route_input, layers]
+
+
+def _training(config: Config) -> str:
+    keys = {"sample_rows"}
+    if config.model.kind == "network":
+        keys |= {"learning_rate", "batch_size", "embedding_l2"}
+    details = _details(config.train.model_dump(include=keys))
+    return f"Training: {details}." if details else ""

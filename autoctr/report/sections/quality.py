@@ -1,0 +1,135 @@
+"""How good the winner's probabilities are."""
+
+import numpy as np
+
+from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
+from autoctr.report.examine import Findings, Judgement
+from autoctr.report.facts import Facts
+from autoctr.report.page import charts
+from autoctr.report.page.parts import Figure, Gap, Part, Section, Table, Text, counted
+from autoctr.report.sections.plots import baseline_colour
+from autoctr.report.sections.verdict import rows_text
+from autoctr.report.text import METRIC_NAMES
+
+_CARD = METRIC_NAMES | {
+    "normalised_entropy": "normalised entropy",
+    "predicted_over_observed": "predicted over observed clicks",
+}
+_USER_BINS = 20
+
+
+def quality(facts: Facts, findings: Findings) -> Section:
+    heading, judgement = "How good its predictions are", findings.judgement
+    if judgement is None:
+        gap = (
+            f"ROC, calibration, per-user AUC and the scores for unseen ids are left out: {findings.obstacle}."
+        )
+        return Section("Quality", heading, [Gap(gap)])
+    figures = [_roc(facts, judgement), _calibration(judgement)]
+    segments = sorted([_users(judgement), _novelty(judgement)], key=lambda part: isinstance(part, Gap))
+    return Section(
+        "Quality",
+        heading,
+        [Text(f"On {rows_text(judgement)}."), _cards(facts, judgement), *figures, *segments],
+    )
+
+
+def _cards(facts: Facts, judgement: Judgement) -> Table:
+    cards = [(facts.subject, judgement.own.card)] + [
+        (entry.name if entry.trial is None else "top finalist", scores.card)
+        for entry, scores, _ in judgement.rivals
+    ]
+    keys = [key for key in _CARD if key in judgement.own.card]
+    return Table(
+        "Scores",
+        "Normalised entropy is the logloss over that of always predicting the click rate: below 1 is better "
+        "than that. Predicted over observed clicks should be near 1.",
+        ["model", *(_CARD[key] for key in keys)],
+        [[name, *(f"{card[key]:.4f}" for key in keys)] for name, card in cards],
+        marked=[0],
+    )
+
+
+def _roc(facts: Facts, judgement: Judgement) -> Figure:
+    traces = [charts.line([0, 1], [0, 1], color=charts.GREY, dash="dot", width=1)]
+    for entry, scores, _ in (rival for rival in judgement.rivals if rival.entry.trial is None):
+        colour = baseline_colour(facts, entry.name)
+        traces.append(charts.line(*scores.roc, entry.name, color=colour, width=1.2))
+    traces.append(charts.line(*judgement.own.roc, facts.subject, color=charts.BLUE, width=2.5))
+    x, y = (
+        charts.axis(f"share of {rows} above the threshold", range=[0, 1.005], tickformat=".0%")
+        for rows in ("non-clicks", "clicks")
+    )
+    return Figure("ROC", "The dotted line is chance.", traces, charts.layout(x, y, 340))
+
+
+def _calibration(judgement: Judgement) -> Figure:
+    predicted, observed, low, high, rows = judgement.calibration
+    hover = [
+        f"{n:,} rows: predicted {p:.2%}, observed {o:.2%}"
+        for n, p, o in zip(rows, predicted, observed, strict=True)
+    ]
+    errors = {"type": "data", "array": high - observed, "arrayminus": observed - low}
+    dots = charts.points(predicted, observed, "", hover, color=charts.BLUE)
+    dots["error_y"] = errors | {"color": charts.PALE_BLUE, "thickness": 1.5, "width": 0}
+    top = 1.05 * max(predicted.max(), high.max())
+    x, y = (
+        charts.axis(f"{kind} click rate", range=[0, top], tickformat="~%")
+        for kind in ("predicted", "observed")
+    )
+    return Figure(
+        "Calibration",
+        "Rows in equal bins by their prediction, with 95% intervals. The dotted line is perfect.",
+        [charts.line([0, top], [0, top], color=charts.GREY, dash="dot", width=1), dots],
+        charts.layout(x, y, 340, showlegend=False),
+    )
+
+
+def _users(judgement: Judgement) -> Part:
+    if judgement.users is None:
+        return Gap("Per-user AUC is left out: no column is known to hold users. Name one with data.group.")
+    column, users, aucs, sizes = judgement.users
+    if not len(aucs):
+        return Gap(
+            f"Per-user AUC is left out: no user in '{column}' has both a click and a non-click in these rows."
+        )
+    counts = np.bincount(np.rint(aucs * _USER_BINS).astype(int), minlength=_USER_BINS + 1)
+    trace = {
+        "type": "bar",
+        "x": np.arange(_USER_BINS + 1) / _USER_BINS,
+        "y": counts,
+        "marker": {"color": charts.PALE_BLUE},
+    }
+    mean = float(np.average(aucs, weights=sizes))
+    return Figure(
+        f"Per-user AUC: {mean:.4f}",
+        f"Of {counted(users, 'user')} in '{column}', {len(aucs):,} have both a click and a non-click. The "
+        "line is the mean of their AUCs, weighted by rows. Users with few rows land on 0, ½ or 1.",
+        [trace | {"hovertemplate": "%{y} users near %{x}<extra></extra>"}],
+        charts.layout(
+            charts.axis("a user's AUC"), charts.axis("users"), 260, shapes=[charts.upright(mean)], bargap=0.08
+        ),
+        "half" if judgement.novelty else "whole",
+    )
+
+
+def _novelty(judgement: Judgement) -> Part:
+    if not judgement.novelty:
+        return Gap("No id in these rows was unseen in training, so there are no scores for unseen ids.")
+    rows = [
+        [
+            "any column" if column is None else column,
+            f"{count / judgement.rows:.1%}" if count >= judgement.rows / 1000 else "<0.1%",
+            *(f"{card['auc']:.4f}" if card else "–" for card in cards),
+            *(f"{card['predicted_over_observed']:.2f}" if card else "–" for card in cards),
+        ]
+        for column, count, *cards in judgement.novelty
+    ]
+    return Table(
+        "Rows with seen and unseen ids",
+        "Unseen includes ids too rare in training to have their own slot. P/O is predicted over observed "
+        f"clicks. A dash means under {FEWEST_OF_A_CLASS} clicks or non-clicks.",
+        ["id", "rows unseen", "AUC seen", "AUC unseen", "P/O seen", "P/O unseen"],
+        rows,
+        width="half" if judgement.users and len(judgement.users.aucs) else "whole",
+    )

@@ -1,0 +1,178 @@
+"""How the search went: the leaderboard, its progress, its learning curves, and what its models cost."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from autoctr.learners.metrics import merit
+from autoctr.report.analysis.history import pareto_front
+from autoctr.report.facts import Facts, Trial
+from autoctr.report.page import charts
+from autoctr.report.page.parts import Figure, Gap, Part, Section, Table, counted
+from autoctr.report.sections.plots import baseline_colour, describe_run, leader_name, score_axis, trial_points
+from autoctr.report.text import METRIC_NAMES
+from autoctr.study.records import Entry, ranked
+
+_ON_THE_BOARD, _MOST_LISTED = 10, 2000
+
+
+def search(facts: Facts) -> Section:
+    best = ranked(facts.entries, facts.metric)
+    parts: list[Part] = []
+    if best or facts.baselines:
+        parts.append(_leaderboard(facts, best))
+    if facts.trials:
+        parts.append(_all_trials(facts))
+    if facts.scored:
+        parts += [_progress(facts), _curves(facts)]
+    else:
+        parts.append(Gap("No trial has a validation score, so there are no figures of progress or learning."))
+    if best:
+        parts += [_costs(facts, "parameters", "parameters"), _costs(facts, "latency_ms", "latency")]
+    return Section("Search", "How the search went", parts)
+
+
+def _cells(entry: Entry, metrics: Sequence[str]) -> list[str]:
+    scores = (f"{entry.valid[metric]:.4f}" if metric in entry.valid else "" for metric in metrics)
+    parameters = "" if entry.parameters is None else f"{entry.parameters:,}"
+    latency = "" if entry.latency_ms is None else f"{entry.latency_ms:.2f}"
+    return [*scores, parameters, latency, f"{entry.seconds:.1f}"]
+
+
+def _header(metrics: Sequence[str]) -> list[str]:
+    return [*(METRIC_NAMES[metric] for metric in metrics), "parameters", "latency, ms", "seconds"]
+
+
+def _leaderboard(facts: Facts, best: list[Entry]) -> Table:
+    leader = facts.leader.trial if facts.leader else -1
+    shown = [entry for place, entry in enumerate(best) if place < _ON_THE_BOARD or entry.trial == leader]
+    board = ranked([*shown, *facts.baselines], facts.metric)
+    metrics = list(dict.fromkeys([facts.metric, "auc", "logloss"]))
+    finals = {one.run.trial: one for one in facts.finalists if len(one.scores) > 1 or one.run.rerun}
+    rows = [
+        [
+            "baseline" if entry.trial is None else str(entry.trial),
+            entry.name + " (cut short)" * (entry.outcome == "cut short"),
+            *([f"{finals[entry.trial].mean:.4f}" if entry.trial in finals else ""] if finals else []),
+            *_cells(entry, metrics),
+        ]
+        for entry in board
+    ]
+    caption = "Scores are from validation rows. Latency is for 100 encoded rows."
+    if facts.trial_rows:
+        caption += f" Trials trained on {facts.trial_rows:,} of the rows."
+    if finals:
+        first = facts.finalists[0]
+        runs = counted(len(first.scores), "seed") + ", on more rows" * bool(first.run.rerun)
+        caption += f" The finals decide: the mean {facts.metric_name} of {runs}."
+    if facts.finalists and best[0].trial not in (one.run.trial for one in facts.finalists):
+        caption += f" Trial {best[0].trial} was not in the finals, so it could only join a blend."
+    if facts.has_winner and facts.ending:
+        caption += f" Why it stopped: {facts.ending}."
+    header = ["trial", "model", *["finals"] * bool(finals), *_header(metrics)]
+    marked = [place for place, entry in enumerate(board) if entry.trial == leader]
+    return Table("Leaderboard", caption, header, rows, numbers_from=2, marked=marked)
+
+
+def _all_trials(facts: Facts) -> Table:
+    rows = [
+        [str(e.trial), e.name, e.outcome + (f": {e.reason}" if e.reason else ""), *_cells(e, [facts.metric])]
+        for e in facts.entries[-_MOST_LISTED:]
+    ]
+    title = "Every trial" if len(rows) == len(facts.trials) else f"The last {len(rows):,} trials"
+    caption = " ".join(f"{count:,} abandoned: {reason}." for reason, count in facts.abandoned.most_common())
+    header = ["trial", "model", "outcome", *_header([facts.metric])]
+    return Table(title, caption, header, rows, numbers_from=3, is_folded=True)
+
+
+def _progress(facts: Facts) -> Figure:
+    trials = sorted(facts.scored, key=lambda trial: trial.ended_at)
+    end = max(trial.ended_at for trial in facts.trials)
+    unit, name = (3600, "hours") if end > 3 * 3600 else (60, "minutes") if end > 300 else (1, "seconds")
+    traces = []
+    if finished := [trial for trial in trials if trial.entry.has_model]:
+        scores = (trial.entry.valid[facts.metric] for trial in finished)
+        best = list(accumulate(scores, min if facts.metric == "logloss" else max))
+        times = [*(trial.ended_at / unit for trial in finished), end / unit]
+        traces.append(charts.line(times, [*best, best[-1]], "best so far", color=charts.BLUE, shape="hv"))
+    traces += trial_points(facts, [one.ended_at / unit for one in trials], [one.entry for one in trials])
+    levels = {entry.name: entry.valid[facts.metric] for entry in facts.baselines if entry.has_model}
+    for baseline, level in levels.items():
+        look = {"color": baseline_colour(facts, baseline), "dash": "dot", "width": 1.5}
+        traces.append(charts.line([0, end / unit], [level, level], baseline, **look))
+    y, hidden = score_axis(facts, [trial.entry.valid[facts.metric] for trial in trials], [*levels.values()])
+    return Figure(
+        f"Best {facts.metric_name} against time",
+        f"Each point is a trial{', and dotted lines are baselines' * bool(levels)}.{hidden}",
+        traces,
+        charts.layout(charts.axis(f"{name} during which trials ran", rangemode="tozero"), y, 340),
+    )
+
+
+def _curves(facts: Facts) -> Part:
+    trials = [trial for trial in facts.scored if trial.curve]
+    if not trials:
+        return Gap("There are no learning curves, since only networks record them.")
+    leader = facts.leader.trial if facts.leader else -1
+    pruned = [trial for trial in trials if trial.entry.outcome == "pruned"]
+    leaders = [trial for trial in trials if trial.entry.trial == leader]
+    others = [one for one in trials if one.entry.outcome != "pruned" and one.entry.trial != leader]
+    traces = [
+        _bundle_of_curves(facts, own, name, colour, width)
+        for own, name, colour, width in (
+            (others, "finished", charts.PALE_BLUE, 1.2),
+            (pruned, "pruned", charts.AMBER, 1.2),
+            (leaders, leader_name(facts), charts.INK, 2.5),
+        )
+        if own
+    ]
+    rows, scores = zip(*(point for trial in trials for point in trial.curve), strict=True)
+    y, hidden = score_axis(facts, scores)
+    return Figure(
+        "Learning curves",
+        "A dot ends each curve. A trial keeps its best point, not its last."
+        + " Trees have no curves." * (len(trials) < len(facts.scored))
+        + " The worst points are off the scale, until you double-click." * bool(hidden),
+        traces,
+        charts.layout(charts.log_axis("training rows seen", rows), y, 340),
+    )
+
+
+def _bundle_of_curves(facts: Facts, trials: list[Trial], name: str, colour: str, width: float) -> charts.Spec:
+    """One trace with gaps between the trials, since Plotly is slow with thousands of traces."""
+    steps = [
+        (*point, describe_run(trial.entry, facts), 6 * (point == trial.curve[-1]))
+        if point[0]
+        else (None, None, "", 0)
+        for trial in trials
+        for point in [*trial.curve, (0, 0)]
+    ]
+    x, y, hover, sizes = map(list, zip(*steps, strict=True))
+    trace = charts.points(x, y, name, hover, color=colour, size=sizes, opacity=1, line={"width": 0})
+    return trace | {"mode": "lines+markers", "line": {"color": colour, "width": width}}
+
+
+def _costs(facts: Facts, key: str, name: str) -> Figure:
+    trials, baselines = (
+        [entry for entry in entries if facts.metric in entry.valid and getattr(entry, key)]
+        for entries in (facts.entries, facts.baselines)
+    )
+    entries = [*trials, *baselines]
+    costs, scores = (
+        [getattr(entry, key) for entry in entries],
+        [entry.valid[facts.metric] for entry in entries],
+    )
+    front = pareto_front(costs, [merit(entry.valid, facts.metric) for entry in entries])
+    look = {"color": charts.GREY, "shape": "hv", "width": 1.5}
+    traces = [charts.line([costs[n] for n in front], [scores[n] for n in front], "Pareto front", **look)]
+    traces += trial_points(facts, costs[: len(trials)], trials)
+    for entry in baselines:
+        place, hover = ([getattr(entry, key)], [entry.valid[facts.metric]]), [describe_run(entry, facts)]
+        colour = baseline_colour(facts, entry.name)
+        mark = charts.points(*place, "", hover, color=colour, symbol="diamond", size=10)
+        named = {"text": [charts.label(entry.name)], "textposition": "top center", "cliponaxis": False}
+        traces.append(mark | named | {"mode": "markers+text", "showlegend": False})
+    y, hidden = score_axis(facts, scores or [0], scores[len(trials) :])
+    x = charts.log_axis("ms to score 100 rows" if key == "latency_ms" else name, costs or [1])
+    kinds = " Diamonds are baselines." * bool(baselines)
+    caption = f"On the front, nothing cheaper is better.{kinds}{hidden}"
+    return Figure(f"{facts.metric_title} against {name}", caption, traces, charts.layout(x, y))

@@ -1,0 +1,57 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import autoctr
+from autoctr.api.reporting import write_report
+from tests.report.studies import FRAME, SPACE
+
+
+@pytest.fixture(scope="session")
+def searched(tmp_path_factory):
+    """A finished study with every kind of figure. Tests that change it take `study`."""
+    folder = tmp_path_factory.mktemp("report") / "<i>study"
+    result = autoctr.search(SPACE, FRAME, label="click", study=folder, trials=10)
+    write_report(folder)
+    return result
+
+
+@pytest.fixture
+def study(searched, tmp_path):
+    return shutil.copytree(searched.folder, tmp_path / "study")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
+    with sync_playwright() as own, own.chromium.launch(executable_path=shutil.which("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. It must log no error, open no dialog, and ask for nothing outside its own address."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 900}), []
+
+    def visit(address):
+        def allow_only_own(route):
+            if route.request.url.startswith(address):
+                route.continue_()
+            else:
+                faults.append(f"requested {route.request.url}")
+                route.abort()
+
+        page = context.new_page()
+        page.route("**/*", allow_only_own)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.goto(address)
+        return page
+
+    yield visit
+    context.close()
+    assert faults == []

@@ -1,0 +1,186 @@
+"""What the report says, and the command that writes it."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import autoctr
+from autoctr.api.reporting import report_search, write_report
+from autoctr.cli import main
+from autoctr.config.config import load_config
+from autoctr.config.presets import preset_names
+from autoctr.data.cache import cached_dataset
+from autoctr.report.analysis.lift import Lift
+from autoctr.report.examine import examine
+from autoctr.report.facts import read_facts
+from autoctr.report.page.render import write_page
+from autoctr.report.sections.diagram import model
+from autoctr.report.sections.verdict import verdict
+from autoctr.study.folder import StudyFolder
+from tests.logs import simulated_frame, tiny_space
+from tests.report.studies import FRAME, make_running, text_of
+
+
+def opened(study):
+    folder = StudyFolder.open(study)
+    return folder, cached_dataset(folder.record.fingerprint)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main(["report", *map(str, arguments)])
+        assert stop.value.code == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_the_verdict_has_the_saved_models_scores_on_the_test_rows(searched):
+    folder, dataset = opened(searched.folder)
+    text, own = text_of(searched.folder / "report.html"), searched.best.metrics["test"]["auc"]
+    assert f"Test AUC {own:.4f}" in text and "all 300 test rows" in text
+    for name, entry in folder.record.baselines.items():
+        theirs = roc_auc_score(dataset.test.labels, folder.bundle(entry)._model.logits(dataset.test))
+        assert f"{name} AUC {own:.4f} against {theirs:.4f}: {own - theirs:+.4f} (95% interval" in text
+
+
+@pytest.mark.parametrize(
+    ("gains", "heading"),
+    [
+        ((0.02, 0.03), "The winner beats every baseline"),
+        ((0.02, 0.009), "No clear difference between the winner and baseline gbdt"),
+        ((-0.009, 0.0), "No clear difference between the winner and baselines lr and gbdt"),
+        ((-0.02, 0.03), "The winner is worse than baseline lr"),
+        ((0.02,), "The winner beats baseline lr"),
+    ],
+)
+def test_the_headline_claims_no_more_than_the_intervals(searched, gains, heading):
+    folder, dataset = opened(searched.folder)
+    facts = read_facts(folder)
+    findings = examine(folder, facts, dataset, np.inf)
+    rivals = sorted(findings.judgement.rivals, key=lambda rival: rival.entry.name != "lr")
+    rivals = [one._replace(lift=Lift(g, g - 0.01, g + 0.01)) for one, g in zip(rivals, gains, strict=False)]
+    findings.judgement = replace(findings.judgement, rivals=rivals)
+    assert verdict(facts, findings, None).heading == heading
+
+
+def test_no_test_row_is_read_before_there_is_a_winner(study):
+    make_running(study)
+    folder, dataset = opened(study)
+    text = text_of(report_search(folder, replace(dataset, test=object()), None))
+    assert "all 300 validation rows" in text and "optimistic" in text and "Test AUC" not in text
+
+
+def test_a_blend_under_logloss_with_groups_and_weights_and_no_test_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("autoctr.study.ensemble._CLEAR", -np.inf)
+    frame = simulated_frame().assign(buyer=lambda f: f.index % 50, weight=lambda f: 1 + f.index % 3)
+    space = tiny_space(
+        data={"group": "buyer", "weight": "weight", "test_share": 0, "valid_share": 0.3},
+        search={"baselines": ["lr"], "metric": "logloss", "seeds": 2, "pruner": "none"},
+    )
+    result = autoctr.search(space, frame, study=tmp_path, trials=3)
+    text, ours, single = (
+        text_of(write_report(tmp_path)),
+        *(one.metrics["valid"]["logloss"] for one in (result.best, result.single)),
+    )
+    assert f"blend of {len(result.ensemble.members)} models" in text
+    assert f"top finalist logloss {ours:.4f} against {single:.4f}: {single - ours:+.4f}" in text
+    for words in (
+        "The data has no test rows",
+        "which groups were held out",
+        "users in 'buyer'",
+        "no cross layer",
+    ):
+        assert words in text
+
+
+def test_a_study_of_trees_says_what_it_lacks_and_a_leak_stands_beside_the_verdict(tmp_path):
+    space = {"model": {"kind": "gbdt", "rounds": 10}, "search": {"baselines": [], "seeds": 1}}
+    autoctr.search(space, simulated_frame().assign(paid=lambda f: f.click * 2.5), study=tmp_path, trials=1)
+    text = text_of(autoctr.write_report(tmp_path))
+    assert "'paid' may give the label away" in text.partition("How the search went")[0]
+    for words in ("boosted trees", "Permutation importance", "no learning curves", "No choice can be judged"):
+        assert words in text
+
+
+def test_slow_scoring_is_fitted_to_the_time_by_sampling(study, monkeypatch):
+    folder, dataset = opened(study)
+    large = replace(dataset, test=dataset.test[np.arange(50_000) % 300])
+    monkeypatch.setattr("autoctr.report.examine.seconds_per_row", lambda *_: 1.0)
+    text = text_of(report_search(folder, large, 5000))
+    assert "The lifts come from a sample of 2,000 of the 50,000 test rows" in text
+    assert "Permutation importance" in text
+    text = text_of(report_search(folder, large, 600))
+    assert "a sample of 1,000 of" in text and "importance of columns is left out: there was no time" in text
+    text = text_of(report_search(folder, large, 0))
+    assert "No rows were scored" in text and "Leaderboard" in text and "Not compared with lr" in text
+
+
+def test_missing_models_are_named(study, run):
+    shutil.rmtree(study / "trials" / "baseline-gbdt")
+    assert "Baseline gbdt is not compared" in run(study).err
+    text = text_of(study / "report.html")
+    assert "Not compared with gbdt" in text and "Not compared with lr" not in text
+    (study / "best" / "network.safetensors").write_text("damaged")
+    assert "network.safetensors is missing or damaged" in run(study).err
+    assert "left out: the winner's model cannot be loaded" in text_of(study / "report.html")
+
+
+def test_a_table_that_left_the_cache_can_be_given_again(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("AUTOCTR_CACHE", str(tmp_path / "cache"))
+    text = text_of(write_report(study))
+    assert "no longer in the cache. It was given as a table" in text and "Test AUC" in text
+    assert "Permutation importance" in text_of(write_report(study, data=FRAME))
+
+
+def test_a_file_is_read_again_and_other_rows_are_never_scored(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AUTOCTR_CACHE", "cache")
+    simulated_frame().to_csv("log.csv", index=False)
+    autoctr.search(tiny_space(search={"baselines": [], "seeds": 1}), "log.csv", study="study", trials=1)
+    shutil.rmtree("cache")
+    printed = run("study", "-o", "out/page.html", "--json")
+    assert (json.loads(printed.out), printed.err) == ({"report": "out/page.html"}, "")
+    assert "Calibration" in text_of(Path("out/page.html")) and "No baseline was trained" in text_of(
+        Path("out/page.html")
+    )
+
+    shutil.rmtree("cache")
+    Path("log.csv").rename("moved.csv")
+    simulated_frame(seed=1).to_csv("log.csv", index=False)
+    assert "not those that study was searched on" in run("study").err
+    assert "No rows were scored" in text_of(Path("study/report.html"))
+    assert "not those that study was searched on" in run("study", "--data", "log.csv", status=1).err
+    assert run("study", "--data", "moved.csv").err == ""
+
+
+def test_bad_arguments_get_one_message_and_change_nothing(study, tmp_path, run):
+    before = (study / "study.json").read_bytes()
+    assert "ends in .html" in run(study, "-o", study / "study.json", status=1).err
+    assert "is not a study" in run(tmp_path / "nowhere", status=1).err
+    assert "--time" in run(study, "--time", "soon", status=1).err
+    assert (study / "study.json").read_bytes() == before and not (tmp_path / "nowhere").exists()
+
+
+def test_every_preset_has_a_diagram_that_names_its_blocks(searched, tmp_path):
+    facts, sections, blocks = read_facts(StudyFolder.open(searched.folder)), [], set()
+    for name in preset_names():
+        config = load_config(name)
+        leader = facts.leader.model_copy(update={"config": config.to_document()})
+        sections.append(model(replace(facts, leader=leader), None))
+        blocks |= {step.block for chain in getattr(config.model, "towers", {}).values() for step in chain}
+    write_page(tmp_path / "all.html", "", "", sections)
+    boxes = re.findall(
+        r'class="box \w+">\s*<b>(.*?)</b>', (tmp_path / "all.html").read_text(encoding="utf-8")
+    )
+    assert boxes.count("click probability") == len(sections)
+    assert blocks | {"boosted trees", "logistic regression", "regulation"} <= set(boxes)
