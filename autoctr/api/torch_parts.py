@@ -24,7 +24,7 @@ from autoctr.inputs import Overrides, gather_inputs
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.metrics import measure_rows
-from autoctr.learners.network import _trained_fm
+from autoctr.learners.network import trained_fm
 from autoctr.learners.network_model import NetworkModel
 from autoctr.learners.pretrain import start_from
 from autoctr.learners.with_statistics import WithStatistics
@@ -68,7 +68,7 @@ class TorchParts:
         with seeded_threads(config.train.seed, None, torch.device("cpu")):
             self._network = Network(config.model, data.schema)
         if config.model.pretrain:
-            start_from(_trained_fm(resolve_hardware(config), data, Monitor()), self._network)
+            start_from(trained_fm(resolve_hardware(config), data, Monitor()), self._network)
         self.train: TorchDataset[Item] = EncodedRows(data.train, self._network.layout)
         self.valid: TorchDataset[Item] = EncodedRows(data.valid, self._network.layout)
 

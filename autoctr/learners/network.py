@@ -14,7 +14,6 @@ from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.fast.graphs import recordable_stream
 from autoctr.learners.anchor import anchor_tables, merge_anchors
 from autoctr.learners.average import RunningAverage
 from autoctr.learners.base import Checkpoint, Course, Fit, Monitor, OutOfTimeError
@@ -36,11 +35,11 @@ _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after th
 
 def fit_network(config: Config, data: TrainingData, monitor: Monitor, guide: Guide = UNGUIDED) -> Fit:
     device = pick_device(config.train.device)
-    with seeded_threads(config.train.seed, config.train.threads, device), recordable_stream(device):
+    with seeded_threads(config.train.seed, config.train.threads, device):
         return Training(config, data, monitor, device, guide).run()
 
 
-def _trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
+def trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
     return _fit_fm(config, data, monitor, UNGUIDED)[0]
 
 

@@ -37,7 +37,7 @@ def restore_state(saved: Snapshot, step: Stepper, average: RunningAverage | None
     device = step.network.head.bias.device
     for name, tensor in _live_tensors(step, average).items():
         tensor.copy_(saved.tensors[name])
-    step.resume(saved.facts["adam"])
+    step.optimiser.restore(saved.facts["adam"])
     torch.set_rng_state(saved.tensors["random.cpu"].clone())
     if device.type == "cuda":
         torch.cuda.set_rng_state(saved.tensors["random.cuda"].clone(), device)

@@ -3,11 +3,10 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from autoctr.config.model import TowerLoss
 from autoctr.config.train import TrainConfig
-from autoctr.fast.graphs import Recordings, can_record
 from autoctr.fast.loops import fused
 from autoctr.learners.batches import TrainingBatch
 from autoctr.learners.optimiser import DeviceOptimiser, HostOptimiser, Optimiser
@@ -15,7 +14,6 @@ from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 
 _CHECK_EVERY = 256  # steps; also keeps the host, which watches the clock, from running far ahead of a GPU
-_UNRECORDED_STEPS = 3  # libraries set themselves up during the first steps, which cannot be recorded
 
 
 class Stepper:
@@ -30,12 +28,7 @@ class Stepper:
             for module in network.modules()
             if isinstance(module, nn.BatchNorm1d) and module.momentum
         }
-        self.settled_after = max([_UNRECORDED_STEPS, *(1 / momentum + 1 for momentum in self.norms.values())])
-        self.recordings = Recordings() if can_record(network) else None
-
-    def resume(self, facts: dict[str, Any]) -> None:
-        self.optimiser.restore(facts)
-        self.settled_after = max(self.settled_after, self.optimiser.steps + _UNRECORDED_STEPS)
+        self.settled_after = max((1 / momentum + 1 for momentum in self.norms.values()), default=0)
 
     def __call__(self, batch: TrainingBatch) -> None:
         optimiser = self.optimiser
@@ -45,15 +38,9 @@ class Stepper:
             # the first validations and trigger an early stop.
             for norm, momentum in self.norms.items():
                 norm.momentum = max(momentum, 1 / optimiser.steps)
-        if self.recordings and optimiser.steps > self.settled_after:
-            self.recordings.run(self._step, len(batch.ids), batch)
-        else:
-            self._step(*batch)
+        with self.autocast, fused(isinstance(optimiser, HostOptimiser)):
+            output = self.network(batch.ids, batch.scales)
+        training_loss(self.loss, output, batch.labels, batch.weights).backward()
+        optimiser.apply()
         if optimiser.steps % _CHECK_EVERY == 0:
             optimiser.check()
-
-    def _step(self, ids: Tensor, scales: Tensor, labels: Tensor, weights: Tensor | None) -> None:
-        with self.autocast, fused(ids.is_cpu):
-            output = self.network(ids, scales)
-        training_loss(self.loss, output, labels, weights).backward()
-        self.optimiser.apply()

@@ -20,6 +20,7 @@ from benchmarks.tables import WORK
 
 PEERS = {"fuxictr": "FuxiCTR", "deepctr": "DeepCTR", "rechub": "rechub"}
 _LACKING = {"dcn_v3": set(PEERS), "me_dcn": set(PEERS), "ffm": {"deepctr"}}
+_WITHOUT_FLOOR = ("fm", "ffm", "autoint")  # their work is not in matrix products
 _STEPS = {"criteo": 5, "frappe": 15}  # in an epoch
 _FEWER_STEPS = {"fibinet": 5, "ffm": 5, "me_dcn": 2, "xdeepfm": 2}  # divisors, for the slow models
 _GPU_STEPS = 60
@@ -113,7 +114,7 @@ def main() -> None:
         row("---", *["---:"] * (len(names) + 3))
         for model in arguments.models:
             steps = _GPU_STEPS if arguments.device == "cuda" else _STEPS[shape] // _FEWER_STEPS.get(model, 1)
-            absent = _LACKING.get(model, set()) | ({"floor"} if model in ("fm", "ffm") else set())
+            absent = _LACKING.get(model, set()) | ({"floor"} if model in _WITHOUT_FLOOR else set())
             case = Case(shape, model, steps, arguments.device)
             show(
                 case,

@@ -1,5 +1,7 @@
 """autoctr as a contender, and the floor: the matrix products of its step, alone."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from autoctr.config.config import build_config
 from autoctr.data.schema import PADDING, CategoricalField, Rows, Schema, SequenceField, Vocabulary
 from autoctr.data.training import TrainingData
-from autoctr.fast.graphs import recordable_stream
 from autoctr.learners.base import Monitor
 from autoctr.learners.network import Training
 from benchmarks.speed import cases
@@ -67,40 +68,37 @@ def training(case: Case, **settings: Any) -> Training:
 
 
 def trainer(case: Case, **settings: Any) -> Trainer:
-    with recordable_stream(torch.device(case.device)):
-        run = training(case, **settings)
+    run = training(case, **settings)
     stretches = run.batches.stretches()
-
-    def epoch() -> None:
-        with recordable_stream(torch.device(case.device)):
-            run.train_on(next(stretches))
-
-    return Trainer(run.network, epoch)
+    return Trainer(run.network, lambda: run.train_on(next(stretches)))
 
 
 class _Products(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self.calls: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+        self.calls: list[Callable[[], object]] = []
 
     def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        result = function(*arguments, **keywords or {})
-        if function.overloadpacket.__name__ in ("mm", "addmm", "addmm_", "bmm"):
+        result, name = function(*arguments, **keywords or {}), function.overloadpacket.__name__
+        if name in ("mm", "addmm", "addmm_", "bmm"):
             left, right = (operand.detach() for operand in arguments[-2:])
-            self.calls.append((left, right, torch.empty_like(result)))
+            product = torch.bmm if name == "bmm" else torch.mm
+            self.calls.append(partial(product, left, right, out=torch.empty_like(result)))
+        elif name == "_linear_pointwise":
+            self.calls.append(partial(function, *arguments))
         return result
 
 
 def floor(case: Case) -> Trainer:
-    """Replays them on the same operands, into outputs that exist already."""
+    """Replays them on the same operands, through the same libraries."""
     run = training(case)
     run.network.train()
     with _Products() as products:
         run.step(next(next(run.batches.stretches())))
 
+    @torch.no_grad()
     def epoch() -> None:
-        for _ in range(case.steps):
-            for left, right, output in products.calls:
-                (torch.bmm if left.ndim == 3 else torch.mm)(left, right, out=output)
+        for call in products.calls * case.steps:
+            call()
 
     return Trainer(run.network, epoch)

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -5,8 +7,7 @@ import torch
 from autoctr.config.config import build_config, load_config
 from autoctr.config.presets import preset_names
 from autoctr.errors import DivergedError
-from autoctr.fast.graphs import recordable_stream
-from autoctr.learners import resident_batches, stepper
+from autoctr.learners import resident_batches
 from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit, load_model
 from autoctr.learners.network import Training
@@ -26,32 +27,21 @@ UPDATES = [{}, {"embedding_update": "lazy"}, {"cowclip": {"base_batch_size": 32}
     ids=str,
 )
 @pytest.mark.parametrize("precision", ["float32", "bf16"])
-def test_steps_are_recorded_and_never_wait_for_the_device(name, settings, precision):
+def test_steps_never_wait_for_the_device(name, settings, precision):
     settings = {"batch_size": 48, "precision": precision, "epochs": 1} | settings
     config = build_config({"model": {"preset": name, "pretrain": None}, "train": settings})
-    with recordable_stream(CUDA):
-        run = Training(config, DATA, Monitor(), CUDA)
-        stretches = run.batches.stretches()
-        while len(run.step.recordings.graphs) < 2:  # batches of 47 and of 48 rows
-            run.train_on(next(stretches))
-        before, batches = run.network.head.bias.clone(), next(stretches)
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            for batch in batches:
-                run.step(batch)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        run.optimiser.check()
-        assert not torch.equal(before, run.network.head.bias)
-
-
-@pytest.mark.parametrize("settings", UPDATES, ids=str)
-def test_recorded_steps_equal_unrecorded_ones(settings, monkeypatch):
-    model = {"preset": "deepfm", "towers": {"implicit": {"dropout": 0}}}
-    settings = {"device": "cuda", "precision": "float32", "batch_size": 64, "epochs": 3} | settings
-    recorded = train(model, DATA, **settings)
-    monkeypatch.setattr(stepper, "can_record", lambda network: False)
-    np.testing.assert_allclose(train(model, DATA, **settings).logits, recorded.logits, atol=1e-4)
+    run = Training(config, DATA, Monitor(), CUDA)
+    stretches = run.batches.stretches()
+    run.train_on(next(stretches))
+    before, batches = run.network.head.bias.clone(), list(islice(next(stretches), 3))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for batch in batches:
+            run.step(batch)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    run.optimiser.check()
+    assert not torch.equal(before, run.network.head.bias)
 
 
 @pytest.mark.parametrize("model", ["dcn_v2", "dcn_v3", "din", "dien", "cl4ctr"])
