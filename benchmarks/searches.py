@@ -16,7 +16,7 @@ from autoctr.config.data import DataConfig
 from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.learners.fit import fit
-from autoctr.study.search import SearchResult
+from autoctr.study.closing import SearchResult
 from benchmarks.frappe import row
 from benchmarks.splits import TABLES, split_table
 from benchmarks.tables import frappe
@@ -32,7 +32,7 @@ def searched(
 ) -> SearchResult:
     space = {"extends": "auto", "data": data, "model": model or {}, "search": settings}
     with tempfile.TemporaryDirectory() as study:
-        return autoctr.search(space, study=study, time=seconds)
+        return autoctr.search(space, study=study, time=seconds, workers=1)
 
 
 def against_random(arguments: argparse.Namespace) -> None:

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import Overrides, gather_inputs
-from autoctr.report.text import METRIC_NAMES, say_data, say_fact, warn
+from autoctr.report.text import METRIC_NAMES, say, say_data, say_fact, warn
 from autoctr.space.load import DEFAULT_SPACE, load_space
-from autoctr.study.budget import Budget, parse_duration
+from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 
 if TYPE_CHECKING:
-    from autoctr.study.search import SearchResult
+    from autoctr.study.closing import SearchResult
+    from autoctr.study.request import Request
+    from autoctr.study.server import Server
 
 _DEFAULT_TIME, _DEFAULT_SIMULATED_TIME = "10m", "2m"
+_MOST_WORKERS = 1024
+_REPORT_WHEN_INTERRUPTED = 2  # seconds
 
 
 def search(
@@ -28,6 +34,10 @@ def search(
     study: str | Path | None = None,
     trials: int | None = None,
     time: str | float | None = None,
+    workers: int | None = None,
+    storage: str | None = None,
+    cluster: str | None = None,
+    start_from: str | Path | None = None,
     seed: int | None = None,
     overrides: Overrides = (),
     verbose: bool = False,
@@ -37,11 +47,16 @@ def search(
     `data`, `valid` and `test` are paths, or pandas, Polars or Arrow tables. With no data here or in the
     space, the built-in simulated log is used. `trials` counts the whole study and `time` this call.
     `overrides` maps dotted keys to values, or lists "key=value" texts. Warnings go to standard error.
+    `workers` trials run at a time, here or on the Dask scheduler at `cluster`. `storage` is a PostgreSQL URL,
+    and `start_from` another study, whose best trials come first. The result's `study` is the `optuna.Study`.
     """
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train", "search"))
     loaded = load_space(space, inputs.overrides)
     if trials is not None and trials < 1:
         raise AutoCTRError(f"--trials must be at least 1, got {trials}.")
+    if workers is not None and not 1 <= workers <= _MOST_WORKERS:
+        raise AutoCTRError(f"--workers must be from 1 to {_MOST_WORKERS}, got {workers}.")
+    server = _server(storage)
     is_simulated = loaded.data.path is None and not inputs.tables
     if time is None and trials is None:
         time = _DEFAULT_SIMULATED_TIME if is_simulated else _DEFAULT_TIME
@@ -65,11 +80,59 @@ def search(
 
     from autoctr.report.leaderboard import say_result
     from autoctr.report.progress import progress
-    from autoctr.study.search import Search
+    from autoctr.study.entering import run_search
+    from autoctr.study.request import Request
+    from autoctr.study.search import NoModelError
 
     with progress(verbose=verbose, metric=loaded.search.metric) as listener:
-        result = Search(loaded, dataset, folder, budget, listener).run()
+        old = None if start_from is None else Path(start_from)
+        request = Request(loaded, dataset, folder, budget, listener, workers, server, cluster, old)
+        try:
+            result = run_search(request)
+        except NoModelError:
+            _write_report(request, "")
+            raise
+        result = replace(result, report=_write_report(request, result.stopped))
     if verbose:
         say_result(result, dataset.best_possible_auc)
     warn(result.warnings)
     return result
+
+
+def _write_report(request: Request, stopped: str) -> Path | None:
+    """The search is already saved, so nothing that goes wrong here may end it in an error."""
+    from autoctr.api.reporting import report_search
+    from autoctr.study.folder import StudyFolder
+    from autoctr.study.interrupts import exit_status
+
+    budget = request.budget
+    seconds = min(max(budget.remaining, budget.for_report), LONGEST_REPORT)
+    request.listener.started("writing the report")
+    try:
+        folder = StudyFolder.open(request.path, request.server)
+        with closing(folder.database):
+            return report_search(
+                folder, request.dataset, _REPORT_WHEN_INTERRUPTED if exit_status(stopped) else seconds
+            )
+    except (Exception, KeyboardInterrupt) as error:
+        cause = str(error) or type(error).__name__
+        warn([f"The report was not written ({cause}). `autoctr report {request.path}` tries again."])
+        return None
+
+
+def join_search(study: Path, storage: str | None, wait: str) -> None:
+    patience, server = Budget(None, parse_duration(wait, "--wait")), _server(storage)
+
+    from autoctr.report.progress import progress
+    from autoctr.study.entering import run_worker
+
+    with progress(verbose=True) as listener:
+        say(f"Stopped: {run_worker(study, server, patience, listener)}.")
+
+
+def _server(storage: str | None) -> Server | None:
+    if storage is None:
+        return None
+    from autoctr.study.server import parse_storage
+
+    return parse_storage(storage)

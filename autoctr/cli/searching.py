@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 import autoctr
 from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
@@ -11,7 +11,12 @@ from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print
 if TYPE_CHECKING:
     from autoctr.study.records import Entry
 
-_INTERRUPTED_STATUS = 130
+Storage = Annotated[
+    str | None,
+    Option(
+        metavar="URL", help="postgresql://USER@HOST/DATABASE [default: the study's own; SQLite for a new one]"
+    ),
+]
 
 
 def search(
@@ -24,6 +29,17 @@ def search(
     trials: Annotated[int | None, Option(metavar="N", help="Stop when the study has this many.")] = None,
     time: Annotated[
         str | None, Option(help="Stop after this long, such as 90s or 2h. [default: 10m; 2m when simulated]")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(metavar="N", help="Trials at a time. [default: one per core or GPU; 1 for a short search]"),
+    ] = None,
+    storage: Storage = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
+    ] = None,
+    start_from: Annotated[
+        Path | None, Option(metavar="STUDY", help="Try this other study's best trials first.")
     ] = None,
     overrides: Set = None,
     seed: Seed = None,
@@ -39,11 +55,15 @@ def search(
         study=study,
         trials=trials,
         time=time,
+        workers=workers,
+        storage=storage,
+        cluster=cluster,
+        start_from=start_from,
         seed=seed,
         overrides=overrides or (),
         verbose=not as_json,
     )
-    from autoctr.study.search import INTERRUPTED
+    from autoctr.study.interrupts import exit_status
 
     if as_json:
         print_json(
@@ -59,14 +79,26 @@ def search(
                 "baselines": list(map(_listed, result.baselines)),
                 "trials": list(map(_listed, result.trials)),
                 "warnings": result.warnings,
+                "report": result.report and str(result.report),
             }
         )
-    if result.stopped == INTERRUPTED:
-        raise Exit(_INTERRUPTED_STATUS)
+    if status := exit_status(result.stopped):
+        raise Exit(status)
+
+
+def worker(
+    study: Annotated[Path, Argument(help="The study's folder.")],
+    storage: Storage = None,
+    wait: Annotated[str, Option(metavar="TIME", help="How long to wait for the search to begin.")] = "30s",
+) -> None:
+    """Run trials for a search that is running, until it ends."""
+    from autoctr.api.searching import join_search
+
+    join_search(study, storage, wait)
 
 
 def _listed(entry: "Entry") -> dict[str, Any]:
     return entry.model_dump(exclude={"config"})
 
 
-COMMANDS = (search,)
+COMMANDS = (search, worker)

@@ -24,10 +24,10 @@ def dashboard(
     from autoctr.report.text import say
     from autoctr.study.folder import StudyFolder
 
-    folder = StudyFolder.open(study)
+    storage = StudyFolder.open(study).database.storage
     say(f"Serving {study} at http://{host}:{port}/ until Ctrl-C.")
     try:
-        run_server(folder.storage, host=host, port=port)
+        run_server(storage, host=host, port=port)
     except OSError as error:
         raise AutoCTRError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autoctr.errors import AutoCTRError
+from autoctr.files import flush
 
 if TYPE_CHECKING:
     from autoctr.data.dataset import Dataset
@@ -68,6 +69,7 @@ def scratch_folder() -> Iterator[Path]:
 def publish(built: Path, target: Path) -> None:
     """Move a finished folder into place in one step. When two processes race, the first one's stays."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    flush(built)
     try:
         built.rename(target)
     except OSError:

@@ -5,8 +5,8 @@ from collections import Counter
 
 from autoctr.bundle.bundle import Bundle
 from autoctr.report.text import METRIC_NAMES, metrics_line, run_name, say, say_fact, say_table
+from autoctr.study.closing import SearchResult
 from autoctr.study.records import Ensemble, ranked
-from autoctr.study.search import SearchResult
 
 _TRIALS_SHOWN = 8
 
@@ -33,6 +33,8 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
         say_fact(
             "Note", f"baseline {top.name} beat every trial. Search longer, or `autoctr train {top.name}`."
         )
+    if result.report:
+        say_fact("Report", result.report)
     study = shlex.quote(str(result.folder))
     say("\nNext:")
     say(f"  autoctr predict {shlex.quote(str(result.folder / 'best'))} NEW_ROWS.csv -o scores.csv")

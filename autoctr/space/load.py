@@ -36,6 +36,11 @@ def load_space(source: str | Path | Mapping[str, Any], overrides: Sequence[Secti
     return space
 
 
+def assemble_space(documents: Sequence[Mapping[str, Any]]) -> Space:
+    """A space again, from its `documents`."""
+    return _assemble("space", [Section(document) for document in documents])
+
+
 def load_data_section(source: str | None, overrides: Sequence[Section]) -> DataConfig:
     """Only the `data` of a config or space, if one is named."""
     for override in overrides:
@@ -88,7 +93,7 @@ def _assemble(name: str, layers: Sequence[Section]) -> Space:
     data = validate(DataConfig, _fixed_section(layers, "data"), "data")
     search = validate(SearchConfig, _fixed_section(layers, "search"), "search")
     tree = reduce(overlay, (parse(layer.without("define", *_FIXED_SECTIONS)) for layer in layers))
-    space = Space(name, tree, data, search)
+    space = Space(name, tree, data, search, tuple(layers))
     space.check()
     return space
 

@@ -34,6 +34,7 @@ class Space:
     tree: Any  # the `model` and `train` sections, with parameters in them
     data: DataConfig
     search: SearchConfig
+    documents: tuple[Section, ...] = ()  # that it was made of, for other processes to make it again
     idle: frozenset[str] = frozenset()  # keys that the data gives no effect, which are not drawn
     sample_rows: int | None = None  # for every config that does not set its own
 

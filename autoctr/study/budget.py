@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from autoctr.errors import AutoCTRError
 
+LONGEST_REPORT = 60  # seconds
 _SECONDS_IN = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _PART = r"(\d+(?:\.\d+)?)\s*(sec|min|s|m|h|d|)\s*"
 
@@ -25,6 +26,15 @@ class Budget:
     def remaining(self) -> float:
         return math.inf if self.seconds is None else max(self.seconds - self.elapsed, 0)
 
+    @property
+    def leeway(self) -> float:
+        """How long training may take to stop by itself once its time is up."""
+        return max(1.0, 0.03 * (self.seconds or 0))
+
+    @property
+    def for_report(self) -> float:
+        return min(0.02 * (self.seconds or 0), LONGEST_REPORT)
+
     def out_of_time(self) -> bool:
         return not self.remaining
 
@@ -38,11 +48,13 @@ class Budget:
         return " or ".join(limits)
 
 
-def parse_duration(duration: str | float) -> float:
+def parse_duration(duration: str | float, option: str = "--time") -> float:
     text, seconds = str(duration).strip().lower(), 0.0
     parts = re.findall(_PART, text)
     if not re.sub(_PART, "", text) and (len(parts) == 1 or all(unit for _, unit in parts)):
         seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in parts)
     if seconds <= 0:
-        raise AutoCTRError(f"--time: cannot read '{duration}' as a length of time. Write 90s, 10m or 1h30m.")
+        raise AutoCTRError(
+            f"{option}: cannot read '{duration}' as a length of time. Write 90s, 10m or 1h30m."
+        )
     return seconds

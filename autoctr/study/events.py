@@ -5,6 +5,8 @@ from autoctr.study.records import Entry
 
 
 class Listener:
+    metric = "auc"  # the one to show
+
     def note(self, message: str) -> None:
         pass
 

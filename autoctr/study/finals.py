@@ -13,7 +13,7 @@ from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.study.budget import Budget
 from autoctr.study.limits import marked_if_over
 from autoctr.study.records import Entry, Finalist, ranked
-from autoctr.study.trial import TrialRunner, attempt
+from autoctr.study.trial import TrialRunner
 
 _GROWTH = 4  # in rows, from one promotion to the next
 _MOST_FOR_SEEDS, _FOR_PROMOTIONS = 0.25, 0.6  # shares of a time budget
@@ -42,6 +42,7 @@ def _affordable(costs: list[float], seconds: float) -> int:
 class Finals:
     runner: TrialRunner
     budget: Budget
+    threads: int | None
 
     def run(self) -> list[Finalist]:
         """Best first. Runs that an earlier search of this study made are not made again."""
@@ -118,7 +119,7 @@ class Finals:
             monitor = Monitor(runner.listener.validated, self.budget.out_of_time)
             labels = run.model_dump(include={"trial", "name", "family"}) | {"rerun": _joined(run, label)}
             with suppress(OutOfTimeError):
-                entry, result = attempt(config, runner.dataset, monitor, **labels)
+                entry, result = runner.attempt(config.with_training(threads=self.threads), monitor, **labels)
                 entry = marked_if_over(entry, runner.settings)
                 if result and entry.has_model:
                     runner.store(entry, result)

@@ -3,39 +3,46 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
+import uuid
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import optuna
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from sqlalchemy import URL
-from sqlalchemy.exc import SQLAlchemyError
 
 from autoctr.bundle.bundle import Bundle, load_bundle
 from autoctr.config.config import Config, build_config
 from autoctr.config.train import Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError
-from autoctr.files import replacing
+from autoctr.files import PARTIAL, remove, replacing
 from autoctr.space.nodes import outline
 from autoctr.space.space import Space
+from autoctr.study.changes import contents_outline, refuse_changes, space_outline
+from autoctr.study.database import Database, create_study
+from autoctr.study.live import LIVE
 from autoctr.study.records import SETTLED, Ending, Entry, Summary, ranked
+from autoctr.study.server import Server, parse_storage
 
 FORMAT_VERSION = 1
-_NAME = "autoctr"
-_FREE_TO_CHANGE = ("train.threads", "train.device", "version")
-_FIXED_FOR_A_STUDY = ("metric", "max_parameters", "max_latency_ms", "trial_rows")
-_MOST_DIFFERENCES_SHOWN = 10
+_RECORD, _SQLITE = "study.json", "study.db"
 
 
 class Record(BaseModel):
     """`study.json`. Baselines and reruns stay out of Optuna's study, whose statistics they would bend."""
 
     version: int = FORMAT_VERSION
+    server: str | None = None  # PostgreSQL's URL, without a password; None for SQLite
+    name: str = "autoctr"  # of the Optuna study
     space: dict[str, str]
+    source: str = ""
     data: dict[str, str]
+    contents: dict[str, str] = {}
     fingerprint: str
     metric: Metric
     trial_rows: int | None
@@ -46,32 +53,53 @@ class Record(BaseModel):
     summary: Summary | None = None
 
 
+def check_usable(path: Path) -> None:
+    """A folder may hold a study, nothing, or the beginnings of a study."""
+    if not path.exists():
+        return
+    names = {child.name for child in path.iterdir()} if path.is_dir() else {path.name}
+    others = {name for name in names - {LIVE, _SQLITE} if not name.startswith(PARTIAL)}
+    is_begun = LIVE in names and not others and all(one.suffix == ".lock" for one in (path / LIVE).iterdir())
+    if names and not is_begun and not (path / _RECORD).is_file():
+        raise AutoCTRError(f"{path} exists and is not a study. Give --study a new or empty folder.")
+
+
+def _describe(space: Space, dataset: Dataset, trial_rows: int | None) -> Record:
+    data = space.data.model_dump(mode="json", exclude_defaults=True, exclude={"fingerprint"})
+    return Record(
+        space=space_outline(space),
+        source=dataset.summary.source,
+        data=outline(data, "data"),
+        contents=contents_outline(dataset.summary),
+        fingerprint=dataset.fingerprint,
+        metric=space.search.metric,
+        trial_rows=trial_rows,
+    )
+
+
 class StudyFolder:
-    def __init__(self, path: Path, record: Record) -> None:
-        self.path, self.record = path, record
+    def __init__(self, path: Path, record: Record, server: Server | None = None) -> None:
+        self.path, self.record, self._server = path, record, server
         self.best = path / "best"
-        database = path / "study.db"
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        try:
-            url = URL.create("sqlite", database=str(database.absolute())).render_as_string()
-            self.storage = optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
-            with self.storage.engine.connect() as connection:  # so that the dashboard never blocks a search
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            self.study = optuna.create_study(
-                storage=self.storage,
-                study_name=_NAME,
-                direction="minimize" if record.metric == "logloss" else "maximize",
-                load_if_exists=True,
-            )
-        except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
-            cause = getattr(error, "orig", error)
-            raise AutoCTRError(
-                f"Cannot open {database}: {cause}. Restore it, or start a new study."
-            ) from None
+        self._entries: dict[int, Entry] = {}
+
+    @cached_property
+    def database(self) -> Database:
+        """Opened on first use, so what `study.json` holds can be read without a server."""
+        if self.record.server is None:
+            return Database(self.path / _SQLITE, self.record.name)
+        return Database(self._server or parse_storage(self.record.server), self.record.name)
+
+    @property
+    def study(self) -> optuna.Study:
+        return self.database.study
 
     @classmethod
-    def open(cls, path: Path) -> StudyFolder:
-        file = path / "study.json"
+    def open(
+        cls, path: Path, server: Server | None = None, *, password_from: Server | None = None
+    ) -> StudyFolder:
+        """`server` replaces the stored address. `password_from` is used only if it has that address."""
+        file = path / _RECORD
         if not file.is_file():
             raise AutoCTRError(f"{path} is not a study: it has no study.json. `autoctr search` makes one.")
         try:
@@ -80,56 +108,51 @@ class StudyFolder:
                 raise AutoCTRError(
                     f"{path} has study format {stored['version']}, not known here. Upgrade autoctr."
                 )
-            return cls(path, Record.model_validate(stored))
+            record = Record.model_validate(stored)
         except (ValueError, KeyError, TypeError):
             raise AutoCTRError(f"{file} is damaged. Restore it, or start a new study.") from None
+        if server and record.server is None:
+            raise AutoCTRError(
+                f"{path} is kept in SQLite, and cannot move. Leave out --storage, "
+                f"or search in a new --study with --start-from {path}."
+            )
+        if password_from and password_from.url == record.server:
+            server = password_from
+        return cls(path, record, server)
 
     @classmethod
     def open_or_create(
-        cls, path: Path, space: Space, dataset: Dataset, trial_rows: int | None
+        cls, path: Path, space: Space, dataset: Dataset, trial_rows: int | None, server: Server | None
     ) -> StudyFolder:
-        lines = {key: text for key, text in outline(space.tree).items() if not key.endswith(_FREE_TO_CHANGE)}
-        lines |= {f"search.{key}": str(getattr(space.search, key)) for key in _FIXED_FOR_A_STUDY}
-        data = outline(
-            space.data.model_dump(mode="json", exclude_defaults=True, exclude={"fingerprint"}), "data"
-        )
-        record = Record(
-            space=lines,
-            data=data,
-            fingerprint=dataset.fingerprint,
-            metric=space.search.metric,
-            trial_rows=trial_rows,
-        )
-        if (path / "study.json").is_file():
-            folder = cls.open(path)
-            folder._refuse_changes(record)
+        """Only for the process that leads the study."""
+        if (path / _RECORD).is_file():
+            folder = cls.open(path, server)
+            folder.refuse_changes(space, dataset)
+            if server and folder.study:  # it has been found there, so the server has moved
+                folder.record.server = server.url
             return folder
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise AutoCTRError(f"{path} exists and is not a study. Give --study a new or empty folder.")
+        record = _describe(space, dataset, trial_rows)
+        if server:  # which may hold many studies
+            record.server, record.name = server.url, f"{path.resolve().name}-{uuid.uuid4().hex[:8]}"
+        place = server or path / _SQLITE
+        create_study(place, record.name, "minimize" if record.metric == "logloss" else "maximize")
         _write(path, record)
-        return cls(path, record)
+        return cls(path, record, server)
 
-    def _refuse_changes(self, wanted: Record) -> None:
-        before, after = dict(self.record.space), dict(wanted.space)
-        if wanted.fingerprint != self.record.fingerprint:
-            before |= self.record.data | {"data fingerprint": self.record.fingerprint}
-            after |= wanted.data | {"data fingerprint": wanted.fingerprint}
-        changes = [
-            f"\n  {key}: was {before.get(key, 'not set')}; now {after.get(key, 'not set')}"
-            for key in before | after
-            if before.get(key) != after.get(key)
-        ]
-        if changes:
-            hidden = len(changes) - _MOST_DIFFERENCES_SHOWN
-            raise AutoCTRError(
-                f"{self.path} was searched with another space or other data:"
-                + "".join(changes[:_MOST_DIFFERENCES_SHOWN])
-                + (f"\n  and {hidden} more" if hidden > 0 else "")
-                + "\nUndo the change, or give --study a new folder."
-            )
+    def refuse_changes(self, space: Space, dataset: Dataset) -> None:
+        def lines(record: Record) -> dict[str, str]:
+            if self.record.fingerprint == dataset.fingerprint:
+                return record.space
+            return record.space | record.data | record.contents | {"data fingerprint": record.fingerprint}
+
+        refuse_changes(self.path, lines(self.record), lines(_describe(space, dataset, None)))
 
     def trials(self) -> list[Entry]:
-        return [Entry.of_trial(trial) for trial in self.study.get_trials(deepcopy=False, states=SETTLED)]
+        settled = self.study.get_trials(deepcopy=False, states=SETTLED)
+        self._entries |= {
+            one.number: Entry.of_trial(one) for one in settled if one.number not in self._entries
+        }
+        return [self._entries[one.number] for one in settled]
 
     def add_baseline(self, entry: Entry) -> None:
         self.record.baselines[entry.name] = entry
@@ -172,17 +195,33 @@ class StudyFolder:
         runs = [*self.trials(), *self.record.reruns.values()]
         return [run for run in runs if run.has_model and self._logits_file(run).exists()]
 
-    def keep_only(self, trials: list[Entry]) -> None:
-        """Delete the models of all other trials but the winner, and of their reruns."""
-        kept = {entry.trial for entry in (*trials, self.record.winner) if entry}
-        for run in (run for run in self.stored_runs() if run.trial not in kept):
-            if self.record.reruns.pop(run.key, None):
-                _write(self.path, self.record)
-            self._logits_file(run).unlink()
-            shutil.rmtree(self.path / "trials" / run.key, ignore_errors=True)
+    def keep_only(self, choose: Callable[[list[Entry]], list[Entry]]) -> None:
+        """Delete the models of all trials but the chosen ones and the winner, and of their reruns."""
+        trials = self.trials()  # read once: a trial that ends meanwhile has not been judged
+        kept = {entry.trial for entry in (*choose(trials), self.record.winner) if entry}
+        stored = {path.stem for path in (self.path / "logits").glob("*.npy")}
+        for run in [*trials, *self.record.reruns.values()]:
+            if run.trial not in kept and run.has_model and run.key in stored:
+                if self.record.reruns.pop(run.key, None):
+                    _write(self.path, self.record)
+                self._logits_file(run).unlink()
+                shutil.rmtree(self.path / "trials" / run.key, ignore_errors=True)
+
+    def sweep(self) -> None:
+        """Delete what killed processes were saving. No trial may be running."""
+        whole = {run.key for run in (*self.stored_runs(), *self.record.baselines.values())}
+        models = [*(self.path / "trials").glob("*"), *(self.path / "logits").glob("*")]
+        ours = [path for path in models if re.match(rf"\d|baseline-|{re.escape(PARTIAL)}", path.name)]
+        leftovers = [path for path in ours if path.name.removesuffix(".npy") not in whole]
+        for pattern in (f"{PARTIAL}*-best*", f"{PARTIAL}*-study.*", f"{LIVE}/{PARTIAL}*"):
+            leftovers += self.path.glob(pattern)
+        for path in leftovers:
+            remove(path)
 
     def config_of(self, number: int | None) -> tuple[Entry, Config]:
         """A finished trial and the config that reproduces it; by default the single winner."""
+        if number is None and (winner := self.record.winner):
+            return winner, build_config(winner.config or {})
         finished = ranked(self.trials(), self.record.metric)
         if not finished:
             raise AutoCTRError(f"{self.path} has no finished trial. Rerun the search with a larger budget.")
@@ -190,10 +229,9 @@ class StudyFolder:
         if entry is None:
             best = ", ".join(str(entry.trial) for entry in finished[:10])
             raise AutoCTRError(f"{self.path} has no finished trial {number}. The best ones are {best}.")
-        entry = entry if number is not None else self.record.winner or entry
         return entry, build_config(entry.config or {})
 
 
 def _write(path: Path, record: Record) -> None:
-    with replacing(path / "study.json") as partial:
+    with replacing(path / _RECORD) as partial:
         partial.write_text(record.model_dump_json(indent=2), encoding="utf-8")

@@ -7,20 +7,19 @@ from random import Random
 from typing import Any
 
 import optuna
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial
 
 from autoctr.errors import AutoCTRError
 from autoctr.space.nodes import Choice, Parameter
 from autoctr.space.settings import SearchConfig
-from autoctr.space.space import Candidate, Space
-from autoctr.study.records import SETTLED
+from autoctr.space.space import Candidate, Params, Space
 
 _RANDOM_TRIES = 1000
 
 
-def make_sampler(study: optuna.Study, settings: SearchConfig) -> optuna.samplers.BaseSampler:
-    # A resumed run needs a new seed, or it would repeat the first run's random start.
-    seed = Random(f"{settings.seed}/{len(study.get_trials(deepcopy=False))}").getrandbits(32)
+def make_sampler(study: optuna.Study, settings: SearchConfig, worker: str) -> optuna.samplers.BaseSampler:
+    # A resumed run needs a new seed, and so does each worker, or they would repeat one random start.
+    seed = Random(f"{settings.seed}/{len(study.get_trials(deepcopy=False))}{worker}").getrandbits(32)
     if settings.sampler != "tpe":  # a grid's points are enqueued whole
         return optuna.samplers.RandomSampler(seed)
     with warnings.catch_warnings():
@@ -37,26 +36,43 @@ def suggest(trial: optuna.Trial, parameter: Parameter) -> Any:
     return parameter.nearest(trial.suggest_float(name, low, high, step=step, log=parameter.log))
 
 
+def params_of(trial: FrozenTrial, space: Space) -> Params:
+    """A trial's values, moved to the nearest that the space has."""
+    known = space.parameters()
+    return {name: known[name].nearest(value) for name, value in trial.params.items() if name in known}
+
+
 class Tried:
     """TPE repeats itself in a small space, and a repeat would only give the same score again."""
 
-    def __init__(self, study: optuna.Study, space: Space) -> None:
+    def __init__(self, space: Space) -> None:
         self.space, self.everything = space, space.all_candidates()
         self.random = Random(space.search.seed)
-        self.keys: set[str] = set()
-        known = space.parameters()
-        for trial in study.get_trials(deepcopy=False, states=SETTLED):
-            with suppress(AutoCTRError):
-                self.add(space.at({name: known[name].nearest(value) for name, value in trial.params.items()}))
+        self.keys: set[int | None] = set()
+        self._all_keys = {_key(candidate) for candidate in self.everything or ()}
+        self._keys_of_trials: dict[tuple[int, int], int | None] = {}
 
-    def add(self, candidate: Candidate) -> None:
-        self.keys.add(candidate.config.model_dump_json())
+    def update(self, trials: list[FrozenTrial]) -> None:
+        """These, and no others, count as tried from now on."""
+        self.keys = set(map(self._key_of, trials))
+
+    def _key_of(self, trial: FrozenTrial) -> int | None:
+        draws = trial.number, len(trial.params)
+        if draws not in self._keys_of_trials:
+            try:
+                self._keys_of_trials[draws] = _key(self.space.at(params_of(trial, self.space)))
+            except AutoCTRError:
+                self._keys_of_trials[draws] = None
+        return self._keys_of_trials[draws]
 
     def __contains__(self, candidate: Candidate) -> bool:
-        return candidate.config.model_dump_json() in self.keys
+        return _key(candidate) in self.keys
+
+    def has_config_of(self, trial: FrozenTrial) -> bool:
+        return self._key_of(trial) in self.keys
 
     def is_everything(self) -> bool:
-        return self.everything is not None and all(candidate in self for candidate in self.everything)
+        return self.everything is not None and self._all_keys <= self.keys
 
     def next_in_order(self) -> Candidate:
         return next(candidate for candidate in self.everything or () if candidate not in self)
@@ -73,8 +89,5 @@ class Tried:
                 yield self.space.sample(self.random)
 
 
-def discard(study: optuna.Study, trial: optuna.Trial, reason: str) -> None:
-    """End a trial that says nothing about its config. TPE ignores it, and it uses none of the budget."""
-    if study.get_trials(deepcopy=False)[trial.number].state == TrialState.RUNNING:
-        trial.set_user_attr("reason", reason)
-        study.tell(trial, state=TrialState.FAIL)
+def _key(candidate: Candidate) -> int:
+    return hash(candidate.config.model_dump_json())

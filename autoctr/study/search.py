@@ -1,173 +1,159 @@
-"""The search: first trials and baselines, then the sampler's, then the finals and the ensemble."""
+"""Leading a search: first trials and baselines, then the sampler's, then the finals and the ensemble."""
 
-import math
-from dataclasses import dataclass, replace
+import socket
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-import optuna
+from optuna.trial import TrialState
 
-from autoctr.bundle.bundle import Bundle
-from autoctr.bundle.finish import add_test_metrics, quality_warnings
-from autoctr.config.config import load_config
-from autoctr.config.train import KEYS_FOR_ALL_MODELS, Metric
-from autoctr.data.dataset import Dataset
+from autoctr.config.train import KEYS_FOR_ALL_MODELS
+from autoctr.data.cache import dataset_folder
 from autoctr.errors import AutoCTRError
-from autoctr.learners.base import Monitor, OutOfTimeError
+from autoctr.learners.hardware import resolve_hardware
 from autoctr.learners.metrics import check_measurable
 from autoctr.space.locate import locate
-from autoctr.space.space import Params, Space
+from autoctr.space.space import Params
+from autoctr.study.baselines import train_baselines
 from autoctr.study.budget import Budget
-from autoctr.study.ensemble import ensemble_bundle, find_ensemble
-from autoctr.study.events import Listener
+from autoctr.study.changes import best_as_starts
+from autoctr.study.closing import SearchResult, result_of, save_best
+from autoctr.study.crew import Crew
 from autoctr.study.finals import Finals, seconds_to_reserve
 from autoctr.study.folder import StudyFolder
-from autoctr.study.interrupts import Interrupts
+from autoctr.study.interrupts import INTERRUPTED, Interrupts
+from autoctr.study.joining import share_dataset
 from autoctr.study.judge import Judge
 from autoctr.study.limits import LATENCY_ROWS
-from autoctr.study.planning import next_family, sized, trial_rows
-from autoctr.study.pruning import make_pruner
-from autoctr.study.records import Ending, Ensemble, Entry, Finalist, Summary, describe, ranked
-from autoctr.study.sampling import Tried, discard, make_sampler, suggest
-from autoctr.study.trial import TrialRunner, attempt, worth_keeping
+from autoctr.study.live import Live, Plan
+from autoctr.study.planning import sized, trial_rows
+from autoctr.study.pool import usable_cores
+from autoctr.study.records import SETTLED, Ending, Entry, Finalist, ranked
+from autoctr.study.request import Request
+from autoctr.study.settling import HANDED_BACK, LOST, TOO_LATE, deserves_retry, orphans, recover
+from autoctr.study.trial import TrialRunner, worth_keeping
+from autoctr.study.worker import NOTHING_NEW, Worker
 
-INTERRUPTED = "interrupted"
-_BASELINES_SHARE = 0.15  # of a time budget, at most
 _LEAST_FOR_CLOSING, _MOST_FOR_CLOSING = 0.01, 0.12
 _MOST_UNUSED = 0.04
 _HOPELESS_AFTER = 20  # trials in one run, while the study has no model
+_SAME_FAILURES = 8  # in a row
+_TOO_SHORT_ALONE, _TOO_SHORT_FOR_A_CREW = 10, 20  # seconds left, under which a first model comes before time
+_FIRST_TRIALS_SHARE = 0.75  # of the time left, to reach a validation in
+_TO_RECORD = 0.7  # seconds, for a trial that has been stopped
+_LOOK_EVERY, _LOOK_AT_LEAST_EVERY = 0.1, 1.0  # seconds
 
 
-@dataclass(frozen=True)
-class SearchResult:
-    folder: Path
-    study: optuna.Study
-    metric: Metric
-    trials: list[Entry]  # in the order they ran
-    baselines: list[Entry]
-    finalists: list[Finalist]  # by their mean over seeds, best first
-    winner: Entry  # the best single model's run
-    single: Bundle  # its model
-    ensemble: Ensemble | None
-    best: Bundle  # as saved in `folder / "best"`: the ensemble if it was taken, or else `single`
-    stopped: str  # why
-    warnings: list[str]
+class NoModelError(AutoCTRError):
+    pass
 
 
 class Search:
-    def __init__(
-        self, space: Space, dataset: Dataset, path: Path, budget: Budget, listener: Listener
-    ) -> None:
-        self.settings = settings = space.search
-        self.dataset, self.budget, self.listener = dataset, budget, listener
-        judge = Judge(dataset.valid, settings.metric)
+    """The caller must lead `live`."""
+
+    def __init__(self, request: Request, live: Live) -> None:
+        self.request, self.live = request, live
+        self.dataset, self.budget, self.listener = request.dataset, request.budget, request.listener
+        self.settings = settings = request.space.search
+        judge = Judge(self.dataset.valid, settings.metric)
         check_measurable(settings.metric, judge.rows)
-        rows = trial_rows(settings, len(dataset.train), budget.seconds)
-        self.folder = StudyFolder.open_or_create(path, space, dataset, rows)
+        old = request.start_from and StudyFolder.open(request.start_from, password_from=request.server)
+        rows = trial_rows(settings, len(self.dataset.train), self.budget.seconds)
+        self.folder = StudyFolder.open_or_create(
+            request.path, request.space, self.dataset, rows, request.server
+        )
         self.sample_rows = self.folder.record.trial_rows  # the first run's, so that all trials compare
-        self.rows = self.sample_rows or len(dataset.train)
-        self.space = space.for_data(dataset.schema, self.sample_rows)
+        self.rows = self.sample_rows or len(self.dataset.train)
+        self.space = request.space.for_data(self.dataset.schema, self.sample_rows)
         self.study = self.folder.study
-        self.study.sampler = make_sampler(self.study, settings)
-        stretches = math.ceil(self.rows / self.space.at({}).config.train.validate_every)
-        self.study.pruner = make_pruner(settings, self.rows // stretches)
-        self.tried = Tried(self.study, self.space)
-        self.runner = TrialRunner(self.folder, dataset, settings, judge, listener)
+        self.runner = TrialRunner(
+            self.folder, self.dataset, settings, judge, self.listener, self.budget.leeway
+        )
+        self.plan = Plan(
+            run=uuid.uuid4().hex,
+            host=socket.gethostname(),
+            documents=list(self.space.documents),
+            starts=(best_as_starts(old, self.space) if old else []) + self._starts(),
+            trials=self.budget.trials,
+            seconds=self.budget.seconds,
+            encoded=str(dataset_folder(self.dataset.fingerprint).absolute()),
+        )
+        self.worker = Worker(self.runner, self.space, live, self.plan, is_lead=True)
+        self.crew: Crew | None = None
+        self.interrupts = Interrupts()
+        self.announced = {
+            one.number for one in self.study.get_trials(deepcopy=False) if one.state.is_finished()
+        }
         self.earlier_trials = len(self.folder.trials())
+        self.must_have_model = False
 
     def run(self) -> SearchResult:
+        database = self.folder.database
+        with self.interrupts:
+            database.listener = self.listener
+            database.may_wait = lambda: not self.interrupts.received and not self.budget.out_of_time()
+            try:
+                stopped, finalists = self._choose()
+                self.folder.sweep()
+                summary, single, best = save_best(self.runner, finalists)
+            except Exception:
+                database.may_wait = lambda: False
+                with suppress(AutoCTRError, OSError):
+                    self._dismiss(HANDED_BACK)
+                raise
+            finally:
+                if self.crew:
+                    self.crew.close()
+            self.folder.set_ending(self._ending(stopped), summary)
+            result = result_of(self.folder, self.settings, single, best)
+            database.close()
+            return result
+
+    def _ending(self, stopped: str) -> Ending:
+        seconds, workers = round(self.budget.elapsed, 1), max(self.crew.size, 1) if self.crew else 1
+        return Ending(stopped=stopped, budget=str(self.budget), seconds=seconds, workers=workers)
+
+    def _choose(self) -> tuple[str, list[Finalist]]:
+        finalists: list[Finalist] = []
+        try:
+            self._begin()
+            stopped = self._run_trials(has_baselines=False)
+            if not self._leaders():
+                self.folder.set_ending(self._ending(stopped), None)
+                raise self._no_model()
+            finalists = self._finals(self.budget.less(self._closing_seconds()))
+            self._use_spare_time(finalists[0].run)
+            self.interrupts.raise_again()
+            self.interrupts.is_ending = True
+        except KeyboardInterrupt:
+            self.interrupts.is_ending = True
+            stopped = self.interrupts.received or INTERRUPTED
+            self._dismiss(stopped)
+            if not self._leaders():
+                raise self.interrupts.as_exception() from None
+            finalists = finalists or self._finals(replace(self.budget, seconds=1e-9))
+        self._dismiss(TOO_LATE)
+        return stopped, finalists
+
+    def _begin(self) -> None:
         if self.earlier_trials:
             self.listener.note(f"Resuming after {self.earlier_trials} trials.")
         if self.sample_rows:
             self.listener.note(f"Trials train on {self.rows:,} of the rows, and the best ones then get more.")
-        self.folder.set_winner(None)
         self.folder.set_ending(None, None)
-        finalists: list[Finalist] = []
-        try:
-            with Interrupts() as interrupts:
-                stopped = self._run_trials(interrupts, self._starts(), has_baselines=False)
-            if not self._leaders():
-                trials = self.folder.trials()
-                raise AutoCTRError(
-                    f"None of {len(trials)} trials gave a model. "
-                    f"The last was {trials[-1].outcome}: {trials[-1].reason}"
-                )
-            finalists = Finals(self.runner, self.budget.less(self._closing_seconds())).run()
-            self._use_spare_time(finalists[0].run)
-        except KeyboardInterrupt:
-            if not self._leaders():
-                raise
-            no_more_training = replace(self.budget, seconds=1e-9)
-            stopped, finalists = INTERRUPTED, finalists or Finals(self.runner, no_more_training).run()
-        return self._finish(stopped, finalists)
-
-    def _use_spare_time(self, winner: Entry) -> None:
-        """Finals come in whole rounds, so they may leave much of the time that was kept for them."""
-        self.folder.set_winner(winner)
-        seconds = self.budget.seconds
-        if seconds and self._trial_budget().remaining > _MOST_UNUSED * seconds and not self._reason_to_stop():
-            self.listener.note("The time left goes to trials that can join the blend, but not the finals.")
-            with Interrupts() as interrupts:
-                self._run_trials(interrupts, [], has_baselines=True)
-
-    def _leaders(self) -> list[Entry]:
-        return ranked(self.folder.trials(), self.settings.metric)
-
-    def _closing_seconds(self) -> float:
-        """For choosing the ensemble, scoring the test rows and saving."""
-        seconds, rows = self.budget.seconds or 0, len(self.dataset.test or ())
-        scoring = sum(leader.latency_ms or 0 for leader in self._leaders()[:3]) / 1000 * rows / LATENCY_ROWS
-        return min(_LEAST_FOR_CLOSING * seconds + scoring, _MOST_FOR_CLOSING * seconds)
-
-    def _trial_budget(self) -> Budget:
-        if self.budget.seconds is None:
-            return self.budget
-        finals = seconds_to_reserve(self.runner, self.budget.seconds, is_sampled=bool(self.sample_rows))
-        return self.budget.less((0 if self.folder.record.winner else finals) + self._closing_seconds())
-
-    def _train_baselines(self) -> None:
-        shared = self.space.at({}).config.train.model_dump(include=set(KEYS_FOR_ALL_MODELS))
-        names = self.settings.baselines
-        for_all = Budget(None, self.budget.seconds and self.budget.seconds * _BASELINES_SHARE)
-        for place, name in enumerate(names):
-            seconds = for_all.seconds and min(for_all.remaining, self.budget.remaining) / (len(names) - place)
-            earlier = self.folder.record.baselines.get(name)
-            has_more_time = earlier and (seconds is None or seconds > 2 * earlier.seconds)
-            if earlier and not (earlier.outcome == "cut short" and has_more_time):
-                continue
-            monitor = Monitor(self.listener.validated, Budget(None, seconds).out_of_time)
-            self.listener.started(f"baseline {name}")
-            try:
-                entry, result = attempt(
-                    load_config(name).with_training(**shared), self.dataset, monitor, name=name
-                )
-            except OutOfTimeError:
-                self.listener.note(
-                    f"Baseline {name} needs more than its share of the time, so it is left out."
-                )
-                continue
-            if result:
-                self.runner.store(entry, result)
-            self.folder.add_baseline(entry)
-            self.listener.ended(entry)
-
-    def _run_trials(
-        self, interrupts: Interrupts, starts: list[tuple[str, Params]], *, has_baselines: bool
-    ) -> str:
-        """Returns why it stopped. The baselines wait for the first trial, so there is a model at once."""
-        while True:
-            interrupts.raise_again()
-            if not has_baselines and self._leaders():
-                self._train_baselines()
-                has_baselines = True
-            if stopped := self._reason_to_stop():
-                return stopped
-            starts = [(name, params) for name, params in starts if self.space.at(params) not in self.tried]
-            name, params = starts.pop(0) if starts else ("", self._next_params())
-            if not self._run_trial(name, params):
-                if (untried := self.tried.find_new()) is None:
-                    return "no untried config could be found"
-                starts.append(("", untried.params))
+        self.folder.set_winner(None)
+        self._end_running_trials(LOST)
+        self.folder.sweep()
+        if self.folder.record.server:
+            share_dataset(self.dataset, self.live.shared_data)
+            self.plan.encoded = str(self.live.shared_data.relative_to(self.folder.path))
+        self.live.publish(self.plan)
+        self.crew = self.request.crew(self.plan)
+        too_short = _TOO_SHORT_FOR_A_CREW if self.crew else _TOO_SHORT_ALONE
+        self.must_have_model = self.budget.remaining < too_short
 
     def _starts(self) -> list[tuple[str, Params]]:
         located = [
@@ -177,99 +163,162 @@ class Search:
             self.listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
         return [(name, candidate.params) for name, candidate in located if candidate]
 
-    def _next_params(self) -> Params:
-        """What is decided before the sampler is asked."""
-        if self.settings.sampler == "grid":
-            return self.tried.next_in_order().params
-        families = self.space.families
-        if self.settings.sampler == "random" or families is None:
-            return {}
-        by_time = self.budget.seconds is not None
-        return {
-            families.name: next_family(families, self.folder.trials(), self.settings.metric, by_time=by_time)
-        }
+    def _finals(self, budget: Budget) -> list[Finalist]:
+        """They run here one by one, so they get the threads that the workers had divided."""
+        return Finals(self.runner, budget, resolve_hardware(self.space.at({}).config).train.threads).run()
+
+    def _use_spare_time(self, winner: Entry) -> None:
+        """Finals come in whole rounds, so they may leave much of the time that was kept for them."""
+        self.folder.set_winner(winner)
+        seconds = self.budget.seconds
+        if seconds and self._trial_budget().remaining > _MOST_UNUSED * seconds and not self._reason_to_stop():
+            self.listener.note("The time left goes to trials that can join the blend, but not the finals.")
+            self.worker.starts = []
+            self._run_trials(has_baselines=True)
+
+    def _leaders(self) -> list[Entry]:
+        return ranked(self.folder.trials(), self.settings.metric)
+
+    def _closing_seconds(self) -> float:
+        """For choosing the ensemble, scoring the test rows, saving and the report."""
+        seconds, rows = self.budget.seconds or 0, len(self.dataset.test or ())
+        scoring = sum(leader.latency_ms or 0 for leader in self._leaders()[:3]) / 1000 * rows / LATENCY_ROWS
+        return (
+            min(_LEAST_FOR_CLOSING * seconds + scoring, _MOST_FOR_CLOSING * seconds) + self.budget.for_report
+        )
+
+    def _trial_budget(self) -> Budget:
+        if self.budget.seconds is None:
+            return self.budget
+        finals = seconds_to_reserve(self.runner, self.budget.seconds, is_sampled=bool(self.sample_rows))
+        return self.budget.less((0 if self.folder.record.winner else finals) + self._closing_seconds())
+
+    def _run_trials(self, *, has_baselines: bool) -> str:
+        """Returns why it stopped. The baselines wait for the first trial, so there is a model at once."""
+        self.live.open()
+        is_first = True
+        while True:
+            self._catch_up()
+            if not has_baselines and self._leaders():
+                train_baselines(self.runner, self.budget, self._baselines_training())
+                has_baselines = True
+                self._catch_up()
+            if stopped := self._reason_to_stop():
+                break
+            budget = self._trial_budget()
+            if self.crew:
+                self.crew.check(len(self.folder.trials()))
+                self._wait(budget)
+            elif not self.worker.run_trial(
+                budget.out_of_time, gives_up_first=self._patience(budget, is_first)
+            ):
+                self._wait(budget)
+            is_first = False
+        self._let_others_finish()
+        return stopped
+
+    def _baselines_training(self) -> dict[str, object]:
+        shared = self.space.at({}).config.train.model_dump(include=set(KEYS_FOR_ALL_MODELS))
+        if self.crew and not self.request.cluster and not shared["threads"]:
+            shared["threads"] = max(1, usable_cores() // self.crew.size)  # the workers have the cores
+        return shared
+
+    def _patience(self, budget: Budget, is_first: bool) -> Callable[[], bool]:
+        """When to give up a trial that has not been validated, while the study has no model."""
+        if self.must_have_model or budget.seconds is None:
+            return lambda: False
+        return Budget(None, budget.remaining * (_FIRST_TRIALS_SHARE if is_first else 1)).out_of_time
+
+    def _wait(self, budget: Budget) -> None:
+        """Until a trial starts or ends somewhere. Looking at files is cheaper than asking the database."""
+        claims, longest = self.live.claims(), Budget(None, _LOOK_AT_LEAST_EVERY)
+        self.listener.started(f"running trials: {', '.join(map(str, sorted(claims))) or 'none'}")
+        while True:
+            time.sleep(_LOOK_EVERY)
+            if budget.out_of_time() or longest.out_of_time() or self.live.claims() != claims or not claims:
+                return
+
+    def _catch_up(self) -> None:
+        """Recover what dead workers have left, tell what is new, and delete models that are beaten."""
+        self.interrupts.raise_again()
+        if orphans(self.study.get_trials(deepcopy=False), self.live):
+            with self.live.turn(self.folder.trials):
+                recover(self.study, self.live, self.settings)
+        self._announce()
+
+    def _announce(self) -> None:
+        has_new_model = False
+        for trial in self.study.get_trials(deepcopy=False):
+            if trial.number in self.announced or not trial.state.is_finished():
+                continue
+            self.announced.add(trial.number)
+            if trial.state in SETTLED:
+                self.listener.ended(Entry.of_trial(trial))
+                has_new_model |= trial.state == TrialState.COMPLETE
+            elif deserves_retry(trial):
+                self.listener.note(f"Trial {trial.number} will be tried again: {trial.user_attrs['reason']}.")
+        if has_new_model:
+            self.folder.keep_only(partial(worth_keeping, settings=self.settings))
 
     def _reason_to_stop(self) -> str:
-        trials, has_model = self.folder.trials(), bool(self._leaders())
-        if self.tried.is_everything():
-            return f"the space has only {len(self.tried.everything or ())} configs, and each has been tried"
+        trials = self.folder.trials()
+        has_model, recent = any(one.has_model for one in trials), trials[self.earlier_trials :]
+        tried = self.worker.tried
+        tried.update(self.study.get_trials(deepcopy=False, states=SETTLED))
+        if tried.is_everything():
+            return f"the space has only {len(tried.everything or ())} configs, and each has been tried"
         if self.budget.trials is not None and len(trials) >= self.budget.trials:
             return f"the study has {len(trials)} trials; a larger --trials goes on"
-        if has_model and self._trial_budget().out_of_time():
-            return "time is up; the same command goes on"
-        if not has_model and len(trials) - self.earlier_trials >= _HOPELESS_AFTER:
+        last = recent[-_SAME_FAILURES:]
+        if len(last) == _SAME_FAILURES and {(one.outcome, one.reason) for one in last} == {
+            ("failed", last[-1].reason)
+        }:
+            return f"{_SAME_FAILURES} trials in a row failed in the same way: {last[-1].reason}"
+        if not has_model and len(recent) >= _HOPELESS_AFTER:
             return "no trial gives a model"
+        if self._trial_budget().out_of_time() and (has_model or not self._first_trial_is_to_come()):
+            return "time is up; the same command goes on"
+        if (self.crew or self.worker).is_exhausted and not self.live.claims():
+            return NOTHING_NEW
         return ""
 
-    def _run_trial(self, start: str, params: Params) -> bool:
-        """False if the sampler repeated an earlier config."""
-        if params:
-            self.study.enqueue_trial(params)
-        trial = self.study.ask()
-        reason = INTERRUPTED
-        try:
-            try:
-                candidate = self.space.draw(partial(suggest, trial))
-            except AutoCTRError as error:  # values that are valid alone may clash
-                family = self.space.family(trial.params)
-                entry = Entry(
-                    name="invalid", family=family, outcome="ruled out", seconds=0, reason=str(error)
-                )
-                self.runner.settle(trial, entry)
-                return True
-            if candidate in self.tried:
-                reason = "the same config as an earlier trial"
-                return False
-            self.runner.run(
-                trial,
-                candidate.config,
-                self._trial_budget().out_of_time,
-                may_prune=not start,
-                name=start or describe(candidate.config),
-                family=self.space.family(candidate.params),
-            )
-            self.tried.add(candidate)
-        except OutOfTimeError:
-            reason = "time ran out before its first validation"
-        finally:
-            discard(self.study, trial, reason)
-        return True
+    def _first_trial_is_to_come(self) -> bool:
+        if self.crew is None:
+            return self.must_have_model
+        return self.must_have_model and self.crew.size > 0 and not self.live.claims()
 
-    def _finish(self, stopped: str, finalists: list[Finalist]) -> SearchResult:
-        """Everything is chosen before a test row is scored."""
-        folder, settings, winner = self.folder, self.settings, finalists[0].run
-        folder.set_winner(winner)
-        folder.keep_only(worth_keeping(folder.trials(), settings))
-        ensemble = find_ensemble(winner, folder, self.runner.judge, settings) if settings.ensemble else None
-        best = single = folder.bundle(winner)
-        if ensemble and ensemble.is_taken:
-            best = ensemble_bundle(ensemble, folder, self.dataset)
-            add_test_metrics(best, self.dataset)
-        add_test_metrics(single, self.dataset)
-        best.save(folder.best)
-        warnings = quality_warnings(best, self.dataset)
-        folder.set_ending(
-            Ending(stopped=stopped, budget=str(self.budget), seconds=round(self.budget.elapsed, 1)),
-            Summary(
-                finalists=finalists,
-                ensemble=ensemble,
-                single=single.metrics,
-                best=best.metrics,
-                warnings=warnings,
-            ),
+    def _no_model(self) -> NoModelError:
+        trials = self.folder.trials()
+        if not trials or (len(trials) == self.earlier_trials and self._trial_budget().out_of_time()):
+            return NoModelError(
+                "No trial reached its first validation in time. Give a larger --time, "
+                "or lower train.validate_every or search.trial_rows."
+            )
+        return NoModelError(
+            f"None of {len(trials)} trials gave a model. The last one's outcome is '{trials[-1].outcome}': "
+            f"{trials[-1].reason}"
         )
-        stored = folder.record.baselines
-        return SearchResult(
-            folder=folder.path,
-            study=self.study,
-            metric=settings.metric,
-            trials=folder.trials(),
-            baselines=[stored[name] for name in settings.baselines if name in stored],
-            finalists=finalists,
-            winner=winner,
-            single=single,
-            ensemble=ensemble,
-            best=best,
-            stopped=stopped,
-            warnings=warnings,
-        )
+
+    def _let_others_finish(self) -> None:
+        self.live.close()
+        patience = Budget(None, self.budget.leeway + _TO_RECORD)
+        while self.live.claims():
+            if patience.out_of_time() and (self._leaders() or not self.must_have_model):
+                break
+            self.interrupts.raise_again()
+            time.sleep(_LOOK_EVERY)
+        self._end_running_trials(TOO_LATE)
+
+    def _dismiss(self, reason: str) -> None:
+        self.live.close()
+        if self.crew:
+            self.crew.close()
+        self._end_running_trials(reason)
+
+    def _end_running_trials(self, reason: str) -> None:
+        with self.live.turn(self.folder.trials):
+            for trial in self.live.claims():
+                self.live.revoke(trial)
+            recover(self.study, self.live, self.settings, reason)
+            self.live.forget_all()
+        self._announce()

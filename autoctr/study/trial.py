@@ -1,68 +1,44 @@
 """Training one candidate, and recording whatever became of it."""
 
 import time
+import traceback
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.trial import TrialState
 
 from autoctr.bundle.finish import make_bundle
 from autoctr.config.config import Config
 from autoctr.data.dataset import Dataset
-from autoctr.errors import DivergedError, UnsuitableModelError
-from autoctr.learners.base import Checkpoint, Fit, Monitor
+from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
+from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.hardware import resolve_hardware
 from autoctr.learners.metrics import merit
 from autoctr.space.settings import SearchConfig
 from autoctr.study.events import Listener
 from autoctr.study.folder import StudyFolder
+from autoctr.study.interrupts import enforcing
 from autoctr.study.judge import Judge
-from autoctr.study.limits import excess, latency_ms, marked_if_over, untrained_costs
+from autoctr.study.limits import latency_ms, marked_if_over, untrained_costs
 from autoctr.study.records import Entry, Outcome, ranked
 
 _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the best
-_USELESS = {"auc": 0.5, "group_auc": 0.5, "logloss": 1.0}
-
-
-def attempt(config: Config, dataset: Dataset, monitor: Monitor, /, **labels: Any) -> tuple[Entry, Fit | None]:
-    """Train, turning the failures that belong to this config into an outcome. `labels` are Entry fields."""
-    started = time.monotonic()
-    outcome: Outcome
-    result, details = None, dict[str, Any]()
-    labels.setdefault("config", config.to_document())
-    try:
-        result = fit(config, dataset.training, monitor)
-        outcome = "finished" if result.config == resolve_hardware(config) else "cut short"
-        details = {
-            "valid": result.valid,
-            "parameters": result.model.parameter_count,
-            "latency_ms": latency_ms(result.model, dataset.valid),
-            "config": make_bundle(result, dataset).config.to_document(),
-        }
-    except optuna.TrialPruned as pruned:
-        outcome, details = "pruned", {"valid": pruned.args[0]}
-    except DivergedError as error:
-        outcome, details = "diverged", {"reason": str(error)}
-    except UnsuitableModelError as error:
-        outcome, details = "ruled out", {"reason": str(error)}
-    return Entry(outcome=outcome, seconds=round(time.monotonic() - started, 2), **labels | details), result
+_LONGEST_REASON = 300
 
 
 def worth_keeping(trials: list[Entry], settings: SearchConfig) -> list[Entry]:
     """The trials whose models may yet be needed, as finalists or in an ensemble."""
-    best = ranked(trials, settings.metric)
-    return [
-        entry
-        for place, entry in enumerate(best)
-        if place < max(settings.keep, settings.finalists)
-        or (
-            settings.ensemble
-            and [other.family for other in best[:place]].count(entry.family) < _KEPT_PER_FAMILY
-        )
-    ]
+    kept, in_family = [], Counter[str]()
+    for place, entry in enumerate(ranked(trials, settings.metric)):
+        in_family[entry.family] += 1
+        is_for_blend = settings.ensemble and in_family[entry.family] <= _KEPT_PER_FAMILY
+        if place < max(settings.keep, settings.finalists) or is_for_blend:
+            kept.append(entry)
+    return kept
 
 
 @dataclass(frozen=True)
@@ -72,20 +48,54 @@ class TrialRunner:
     settings: SearchConfig
     judge: Judge
     listener: Listener
+    leeway: float  # seconds, after which training that is out of time is broken off
+
+    def attempt(self, config: Config, monitor: Monitor, /, **labels: Any) -> tuple[Entry, Fit | None]:
+        """Train, turning this config's own failures into an outcome. `labels` are Entry fields."""
+        started, dataset = time.monotonic(), self.dataset
+        outcome: Outcome
+        result, details = None, dict[str, Any]()
+        labels.setdefault("config", config.to_document())
+        try:
+            with enforcing(monitor.out_of_time, self.leeway):
+                result = fit(config, dataset.training, monitor)
+            outcome = "finished" if result.config == resolve_hardware(config) else "cut short"
+            details = {
+                "valid": result.valid,
+                "parameters": result.model.parameter_count,
+                "latency_ms": latency_ms(result.model, dataset.valid),
+                "config": make_bundle(result, dataset).config.to_document(),
+            }
+        except optuna.TrialPruned as pruned:
+            outcome, details = "pruned", {"valid": pruned.args[0]}
+        except DivergedError as error:
+            outcome, details = "diverged", {"reason": str(error)}
+        except UnsuitableModelError as error:
+            outcome, details = "ruled out", {"reason": str(error)}
+        except (AutoCTRError, OutOfTimeError, OSError, optuna.exceptions.OptunaError):
+            raise  # no fault of this config
+        except Exception as error:
+            outcome, details = "failed", {"reason": _in_one_line(error)}
+        entry = Entry(outcome=outcome, seconds=round(time.monotonic() - started, 2), **labels | details)
+        return entry, result if entry.has_model else None
 
     def run(
         self,
         trial: optuna.Trial,
         config: Config,
         out_of_time: Callable[[], bool],
+        gives_up_first: Callable[[], bool],
+        is_revoked: Callable[[], bool],
         *,
         may_prune: bool,
-        name: str,
-        family: str,
-    ) -> None:
+    ) -> Entry:
+        """Train, and store the model if it may be needed.
+
+        While the study has no model, `gives_up_first` stands for `out_of_time` until the first validation.
+        """
         curve: list[Checkpoint] = []
-        settings, earlier = self.settings, self.folder.trials()
-        has_model = any(entry.has_model for entry in earlier)
+        settings = self.settings
+        has_model = any(entry.has_model for entry in self.folder.trials())
 
         def on_checkpoint(checkpoint: Checkpoint) -> None:
             curve.append(checkpoint)
@@ -97,26 +107,30 @@ class TrialRunner:
                 )
 
         def must_stop() -> bool:
-            # However short the budget, the first trial reaches one validation, so there is a model.
-            return out_of_time() and (has_model or bool(curve))
+            return is_revoked() or (out_of_time() if has_model or curve else gives_up_first())
 
-        labels: dict[str, Any] = {"trial": trial.number, "name": name, "family": family}
-        labels["config"] = config.to_document()
-        self.listener.started(f"trial {trial.number}: {name}")
+        labels = {key: trial.user_attrs[key] for key in ("name", "family", "config")} | {
+            "trial": trial.number
+        }
+        self.listener.started(f"trial {trial.number}: {labels['name']}")
         if refused := self._refused_untrained(config, labels):
-            self.settle(trial, refused)
-            return
+            return refused
         monitor = Monitor(on_checkpoint, must_stop, may_keep_partial=out_of_time)
-        entry, result = attempt(config, self.dataset, monitor, **labels)
+        entry, result = self.attempt(config, monitor, **labels)
         entry = marked_if_over(entry, settings)
-        if result is not None and entry in worth_keeping([*earlier, entry], settings):
-            self.store(entry, result)  # before the trial counts as finished
-        self.settle(trial, entry, has_curve=bool(curve))
+        if is_revoked():
+            raise OutOfTimeError
+        if result is not None:
+            # In the order that they will have later, since that decides a tie.
+            trials = sorted([*self.folder.trials(), entry], key=lambda one: one.trial or 0)
+            if entry in worth_keeping(trials, settings):
+                self.store(entry, result)  # before the trial counts as finished
+        return entry
 
     def _refused_untrained(self, config: Config, labels: dict[str, Any]) -> Entry | None:
         try:
             parameters, latency = untrained_costs(config, self.dataset.training, self.settings)
-        except UnsuitableModelError:
+        except Exception:
             return None  # training will say why
         entry = Entry(outcome="finished", seconds=0, parameters=parameters, latency_ms=latency, **labels)
         entry = marked_if_over(entry, self.settings)
@@ -125,17 +139,9 @@ class TrialRunner:
     def store(self, entry: Entry, result: Fit) -> None:
         self.folder.store(entry, make_bundle(result, self.dataset), self.judge.own_logits(result))
 
-    def settle(self, trial: optuna.Trial, entry: Entry, *, has_curve: bool = False) -> None:
-        for key, value in entry.model_dump(exclude_defaults=True, exclude={"trial"}).items():
-            trial.set_user_attr(key, value)
-        for key, share in excess([entry], self.settings).items():
-            trial.set_constraint(key, share)
-        if entry.valid and entry.outcome != "pruned":
-            self.folder.study.tell(trial, entry.valid[self.settings.metric])
-            self.folder.keep_only(worth_keeping(self.folder.trials(), self.settings))
-        else:
-            # TPE ignores failed trials. As one pruned at chance level, it teaches TPE to look elsewhere.
-            if not has_curve:
-                trial.report(_USELESS[self.settings.metric], 0)
-            self.folder.study.tell(trial, state=TrialState.PRUNED)
-        self.listener.ended(entry.model_copy(update={"trial": trial.number}))
+
+def _in_one_line(error: Exception) -> str:
+    """With the place in the code, since no traceback is shown."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    message = "".join(str(error).strip().splitlines()[:1])[:_LONGEST_REASON]
+    return f"{type(error).__name__}: {message} ({Path(place.filename).name}, line {place.lineno})"

@@ -92,7 +92,7 @@ def test_an_oversized_config_is_ruled_out_and_the_search_goes_on(tmp_path):
     assert {entry.outcome for entry in result.trials} == {"finished", "ruled out"}
     assert all("GB" in entry.reason for entry in result.trials if entry.outcome == "ruled out")
     with pytest.raises(AutoCTRError, match=r"None of 20 trials gave a model.*GB"):
-        autoctr.search(tiny_space(model=huge), FRAME, study=tmp_path / "hopeless", trials=500)
+        autoctr.search(tiny_space(model=huge), FRAME, study=tmp_path / "hopeless", trials=40)
 
 
 def test_a_trial_cut_short_by_time_is_kept_and_reproducible(tmp_path):
@@ -125,6 +125,15 @@ def test_a_winner_no_better_than_the_click_rate_is_flagged(tmp_path):
     flagged = autoctr.search(tiny_space(), coin_flips, study=tmp_path / "a", trials=2).warnings
     assert "no better than the click rate" in flagged[0]
     assert not autoctr.search(tiny_space(), FRAME, study=tmp_path / "b", trials=4).warnings
+
+
+def test_a_search_ends_with_a_report_but_does_not_depend_on_it(tmp_path, monkeypatch, capsys):
+    result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "a", trials=1)
+    assert f"{result.winner.valid['auc']:.4f}" in result.report.read_text(encoding="utf-8")
+    monkeypatch.setattr("autoctr.api.reporting.report_search", lambda *_: 1 / 0)
+    result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "b", trials=1)
+    assert result.report is None and "report was not written (division" in capsys.readouterr().err
+    assert autoctr.load(tmp_path / "b" / "best").metrics == result.best.metrics
 
 
 def test_durations():

@@ -1,0 +1,85 @@
+"""After the finals: the blend, the test scores and `best/`."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+import optuna
+
+from autoctr.bundle.bundle import Bundle, load_bundle
+from autoctr.bundle.finish import add_test_metrics, quality_warnings
+from autoctr.config.train import Metric
+from autoctr.learners.metrics import Metrics
+from autoctr.space.settings import SearchConfig
+from autoctr.study.ensemble import ensemble_bundle, find_ensemble
+from autoctr.study.folder import StudyFolder
+from autoctr.study.records import Ensemble, Entry, Finalist, Summary
+from autoctr.study.trial import TrialRunner, worth_keeping
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    folder: Path
+    study: optuna.Study
+    metric: Metric
+    trials: list[Entry]  # in the order they started
+    baselines: list[Entry]
+    finalists: list[Finalist]  # by their mean over seeds, best first
+    winner: Entry  # the best single model's run
+    single: Bundle  # its model
+    ensemble: Ensemble | None
+    best: Bundle  # as saved in `folder / "best"`: the ensemble if it was taken, or else `single`
+    stopped: str  # why
+    warnings: list[str]
+    report: Path | None = None
+
+
+def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Summary, Bundle, Bundle]:
+    """Gives the single winner and the best too. Everything is chosen before a test row is scored."""
+    folder, settings, dataset, winner = runner.folder, runner.settings, runner.dataset, finalists[0].run
+    folder.set_winner(winner)
+    folder.keep_only(partial(worth_keeping, settings=settings))
+    ensemble = find_ensemble(winner, folder, runner.judge, settings) if settings.ensemble else None
+    best = single = folder.bundle(winner)
+    if ensemble and ensemble.is_taken:
+        best = ensemble_bundle(ensemble, folder, dataset)
+        add_test_metrics(best, dataset)
+    add_test_metrics(single, dataset)
+    best.save(folder.best)
+    summary = Summary(
+        finalists=finalists,
+        ensemble=ensemble,
+        single=single.metrics,
+        best=best.metrics,
+        warnings=quality_warnings(best, dataset),
+    )
+    return summary, single, best
+
+
+def result_of(folder: StudyFolder, settings: SearchConfig, single: Bundle, best: Bundle) -> SearchResult:
+    record = folder.record
+    assert record.summary and record.ending and record.winner
+    return SearchResult(
+        folder=folder.path,
+        study=folder.study,
+        metric=settings.metric,
+        trials=folder.trials(),
+        baselines=[record.baselines[name] for name in settings.baselines if name in record.baselines],
+        finalists=record.summary.finalists,
+        winner=record.winner,
+        single=single,
+        ensemble=record.summary.ensemble,
+        best=best,
+        stopped=record.ending.stopped,
+        warnings=record.summary.warnings,
+    )
+
+
+def stored_result(folder: StudyFolder, settings: SearchConfig) -> SearchResult:
+    summary, winner = folder.record.summary, folder.record.winner
+    assert summary and winner
+    single = folder.bundle(winner)
+    single.metrics = cast(dict[str, Metrics], summary.single)
+    is_blend = summary.ensemble and summary.ensemble.is_taken
+    return result_of(folder, settings, single, load_bundle(folder.best) if is_blend else single)

@@ -1,0 +1,146 @@
+"""Optuna's database: SQLite or PostgreSQL, with calls that outlast an outage."""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import optuna
+from optuna.exceptions import StorageInternalError
+from optuna.storages import BaseStorage, RDBStorage
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError
+
+from autoctr.errors import AutoCTRError
+from autoctr.files import replacing
+from autoctr.study.events import Listener
+from autoctr.study.interrupts import undisturbed
+from autoctr.study.server import Server
+
+RESUME = "Every finished trial is kept, and the same command goes on."
+_LONGEST_OUTAGE = 3600  # seconds
+_RETRY_EVERY = 0.5
+# Without these, a server that vanishes without closing its connections would block a call for hours.
+_NETWORK_LIMITS = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+Place = Path | Server
+
+
+class DatabaseError(AutoCTRError):
+    pass
+
+
+def _cause(error: BaseException) -> BaseException:
+    inner = error.__cause__ if isinstance(error, StorageInternalError) else None
+    return inner or error
+
+
+def _in_words(error: BaseException) -> str:
+    cause = _cause(error)
+    return str(getattr(cause, "orig", cause)).strip().splitlines()[0].rstrip(".")
+
+
+def _may_pass(error: BaseException) -> bool:
+    cause = _cause(error)
+    if isinstance(original := getattr(cause, "orig", None), sqlite3.Error):
+        return getattr(original, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+    return isinstance(cause, OperationalError | InterfaceError)
+
+
+def _cannot_open(place: Place, error: BaseException) -> DatabaseError:
+    if isinstance(place, Path):
+        return DatabaseError(
+            f"Cannot open {place}: {_in_words(error)}. Check the disk, restore it, or start a new study."
+        )
+    return DatabaseError(
+        f"Cannot open {place.url}: {_in_words(error)}. "
+        "Check the server. A study never stores its password: set PGPASSWORD or use ~/.pgpass."
+    )
+
+
+def _storage(place: Place, *, is_new: bool) -> RDBStorage:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    options: dict[str, Any]
+    if isinstance(place, Path):
+        url = URL.create("sqlite", database=str(place.absolute()))
+        options = {"connect_args": {"timeout": 10}}
+    else:
+        url = make_url(place.url).set(drivername="postgresql+psycopg")
+        limits = {key: value for key, value in _NETWORK_LIMITS.items() if key not in url.query}
+        options = {"connect_args": limits | place.secrets, "pool_pre_ping": True}
+    template = url.render_as_string().replace("{", "{{").replace("}", "}}")  # Optuna formats it
+    return RDBStorage(template, options, skip_table_creation=not is_new)
+
+
+def create_study(place: Place, name: str, direction: Literal["minimize", "maximize"]) -> None:
+    def create(where: Place) -> None:
+        storage = _storage(where, is_new=True)
+        try:
+            optuna.create_study(storage=storage, study_name=name, direction=direction)
+            if isinstance(where, Path):  # so that a reader, such as the dashboard, never blocks a search
+                with storage.engine.connect() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        finally:
+            storage.engine.dispose()
+
+    try:
+        if isinstance(place, Path):
+            with replacing(place) as scratch:
+                create(scratch)
+        else:
+            create(place)
+    except (SQLAlchemyError, StorageInternalError) as error:
+        raise _cannot_open(place, error) from None
+
+
+class Database:
+    """`study` reaches the database through this object, which stands in for its storage."""
+
+    def __init__(self, place: Place, name: str) -> None:
+        self.label = str(place) if isinstance(place, Path) else place.url
+        self.listener = Listener()
+        self.may_wait: Callable[[], bool] = lambda: False  # asked throughout an outage
+        if isinstance(place, Path) and not place.is_file():
+            raise DatabaseError(f"{place} is missing. Restore it, or start a new study.")
+        try:
+            self.storage = _storage(place, is_new=False)
+            self.storage.get_study_id_from_name(name)
+        except (SQLAlchemyError, StorageInternalError) as error:
+            raise _cannot_open(place, error) from None
+        except KeyError:
+            raise DatabaseError(
+                f"{self.label} holds no study '{name}'. Restore it, or start a new study."
+            ) from None
+        self._cached = optuna.storages.get_storage(self.storage)
+        self.study = optuna.load_study(study_name=name, storage=cast(BaseStorage, self))
+
+    def close(self) -> None:
+        """Close the connections and stop waiting out failures. A later call connects again."""
+        self.may_wait = lambda: False
+        self.storage.engine.dispose()
+
+    def __getattr__(self, method: str) -> Any:
+        if method.startswith("_") or not hasattr(BaseStorage, method):
+            raise AttributeError(method)
+        return partial(self._patiently, getattr(self._cached, method))
+
+    def _patiently(self, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        away_since = None
+        while True:
+            try:
+                with undisturbed():
+                    result = call(*arguments, **keywords)
+            except (SQLAlchemyError, StorageInternalError) as error:
+                trouble = f"Cannot use {self.label}: {_in_words(error)}."
+                is_long = away_since is not None and time.monotonic() - away_since > _LONGEST_OUTAGE
+                if is_long or not _may_pass(error) or not self.may_wait():
+                    raise DatabaseError(f"{trouble} Check it and its disk. {RESUME}") from None
+                if away_since is None:
+                    away_since = time.monotonic()
+                    self.listener.note(f"{trouble} Waiting for it.")
+                time.sleep(_RETRY_EVERY)
+                continue
+            if away_since is not None:
+                self.listener.note(f"The database is back after {time.monotonic() - away_since:.0f} s.")
+            return result

@@ -1,0 +1,207 @@
+"""`live/` in a study's folder: how the processes of a running search know of each other.
+
+One process leads: it keeps the budget, and alone writes `study.json` and `best/`. Any number run trials. The
+system frees a dead process's file locks, so a death shows at once. A heartbeat shows a frozen process. No
+two machines' clocks are compared.
+"""
+
+import json
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from autoctr.errors import AutoCTRError
+from autoctr.files import replacing
+from autoctr.space.space import Params
+from autoctr.study.records import Entry
+
+LIVE = "live"
+GRACE_SECONDS = 60.0  # a process that is silent for so long loses its trial, or its turn
+_BEAT_SECONDS = 0.5
+_PLAN_VERSION = 1
+
+
+class Plan(BaseModel):
+    """What a worker needs to know about the present run."""
+
+    version: int = _PLAN_VERSION
+    run: str  # differs from run to run
+    host: str
+    documents: list[dict[str, Any]]  # of the space
+    starts: list[tuple[str, Params]]
+    trials: int | None
+    seconds: float | None
+    encoded: str  # the dataset's folder, absolute or relative to the study's
+
+
+def _is_locked(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+@contextmanager
+def _repeating(step: Callable[[], None]) -> Iterator[None]:
+    is_over = threading.Event()
+
+    def repeat() -> None:
+        while not is_over.wait(_BEAT_SECONDS):
+            with suppress(OSError):
+                step()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
+
+
+class Live:
+    def __init__(self, study: Path) -> None:
+        self.path = study / LIVE
+        self.shared_data = self.path / "data"
+        self._lead, self._turn = self.path / "lead.lock", self.path / "turn.lock"
+        self._plan, self._open = self.path / "plan.json", self.path / "open"
+        self._silences: dict[int, tuple[int, float]] = {}  # by trial: its last beat, and the seconds since
+
+    @contextmanager
+    def leading(self) -> Iterator[bool]:
+        """False if another process leads."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._lead)
+        with suppress(Timeout):
+            lock.acquire(timeout=0.3)  # `has_lead` holds it for a moment
+        if not lock.is_locked:
+            yield False
+            return
+        try:
+            self._withdraw_plan()
+            with _repeating(self._revoke_silent_claims):
+                yield True
+        finally:
+            self._withdraw_plan()
+            lock.release()
+
+    def has_lead(self) -> bool:
+        return _is_locked(self._lead)
+
+    def _withdraw_plan(self) -> None:
+        self.close()
+        self._plan.unlink(missing_ok=True)
+        shutil.rmtree(self.shared_data, ignore_errors=True)
+
+    def publish(self, plan: Plan) -> None:
+        # A space from Python may hold paths and NumPy numbers.
+        text = json.dumps(plan.model_dump(), default=lambda value: getattr(value, "item", value.__str__)())
+        with replacing(self._plan) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+    def plan(self) -> Plan | None:
+        """None unless a search is running."""
+        try:
+            stored = json.loads(self._plan.read_bytes())
+        except OSError:
+            return None
+        if not self.has_lead():
+            return None
+        if stored["version"] != _PLAN_VERSION:
+            raise AutoCTRError(
+                f"{self.path.parent} is being searched by another version of autoctr. Use that."
+            )
+        return Plan.model_validate(stored)
+
+    def open(self) -> None:
+        self._open.touch()
+
+    def close(self) -> None:
+        """No trial starts from now on, and running ones stop with what they have."""
+        self._open.unlink(missing_ok=True)
+
+    def is_open(self) -> bool:
+        return self._open.exists()
+
+    @contextmanager
+    def turn(self, wait_for_database: Callable[[], object]) -> Iterator[None]:
+        """Trials are started and recovered by one process at a time, so none is handed out twice."""
+        lock = FileLock(self._turn)
+        try:
+            while not _acquired(lock, GRACE_SECONDS):
+                wait_for_database()  # which may be all that the holder is doing
+                if _acquired(lock, GRACE_SECONDS / 10):
+                    break
+                self._turn.unlink(missing_ok=True)  # the holder is frozen, so it is left with the old file
+            yield
+        finally:
+            lock.release(force=True)
+
+    def _file(self, trial: int, kind: str) -> Path:
+        return self.path / f"{trial}.{kind}"
+
+    @contextmanager
+    def claiming(self, trial: int) -> Iterator[None]:
+        beat = self._file(trial, "beat")
+        with FileLock(self._file(trial, "lock")):
+            beat.touch()
+            with _repeating(lambda: os.utime(beat)):
+                yield
+
+    def claims(self) -> set[int]:
+        """The trials that a living process is working on."""
+        beating = (int(path.stem) for path in self.path.glob("*.beat"))
+        return {trial for trial in beating if _is_locked(self._file(trial, "lock"))}
+
+    def is_revoked(self, trial: int) -> bool:
+        return not self._file(trial, "beat").exists()
+
+    def revoke(self, trial: int) -> None:
+        self._file(trial, "beat").unlink(missing_ok=True)
+
+    def _revoke_silent_claims(self) -> None:
+        """Silence is counted in this thread's own steps, so suspending everything at once harms nothing."""
+        earlier, self._silences = self._silences, {}
+        for path in self.path.glob("*.beat"):
+            with suppress(FileNotFoundError), path.open("rb") as file:  # opening makes NFS ask its server
+                trial, beat = int(path.stem), os.fstat(file.fileno()).st_mtime_ns
+                last, silence = earlier.get(trial, (None, 0.0))
+                self._silences[trial] = beat, silence + _BEAT_SECONDS if beat == last else 0.0
+        for trial, (_, silence) in self._silences.items():
+            if silence >= GRACE_SECONDS:
+                self.revoke(trial)
+
+    def deposit(self, entry: Entry) -> None:
+        """Recording a result takes many database writes. From this one file, anyone can finish them."""
+        assert entry.trial is not None
+        with replacing(self._file(entry.trial, "result")) as partial:
+            partial.write_text(entry.model_dump_json(), encoding="utf-8")
+
+    def deposited(self, trial: int) -> Entry | None:
+        with suppress(FileNotFoundError):
+            return Entry.model_validate_json(self._file(trial, "result").read_bytes())
+        return None
+
+    def forget(self, trial: int) -> None:
+        for kind in ("beat", "result", "lock"):
+            self._file(trial, kind).unlink(missing_ok=True)
+
+    def forget_all(self) -> None:
+        for path in self.path.glob("[0-9]*.*"):
+            path.unlink(missing_ok=True)
+
+
+def _acquired(lock: FileLock, seconds: float) -> bool:
+    with suppress(Timeout):
+        lock.acquire(timeout=seconds, poll_interval=0.01)
+    return lock.is_locked

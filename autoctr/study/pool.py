@@ -1,0 +1,80 @@
+"""Workers on this machine: joblib's processes, with the cores and GPUs divided among them."""
+
+import os
+from concurrent.futures import Future
+
+import psutil
+import torch
+from joblib import cpu_count
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from autoctr.config.train import TrainConfig
+from autoctr.study.budget import Budget
+from autoctr.study.child import follow
+from autoctr.study.crew import Crew
+from autoctr.study.database import DatabaseError
+from autoctr.study.joining import Invitation, accept
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_LONG_SECONDS, _MANY_TRIALS = 300, 50
+_BYTES_PER_WORKER = 3e9
+
+
+def usable_cores() -> int:
+    return min(torch.get_num_threads(), cpu_count())
+
+
+def visible_cards() -> list[str]:
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = torch.cuda.device_count()
+    return listed.split(",")[:count] if listed else [str(card) for card in range(count)]
+
+
+def default_workers(budget: Budget, train: TrainConfig) -> int:
+    """Trials gain little from further threads, so a long search gives each core, or each GPU, its own.
+
+    A short one stays in one process, where it starts at once and can be repeated exactly.
+    """
+    if (budget.seconds or _LONG_SECONDS) < _LONG_SECONDS or (budget.trials or _MANY_TRIALS) < _MANY_TRIALS:
+        return 1
+    cards = len(visible_cards()) if train.device != "cpu" else 0
+    wanted = cards or usable_cores() // (train.threads or 1)
+    return max(1, min(wanted, int(psutil.virtual_memory().available / _BYTES_PER_WORKER)))
+
+
+def share_of(place: int, workers: int, cores: int, cards: list[str]) -> dict[str, str]:
+    """One worker's environment. With more workers than cards, they share cards in turn."""
+    threads = max(1, cores // workers + (place < cores % workers))
+    card = {"CUDA_VISIBLE_DEVICES": cards[place % len(cards)]} if cards else {}
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads)) | card
+
+
+class Pool(Crew):
+    """Each worker has an executor of its own, because one death ends all the processes of an executor."""
+
+    def __init__(self, size: int, invited: Invitation) -> None:
+        self.size, self._invited = size, invited
+        self._workers: dict[int, tuple[ProcessPoolExecutor, Future[str]]] = {}
+
+    def tend(self) -> list[str]:
+        causes = []
+        for place, (executor, life) in list(self._workers.items()):
+            if not life.done():
+                continue
+            error = life.exception()
+            if not isinstance(error, BrokenProcessPool | DatabaseError) and life.result():
+                self.is_exhausted = True
+                continue
+            causes.append(" ".join(str(error or "it lost sight of the search.").split()))
+            executor.shutdown(kill_workers=True)
+            del self._workers[place]
+        for place in set(range(self.size)) - set(self._workers):
+            share = share_of(place, self.size, usable_cores(), visible_cards())
+            executor = ProcessPoolExecutor(1, initializer=follow, initargs=(os.getpid(),), env=share)
+            life = executor.submit(accept, self._invited, int(share[_THREAD_VARIABLES[0]]))
+            self._workers[place] = executor, life
+        return causes
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1][0].shutdown(kill_workers=True)

@@ -1,0 +1,174 @@
+"""Kills, signals, failing trials and a full disk, with real processes."""
+
+import re
+import resource
+import signal
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from random import Random
+
+import psutil
+import pytest
+from optuna.trial import TrialState
+
+from autoctr.study.settling import HANDED_BACK, LOST, TOO_LATE
+from tests.study.processes import TRAIN, until
+
+KILLED = -signal.SIGKILL
+
+
+def outcomes(bench):
+    return [trial.user_attrs.get("outcome") or trial.user_attrs["reason"] for trial in bench.trials()]
+
+
+def test_a_kill_at_each_delicate_step_loses_no_finished_trial(bench):
+    steps = [
+        ("autoctr.study.folder._write", 1),  # the database is there, and study.json not yet
+        ("optuna.Study.ask", 2),
+        ("autoctr.bundle.bundle.write_manifest", 1),  # in the middle of saving a model
+        ("autoctr.study.live.Live.deposit", 2),  # the model is saved, and its score not
+        ("optuna.Study.tell", 3),  # the score is half recorded
+        ("autoctr.study.closing.quality_warnings", 1),
+    ]
+    bench.write_space(bench.model("nothing"), keep=20)
+    finished = {}
+    for step in steps:
+        bench.search("--trials 6", dies_at=step).ends(KILLED)
+        assert bench.finished().items() >= finished.items()
+        finished = bench.finished()
+    bench.search("--trials 6").ends()
+    settled = bench.check_whole(6)
+    lost = bench.trials(TrialState.FAIL)
+    assert [trial.user_attrs["reason"] for trial in lost] == [LOST] * 2  # the half-recorded one is not
+    assert all(trial.params in [one.params for one in settled] for trial in lost)
+    assert {path.name for path in (bench.study / "trials").iterdir()} == {str(n) for n in bench.finished()}
+
+
+def test_kills_at_random_moments_lose_no_finished_trial(bench):
+    random, told = Random(0), set()
+    for _ in range(5):
+        search = bench.search("--trials 500")
+        search.says("finished")
+        time.sleep(random.uniform(0, 0.4))
+        search.send(signal.SIGKILL)
+        told |= set(map(int, re.findall(r"trial (\d+) +finished", search.ends(KILLED))))
+        assert told <= bench.finished().keys()
+    count = len(bench.trials(TrialState.COMPLETE, TrialState.PRUNED)) + 2
+    bench.search(f"--trials {count}").ends()
+    settled = [trial.params for trial in bench.check_whole(count)]
+    assert all(one.params in settled for one in bench.trials(TrialState.FAIL) if "config" in one.user_attrs)
+
+
+def test_a_config_that_kills_its_process_is_retried_once(bench):
+    bench.write_grid("die", "nothing")
+    for _ in range(2):
+        bench.search("--trials 2").ends(KILLED)
+    assert "killed twice" in bench.search("--trials 2").ends()
+    assert outcomes(bench) == [LOST, "failed", "finished"]
+
+
+def test_sigterm_leaves_a_usable_best_and_sends_workers_home(bench):
+    search = bench.search("--trials 500")
+    worker = bench.run("worker study")
+    worker.says("finished")
+    bench.hold(2)
+    search.send(signal.SIGTERM)
+    search.send(signal.SIGTERM)  # as `timeout` does
+    assert "Winner" in search.ends(143) and "Stopped: terminated" in worker.ends()
+    assert outcomes(bench).count("terminated") == 2
+    bench.check_whole(len(bench.finished()))
+    assert "1,000 probabilities" in bench.run("predict study/best log.csv -o scores.csv").ends()
+
+
+def test_a_stopped_worker_hands_its_trial_back_and_an_orphaned_one_leaves(bench):
+    bench.close_gate()
+    search = bench.search("--trials 3")
+    leaving, orphan = bench.run("worker study"), bench.run("worker study")
+    bench.hold(3)
+    leaving.send(signal.SIGTERM)
+    leaving.ends(143)
+    search.send(signal.SIGKILL)
+    assert "was killed" in orphan.ends(1)
+    bench.release()
+    bench.search("--trials 3").ends()
+    assert sorted(outcomes(bench)[:3]) == sorted([LOST, HANDED_BACK, HANDED_BACK])
+    assert [one.params for one in bench.check_whole(3)] == [one.params for one in bench.trials()[:3]]
+
+
+def test_a_suspended_worker_drops_its_trial_and_takes_the_next(bench):
+    bench.close_gate()
+    search = bench.search("--trials 2", constants={"autoctr.study.live.GRACE_SECONDS": 3})
+    worker = bench.run("worker study")
+    bench.hold(2)
+    worker.send(signal.SIGSTOP)
+    (own,) = (one for one in bench.trials() if one.user_attrs["worker"].endswith(f":{worker.pid}"))
+    until(lambda: not (bench.study / "live" / f"{own.number}.beat").exists())
+    worker.send(signal.SIGCONT)
+    until(lambda: len(bench.trials()) == 3 and "config" in bench.trials()[2].user_attrs)
+    bench.release()
+    search.ends(), worker.ends()
+    retry = bench.check_whole(2)[-1]
+    assert outcomes(bench)[own.number] == LOST
+    assert (retry.params, retry.user_attrs["worker"]) == (own.params, own.user_attrs["worker"])
+
+
+def test_failing_trials_are_recorded_and_their_memory_comes_back(bench):
+    bench.write_grid("diverge", "raise", "hoard", "wait")
+    bench.close_gate()
+    search = bench.search("--trials 4")
+    bench.hold(1)
+    status = dict(re.findall(r"(Vm\w+):\s+(\d+)", Path(f"/proc/{search.pid}/status").read_text()))
+    assert int(status["VmHWM"]) - int(status["VmRSS"]) > 300_000  # kB
+    bench.release()
+    output = search.ends()
+    assert outcomes(bench) == ["diverged", "failed", "ruled out", "finished"]
+    assert "IndexError: a slip in the block (trouble.py, line" in output and "ran out of memory" in output
+
+
+def test_trials_that_all_fail_alike_stop_the_search(bench):
+    bench.write_space(bench.model("raise"))
+    assert re.search("None of 8 trials.*a slip in the block", bench.search("--trials 500").ends(1))
+    assert "a slip in the block" in (bench.study / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("order", [("nothing", "hang"), ("hang", "nothing")])
+def test_time_ends_a_step_that_would_take_an_hour(order, bench):
+    bench.write_grid(*order)
+    constants = {"autoctr.study.search._TOO_SHORT_ALONE": 0, "autoctr.study.search._FIRST_TRIALS_SHARE": 0.3}
+    constants = constants if order[0] == "hang" else {}
+    assert "Winner" in bench.search("--time 8s", constants=constants).ends()
+    assert outcomes(bench)[:2] == [TOO_LATE if does == "hang" else "finished" for does in order]
+
+
+@pytest.mark.parametrize(("room", "message"), [(1000, "Cannot use"), (5_000_000, "Cannot write to")])
+def test_a_full_disk_loses_nothing_and_says_so(room, message, bench):
+    """A limit on the size of files fails the database's next write, or only that of a large model."""
+    model = bench.model("wait")
+    model["towers"]["large"] = {"block": "mlp", "width": 1200, "depth": 2}
+    bench.write_space(model, TRAIN | {"epochs": 1})
+    bench.search("--trials 1").ends()
+    before = bench.finished()
+    bench.close_gate()
+    search = bench.search("--trials 2")
+    bench.hold(1)
+    psutil.Process(search.pid).rlimit(resource.RLIMIT_FSIZE, (room, room))
+    bench.release()
+    assert re.search(f"Error: {message} study.*disk. Every finished trial is kept", search.ends(1))
+    assert bench.finished() == before and [path.name for path in bench.study.glob("trials/*")] == ["0"]
+    bench.search("--trials 2").ends()
+    assert bench.check_whole(2)[1].params == bench.trials()[1].params
+
+
+def test_a_reader_does_not_hold_up_the_search(bench):
+    bench.close_gate()
+    search = bench.search("--trials 3")
+    bench.hold(1)
+    with closing(sqlite3.connect(bench.study / "study.db", isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        assert reader.execute("SELECT count(*) FROM trials").fetchone() == (1,)
+        bench.release()
+        assert "Waiting" not in search.ends()
+        assert reader.execute("SELECT count(*) FROM trials").fetchone() == (1,)  # it was open throughout
+    bench.check_whole(3)

@@ -1,0 +1,166 @@
+"""Searches through a real PostgreSQL server and a real Dask cluster, both on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from distributed import LocalCluster
+
+from autoctr.errors import AutoCTRError
+from autoctr.study.server import parse_storage
+from autoctr.study.settling import LOST
+from tests.study.processes import mapped_files, until
+
+SECRET = "pelican42"
+PASSWORD = f"{SECRET}@/{{?"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self, programs, folder):
+        self.programs, self.folder, self.port = programs, folder, free_port()
+        self.user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.url = f"postgresql://searcher:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/postgres"
+        (folder / "password").write_text(PASSWORD)
+        if self.user:
+            shutil.chown(folder, self.user)
+        self.call("initdb", "--no-sync", "-U", "searcher", "-A", "scram-sha-256", "--pwfile", "password")
+
+    def call(self, program, *arguments):
+        command = [self.programs / program, "-D", "data", *arguments]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"
+        self.call("pg_ctl", "-l", "log", "-o", options, "start")
+
+    def crash(self):
+        self.call("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        server = Postgres(Path(found).resolve().parent, Path(folder))
+        server.start()
+        patch.setenv("PGPASSWORD", PASSWORD)  # for this process; the commands get none
+        yield server
+        server.crash()
+
+
+def assert_secret(bench, *logs):
+    files = [path.read_bytes() for path in bench.study.rglob("*") if path.is_file()]
+    texts = [*logs, *(command.output for command in bench.commands)]
+    assert not [found for found in (*files, *map(str.encode, texts)) if SECRET.encode() in found]
+
+
+def test_a_search_outlasts_its_database_and_never_tells_the_password(postgres, bench, tmp_path):
+    nothing, known = {"PGPASSWORD": ""}, {"PGPASSWORD": PASSWORD}
+    bench.close_gate()
+    search = bench.search(f"--trials 4 --storage {postgres.url}", environment=nothing)
+    worker = bench.run("worker study", environment=known | {"AUTOCTR_CACHE": str(tmp_path / "other cache")})
+    bench.hold(2)
+    assert any(tmp_path / "other cache" in path.parents for path in mapped_files(worker.pid))
+    assert_secret(bench)
+    postgres.crash()
+    try:
+        bench.release()
+        search.says("Waiting for it"), worker.says("Waiting for it")
+    finally:
+        postgres.start()
+    assert "database is back" in search.ends() and "finished" in worker.ends()
+    assert len(bench.check_whole(4)) == len(bench.trials()) and not (bench.study / "study.db").exists()
+
+    assert "learning_rate" in bench.run("export study", environment=nothing).ends()
+    assert "PGPASSWORD" in bench.search("--trials 5", environment=nothing).ends(1)
+    wrong = postgres.url.replace(SECRET, SECRET * 2)
+    assert "authentication failed" in bench.search(f"--trials 5 --storage {wrong}").ends(1)
+    assert "Resuming after 4" in bench.search("--trials 5", environment=known).ends()
+    assert_secret(bench)
+
+
+def test_a_search_on_a_dask_cluster_goes_on_when_a_worker_is_killed(postgres, bench, tmp_path):
+    environment = {"AUTOCTR_CACHE": str(tmp_path / "cluster cache"), "PGPASSWORD": ""}
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        local_directory=str(tmp_path),
+        memory_limit=0,
+        env=environment,
+    ) as cluster:
+        bench.close_gate()
+        flags = f"--trials 6 --storage {postgres.url} --cluster {cluster.scheduler_address}"
+        search = bench.search(flags, environment={"PGPASSWORD": ""})
+        pids = bench.hold(2)
+        assert set(pids) == {nanny.pid for nanny in cluster.workers.values()}
+        os.kill(pids[0], signal.SIGKILL)
+        bench.hold(3)  # its nanny has started another
+        bench.release()
+        search.ends()
+        until(lambda: not cluster.scheduler.tasks)
+        logs = str(cluster.get_logs())
+    settled = bench.check_whole(6)
+    (lost,) = (one for one in bench.trials() if one.user_attrs.get("reason") == LOST)
+    assert lost.params in [one.params for one in settled]
+    assert str(search.pid) not in {one.user_attrs["worker"].rpartition(":")[2] for one in settled}
+    assert_secret(bench, logs)
+
+
+def test_servers_that_are_not_there_get_one_clear_error(bench):
+    with socket.socket() as silent:  # bound, so that nothing else answers there
+        silent.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{silent.getsockname()[1]}"
+        output = bench.search(f"--trials 1 --storage postgresql://me:{SECRET}@{place}/db").ends(1)
+        assert f"Cannot open postgresql://me@{place}/db" in output
+        constants = {"autoctr.study.cluster._CONNECT_SECONDS": 0.3}
+        assert "no Dask scheduler" in bench.search(f"--trials 1 --cluster {place}", constants=constants).ends(
+            1
+        )
+        assert "cannot move" in bench.search(f"--trials 1 --storage postgresql://{place}/db").ends(1)
+    assert_secret(bench)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"postgres://me:{SECRET}@127.0.0.1/db",
+        f"postgresql+psycopg2://me@127.0.0.1/db?password={SECRET}",
+        f"postgresql://me@127.0.0.1/db?sslpassword={SECRET}",
+    ],
+)
+def test_a_password_is_split_off(url):
+    server = parse_storage(url)
+    assert server.url == "postgresql://me@127.0.0.1/db" and list(server.secrets.values()) == [SECRET]
+    assert SECRET not in repr(server)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"postgresql://me:a@{SECRET}@127.0.0.1/db",
+        f"postgresql://127.0.0.1:5432/db?password=a@{SECRET}",
+        f"postgresql://me:{SECRET}/db",
+        f"postgresql:me:{SECRET}",
+        f"mysql://me:{SECRET}@127.0.0.1/db",
+    ],
+)
+def test_a_malformed_url_is_not_repeated(url):
+    with pytest.raises(AutoCTRError, match="--storage") as caught:
+        parse_storage(url)
+    assert SECRET not in str(caught.value) and caught.value.__context__ is None
