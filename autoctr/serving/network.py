@@ -72,7 +72,8 @@ class _Logit(nn.Module):
 def _traced(network: Network) -> ir.Graph:
     module = _Logit(network if network.head.bias.is_cpu else deepcopy(network).cpu()).eval()
     shape = (3, network.layout.slot_count)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript", "onnx_ir"):  # they report what they did not optimise
+        logging.getLogger(library).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(

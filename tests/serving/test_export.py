@@ -10,7 +10,6 @@ import autoctr
 from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
 from examples.score_without_torch import Scorer
-from tests.logs import TINY_MODEL
 from tests.serving.logs import DATA, raw_log
 
 LOG, NEW_ROWS = raw_log(1500), raw_log(70, seed=1, items=20)  # with unseen ids, and numbers out of range
@@ -51,7 +50,17 @@ def test_every_network_preset(preset, tmp_path):
 
 
 def test_a_network_on_every_kind_of_column_is_one_standard_file(tmp_path):
-    model = TINY_MODEL | {"statistics": {"pairs": 3}, "features": {"min_count": 20}}
+    towers = {  # these and the pooling are choices that no preset makes
+        mask: {"block": "cross", "depth": 1, "weight": {"kind": "half", "mask": mask}}
+        for mask in ("top_k", "bernoulli")
+    }
+    model = {
+        "statistics": {"pairs": 3},
+        "features": {"min_count": 20},
+        "embedding": {"dim": 4, "pooling": "k_max", "history": "max"},
+        "towers": towers,
+        "head": "mean_probability",
+    }
     bundle = assert_exports({"data": DATA, "model": model, "train": QUICK}, tmp_path)
     onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
