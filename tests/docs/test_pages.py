@@ -168,6 +168,19 @@ def test_commands_in_the_text_exist(page):
             assert named[1] in (*autoctr.__all__, "__all__"), code
 
 
+def test_every_command_flag_and_public_name_is_documented():
+    text = "\n".join(PAGES.values())
+    names = [f"autoctr {name}" for name in COMMANDS]
+    flags = [
+        one.opts for command in COMMANDS.values() for one in command.params if one.opts[0].startswith("-")
+    ]
+    assert not [name for name in names if name not in text]
+    assert not [
+        spellings for spellings in flags if not any(re.search(rf"{one}\b", text) for one in spellings)
+    ]
+    assert not [name for name in autoctr.__all__ if f"`{name}" not in PAGES["python.md"]]
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     folder = ROOT if page == "README.md" else ROOT / "docs"

@@ -1,5 +1,7 @@
 """Exported files, scored from raw rows by the example program, against the bundle's own `predict`."""
 
+import os
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -42,8 +44,29 @@ def shallow(node):
     return list(map(shallow, node)) if isinstance(node, list) else node
 
 
-@pytest.mark.parametrize("preset", NETWORKS)
-def test_every_network_preset(preset, tmp_path):
+def choices(node, owner=None):
+    """The blocks and switches in a model, without its sizes and the names of its towers."""
+    if isinstance(node, list):
+        return set().union(*map(choices, node))
+    if not isinstance(node, dict):
+        return set() if type(node) in (int, float) else {(owner, node)}
+    name = node.get("block") or node.get("kind")
+    return set().union(*(choices(value, (name, key)) for key, value in node.items()))
+
+
+def presets_to_export():
+    """An export takes seconds, so by default only enough presets to make every choice that any makes."""
+    if os.environ.get("AUTOCTR_TEST_EVERY_PRESET"):
+        return NETWORKS
+    left, picked = {name: choices(load_config(name).to_document()["model"]) for name in NETWORKS}, []
+    while any(left.values()):
+        picked.append(max(left, key=lambda name: len(left[name])))
+        left = {name: own - left[picked[-1]] for name, own in left.items()}
+    return picked
+
+
+@pytest.mark.parametrize("preset", presets_to_export())
+def test_network_presets(preset, tmp_path):
     columns = ["site", "item", "user", *(["viewed"] if preset in ("din", "dien") else [])]
     config = shallow(load_config(preset).to_document())
     assert_exports(config | {"data": only(*columns), "train": config["train"] | QUICK}, tmp_path)
