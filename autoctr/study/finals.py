@@ -18,6 +18,7 @@ from autoctr.study.trial import TrialRunner
 _GROWTH = 4  # in rows, from one promotion to the next
 _MOST_FOR_SEEDS, _FOR_PROMOTIONS = 0.25, 0.6  # shares of a time budget
 _MARGIN = 1.15  # on the time that a run is expected to take
+_BEYOND_LUCK = 2.0  # paired standard errors
 
 
 def seconds_to_reserve(runner: TrialRunner, seconds: float, *, is_sampled: bool) -> float:
@@ -31,6 +32,15 @@ def seconds_to_reserve(runner: TrialRunner, seconds: float, *, is_sampled: bool)
     count = _affordable(costs, _MOST_FOR_SEEDS * seconds)
     rounds = min(settings.seeds - 1, _MOST_FOR_SEEDS * seconds // max(sum(costs[:count]), 1e-3))
     return rounds * sum(costs[:count])
+
+
+def late_winner(runner: TrialRunner, trial: Entry, winner: Finalist) -> Finalist | None:
+    """A trial that ran after the finals has had one seed, so only a clear lead counts."""
+    logits = runner.folder.logits(trial)
+    gain, error = runner.judge.gain(logits, runner.folder.logits(winner.run))
+    if gain > _BEYOND_LUCK * error:
+        return Finalist(run=trial, scores=[abs(runner.judge.merit(logits))])
+    return None
 
 
 def _affordable(costs: list[float], seconds: float) -> int:

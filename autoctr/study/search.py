@@ -22,7 +22,7 @@ from autoctr.study.budget import Budget
 from autoctr.study.changes import best_as_starts
 from autoctr.study.closing import SearchResult, result_of, save_best
 from autoctr.study.crew import Crew
-from autoctr.study.finals import Finals, seconds_to_reserve
+from autoctr.study.finals import Finals, late_winner, seconds_to_reserve
 from autoctr.study.folder import StudyFolder
 from autoctr.study.interrupts import INTERRUPTED, Interrupts
 from autoctr.study.joining import share_dataset
@@ -125,7 +125,7 @@ class Search:
                 self.folder.set_ending(self._ending(stopped), None)
                 raise self._no_model()
             finalists = self._finals(self.budget.less(self._closing_seconds()))
-            self._use_spare_time(finalists[0].run)
+            finalists = self._use_spare_time(finalists)
             self.interrupts.raise_again()
             self.interrupts.is_ending = True
         except KeyboardInterrupt:
@@ -167,14 +167,19 @@ class Search:
         """They run here one by one, so they get the threads that the workers had divided."""
         return Finals(self.runner, budget, resolve_hardware(self.space.at({}).config).train.threads).run()
 
-    def _use_spare_time(self, winner: Entry) -> None:
+    def _use_spare_time(self, finalists: list[Finalist]) -> list[Finalist]:
         """Finals come in whole rounds, so they may leave much of the time that was kept for them."""
-        self.folder.set_winner(winner)
+        self.folder.set_winner(finalists[0].run)
         seconds = self.budget.seconds
         if seconds and self._trial_budget().remaining > _MOST_UNUSED * seconds and not self._reason_to_stop():
-            self.listener.note("The time left goes to trials that can join the blend, but not the finals.")
-            self.worker.starts = []
+            self.listener.note("The time left after the finals goes to more trials.")
+            self.worker.starts, earlier = [], {one.trial for one in self.folder.trials()}
             self._run_trials(has_baselines=True)
+            leader = self._leaders()[0]
+            if leader.trial not in earlier and (late := late_winner(self.runner, leader, finalists[0])):
+                self.listener.note(f"Trial {leader.trial} is clearly better than the finalists, so it wins.")
+                return [late]
+        return finalists
 
     def _leaders(self) -> list[Entry]:
         return ranked(self.folder.trials(), self.settings.metric)

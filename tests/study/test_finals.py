@@ -34,7 +34,10 @@ def test_a_resumed_search_does_not_repeat_its_finals(tmp_path, monkeypatch):
     assert autoctr.search(tiny_space(), FRAME, study=tmp_path, trials=3).finalists == first.finalists
 
 
-def test_time_that_the_finals_leave_goes_to_trials_and_the_winner_stays(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("lead", "winner"), [(0.003, 1), (0.005, 11)])
+def test_time_that_the_finals_leave_goes_to_trials_and_only_a_clear_lead_wins(
+    lead, winner, tmp_path, monkeypatch
+):
     fits = []  # each takes one second of a false clock, and is better than the last
 
     def improving_fit(config, data, _):
@@ -45,10 +48,12 @@ def test_time_that_the_finals_leave_goes_to_trials_and_the_winner_stays(tmp_path
     monkeypatch.setattr("autoctr.study.trial.fit", improving_fit)
     monkeypatch.setattr(Budget, "elapsed", property(lambda _: len(fits)))
     monkeypatch.setattr("autoctr.study.search.seconds_to_reserve", lambda *_, **__: 10)
+    monkeypatch.setattr("autoctr.study.judge.paired_difference", lambda *_: (lead, 0.002))
     space = tiny_space(search={"baselines": [], "finalists": 1, "keep": 1, "ensemble": False})
     result = autoctr.search(space, FRAME, study=tmp_path, time=12)
-    assert (len(fits), result.winner.trial) == (12, 1)
+    assert (len(fits), result.winner.trial) == (12, winner)
     assert result.best.metrics["valid"] == result.winner.valid
+    assert StudyFolder.open(tmp_path).config_of(None)[0] == result.winner
 
 
 def test_trials_see_a_sample_and_the_winner_all_rows(tmp_path):
