@@ -33,7 +33,7 @@ class Cluster(Crew):
         self.size, self._announced = 0, -1
 
     def tend(self) -> list[str]:
-        from cloudpickle import dumps  # comes with Dask
+        from cloudpickle import dumps
 
         try:
             threads = self._client.nthreads()
