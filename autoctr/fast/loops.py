@@ -18,8 +18,8 @@ PART_ROWS = 64  # sums over a batch are formed in parts of so many rows, the sam
 _HUGE_FROM = 2**25  # bytes; the allocator reuses smaller blocks
 _MATH = {"arcp", "contract", "nsz", "reassoc"}  # not "nnan": a NaN must reach the check for divergence
 inner: Callable[[Any], Any] = njit(cache=True, fastmath=_MATH, error_model="numpy")
-kernel: Callable[[Any], Any] = njit(
-    cache=True, fastmath=_MATH, error_model="numpy", nogil=True, parallel=True
+kernel: Callable[[Any], Any] = njit(  # sums along a row, which need reordering, belong in `inner` functions
+    cache=True, fastmath={"contract"}, error_model="numpy", nogil=True, parallel=True
 )
 is_fused = ContextVar("is_fused", default=False)
 

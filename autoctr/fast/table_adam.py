@@ -71,19 +71,16 @@ class TableAdam(TableUpdate):
         """Apply the collected gradient, times `clip`."""
         self.steps += 1
         step, root = learning_rate / (1 - BETA1**self.steps), (1 - BETA2**self.steps) ** 0.5
-        state = wholes = self.weight, self.mean, self.square
-        places = self.place_of
+        weight, mean, square = (tensor.numpy() for tensor in (self.weight, self.mean, self.square))
+        rows, gradient, clip = self.rows.numpy(), self.gradient.numpy(), float(clip)
         if self.lazy:
-            state = self.touched, self.mean.index_select(0, self.rows), self.square.index_select(0, self.rows)
-            places = np.arange(len(self.rows), dtype=np.int32)
-        weight, mean, square = (tensor.numpy().reshape(-1) for tensor in state)
-        self.squared_norm = table_kernels.adam(
-            weight, mean, square, places, self.gradient.numpy(), float(self.l2), float(clip), step, root
-        ).sum()
-        if self.lazy:
-            for whole, part in zip(wholes, state, strict=True):
-                whole.index_copy_(0, self.rows, part)
-        self.place_of[self.rows.numpy()] = -1
+            table_kernels.adam_on_rows(weight, mean, square, rows, gradient, clip, step, root)
+        else:
+            weight, mean, square = weight.reshape(-1), mean.reshape(-1), square.reshape(-1)
+            self.squared_norm = table_kernels.adam(
+                weight, mean, square, self.place_of, gradient, float(self.l2), clip, step, root
+            ).sum()
+        self.place_of[rows] = -1
 
 
 def _joined(parts: list[Tensor]) -> Tensor:

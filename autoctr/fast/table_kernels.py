@@ -34,14 +34,15 @@ def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, A
     return distinct[:found], sums, counts
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+# No reordering: with it, the process that compiles this rounds differently from those that load it.
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _adam_span(
     weight: Array, mean: Array, square: Array, source: Array, scale: float, step: float, root: float
-) -> float:
-    """One Adam step on flat arrays, with gradient scale·source. Returns the new Σ weight²."""
+) -> None:
+    """One Adam step on flat arrays, with gradient scale·source."""
     single = np.float32
     factor, step_size, inverse_root = single(scale), single(step), single(1 / root)
-    zero = squared_norm = single(0)
+    zero = single(0)
     for i in range(len(weight)):
         # Strong L2 shrinks unused rows towards denormals, which are many times slower. Values this small
         # vanish beside Adam's epsilon, so they are flushed to zero here, on any processor and thread.
@@ -54,8 +55,14 @@ def _adam_span(
         moved = weight[i] - step_size * first / (np.sqrt(second) * inverse_root + single(EPSILON))
         moved = moved if abs(moved) > single(1e-12) else zero
         weight[i], mean[i], square[i] = moved, first, second
-        squared_norm += moved * moved
-    return float(squared_norm)
+
+
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+def _squared_sum(values: Array) -> float:
+    total = np.float32(0)
+    for i in range(len(values)):
+        total += values[i] * values[i]
+    return float(total)
 
 
 @njit(cache=True, nogil=True, parallel=True)
@@ -82,9 +89,8 @@ def adam(
         first = span * span_rows * width
         last = first + len(places) * width
         source = _span_gradient(weight[first:last], places, gradients, np.float32(l2))
-        norms[span] = _adam_span(
-            weight[first:last], mean[first:last], square[first:last], source, clip, step, root
-        )
+        _adam_span(weight[first:last], mean[first:last], square[first:last], source, clip, step, root)
+        norms[span] = _squared_sum(weight[first:last])
     return norms
 
 
@@ -98,3 +104,47 @@ def _span_gradient(weight: Array, places: Array, gradients: Array, l2: np.float3
             for column in range(width):
                 source[np.uint64(row * width + column)] = gradients[place, column]
     return source
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def adam_on_rows(
+    weight: Array,
+    mean: Array,
+    square: Array,
+    rows: Array,
+    gradients: Array,
+    clip: float,
+    step: float,
+    root: float,
+) -> None:
+    """Steps only these distinct rows [U] of the arrays [V,w], by their gradients [U,w]."""
+    span_rows = max(1, _SPAN // weight.shape[1])
+    for span in prange((len(rows) + span_rows - 1) // span_rows):
+        here = slice(span * span_rows, (span + 1) * span_rows)
+        own = rows[here]
+        weights, means, squares = _rows_of(weight, own), _rows_of(mean, own), _rows_of(square, own)
+        _adam_span(weights, means, squares, gradients[here].ravel(), clip, step, root)
+        _put_rows(weight, own, weights)
+        _put_rows(mean, own, means)
+        _put_rows(square, own, squares)
+
+
+@njit(cache=True, nogil=True)
+def _rows_of(table: Array, rows: Array) -> Array:
+    """[V,w], [n] -> [n·w]."""
+    width = table.shape[1]
+    held = np.empty((len(rows), width), table.dtype)
+    for place, row in enumerate(rows):  # a loop this short lets the rows' cache misses overlap
+        held[place, 0], held[place, width - 1] = table[row, 0], table[row, width - 1]
+    for place, row in enumerate(rows):
+        for column in range(width):
+            held[place, column] = table[row, column]
+    return held.reshape(-1)
+
+
+@njit(cache=True, nogil=True)
+def _put_rows(table: Array, rows: Array, held: Array) -> None:
+    by_row = held.reshape(len(rows), table.shape[1])
+    for place, row in enumerate(rows):
+        for column in range(table.shape[1]):
+            table[row, column] = by_row[place, column]

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.data.layout import Field, Layout
+from autoctr.fast.loops import blank
 from autoctr.nn.batch import Batch
 
 
@@ -19,7 +20,7 @@ class Table(nn.Module):
 
     def __init__(self, rows: int, width: int, init_std: float) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(rows, width))
+        self.weight = nn.Parameter(blank(torch.empty(0), rows, width))
         if not self.weight.is_meta:
             nn.init.normal_(self.weight, std=init_std)
         self.lookups: list[tuple[Tensor, Tensor]] | None = None
