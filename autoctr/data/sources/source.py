@@ -200,7 +200,7 @@ def _match(columns: Sequence[str], part: Part) -> list[str]:
     if missing := [f"'{name}'" for name, own in found.items() if own is None]:
         listed = ", ".join(missing[:12]) + (f" and {len(missing) - 12} more" if len(missing) > 12 else "")
         present = ", ".join(name[:40] for name in part.columns[:12]) + (
-            ", ..." if len(part.columns) > 12 else ""
+            f" and {len(part.columns) - 12} more" if len(part.columns) > 12 else ""
         )
         noun = "column" if len(missing) == 1 else "columns"
         raise AutoCTRError(f"{part.name} lacks the {noun} {listed}. Its columns are: {present}.")
