@@ -99,7 +99,10 @@ def _predict(model: str, log: Path) -> None:
     network, size = bundle._model.network.eval(), bundle._model.batch_size
     chunks = [map(torch.from_numpy, network.layout.lookup(chunk.rows)) for chunk in bundle._encoder.read(log)]
     ids, scales = map(torch.cat, zip(*chunks, strict=True))
-    batches, frame = list(zip(ids.split(size), scales.split(size), strict=True)), pd.read_csv(log, nrows=1)
+    batches = list(zip(ids.split(size), scales.split(size), strict=True))
+    frame = pd.read_csv(log, nrows=1000).head(
+        1
+    )  # from one row, pandas takes an id like 6e487512 for a number
     first = ids[:1], scales[:1]
     with torch.no_grad():
         whole, bare = quickest(
