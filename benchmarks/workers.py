@@ -6,12 +6,16 @@ python -m benchmarks.workers SAMPLES ORIGINALS [--table criteo] [--workers 1 2 4
 import argparse
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from typing import Any
 
+from optuna.trial import FrozenTrial
+
 import autoctr
 from autoctr.space.load import load_space
+from autoctr.study.pool import usable_cores
 from benchmarks.frappe import row
 from benchmarks.splits import TABLES, split_table
 
@@ -25,13 +29,24 @@ def drawn_starts(count: int) -> list[dict[str, Any]]:
     return [{f"draw {n}": {key: one[key] for key in ("model", "train")}} for n, one in enumerate(documents)]
 
 
+def loaded_seconds(trials: list[FrozenTrial], workers: int) -> float:
+    """The time that they would take inside a long search, where no core waits for the last trials to end."""
+    enough = min(workers, usable_cores())  # running trials that fill the machine
+    changes = [(one.datetime_start, 1) for one in trials] + [(one.datetime_complete, -1) for one in trials]
+    seconds = running = 0
+    for (moment, change), (following, _) in pairwise(sorted(changes)):
+        running += change
+        seconds += (following - moment).total_seconds() * min(running / enough, 1)
+    return seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("samples", type=Path, help="the folder with criteo/, avazu/ and bank/")
     parser.add_argument("originals", type=Path, help="the folder with frappe.csv and ml-100k.*")
     parser.add_argument("--table", choices=TABLES, default="criteo")
     parser.add_argument("--workers", nargs="+", type=int, default=[1, 2, 4])
-    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--trials", type=int, default=16)
     arguments = parser.parse_args()
     data = split_table(arguments.table, arguments.samples, arguments.originals, 0)
     starts = drawn_starts(arguments.trials)
@@ -50,9 +65,8 @@ def main() -> None:
             result = autoctr.search(space, study=study, trials=len(starts), workers=workers)
             seconds, trials = time.monotonic() - started, result.study.trials
         assert all(entry.name.startswith("draw") for entry in result.trials)
-        # Until the last trial starts, every worker is busy, as it is throughout a long search.
         busy = sum(trial.duration.total_seconds() for trial in trials)
-        rates.append(3600 * len(trials) * workers / busy)
+        rates.append(3600 * len(trials) / loaded_seconds(trials, workers))
         cells = (
             f"{seconds:.0f}",
             f"{busy / len(trials):.1f}",
