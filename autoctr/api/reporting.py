@@ -59,8 +59,7 @@ def report_search(folder: StudyFolder, dataset: Dataset, seconds: float | None) 
 def _find_data(folder: StudyFolder, given: Inputs) -> Dataset | str:
     """The rows that the study was searched on, or why they are not at hand."""
     from autoctr.config.config import build_config
-    from autoctr.data.cache import cached_dataset
-    from autoctr.data.dataset import load_dataset
+    from autoctr.data.dataset import cached_dataset, load_dataset
 
     fingerprint = folder.record.fingerprint
     if not given.overrides and (cached := cached_dataset(fingerprint)):

@@ -7,13 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import flush
-
-if TYPE_CHECKING:
-    from autoctr.data.dataset import Dataset
 
 _ABANDONED_AFTER_SECONDS = 2 * 24 * 3600
 
@@ -22,22 +18,6 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("AUTOCTR_CACHE"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "autoctr"
-
-
-def dataset_folder(fingerprint: str) -> Path:
-    from autoctr.data.dataset import CACHE_VERSION
-
-    return cache_folder() / f"datasets-v{CACHE_VERSION}" / fingerprint
-
-
-def cached_dataset(fingerprint: str) -> "Dataset | None":
-    """The encoded dataset with this fingerprint, without reading the log. None if it is gone or damaged."""
-    from autoctr.data.dataset import _open
-
-    try:
-        return _open(dataset_folder(fingerprint), fingerprint)
-    except (OSError, ValueError, EOFError, AutoCTRError):
-        return None
 
 
 def cannot_write(cause: object) -> AutoCTRError:

@@ -112,16 +112,35 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     )
 
 
+def dataset_folder(fingerprint: str) -> Path:
+    return cache_folder() / f"datasets-v{CACHE_VERSION}" / fingerprint
+
+
+def cached_dataset(fingerprint: str) -> Dataset | None:
+    """The encoded dataset with this fingerprint, without reading the log. None if it is gone or damaged."""
+    try:
+        return _open(dataset_folder(fingerprint), fingerprint)
+    except (OSError, ValueError, EOFError, AutoCTRError):
+        return None
+
+
+def cached_or_cleared(fingerprint: str) -> Dataset | None:
+    """As `cached_dataset`, but a damaged one is deleted, to make way for a new one."""
+    folder = dataset_folder(fingerprint)
+    if not folder.is_dir():  # asked first, so that one that another process publishes meanwhile is spared
+        return None
+    if (dataset := cached_dataset(fingerprint)) is None:
+        shutil.rmtree(folder, ignore_errors=True)
+    return dataset
+
+
 def _cached(
     config: DataConfig, sources: Mapping[str, Source], simulated_log: Path | None, basis: Basis | None
 ) -> Dataset:
     fingerprint = _fingerprint(config, sources, basis)
-    folder = cache_folder() / f"datasets-v{CACHE_VERSION}" / fingerprint
-    if folder.is_dir():
-        try:
-            return _open(folder, fingerprint)
-        except (OSError, ValueError, EOFError, AutoCTRError):
-            shutil.rmtree(folder, ignore_errors=True)  # damaged, so it is built again
+    if dataset := cached_or_cleared(fingerprint):
+        return dataset
+    folder = dataset_folder(fingerprint)
     with scratch_folder() as scratch:
         built = scratch / "dataset"
         summary, split = build(config, sources, scratch, built, basis)

@@ -11,9 +11,10 @@ from pathlib import Path
 import torch
 
 from autoctr.config.blocks.base import BLOCK_CONFIGS, BlockConfig
-from autoctr.data.cache import cached_dataset, cannot_write, dataset_folder, publish, scratch_folder
-from autoctr.data.dataset import Dataset
+from autoctr.data.cache import cannot_write, publish, scratch_folder
+from autoctr.data.dataset import Dataset, cached_dataset, cached_or_cleared, dataset_folder
 from autoctr.errors import AutoCTRError
+from autoctr.files import PARTIAL
 from autoctr.nn.blocks.base import _BLOCKS, Block
 from autoctr.space.load import assemble_space
 from autoctr.study.budget import Budget
@@ -27,7 +28,7 @@ from autoctr.study.trial import TrialRunner
 from autoctr.study.worker import NOTHING_NEW, Worker, now_and_then
 
 _IDLE_SECONDS = 0.4
-_DERIVED = shutil.ignore_patterns("statistics-*", "sample-*", ".partial-*")
+_DERIVED = shutil.ignore_patterns("statistics-*", "sample-*", f"{PARTIAL}*")
 
 
 @dataclass(frozen=True)
@@ -129,17 +130,13 @@ def share_dataset(dataset: Dataset, target: Path) -> None:
 
 def _dataset(fingerprint: str, source: Path) -> Dataset:
     """Mapped from this machine's cache, where the first worker on the machine puts it."""
-    own = dataset_folder(fingerprint)
-    was_there = own.is_dir()
-    if dataset := cached_dataset(fingerprint):
+    if dataset := cached_or_cleared(fingerprint):
         return dataset
-    if was_there:
-        shutil.rmtree(own, ignore_errors=True)
     if source.is_dir():
         try:
             with scratch_folder() as scratch:
                 shutil.copytree(source, scratch / "dataset", ignore=_DERIVED)
-                publish(scratch / "dataset", own)
+                publish(scratch / "dataset", dataset_folder(fingerprint))
         except OSError as error:
             raise cannot_write(error.strerror or error) from None
     if dataset := cached_dataset(fingerprint):

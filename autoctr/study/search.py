@@ -11,7 +11,7 @@ from functools import partial
 from optuna.trial import TrialState
 
 from autoctr.config.train import KEYS_FOR_ALL_MODELS
-from autoctr.data.cache import dataset_folder
+from autoctr.data.dataset import dataset_folder
 from autoctr.errors import AutoCTRError
 from autoctr.learners.hardware import resolve_hardware
 from autoctr.learners.metrics import check_measurable

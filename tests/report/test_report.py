@@ -15,7 +15,7 @@ from autoctr.api.reporting import report_search, write_report
 from autoctr.cli import main
 from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
-from autoctr.data.cache import cached_dataset
+from autoctr.data.dataset import cached_dataset
 from autoctr.report.analysis.lift import Lift
 from autoctr.report.examine import examine
 from autoctr.report.facts import read_facts

@@ -3,7 +3,7 @@ import pytest
 from optuna.trial import TrialState
 
 import autoctr
-from autoctr.data.cache import cached_dataset
+from autoctr.data.dataset import cached_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import parse_duration
 from autoctr.study.folder import StudyFolder
