@@ -100,9 +100,8 @@ def _predict(model: str, log: Path) -> None:
     chunks = [map(torch.from_numpy, network.layout.lookup(chunk.rows)) for chunk in bundle._encoder.read(log)]
     ids, scales = map(torch.cat, zip(*chunks, strict=True))
     batches = list(zip(ids.split(size), scales.split(size), strict=True))
-    frame = pd.read_csv(log, nrows=1000).head(
-        1
-    )  # from one row, pandas takes an id like 6e487512 for a number
+    # From one row alone, pandas takes an id like 6e487512 for a number.
+    frame = pd.read_csv(log, nrows=1000).head(1)
     first = ids[:1], scales[:1]
     with torch.no_grad():
         whole, bare = quickest(

@@ -50,6 +50,9 @@ class Facts:
         """The ensemble, if it is the winner."""
         return self.ensemble if self.ensemble and self.ensemble.is_taken else None
 
+    def is_leader(self, entry: Entry) -> bool:
+        return self.leader is not None and entry.trial == self.leader.trial
+
     @property
     def subject(self) -> str:
         return "winner" if self.has_winner else "leader"

@@ -195,13 +195,14 @@ class Source:
                 )
 
 
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
 def _match(columns: Sequence[str], part: Part) -> list[str]:
     found = {name: find(name, part.columns) for name in columns}
     if missing := [f"'{name}'" for name, own in found.items() if own is None]:
-        listed = ", ".join(missing[:12]) + (f" and {len(missing) - 12} more" if len(missing) > 12 else "")
-        present = ", ".join(name[:40] for name in part.columns[:12]) + (
-            f" and {len(part.columns) - 12} more" if len(part.columns) > 12 else ""
-        )
+        listed, present = _first_few(missing), _first_few([name[:40] for name in part.columns])
         noun = "column" if len(missing) == 1 else "columns"
         raise AutoCTRError(f"{part.name} lacks the {noun} {listed}. Its columns are: {present}.")
     return [own for own in found.values() if own is not None]

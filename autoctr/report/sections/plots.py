@@ -35,7 +35,6 @@ def describe_run(entry: Entry, facts: Facts) -> str:
 
 def trial_points(facts: Facts, x: Sequence[float], entries: Sequence[Entry]) -> list[Spec]:
     """Filled for trials that ran to their end, hollow for pruned ones, a star for the top finalist."""
-    leader = facts.leader.trial if facts.leader else -1
     looks: dict[str, Spec] = {
         "pruned": {"color": charts.AMBER, "symbol": "circle-open", "size": 7},
         "over limit": {"color": charts.GREY, "symbol": "x"},
@@ -45,7 +44,7 @@ def trial_points(facts: Facts, x: Sequence[float], entries: Sequence[Entry]) -> 
 
     def kind(entry: Entry) -> str:
         return (
-            leader_name(facts) if entry.trial == leader else "finished" if entry.has_model else entry.outcome
+            leader_name(facts) if facts.is_leader(entry) else "finished" if entry.has_model else entry.outcome
         )
 
     traces = []

@@ -43,8 +43,7 @@ def _header(metrics: Sequence[str]) -> list[str]:
 
 
 def _leaderboard(facts: Facts, best: list[Entry]) -> Table:
-    leader = facts.leader.trial if facts.leader else -1
-    shown = [entry for place, entry in enumerate(best) if place < _ON_THE_BOARD or entry.trial == leader]
+    shown = [entry for place, entry in enumerate(best) if place < _ON_THE_BOARD or facts.is_leader(entry)]
     board = ranked([*shown, *facts.baselines], facts.metric)
     metrics = list(dict.fromkeys([facts.metric, "auc", "logloss"]))
     finals = {one.run.trial: one for one in facts.finalists if len(one.scores) > 1 or one.run.rerun}
@@ -69,7 +68,7 @@ def _leaderboard(facts: Facts, best: list[Entry]) -> Table:
     if facts.has_winner and facts.ending:
         caption += f" Why it stopped: {facts.ending}."
     header = ["trial", "model", *["finals"] * bool(finals), *_header(metrics)]
-    marked = [place for place, entry in enumerate(board) if entry.trial == leader]
+    marked = [place for place, entry in enumerate(board) if facts.is_leader(entry)]
     return Table("Leaderboard", caption, header, rows, numbers_from=2, marked=marked)
 
 
@@ -112,10 +111,9 @@ def _curves(facts: Facts) -> Part:
     trials = [trial for trial in facts.scored if trial.curve]
     if not trials:
         return Gap("There are no learning curves, since only networks record them.")
-    leader = facts.leader.trial if facts.leader else -1
     pruned = [trial for trial in trials if trial.entry.outcome == "pruned"]
-    leaders = [trial for trial in trials if trial.entry.trial == leader]
-    others = [one for one in trials if one.entry.outcome != "pruned" and one.entry.trial != leader]
+    leaders = [trial for trial in trials if facts.is_leader(trial.entry)]
+    others = [one for one in trials if one.entry.outcome != "pruned" and not facts.is_leader(one.entry)]
     traces = [
         _bundle_of_curves(facts, own, name, colour, width)
         for own, name, colour, width in (
