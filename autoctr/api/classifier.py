@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autoctr.api.training import train
 from autoctr.config.config import build_config, load_config
-from autoctr.config.data import Reading
+from autoctr.config.reading import Reading
 from autoctr.data.sources.tables import MemoryTable
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import gather_inputs

@@ -1,6 +1,7 @@
 """What all config types share: frozen values, no unknown keys, and variants chosen by a tag."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -14,6 +15,21 @@ BARE_NAME = "<name>"
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Depth = Annotated[int, Field(ge=1, le=64)]
 Width = Annotated[int, Field(ge=1, le=65_536)]
+
+
+def _as_text(value: Any) -> Any:
+    """YAML turns a column called 2024 into a number and the label value true into a boolean."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | PurePath) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
 
 def mistake(key: str, message: str) -> PydanticCustomError:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from autoctr.config.data import Reading
+from autoctr.config.reading import Reading
 from autoctr.data import names
 from autoctr.data.plan import Plan
 from autoctr.data.schema import Rows

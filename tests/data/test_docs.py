@@ -11,7 +11,8 @@ from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from tests.data.logs import kinds, save, with_label
 
-PAGE = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "data.md").read_text(encoding="utf-8")
 ROWS = range(120)
 
 
@@ -20,7 +21,8 @@ def blocks(language, text):
 
 
 def test_every_key_is_documented_and_every_example_is_valid():
-    assert not [key for key in DataConfig.model_fields if not re.search(rf"`{key}[`:]", PAGE)]
+    pages = PAGE + (DOCS / "files.md").read_text(encoding="utf-8")
+    assert not [key for key in DataConfig.model_fields if not re.search(rf"`{key}[`:]", pages)]
     assert all(DataConfig(**YAML().load(block)["data"]).path for block in blocks("yaml", PAGE))
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from autoctr.config.data import Reading
+from autoctr.config.reading import Reading
 from autoctr.data.sources.dialect import CRITEO_COLUMNS, detect_dialect
 from autoctr.data.sources.part import (
     BATCH_BYTES,

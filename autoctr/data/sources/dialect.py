@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from autoctr.config.data import Reading
+from autoctr.config.reading import Reading
 from autoctr.data.names import LABEL_NAMES
 from autoctr.data.sources.part import LONGEST_CELL
 from autoctr.errors import AutoCTRError

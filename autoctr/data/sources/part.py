@@ -10,7 +10,7 @@ from typing import TextIO
 
 import pyarrow as pa
 
-from autoctr.config.data import Reading
+from autoctr.config.reading import Reading
 from autoctr.data.values.cells import Cells
 from autoctr.errors import AutoCTRError
 
@@ -79,6 +79,7 @@ class Part(ABC):
     reading_keys: tuple[str, ...] = ("format", "decimal")  # those that have an effect on this format
     label: str | None = None  # when the format itself says which column that is
     typed: frozenset[str] = frozenset()  # columns stored as numbers, whose text always has a decimal point
+    stored_as_text: frozenset[str] = frozenset()
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from autoctr.config.data import Reading
+from autoctr.config.reading import Reading
 from autoctr.data.sources.part import LINES_SHOWN, MOST_COLUMNS, TextFile, column_names, open_lines
 from autoctr.data.values.cells import JOINER, Cells, texts
 from autoctr.errors import AutoCTRError

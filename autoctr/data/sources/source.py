@@ -13,13 +13,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.config.data import Reading
+from autoctr.config.reading import Reading
 from autoctr.data.names import find
 from autoctr.data.sources.delimited import DelimitedFile
 from autoctr.data.sources.part import LONGEST_CELL, Part, open_bytes, open_lines
 from autoctr.data.sources.records import LIBFM_LINE, JsonLinesFile, LibfmFile
 from autoctr.data.sources.tables import MemoryTable, ParquetFile
-from autoctr.data.values.cells import Cells, to_numpy
+from autoctr.data.values.cells import Cells, Mask, to_numpy
 from autoctr.data.values.numbers import decimal_mark
 from autoctr.errors import AutoCTRError
 
@@ -31,6 +31,7 @@ class Batch:
     columns: dict[str, Cells]
     decimals: dict[str, str | None]  # each column's decimal mark, where its file or its type shows one
     first_row: int  # within the source
+    malformed: Mask | None = None  # [rows]; lines that could not be parsed, and stand here as empty rows
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -92,6 +93,7 @@ class Source:
     def __init__(self, origin: object, reading: Reading, name: str = "the table") -> None:
         self.reading = reading
         self.parts: list[Part] = []
+        self.partition_columns: list[str] = []  # those of `columns` that come from folder names
         self._files: list[Path] = []
         self._first_rows: list[int] = []
         if isinstance(origin, str | os.PathLike):
@@ -139,6 +141,16 @@ class Source:
     @property
     def columns(self) -> list[str]:
         return self.parts[0].columns
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The column kinds that the format itself declares."""
+        return self.parts[0].kinds
+
+    @property
+    def stored_as_text(self) -> frozenset[str]:
+        """Columns that hold strings in a format that could have stored numbers."""
+        return self.parts[0].stored_as_text
 
     @property
     def warnings(self) -> list[str]:
