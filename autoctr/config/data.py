@@ -14,6 +14,7 @@ LONGEST_SEQUENCE = 1024
 ColumnKind = Literal["categorical", "numeric", "time", "multi", "history"]
 
 
+Paths = Text | Annotated[tuple[Text, ...], Field(min_length=1)]  # several are parts of one log
 Count = Annotated[int, Field(ge=1, le=2**30)]
 Length = Annotated[int, Field(ge=1, le=LONGEST_SEQUENCE)]
 
@@ -64,9 +65,9 @@ class History(Settings):
 
 
 class DataConfig(Reading):
-    path: Text | None = None
-    valid: Text | None = None
-    test: Text | None = None
+    path: Paths | None = None
+    valid: Paths | None = None
+    test: Paths | None = None
     simulated_rows: Annotated[int, Field(ge=100, le=2**31 - 1)] = 100_000
 
     label: Text | None = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -19,8 +18,9 @@ from autoctr.data.building.build import build
 from autoctr.data.building.checks import rank_auc
 from autoctr.data.building.refit import Basis
 from autoctr.data.building.split import TEST, Split
-from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder
+from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder, verify
 from autoctr.data.encoder import Encoder
+from autoctr.data.fingerprint import fingerprint_of
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.sources.source import Source
 from autoctr.data.store import map_rows
@@ -29,7 +29,8 @@ from autoctr.data.training import SplitBy, TrainingData
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 
-CACHE_VERSION = 1  # raise it whenever the same data and settings would be encoded differently
+CACHE_VERSION = 2  # raise it whenever the same data and settings would be encoded differently
+_ATTEMPTS = 3  # at reading a log that is replaced meanwhile
 _RECORD, _MOMENTS = "dataset.json", "moments.npy"
 
 
@@ -75,13 +76,11 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
     return rank_auc(table["click"].to_numpy(), table[simulate.TRUE_PROBABILITY].to_numpy())
 
 
-def _fingerprint(config: DataConfig, sources: Mapping[str, Source], basis: Basis | None) -> str:
-    settings = config.model_dump(mode="json", exclude={"path", "valid", "test", "fingerprint"})
-    contents = {name: source.digest(config.ignore) for name, source in sources.items()}
-    parts = [hashlib.sha256(json.dumps([settings, contents]).encode()).hexdigest()[:16]]
-    if basis:
-        parts += filter(None, [basis.continued and basis.continued[:16], "all" * basis.trains_all_rows])
-    return "-".join(parts)
+def _cache_key(fingerprint: str, basis: Basis | None) -> str:
+    if basis is None:
+        return fingerprint
+    parts = [fingerprint, basis.continued and basis.continued[:16], "all" * basis.trains_all_rows]
+    return "-".join(filter(None, parts))
 
 
 def _open(folder: Path, fingerprint: str) -> Dataset:
@@ -119,6 +118,7 @@ def dataset_folder(fingerprint: str) -> Path:
 def cached_dataset(fingerprint: str) -> Dataset | None:
     """The encoded dataset with this fingerprint, without reading the log. None if it is gone or damaged."""
     try:
+        verify(dataset_folder(fingerprint))
         return _open(dataset_folder(fingerprint), fingerprint)
     except (OSError, ValueError, EOFError, AutoCTRError):
         return None
@@ -134,25 +134,44 @@ def cached_or_cleared(fingerprint: str) -> Dataset | None:
     return dataset
 
 
+def _sources(config: DataConfig, origins: Mapping[str, object]) -> dict[str, Source]:
+    return {name: Source(origin, config.reading, f"the {name} table") for name, origin in origins.items()}
+
+
 def _cached(
-    config: DataConfig, sources: Mapping[str, Source], simulated_log: Path | None, basis: Basis | None
-) -> Dataset:
-    fingerprint = _fingerprint(config, sources, basis)
-    if dataset := cached_or_cleared(fingerprint):
-        return dataset
-    folder = dataset_folder(fingerprint)
-    with scratch_folder() as scratch:
-        built = scratch / "dataset"
-        summary, split = build(config, sources, scratch, built, basis)
-        best = _best_possible_auc(simulated_log, split) if simulated_log else None
-        split_by: SplitBy = "group" if config.split == "group" else "row"
-        if (moments := split.training_moments()) is not None:
-            split_by = "time"
-            np.save(built / _MOMENTS, moments)
-        record = _Record(summary=summary, best_possible_auc=best, split_by=split_by)
-        (built / _RECORD).write_text(record.model_dump_json(), "utf-8")
-        publish(built, folder)
-    return _open(folder, fingerprint)
+    config: DataConfig,
+    origins: Mapping[str, object],
+    simulated_log: Path | None,
+    basis: Basis | None,
+    expected: str | None,
+) -> tuple[Dataset, str]:
+    """The dataset, and the name of its training rows' source."""
+    for _ in range(_ATTEMPTS):
+        sources = _sources(config, origins)
+        if simulated_log:
+            sources["train"].name = "the built-in simulated click log"
+        fingerprint = fingerprint_of(config, sources, expected)
+        key = _cache_key(fingerprint.text, basis)
+        if dataset := cached_or_cleared(key):
+            return dataset, sources["train"].name
+        with scratch_folder() as scratch:
+            built = scratch / "dataset"
+            summary, split = build(config, sources, scratch, built, basis, fingerprint.rules)
+            has_files = any(isinstance(one, str | Path | tuple) for one in origins.values())
+            if has_files and fingerprint_of(config, _sources(config, origins), expected) != fingerprint:
+                continue
+            best = _best_possible_auc(simulated_log, split) if simulated_log else None
+            split_by: SplitBy = "group" if config.split == "group" else "row"
+            if (moments := split.training_moments()) is not None:
+                split_by = "time"
+                np.save(built / _MOMENTS, moments)
+            record = _Record(summary=summary, best_possible_auc=best, split_by=split_by)
+            (built / _RECORD).write_text(record.model_dump_json(), "utf-8")
+            publish(built, dataset_folder(key))
+        return _open(dataset_folder(key), key), sources["train"].name
+    raise AutoCTRError(
+        f"{sources['train'].name} keeps changing while it is read. Wait until it is written, or use a copy."
+    )
 
 
 def _check_tables(config: DataConfig, origins: Mapping[str, object]) -> None:
@@ -171,13 +190,17 @@ def _check_tables(config: DataConfig, origins: Mapping[str, object]) -> None:
 def load_dataset(
     config: DataConfig,
     basis: Basis | None = None,
+    expected: str | None = None,
     /,
     *,
     table: object = None,
     valid: object = None,
     test: object = None,
 ) -> Dataset:
-    """`table`, `valid` and `test` are pandas, Polars or Arrow tables that stand in for the config's paths."""
+    """`table`, `valid` and `test` are pandas, Polars or Arrow tables that stand in for the config's paths.
+
+    `expected` is a study's stored fingerprint. Like the config's own, it may select earlier rules.
+    """
     choices = {"train": (table, config.path), "valid": (valid, config.valid), "test": (test, config.test)}
     origins = {name: path if given is None else given for name, (given, path) in choices.items()}
     origins = {name: origin for name, origin in origins.items() if origin is not None}
@@ -188,12 +211,7 @@ def load_dataset(
             origins["train"] = simulated_log = _simulated_log(config)
             hidden = (*config.ignore, simulate.TRUE_PROBABILITY)
             config = config.model_copy(update={"label": config.label or "click", "ignore": hidden})
-        sources = {
-            name: Source(origin, config.reading, f"the {name} table") for name, origin in origins.items()
-        }
-        if simulated_log:
-            sources["train"].name = "the built-in simulated click log"
-        dataset = _cached(config, sources, simulated_log, basis)
+        dataset, source = _cached(config, origins, simulated_log, basis, expected or config.fingerprint)
     except OSError as error:  # the sources report their own, so this one is the cache's
         raise cannot_write(error.strerror or error) from None
     warnings = list(dataset.summary.warnings)
@@ -203,7 +221,5 @@ def load_dataset(
             f"{dataset.log_fingerprint}, not {config.fingerprint}), so its scores will differ too."
         )
     notes = [note for note in dataset.summary.notes if not note.endswith(f": {simulate.TRUE_PROBABILITY}.")]
-    summary = dataset.summary.model_copy(
-        update={"source": sources["train"].name, "warnings": warnings, "notes": notes}
-    )
+    summary = dataset.summary.model_copy(update={"source": source, "warnings": warnings, "notes": notes})
     return replace(dataset, summary=summary)

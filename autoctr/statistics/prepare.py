@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from autoctr.config.model import StatisticsConfig
-from autoctr.data.cache import cannot_write, publish, scratch_folder
+from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
 from autoctr.files import replacing
@@ -45,6 +45,7 @@ def with_statistics(
             folder = home / f"{earlier.digest() if earlier else len(sources)}-{config.smoothing!r}"
             if folder.is_dir():
                 try:
+                    verify(folder)
                     return _open(folder, data)
                 except (OSError, ValueError, EOFError, SafetensorError):
                     shutil.rmtree(folder, ignore_errors=True)  # damaged, so it is built again

@@ -24,6 +24,7 @@ from autoctr.data.building.split import (
 )
 from autoctr.data.building.staging import Staged
 from autoctr.data.encoder import Encoder
+from autoctr.data.fingerprint import Rules
 from autoctr.data.plan import Plan
 from autoctr.data.sources.records import LIBFM_LIST
 from autoctr.data.sources.source import Source, unused_reading_keys
@@ -92,7 +93,12 @@ def _open(config: DataConfig, main: Source, plan: Plan | None) -> tuple[DataConf
 
 
 def build(
-    config: DataConfig, sources: Mapping[str, Source], scratch: Path, folder: Path, basis: Basis | None
+    config: DataConfig,
+    sources: Mapping[str, Source],
+    scratch: Path,
+    folder: Path,
+    basis: Basis | None,
+    rules: Rules,
 ) -> tuple[Summary, Split]:
     """`sources` are keyed by split name, the training one first."""
     main, *held_out = sources.values()
