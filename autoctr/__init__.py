@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from autoctr.api.training import load, train
     from autoctr.bundle.bundle import Bundle
     from autoctr.config.blocks.base import BlockConfig
-    from autoctr.errors import AutoCTRError, UnsuitableModelError
+    from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
     from autoctr.study.search import SearchResult
 
 __all__ = [
     "AutoCTRError",
+    "AutoCTRWarning",
     "Block",
     "BlockConfig",
     "Bundle",
@@ -37,6 +38,7 @@ __all__ = [
 # Imported on first use, so that `autoctr --help` and config errors do not wait for torch.
 _HOMES = {
     "AutoCTRError": "errors",
+    "AutoCTRWarning": "errors",
     "Block": "nn.blocks.base",
     "BlockConfig": "config.blocks.base",
     "Bundle": "bundle.bundle",

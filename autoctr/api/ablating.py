@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from autoctr.ablation.choose import choose_switches
 from autoctr.config.config import Config, load_config
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs
-from autoctr.report.text import metrics_line, say, say_data, say_fact, say_table, warn
+from autoctr.report.text import metrics_line, say, say_data, say_fact, say_table
 
 if TYPE_CHECKING:
     from autoctr.ablation.run import Ablation, Part, Run
@@ -43,7 +43,7 @@ def ablate(
         say_data(dataset.summary)
         models = 1 + sum(config != reference for config in switches.values())
         say_fact("Runs", f"{models} configs × {seeds} seeds\n")
-    warn(dataset.summary.warnings)
+    warn(*dataset.summary.warnings)
 
     from autoctr.ablation.run import Ablation, train_and_score
     from autoctr.learners.base import Monitor
@@ -68,7 +68,7 @@ def ablate(
     except KeyboardInterrupt:
         if len(ablation.rounds) < 2:
             raise
-        warn([f"Interrupted, so the results are of {len(ablation.rounds)} seeds, not {seeds}."])
+        warn(f"Interrupted, so the results are of {len(ablation.rounds)} seeds, not {seeds}.")
     if verbose:
         _say_result(ablation, on)
     return ablation

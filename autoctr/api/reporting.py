@@ -7,9 +7,8 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, gather_inputs
-from autoctr.report.text import warn
 from autoctr.study.budget import parse_duration
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def write_report(
 
     folder = StudyFolder.open(Path(study))
     dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, ()))
-    warn(assemble(folder, dataset, path, monotonic() + seconds))
+    warn(*assemble(folder, dataset, path, monotonic() + seconds))
     return path
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Overrides, gather_inputs
-from autoctr.report.text import METRIC_NAMES, say, say_data, say_fact, warn
+from autoctr.report.text import METRIC_NAMES, say, say_data, say_fact
 from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 
@@ -46,7 +46,7 @@ def search(
 
     `data`, `valid` and `test` are paths, or pandas, Polars or Arrow tables. With no data here or in the
     space, the built-in simulated log is used. `trials` counts the whole study and `time` this call.
-    `overrides` maps dotted keys to values, or lists "key=value" texts. Warnings go to standard error.
+    `overrides` maps dotted keys to values, or lists "key=value" texts.
     `workers` trials run at a time, here or on the Dask scheduler at `cluster`. `storage` is a PostgreSQL URL,
     and `start_from` another study, whose best trials come first. The result's `study` is the `optuna.Study`.
     """
@@ -76,7 +76,7 @@ def search(
         )
         say_fact("Budget", budget)
         say_fact("Study", f"{folder}\n")
-    warn(dataset.summary.warnings)
+    warn(*dataset.summary.warnings)
 
     from autoctr.report.leaderboard import say_result
     from autoctr.report.progress import progress
@@ -95,7 +95,7 @@ def search(
         result = replace(result, report=_write_report(request, result.stopped))
     if verbose:
         say_result(result, dataset.best_possible_auc)
-    warn(result.warnings)
+    warn(*result.warnings)
     return result
 
 
@@ -116,7 +116,7 @@ def _write_report(request: Request, stopped: str) -> Path | None:
             )
     except (Exception, KeyboardInterrupt) as error:
         cause = str(error) or type(error).__name__
-        warn([f"The report was not written ({cause}). `autoctr report {request.path}` tries again."])
+        warn(f"The report was not written ({cause}). `autoctr report {request.path}` tries again.")
         return None
 
 

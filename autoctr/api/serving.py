@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autoctr.api.training import load
-from autoctr.errors import AutoCTRError
-from autoctr.report.text import warn
+from autoctr.errors import AutoCTRError, warn
 
 if TYPE_CHECKING:
     from autoctr.bundle.bundle import Bundle
@@ -38,9 +37,7 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
     difference = export_bundle(bundle, Path(output))
     if difference > _USUAL_DIFFERENCE:
         warn(
-            [
-                f"This model magnifies rounding: exported probabilities differ by up to {difference:.1e}, "
-                f"where {_USUAL_DIFFERENCE:.0e} is the usual bound."
-            ]
+            f"This model magnifies rounding: exported probabilities differ by up to {difference:.1e}, "
+            f"where {_USUAL_DIFFERENCE:.0e} is the usual bound."
         )
     return difference

@@ -19,7 +19,7 @@ from autoctr.config.model import NetworkConfig
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.layout import Layout
 from autoctr.data.schema import Rows
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Overrides, gather_inputs
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
@@ -30,7 +30,6 @@ from autoctr.learners.pretrain import start_from
 from autoctr.learners.with_statistics import WithStatistics
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network, Output
-from autoctr.report.text import warn
 from autoctr.statistics.prepare import with_statistics
 
 Item = tuple[Tensor, ...]
@@ -111,5 +110,5 @@ def torch_parts(
     if loaded.model.kind != "network":
         raise AutoCTRError(f"A model of kind {loaded.model.kind} is not a torch module. Choose a network.")
     dataset = load_dataset(loaded.data, **inputs.tables)
-    warn(dataset.summary.warnings)
+    warn(*dataset.summary.warnings)
     return TorchParts(loaded, dataset)

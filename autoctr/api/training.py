@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autoctr.config.config import Config, build_config, load_config
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, Overrides, gather_inputs
 
 if TYPE_CHECKING:
@@ -51,12 +51,12 @@ def train(
         _refuse_samples(loaded)
 
     from autoctr.data.dataset import load_dataset
-    from autoctr.report.text import say_data, warn
+    from autoctr.report.text import say_data
 
     dataset = load_dataset(loaded.data, start.basis if start else None, **inputs.tables)
     if verbose:
         say_data(dataset.summary)
-    warn(dataset.summary.warnings)
+    warn(*dataset.summary.warnings)
 
     from autoctr.api.training_run import TrainingRun
 

@@ -13,14 +13,14 @@ from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warning
 from autoctr.config.config import Config
 from autoctr.data.building.refit import Basis
 from autoctr.data.dataset import Dataset, load_dataset
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
 from autoctr.learners.base import Course, Monitor
 from autoctr.learners.fit import fit, fit_without_validation
 from autoctr.learners.guide import Guide
 from autoctr.learners.metrics import merit
 from autoctr.learners.snapshots import Snapshots
 from autoctr.report.progress import progress
-from autoctr.report.text import metrics_line, say, say_fact, warn
+from autoctr.report.text import metrics_line, say, say_fact
 
 if TYPE_CHECKING:
     from autoctr.api.continuing import Start
@@ -41,7 +41,7 @@ class TrainingRun:
 
     def run(self, output: Path | None, *, refit: bool) -> Bundle:
         if self.start and self.start.bundle.config.data.fingerprint == self.dataset.log_fingerprint:
-            warn(["The bundle has already been trained on these rows, so they will count twice."])
+            warn("The bundle has already been trained on these rows, so they will count twice.")
         with checkpoints_for(output, self.config, self.dataset.fingerprint) as snapshots:
             is_resumed = snapshots is not None and snapshots.exist
             self._say("\nGoing on from the checkpoint." if is_resumed else "")
@@ -70,10 +70,10 @@ class TrainingRun:
             for split, metrics in bundle.metrics.items():
                 earlier = f"  (at the start: {metrics_line(before[f'{split}_at_start'])})" if before else ""
                 say_fact(split.title(), metrics_line(metrics) + earlier)
-        warn(quality_warnings(bundle, dataset))
+        warn(*quality_warnings(bundle, dataset))
         metric = config.train.stop_on
         if before and merit(result.valid, metric) <= merit(before["valid_at_start"], metric) + 1e-6:
-            warn(["Training on the new rows did not improve the model's validation score."])
+            warn("Training on the new rows did not improve the model's validation score.")
         bundle.metrics |= before
         return bundle, result.course
 

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from autoctr.bundle.manifest import check_replaceable, read_manifest, write_manifest
+from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.data.encoder import Encoder
+from autoctr.data.stream import Stream
 from autoctr.data.write import write_scores
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
 from autoctr.files import replacing
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
@@ -51,10 +53,10 @@ class Bundle:
 
     def predict(self, data: object, *, reading: Reading = None) -> NDArray[np.float64]:
         """One click probability per row, in order."""
-        if not reading and (rows := self._encoder.few_rows.encode(data)) is not None:
-            return expit(self._model.logits(rows))
         chunks = self._encoder.read(data, overrides=reading)
-        return np.concatenate([np.empty(0), *(expit(self._model.logits(chunk.rows)) for chunk in chunks)])
+        scores = np.concatenate([np.empty(0), *(expit(self._model.logits(chunk.rows)) for chunk in chunks)])
+        self._finish_pass(chunks, len(scores))
+        return scores
 
     def predict_to_file(
         self, data: object, output: str | Path, *, keep: Sequence[str] = (), reading: Reading = None
@@ -67,7 +69,7 @@ class Bundle:
             )
         chunks = self._encoder.read(data, keep=keep, overrides=reading)
         scores = ((chunk.kept, expit(self._model.logits(chunk.rows)).astype(np.float32)) for chunk in chunks)
-        return Scored(write_scores(output, scores), chunks.unseen, chunks.warnings)
+        return self._finish_pass(chunks, write_scores(output, scores))
 
     def evaluate(self, data: object, *, reading: Reading = None) -> Scored:
         """Metrics on labelled rows."""
@@ -84,7 +86,13 @@ class Bundle:
             raise AutoCTRError(
                 f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
             )
-        return Scored(len(labels), chunks.unseen, chunks.warnings, measure(logits, labels, weights, groups))
+        return self._finish_pass(chunks, len(labels), measure(logits, labels, weights, groups))
+
+    def _finish_pass(self, chunks: Stream, rows: int, metrics: Metrics | None = None) -> Scored:
+        """Warn of what was found in `chunks`, which have all been read."""
+        found = [*chunks.warnings, *unseen_warnings(chunks.unseen, rows, self._encoder.schema)]
+        warn(*found)
+        return Scored(rows, chunks.unseen, found, metrics)
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)

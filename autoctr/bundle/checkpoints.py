@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from autoctr.config.config import Config
+from autoctr.errors import warn
 from autoctr.learners.hardware import pick_device, resolve_hardware
 from autoctr.learners.snapshots import Snapshots
-from autoctr.report.text import warn
 
 _SUFFIX = ".autoctr-checkpoint"
 
@@ -32,14 +32,14 @@ def checkpoints_for(output: Path | None, config: Config, fingerprint: str) -> It
         yield None
         return
     home = Path(f"{output.resolve()}{_SUFFIX}")
-    snapshots = Snapshots(home / _run_name(config, fingerprint), lambda message: warn([message]))
+    snapshots = Snapshots(home / _run_name(config, fingerprint))
     if not snapshots.exist and any(home.glob("*/*.snapshot")):
-        warn([f"{home} is of other settings, data or hardware, so training starts from the beginning."])
+        warn(f"{home} is of other settings, data or hardware, so training starts from the beginning.")
     try:
         with snapshots.catching_signals():
             yield snapshots
             shutil.rmtree(home, ignore_errors=True)
     except (KeyboardInterrupt, SystemExit):
         if snapshots.exist:
-            warn([f"Stopped. The same command goes on from the checkpoint in {home}."])
+            warn(f"Stopped. The same command goes on from the checkpoint in {home}.")
         raise

@@ -5,7 +5,8 @@ import sys
 import typer
 
 from autoctr.cli import looking, running, schema, searching, serving, studies
-from autoctr.errors import AutoCTRError
+from autoctr.cli.output import showing_warnings
+from autoctr.errors import AutoCTRError, plain
 
 app = typer.Typer(
     help="AutoML search for click-through-rate models.",
@@ -21,10 +22,9 @@ for module in (looking, searching, studies, running, serving, schema):
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="autoctr")
+        with showing_warnings():
+            app(arguments, prog_name="autoctr")
     except (AutoCTRError, OSError) as error:
-        from autoctr.report.text import plain
-
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."

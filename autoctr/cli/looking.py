@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
-from autoctr.errors import AutoCTRError
+from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.output import print_json
+from autoctr.errors import AutoCTRError, warn
 
 
 def inspect(
@@ -25,7 +26,7 @@ def inspect(
 ) -> None:
     """Show how a log is read: rows, columns, their kinds, and warnings."""
     from autoctr.inputs import gather_inputs
-    from autoctr.report.text import say, say_data, say_table, warn
+    from autoctr.report.text import say, say_data, say_table
     from autoctr.space.load import load_data_section
 
     if file and data:
@@ -37,13 +38,14 @@ def inspect(
 
     summary = load_dataset(settings).summary
     if as_json:
+        warn(*summary.warnings)
         print_json(summary.model_dump(mode="json"))
         return
     say_data(summary)
     say()
     rows = [(c.name, c.kind, f"{c.distinct:,}", f"{c.missing_share:.1%}", c.reason) for c in summary.columns]
     say_table(("column", "kind", "distinct", "empty", "why"), rows, numeric=("distinct", "empty"))
-    warn(summary.warnings)
+    warn(*summary.warnings)
 
 
 def space(

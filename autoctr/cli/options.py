@@ -1,7 +1,6 @@
 """The options that several commands share."""
 
-import json
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -19,7 +18,3 @@ Set = Annotated[
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Seed everything that is random.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-
-
-def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False))

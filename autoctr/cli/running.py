@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 import autoctr
-from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
+from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.output import print_json
 
 _INTERRUPTED_STATUS = 130
 
@@ -128,7 +129,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write one click probability for each row, in order."""
-    from autoctr.report.text import say, say_unseen, warn
+    from autoctr.report.text import say, say_unseen
 
     reading = _reading(overrides)
     scored = autoctr.load(bundle).predict_to_file(file, output, keep=keep or (), reading=reading)
@@ -137,12 +138,11 @@ def predict(
     else:
         say(f"Wrote {scored.rows:,} probabilities to {output}.")
         say_unseen(scored.unseen)
-    warn(scored.warnings)
 
 
 def evaluate(bundle: BundlePath, file: Rows, overrides: Reading = None, as_json: Json = False) -> None:
     """Measure a bundle on labelled rows."""
-    from autoctr.report.text import metrics_line, say, say_unseen, warn
+    from autoctr.report.text import metrics_line, say, say_unseen
 
     reading = _reading(overrides)
     scored = autoctr.load(bundle).evaluate(file, reading=reading)
@@ -151,7 +151,6 @@ def evaluate(bundle: BundlePath, file: Rows, overrides: Reading = None, as_json:
     else:
         say(f"{metrics_line(scored.metrics or {})} on {scored.rows:,} rows.")
         say_unseen(scored.unseen)
-    warn(scored.warnings)
 
 
 def _reading(assignments: list[str] | None) -> dict[str, Any]:

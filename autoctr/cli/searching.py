@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 import autoctr
-from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid, print_json
+from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
     from autoctr.study.records import Entry
@@ -78,7 +79,6 @@ def search(
                 and result.ensemble.model_dump(exclude={"members": {"__all__": {"config"}}}),
                 "baselines": list(map(_listed, result.baselines)),
                 "trials": list(map(_listed, result.trials)),
-                "warnings": result.warnings,
                 "report": result.report and str(result.report),
             }
         )

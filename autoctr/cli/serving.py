@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 import autoctr
-from autoctr.cli.options import Json, print_json
+from autoctr.cli.options import Json
+from autoctr.cli.output import print_json
 from autoctr.cli.running import BundlePath
 
 

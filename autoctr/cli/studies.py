@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from autoctr.cli.options import Json, print_json
+from autoctr.cli.options import Json
+from autoctr.cli.output import print_json
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 

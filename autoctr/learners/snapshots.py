@@ -5,7 +5,7 @@ import json
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from autoctr.errors import warn
 from autoctr.files import replacing
 
 FORMAT_VERSION = 1
@@ -38,8 +39,8 @@ def _checksum(facts: str, tensors: Mapping[str, Tensor]) -> str:
 class Snapshots:
     """One file in `folder` for each stage of a run, such as a member of an ensemble."""
 
-    def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
-        self.folder, self._warn = folder, warn
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._due_at = time.monotonic() + LEAST_SECONDS_APART
         self._can_wait = self._has_failed = False
         self._stop: BaseException | None = None
@@ -62,7 +63,7 @@ class Snapshots:
                 return Snapshot(json.loads(stored["facts"]), tensors)
         except (OSError, SafetensorError, KeyError, TypeError):
             pass
-        self._warn(f"The checkpoint {path} is damaged, so that part of the training starts again.")
+        warn(f"The checkpoint {path} is damaged, so that part of the training starts again.")
         return None
 
     def save(self, stage: str, snapshot: Snapshot) -> None:
@@ -77,7 +78,7 @@ class Snapshots:
         except (OSError, SafetensorError) as error:
             if not self._has_failed:
                 cause = getattr(error, "strerror", None) or error
-                self._warn(f"Cannot write a checkpoint in {self.folder}: {cause}. Make room for the bundle.")
+                warn(f"Cannot write a checkpoint in {self.folder}: {cause}. Make room for the bundle.")
             self._has_failed = True
         now = time.monotonic()
         self._due_at = now + max(LEAST_SECONDS_APART, (now - started) / MOST_SHARE_OF_TIME)

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from rich.status import Status
 from rich.text import Text
 
+from autoctr.errors import plain
 from autoctr.learners.base import Checkpoint
-from autoctr.report.text import METRIC_NAMES, console, metrics_line, plain
+from autoctr.report.text import METRIC_NAMES, console, metrics_line
 from autoctr.study.events import Listener
 from autoctr.study.records import Entry
 

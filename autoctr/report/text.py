@@ -1,7 +1,6 @@
 """Terminal output. Names and values from users' files are never read as markup or control codes."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from autoctr.data.summary import Summary
+from autoctr.errors import plain
 
 if TYPE_CHECKING:
     from autoctr.study.records import Entry
 
 METRIC_NAMES = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PIPE_WIDTH = 160
 
 
@@ -28,10 +27,6 @@ def console(*, stderr: bool = False) -> Console:
     return screen
 
 
-def plain(text: object) -> str:
-    return _CONTROL.sub("?", str(text))
-
-
 def say(text: str = "", style: str = "") -> None:
     console().print(Text(plain(text), style), soft_wrap=True)
 
@@ -40,9 +35,8 @@ def say_fact(name: str, fact: object) -> None:
     say(f"{name:<8}{fact}")
 
 
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        console(stderr=True).print(Text(f"Warning: {plain(warning)}", "yellow"), soft_wrap=True)
+def say_warning(warning: str) -> None:
+    console(stderr=True).print(Text(f"Warning: {plain(warning)}", "yellow"), soft_wrap=True)
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> None:

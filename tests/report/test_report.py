@@ -149,7 +149,7 @@ def test_a_file_is_read_again_and_other_rows_are_never_scored(tmp_path, monkeypa
     autoctr.search(tiny_space(search={"baselines": [], "seeds": 1}), "log.csv", study="study", trials=1)
     shutil.rmtree("cache")
     printed = run("study", "-o", "out/page.html", "--json")
-    assert (json.loads(printed.out), printed.err) == ({"report": "out/page.html"}, "")
+    assert (json.loads(printed.out), printed.err) == ({"report": "out/page.html", "warnings": []}, "")
     assert "Calibration" in text_of(Path("out/page.html")) and "No baseline was trained" in text_of(
         Path("out/page.html")
     )

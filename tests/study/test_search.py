@@ -127,12 +127,13 @@ def test_a_winner_no_better_than_the_click_rate_is_flagged(tmp_path):
     assert not autoctr.search(tiny_space(), FRAME, study=tmp_path / "b", trials=4).warnings
 
 
-def test_a_search_ends_with_a_report_but_does_not_depend_on_it(tmp_path, monkeypatch, capsys):
+def test_a_search_ends_with_a_report_but_does_not_depend_on_it(tmp_path, monkeypatch):
     result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "a", trials=1)
     assert f"{result.winner.valid['auc']:.4f}" in result.report.read_text(encoding="utf-8")
     monkeypatch.setattr("autoctr.api.reporting.report_search", lambda *_: 1 / 0)
-    result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "b", trials=1)
-    assert result.report is None and "report was not written (division" in capsys.readouterr().err
+    with pytest.warns(autoctr.AutoCTRWarning, match=r"report was not written \(division"):
+        result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "b", trials=1)
+    assert result.report is None
     assert autoctr.load(tmp_path / "b" / "best").metrics == result.best.metrics
 
 

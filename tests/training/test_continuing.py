@@ -137,13 +137,13 @@ def test_strong_l2_does_not_erase_an_id_that_today_lacks():
 
 @pytest.mark.parametrize("kind", ["network", "gbdt", "gbdt_lr"])
 @pytest.mark.parametrize("refit", [False, True])
-def test_rows_that_only_do_harm_leave_the_model_as_it_was(kind, refit, capsys):
+def test_rows_that_only_do_harm_leave_the_model_as_it_was(kind, refit, recwarn):
     before, valid = autoctr.train(without_histories(RECIPES[kind]), day(0)), day(0, 600)
     harmful = day(0, 1000).assign(click=lambda log: 1 - log.click)
     after = autoctr.train(
         data=harmful, valid=valid, start_from=before, refit=refit, overrides={"train.stop_on": "logloss"}
     )
-    assert "did not improve" in capsys.readouterr().err
+    assert any("did not improve" in str(one.message) for one in recwarn)
     np.testing.assert_allclose(after.predict(valid), before.predict(valid), rtol=1e-5)
 
 

@@ -163,22 +163,22 @@ def test_a_process_goes_on_after_sigterm_and_after_a_kill_in_the_middle_of_a_sav
 @pytest.mark.parametrize(
     "damage", [lambda raw: raw[:-9], lambda raw: raw[:-9] + bytes([raw[-9] ^ 1]) + raw[-8:]]
 )
-def test_a_damaged_checkpoint_is_named_and_not_used(damage, capsys):
+def test_a_damaged_checkpoint_is_named_and_not_used(damage, recwarn):
     stop_at(20)
     (file,) = CHECKPOINT.glob("*/*")
     file.write_bytes(damage(file.read_bytes()))
     assert_same(autoctr.train(NETWORK, LOG, output="model"), autoctr.train(NETWORK, LOG))
-    assert f"{file} is damaged" in capsys.readouterr().err
+    assert any(f"{file} is damaged" in str(one.message) for one in recwarn)
 
 
 @pytest.mark.parametrize(
     "change", [{"data": LOG[1:]}, {"overrides": {"train.decay": 0.2}}], ids=["data", "config"]
 )
-def test_a_checkpoint_of_another_run_is_not_used(change, capsys):
+def test_a_checkpoint_of_another_run_is_not_used(change, recwarn):
     stop_at(20)
     arguments = {"config": NETWORK, "data": LOG} | change
     assert_same(autoctr.train(**arguments, output="model"), autoctr.train(**arguments))
-    assert "starts from the beginning" in capsys.readouterr().err
+    assert any("starts from the beginning" in str(one.message) for one in recwarn)
 
 
 @contextmanager
@@ -192,12 +192,12 @@ def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def test_a_full_disk_keeps_the_old_bundle_and_the_last_checkpoint(capsys):
+def test_a_full_disk_keeps_the_old_bundle_and_the_last_checkpoint(recwarn):
     old, expected = autoctr.train(config("gbdt"), LOG, output="model"), autoctr.train(NETWORK, LOG)
     stop_at(30)
     with no_room(), pytest.raises(autoctr.AutoCTRError, match=r"Cannot write model.*last checkpoint"):
         autoctr.train(NETWORK, LOG, output="model")
-    assert "Cannot write a checkpoint" in capsys.readouterr().err
+    assert any("Cannot write a checkpoint" in str(one.message) for one in recwarn)
     assert_same(autoctr.load("model"), old)
     assert not list(Path().rglob(".*"))
     with counting_steps() as steps:

@@ -1,0 +1,36 @@
+"""When unseen values suggest that rows are written otherwise than the training rows were."""
+
+from collections.abc import Mapping
+
+from autoctr.data.schema import Schema
+from autoctr.errors import first_few
+
+_NEARLY_NONE = 0.1  # of the values that would be known in rows like the training rows
+_ENOUGH_VALUES = 5  # that should have been known; fewer are just new users or items
+_CONSEQUENCE = "so the scores make little use of them. Check that they are written as in training."
+
+
+def unseen_warnings(shares: Mapping[str, float], rows: int, schema: Schema) -> list[str]:
+    """`shares` has each field's share of values without an id of their own, among `rows` rows."""
+    expected = {name: known for name, known in _known_in_training(schema).items() if name in shares}
+    suspect = [name for name, known in expected.items() if 1 - shares[name] <= _NEARLY_NONE * known]
+    if len(suspect) == len(expected) > 1:
+        names = first_few([f"'{name}'" for name in suspect])
+        return [f"The values of every id column ({names}) are unseen in training, {_CONSEQUENCE}"]
+    return [
+        f"{shares[name]:.0%} of the values of '{name}' are unseen in training, {_CONSEQUENCE}"
+        for name in suspect
+        if rows * expected[name] >= _ENOUGH_VALUES
+    ]
+
+
+def _known_in_training(schema: Schema) -> dict[str, float]:
+    """Each column's share of training rows with an id. A column of mostly rare values is unseen anyway."""
+    columns = [field for field in schema.categorical if not field.is_cross]
+    counted = {
+        field.name: sum(count * ids for count, ids in schema.vocabularies[field.vocabulary].frequencies)
+        for field in (*columns, *schema.sequences)
+    }
+    # The number of training rows is not stored, but the fullest column has an id in nearly all of them.
+    rows = max((counted[field.name] for field in columns), default=0)
+    return {name: count / max(count, rows) for name, count in counted.items() if count}

@@ -1,0 +1,62 @@
+import warnings
+
+import numpy as np
+import pytest
+
+import autoctr
+from tests.logs import simulated_frame
+
+FRAME = simulated_frame()
+TREES = {"model": {"kind": "gbdt", "rounds": 3}}
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    return autoctr.train(TREES, FRAME)
+
+
+def warnings_of(call):
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        call()
+    return [one for one in caught if one.category is autoctr.AutoCTRWarning]
+
+
+@pytest.mark.parametrize("method", ["predict", "evaluate", "predict_to_file"])
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("price", FRAME.price.astype(str).mask(FRAME.index == 3, "12 euros"), "'price' is not a number"),
+        ("site", "www." + FRAME.site, "100% of the values of 'site' are unseen"),
+        ("site", ("www." + FRAME.site).mask(FRAME.index < 2, "s1"), "96% of the values of 'site'"),
+    ],
+    ids=["unreadable", "all unseen", "nearly all unseen"],
+)
+def test_scoring_warns_at_the_callers_line_every_time(bundle, tmp_path, method, column, cells, expected):
+    rows = FRAME.assign(**{column: cells})[:50]
+    arguments = (rows, tmp_path / "scores.csv") if method == "predict_to_file" else (rows,)
+    found = warnings_of(lambda: [getattr(bundle, method)(*arguments) for _ in range(2)])
+    assert [(expected in str(one.message), one.filename) for one in found] == [(True, __file__)] * 2
+
+
+def test_one_new_id_is_no_cause_for_a_warning_but_nothing_but_new_ids_is(bundle):
+    assert not warnings_of(lambda: bundle.predict(FRAME))
+    assert not warnings_of(lambda: bundle.predict(FRAME[:1].assign(site="new")))
+    (found,) = warnings_of(lambda: bundle.predict(FRAME[:1].assign(site="new", device="watch")))
+    assert "'site', 'device'" in str(found.message)
+
+
+def test_a_column_that_was_mostly_rare_in_training_is_expected_to_be_unseen():
+    def with_visitors(frame, prefix):
+        once = [f"{prefix}{row}" for row in frame.index]
+        return frame.assign(visitor=np.where(frame.index % 25 == 0, "regular", once))
+
+    config = TREES | {"data": {"columns": {"visitor": "categorical"}}}
+    trained = autoctr.train(config, with_visitors(FRAME, "a"))
+    assert not warnings_of(lambda: trained.predict(with_visitors(FRAME, "b")))
+
+
+def test_the_library_prints_no_warning_itself(capsys):
+    coin_flips = FRAME.assign(click=np.random.default_rng(5).integers(2, size=len(FRAME)))
+    with pytest.warns(autoctr.AutoCTRWarning, match="no better than the click rate"):
+        autoctr.train(TREES, coin_flips)
+    assert capsys.readouterr() == ("", "")
