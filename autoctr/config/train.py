@@ -8,6 +8,7 @@ from autoctr.config.base import Rate, Settings, mistake
 
 KEYS_FOR_ALL_MODELS = frozenset({"stop_on", "sample_rows", "seed", "threads", "device"})  # others: networks
 Metric = Literal["auc", "logloss", "group_auc"]
+Device = Literal["auto", "cpu", "cuda"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
@@ -36,7 +37,7 @@ class TrainConfig(Settings):
     seed: Seed = 0
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     precision: Literal["auto", "float32", "bf16"] = "auto"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
 
     @property
     def batch_growth(self) -> float:

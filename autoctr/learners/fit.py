@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from autoctr.config.config import Config, ensemble_of
+from autoctr.config.train import Device
 from autoctr.data.schema import Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Course, Fit, Model, Monitor
 from autoctr.learners.ensemble import EnsembleModel, member_folder
 from autoctr.learners.guide import UNGUIDED, Guide
-from autoctr.learners.hardware import resolve_hardware
+from autoctr.learners.hardware import pick_device, resolve_hardware
 from autoctr.learners.metrics import check_measurable, measure_rows
 from autoctr.learners.network import fit_network
 from autoctr.learners.network_model import NetworkModel
@@ -82,15 +83,23 @@ def _fit_ensemble(config: Config, data: TrainingData, monitor: Monitor, guide: G
     return Fit(model, resolved, measure_rows(logits, data.valid), logits, course)
 
 
-def load_model(folder: Path, config: Config, schema: Schema, negative_rate: float) -> Model:
+def load_model(
+    folder: Path, config: Config, schema: Schema, negative_rate: float, device: Device | None = None
+) -> Model:
+    """`device` is where networks score. By default it is the config's, or the CPU if that card is absent."""
     if config.model.kind == "ensemble":
         members, weights = zip(*config.members(), strict=True)
         models = [
-            load_model(member_folder(folder, n), one, schema, negative_rate) for n, one in enumerate(members)
+            load_model(member_folder(folder, n), one, schema, negative_rate, device)
+            for n, one in enumerate(members)
         ]
         return EnsembleModel(models, weights)
-    kind = NetworkModel if config.model.kind == "network" else TreeModel
-    if config.model.statistics is None:
-        return kind.load(folder, config, schema, negative_rate)
-    table = StatisticsTable.load(folder, schema)
-    return WithStatistics(kind.load(folder, config, table.schema, negative_rate), table, negative_rate)
+    place = pick_device(device or ("cpu" if config.train.device == "cpu" else "auto"))
+    table = None if config.model.statistics is None else StatisticsTable.load(folder, schema)
+    inputs = schema if table is None else table.schema
+    model: Model
+    if config.model.kind == "network":
+        model = NetworkModel.load(folder, config, inputs, negative_rate, place)
+    else:
+        model = TreeModel.load(folder, config, inputs, negative_rate)
+    return model if table is None else WithStatistics(model, table, negative_rate)

@@ -16,7 +16,7 @@ _warn_once = cache(logging.getLogger("autoctr").warning)
 
 def pick_device(choice: str = "auto") -> torch.device:
     if choice == "cuda" and not torch.cuda.is_available():
-        raise AutoCTRError("train.device is cuda, but torch finds no CUDA device. Use auto or cpu.")
+        raise AutoCTRError("The device is set to cuda, but torch finds no CUDA device. Use auto or cpu.")
     return torch.device("cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu")
 
 

@@ -11,7 +11,6 @@ from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Rows, Schema
 from autoctr.learners.base import Model
-from autoctr.learners.hardware import pick_device
 from autoctr.nn.network import Network
 
 _WEIGHTS = "network.safetensors"
@@ -41,9 +40,11 @@ class NetworkModel(Model):
         (folder / _WEIGHTS).write_bytes(save(weights))
 
     @classmethod
-    def load(cls, folder: Path, config: Config, schema: Schema, negative_rate: float) -> "NetworkModel":
+    def load(
+        cls, folder: Path, config: Config, schema: Schema, negative_rate: float, device: torch.device
+    ) -> "NetworkModel":
         assert isinstance(config.model, NetworkConfig)
         with torch.random.fork_rng(devices=[]):  # loading should not move the caller's random state
             network = Network(config.model, schema)
         network.load_state_dict(load_file(folder / _WEIGHTS))
-        return cls(network.to(pick_device()), config.train.batch_size, negative_rate)
+        return cls(network.to(device), config.train.batch_size, negative_rate)

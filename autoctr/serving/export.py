@@ -14,12 +14,13 @@ from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.network_model import NetworkModel
 from autoctr.learners.trees import TreeModel
 from autoctr.learners.with_statistics import WithStatistics
+from autoctr.serving.booster import final_booster
 from autoctr.serving.check import largest_difference
 from autoctr.serving.encoders import write_encoders
 from autoctr.serving.graph import Graph
 from autoctr.serving.network import add_network
 from autoctr.serving.statistics import look_up_statistics
-from autoctr.serving.trees import add_tree_features, final_booster
+from autoctr.serving.trees import add_tree_features
 
 FORMAT_VERSION = 1
 MANIFEST = "serving.json"
