@@ -11,7 +11,7 @@ from autoctr.errors import suggest
 
 LONGEST_SEQUENCE = 1024
 
-ColumnKind = Literal["categorical", "numeric", "time", "multi", "history"]
+ColumnKind = Literal["categorical", "numeric", "time", "multi", "history", "vector"]
 
 
 Paths = Text | Annotated[tuple[Text, ...], Field(min_length=1)]  # several are parts of one log
@@ -29,6 +29,7 @@ class Column(Settings):
     separator: Annotated[str, Field(min_length=1)] | None = None  # between the entries of one cell
     length: Length | None = None
     target: Text | None = None  # the column whose values a history lists
+    weighted: bool | None = None  # whether entries are `name:weight`; detected if unset
 
     @model_validator(mode="before")
     @classmethod
@@ -48,6 +49,7 @@ class Column(Settings):
         is_sequence = self.kind in ("multi", "history")
         self.refuse_unused("separator length", unless=is_sequence, needs="kind: multi or history")
         self.refuse_unused("target", unless=self.kind == "history", needs="kind: history")
+        self.refuse_unused("weighted", unless=self.kind == "multi", needs="kind: multi")
         if self.hash_buckets and (self.min_count or self.max_size):
             raise mistake("hash_buckets", "hashed values are not counted. Remove min_count and max_size.")
         if self.kind == "history" and self.target is None:
@@ -76,6 +78,8 @@ class DataConfig(Reading):
     positive_from: float | None = None  # ratings from here up are clicks
     negative_up_to: float | None = None  # ratings between this and `positive_from` are dropped
 
+    impressions: Text | None = None  # a column of counts; the label then counts the clicks among them
+
     columns: dict[Text, Column] = {}  # noqa: RUF012
     ignore: Texts = ()
     weight: Text | None = None
@@ -97,6 +101,9 @@ class DataConfig(Reading):
     @model_validator(mode="after")
     def _check_label_rule(self) -> Self:
         self.refuse_unused("negative_up_to", unless=self.positive_from is not None, needs="positive_from")
+        self.refuse_unused(
+            "positive positive_from", unless=self.impressions is None, needs="one impression in each row"
+        )
         self.refuse_unused("negative", unless=bool(self.positive), needs="positive")
         if both := {value.lower() for value in self.positive} & {value.lower() for value in self.negative}:
             raise mistake("negative", f"'{min(both)}' is listed as positive too.")

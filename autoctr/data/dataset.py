@@ -87,7 +87,7 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     record = _Record.model_validate_json((folder / _RECORD).read_bytes())
     encoder = Encoder.load(folder)
     sizes = record.summary.rows | {"valid": record.summary.rows.get("valid", 0)}
-    parts = map_rows(folder, sizes, weights=bool(encoder.plan.weight), groups=bool(encoder.plan.group))
+    parts = map_rows(folder, sizes)
     moments = np.load(folder / _MOMENTS, mmap_mode="r") if record.split_by == "time" else None
     training = TrainingData(
         encoder.schema,

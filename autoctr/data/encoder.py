@@ -5,19 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from autoctr.data.few_rows import FewRows
 from autoctr.data.history import Events
 from autoctr.data.plan import FORMAT_VERSION, Plan
 from autoctr.data.schema import Schema
 from autoctr.data.stream import Stream
-from autoctr.data.transform import Transform
+from autoctr.data.transform import DecimalMark, Transform
 from autoctr.data.values.cells import TEXT
 from autoctr.data.vocabulary import Hashed, Table
 from autoctr.errors import AutoCTRError
@@ -42,12 +40,8 @@ class Encoder:
         """The share of training negatives that was kept."""
         return self.plan.negative_rate
 
-    @cached_property
-    def few_rows(self) -> FewRows:
-        return FewRows(self.plan, self.vocabularies)
-
-    def transform(self, date_format: str | None = None) -> Transform:
-        return Transform(self.plan, self.vocabularies, self.events, date_format)
+    def transform(self, decimal_mark: DecimalMark, date_format: str | None = None) -> Transform:
+        return Transform(self.plan, self.vocabularies, self.events, decimal_mark, date_format)
 
     def read(
         self,
@@ -78,10 +72,9 @@ class Encoder:
     def load(cls, folder: Path) -> Encoder:
         try:
             stored = json.loads((folder / _PLAN).read_bytes())
-            if stored["version"] != FORMAT_VERSION:
+            if stored["version"] > FORMAT_VERSION:
                 raise AutoCTRError(
-                    f"The encoder in {folder} has format {stored['version']}, and this autoctr reads format "
-                    f"{FORMAT_VERSION}. Use the version that wrote it, or train again."
+                    f"{folder / _PLAN} has format {stored['version']}, not known here. Upgrade autoctr."
                 )
             plan = Plan.model_validate(stored)
             values = pq.ParquetFile(folder / _VOCABULARIES).read(["value"])["value"]

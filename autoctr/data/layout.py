@@ -14,11 +14,13 @@ from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.numeric import NUMERIC_ENCODINGS
 from autoctr.data.schema import PADDING, UNKNOWN, Rows, Schema
 
+LARGEST_SCALE = 10.0  # of a vector's standardised entry or a list's weight, so that no outlier swamps a row
+
 
 @dataclass(frozen=True)
 class Field:
     name: str
-    kind: Literal["categorical", "numeric", "statistics", "multi", "history"]
+    kind: Literal["categorical", "numeric", "vector", "statistics", "multi", "history"]
     vocabulary: str
     slots: range
     is_scaled: bool = False  # whether its scales can be anything but 1
@@ -27,7 +29,7 @@ class Field:
 
 
 class Layout:
-    """`fields` lists the categorical fields, then the numeric ones, the statistics and the sequences."""
+    """`fields` lists the categorical fields, then the numeric ones, vectors, statistics and sequences."""
 
     def __init__(self, schema: Schema, features: FeaturesConfig) -> None:
         self.sizes = {name: words.size_at(features.min_count) for name, words in schema.vocabularies.items()}
@@ -40,11 +42,25 @@ class Layout:
             self.fields.append(
                 Field(category.name, "categorical", category.vocabulary, slots, is_cross=category.is_cross)
             )
+        categories = {category.name for category in schema.categorical}
         for number, fitted in zip(schema.numeric, self._encodings, strict=True):
             vocabulary = f"numeric:{number.name}"
             self.sizes[vocabulary] = fitted.size
             slots = self._take(fitted.slots)
-            self.fields.append(Field(number.name, "numeric", vocabulary, slots, fitted.is_scaled))
+            name = f"{number.name} (number)" if number.name in categories else number.name
+            self.fields.append(Field(name, "numeric", vocabulary, slots, fitted.is_scaled))
+        first_entry = self.slot_count
+        for vector in schema.vectors:  # a learnt projection: a vector for each entry, times its value
+            vocabulary = f"vector:{vector.name}"
+            self.sizes[vocabulary] = vector.size
+            self.fields.append(Field(vector.name, "vector", vocabulary, self._take(vector.size), True))
+        self._entries = slice(first_entry, self.slot_count)
+        self.entry_ids = [number for vector in schema.vectors for number in range(vector.size)]
+        self.means = np.array([mean for vector in schema.vectors for mean in vector.means], np.float32)
+        self.spreads = np.array([one for vector in schema.vectors for one in vector.spreads], np.float32)
+        self.weight_units = np.array(
+            [run.weight_unit or 1 for run in schema.sequences for _ in range(run.length)], np.float32
+        )
         first_statistic = self.slot_count
         for group in schema.statistics:  # a vector for each statistic, times its value
             vocabulary = f"statistics:{group.name}"
@@ -73,9 +89,17 @@ class Layout:
             slots = self.fields[categories + column].slots
             here = slice(slots.start, slots.stop)
             ids[:, here], scales[:, here] = encoding.encode(rows.values[:, column])
+        if rows.vectors is not None:
+            standard = np.clip((rows.vectors - self.means) / self.spreads, -LARGEST_SCALE, LARGEST_SCALE)
+            ids[:, self._entries], scales[:, self._entries] = self.entry_ids, np.nan_to_num(standard)
         if self._statistic_ids:
             ids[:, self._statistics], scales[:, self._statistics] = self._statistic_ids, rows.statistics
         ids[:, first_sequence:] = np.maximum(rows.sequences, UNKNOWN)
-        scales[:, first_sequence:] = rows.sequences != PADDING
+        if rows.entry_weights is None:
+            scales[:, first_sequence:] = rows.sequences != PADDING
+        else:
+            scales[:, first_sequence:] = np.clip(
+                rows.entry_weights / self.weight_units, -LARGEST_SCALE, LARGEST_SCALE
+            )
         ids *= ids < self._limits  # ids rarer than min_count become UNKNOWN, which is 0
         return ids, scales

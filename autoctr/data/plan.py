@@ -7,7 +7,7 @@ from autoctr.data.schema import Schema
 from autoctr.data.values.labels import LabelRule
 from autoctr.data.values.times import TimeFormat
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Input(Settings):
@@ -23,8 +23,10 @@ class BuiltHistory(Settings):
 class Plan(Settings):
     version: int = FORMAT_VERSION
     columns: tuple[str, ...]  # all of the training file's, in order, to name those of a headerless file
-    decimal: Literal[".", ","] | None
+    decimal: Literal[".", ","] | None  # as declared
+    decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as training showed; since version 2
     label: LabelRule
+    impressions: str | None = None
     weight: str | None
     group: str | None
     negative_rate: float
@@ -39,6 +41,7 @@ class Plan(Settings):
     @property
     def feature_columns(self) -> list[str]:
         used = {one.column for inputs in self.inputs.values() for one in inputs}
-        used |= {field.name for field in self.fields.numeric} | set(self.separators)
+        used |= {field.name for field in self.fields.numeric} | {field.name for field in self.fields.vectors}
+        used |= set(self.separators)
         used |= {column for history in self.histories.values() for column in (history.user, history.time)}
         return [column for column in self.columns if column in used]

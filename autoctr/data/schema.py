@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
@@ -51,6 +52,17 @@ class SequenceField(Settings):
     vocabulary: str
     length: int
     target: str | None = None  # for a history: the categorical field whose vocabulary it shares
+    weight_unit: float | None = None  # a typical weight, if the entries have weights
+
+
+class VectorField(Settings):
+    name: str
+    means: tuple[float, ...]  # of each entry, in the training rows
+    spreads: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.means)
 
 
 class StatisticsField(Settings):
@@ -63,7 +75,17 @@ class Schema(Settings):
     categorical: tuple[CategoricalField, ...] = ()
     numeric: tuple[NumericField, ...] = ()
     sequences: tuple[SequenceField, ...] = ()
+    vectors: tuple[VectorField, ...] = ()
     statistics: tuple[StatisticsField, ...] = Field((), exclude=True)  # added for one model, not stored
+
+    @property
+    def has_entry_weights(self) -> bool:
+        return any(field.weight_unit for field in self.sequences)
+
+    def sequence_spans(self) -> list[tuple[SequenceField, slice]]:
+        """Each sequence with its columns of `Rows.sequences`."""
+        ends = accumulate(field.length for field in self.sequences)
+        return [(one, slice(end - one.length, end)) for one, end in zip(self.sequences, ends, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -77,6 +99,8 @@ class Rows:
     weights: NDArray[np.float32] | None = None  # [N]
     groups: NDArray[np.int64] | None = None  # [N]; equal numbers mark one group
     statistics: NDArray[np.float32] | None = None  # [N, sum of the statistics fields' widths]
+    vectors: NDArray[np.float32] | None = None  # [N, sum of the vectors' sizes]; raw, NaN where missing
+    entry_weights: NDArray[np.float32] | None = None  # like `sequences`; 0 at padding, 1 if unweighted
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -89,7 +113,7 @@ class Rows:
 
     @property
     def width(self) -> int:
-        features = (self.ids, self.values, self.sequences, self.statistics)
+        features = (self.ids, self.values, self.sequences, self.statistics, self.vectors)
         return sum(array.shape[1] for array in features if array is not None)
 
     @property

@@ -38,10 +38,9 @@ class RowWriter:
         self._arrays.clear()
 
 
-def map_rows(folder: Path, sizes: dict[str, int], *, weights: bool, groups: bool) -> dict[str, Rows]:
-    absent = {"weights": not weights, "groups": not groups, "statistics": True}
-    stored = [field.name for field in fields(Rows) if not absent.get(field.name)]
-    arrays = {name: np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False) for name in stored}
+def map_rows(folder: Path, sizes: dict[str, int]) -> dict[str, Rows]:
+    files = {field.name: folder / f"{field.name}.npy" for field in fields(Rows)}
+    arrays = {name: np.load(file, mmap_mode="r") for name, file in files.items() if file.exists()}
     parts, start = {}, 0
     for part, size in sizes.items():
         parts[part] = Rows(**{name: array[start : start + size] for name, array in arrays.items()})

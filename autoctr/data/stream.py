@@ -1,7 +1,7 @@
 """Reading new rows with a fitted encoder, for `predict` and `evaluate`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,20 @@ from pydantic import ValidationError
 
 from autoctr.config.reading import Reading
 from autoctr.data import names
+from autoctr.data.decimals import DecimalMarks
 from autoctr.data.plan import Plan
 from autoctr.data.schema import Rows
 from autoctr.data.sources.source import Batch, Source, unused_reading_keys
-from autoctr.data.transform import Transform, placing_errors
+from autoctr.data.transform import DecimalMark, Transform, placing_errors
 from autoctr.data.values.cells import JOINER, Mask
-from autoctr.data.values.labels import UNREADABLE, Tally, bad_label_error, bad_label_warning
+from autoctr.data.values.labels import (
+    UNREADABLE,
+    Tally,
+    bad_label_error,
+    bad_label_warning,
+    check_clicks_within,
+    read_counts,
+)
 from autoctr.errors import AutoCTRError
 
 
@@ -24,6 +32,11 @@ from autoctr.errors import AutoCTRError
 class Chunk:
     rows: Rows
     kept: pa.Table
+    malformed: Mask | None = None  # rows whose line could not be parsed
+
+    def blanked(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A malformed line keeps its place, but any number for it would be made up."""
+        return scores if self.malformed is None else np.where(self.malformed, np.nan, scores)
 
 
 def _reading(overrides: Mapping[str, object]) -> Reading:
@@ -36,12 +49,12 @@ def _reading(overrides: Mapping[str, object]) -> Reading:
 
 
 class Stream:
-    """Chunks in input order. `unseen` and `warnings` are complete once they have all been taken."""
+    """Chunks in input order. `rows`, `unseen` and `warnings` are complete once they have all been taken."""
 
     def __init__(
         self,
         plan: Plan,
-        start_pass: Callable[[str | None], Transform],
+        start_pass: Callable[[DecimalMark, str | None], Transform],
         origin: object,
         labelled: bool,
         keep: Sequence[str],
@@ -49,6 +62,7 @@ class Stream:
     ) -> None:
         self.unseen: dict[str, float] = {}
         self.warnings: list[str] = []
+        self.rows = 0
         self._plan, self._start_pass, self._labelled = plan, start_pass, labelled
         self._source = source = Source(origin, _reading(overrides))
         source.open(plan.columns, plan.label.column, keep_empty_rows=not labelled)
@@ -59,7 +73,7 @@ class Stream:
         self._absent: list[str] = []
         if labelled:
             wanted.append(plan.label.column)
-            for name in filter(None, (plan.weight, plan.group)):
+            for name in filter(None, (plan.impressions, plan.weight, plan.group)):
                 (wanted if names.find(name, source.columns) else self._absent).append(name)
         self._columns = list(dict.fromkeys([*wanted, *self._kept]))
         source.require(self._columns)
@@ -79,29 +93,55 @@ class Stream:
             columns[name] = values.cast(pa.string()).take(cells.codes[used])
         return pa.table(columns)
 
+    def _counted(self, batch: Batch, transform: Transform) -> Chunk:
+        """A row of counts becomes a non-click and a click, weighted by how many it has of each."""
+        plan, place, everything = self._plan, self._source.place, np.ones(len(batch), bool)
+        assert plan.impressions is not None
+        with placing_errors(batch, plan.impressions, place):
+            shown = read_counts(batch.columns[plan.impressions], batch.decimals[plan.impressions])
+        with placing_errors(batch, plan.label.column, place):
+            clicks = read_counts(batch.columns[plan.label.column], batch.decimals[plan.label.column])
+            check_clicks_within(clicks, shown)
+        counts = np.column_stack([shown - clicks, clicks])  # [N,2]
+        origins, labels = np.nonzero(counts)
+        rows = transform(batch, everything, np.zeros(len(batch), np.int8), place)[origins]
+        weights = (counts[origins, labels] * (1 if rows.weights is None else rows.weights)).astype(np.float32)
+        kept = self._kept_text(batch, everything)
+        return Chunk(
+            replace(rows, labels=labels.astype(np.uint8), weights=weights),
+            kept.take(origins) if self._kept else kept,
+        )
+
     def __iter__(self) -> Iterator[Chunk]:
         source, rule = self._source, self._plan.label
-        transform = self._start_pass(source.reading.date_format)
-        bad, rows = Tally(), 0
+        marks = DecimalMarks(self._plan, source.reading.decimal)
+        transform = self._start_pass(marks, source.reading.date_format)
+        bad, self.rows = Tally(), 0
         for batch in source.batches(self._columns):
+            if self._labelled and self._plan.impressions in batch.columns:
+                self.rows += len(batch)
+                yield self._counted(batch, transform)
+                continue
             labels = self._labels(batch, bad) if self._labelled else None
             used = np.ones(len(batch), bool) if labels is None else labels >= 0
-            if used.any() and (
-                source.reading.skip_bad_rows or not bad.count
-            ):  # otherwise only counting goes on
-                rows += int(used.sum())
-                yield Chunk(transform(batch, used, labels, source.place), self._kept_text(batch, used))
+            # After a bad label that will stop the pass, only the counting of such labels goes on.
+            if used.any() and (source.reading.skip_bad_rows or not bad.count):
+                self.rows += int(used.sum())
+                rows = transform(batch, used, labels, source.place)
+                yield Chunk(rows, self._kept_text(batch, used), None if self._labelled else batch.malformed)
         if bad.count and not source.reading.skip_bad_rows:
             raise bad_label_error(rule, bad, source.place(bad.row))
-        if rows == 0:
+        if self.rows == 0:
             raise AutoCTRError(
                 f"{source.name} has no rows{' with a usable label' if self._labelled else ''}."
             )
-        self.unseen = transform.unseen
+        self.unseen = transform.findings.unseen
         self.warnings = [
             *unused_reading_keys(source.reading, [source]),
             *source.warnings,
             *([bad_label_warning(rule, bad, source.line(bad.row))] if bad.count else []),
-            *transform.warnings(source.line),
+            *marks.warnings.values(),
+            *transform.findings.unreadable_warnings(source.line),
+            *transform.findings.spelling_warnings(transform.vocabularies),
             *(f"The column '{name}' is absent, so the metrics do without it." for name in self._absent),
         ]

@@ -20,3 +20,4 @@ class Summary(BaseModel):
     columns: list[ColumnSummary]
     notes: list[str]
     warnings: list[str]
+    leaks: list[str] = []  # those of the warnings that cast doubt on every score

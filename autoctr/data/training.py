@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from autoctr.data.schema import Rows, Schema
 
 SplitBy = Literal["row", "time", "group"]
+_FEWEST_GROUPS = 20  # a sample of fewer would stand for those groups only
 JUDGING_ROWS = 200_000  # of the validation rows, at most, judge a model that trained on a sample
 
 
-def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
+def spread_over_classes(rows: Rows, most: int) -> NDArray[np.intp]:
     """About `most` places, rising and evenly spaced within each class, so that rare clicks are kept."""
     if len(rows) <= most:
         return np.arange(len(rows))
@@ -23,6 +24,16 @@ def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
         for places in classes
     ]
     return np.sort(np.concatenate(picks))
+
+
+def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
+    """About `most` places to measure a model on. Groups are taken whole, which keeps their pairs of rows."""
+    if len(rows) > most and rows.groups is not None:  # their numbers are hashes, so this is a fair draw
+        places = np.flatnonzero(rows.groups % 2**32 < most / len(rows) * 2**32)
+        clicks, enough = rows.clicks[places].sum(), len(np.unique(rows.groups[places])) >= _FEWEST_GROUPS
+        if enough and most / 2 < len(places) < 2 * most and 0 < clicks < len(places):
+            return places
+    return spread_over_classes(rows, most)
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class TrainingData:
     def sampled(self, rows: int | None) -> Self:
         if rows is None or rows >= len(self.train):
             return self
-        picks = spread_over(self.train, rows)
+        picks = spread_over_classes(self.train, rows)
         return replace(
             self,
             train=self.train[picks],

@@ -1,25 +1,31 @@
-"""Encoding one batch after another. Training and prediction both go through here."""
+"""Encoding batches of cells. Training, prediction and the export's scorer all go through here.
 
-from collections import Counter, defaultdict
+A row's encoding depends on the fitted encoder and on that row alone. Nothing is inferred from a batch.
+"""
+
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.data.findings import Findings
 from autoctr.data.history import Events
 from autoctr.data.plan import Plan
-from autoctr.data.schema import PADDING, UNKNOWN, Rows, SequenceField
+from autoctr.data.schema import PADDING, CategoricalField, NumericField, Rows, SequenceField, VectorField
 from autoctr.data.sources.source import Batch
 from autoctr.data.values.cells import CellError, Cells, Floats, Mask, cross
-from autoctr.data.values.labels import Tally, read_groups, read_weights
-from autoctr.data.values.lists import likeliest_separator, split_entries
-from autoctr.data.values.numbers import Numbers, read_numbers
+from autoctr.data.values.labels import read_groups, read_weights
+from autoctr.data.values.lists import Entries, as_separators, split_entries
+from autoctr.data.values.numbers import read_numbers
 from autoctr.data.values.times import read_times, time_part, with_setting
+from autoctr.data.values.vectors import read_vectors
 from autoctr.data.vocabulary import Hashed, Table
 from autoctr.errors import AutoCTRError
 
 Place = Callable[[int], str]
+DecimalMark = Callable[[Batch, NumericField], str | None]
 
 
 @contextmanager
@@ -30,108 +36,113 @@ def placing_errors(batch: Batch, column: str, place: Place) -> Iterator[None]:
         raise AutoCTRError(f"{place(batch.first_row + error.row)}, column '{column}': {error}") from None
 
 
+def entries_of(field: SequenceField, cells: Cells, plan: Plan, vocabulary: Table | Hashed) -> Entries:
+    separators = as_separators(plan.separators[field.name]) or vocabulary.free_separators
+    return split_entries(cells.values, separators, weighted=field.weight_unit is not None)
+
+
 class Transform:
-    """One pass over a source. It remembers what could not be read and what had no id."""
+    """One pass over a source."""
 
     def __init__(
         self,
         plan: Plan,
         vocabularies: Mapping[str, Table | Hashed],
         events: Mapping[str, Events],
+        decimal_mark: DecimalMark,
         date_format: str | None,
     ) -> None:
-        self._plan, self._vocabularies, self._events = plan, vocabularies, events
+        self._plan, self._events, self._decimal_mark = plan, events, decimal_mark
         self._time_formats = {name: with_setting(known, date_format) for name, known in plan.times.items()}
-        self._unreadable: dict[tuple[str, str], Tally] = defaultdict(Tally)
-        self._values: Counter[str] = Counter()
-        self._unknown: Counter[str] = Counter()
-
-    @property
-    def unseen(self) -> dict[str, float]:
-        return {name: self._unknown[name] / max(count, 1) for name, count in self._values.items()}
-
-    def warnings(self, line: Place) -> list[str]:
-        return [
-            f"'{name}' is not a {noun} in {tally.describe('row')} at {line(tally.row)}. Read as missing."
-            for (name, noun), tally in self._unreadable.items()
-            if tally.count
-        ]
-
-    def _checked(self, batch: Batch, name: str, read: Numbers, noun: str, used: Mask) -> Floats:
-        """A few unreadable cells are missing values. Mostly unreadable cells mean the wrong column."""
-        cells = batch.columns[name]
-        if read.is_text.any():
-            unreadable = read.is_text[cells.codes] & used
-            if unreadable.sum() * 2 > len(cells):
-                row, value = cells.first(read.is_text)
-                remedy = "Set data.date_format to its pattern." if noun == "time" else "Check the column."
-                raise CellError(row, f"'{value}' is not a {noun}, nor are most cells here. {remedy}")
-            self._unreadable[name, noun].add(cells, unreadable, batch.first_row)
-        return read.values[cells.codes]
-
-    def _count_unknown(self, name: str, ids: NDArray[np.int32]) -> None:
-        self._values[name] += int(np.count_nonzero(ids != PADDING))
-        self._unknown[name] += int(np.count_nonzero(ids == UNKNOWN))
-
-    def _sequence(
-        self, field: SequenceField, batch: Batch, seconds: Mapping[str, Floats]
-    ) -> NDArray[np.int32]:
-        if history := self._plan.histories.get(field.name):
-            users = batch.columns[history.user].keys
-            return self._events[field.name].before(users, seconds[history.time], field.length)
-        cells = batch.columns[field.name]
-        entries = split_entries(cells.values, self._plan.separators[field.name] or foreign_separator(cells))
-        ids = self._vocabularies[field.vocabulary].ids(entries.keys.values)
-        padded = entries.padded(ids, field.length, keep="last" if field.kind == "history" else "first")
-        return padded[cells.codes]
+        self.vocabularies, self.findings = vocabularies, Findings()
 
     def __call__(self, batch: Batch, used: Mask, labels: NDArray[np.int8] | None, place: Place) -> Rows:
         """The `used` rows of the batch, with weights and groups if there are `labels`."""
-        plan, schema, columns = self._plan, self._plan.fields, batch.columns
-        rows = slice(None) if used.all() else used
-        count = int(used.sum())
-
+        plan, schema, count = self._plan, self._plan.fields, int(used.sum())
         seconds = {}
-        for name, known in self._time_formats.items():
+        for name in self._time_formats:
             with placing_errors(batch, name, place):
-                read, self._time_formats[name] = read_times(columns[name], known)
-                seconds[name] = self._checked(batch, name, read, "time", used)
-
+                seconds[name] = self._seconds(name, batch, used)
         ids = np.empty((len(schema.categorical), count), np.int32)
-        for field, own in zip(schema.categorical, ids, strict=True):
-            keys = cross(
-                [
-                    time_part(seconds[one.column], one.part) if one.part else columns[one.column].keys
-                    for one in plan.inputs[field.name]
-                ]
-            )
-            own[:] = self._vocabularies[field.vocabulary].ids(keys.values).take(keys.codes[rows])
-            self._count_unknown(field.name, own)
-
+        for position, category in enumerate(schema.categorical):
+            ids[position] = self._ids(category, batch, used, seconds)
         values = np.empty((len(schema.numeric), count))
-        for position, name in enumerate(field.name for field in schema.numeric):
-            with placing_errors(batch, name, place):
-                read = read_numbers(columns[name], batch.decimals[name] or plan.decimal)
-                values[position] = self._checked(batch, name, read, "number", used)[rows]
-
-        sequences = [np.empty((count, 0), np.int32)]
-        for sequence in schema.sequences:
-            sequences.append(self._sequence(sequence, batch, seconds)[rows])
-            self._count_unknown(sequence.name, sequences[-1])
-
-        features = (np.ascontiguousarray(ids.T), np.ascontiguousarray(values.T), np.hstack(sequences))
+        for position, number in enumerate(schema.numeric):
+            with placing_errors(batch, number.name, place):
+                values[position] = self._numbers(number, batch, used)
+        sequences = [self._sequence(field, batch, used, seconds) for field in schema.sequences]
+        vectors = [self._vectors(field, batch, used) for field in schema.vectors]
+        rows = Rows(
+            np.ascontiguousarray(ids.T),
+            np.ascontiguousarray(values.T),
+            np.hstack([np.empty((count, 0), np.int32), *(steps for steps, _ in sequences)]),
+            vectors=np.hstack(vectors) if vectors else None,
+            entry_weights=np.hstack([own for _, own in sequences]) if schema.has_entry_weights else None,
+        )
         if labels is None:
-            return Rows(*features)
+            return rows
         weights = groups = None
-        if plan.weight in columns:
+        if plan.weight in batch.columns:
             with placing_errors(batch, plan.weight, place):
-                weights = read_weights(columns[plan.weight], batch.decimals[plan.weight], used)[rows]
-        if plan.group in columns:
-            groups = read_groups(columns[plan.group])[rows]
-        return Rows(*features, labels[rows].astype(np.uint8), weights, groups)
+                weights = read_weights(batch.columns[plan.weight], batch.decimals[plan.weight], used)[used]
+        if plan.group in batch.columns:
+            groups = read_groups(batch.columns[plan.group])[used]
+        return replace(rows, labels=labels[used].astype(np.uint8), weights=weights, groups=groups)
 
+    def _note_unreadable(self, batch: Batch, name: str, is_text: Mask, noun: str, used: Mask) -> None:
+        if is_text.any():
+            cells = batch.columns[name]
+            self.findings.note_unreadable(name, noun, cells, is_text[cells.codes] & used, batch.first_row)
 
-def foreign_separator(cells: Cells) -> str | None:
-    """For a field trained on typed lists and now given as text. Commas and spaces may belong to entries."""
-    separator = likeliest_separator(cells.values)
-    return separator if separator in ("|", "^", ";") else None
+    def _seconds(self, name: str, batch: Batch, used: Mask) -> Floats:
+        cells = batch.columns[name]
+        read, _ = read_times(cells, self._time_formats[name])
+        self._note_unreadable(batch, name, read.is_text, "time", used)
+        return read.values[cells.codes[used]]
+
+    def _ids(
+        self, field: CategoricalField, batch: Batch, used: Mask, seconds: Mapping[str, Floats]
+    ) -> NDArray[np.int32]:
+        parts = [
+            time_part(seconds[one.column], one.part) if one.part else batch.columns[one.column].keys[used]
+            for one in self._plan.inputs[field.name]
+        ]
+        keys = cross(parts)
+        distinct = self.vocabularies[field.vocabulary].ids(keys.values)
+        ids = distinct.take(keys.codes)
+        if not field.is_cross:
+            self.findings.note_keys(field.name, field.vocabulary, keys.values, distinct)
+        self.findings.note_ids(field.name, ids)
+        return ids
+
+    def _numbers(self, field: NumericField, batch: Batch, used: Mask) -> Floats:
+        cells = batch.columns[field.name]
+        read = read_numbers(cells, self._decimal_mark(batch, field))
+        self._note_unreadable(batch, field.name, read.is_text, "number", used)
+        return read.values[cells.codes[used]]
+
+    def _vectors(self, field: VectorField, batch: Batch, used: Mask) -> NDArray[np.float32]:
+        cells = batch.columns[field.name]
+        read = read_vectors(cells.values, field.size)
+        self._note_unreadable(batch, field.name, read.is_text, f"vector of {field.size} numbers", used)
+        return read.values[cells.codes[used]]
+
+    def _sequence(
+        self, field: SequenceField, batch: Batch, used: Mask, seconds: Mapping[str, Floats]
+    ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Ids and weights, both [N, length]."""
+        weights = None
+        if history := self._plan.histories.get(field.name):
+            users = batch.columns[history.user].keys[used]
+            steps = self._events[field.name].before(users, seconds[history.time], field.length)
+        else:
+            cells, vocabulary = batch.columns[field.name], self.vocabularies[field.vocabulary]
+            entries = entries_of(field, cells, self._plan, vocabulary)
+            ids = vocabulary.ids(entries.keys.values)
+            self.findings.note_keys(field.name, field.vocabulary, entries.keys.values, ids)
+            padded = entries.padded(ids, field.length, keep="last" if field.kind == "history" else "first")
+            steps = padded[cells.codes[used]]
+            if field.weight_unit:
+                weights = entries.padded_weights(field.length)[cells.codes[used]]
+        self.findings.note_ids(field.name, steps)
+        return steps, (steps != PADDING).astype(np.float32) if weights is None else weights

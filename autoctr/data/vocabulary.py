@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from autoctr.data.schema import UNKNOWN, Vocabulary
-from autoctr.data.values.cells import Cells, Integers, stable_hash
+from autoctr.data.values.cells import Cells, Integers, may_contain, stable_hash, to_numpy
+
+_RARE_IN_NAMES = ("|", "^", ";")
+_MOST_CASE_VARIANTS = 0.01  # of a vocabulary whose letter case carries no meaning
 
 
 def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
@@ -28,10 +32,32 @@ class Table:
     def ids(self, keys: pa.Array) -> NDArray[np.int32]:
         return positions_in(self.values, keys) + (UNKNOWN + 1)
 
+    @cached_property
+    def free_separators(self) -> tuple[str, ...]:
+        """Those that no value contains. They split text, where training had typed lists."""
+        return tuple(mark for mark in _RARE_IN_NAMES if not may_contain(self.values, mark.encode()))
+
+    def other_spelling(self, unseen: pa.Array) -> tuple[str, str] | None:
+        """One of the `unseen` keys that differs from a known one only in letter case, and that one."""
+        if not pc.any(pc.not_equal(pc.utf8_lower(unseen), pc.utf8_upper(unseen))).as_py():
+            return None
+        found = pc.index_in(self._in_lower_case, pc.utf8_lower(unseen))
+        if found.null_count == len(found):
+            return None
+        if len(self._in_lower_case.unique()) < (1 - _MOST_CASE_VARIANTS) * len(self.values):
+            return None
+        place = int(to_numpy(found.is_valid()).argmax())
+        return unseen[found[place].as_py()].as_py(), self.values[place].as_py()
+
+    @cached_property
+    def _in_lower_case(self) -> pa.Array:
+        return pc.utf8_lower(self.values)
+
 
 @dataclass(frozen=True)
 class Hashed:
     buckets: int
+    free_separators = _RARE_IN_NAMES
 
     def ids(self, keys: pa.Array) -> NDArray[np.int32]:
         return (stable_hash(keys) % np.uint64(self.buckets)).astype(np.int32) + 1

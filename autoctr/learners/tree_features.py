@@ -1,6 +1,6 @@
 """Encoded rows as a matrix for XGBoost."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xgboost
@@ -14,14 +14,17 @@ _LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
 
 
 class Column(NamedTuple):
-    kind: Literal["id", "number", "length", "count", "matches", "statistic"]
+    kind: Literal["id", "number", "length", "count", "matches", "entry", "statistic"]
     field: str
     vocabulary: str = ""
-    value: int = 0  # the id that is counted, or the statistic's place
+    value: int = 0  # the id that is counted, or the place of a vector's entry or of a statistic
 
 
 class TreeFeatures:
-    """Ids are categories. A sequence gives its length, counts of its commonest values and of its target."""
+    """Ids are categories. A sequence gives its length, counts of its commonest values and of its target.
+
+    Where entries have weights, a value's count is the sum of its weights.
+    """
 
     def __init__(self, config: TreesConfig, schema: Schema) -> None:
         self.schema, self.raw_ids, self.max_categories = schema, config.raw_ids, config.max_categories
@@ -43,7 +46,7 @@ class TreeFeatures:
         with np.errstate(over="ignore"):
             numbers = np.clip(rows.values - self.medians, -_LARGEST, _LARGEST)
         categories = categories if self.raw_ids else categories[:, :0]
-        parts = [categories, numbers, *self._counts(rows), rows.statistics]
+        parts = [categories, numbers, *self._counts(rows), rows.vectors, rows.statistics]
         cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
         kinds = ["c"] * categories.shape[1] + ["q"] * (cells.shape[1] - categories.shape[1])
         return xgboost.DMatrix(
@@ -67,6 +70,9 @@ class TreeFeatures:
             ]
             if any(field.name == run.target for field in schema.categorical):
                 columns.append(Column("matches", run.name, run.vocabulary))
+        columns += [
+            Column("entry", one.name, value=place) for one in schema.vectors for place in range(one.size)
+        ]
         return columns + [
             Column("statistic", group.name, value=place)
             for group in schema.statistics
@@ -76,14 +82,14 @@ class TreeFeatures:
     def _counted(self, vocabulary: str) -> range:
         return range(1, min(self.schema.vocabularies[vocabulary].size, _COUNTED_VALUES + 1))
 
-    def _counts(self, rows: Rows) -> list[NDArray[np.int64]]:
+    def _counts(self, rows: Rows) -> list[NDArray[Any]]:
         names = [field.name for field in self.schema.categorical]
-        columns, start = [], 0
-        for field in self.schema.sequences:
-            steps = rows.sequences[:, start : start + field.length]
-            start += field.length
+        columns = []
+        for field, span in self.schema.sequence_spans():
+            steps = rows.sequences[:, span]
+            weights = 1 if rows.entry_weights is None else rows.entry_weights[:, span]
             columns.append((steps != PADDING).sum(1))
-            columns += [(steps == value).sum(1) for value in self._counted(field.vocabulary)]
+            columns += [((steps == value) * weights).sum(1) for value in self._counted(field.vocabulary)]
             if field.target in names:
                 columns.append((steps == rows.ids[:, [names.index(field.target)]]).sum(1))
         return columns

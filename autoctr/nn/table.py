@@ -58,7 +58,7 @@ class FieldTable(nn.Module):
         self.sequences = [field for field in self.fields if field.kind in ("multi", "history")]
         self._groups = [len(self.plain), sum(len(field.slots) for field in self.scaled)]
         self._groups += [len(field.slots) for field in self.sequences]
-        self.statistics = [field for field in self.fields if field.kind == "statistics"]
+        self.projected = [field for field in self.fields if field.kind in ("vector", "statistics")]
         self._reads_all_slots = sum(self._groups) == layout.slot_count
         gathered = [*self.plain, *self.scaled, *self.sequences]
         owners = [field for field in gathered for _ in field.slots]
@@ -88,8 +88,8 @@ class FieldTable(nn.Module):
         if self.scaled:
             numbers = (numbers * number_scales).unflatten(1, (len(self.scaled), -1)).sum(2)  # [B,M,w]
             single = torch.cat([single, numbers], 1)
-        if self.statistics:
-            single = torch.cat([single, *(self._project(field, batch) for field in self.statistics)], 1)
+        if self.projected:
+            single = torch.cat([single, *(self._project(field, batch) for field in self.projected)], 1)
         return single, [
             (steps * mask, mask[:, :, 0] != 0) for steps, mask in zip(sequences, masks, strict=True)
         ]

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
-import xgboost
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from autoctr.data.schema import PADDING, Rows, Schema
 from autoctr.learners.base import Model
+from autoctr.serving.runtime import ExportedModel
 
 _BATCH_SIZES = (1, 7, 56)
 
@@ -22,21 +21,9 @@ def largest_difference(
     """Between the two probabilities of a random row."""
     rows = _random_rows(schema, sum(_BATCH_SIZES))
     batches = [rows[places] for places in np.split(np.arange(len(rows)), np.cumsum(_BATCH_SIZES)[:-1])]
-    logits = sum(member["weight"] * _logits(folder, member, batches) for member in members)
+    exported = ExportedModel(folder, members)
+    logits = np.concatenate([exported.logits(batch) for batch in batches])
     return float(np.abs(expit(logits) - expit(model.logits(rows))).max())
-
-
-def _logits(folder: Path, member: Mapping[str, Any], batches: Sequence[Rows]) -> NDArray[np.float64]:
-    session = onnxruntime.InferenceSession(folder / member["graph"], providers=["CPUExecutionProvider"])
-    outputs = []
-    for rows in batches:
-        inputs = {"ids": np.int64(rows.ids), "values": rows.values, "sequences": np.int64(rows.sequences)}
-        outputs.append(session.run(None, {one.name: inputs[one.name] for one in session.get_inputs()})[0])
-    output = np.concatenate(outputs)
-    if "trees" in member:
-        booster = xgboost.Booster(model_file=folder / member["trees"])
-        output = booster.inplace_predict(output, predict_type="margin")
-    return output.astype(np.float64)
 
 
 def _random_rows(schema: Schema, count: int) -> Rows:
@@ -54,8 +41,20 @@ def _random_rows(schema: Schema, count: int) -> Rows:
     for field in schema.sequences:
         is_filled = np.arange(field.length) < random.integers(field.length + 1, size=(count, 1))
         sequences.append(np.where(is_filled, ids(field.vocabulary, field.length), PADDING))
+    steps = side_by_side(sequences, np.int32)
+    vectors = [random.normal(field.means, field.spreads, (count, field.size)) for field in schema.vectors]
+    weights = [
+        random.random((count, field.length)) * 2 * field.weight_unit
+        if field.weight_unit
+        else np.ones((count, field.length))
+        for field in schema.sequences
+    ]
     return Rows(
         side_by_side([ids(field.vocabulary, 1) for field in schema.categorical], np.int32),
         side_by_side(values, np.float64),
-        side_by_side(sequences, np.int32),
+        steps,
+        vectors=side_by_side(vectors, np.float32) if vectors else None,
+        entry_weights=side_by_side(weights, np.float32) * (steps != PADDING)
+        if schema.has_entry_weights
+        else None,
     )

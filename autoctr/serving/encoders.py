@@ -1,6 +1,7 @@
 """The encoder as JSON, in the form that docs/serving.md specifies."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,21 +9,29 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from autoctr.data.decimals import stored_mark
 from autoctr.data.encoder import Encoder
 from autoctr.data.history import Events
-from autoctr.data.schema import SequenceField
+from autoctr.data.plan import BuiltHistory, Input, Plan
+from autoctr.data.schema import CategoricalField, NumericField, Schema, SequenceField, VectorField
+from autoctr.data.values.cells import Cells, texts
+from autoctr.data.values.labels import LabelRule
 from autoctr.data.vocabulary import Hashed, Table
 
 
 def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
     """Writes the vocabularies and events, and returns the encoder's part of `serving.json`."""
     plan, schema = encoder.plan, encoder.schema
+    marks = {field.name: stored_mark(plan, field) for field in schema.numeric}
     return {
+        "columns": plan.columns,
+        "label": plan.label.column,
         "ids": [
             {"vocabulary": field.vocabulary, "parts": [one.model_dump() for one in plan.inputs[field.name]]}
             for field in schema.categorical
         ],
-        "values": [{"column": field.name} for field in schema.numeric],
+        "values": [{"column": name, "decimal": mark} for name, mark in marks.items()],
+        "vectors": [{"column": field.name, "size": field.size} for field in schema.vectors],
         "sequences": [
             _sequence(encoder, field, folder / f"events-{number}.json")
             for number, field in enumerate(schema.sequences)
@@ -32,7 +41,7 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
             for number, (name, vocabulary) in enumerate(encoder.vocabularies.items())
         },
         "times": {column: known.model_dump() for column, known in plan.times.items()},
-        "decimal": plan.decimal or ".",
+        "decimal": "," if "," in marks.values() else ".",
     }
 
 
@@ -47,6 +56,7 @@ def _sequence(encoder: Encoder, field: SequenceField, events_path: Path) -> dict
     if history := encoder.plan.histories.get(field.name):
         _write_events(encoder.events[field.name], events_path)
         return {
+            "name": field.name,
             "length": field.length,
             "events": events_path.name,
             "user": history.user,
@@ -58,6 +68,7 @@ def _sequence(encoder: Encoder, field: SequenceField, events_path: Path) -> dict
         "separator": encoder.plan.separators[field.name],
         "vocabulary": field.vocabulary,
         "keep": "last" if field.kind == "history" else "first",
+        "weighted": field.weight_unit is not None,
     }
 
 
@@ -69,3 +80,67 @@ def _write_events(events: Events, path: Path) -> None:
     by_user = {user: {"times": times[n], "ids": items[n]} for n, user in enumerate(users.values.to_pylist())}
     with path.open("w", encoding="utf-8") as file:
         json.dump(by_user, file, ensure_ascii=False, default=np.ndarray.tolist)
+
+
+def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
+    """The encoder again, without what only training needs. `spec` is `serving.json`."""
+    inputs = {one["vocabulary"]: tuple(Input(**part) for part in one["parts"]) for one in spec["ids"]}
+    lists = {one.get("column") or one.get("name") or one["events"]: one for one in spec["sequences"]}
+    histories = {name: one for name, one in lists.items() if "events" in one}
+    schema = Schema(
+        categorical=tuple(
+            CategoricalField(name=name, vocabulary=name, is_cross=len(parts) > 1)
+            for name, parts in inputs.items()
+        ),
+        numeric=tuple(NumericField(name=one["column"], quantiles=()) for one in spec["values"]),
+        sequences=tuple(
+            SequenceField(
+                name=name,
+                kind="multi" if one.get("keep") == "first" else "history",
+                vocabulary=one.get("vocabulary", ""),
+                length=one["length"],
+                weight_unit=1 if one.get("weighted") else None,
+            )
+            for name, one in lists.items()
+        ),
+        vectors=tuple(
+            VectorField(name=one["column"], means=(0,) * one["size"], spreads=(1,) * one["size"])
+            for one in spec.get("vectors", ())
+        ),
+    )
+    named = [
+        *(part.column for parts in inputs.values() for part in parts),
+        *(one["column"] for one in (*spec["values"], *spec["sequences"]) if "column" in one),
+        *(one[key] for one in histories.values() for key in ("user", "time")),
+    ]
+    plan = Plan(
+        columns=spec.get("columns") or tuple(dict.fromkeys(named)),
+        decimal=None,
+        decimals={one["column"]: one.get("decimal", spec["decimal"]) for one in spec["values"]},
+        label=LabelRule(column=spec.get("label", "")),
+        weight=None,
+        group=None,
+        negative_rate=1,
+        fields=schema,
+        inputs=inputs,
+        times=spec["times"],
+        separators={name: one["separator"] for name, one in lists.items() if "column" in one},
+        histories={name: BuiltHistory(user=one["user"], time=one["time"]) for name, one in histories.items()},
+        hashed={name: one["buckets"] for name, one in spec["vocabularies"].items() if "buckets" in one},
+    )
+    vocabularies: dict[str, Table | Hashed] = {
+        name: Table(texts(json.loads((folder / one["file"]).read_bytes())))
+        if "file" in one
+        else Hashed(one["buckets"])
+        for name, one in spec["vocabularies"].items()
+    }
+    return Encoder(
+        plan, vocabularies, {name: _read_events(folder / one["events"]) for name, one in histories.items()}
+    )
+
+
+def _read_events(path: Path) -> Events:
+    by_user = json.loads(path.read_bytes())
+    owners = np.repeat(np.arange(len(by_user)), [len(own["ids"]) for own in by_user.values()])
+    times, ids = ([one for own in by_user.values() for one in own[key]] for key in ("times", "ids"))
+    return Events(Cells(texts(list(by_user)), owners), np.array(times, np.float64), np.array(ids, np.int32))

@@ -19,11 +19,10 @@ from autoctr.serving.check import largest_difference
 from autoctr.serving.encoders import write_encoders
 from autoctr.serving.graph import Graph
 from autoctr.serving.network import add_network
+from autoctr.serving.scorer import FORMAT_VERSION, MANIFEST
 from autoctr.serving.statistics import look_up_statistics
 from autoctr.serving.trees import add_tree_features
 
-FORMAT_VERSION = 1
-MANIFEST = "serving.json"
 _BEYOND_ROUNDING = 1e-3
 
 
@@ -48,7 +47,9 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
                 "nothing was written. In evaluation mode, a block of your own must give each row one fixed "
                 "score, whatever else is in the batch."
             )
-        manifest = {"version": FORMAT_VERSION, "members": members} | write_encoders(bundle._encoder, partial)
+        # Programs written for version 1 refuse a later one, so it is used only where they would go wrong.
+        version = FORMAT_VERSION if schema.vectors or schema.has_entry_weights else 1
+        manifest = {"version": version, "members": members} | write_encoders(bundle._encoder, partial)
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8")
     return difference

@@ -21,7 +21,7 @@ Value = ir.Value
 
 
 class Graph:
-    """Its inputs are those of `ids`, `values` and `sequences` that have any columns."""
+    """Its inputs are those arrays of encoded rows that have any columns."""
 
     def __init__(self, schema: Schema) -> None:
         self._graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name="autoctr")
@@ -29,6 +29,9 @@ class Graph:
         self.ids = self._input("ids", INT64, len(schema.categorical))
         self.values = self._input("values", FLOAT64, len(schema.numeric))
         self.sequences = self._input("sequences", INT64, sum(field.length for field in schema.sequences))
+        self.vectors = self._input("vectors", FLOAT32, sum(field.size for field in schema.vectors))
+        steps = sum(field.length for field in schema.sequences)
+        self.entry_weights = self._input("entry_weights", FLOAT32, steps * schema.has_entry_weights)
 
     def _input(self, name: str, dtype: ir.DataType, width: int) -> Value:
         value = Value(name=name, type=ir.TensorType(dtype), shape=ir.Shape([BATCH, width]))

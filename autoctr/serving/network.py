@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.embedding import FeaturesConfig
-from autoctr.data.layout import Layout
+from autoctr.data.layout import LARGEST_SCALE, Layout
 from autoctr.data.numeric import NUMERIC_ENCODINGS
 from autoctr.data.schema import PADDING, UNKNOWN, Schema
 from autoctr.errors import AutoCTRError
@@ -48,16 +48,25 @@ def _lookup(
         parts.append(
             encode_numbers(graph, [encoding(one.quantiles, features.bins) for one in schema.numeric])
         )
+    bounds = np.float32(-LARGEST_SCALE), np.float32(LARGEST_SCALE)
+    if schema.vectors:
+        standard = graph("Div", graph("Sub", graph.vectors, layout.means), layout.spreads)
+        scales = graph("Where", graph("IsNaN", standard), np.float32(0), graph.clip(standard, *bounds))
+        parts.append((graph.filled(layout.entry_ids, like=graph.vectors), scales))
     if statistics is not None:
         own_ids = [
             n for field in layout.fields if field.kind == "statistics" for n in range(len(field.slots))
         ]
         parts.append((graph.filled(own_ids, like=statistics), statistics))
     if schema.sequences:
-        parts.append((graph("Max", graph.sequences, UNKNOWN), graph("Greater", graph.sequences, PADDING)))
-    ids, scales = zip(*parts, strict=True)
+        if schema.has_entry_weights:
+            weights = graph.clip(graph("Div", graph.entry_weights, layout.weight_units), *bounds)
+        else:
+            weights = graph("Greater", graph.sequences, PADDING)
+        parts.append((graph("Max", graph.sequences, UNKNOWN), weights))
+    all_ids, all_scales = zip(*parts, strict=True)
     limits = [layout.sizes[field.vocabulary] for field in layout.fields for _ in field.slots]
-    return graph.below(graph.join(ids, INT64), limits), graph.join(scales, FLOAT32)
+    return graph.below(graph.join(all_ids, INT64), limits), graph.join(all_scales, FLOAT32)
 
 
 class _Logit(nn.Module):

@@ -17,6 +17,8 @@ def add_tree_features(graph: Graph, model: TreeModel, statistics: Value | None) 
         clipped = graph.clip(graph("Sub", graph.values, features.medians), -_LARGEST, _LARGEST)
         parts.append(graph("Where", graph("IsNaN", graph.values), np.nan, clipped))
     parts += _counts(graph, features)
+    if features.schema.vectors:
+        parts.append(graph.vectors)
     if statistics is not None:
         parts.append(statistics)
     graph.add_output("features", graph.join(parts, FLOAT32), model.booster.num_features())
@@ -28,14 +30,17 @@ def _counts(graph: Graph, features: TreeFeatures) -> list[Value]:
 
     schema = features.schema
     names = [field.name for field in schema.categorical]
-    counts, start = [], 0
-    for field in schema.sequences:
-        steps = graph("Unsqueeze", graph.columns(graph.sequences, start, start + field.length), [1])
-        start += field.length
+    counts = []
+    for field, span in schema.sequence_spans():
+        steps = graph("Unsqueeze", graph.columns(graph.sequences, span.start, span.stop), [1])
         counts.append(count(graph("Greater", steps, PADDING)))
         commonest = np.arange(1, min(schema.vocabularies[field.vocabulary].size, _COUNTED_VALUES + 1))
         if len(commonest):
-            counts.append(count(graph("Equal", steps, commonest[:, None])))
+            found = graph.cast(graph("Equal", steps, commonest[:, None]), FLOAT32)
+            if field.weight_unit:
+                weights = graph.columns(graph.entry_weights, span.start, span.stop)
+                found = graph("Mul", found, graph("Unsqueeze", weights, [1]))
+            counts.append(count(found))
         if field.target in names:
             target = graph("Gather", graph.ids, [[names.index(field.target)]], axis=1)  # [B,1,1]
             counts.append(count(graph("Equal", steps, target)))

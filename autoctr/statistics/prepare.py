@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from autoctr.config.model import StatisticsConfig
 from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
-from autoctr.data.training import TrainingData, spread_over
+from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
 from autoctr.files import replacing
 from autoctr.statistics.counting import Counter
@@ -72,7 +72,7 @@ def _best_pairs(columns: Columns, data: TrainingData, most: int, home: Path) -> 
     try:
         ranking = json.loads(file.read_bytes())
     except (FileNotFoundError, ValueError):
-        ranking = rank_pairs(columns, data.train[spread_over(data.train, RANKING_ROWS)])
+        ranking = rank_pairs(columns, data.train[spread_over_classes(data.train, RANKING_ROWS)])
         with replacing(file) as partial:
             partial.write_text(json.dumps(ranking))
     return [(first, second) for first, second in ranking[:most]]

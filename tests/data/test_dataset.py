@@ -13,8 +13,11 @@ from sklearn.metrics import roc_auc_score
 
 from autoctr.config.data import DataConfig
 from autoctr.data import dataset as module
-from autoctr.data.dataset import load_dataset
+from autoctr.data.building.build import build
+from autoctr.data.dataset import dataset_folder, load_dataset
+from autoctr.data.schema import Rows
 from autoctr.data.simulate import TRUE_PROBABILITY, write_simulated_log
+from autoctr.data.training import spread_over
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, decoded, kinds, load, sample_columns, save, warnings
 
@@ -156,3 +159,29 @@ def test_settings_round_trip():
     config = DataConfig(label=1, positive=True, columns={2024: "numeric"}, ignore="a", separator="tab")
     assert DataConfig(**config.model_dump(mode="json", exclude_defaults=True)) == config
     assert (config.label, config.positive, config.separator) == ("1", ("true",), "\t")
+
+
+def test_a_cached_array_with_zeroed_bytes_is_built_again(tmp_path):
+    first = load(tmp_path, sample_columns(2000))
+    expected, file = np.array(first.train.ids), dataset_folder(first.fingerprint) / "ids.npy"
+    file.write_bytes(file.read_bytes()[:1000] + bytes(8000) + file.read_bytes()[9000:])
+    np.testing.assert_array_equal(load(tmp_path, sample_columns(2000)).train.ids, expected)
+
+
+def test_a_log_that_is_replaced_after_it_was_hashed_is_read_again(tmp_path, monkeypatch):
+    def replace_and_build(*arguments):
+        save(tmp_path, sample_columns(410))
+        return build(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("autoctr.data.dataset.build", replace_and_build)
+        assert sum(load(tmp_path, sample_columns(310)).summary.rows.values()) == 410
+    assert sum(load(tmp_path, sample_columns(310)).summary.rows.values()) == 310
+
+
+def test_validation_rows_are_sampled_in_whole_groups():
+    random = np.random.default_rng(0)
+    groups = np.repeat(random.integers(2**62, size=1000), 10)
+    empty = np.empty((len(groups), 0))
+    places = spread_over(Rows(empty, empty, empty, random.integers(2, size=len(groups)), groups=groups), 1000)
+    assert 700 < len(places) < 1300 and set(np.unique(groups[places], return_counts=True)[1]) == {10}

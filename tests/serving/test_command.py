@@ -29,12 +29,12 @@ def saved(trees, tmp_path, monkeypatch):
     trees.save("model")
 
 
-def test_the_example_scores_a_file_without_torch_or_autoctr(trees, tmp_path, capsys):
+def test_the_example_scores_a_file_without_torch(trees, tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["onnx", "model", "--json"])
     assert json.loads(capsys.readouterr().out)["models"] == ["model.onnx", "model.ubj"]
     raw_log(30, seed=1).to_csv("rows.csv", index=False)
-    without = "import runpy, sys; sys.modules.update(torch=None, autoctr=None, sklearn=None, pandas=None);"
+    without = "import runpy, sys; sys.modules.update(torch=None, optuna=None, numba=None, sklearn=None);"
     run = "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
     command = [sys.executable, "-c", without + run, score_without_torch.__file__, "model-onnx", "rows.csv"]
     header, *scores = subprocess.check_output(command, text=True).split()

@@ -15,7 +15,7 @@ from autoctr.data.schema import QUANTILE_POINTS, NumericField, Schema
 from autoctr.data.values.cells import as_keys, texts
 from autoctr.serving.graph import FLOAT32, Graph
 from autoctr.serving.numeric import encode_numbers
-from examples.score_without_torch import Scorer, key
+from tests.formats.v1.score_export import Scorer, key
 from tests.serving.logs import raw_log
 
 

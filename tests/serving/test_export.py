@@ -1,4 +1,4 @@
-"""Exported files, scored from raw rows by the example program, against the bundle's own `predict`."""
+"""Exported files, scored by the Scorer and by a program written for version 1, against `predict`."""
 
 import os
 
@@ -11,7 +11,8 @@ import xgboost
 import autoctr
 from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
-from examples.score_without_torch import Scorer
+from autoctr.serving import scorer as scorers
+from tests.formats.v1.score_export import Scorer
 from tests.serving.logs import DATA, raw_log
 
 LOG, NEW_ROWS = raw_log(1500), raw_log(70, seed=1, items=20)  # with unseen ids, and numbers out of range
@@ -31,6 +32,7 @@ def assert_exports(config, folder):
     autoctr.export_onnx(bundle, folder)
     expected, scorer, rows = bundle.predict(NEW_ROWS), Scorer(folder), NEW_ROWS.to_dict("records")
     assert expected.std() > 1e-3
+    np.testing.assert_allclose(scorers.Scorer(folder).score(NEW_ROWS), expected, rtol=0, atol=1e-5)
     for size in (1, 7):
         batches = [scorer.predict(rows[start : start + size]) for start in range(0, len(rows), size)]
         np.testing.assert_allclose(np.concatenate(batches), expected, rtol=0, atol=1e-5)

@@ -1,15 +1,17 @@
 """From sources to a folder of encoded rows: stage, read the labels, split, fit, encode."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
-from autoctr.data.building.checks import leak_warnings, size_warnings
+from autoctr.data.building.checks import leak_warnings, overlap_warnings, size_warnings
 from autoctr.data.building.clock import choose_clock, find_time_columns, seconds_of
 from autoctr.data.building.fit import Fitter
+from autoctr.data.building.impressions import expand
 from autoctr.data.building.refit import Basis, Refitter, growth_note
 from autoctr.data.building.roles import columns_to_read, resolve_names
 from autoctr.data.building.split import (
@@ -66,28 +68,45 @@ def _read_labels(
 
 
 def _encode(
-    encoder: Encoder, staged: Staged, split: Split, labels: NDArray[np.int8], folder: Path
+    encoder: Encoder,
+    staged: Staged,
+    split: Split,
+    labels: NDArray[np.int8],
+    class_weights: NDArray[np.float32] | None,
+    folder: Path,
 ) -> list[str]:
     positions = split.positions()
     writer = RowWriter(folder, int((positions >= 0).sum()))
-    transform = encoder.transform()
+    transform = encoder.transform(lambda batch, field: batch.decimals[field.name])  # each file's own
     for batch in staged.fresh_batches():
         own = slice(batch.first_row, batch.first_row + len(batch))
         if (used := positions[own] >= 0).any():
-            writer.write(positions[own][used], transform(batch, used, labels[own], staged.place))
+            rows = transform(batch, used, labels[own], staged.place)
+            if class_weights is not None and (class_weights != 1).any():
+                given = np.float32(1) if rows.weights is None else rows.weights
+                rows = replace(rows, weights=class_weights[rows.clicks] * given)
+            writer.write(positions[own][used], rows)
     writer.close()
-    return transform.warnings(staged.line)
+    return transform.findings.unreadable_warnings(staged.line)
 
 
-def _open(config: DataConfig, main: Source, plan: Plan | None) -> tuple[DataConfig, list[str], list[str]]:
+def _open(
+    config: DataConfig, main: Source, plan: Plan | None, rules: Rules
+) -> tuple[DataConfig, list[str], list[str]]:
     """The config with its names resolved, the columns to read, and notes."""
     if plan is None:
         as_list = LIBFM_LIST in config.columns  # asks a libFM file for one list instead of fields
         main.open(label=config.label, as_list=as_list)
         config, notes = resolve_names(config, main)
-        return config, columns_to_read(config, main), notes
+        unread = main.partition_columns if rules is Rules.FIRST_RELEASE else []
+        return config, [name for name in columns_to_read(config, main) if name not in unread], notes
     main.open(plan.columns, plan.label.column)
-    roles = {"label": plan.label.column, "weight": plan.weight, "group": plan.group}
+    roles = {
+        "label": plan.label.column,
+        "impressions": plan.impressions,
+        "weight": plan.weight,
+        "group": plan.group,
+    }
     needed = {*plan.feature_columns, *roles.values(), plan.clock and plan.clock[0]}
     return config.model_copy(update=roles), [name for name in plan.columns if name in needed], []
 
@@ -103,7 +122,7 @@ def build(
     """`sources` are keyed by split name, the training one first."""
     main, *held_out = sources.values()
     plan = basis.plan_under(config) if basis else None
-    config, columns, notes = _open(config, main, plan)
+    config, columns, notes = _open(config, main, plan, rules)
     for source in held_out:
         source.open(main.columns, config.label)
     staged = Staged([main, *held_out], columns, scratch / "staged.arrows")
@@ -115,7 +134,14 @@ def build(
         for one in source.warnings
     ]
 
-    rule, labels = _read_labels(config, staged, plan.label if plan else None, warnings)
+    class_weights = None
+    if config.impressions:
+        assert config.label is not None
+        rule = LabelRule(column=config.label)
+        labels, class_weights, note = expand(staged, config.label, config.impressions, config.seed)
+        notes.append(note)
+    else:
+        rule, labels = _read_labels(config, staged, plan.label if plan else None, warnings)
     if plan is None:
         times = find_time_columns(config, staged)
         clock = choose_clock(config, staged, times)
@@ -135,7 +161,7 @@ def build(
     rows, positives = count_classes(split, labels, part_names)
 
     if basis is None:
-        fitter = Fitter(config, staged, times, split.parts == TRAIN, split.parts != UNUSED)
+        fitter = Fitter(config, staged, times, split.parts == TRAIN, split.parts != UNUSED, rules)
         fitter.add_columns()
         fitter.add_crosses()
         fitter.add_histories(clock, labels, whole.parts == TRAIN)
@@ -150,15 +176,18 @@ def build(
         )
         notes.append(growth_note(basis.encoder, encoder))
     encoder.save(folder)
-    warnings += _encode(encoder, staged, split, labels, folder)
+    warnings += _encode(encoder, staged, split, labels, class_weights, folder)
 
-    parts = map_rows(folder, rows, weights=bool(config.weight), groups=False)
+    parts = map_rows(folder, rows)
     for name, part in parts.items():
         if part.weights is not None and not all(part.weights[part.clicks == one].any() for one in (0, 1)):
             raise AutoCTRError(
                 f"In the {name} rows, all clicks or all non-clicks have weight 0 in '{config.weight}'."
             )
-    warnings += leak_warnings(encoder.plan, parts["train"])
+    vectors = {field.name for field in encoder.schema.vectors}
+    leaks = leak_warnings(encoder.plan, parts["train"])
+    leaks += overlap_warnings(staged, list(sources), [name for name in columns if name not in vectors])
+    warnings += leaks
     if "valid" in rows:
         warnings += size_warnings(rows["valid"], positives["valid"])
     if config.date_format and not any(known.order or known.pattern for known in times.values()):
@@ -188,5 +217,6 @@ def build(
         columns=summaries,
         notes=notes,
         warnings=warnings,
+        leaks=leaks,
     )
     return summary, split

@@ -1,11 +1,13 @@
 """Signs that a search on these rows would mislead."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.data.building.staging import Staged
 from autoctr.data.plan import Plan
 from autoctr.data.schema import Rows
 
@@ -14,6 +16,8 @@ _SUSPICIOUS_AUC = 0.97
 _FEWEST_TO_SUSPECT = 10  # of each class
 _FEWEST_TO_RANK = 100
 _BINS = 32
+_FEW_VALUES = 12
+_BY_CHANCE = 1e-6
 
 
 def rank_auc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
@@ -49,11 +53,20 @@ def _coded_columns(plan: Plan, rows: Rows) -> Iterator[tuple[str, NDArray[Any], 
             yield plan.inputs[field.name][0].column, np.unique(ids, return_inverse=True)[1], None
     for number, values in zip(plan.fields.numeric, rows.values.T, strict=True):
         yield number.name, _binned(values), np.nan_to_num(values)
-    start = 0
-    for sequence in plan.fields.sequences:
+    for sequence, span in plan.fields.sequence_spans():
         if sequence.name in plan.separators:
-            yield sequence.name, np.unique(rows.sequences[:, start], return_inverse=True)[1], None
-        start += sequence.length
+            yield sequence.name, np.unique(rows.sequences[:, span.start], return_inverse=True)[1], None
+
+
+def _rows_only_with_clicks(labels: NDArray[np.uint8], codes: NDArray[Any]) -> int:
+    """A later outcome, such as a purchase or its amount, has a usual value, and others only after a click."""
+    sizes = np.bincount(codes)
+    clicks, usual = np.bincount(codes, labels), sizes.argmax()
+    others, their_clicks = len(codes) - sizes[usual], labels.sum() - clicks[usual]
+    count = int(their_clicks) if their_clicks >= 0.97 * others else 0
+    if np.count_nonzero(sizes) <= _FEW_VALUES:
+        count = max(count, int(sizes[clicks == sizes].max(initial=0)))
+    return count if count * np.log(labels.mean()) < np.log(_BY_CHANCE) else 0
 
 
 def leak_warnings(plan: Plan, train: Rows) -> list[str]:
@@ -75,6 +88,8 @@ def leak_warnings(plan: Plan, train: Rows) -> list[str]:
             signs.setdefault(
                 name, f"some of its values occur only with clicks, {certain / labels.sum():.0%} of them"
             )
+        elif count := _rows_only_with_clicks(labels, codes):
+            signs.setdefault(name, f"its rarer values occur only with clicks, in {count:,} sampled rows")
     return [
         f"'{name}' may give the label away: {sign}. "
         "If it is known only after the outcome, add it to data.ignore."
@@ -91,3 +106,28 @@ def size_warnings(rows: int, clicks: int) -> list[str]:
         f"The validation rows have only {fewest} {noun}, too few to rank models: their AUC is uncertain by "
         f"about {min(0.5, 0.5 / fewest**0.5):.2f}. Use more rows, or a larger data.valid_share."
     ]
+
+
+def overlap_warnings(staged: Staged, parts: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """For files that share rows. Some rows are equal by chance, as often as they are within one file."""
+    if len(parts) < 2:
+        return []
+    hashes = np.zeros(len(staged), np.uint64)
+    for name in columns:
+        hashes = (hashes + staged.column(name).keys.codes.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    by_part = dict(zip(parts, np.split(hashes, staged.starts[1:-1]), strict=True))
+    warnings = []
+    for earlier, later in combinations(parts, 2):
+        known, counts = np.unique(by_part[earlier], return_counts=True)
+        by_chance, shared = 1 - (counts == 1).sum() / counts.sum(), np.isin(by_part[later], known).mean()
+        is_copy = np.array_equal(np.sort(by_part[earlier]), np.sort(by_part[later]))
+        if (
+            is_copy
+            or shared > by_chance + (1 - by_chance) * 0.1 + 2 * (by_chance / len(by_part[later])) ** 0.5
+        ):
+            warnings.append(
+                f"{shared:.0%} of the {later} rows are also {earlier} rows, so their score is too good. "
+                "Give files with different rows, or only --data."
+            )
+    return warnings

@@ -20,6 +20,7 @@ def find_time_columns(config: DataConfig, staged: Staged) -> dict[str, TimeForma
         has_other_job = declared or name in (
             config.label,
             config.weight,
+            config.impressions,
             *config.ignore,
             *history_targets(config),
         )
@@ -48,7 +49,7 @@ def seconds_of(staged: Staged, name: str, known: TimeFormat) -> Floats:
     for batch in staged.batches:
         cells = batch.columns[name]
         with staged.placing_errors(name, batch.first_row):
-            read, known = read_times(cells, known)
+            read, _ = read_times(cells, known)
         seconds[batch.first_row : batch.first_row + len(cells)] = read.values[cells.codes]
     return seconds
 

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from autoctr.config.data import Column, DataConfig
 from autoctr.data import names
 from autoctr.data.building.clock import seconds_of
-from autoctr.data.building.infer import Verdict, infer_kind, is_nearly_unique
-from autoctr.data.building.roles import history_targets
+from autoctr.data.building.infer import Verdict
+from autoctr.data.building.kinds import KindChooser
 from autoctr.data.building.staging import Staged
+from autoctr.data.building.vectors import fit_vector
 from autoctr.data.encoder import Encoder
+from autoctr.data.fingerprint import Rules
 from autoctr.data.history import Events
 from autoctr.data.plan import BuiltHistory, Input, Plan
 from autoctr.data.schema import (
@@ -21,14 +23,16 @@ from autoctr.data.schema import (
     NumericField,
     Schema,
     SequenceField,
+    VectorField,
     Vocabulary,
 )
 from autoctr.data.summary import ColumnSummary
-from autoctr.data.values.cells import Cells, Floats, Integers, Mask, cross, is_empty
+from autoctr.data.values.cells import CellError, Cells, Floats, Integers, Mask, cross, is_empty
 from autoctr.data.values.labels import LabelRule
-from autoctr.data.values.lists import likeliest_separator, split_entries
+from autoctr.data.values.lists import Entries, as_separators, split_entries
 from autoctr.data.values.numbers import read_numbers
 from autoctr.data.values.times import TIME_PARTS, TimeFormat, time_part
+from autoctr.data.values.vectors import usual_size
 from autoctr.data.vocabulary import Hashed, Table, fit_table, merged_counts
 from autoctr.errors import AutoCTRError
 
@@ -47,19 +51,33 @@ def quantiles_of(values: Floats, counts: Integers) -> tuple[float, ...]:
     return tuple(values[present][order][np.searchsorted(ends, ranks, side="right")].tolist())
 
 
+def _weight_unit(entries: Entries, cell_counts: Integers) -> float:
+    sizes = np.abs(entries.weights[cell_counts[entries.owners] > 0])
+    return float(np.median(sizes)) if len(sizes) else 1.0
+
+
 class Fitter:
     """`config` has its names resolved. `trains` marks the rows to fit on, `used` all that are stored."""
 
     def __init__(
-        self, config: DataConfig, staged: Staged, times: dict[str, TimeFormat], trains: Mask, used: Mask
+        self,
+        config: DataConfig,
+        staged: Staged,
+        times: dict[str, TimeFormat],
+        trains: Mask,
+        used: Mask,
+        rules: Rules,
     ) -> None:
+        self.kinds = KindChooser(
+            config, staged, times, used & (np.arange(len(used)) < staged.starts[1]), trains, rules
+        )
         self.config, self.staged, self.times, self.trains = config, staged, times, trains
-        self.used = used & (np.arange(len(used)) < staged.starts[1])
         self.summaries: dict[str, ColumnSummary] = {}
         self.warnings: list[str] = []
         self._inputs: dict[str, tuple[Input, ...]] = {}
         self._numeric: list[NumericField] = []
         self._sequences: list[SequenceField] = []
+        self._vectors: list[VectorField] = []
         self._separators: dict[str, str | None] = {}
         self._histories: dict[str, BuiltHistory] = {}
         self._events: dict[str, Events] = {}
@@ -79,48 +97,23 @@ class Fitter:
         ]:
             self.warnings.append(f"Constant in the training rows, and so left out: {', '.join(constant)}.")
 
-    def _verdict(self, name: str, cells: Cells, training: Cells) -> Verdict:
-        config = self.config
-        if name in (config.label, config.weight):
-            return (
-                Verdict("label", "what is predicted")
-                if name == config.label
-                else Verdict("weight", "set in data.weight")
-            )
-        if name in config.ignore:
-            return Verdict("ignored", "set in data.ignore")
-        if column := config.columns.get(name):
-            separator = None
-            if column.kind in ("multi", "history"):
-                separator = column.separator or likeliest_separator(
-                    cells.values.filter(cells[self.trains].counts > 0)
-                )
-            warning = None
-            if column.kind == "categorical" and is_nearly_unique(training):
-                warning = f"'{name}' is nearly unique, like a row id, so little can be learnt from it."
-            return Verdict(column.kind, "set in data.columns", separator, warning)
-        if name in history_targets(config):
-            return Verdict("categorical", "a history lists its values")
-        if np.count_nonzero(training.counts) == 1:
-            return Verdict(
-                "ignored", "empty" if training.counts[is_empty(training.values)].any() else "constant"
-            )
-        if name in self.times and self.times[name].digits != "counter":
-            return Verdict("time", self.times[name].describe())
-        if kind := self.staged.sources[0].parts[0].kinds.get(name):
-            return Verdict(kind, "fixed by the file's format")
-        return infer_kind(name, cells, self.used, self.trains, self.staged.decimal(name), self.staged.line)
-
     def _add_column(self, name: str) -> None:
+        if reason := self.kinds.why_vector(name):
+            self._add_vector(name, reason)
+            return
         cells = self.staged.column(name)
         training = cells.keys[self.trains]
-        verdict = self._verdict(name, cells, training)
+        verdict = self.kinds.verdict(name, cells, training)
         self.warnings += filter(None, [verdict.warning])
         missing = training.counts[is_empty(training.values)].sum()
-        if verdict.kind == "categorical":
+        if "categorical" in (verdict.kind, verdict.also):
             self._add_categorical(name, (Input(column=name),), training)
-        elif verdict.kind == "numeric":
-            values, counts = read_numbers(cells, self.staged.decimal(name)).values, cells[self.trains].counts
+        if "numeric" in (verdict.kind, verdict.also):
+            read, counts = read_numbers(cells, self.staged.decimal(name)), cells[self.trains].counts
+            values = read.values
+            if counts[read.is_text].any() and not counts[~np.isnan(values)].any():
+                row, value = cells.first(read.is_text)
+                raise CellError(row, f"'{value}' is not a number, nor is any cell here. Check the column.")
             self._numeric.append(NumericField(name=name, quantiles=quantiles_of(values, counts)))
             missing = counts[np.isnan(values)].sum()
         elif verdict.kind == "time":
@@ -134,6 +127,21 @@ class Fitter:
         elif verdict.kind in ("multi", "history"):
             missing = self._add_list(name, verdict, cells[self.trains])
         self._summarise(name, verdict.kind, verdict.reason, training, missing / len(training))
+
+    def _add_vector(self, name: str, reason: str) -> None:
+        head = self.staged.head(name)
+        if not (size := usual_size(head)):
+            raise CellError(0, "a vector is a list of numbers, such as [0.1, 0.2], and there is none here.")
+        field, missing_share = fit_vector(self.staged, name, size, self.trains)
+        self._vectors.append(field)
+        distinct = max(len(batch.columns[name].values) for batch in self.staged.batches)
+        self.summaries[name] = ColumnSummary(
+            name=name,
+            kind="vector",
+            reason=f"{reason}; {size} numbers each",
+            distinct=min(distinct, int(self.trains.sum())),
+            missing_share=missing_share,
+        )
 
     def _free_name(self, name: str) -> str:
         taken = {*self.staged.columns, *self.config.crosses, *self.config.histories}
@@ -163,7 +171,7 @@ class Fitter:
     def _add_list(self, name: str, verdict: Verdict, training: Cells) -> int:
         """Returns the number of empty lists."""
         own = self.config.columns.get(name, _NO_SETTINGS)
-        entries = split_entries(training.values, verdict.separator)
+        entries = split_entries(training.values, as_separators(verdict.separator), weighted=verdict.weighted)
         counts = entries.counts(training.counts)
         if own.target:
             self._listed[own.target].append((entries.keys.values, counts))
@@ -185,6 +193,7 @@ class Fitter:
                 vocabulary=own.target or name,
                 length=length,
                 target=own.target,
+                weight_unit=_weight_unit(entries, training.counts) if verdict.weighted else None,
             )
         )
         return int((lengths == 0).sum())
@@ -198,7 +207,7 @@ class Fitter:
             names.require(typed, list(options), f"data.crosses.{cross_name}", self.staged.sources[0].name)
         ]
         kind = self.summaries[found.column].kind
-        if found.part is None and kind not in ("categorical", "ignored"):
+        if found.part is None and kind not in ("categorical", "ignored") and found.column not in self._inputs:
             remedies = {
                 "time": f" Use '{found.column}.hour' or .weekday.",
                 "numeric": " Make it categorical in data.columns.",
@@ -249,7 +258,7 @@ class Fitter:
             self._summarise(name, "history", reason, items[rows], empty.mean())
 
     def encoder(self, label: LabelRule, negative_rate: float, clock: str | None) -> Encoder:
-        if not (self._inputs or self._numeric or self._sequences):
+        if not (self._inputs or self._numeric or self._sequences or self._vectors):
             reasons = [
                 f"'{one.name}' ({one.reason})" for one in self.summaries.values() if one.kind == "ignored"
             ]
@@ -266,7 +275,9 @@ class Fitter:
         plan = Plan(
             columns=tuple(self.staged.sources[0].columns),
             decimal=self.config.decimal,
+            decimals={field.name: self.staged.written_decimal(field.name) for field in self._numeric},
             label=label,
+            impressions=self.config.impressions,
             weight=self.config.weight,
             group=self.config.group,
             negative_rate=negative_rate,
@@ -275,6 +286,7 @@ class Fitter:
                 categorical=categorical,
                 numeric=tuple(self._numeric),
                 sequences=tuple(self._sequences),
+                vectors=tuple(self._vectors),
             ),
             inputs=self._inputs,
             times={name: known for name, known in self.times.items() if name in timed},

@@ -1,20 +1,25 @@
 """Deciding what a column holds from its name and values. Labels play no part."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from autoctr.data import names
-from autoctr.data.building.integers import whole_number_shape
-from autoctr.data.values.cells import Cells, Mask, is_empty, matches
-from autoctr.data.values.lists import are_lists, proven_separator
+from autoctr.data.building.integers import are_ranks, whole_number_shape
+from autoctr.data.fingerprint import Rules
+from autoctr.data.values.cells import Cells, Floats, Mask, as_keys, is_empty, matches
+from autoctr.data.values.lists import are_lists, are_weighted, likeliest_separator, proven_separator
 from autoctr.data.values.numbers import could_be_numbers, read_numbers
+from autoctr.data.values.vectors import are_lists_of_fractions
 
 _NEARLY_UNIQUE = 0.98
 _FEWEST_ROWS_TO_JUDGE = 30
 _CODE = r"^(0\d+|\d{2,}e\d+|\de\d{4,})$"  # 007, and hexadecimal ids that happen to read as 68e12345
+_DOTTED_ID = r"^\d{6,}\.\d{9,}$"  # more digits than a float holds
+_MOST_VERSIONS = 200
 _WITH_UNIT = r"^[-+]?\d[\d.,]*( \pL{1,8}|(kg|km|cm|mm|ms|px|min|sec))$"
 
 
@@ -24,6 +29,23 @@ class Verdict:
     reason: str
     separator: str | None = None
     warning: str | None = None
+    weighted: bool = False
+    also: str | None = None  # a second kind that the column is read as
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that is known about one column."""
+
+    name: str
+    cells: Cells
+    training: Cells
+    used: Mask  # the rows that are stored
+    decimal: str | None
+    line: Callable[[int], str]
+    has_header: bool
+    is_stored_as_text: bool  # in a format that could have stored numbers
+    rules: Rules
 
 
 def is_nearly_unique(training: Cells) -> bool:
@@ -51,14 +73,13 @@ def _categorical(name: str, training: Cells, reason: str, warning: str | None = 
     return _row_id(name, "nearly unique, like a row id")
 
 
-def _of_whole_numbers(
-    name: str, numbers: np.ndarray, present: Mask, cells: Cells, training: Cells
-) -> Verdict:
+def _of_whole_numbers(column: Evidence, numbers: Floats, present: Mask) -> Verdict:
+    name, training = column.name, column.training
     if is_nearly_unique(training):
-        if names.suggests_index(name):
+        if names.suggests_index(name) and (column.has_header or column.rules is Rules.FIRST_RELEASE):
             return _row_id(name, "an index of the rows")
         span = numbers[present].max() - numbers[present].min() + 1
-        if span <= len(cells) and not names.suggests_quantity(name):
+        if span <= len(column.cells) and not names.suggests_quantity(name):
             return _row_id(name, "a running number, like a row id")
     if names.suggests_id(name):
         return _categorical(name, training, "whole numbers, named like an id")
@@ -67,9 +88,33 @@ def _of_whole_numbers(
     seen = present & (training.counts > 0)
     values, positions = np.unique(numbers[seen].astype(np.int64), return_inverse=True)
     shape = whole_number_shape(values, np.bincount(positions, training.counts[seen]).astype(np.int64))
-    return (
-        Verdict("numeric", shape.reason) if shape.is_quantity else _categorical(name, training, shape.reason)
-    )
+    if not shape.is_doubtful or column.rules is Rules.FIRST_RELEASE:
+        if shape.is_quantity:
+            return Verdict("numeric", shape.reason)
+        return _categorical(name, training, shape.reason)
+    if is_nearly_unique(training):
+        return Verdict("numeric", "whole numbers that seldom repeat")
+    if shape.is_quantity and not are_ranks(values):
+        return Verdict("numeric", f"{shape.reason}; read as categories too", also="categorical")
+    reason = "whole numbers that may be ids by falling frequency" if shape.is_quantity else shape.reason
+    return Verdict("categorical", f"{reason}; read as numbers too", also="numeric")
+
+
+def _codes_with_a_point(column: Evidence, spelt: pa.Array, numbers: Floats) -> str | None:
+    """Why these numbers with fractions are not amounts, if they are not."""
+    if names.suggests_quantity(column.name):
+        return None
+    if matches(spelt, _DOTTED_ID).mean() > 0.5 and (
+        column.is_stored_as_text or len(spelt) < len(column.cells) / 2
+    ):
+        return "too many digits for an amount"
+    if "version" in column.name.lower() or (column.is_stored_as_text and names.suggests_id(column.name)):
+        return "named like an id or a version"
+    # As numbers, 2.1 and 2.10 would be one value.
+    merges = len(as_keys(spelt).unique()) > len(np.unique(numbers))
+    if merges and len(spelt) <= (_MOST_VERSIONS if column.is_stored_as_text else _MOST_VERSIONS / 10):
+        return "codes such as 2.1 and 2.10, which would be equal as numbers"
+    return None
 
 
 def _of_text(name: str, cells: Cells, training: Cells) -> Verdict:
@@ -86,14 +131,40 @@ def _of_text(name: str, cells: Cells, training: Cells) -> Verdict:
     return _categorical(name, training, "text", warning)
 
 
-def infer_kind(
-    name: str, cells: Cells, used: Mask, trains: Mask, decimal: str | None, line: Callable[[int], str]
-) -> Verdict:
-    """Every `used` row must be readable as the kind; which readable kind is best is judged on `trains`."""
-    training = cells[trains]
-    present = np.bincount(cells.codes[used], minlength=len(cells.values)) > 0
-    if are_lists(cells.values.filter(present)):
-        return Verdict("multi", "lists")
+def _of_lists(column: Evidence, values: pa.Array) -> Verdict | None:
+    is_list = are_lists(values)
+    if column.rules is Rules.FIRST_RELEASE:
+        return Verdict("multi", "lists") if is_list else None
+    if matches(values[:200], "[:=]").any():
+        separator = likeliest_separator(values)
+        if are_weighted(values, separator):
+            return Verdict("multi", "entries with weights, as name:weight", separator, weighted=True)
+    return Verdict("multi", "lists") if is_list else None
+
+
+def infer_kind(column: Evidence) -> Verdict:
+    """Every `used` row must be readable as the kind; which readable kind is best is judged on `training`."""
+    verdict = _infer_kind(column)
+    if verdict.kind == "multi" and not verdict.weighted and are_lists_of_fractions(column.cells.values):
+        warning = (
+            f"'{column.name}' holds lists of numbers whose lengths differ, so each number is read as a "
+            "category. For a vector, give every list the same length."
+        )
+        return replace(verdict, warning=warning)
+    return verdict
+
+
+def _infer_kind(column: Evidence) -> Verdict:
+    name, cells, training, decimal, line = (
+        column.name,
+        column.cells,
+        column.training,
+        column.decimal,
+        column.line,
+    )
+    present = np.bincount(cells.codes[column.used], minlength=len(cells.values)) > 0
+    if verdict := _of_lists(column, cells.values.filter(present)):
+        return verdict
     if not could_be_numbers(cells.values):
         return _of_text(name, cells, training)
 
@@ -117,10 +188,13 @@ def infer_kind(
     if is_code.any():
         return _categorical(name, training, "codes, such as digits with leading zeros")
     if (numbers[is_number] != np.floor(numbers[is_number])).any():
+        is_new = column.rules is not Rules.FIRST_RELEASE
+        if is_new and (reason := _codes_with_a_point(column, spelt.filter(is_number), numbers[is_number])):
+            return _categorical(name, training, reason)
         return Verdict("numeric", "numbers with fractions")
     if np.abs(numbers[is_number]).max() >= 2**53:
         are_digits = matches(spelt.filter(is_number), r"^-?\d+$").all() and not names.suggests_quantity(name)
         if are_digits or names.suggests_id(name):
             return _categorical(name, training, "too many digits for an amount")
         return Verdict("numeric", "numbers, some huge or infinite")
-    return _of_whole_numbers(name, numbers, is_number, cells, training)
+    return _of_whole_numbers(column, numbers, is_number)

@@ -1,8 +1,8 @@
 """Telling whole numbers that measure something from whole numbers that name something.
 
 A quantity's values grow steadily rarer away from the commonest one. Codes are common or rare regardless
-of their neighbours. In doubt the answer is codes: a category loses only the order, whereas a quantity
-merges ids that have nothing in common.
+of their neighbours. Frequencies cannot tell counts from ids that were numbered by falling frequency, nor
+evenly spread amounts from numbered ids. Such a shape is doubtful, and the model gets both readings.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,7 @@ _FREQUENT = 6
 class Shape(NamedTuple):
     is_quantity: bool
     reason: str
+    is_doubtful: bool = False  # the other reading is plausible too
 
 
 def _ranks(values: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -37,14 +38,15 @@ def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> 
     """`values` are distinct and ascending."""
     if len(values) <= 2:
         return Shape(False, "only two values")
+    starts_like_ranks = bool(0 <= values[0] <= 2 and counts.argmax() <= 2)
     steps = values - values[0]
     steps //= np.gcd.reduce(steps)
     if len(steps) >= _DENSE_RANGE and len(steps) >= 0.9 * (steps[-1] + 1):
-        return Shape(False, "whole numbers that fill their range, as numbered ids do")
+        return Shape(False, "whole numbers that fill their range, as numbered ids do", True)
     if len(values) > max(_FEW_VALUES, counts.sum() / 2) and steps[-1] > 1.5 * len(steps):
         return Shape(True, "whole numbers that seldom repeat")
     if _has_long_tail(steps, counts):
-        return Shape(True, "whole numbers, mostly small, with a long tail")
+        return Shape(True, "whole numbers, mostly small, with a long tail", starts_like_ranks)
 
     adjacent = np.diff(steps) == 1
     below, above = np.append(0, counts[:-1] * adjacent), np.append(counts[1:] * adjacent, 0)
@@ -57,5 +59,12 @@ def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> 
     if ends_abruptly or stands_out.sum() > 0.15 * len(counts[counts >= _FREQUENT]):
         return Shape(False, "whole numbers whose frequencies jump about, as those of codes do")
     if counts[-max(1, len(counts) // 10) :].mean() * 4 > counts[peak] or counts[peak] < _FREQUENT:
-        return Shape(False, "whole numbers that are all about as common, as codes are")
-    return Shape(True, "whole numbers that grow steadily rarer, as amounts do")
+        return Shape(
+            False, "whole numbers that are all about as common, as codes are", len(values) > _FEW_VALUES
+        )
+    return Shape(True, "whole numbers that grow steadily rarer, as amounts do", starts_like_ranks)
+
+
+def are_ranks(values: NDArray[np.int64]) -> bool:
+    """Of a doubtful quantity. A count's tail has gaps, and ids numbered by frequency have next to none."""
+    return len(values) > 2 * _FEW_VALUES and len(values) >= 0.9 * (values[-1] - values[0] + 1)

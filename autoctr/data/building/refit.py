@@ -14,13 +14,12 @@ from autoctr.data.building.fit import quantiles_of
 from autoctr.data.building.staging import Staged
 from autoctr.data.encoder import Encoder
 from autoctr.data.history import Events
-from autoctr.data.plan import Input, Plan
+from autoctr.data.plan import FORMAT_VERSION, Input, Plan
 from autoctr.data.renumbering import ids_in
 from autoctr.data.schema import UNKNOWN, NumericField, SequenceField
 from autoctr.data.summary import ColumnSummary
-from autoctr.data.transform import foreign_separator
+from autoctr.data.transform import entries_of
 from autoctr.data.values.cells import Cells, Integers, Mask, cross, is_empty
-from autoctr.data.values.lists import split_entries
 from autoctr.data.values.numbers import read_numbers
 from autoctr.data.values.times import time_part, with_setting
 from autoctr.data.vocabulary import Hashed, Table, fit_table, merged_counts
@@ -71,7 +70,12 @@ class Refitter:
             if field.name in self.plan.histories
         }
         fields = schema.model_copy(update={"vocabularies": sizes, "numeric": numeric})
-        plan = self.plan.model_copy(update={"fields": fields, "negative_rate": negative_rate})
+        decimals = {
+            one.name: self.staged.written_decimal(one.name) or self.plan.decimals.get(one.name)
+            for one in numeric
+        }
+        changes = {"fields": fields, "negative_rate": negative_rate, "decimals": decimals}
+        plan = self.plan.model_copy(update=changes | {"version": FORMAT_VERSION})
         return Encoder(plan, vocabularies, events)
 
     def _counted(self, vocabulary: str) -> list[tuple[pa.Array, Integers]]:
@@ -82,9 +86,7 @@ class Refitter:
         for field in self.plan.fields.sequences:
             if field.vocabulary == vocabulary and field.name in self.plan.separators:
                 cells = self.staged.column(field.name)[self.trains]
-                entries = split_entries(
-                    cells.values, self.plan.separators[field.name] or foreign_separator(cells)
-                )
+                entries = entries_of(field, cells, self.plan, self.old.vocabularies[vocabulary])
                 counted.append((entries.keys.values, entries.counts(cells.counts)))
         return counted
 
@@ -129,10 +131,17 @@ class Refitter:
         }
         kinds |= {field.name: "numeric" for field in schema.numeric}
         kinds |= {field.name: field.kind for field in schema.sequences}
-        kinds |= {plan.label.column: "label"} | ({plan.weight: "weight"} if plan.weight else {})
+        kinds |= {field.name: "vector" for field in schema.vectors}
+        roles = {"label": plan.label.column, "weight": plan.weight, "impressions": plan.impressions}
+        kinds |= {name: role for role, name in roles.items() if name}
         summaries = []
         for name in self.staged.columns:
-            cells = self.staged.column(name).keys[self.trains]
+            is_large = kinds[name] == "vector"
+            cells = (
+                self.staged.batches[0].columns[name]
+                if is_large
+                else self.staged.column(name).keys[self.trains]
+            )
             empty = is_empty(cells.values)
             summaries.append(
                 ColumnSummary(

@@ -43,7 +43,11 @@ def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[
         )
         for name, history in config.histories.items()
     }
-    singles = {key: own(name, key) for key in ("weight", "group", "time") if (name := getattr(config, key))}
+    singles = {
+        key: own(name, key)
+        for key in ("weight", "impressions", "group", "time")
+        if (name := getattr(config, key))
+    }
     ignore = tuple(own(name, "ignore") for name in config.ignore)
     config = config.model_copy(
         update={"label": label, "columns": columns, "histories": histories, "ignore": ignore, **singles}
@@ -60,10 +64,21 @@ def history_targets(config: DataConfig) -> list[str]:
 def _check_roles(config: DataConfig, label: str, columns: list[str]) -> None:
     users = [history.user for history in config.histories.values()]
     targets = history_targets(config)
-    if label in (config.weight, config.group, config.time, *config.columns, *config.ignore, *users, *targets):
+    if label in (
+        config.weight,
+        config.impressions,
+        config.group,
+        config.time,
+        *config.columns,
+        *config.ignore,
+        *users,
+        *targets,
+    ):
         raise AutoCTRError(f"'{label}' is the label, so no other key under data may name it.")
     if config.weight in (*config.columns, *targets):
         raise AutoCTRError(f"'{config.weight}' is the weight, so it cannot be a feature too.")
+    if config.impressions and config.impressions in (config.weight, *config.columns, *targets):
+        raise AutoCTRError(f"'{config.impressions}' counts the impressions, so it can have no other job.")
     for name in config.columns:
         if name in config.ignore:
             raise AutoCTRError(f"'{name}' is under both data.columns and data.ignore. Remove one of them.")
@@ -84,6 +99,7 @@ def columns_to_read(config: DataConfig, source: Source) -> list[str]:
     """Ignored columns are not even parsed, unless they have another job."""
     needed = {
         config.weight,
+        config.impressions,
         config.group,
         config.time,
         *(history.user for history in config.histories.values()),

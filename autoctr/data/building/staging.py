@@ -8,12 +8,24 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from autoctr.data.sources.part import BATCH_ROWS
 from autoctr.data.sources.source import Batch, Source
-from autoctr.data.values.cells import TEXT, CellError, Cells
+from autoctr.data.values.cells import TEXT, CellError, Cells, may_contain
+from autoctr.data.values.numbers import could_be_numbers, proven_mark
 from autoctr.errors import AutoCTRError
 
 _HEAD_VALUES = 200
+
+
+def _marks_shown(batch: Batch) -> dict[str, str | None]:
+    """A column's own numbers say more about its decimal mark than the rest of its file does."""
+    marks = dict(batch.decimals)
+    for name, cells in batch.columns.items():
+        if name not in batch.typed and (marks[name] == "," or may_contain(cells.values, b",")):
+            marks[name] = (could_be_numbers(cells.values) and proven_mark(cells.values)) or marks[name]
+    return marks
 
 
 class Staged:
@@ -23,7 +35,9 @@ class Staged:
         self.sources = sources
         self.columns = list(columns)
         self.starts = [0]  # each source's first row, then the number of rows
+        self._origins: NDArray[np.intp] | None = None  # after `repeat`: each row's number in the sources
         decimals: list[dict[str, str | None]] = []
+        typed: list[frozenset[str]] = []
         schema = pa.schema([(name, pa.dictionary(pa.uint16(), TEXT)) for name in columns])
         with pa.OSFile(str(file), "wb") as sink, pa.ipc.new_stream(sink, schema) as writer:
             for source in sources:
@@ -36,17 +50,22 @@ class Staged:
                         for cells in batch.columns.values()
                     ]
                     writer.write_batch(pa.record_batch(arrays, schema))
-                    marks.append(batch.decimals)
+                    marks.append(batch.decimals if source.reading.decimal else _marks_shown(batch))
+                    typed.append(batch.typed)
                     rows += len(batch)
                 if rows == 0:
                     raise AutoCTRError(f"{source.name} has no rows below its column names.")
                 # A decimal mark that shows only late in a file holds for its start too.
-                decimals += [{name: own[name] or marks[-1][name] for name in columns} for own in marks]
+                late = {name: next(filter(None, (own[name] for own in marks)), None) for name in columns}
+                decimals += [{name: own[name] or late[name] for name in columns} for own in marks]
                 self.starts.append(self.starts[-1] + rows)
+        self._source_starts = list(self.starts)
         self.batches: list[Batch] = []
         row = 0
-        for stored, own in zip(pa.ipc.open_stream(pa.memory_map(str(file))), decimals, strict=True):
-            self.batches.append(Batch({name: Cells.of(stored[name]) for name in columns}, own, row))
+        stream = pa.ipc.open_stream(pa.memory_map(str(file)))
+        for stored, own, numbers in zip(stream, decimals, typed, strict=True):
+            cells = {name: Cells.of(stored[name]) for name in columns}
+            self.batches.append(Batch(cells, own, row, typed=numbers))
             row += len(stored)
 
     def __len__(self) -> int:
@@ -54,6 +73,24 @@ class Staged:
 
     def decimal(self, name: str) -> str | None:
         return self.batches[0].decimals[name]
+
+    def written_decimal(self, name: str) -> str | None:
+        """The mark of the column's first text. None if its numbers are typed, or none shows a mark."""
+        main = (batch for batch in self.batches if batch.first_row < self.starts[1])
+        return next((batch.decimals[name] for batch in main if name not in batch.typed), None)
+
+    def repeat(self, times: NDArray[np.int64]) -> None:
+        """Let each row stand so many `times`. Messages still give its place in its source."""
+        self._origins = np.repeat(np.arange(len(self)), times)
+        firsts = np.r_[0, np.cumsum(times)]
+        repeated = []
+        for batch in self.batches:
+            start, end = firsts[[batch.first_row, batch.first_row + len(batch)]].tolist()
+            for first in range(start, end, BATCH_ROWS):
+                rows = self._origins[first : min(first + BATCH_ROWS, end)] - batch.first_row
+                columns = {name: cells[rows] for name, cells in batch.columns.items()}
+                repeated.append(replace(batch, columns=columns, first_row=first))
+        self.batches, self.starts = repeated, firsts[self.starts].tolist()
 
     def head(self, name: str) -> pa.Array:
         """The column's first distinct values."""
@@ -78,8 +115,9 @@ class Staged:
             yield replace(batch, columns={name: replace(cells) for name, cells in batch.columns.items()})
 
     def _locate(self, row: int) -> tuple[int, int]:
-        index = bisect_right(self.starts, row) - 1
-        return index, row - self.starts[index]
+        row = row if self._origins is None else int(self._origins[row])
+        index = bisect_right(self._source_starts, row) - 1
+        return index, row - self._source_starts[index]
 
     def place(self, row: int) -> str:
         index, row = self._locate(row)

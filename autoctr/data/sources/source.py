@@ -31,6 +31,7 @@ class Batch:
     columns: dict[str, Cells]
     decimals: dict[str, str | None]  # each column's decimal mark, where its file or its type shows one
     first_row: int  # within the source
+    typed: frozenset[str] = frozenset()  # the columns that are stored as numbers
     malformed: Mask | None = None  # [rows]; lines that could not be parsed, and stand here as empty rows
 
     def __len__(self) -> int:
@@ -190,7 +191,12 @@ class Source:
                         )
                     marks = ["." if name in part.typed else decimal for name in names]
                     batch = Batch(
-                        dict(zip(columns, cells, strict=True)), dict(zip(columns, marks, strict=True)), row
+                        dict(zip(columns, cells, strict=True)),
+                        dict(zip(columns, marks, strict=True)),
+                        row,
+                        typed=frozenset(
+                            one for one, own in zip(columns, names, strict=True) if own in part.typed
+                        ),
                     )
                     self._check_cell_lengths(batch)
                     yield batch

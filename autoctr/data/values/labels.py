@@ -90,8 +90,9 @@ class LabelRule(Settings):
         if self.positive:
             return "List every value under data.positive or data.negative, or set data.skip_bad_rows=true."
         return (
-            "Labels are 0/1, -1/1, true/false or yes/no. For other values set data.positive, for ratings "
-            "data.positive_from; data.skip_bad_rows=true leaves such rows out."
+            "Labels are 0/1, -1/1, true/false or yes/no. For counts of clicks set data.impressions to the "
+            "column that counts the impressions, for ratings data.positive_from, and for other values "
+            "data.positive; data.skip_bad_rows=true leaves such rows out."
         )
 
 
@@ -138,3 +139,23 @@ def read_weights(cells: Cells, decimal: str | None, used: NDArray[np.bool_]) -> 
 def read_groups(cells: Cells) -> NDArray[np.int64]:
     """A hash, so that batches and files agree without a table of all groups."""
     return stable_hash(cells.keys.values).view(np.int64)[cells.keys.codes]
+
+
+def read_counts(cells: Cells, decimal: str | None) -> NDArray[np.int64]:
+    counts = read_numbers(cells, decimal).values
+    valid = (counts >= 0) & (counts < 2**53) & (np.floor(counts) == counts)
+    if not valid[cells.codes].all():
+        row, value = cells.first(~valid)
+        raise CellError(
+            row, f"with data.impressions this is a count, a whole number from 0 up, not '{value}'."
+        )
+    return np.where(valid, counts, 0).astype(np.int64)[cells.codes]
+
+
+def check_clicks_within(clicks: NDArray[np.int64], impressions: NDArray[np.int64]) -> None:
+    if (excess := clicks > impressions).any():
+        row = int(excess.argmax())
+        raise CellError(
+            row,
+            f"{clicks[row]:,} clicks are more than the {impressions[row]:,} impressions. Correct the row.",
+        )

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from autoctr.data.values.cells import CellError, Cells, Floats, Mask, is_among, matches, text, texts, to_numpy
 
+WHOLE = "whole"  # in place of a decimal mark: both marks group thousands
+
 _NO_VALUE = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "?", "#n/a")
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 
@@ -66,6 +68,16 @@ def decimal_mark(values: pa.Array) -> str | None:
     return mark if (point | comma | is_missing(values)).all() else None
 
 
+def proven_mark(values: pa.Array) -> str | None:
+    """The decimal mark that any of a numeric column's values proves."""
+    return _marks(_undecorated(pc.utf8_trim_whitespace(values)))[2]
+
+
+def is_ambiguous(values: pa.Array) -> Mask:
+    """Numbers such as 1.234, whose value depends on the decimal mark."""
+    return matches(_undecorated(pc.utf8_trim_whitespace(values)), _EITHER)
+
+
 def could_be_numbers(values: pa.Array) -> bool:
     """A quick look at the first values, so that columns of text are never parsed."""
     head = values[:_PROBED_VALUES]
@@ -73,17 +85,16 @@ def could_be_numbers(values: pa.Array) -> bool:
 
 
 def read_numbers(cells: Cells, decimal: str | None) -> Numbers:
-    """`decimal` is the file's decimal mark. It settles 1,234 and 1.234 when the column itself does not."""
+    """Each value is read by itself. `decimal` settles only 1,234 and 1.234: a mark, WHOLE, or None."""
     values = pc.utf8_trim_whitespace(cells.values)
     missing = is_missing(values)
     is_number = matches(values, _PLAIN)
     percent = np.zeros(len(values), bool)
-    if decimal == "," or not (is_number | missing).all():
+    if decimal in (",", WHOLE) or not (is_number | missing).all():
         percent = to_numpy(pc.ends_with(values, "%"))
         values = _undecorated(values)
-        point, comma, proven = _marks(values)
-        mark = proven or decimal
-        if mark is None and (unsure := matches(values, _EITHER) & matches(values, ",")).any():
+        point, comma, _ = _marks(values)
+        if decimal is None and (unsure := matches(values, _EITHER) & matches(values, ",")).any():
             row, value = cells.first(unsure)
             raise CellError(
                 row,
@@ -92,7 +103,8 @@ def read_numbers(cells: Cells, decimal: str | None) -> Numbers:
             )
         as_point = pc.replace_substring_regex(values, "[, ']", "")
         as_comma = pc.replace_substring(pc.replace_substring_regex(values, "[. ']", ""), ",", ".")
-        values = pc.if_else(comma & (~point | (mark == ",")), as_comma, as_point)
+        prefers_comma = matches(values, r"\.") if decimal == WHOLE else decimal == ","
+        values = pc.if_else(comma & (~point | prefers_comma), as_comma, as_point)
         is_number = point | comma
     numbers = to_numpy(pc.if_else(is_number, values, text("nan")).cast(pa.float64()))
     return Numbers(np.where(percent, numbers / 100, numbers), ~is_number & ~missing)

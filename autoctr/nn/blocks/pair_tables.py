@@ -62,7 +62,9 @@ class Poly2(Block):
         if not self.is_scaled:
             return self.table(rows).sum((1, 2))
         scales, owners = batch.scales, self.owners.expand_as(batch.scales)
-        lengths = torch.zeros_like(scales).scatter_add(1, owners, scales).gather(1, owners)  # [B,S]
+        lengths = (
+            torch.zeros_like(scales).scatter_add(1, owners, (scales != 0).to(scales)).gather(1, owners)
+        )  # [B,S]
         scales = torch.where(self.is_averaged, scales / lengths.clamp(min=1), scales)
         weights = scales[:, self.left] * scales[:, self.right]
         return (self.table(rows, weights != 0)[:, :, 0] * weights).sum(1)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,24 +12,24 @@ from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.report.analysis.lift import Comparer, Lift
 
-
-class Place(NamedTuple):
-    array: str  # an attribute of Rows
-    columns: list[int]
+Place = dict[str, list[int]]  # columns, by attribute of Rows
 
 
 def column_places(plan: Plan) -> dict[str, Place]:
     """Where each column lies in encoded rows. A time's hour and weekday move together."""
-    schema, found = plan.fields, defaultdict[tuple[str, str], list[int]](list)
+    schema, found = plan.fields, defaultdict[str, Place](lambda: defaultdict(list))
     for position, field in enumerate(schema.categorical):
-        found[field.name if field.is_cross else plan.inputs[field.name][0].column, "ids"].append(position)
+        found[field.name if field.is_cross else plan.inputs[field.name][0].column]["ids"].append(position)
     for position, number in enumerate(schema.numeric):
-        found[number.name, "values"].append(position)
+        found[number.name]["values"].append(position)
+    for sequence, span in schema.sequence_spans():
+        for array in ("sequences", "entry_weights") if schema.has_entry_weights else ("sequences",):
+            found[sequence.name][array] += range(span.start, span.stop)
     start = 0
-    for sequence in schema.sequences:
-        found[sequence.name, "sequences"] += range(start, start + sequence.length)
-        start += sequence.length
-    return {name: Place(array, columns) for (name, array), columns in found.items()}
+    for vector in schema.vectors:
+        found[vector.name]["vectors"] += range(start, start + vector.size)
+        start += vector.size
+    return found
 
 
 def permutation_importance(
@@ -39,9 +38,10 @@ def permutation_importance(
     """Largest first. Click statistics follow their column, since the model looks them up itself."""
     comparer, order = Comparer(rows, metric), np.random.default_rng(0).permutation(len(rows))
     intact, losses = comparer.measure(model.logits(rows)), {}
-    for name, (array, columns) in places.items():
-        shuffled = getattr(rows, array).copy()
-        shuffled[:, columns] = shuffled[:, columns][order]
-        logits = model.logits(replace(rows, **{array: shuffled}))
+    for name, place in places.items():
+        shuffled = {array: getattr(rows, array).copy() for array in place}
+        for array, columns in place.items():
+            shuffled[array][:, columns] = shuffled[array][:, columns][order]
+        logits = model.logits(replace(rows, **shuffled))
         losses[name] = comparer.lift(intact, comparer.measure(logits))
     return dict(sorted(losses.items(), key=lambda item: -item[1].gain))

@@ -11,7 +11,6 @@ from autoctr.data.schema import Rows
 from autoctr.data.training import spread_over
 from autoctr.learners.base import Model
 from autoctr.learners.metrics import merit_of_logits
-from autoctr.report.analysis.quality import has_both_classes
 
 _PROBE_ROWS = 512
 _MEASURING_SECONDS = 2e-6  # for one row of one model, mostly sorting
@@ -36,12 +35,6 @@ def round_down(count: float) -> int:
 
 def sample(rows: Rows, most: int) -> Rows:
     """About `most` rows. Groups are taken whole where they are small enough for that."""
-    if len(rows) <= most:
-        return rows[:]
-    if rows.groups is not None:  # their numbers are hashes, so the low bits are a fair draw
-        whole_groups = np.flatnonzero(rows.groups % 2**32 < most / len(rows) * 2**32)
-        if most / 2 < len(whole_groups) < 2 * most and has_both_classes(picked := rows[whole_groups]):
-            return picked
     return rows[spread_over(rows, most)]
 
 

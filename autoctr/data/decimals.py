@@ -1,0 +1,65 @@
+"""The decimal mark that each numeric column is read with when rows are scored."""
+
+from autoctr.data.plan import Plan
+from autoctr.data.schema import NumericField
+from autoctr.data.sources.source import Batch
+from autoctr.data.values.cells import may_contain
+from autoctr.data.values.numbers import WHOLE, is_ambiguous, proven_mark
+
+_NAMES = {".": "point", ",": "comma"}
+
+
+def stored_mark(plan: Plan, field: NumericField) -> str | None:
+    """Version 1 of the encoder stored only a declared mark, but large whole numbers need none."""
+    if plan.decimal or field.name in plan.decimals:
+        return plan.decimal or plan.decimals[field.name]
+    median = field.quantiles[len(field.quantiles) // 2]
+    return WHOLE if abs(median) >= 1000 and all(one.is_integer() for one in field.quantiles) else None
+
+
+class DecimalMarks:
+    """The training file's marks, unless one is `declared`. A file that shows another earns a warning."""
+
+    def __init__(self, plan: Plan, declared: str | None) -> None:
+        self._plan, self._declared = plan, declared
+        self.warnings: dict[str, str] = {}  # by column
+
+    def __call__(self, batch: Batch, field: NumericField) -> str | None:
+        name = field.name
+        if name in batch.typed:
+            return "."
+        if not (self._declared or self._plan.decimal or name in self._plan.decimals):
+            return self._without_stored_mark(batch, field)
+        mark = self._declared or stored_mark(self._plan, field)
+        values = batch.columns[name].values
+        expected, shown = mark or ".", batch.decimals[name]
+        if (
+            mark != WHOLE
+            and name not in self.warnings
+            and (expected == "," or shown == "," or may_contain(values, b","))
+        ):
+            own = proven_mark(values)
+            shown = own or (shown if is_ambiguous(values).any() else None)
+            if shown and shown != expected:
+                self.warnings[name] = (
+                    f"'{name}' is written with a decimal {_NAMES[shown]} here, but a {_NAMES[expected]} is "
+                    f"expected, so 1.234 is read as {'1234' if expected == ',' else '1.234'}. "
+                    f"If that is wrong, set data.decimal to '{shown}'."
+                )
+        return mark
+
+    def _without_stored_mark(self, batch: Batch, field: NumericField) -> str | None:
+        """For version 1 of the encoder the file's own mark is used, as it was then."""
+        cells = batch.columns[field.name]
+        if not (ambiguous := is_ambiguous(cells.values)).any():
+            return "."
+        is_whole = stored_mark(self._plan, field) == WHOLE
+        mark = WHOLE if is_whole else proven_mark(cells.values) or batch.decimals[field.name]
+        if mark in (WHOLE, ","):
+            reading = "as thousands" if is_whole else "with a decimal comma"
+            self.warnings.setdefault(
+                field.name,
+                f"This model does not record the decimal mark of '{field.name}', and numbers such as "
+                f"'{cells.first(ambiguous)[1]}' were read {reading}. Set data.decimal to be sure.",
+            )
+        return mark

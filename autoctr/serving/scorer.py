@@ -1,0 +1,35 @@
+"""Scoring raw rows with an export, without torch."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.errors import AutoCTRError, warn
+from autoctr.serving.encoders import read_encoder
+from autoctr.serving.runtime import ExportedModel
+
+MANIFEST = "serving.json"
+FORMAT_VERSION = 2
+
+
+class Scorer:
+    """Opens the folder that `autoctr onnx` wrote."""
+
+    def __init__(self, folder: str | Path) -> None:
+        folder = Path(folder)
+        if not (folder / MANIFEST).is_file():
+            raise AutoCTRError(f"{folder} is not an export: it has no {MANIFEST}. `autoctr onnx` writes one.")
+        spec = json.loads((folder / MANIFEST).read_bytes())
+        if spec["version"] > FORMAT_VERSION:
+            raise AutoCTRError(f"{folder} has format {spec['version']}, not known here. Upgrade autoctr.")
+        self._encoder, self._model = read_encoder(folder, spec), ExportedModel(folder, spec["members"])
+
+    def score(self, rows: object, *, reading: Mapping[str, object] | None = None) -> NDArray[np.float64]:
+        """One click probability for each row of a list of dicts, a table or a file."""
+        chunks = self._encoder.read(rows, overrides=reading)
+        logits = np.concatenate([chunk.blanked(self._model.logits(chunk.rows)) for chunk in chunks])
+        warn(*chunks.warnings)
+        return np.exp(-np.logaddexp(0, -logits))

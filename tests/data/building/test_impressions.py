@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import autoctr
+from autoctr.config.data import DataConfig
+from autoctr.data.building import impressions
+from autoctr.data.dataset import load_dataset
+from autoctr.errors import AutoCTRError
+from tests.data.logs import assert_same_dataset, load
+
+RANDOM = np.random.default_rng(0)
+COUNTS = pd.DataFrame({"site": [f"s{n % 3}" for n in range(90)], "shown": RANDOM.integers(120, size=90)})
+COUNTS["clicks"] = RANDOM.binomial(COUNTS["shown"], [0.05, 0.1, 0.3] * 30)
+EXPANDED = pd.DataFrame(
+    [(site, int(n >= shown - clicks)) for site, shown, clicks in COUNTS.to_numpy() for n in range(shown)],
+    columns=["site", "clicks"],
+)
+CONFIG = DataConfig(label="clicks", impressions="shown")
+
+
+def test_counts_give_the_dataset_and_the_metrics_of_the_expanded_rows():
+    assert_same_dataset(
+        load_dataset(CONFIG, table=COUNTS), load_dataset(DataConfig(label="clicks"), table=EXPANDED)
+    )
+    bundle = autoctr.train("gbdt", COUNTS, label="clicks", overrides={"data.impressions": "shown"})
+    with pytest.warns(autoctr.AutoCTRWarning, match="'shown' is absent"):
+        expected = bundle.evaluate(EXPANDED).metrics
+    assert bundle.evaluate(COUNTS).metrics == pytest.approx(expected)
+    assert len(bundle.predict(COUNTS[["site"]])) == len(COUNTS)
+
+
+def test_too_many_impressions_are_sampled_and_weighted(monkeypatch):
+    monkeypatch.setattr(impressions, "_MOST_ROWS", 5000)
+    large = COUNTS.assign(shown=COUNTS["shown"] * 10**9, clicks=COUNTS["clicks"] * 10**8)
+    rows = load_dataset(CONFIG, table=large).train
+    assert len(rows) < 10_000
+    rate = np.average(rows.clicks, weights=rows.weights)
+    assert rate == pytest.approx(large["clicks"].sum() / large["shown"].sum(), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("b,3,4", "4 clicks are more than the 3"), ("b,3,0.5", "whole number"), ("b,,1", "whole number")],
+)
+def test_bad_counts_are_refused_by_line(line, message, tmp_path):
+    with pytest.raises(AutoCTRError, match=f"line 3.*{message}"):
+        load(tmp_path, ["site,shown,clicks", "a,9,2", line], label="clicks", impressions="shown")
+
+
+def test_counts_as_a_label_point_to_the_key():
+    with pytest.raises(AutoCTRError, match=r"data\.impressions"):
+        load_dataset(DataConfig(label="clicks"), table=COUNTS)
