@@ -15,7 +15,8 @@ EURO = "views;price;click\n" + "".join(f"{1 + n % 4}.{n:03};{n % 9},{n % 7}5;{n 
 
 def read(encoder, folder, lines, **reading):
     stream = encoder.read(save(folder, ["views;price", *lines], "new.csv"), overrides=reading)
-    return [chunk.rows.values for chunk in stream][0].tolist(), " ".join(stream.warnings)
+    (chunk,) = stream
+    return chunk.rows.values.tolist(), " ".join(stream.warnings)
 
 
 def test_a_number_reads_alike_alone_and_beside_others(tmp_path):

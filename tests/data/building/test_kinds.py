@@ -160,9 +160,8 @@ def test_a_first_column_without_a_header_is_kept_unless_it_counts_the_rows(tmp_p
 def test_unreadable_numbers_are_missing_however_few_the_rows(tmp_path):
     encoder = load_whole(tmp_path, with_label(x=[1.5, 2.5, "unknown", 3.5]), columns={"x": "numeric"}).encoder
     stream = encoder.read(save(tmp_path, ["x", "unknown"], "one.csv"))
-    assert (
-        np.isnan(list(stream)[0].rows.values).all() and "'x' is not a number in 1 row" in stream.warnings[0]
-    )
+    (chunk,) = stream
+    assert np.isnan(chunk.rows.values).all() and "'x' is not a number in 1 row" in stream.warnings[0]
 
 
 def test_text_for_typed_lists_is_split_by_what_the_vocabulary_allows():
@@ -176,6 +175,7 @@ def test_another_letter_case_is_unseen_and_named(tmp_path):
         tmp_path, with_label(city=["Paris", "Rome"], tags=["Red|Blue", "Red"]), columns={"tags": "multi"}
     )
     stream = dataset.encoder.read(pd.DataFrame({"city": ["PARIS", "Oslo"], "tags": ["Red|blue", "Green"]}))
-    assert list(stream)[0].rows.ids.tolist() == [[0], [0]]
+    (chunk,) = stream
+    assert chunk.rows.ids.tolist() == [[0], [0]]
     assert "'PARIS' where training had 'Paris'" in stream.warnings[0]
     assert "'blue' where training had 'Blue'" in stream.warnings[1]

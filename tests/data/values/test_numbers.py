@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoctr.data.values.cells import CellError, Cells, texts
-from autoctr.data.values.numbers import read_numbers
+from autoctr.data.values.numbers import proven_mark, read_numbers
 from autoctr.errors import AutoCTRError
 from tests.data.logs import decoded, load_whole
 
 
 def read(spellings, decimal=None):
     cells = Cells.of(texts(spellings))
-    numbers = read_numbers(cells, decimal)
+    numbers = read_numbers(cells, proven_mark(cells.values) or decimal)
     return numbers.values[cells.codes].tolist(), numbers.is_text[cells.codes].tolist()
 
 
