@@ -1,13 +1,18 @@
-"""Writing files and folders so that a reader never finds half of one."""
+"""Writing files and folders so that a reader never finds half of one, even after a kill."""
 
+import ctypes
 import os
+import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL = ".partial-"
+_RETIRED, _IN_USE = ".old", ".in-use"
+_CURRENT_FOLDER, _SWAP = -100, 2  # AT_FDCWD; Linux's RENAME_EXCHANGE and macOS's RENAME_SWAP
 
 
 def flush(path: Path) -> None:
@@ -26,19 +31,97 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a scratch path; the file or folder made there becomes `target` if the block succeeds."""
+    """Yield a scratch path; the file or folder made there becomes `target` if the block succeeds.
+
+    It takes the permissions of what it replaces. What killed writers of `target` left behind is removed.
+    """
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
+    for earlier in _scratch_paths(target):
+        with suppress(OSError), _holding(earlier) as is_abandoned:
+            if is_abandoned:
+                _clean_up(earlier, target)
     scratch = target.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}")
-    retired = scratch.with_name(f"{scratch.name}.old")
+    with _holding(scratch):
+        try:
+            if target.is_file():
+                scratch.touch(0o600)  # a private file's new content is never open to others
+            yield scratch
+            flush(scratch)
+            _copy_permissions(target, scratch)
+            if not (scratch.is_dir() and target.is_dir()):
+                scratch.replace(target)
+            elif not _swap(scratch, target):
+                target.rename(f"{scratch}{_RETIRED}")  # a folder cannot be renamed over a full one
+                scratch.replace(target)
+        finally:
+            _clean_up(scratch, target)
+
+
+def surviving(folder: Path) -> Path:
+    """`folder`, or where its old content lies if a writer was killed between moving it and moving the new."""
+    if folder.exists():
+        return folder
+    retired = (Path(f"{scratch}{_RETIRED}") for scratch in _scratch_paths(folder.resolve()))
+    return next(filter(Path.is_dir, retired), folder)
+
+
+def _scratch_paths(target: Path) -> set[Path]:
+    """Of all writers of `target` that have left a trace."""
+    pattern = re.compile(rf"({re.escape(PARTIAL)}\w{{8}}-{re.escape(target.name)})({_RETIRED}|{_IN_USE})?")
+    matches = (pattern.fullmatch(path.name) for path in target.parent.glob(f"{PARTIAL}*"))
+    return {target.with_name(match[1]) for match in matches if match}
+
+
+@contextmanager
+def _holding(scratch: Path) -> Iterator[bool]:
+    """Lock a scratch path, and say whether that worked. The system frees the lock of a killed process."""
+    from filelock import FileLock, Timeout  # slow to import, and `--help` does without
+
+    file = Path(f"{scratch}{_IN_USE}")
+    lock, is_taken = FileLock(file, timeout=0), False
     try:
-        yield scratch
-        flush(scratch)
-        if scratch.is_dir() and target.is_dir():
-            target.rename(retired)  # a folder cannot be renamed over a full one
-        scratch.replace(target)
+        lock.acquire()
+    except Timeout:
+        is_taken = True
+    except (OSError, NotImplementedError):  # a file system without locks can still be written to
+        pass
+    try:
+        yield lock.is_locked
     finally:
-        if retired.exists() and not target.exists():
-            retired.rename(target)
-        remove(retired)
-        remove(scratch)
+        lock.release()
+        if not is_taken:
+            with suppress(OSError):
+                file.unlink()
+
+
+def _clean_up(scratch: Path, target: Path) -> None:
+    retired = Path(f"{scratch}{_RETIRED}")
+    if retired.exists() and not target.exists():
+        retired.rename(target)
+    remove(retired)
+    remove(scratch)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    if not old.exists() or old.is_dir() != new.is_dir():
+        return
+    for child in new.iterdir() if new.is_dir() else ():
+        _copy_permissions(old / child.name, child)
+    if sys.platform != "win32":
+        for owner in (-1, old.stat().st_uid):  # anyone may keep a group of theirs, and only root the owner
+            with suppress(OSError):
+                os.chown(new, owner, old.stat().st_gid)
+    with suppress(OSError):  # some file systems have no permissions
+        shutil.copymode(old, new)
+
+
+def _swap(first: Path, second: Path) -> bool:
+    """Exchange two folders in one step. False where that cannot be done, as on Windows and NFS."""
+    one, other = os.fsencode(first), os.fsencode(second)
+    with suppress(AttributeError):  # a C library without the call
+        if sys.platform == "linux":
+            return ctypes.CDLL(None).renameat2(_CURRENT_FOLDER, one, _CURRENT_FOLDER, other, _SWAP) == 0
+        if sys.platform == "darwin":
+            return ctypes.CDLL(None).renamex_np(one, other, _SWAP) == 0
+    return False

@@ -1,9 +1,11 @@
 """Turning the arguments that every command shares into config overrides and in-memory tables."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, nest, parse_assignment
 
 Overrides = Mapping[str, Any] | Sequence[str]
@@ -12,6 +14,16 @@ Overrides = Mapping[str, Any] | Sequence[str]
 class Inputs(NamedTuple):
     overrides: list[Section]
     tables: dict[str, object]  # keyword arguments of `load_dataset`
+
+
+def paths_in(data: object) -> list[str]:
+    """The path or paths that `data` is. A table has none."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    return list(map(os.fspath, parts)) if all(isinstance(part, str | os.PathLike) for part in parts) else []
+
+
+def logs_of(settings: DataConfig) -> list[str]:
+    return [path for given in (settings.path, settings.valid, settings.test) for path in paths_in(given)]
 
 
 def gather_inputs(

@@ -12,6 +12,7 @@ from autoctr.data.cache import cannot_write, scratch_folder
 from autoctr.data.dataset import Dataset
 from autoctr.data.renumbering import Renumbering
 from autoctr.errors import AutoCTRError
+from autoctr.files import surviving
 from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
 from autoctr.learners.carry import carry_over, check_continuable
@@ -45,7 +46,10 @@ def open_start(given: str | Path | Bundle, config: Config | None, inputs: Inputs
     if isinstance(given, Bundle):
         bundle, digest = given, _digest_of_unsaved(given)
     else:
-        bundle, digest = load_bundle(Path(given)), read_manifest(Path(given)).checksum
+        bundle, digest = (
+            load_bundle(folder := Path(given).expanduser()),
+            read_manifest(surviving(folder)).checksum,
+        )
     config = config or inherited_config(bundle.config, inputs)
     if config.data.path is None and "table" not in inputs.tables:
         raise AutoCTRError("--from continues a model on new rows. Give them with --data.")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Inputs, gather_inputs
+from autoctr.inputs import Inputs, gather_inputs, paths_in
+from autoctr.outputs import check_output
 from autoctr.study.budget import parse_duration
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from autoctr.study.folder import StudyFolder
 
 _FILE = "report.html"
+_SPLITS = {"path": "train", "valid": "valid", "test": "test"}  # by the `data` key that names their rows
 
 
 def write_report(
@@ -32,15 +34,19 @@ def write_report(
     `data`, `valid` and `test` are needed only if the search's data is neither in the cache nor where it was.
     `time` bounds the scoring of rows, which is done on samples if need be.
     """
-    seconds, path = parse_duration(time), Path(output or Path(study, _FILE))
+    seconds, path = parse_duration(time), Path(output or Path(study, _FILE)).expanduser()
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise AutoCTRError(f"Cannot write the report to {path}. Name a file that ends in .html.")
 
     from autoctr.report.assemble import assemble
     from autoctr.study.folder import StudyFolder
 
-    folder = StudyFolder.open(Path(study))
-    dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, ()))
+    folder = StudyFolder.open(Path(study).expanduser())
+    given = {key: rows for key, rows in zip(_SPLITS, (data, valid, test), strict=True) if rows is not None}
+    logs = [*given.values(), *map((_stored_data(folder) or {}).get, _SPLITS)]
+    check_output(path, logs=[part for log in logs for part in paths_in(log)])
+    names = {key: _name(key, rows) for key, rows in given.items()}
+    dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, ()), names)
     warn(*assemble(folder, dataset, path, monotonic() + seconds))
     return path
 
@@ -55,26 +61,54 @@ def report_search(folder: StudyFolder, dataset: Dataset, seconds: float | None) 
     return folder.path / _FILE
 
 
-def _find_data(folder: StudyFolder, given: Inputs) -> Dataset | str:
-    """The rows that the study was searched on, or why they are not at hand."""
+def _stored_data(folder: StudyFolder) -> dict[str, Any] | None:
+    """The `data` section that the study was searched with."""
+    return next((entry.config["data"] for entry in folder.trials() if entry.config), None)
+
+
+def _find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dataset | str:
+    """The rows that the study was searched on, or why they are not at hand. `names` are those of `given`."""
     from autoctr.config.config import build_config
     from autoctr.data.dataset import cached_dataset, load_dataset
 
     fingerprint = folder.record.fingerprint
     if not given.overrides and (cached := cached_dataset(fingerprint)):
         return cached
-    stored = next((entry.config for entry in folder.trials() if entry.config), None)
-    if stored is None:
+    if (stored := _stored_data(folder)) is None:
         return "no trial has ended"
     try:
-        settings = build_config({"data": stored["data"], "model": "lr"}, given.overrides).data
-        dataset = load_dataset(settings, **given.tables)
+        settings = build_config({"data": stored, "model": "lr"}, given.overrides).data
+        dataset = load_dataset(settings, None, fingerprint, **given.tables)
         if dataset.fingerprint != fingerprint:
-            source = dataset.summary.source
-            raise AutoCTRError(f"The rows of {source} are not those that {folder.path} was searched on.")
+            raise _other_rows(folder, dataset, stored, names)
     except AutoCTRError as error:
         if given.overrides:
             raise
-        cause = str(error) if "path" in stored["data"] else "It was given as a table."
+        cause = str(error) if "path" in stored else "It was given as a table."
         return f"the data is no longer in the cache. {cause} Give it with --data, or as data in Python"
     return dataset
+
+
+def _other_rows(
+    folder: StudyFolder, found: Dataset, stored: dict[str, Any], given: dict[str, str]
+) -> AutoCTRError:
+    """One fingerprint covers all files, so the one at fault is told from what else the study recorded."""
+    from autoctr.study.changes import contents_outline
+
+    names = {key: _name(key, stored[key]) for key in _SPLITS if key in stored} | given
+    names.setdefault("path", found.summary.source)
+    # Rows that were split off the training file can only have changed with it.
+    before, now = folder.record.contents, contents_outline(found.summary)
+    recounted = [
+        key if key in names else "path"
+        for key, split in _SPLITS.items()
+        if before and before.get(f"{split} rows") != now.get(f"{split} rows")
+    ]
+    added = [key for key in given if key not in stored and "path" in stored]
+    suspects = " or ".join(dict.fromkeys(names[key] for key in added or recounted or given or names))
+    remedy = "That search was given no such file." if added else "Give the files that the search read."
+    return AutoCTRError(f"The rows of {suspects} are not those that {folder.path} was searched on. {remedy}")
+
+
+def _name(key: str, rows: object) -> str:
+    return ", ".join(paths_in(rows)) or f"the {_SPLITS[key]} table"

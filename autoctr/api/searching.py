@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Overrides, gather_inputs
+from autoctr.inputs import Overrides, gather_inputs, logs_of, paths_in
+from autoctr.outputs import check_study_folder
 from autoctr.report.text import METRIC_NAMES, say, say_data, say_fact
 from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
@@ -61,12 +62,15 @@ def search(
     if time is None and trials is None:
         time = _DEFAULT_SIMULATED_TIME if is_simulated else _DEFAULT_TIME
     budget = Budget(trials, None if time is None else parse_duration(time))
-    source = "simulated" if is_simulated else Path(loaded.data.path or "table").name.split(".")[0].strip("*?")
-    folder = Path(study) if study else Path("studies", f"{loaded.name}-{source or 'parts'}")
+    first_part, *_ = paths_in(loaded.data.path) or ["table"]
+    source = "simulated" if is_simulated else Path(first_part).name.split(".")[0].strip("*?")
+    folder = Path(study).expanduser() if study else Path("studies", f"{loaded.name}-{source or 'parts'}")
+    file = space if isinstance(space, str | Path) and Path(space).is_file() else None
+    check_study_folder(folder, logs=logs_of(loaded.data), sources=[file])
 
     from autoctr.data.dataset import load_dataset
 
-    dataset = load_dataset(loaded.data, **inputs.tables)
+    dataset = load_dataset(loaded.data, None, _stored_fingerprint(folder), **inputs.tables)
     if verbose:
         say_data(dataset.summary)
         say_fact("Space", f"{loaded.name}, {len(loaded.parameters())} parameters")
@@ -85,7 +89,7 @@ def search(
     from autoctr.study.search import NoModelError
 
     with progress(verbose=verbose, metric=loaded.search.metric) as listener:
-        old = None if start_from is None else Path(start_from)
+        old = None if start_from is None else Path(start_from).expanduser()
         request = Request(loaded, dataset, folder, budget, listener, workers, server, cluster, old)
         try:
             result = run_search(request)
@@ -97,6 +101,15 @@ def search(
         say_result(result, dataset.best_possible_auc)
     warn(*result.warnings)
     return result
+
+
+def _stored_fingerprint(study: Path) -> str | None:
+    """It has an earlier release's study read its columns as that release did."""
+    if not (study / "study.json").is_file():
+        return None
+    from autoctr.study.folder import StudyFolder
+
+    return StudyFolder.open(study).record.fingerprint
 
 
 def _write_report(request: Request, stopped: str) -> Path | None:

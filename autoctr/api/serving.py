@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from autoctr.api.training import load
 from autoctr.errors import AutoCTRError, warn
+from autoctr.outputs import EXPORT, check_output, check_replaceable
 
 if TYPE_CHECKING:
     from autoctr.bundle.bundle import Bundle
@@ -26,15 +27,14 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
             "In autoctr's checkout, run: pip install '.[onnx]'"
         )
     if isinstance(bundle, str | Path):
-        if Path(bundle).resolve() in Path(output).resolve().parents:
-            raise AutoCTRError(
-                f"{output} is inside the bundle, which holds only its own files. Choose another."
-            )
         bundle = load(bundle)
+    output = Path(output).expanduser()
+    check_replaceable(output, EXPORT)
+    check_output(output, sources=[bundle._folder], is_folder=True)
 
     from autoctr.serving.export import export_bundle
 
-    difference = export_bundle(bundle, Path(output))
+    difference = export_bundle(bundle, output)
     if difference > _USUAL_DIFFERENCE:
         warn(
             f"This model magnifies rounding: exported probabilities differ by up to {difference:.1e}, "

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from autoctr.config.config import Config, build_config, load_config
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Inputs, Overrides, gather_inputs
+from autoctr.inputs import Inputs, Overrides, gather_inputs, logs_of
+from autoctr.outputs import BUNDLE, check_inputs, check_output, check_replaceable
 
 if TYPE_CHECKING:
     from autoctr.bundle.bundle import Bundle
@@ -34,12 +35,8 @@ def train(
     all rows, for as long as validation found best. `start_from` continues a bundle on new rows, and needs no
     config. The other arguments are as in `search`.
     """
-    from autoctr.bundle.manifest import check_replaceable
-
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"))
     loaded = None if config is None else _load_config(config, inputs)
-    if output is not None:
-        check_replaceable(output := Path(output))
     start = None
     if start_from is not None:
         from autoctr.api.continuing import open_start
@@ -49,6 +46,9 @@ def train(
         raise AutoCTRError("Give a config or a preset to train, or --from BUNDLE to continue a model.")
     if refit:
         _refuse_samples(loaded)
+    if output is not None:
+        output = Path(output).expanduser()
+        _check_output(output, loaded, config, start.bundle._folder if start else None)
 
     from autoctr.data.dataset import load_dataset
     from autoctr.report.text import say_data
@@ -69,6 +69,16 @@ def _load_config(config: str | Path | Mapping[str, Any], inputs: Inputs) -> Conf
     return load_config(config, inputs.overrides)
 
 
+def _check_output(output: Path, config: Config, source: object, continued: Path | None) -> None:
+    """A run may replace the bundle that it continues, wherever that is, but no other input."""
+    check_replaceable(output, BUNDLE)
+    if output.resolve() != continued:
+        file = source if isinstance(source, str | Path) and Path(source).is_file() else None  # or a preset
+        check_output(output, logs=logs_of(config.data), sources=[file, continued], is_folder=True)
+    else:
+        check_inputs(output, logs=logs_of(config.data), is_folder=True)
+
+
 def _refuse_samples(config: Config) -> None:
     models = {"": config}
     if config.model.kind == "ensemble":
@@ -85,4 +95,4 @@ def load(bundle: str | Path) -> Bundle:
     """Open a bundle that `train` or `search` saved."""
     from autoctr.bundle.bundle import load_bundle
 
-    return load_bundle(Path(bundle))
+    return load_bundle(Path(bundle).expanduser())

@@ -10,18 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from autoctr.bundle.manifest import check_replaceable, read_manifest, write_manifest
+from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
 from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.data.encoder import Encoder
 from autoctr.data.stream import Stream
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError, warn
-from autoctr.files import replacing
+from autoctr.files import replacing, surviving
+from autoctr.inputs import paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.fit import load_model
 from autoctr.learners.metrics import Metrics, measure
+from autoctr.outputs import BUNDLE, check_not_in_stored_model, check_output, check_replaceable
 
 _CONFIG = "config.yaml"
 Reading = Mapping[str, object] | None
@@ -46,6 +48,7 @@ class Bundle:
     ) -> None:
         self.config, self.metrics = config, dict(metrics)
         self._encoder, self._model = encoder, model
+        self._folder: Path | None = None  # that it was loaded from
 
     @property
     def parameter_count(self) -> int:
@@ -62,11 +65,8 @@ class Bundle:
         self, data: object, output: str | Path, *, keep: Sequence[str] = (), reading: Reading = None
     ) -> Scored:
         """Stream the `keep` columns and `probability` to a CSV, TSV or Parquet file."""
-        output = Path(output)
-        if isinstance(data, str | Path) and output.resolve() == Path(data).resolve():
-            raise AutoCTRError(
-                f"{output} is the input, and the scores would replace it. Choose another output."
-            )
+        output = Path(output).expanduser()
+        check_output(output, logs=paths_in(data), sources=[self._folder])
         chunks = self._encoder.read(data, keep=keep, overrides=reading)
         scores = ((chunk.kept, expit(self._model.logits(chunk.rows)).astype(np.float32)) for chunk in chunks)
         return self._finish_pass(chunks, write_scores(output, scores))
@@ -95,8 +95,11 @@ class Bundle:
         return Scored(rows, chunks.unseen, found, metrics)
 
     def save(self, folder: str | Path) -> None:
-        folder = Path(folder)
-        check_replaceable(folder)
+        folder = Path(folder).expanduser()
+        if self._folder in folder.resolve().parents:
+            check_output(folder, sources=[self._folder])
+        check_not_in_stored_model(folder)
+        check_replaceable(folder, BUNDLE)
         with replacing(folder) as partial:
             partial.mkdir()
             (partial / _CONFIG).write_text(self.config.to_yaml(), encoding="utf-8")
@@ -112,6 +115,22 @@ def blend(members: Sequence[Bundle], weights: Sequence[float]) -> Bundle:
 
 
 def load_bundle(folder: Path) -> Bundle:
+    """Starts again if the bundle is replaced meanwhile, so that no two bundles' files are mixed."""
+    while True:
+        place = surviving(folder)
+        checksum = stored_checksum(place)
+        try:
+            bundle = _load(place)
+        except Exception:
+            if (surviving(folder), stored_checksum(place)) == (place, checksum):
+                raise
+        else:
+            if stored_checksum(place) == checksum:
+                bundle._folder = folder.resolve()
+                return bundle
+
+
+def _load(folder: Path) -> Bundle:
     manifest = read_manifest(folder)
     config, encoder = load_config(folder / _CONFIG), Encoder.load(folder)
     model = load_model(folder, config, encoder.schema, encoder.negative_rate)

@@ -2,16 +2,17 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from autoctr.errors import AutoCTRError
+from autoctr.files import surviving
+from autoctr.outputs import BUNDLE
 
 FORMAT_VERSION = 1
-MANIFEST = "bundle.json"
+MANIFEST = BUNDLE.manifest
 
 
 class Manifest(BaseModel):
@@ -53,7 +54,11 @@ def read_manifest(folder: Path) -> Manifest:
     """Also checks that every listed file is whole."""
     if not (folder / MANIFEST).is_file():
         best = folder / "best"
-        remedy = f"Did you mean {best}?" if (best / MANIFEST).is_file() else "`autoctr train` writes one."
+        remedy = (
+            f"Did you mean {best}?"
+            if (surviving(best) / MANIFEST).is_file()
+            else "`autoctr train` writes one."
+        )
         raise AutoCTRError(f"{folder} is not a bundle: it has no {MANIFEST}. {remedy}")
     name = MANIFEST
     try:
@@ -71,21 +76,9 @@ def read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def check_replaceable(folder: Path) -> None:
-    """A bundle may replace an empty folder or another bundle, but never anyone's other files."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise AutoCTRError(f"{nearest} is a file, and a bundle is a folder. Choose another output.")
-    beside = nearest.resolve().parent if nearest == folder else nearest  # a bundle is built beside its place
-    if not os.access(beside, os.W_OK):
-        raise AutoCTRError(f"{beside} is not writable, so {folder} cannot be saved. Choose another output.")
-    if nearest != folder:
-        return
+def stored_checksum(folder: Path) -> str | None:
+    """The checksum that identifies the bundle which is in `folder` right now, without checking its files."""
     try:
-        own = {MANIFEST, *_parse(folder).checksums}
+        return _parse(folder).checksum
     except (OSError, ValueError, KeyError, TypeError):
-        own = set()
-    own |= {str(Path(name).parent) for name in own}
-    inside = (path.relative_to(folder).as_posix() for path in folder.rglob("*"))
-    if other := next((name for name in inside if name not in own), None):
-        raise AutoCTRError(f"{folder} holds {other}, which saving there would delete. Choose a new folder.")
+        return None

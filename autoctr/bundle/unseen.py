@@ -26,11 +26,12 @@ def unseen_warnings(shares: Mapping[str, float], rows: int, schema: Schema) -> l
 
 def _known_in_training(schema: Schema) -> dict[str, float]:
     """Each column's share of training rows with an id. A column of mostly rare values is unseen anyway."""
-    columns = [field for field in schema.categorical if not field.is_cross]
+    columns = {field.name: field.vocabulary for field in schema.categorical if not field.is_cross}
+    lists = {field.name: field.vocabulary for field in schema.sequences}
     counted = {
-        field.name: sum(count * ids for count, ids in schema.vocabularies[field.vocabulary].frequencies)
-        for field in (*columns, *schema.sequences)
+        name: sum(count * ids for count, ids in schema.vocabularies[vocabulary].frequencies)
+        for name, vocabulary in (columns | lists).items()
     }
     # The number of training rows is not stored, but the fullest column has an id in nearly all of them.
-    rows = max((counted[field.name] for field in columns), default=0)
+    rows = max((counted[name] for name in columns), default=0)
     return {name: count / max(count, rows) for name, count in counted.items() if count}

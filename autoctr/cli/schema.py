@@ -8,6 +8,7 @@ from typer import Option
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
+from autoctr.outputs import check_output
 
 
 def schema(
@@ -24,6 +25,7 @@ def schema(
         return
     if output.is_dir() or output.suffix.lower() != ".json":
         raise AutoCTRError(f"Cannot write the schema to {output}. Name a file that ends in .json.")
+    check_output(output := output.expanduser())
     with replacing(output) as partial:
         partial.write_text(f"{text}\n", encoding="utf-8")
 

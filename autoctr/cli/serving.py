@@ -25,7 +25,7 @@ def onnx(
     named = bundle.resolve() if bundle.name in ("", "..") else bundle
     output = output or named.parent / f"{named.name}-onnx"
     difference = autoctr.export_onnx(bundle, output)
-    models = sorted(path.name for path in output.glob("model*"))
+    models = sorted(path.name for path in output.expanduser().glob("model*"))
     if as_json:
         print_json({"output": str(output), "models": models, "difference": difference})
     else:

@@ -10,6 +10,7 @@ from autoctr.cli.options import Json
 from autoctr.cli.output import print_json
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
+from autoctr.outputs import check_output
 
 Study = Annotated[Path, Argument(help="The study's folder.")]
 
@@ -25,7 +26,7 @@ def dashboard(
     from autoctr.report.text import say
     from autoctr.study.folder import StudyFolder
 
-    storage = StudyFolder.open(study).database.storage
+    storage = StudyFolder.open(study.expanduser()).database.storage
     say(f"Serving {study} at http://{host}:{port}/ until Ctrl-C.")
     try:
         run_server(storage, host=host, port=port)
@@ -47,7 +48,9 @@ def export(
 
     if output and (output.is_dir() or output.suffix.lower() not in (".yaml", ".yml")):
         raise AutoCTRError(f"Cannot export to {output}. Name a file that ends in .yaml.")
-    entry, config = StudyFolder.open(study).config_of(trial)
+    if output:
+        check_output(output := output.expanduser())
+    entry, config = StudyFolder.open(study.expanduser()).config_of(trial)
     headline = f"{run_name(entry).capitalize()}, {entry.name}: validation {metrics_line(entry.valid)}"
     text = f"# {' '.join(headline.split())}\n{config.to_yaml()}"
     if output:

@@ -71,7 +71,7 @@ class Snapshots:
         started, facts = time.monotonic(), json.dumps(snapshot.facts)
         tensors = {name: one.detach().cpu().contiguous() for name, one in snapshot.tensors.items()}
         try:
-            for left_by_a_kill in self.folder.glob(".*"):
+            for left_by_a_kill in self.folder.glob(".*"):  # of other stages too, and safetensors' own
                 left_by_a_kill.unlink()
             with replacing(self.folder / f"{stage}.snapshot") as partial:
                 save_file(tensors, partial, {"facts": facts, "checksum": _checksum(facts, tensors)})

@@ -152,7 +152,7 @@ def test_a_process_goes_on_after_sigterm_and_after_a_kill_in_the_middle_of_a_sav
     text, status = signalled(signal.SIGTERM)
     assert status == 143 and "The same command goes on" in text and "Traceback" not in text
     assert signalled(signal.SIGKILL)[1] == -signal.SIGKILL
-    assert len(list(CHECKPOINT.glob("*/*"))) == 2
+    assert len(list(CHECKPOINT.glob("*/*.snapshot"))) == 2
     with counting_steps() as steps:
         assert "Going on from the checkpoint" in run(command)
     assert len(steps) == 3 * 15 - 19 - 18

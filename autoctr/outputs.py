@@ -1,0 +1,193 @@
+"""Where results may be written: never over or among inputs, and never over anyone's other files."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatch
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from autoctr.errors import AutoCTRError
+from autoctr.files import PARTIAL
+
+
+class FolderKind(NamedTuple):
+    """A folder that is written whole, and that lists its files under `key` of a JSON manifest."""
+
+    noun: str
+    verb: str
+    manifest: str
+    key: str
+
+
+BUNDLE = FolderKind("bundle", "saving", "bundle.json", "checksums")
+EXPORT = FolderKind("export", "exporting", "serving.json", "files")
+
+_STUDY_RECORD = "study.json"
+_STUDY_ENTRIES = (_STUDY_RECORD, "study.db", "best", "trials", "logits", "live")
+_WRITTEN_IN_FOLDERS = ("name.json", "name.parquet")  # the kinds of file that could be taken for a log's part
+_SYSTEM_FILES = (
+    *(".ds_store", "._*", ".appledouble", ".localized", "__macosx", "icon\r"),
+    *("thumbs.db", "ehthumbs*.db", "desktop.ini", "*:zone.identifier"),
+    *(".directory", ".nfs*", ".fuse_hidden*", "@eadir", ".ipynb_checkpoints", f"{PARTIAL}*"),
+)
+_REMEDY = "Choose another output."
+
+
+def is_system_file(name: str) -> bool:
+    """Whether a file manager or file system leaves this in folders unasked."""
+    return any(fnmatch(name.lower(), pattern) for pattern in _SYSTEM_FILES)
+
+
+def check_output(
+    output: Path, *, logs: Iterable[str] = (), sources: Iterable[object] = (), is_folder: bool = False
+) -> None:
+    """As `check_inputs`, and refuse the files that any bundle, export or study calls its own."""
+    check_inputs(output, logs=logs, sources=sources, is_folder=is_folder)
+    _check_not_owned(output)
+
+
+def check_study_folder(study: Path, *, logs: Iterable[str], sources: Iterable[object]) -> None:
+    """As `check_output`. A study replaces only its own entries, so inputs may lie beside those."""
+    replaced = [study / name for name in _STUDY_ENTRIES]
+    check_inputs(study, logs=logs, sources=sources, is_folder=True, replaced=replaced)
+    _check_not_owned(study)
+    if (study / "best").exists():  # which is otherwise found out when the search is over
+        check_replaceable(study / "best", BUNDLE)
+
+
+def check_replaceable(folder: Path, kind: FolderKind) -> None:
+    """A bundle or export may replace an empty folder or another of its kind, but never other files."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise AutoCTRError(f"{nearest} is a file, and the {kind.noun} is a folder. {_REMEDY}")
+    beside = nearest.resolve().parent if nearest == folder else nearest  # it is built beside its place
+    if not os.access(beside, os.W_OK):
+        raise AutoCTRError(f"{beside} is not writable, so {folder} cannot be saved. {_REMEDY}")
+    own = _own_paths(folder, kind)
+    for path in (inside.relative_to(folder) for inside in folder.rglob("*")):
+        if path not in own and not any(map(is_system_file, path.parts)):
+            raise AutoCTRError(
+                f"{folder} holds {path.as_posix()}, which {kind.verb} there would delete. "
+                "Move it away, or choose a new folder."
+            )
+
+
+def check_not_in_stored_model(output: Path) -> None:
+    """Refuse a path that is one of a bundle's or an export's own."""
+    place = output.resolve()
+    for folder in place.parents:
+        for kind in (BUNDLE, EXPORT):
+            if any(_is_same(place, folder / own) for own in _own_paths(folder, kind)):
+                raise AutoCTRError(f"{output} belongs to the {kind.noun} {folder}. {_REMEDY}")
+
+
+def _check_not_owned(output: Path) -> None:
+    check_not_in_stored_model(output)
+    for folder in output.resolve().parents:
+        if any(_is_within(output, folder / name) for name in _STUDY_ENTRIES) and _is_study(folder):
+            raise AutoCTRError(f"{output} belongs to the study {folder}. {_REMEDY}")
+
+
+def check_inputs(
+    output: Path,
+    *,
+    logs: Iterable[str],
+    sources: Iterable[object] = (),
+    is_folder: bool,
+    replaced: Sequence[Path] = (),
+) -> None:
+    """Refuse an output that would replace an input, or be read as one later.
+
+    `logs` are files, folders or globs of rows. `sources` are a config's file or a bundle's folder; those that
+    are not paths are passed over. `replaced` is what would be lost, if that is not the whole output.
+    """
+    files = []
+    for source in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
+        if source.is_dir() and _is_within(output, source):
+            place = "is" if _is_same(output, source) else "is inside"
+            raise AutoCTRError(f"{output} {place} the bundle {source}, which is an input. {_REMEDY}")
+        files += source.rglob("*") if source.is_dir() else [source]
+    parts = {log: _parts_of(log) for log in logs}
+    files += [file for found in parts.values() for file in found]
+    for path in filter(Path.exists, replaced or [output]):
+        relation, verb = (_is_within, "holds") if path.is_dir() else (_is_same, "is")
+        if file := next((file for file in files if file.exists() and relation(file, path)), None):
+            raise AutoCTRError(f"{path} {verb} the input {file}, which would be lost. {_REMEDY}")
+    written = [output / name for name in _WRITTEN_IN_FOLDERS] if is_folder else [output]
+    for log, found in parts.items():
+        if any(_would_be_read(path, Path(log).expanduser(), found) for path in written):
+            raise AutoCTRError(
+                f"{output} lies among the files of {log}, and would be read as rows. {_REMEDY}"
+            )
+
+
+def _parts_of(log: str) -> list[Path]:
+    from autoctr.data.sources.source import find_files
+
+    try:
+        return find_files(log)
+    except AutoCTRError:  # which reading the log will report, if it is needed at all
+        return []
+
+
+def _would_be_read(path: Path, log: Path, parts: Sequence[Path]) -> bool:
+    pattern: Sequence[str] = ()
+    if log.is_dir():
+        folders = {log, *(part.parent for part in parts)}  # a subfolder may be a link
+    elif log.exists():
+        return False
+    else:
+        fixed = list(takewhile(lambda name: not set(name) & set("*?["), log.parts))
+        folders, pattern = {Path(*fixed)}, log.parts[len(fixed) :]
+    ours = path.resolve()
+    return any(
+        _matches(ours.relative_to(above).parts, pattern)
+        for folder in folders
+        for above in ours.parents
+        if _is_same(above, folder)
+    )
+
+
+def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Whether a glob finds the path with these names, or finds a folder from which it is read."""
+    if not pattern:
+        return not any(name[0] in "._" for name in names)
+    if not names or (names[0][0] == "." and pattern[0][0] != "."):
+        return False
+    if pattern[0] == "**":
+        return _matches(names, pattern[1:]) or _matches(names[1:], pattern)
+    return fnmatch(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    """Sees through links, and through letter case where the file system does."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return one.resolve() == other.resolve()
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    return any(_is_same(one, folder) for one in _with_parents(path.resolve()))
+
+
+def _with_parents(path: Path) -> Iterator[Path]:
+    yield path
+    yield from path.parents
+
+
+def _own_paths(folder: Path, kind: FolderKind) -> set[Path]:
+    try:
+        listed = json.loads((folder / kind.manifest).read_bytes())[kind.key]
+        return {one for name in (kind.manifest, *listed) for one in _with_parents(Path(name))} - {Path()}
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+
+
+def _is_study(folder: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return "fingerprint" in json.loads((folder / _STUDY_RECORD).read_bytes())
+    return False
