@@ -29,6 +29,10 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
     if isinstance(bundle, str | Path):
         bundle = load(bundle)
     output = Path(output).expanduser()
+    if output.is_file() or output.suffix.lower() == ".onnx":
+        raise AutoCTRError(
+            f"Cannot export to {output}: an export is a folder, with the encoders beside the model. Name one."
+        )
     check_replaceable(output, EXPORT)
     check_output(output, sources=[bundle._folder], is_folder=True)
 

@@ -28,7 +28,6 @@ _BEYOND_ROUNDING = 1e-3
 
 def export_bundle(bundle: Bundle, folder: Path) -> float:
     """Returns the largest difference in probability that the check found."""
-    _check_replaceable(folder)
     schema, model = bundle._encoder.schema, bundle._model
     with replacing(folder) as partial:
         partial.mkdir()
@@ -69,19 +68,3 @@ def _write(model: Model, config: Config, schema: Schema, stem: Path) -> dict[str
         add_network(graph, model.network, schema, config.model.features, statistics, correction)
     graph.save(files["graph"])
     return {key: path.name for key, path in files.items()}
-
-
-def _check_replaceable(folder: Path) -> None:
-    """An export may replace an empty folder or an earlier export, but never anyone's other files."""
-    if folder.is_file() or folder.suffix.lower() == ".onnx":
-        raise AutoCTRError(
-            f"Cannot export to {folder}: an export is a folder, with the encoders beside the model. Name one."
-        )
-    try:
-        own = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        own = set()
-    if other := min((path.name for path in folder.glob("*") if path.name not in own), default=None):
-        raise AutoCTRError(
-            f"{folder} holds {other}, which exporting there would delete. Choose a new folder."
-        )

@@ -88,10 +88,11 @@ def test_the_functions_have_the_same_guard(command):
 
 def test_what_a_file_manager_leaves_does_not_stop_a_save(command):
     for name in (".DS_Store", "Thumbs.db", "._config.yaml", "desktop.ini", "@eaDir/thumbnail"):
-        for folder in ("m", "study/best"):
+        for folder in ("m", "served", "study/best"):
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).touch()
     command("train trees.yaml --data parts -o m")
+    command("onnx m -o served")
     assert len(command(f"{RESUME} --json").json["trials"]) == 2
 
 
