@@ -1,19 +1,25 @@
 """Turning the arguments that every command shares into config overrides and in-memory tables."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
+from autoctr.config.config import Config, ensemble_of
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, nest, parse_assignment
+from autoctr.config.reading import Reading
+from autoctr.config.train import Device
+from autoctr.errors import AutoCTRError, suggest
 
 Overrides = Mapping[str, Any] | Sequence[str]
+_KEYS_OF_A_LOG = ("label", "valid", "test", "positive", "positive_from", "impressions", *Reading.model_fields)
 
 
 class Inputs(NamedTuple):
     overrides: list[Section]
     tables: dict[str, object]  # keyword arguments of `load_dataset`
+    device: Device | None = None
 
 
 def paths_in(data: object) -> list[str]:
@@ -26,6 +32,41 @@ def logs_of(settings: DataConfig) -> list[str]:
     return [path for given in (settings.path, settings.valid, settings.test) for path in paths_in(given)]
 
 
+def check_device(device: str | None) -> None:
+    if device not in (None, *get_args(Device)):
+        raise AutoCTRError(f"The device '{device}' is not known. {suggest(device, get_args(Device))}")
+
+
+def on_device(config: Config, device: Device | None) -> Config:
+    """An ensemble has no `train` section of its own, so each member is moved."""
+    if device is None:
+        return config
+    if config.model.kind != "ensemble":
+        return config.with_training(device=device)
+    members, weights = zip(*config.members(), strict=True)
+    return ensemble_of([one.with_training(device=device) for one in members], weights)
+
+
+def require_data(settings: DataConfig, inputs: Inputs) -> None:
+    """Whoever describes a log has one in mind, and must not get a model of the simulated one instead."""
+    was_simulated_on_purpose = "simulated_rows" in settings.model_fields_set or settings.fingerprint
+    if settings.path is not None or "table" in inputs.tables or was_simulated_on_purpose:
+        return
+    if described := [key for key in _KEYS_OF_A_LOG if getattr(settings, key) != getattr(DataConfig(), key)]:
+        key = described[0]
+        name = f"--{key} (data.{key})" if key in ("label", "valid", "test") else f"data.{key}"
+        raise AutoCTRError(
+            f"{name} describes a log, but none is given. Add --data FILE, or remove it for simulated rows."
+        )
+
+
+def parse_assignments(assignments: Sequence[str]) -> list[Section]:
+    """The layers of `--set`. A key that is set twice has no one meaning."""
+    layers = list(map(parse_assignment, assignments))
+    _refuse_conflicts(layers)
+    return layers
+
+
 def gather_inputs(
     data: object,
     label: str | None,
@@ -34,25 +75,50 @@ def gather_inputs(
     overrides: Overrides,
     seed: int | None,
     seeded_sections: Sequence[str],
+    device: Device | None = None,
 ) -> Inputs:
     """An explicit override comes last, so `--seed 1 --set data.seed=0` changes everything but the split."""
-    layers = [] if seed is None else [nest(f"{section}.seed", seed, "--seed") for section in seeded_sections]
-    if label is not None:
-        layers.append(nest("data.label", label, "--label"))
+    check_device(device)
+    layers = [] if label is None else [nest("data.label", label, "--label")]
     tables = {}
     for key, argument, given in (("path", "table", data), ("valid", "valid", valid), ("test", "test", test)):
         if given is not None:
-            is_path = isinstance(given, str | Path)
-            layers.append(nest(f"data.{key}", str(given) if is_path else None, ""))
-            if not is_path:
+            layers.append(
+                nest(f"data.{key}", paths_in(given) or None, "--data" if key == "path" else f"--{key}")
+            )
+            if not paths_in(given):
                 tables[argument] = given
     if isinstance(overrides, Mapping):
         layers += [nest(key, value, f"override {key}") for key, value in overrides.items()]
     else:
-        layers += [parse_assignment(assignment) for assignment in overrides]
-    for layer in layers:  # stored configs must find their data from any folder
-        section = layer.get("data")
+        layers += map(parse_assignment, overrides)
+    for section in (layer["data"] for layer in layers if isinstance(layer.get("data"), Section)):
         for key in ("path", "valid", "test"):
-            if isinstance(section, Section) and isinstance(section.get(key), str | Path):
-                section[key] = str(Path(section[key]).expanduser().absolute())
-    return Inputs(layers, tables)
+            if paths := paths_in(section.get(key)):
+                if "" in paths:  # as from a shell variable that is not set; it would mean the current folder
+                    raise section.error(
+                        key, "", "the path is empty. Give a file, a folder of parts or a glob."
+                    )
+                # Stored configs must find their data from any folder.
+                absolute = list(dict.fromkeys(str(Path(path).expanduser().absolute()) for path in paths))
+                section[key] = absolute if absolute[1:] else absolute[0]
+    _refuse_conflicts([*layers, *([nest("train.device", device, "--device")] if device else [])])
+    seeds = [] if seed is None else [nest(f"{section}.seed", seed, "--seed") for section in seeded_sections]
+    return Inputs([*seeds, *layers], tables, device)
+
+
+def _refuse_conflicts(layers: Sequence[Section]) -> None:
+    """Mappings merge, so only a plain value or a list can be lost under a later one."""
+    first: dict[str, tuple[object, str]] = {}
+    for key, value, origin in (leaf for layer in layers for leaf in _leaves(layer, "")):
+        earlier, place = first.setdefault(key, (value, origin))
+        if earlier is not value and earlier != value:
+            raise AutoCTRError(f"{key} is given twice, by {place} and by {origin}. Remove one of them.")
+
+
+def _leaves(section: Section, prefix: str) -> Iterator[tuple[str, object, str]]:
+    for key, value in section.items():
+        if isinstance(value, Section):
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif not isinstance(value, Mapping):
+            yield prefix + key, value, section.origins.get(key, "")

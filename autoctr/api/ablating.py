@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from autoctr.ablation.choose import choose_switches
 from autoctr.config.config import Config, load_config
+from autoctr.config.document import Section
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Inputs
+from autoctr.inputs import Inputs, on_device, require_data
 from autoctr.report.text import metrics_line, say, say_data, say_fact, say_table
 
 if TYPE_CHECKING:
@@ -21,8 +22,13 @@ def plan_ablation(
     source: str | Path, inputs: Inputs, asked: Sequence[str]
 ) -> tuple[Config, dict[str, Config]]:
     """The reference and the switches. No data is read."""
-    switches = choose_switches(lambda more: load_config(source, [*inputs.overrides, *more]), asked)
-    return load_config(source, inputs.overrides), switches
+
+    def load(more: Sequence[Section]) -> Config:
+        return on_device(load_config(source, [*inputs.overrides, *more]), inputs.device)
+
+    reference = load(())
+    require_data(reference.data, inputs)
+    return reference, choose_switches(load, asked)
 
 
 def ablate(

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from autoctr.api.training import train
 from autoctr.config.config import build_config, load_config
 from autoctr.config.reading import Reading
+from autoctr.config.train import Device
 from autoctr.data.sources.tables import MemoryTable
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import gather_inputs
@@ -42,10 +43,12 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         *,
         overrides: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        device: Device | None = None,
     ) -> None:
         self.config = config
         self.overrides = overrides
         self.random_state = random_state
+        self.device = device
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -71,7 +74,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         for key, column in added.items():
             document["data"][key] = name = f"autoctr {key}"
             table = table.append_column(name, pa.array(column))
-        self.bundle_, self.classes_ = train(document, table), classes
+        self.bundle_, self.classes_ = train(document, table, device=self.device), classes
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -88,7 +91,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31)
         layers = gather_inputs(
-            None, None, None, None, self.overrides or {}, seed, ("data", "train")
+            None, None, None, None, self.overrides or {}, seed, ("data", "train"), self.device
         ).overrides
         for layer in layers:
             if replaced := _REPLACED_KEYS.intersection(layer.get("data") or ()):

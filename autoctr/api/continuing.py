@@ -46,10 +46,8 @@ def open_start(given: str | Path | Bundle, config: Config | None, inputs: Inputs
     if isinstance(given, Bundle):
         bundle, digest = given, _digest_of_unsaved(given)
     else:
-        bundle, digest = (
-            load_bundle(folder := Path(given).expanduser()),
-            read_manifest(surviving(folder)).checksum,
-        )
+        folder = Path(given).expanduser()
+        bundle, digest = load_bundle(folder, inputs.device), read_manifest(surviving(folder)).checksum
     config = config or inherited_config(bundle.config, inputs)
     if config.data.path is None and "table" not in inputs.tables:
         raise AutoCTRError("--from continues a model on new rows. Give them with --data.")

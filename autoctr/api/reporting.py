@@ -7,6 +7,7 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, gather_inputs, paths_in
 from autoctr.outputs import check_output
@@ -28,6 +29,7 @@ def write_report(
     valid: object = None,
     test: object = None,
     time: str | float = "1m",
+    device: Device | None = None,
 ) -> Path:
     """Write a study's report, by default to `report.html` in its folder, and return the path.
 
@@ -46,8 +48,8 @@ def write_report(
     logs = [*given.values(), *map((_stored_data(folder) or {}).get, _SPLITS)]
     check_output(path, logs=[part for log in logs for part in paths_in(log)])
     names = {key: _name(key, rows) for key, rows in given.items()}
-    dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, ()), names)
-    warn(*assemble(folder, dataset, path, monotonic() + seconds))
+    dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, (), device), names)
+    warn(*assemble(folder, dataset, path, monotonic() + seconds, device))
     return path
 
 

@@ -8,8 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from autoctr.config.document import nest
+from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Overrides, gather_inputs, logs_of, paths_in
+from autoctr.inputs import Overrides, gather_inputs, logs_of, paths_in, require_data
 from autoctr.outputs import check_study_folder
 from autoctr.report.text import METRIC_NAMES, say, say_data, say_fact
 from autoctr.space.load import DEFAULT_SPACE, load_space
@@ -40,6 +42,7 @@ def search(
     cluster: str | None = None,
     start_from: str | Path | None = None,
     seed: int | None = None,
+    device: Device | None = None,
     overrides: Overrides = (),
     verbose: bool = False,
 ) -> SearchResult:
@@ -51,8 +54,10 @@ def search(
     `workers` trials run at a time, here or on the Dask scheduler at `cluster`. `storage` is a PostgreSQL URL,
     and `start_from` another study, whose best trials come first. The result's `study` is the `optuna.Study`.
     """
-    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train", "search"))
-    loaded = load_space(space, inputs.overrides)
+    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train", "search"), device)
+    on_device = [nest("train.device", device, "--device")] if device else []
+    loaded = load_space(space, [*inputs.overrides, *on_device])
+    require_data(loaded.data, inputs)
     if trials is not None and trials < 1:
         raise AutoCTRError(f"--trials must be at least 1, got {trials}.")
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
@@ -133,14 +138,14 @@ def _write_report(request: Request, stopped: str) -> Path | None:
         return None
 
 
-def join_search(study: Path, storage: str | None, wait: str) -> None:
+def join_search(study: Path, storage: str | None, wait: str, device: Device | None = None) -> None:
     patience, server = Budget(None, parse_duration(wait, "--wait")), _server(storage)
 
     from autoctr.report.progress import progress
     from autoctr.study.entering import run_worker
 
     with progress(verbose=True) as listener:
-        say(f"Stopped: {run_worker(study, server, patience, listener)}.")
+        say(f"Stopped: {run_worker(study, server, patience, listener, device)}.")
 
 
 def _server(storage: str | None) -> Server | None:

@@ -27,7 +27,7 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
             "In autoctr's checkout, run: pip install '.[onnx]'"
         )
     if isinstance(bundle, str | Path):
-        bundle = load(bundle)
+        bundle = load(bundle, device="cpu")
     output = Path(output).expanduser()
     if output.is_file() or output.suffix.lower() == ".onnx":
         raise AutoCTRError(

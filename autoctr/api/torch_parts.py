@@ -20,7 +20,7 @@ from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.layout import Layout
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Overrides, gather_inputs
+from autoctr.inputs import Overrides, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.metrics import measure_rows
@@ -109,6 +109,7 @@ def torch_parts(
         loaded = load_config(config, inputs.overrides)
     if loaded.model.kind != "network":
         raise AutoCTRError(f"A model of kind {loaded.model.kind} is not a torch module. Choose a network.")
+    require_data(loaded.data, inputs)
     dataset = load_dataset(loaded.data, **inputs.tables)
     warn(*dataset.summary.warnings)
     return TorchParts(loaded, dataset)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autoctr.config.config import Config, build_config, load_config
+from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Inputs, Overrides, gather_inputs, logs_of
+from autoctr.inputs import Inputs, Overrides, check_device, gather_inputs, logs_of, on_device, require_data
 from autoctr.outputs import BUNDLE, check_inputs, check_output, check_replaceable
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def train(
     refit: bool = False,
     start_from: str | Path | Bundle | None = None,
     seed: int | None = None,
+    device: Device | None = None,
     overrides: Overrides = (),
     verbose: bool = False,
 ) -> Bundle:
@@ -35,7 +37,7 @@ def train(
     all rows, for as long as validation found best. `start_from` continues a bundle on new rows, and needs no
     config. The other arguments are as in `search`.
     """
-    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"))
+    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device)
     loaded = None if config is None else _load_config(config, inputs)
     start = None
     if start_from is not None:
@@ -44,6 +46,8 @@ def train(
         start, loaded = open_start(start_from, loaded, inputs)
     if loaded is None:
         raise AutoCTRError("Give a config or a preset to train, or --from BUNDLE to continue a model.")
+    require_data(loaded.data, inputs)
+    loaded = on_device(loaded, device)
     if refit:
         _refuse_samples(loaded)
     if output is not None:
@@ -91,8 +95,10 @@ def _refuse_samples(config: Config) -> None:
             )
 
 
-def load(bundle: str | Path) -> Bundle:
-    """Open a bundle that `train` or `search` saved."""
+def load(bundle: str | Path, *, device: Device | None = None) -> Bundle:
+    """Open a bundle that `train` or `search` saved. It scores on `device`, or else on its config's."""
+    check_device(device)
+
     from autoctr.bundle.bundle import load_bundle
 
-    return load_bundle(Path(bundle).expanduser())
+    return load_bundle(Path(bundle).expanduser(), device)

@@ -13,8 +13,9 @@ from scipy.special import expit
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
 from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
+from autoctr.config.train import Device
 from autoctr.data.encoder import Encoder
-from autoctr.data.stream import Stream
+from autoctr.data.stream import Chunk, Stream
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError, warn
 from autoctr.files import replacing, surviving
@@ -55,10 +56,10 @@ class Bundle:
         return self._model.parameter_count
 
     def predict(self, data: object, *, reading: Reading = None) -> NDArray[np.float64]:
-        """One click probability per row, in order."""
+        """One click probability per row, in order. A line that `skip_bad_rows` passed over has NaN."""
         chunks = self._encoder.read(data, overrides=reading)
-        scores = np.concatenate([np.empty(0), *(expit(self._model.logits(chunk.rows)) for chunk in chunks)])
-        self._finish_pass(chunks, len(scores))
+        scores = np.concatenate([np.empty(0), *map(self._probabilities, chunks)])
+        self._finish_pass(chunks)
         return scores
 
     def predict_to_file(
@@ -68,8 +69,9 @@ class Bundle:
         output = Path(output).expanduser()
         check_output(output, logs=paths_in(data), sources=[self._folder])
         chunks = self._encoder.read(data, keep=keep, overrides=reading)
-        scores = ((chunk.kept, expit(self._model.logits(chunk.rows)).astype(np.float32)) for chunk in chunks)
-        return self._finish_pass(chunks, write_scores(output, scores))
+        scores = ((chunk.kept, self._probabilities(chunk).astype(np.float32)) for chunk in chunks)
+        write_scores(output, scores)
+        return self._finish_pass(chunks)
 
     def evaluate(self, data: object, *, reading: Reading = None) -> Scored:
         """Metrics on labelled rows."""
@@ -86,13 +88,16 @@ class Bundle:
             raise AutoCTRError(
                 f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
             )
-        return self._finish_pass(chunks, len(labels), measure(logits, labels, weights, groups))
+        return self._finish_pass(chunks, measure(logits, labels, weights, groups))
 
-    def _finish_pass(self, chunks: Stream, rows: int, metrics: Metrics | None = None) -> Scored:
+    def _probabilities(self, chunk: Chunk) -> NDArray[np.float64]:
+        return chunk.blanked(expit(self._model.logits(chunk.rows)))
+
+    def _finish_pass(self, chunks: Stream, metrics: Metrics | None = None) -> Scored:
         """Warn of what was found in `chunks`, which have all been read."""
-        found = [*chunks.warnings, *unseen_warnings(chunks.unseen, rows, self._encoder.schema)]
+        found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.schema)]
         warn(*found)
-        return Scored(rows, chunks.unseen, found, metrics)
+        return Scored(chunks.rows, chunks.unseen, found, metrics)
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
@@ -114,13 +119,13 @@ def blend(members: Sequence[Bundle], weights: Sequence[float]) -> Bundle:
     return Bundle(config, members[0]._encoder, EnsembleModel([one._model for one in members], weights), {})
 
 
-def load_bundle(folder: Path) -> Bundle:
+def load_bundle(folder: Path, device: Device | None = None) -> Bundle:
     """Starts again if the bundle is replaced meanwhile, so that no two bundles' files are mixed."""
     while True:
         place = surviving(folder)
         checksum = stored_checksum(place)
         try:
-            bundle = _load(place)
+            bundle = _load(place, device)
         except Exception:
             if (surviving(folder), stored_checksum(place)) == (place, checksum):
                 raise
@@ -130,8 +135,8 @@ def load_bundle(folder: Path) -> Bundle:
                 return bundle
 
 
-def _load(folder: Path) -> Bundle:
+def _load(folder: Path, device: Device | None) -> Bundle:
     manifest = read_manifest(folder)
     config, encoder = load_config(folder / _CONFIG), Encoder.load(folder)
-    model = load_model(folder, config, encoder.schema, encoder.negative_rate)
+    model = load_model(folder, config, encoder.schema, encoder.negative_rate, device)
     return Bundle(config, encoder, model, manifest.metrics)  # type: ignore[arg-type]

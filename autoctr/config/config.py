@@ -94,9 +94,15 @@ def read_with_data_paths(path: Path) -> Section:
     document = read_document(path)
     data = document.get("data")
     for key in ("path", "valid", "test"):
-        if isinstance(data, Section) and isinstance(data.get(key), str):
-            data[key] = str(path.absolute().parent / Path(data[key]).expanduser())
+        if isinstance(data, Section) and key in data:
+            data[key] = _counted_from(path.absolute().parent, data[key])
     return document
+
+
+def _counted_from(folder: Path, paths: Any) -> Any:
+    if isinstance(paths, list):
+        return [_counted_from(folder, part) for part in paths]
+    return str(folder / Path(paths).expanduser()) if isinstance(paths, str) else paths
 
 
 def load_config(source: str | Path, overrides: Sequence[Section] = ()) -> Config:

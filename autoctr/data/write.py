@@ -38,12 +38,13 @@ def _write_delimited(path: Path, names: list[str], tables: Iterable[pa.Table], s
         file.write(separator.join(_as_field(texts(names)).to_pylist()) + "\n")
         for table in tables:
             *kept, scores = (column.combine_chunks() for column in table.columns)
-            lines = pc.binary_join_element_wise(*map(_as_field, kept), scores.cast(TEXT), text(separator))
+            scores = scores.cast(TEXT).fill_null(text("" if kept else '""'))  # readers skip a blank line
+            lines = pc.binary_join_element_wise(*map(_as_field, kept), scores, text(separator))
             file.write("\n".join([*lines.to_pylist(), ""]))
 
 
 def write_scores(path: Path, chunks: Iterable[tuple[pa.Table, NDArray[Any]]]) -> int:
-    """Write CSV, TSV or Parquet, by the suffix of `path`, and return the number of rows."""
+    """Write CSV, TSV or Parquet, by the suffix of `path`, and count the rows. NaN is left empty."""
     suffix = path.suffix.lower()
     if suffix not in (*_SEPARATORS, ".parquet") or path.is_dir():
         raise AutoCTRError(f"Cannot write scores to {path}. Name a file that ends in .csv, .tsv or .parquet.")
@@ -55,7 +56,9 @@ def write_scores(path: Path, chunks: Iterable[tuple[pa.Table, NDArray[Any]]]) ->
             if PROBABILITY in kept.column_names:
                 raise AutoCTRError(f"Cannot keep the column '{PROBABILITY}': the scores go under that name.")
             written += len(scores)
-            yield pa.table([*kept.columns, pa.array(scores)], [*kept.column_names, PROBABILITY])
+            yield pa.table(
+                [*kept.columns, pa.array(scores, from_pandas=True)], [*kept.column_names, PROBABILITY]
+            )
 
     rest = tables()
     try:

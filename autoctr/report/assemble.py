@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from autoctr.config.train import Device
 from autoctr.data.dataset import Dataset
 from autoctr.report.examine import NO_TIME, examine
 from autoctr.report.facts import read_facts
@@ -19,12 +20,14 @@ from autoctr.study.folder import StudyFolder
 _SECONDS_FOR_THE_PAGE = 0.2
 
 
-def assemble(folder: StudyFolder, dataset: Dataset | str, output: Path, deadline: float) -> list[str]:
+def assemble(
+    folder: StudyFolder, dataset: Dataset | str, output: Path, deadline: float, device: Device | None = None
+) -> list[str]:
     """`dataset` may instead be the reason why there is none. Returns what kept parts out, other than time."""
     facts = read_facts(folder)
     summary = None if isinstance(dataset, str) else dataset.summary
     of_trials = [search(facts), choices(facts)]
-    findings = examine(folder, facts, dataset, deadline - _SECONDS_FOR_THE_PAGE)
+    findings = examine(folder, facts, dataset, deadline - _SECONDS_FOR_THE_PAGE, device)
     sections = [verdict(facts, findings, summary), *of_trials]
     if facts.leader:
         sections += [model(facts, summary), quality(facts, findings), inside(facts, findings)]

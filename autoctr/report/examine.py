@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autoctr.bundle.bundle import Bundle, load_bundle
 from autoctr.config.config import Config
-from autoctr.config.train import Metric
+from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
@@ -81,7 +81,9 @@ class Findings:
     missing: dict[str, str] = field(default_factory=dict)  # why a baseline was not scored
 
 
-def examine(folder: StudyFolder, facts: Facts, dataset: Dataset | str, deadline: float) -> Findings:
+def examine(
+    folder: StudyFolder, facts: Facts, dataset: Dataset | str, deadline: float, device: Device | None = None
+) -> Findings:
     """`dataset` may instead be the reason why there is none. `deadline` is on the monotonic clock."""
     if facts.leader is None:
         return Findings(obstacle="no trial has given a model")
@@ -90,12 +92,12 @@ def examine(folder: StudyFolder, facts: Facts, dataset: Dataset | str, deadline:
     if time.monotonic() > deadline:
         return Findings()
     try:
-        bundle = load_bundle(folder.best) if facts.has_winner else folder.bundle(facts.leader)
+        bundle = load_bundle(folder.best, device) if facts.has_winner else folder.bundle(facts.leader, device)
     except AutoCTRError as error:
         return Findings(obstacle=f"the {facts.subject}'s model cannot be loaded. {error}".rstrip("."))
     findings = Findings()
     members = _members(bundle, facts)
-    rivals = _baselines(folder, facts, findings, deadline)
+    rivals = _baselines(folder, facts, findings, deadline, device)
     if facts.blend:
         rivals += [(member.entry, member.model) for member in members if member.entry.key == facts.leader.key]
     findings.judgement = _judge(bundle._model, rivals, dataset, facts, deadline)
@@ -123,7 +125,7 @@ def _members(bundle: Bundle, facts: Facts) -> list[Member]:
 
 
 def _baselines(
-    folder: StudyFolder, facts: Facts, findings: Findings, deadline: float
+    folder: StudyFolder, facts: Facts, findings: Findings, deadline: float, device: Device | None
 ) -> list[tuple[Entry, Model]]:
     loaded = []
     for entry in (entry for entry in facts.baselines if entry.has_model):
@@ -131,7 +133,7 @@ def _baselines(
             findings.missing[entry.name] = NO_TIME
             continue
         try:
-            loaded.append((entry, folder.bundle(entry)._model))
+            loaded.append((entry, folder.bundle(entry, device)._model))
         except AutoCTRError:
             findings.missing[entry.name] = "its model is missing or damaged"
     return loaded

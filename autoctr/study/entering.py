@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import Budget
 from autoctr.study.closing import SearchResult, stored_result
@@ -37,13 +38,17 @@ def run_search(request: Request) -> SearchResult:
                     return result
 
 
-def run_worker(study: Path, server: Server | None, patience: Budget, listener: Listener) -> str:
-    """Says how the search ended."""
+def run_worker(
+    study: Path, server: Server | None, patience: Budget, listener: Listener, device: Device | None = None
+) -> str:
+    """Says how the search ended. `device` is for this worker alone."""
     if not (plan := Live(study).plan()):
         listener.note(f"Waiting up to {patience} for a search in {study}.")
     with _explaining_disk_errors(study), _leaving_on_signals() as interrupts:
         if plan := plan or wait_for_search(study, patience):
             listener.note(f"Working for the search in {study}.")
+            if device:
+                plan = plan.model_copy(update={"documents": [*plan.documents, {"train": {"device": device}}]})
             if stopped := work(
                 StudyFolder.open(study, server), plan, listener, lambda: bool(interrupts.received)
             ):

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from autoctr.bundle.bundle import Bundle, load_bundle
 from autoctr.config.config import Config, build_config
-from autoctr.config.train import Metric
+from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError
 from autoctr.files import PARTIAL, remove, replacing
@@ -176,8 +176,8 @@ class StudyFolder:
         with replacing(self._logits_file(run)) as partial:
             np.save(partial, logits)
 
-    def bundle(self, run: Entry) -> Bundle:
-        return load_bundle(self.path / "trials" / run.key)
+    def bundle(self, run: Entry, device: Device | None = None) -> Bundle:
+        return load_bundle(self.path / "trials" / run.key, device)
 
     def logits(self, run: Entry) -> NDArray[np.float64]:
         try:
