@@ -64,3 +64,9 @@ def test_data_paths_count_from_the_file(tmp_path):
     path = tmp_path / "config.yaml"
     path.write_text("model: lr\ndata: {path: logs/day.csv}")
     assert load_config(path).data.path == str(tmp_path / "logs" / "day.csv")
+
+
+def test_each_part_of_a_log_counts_from_the_configs_folder(tmp_path):
+    (tmp_path / "config.yaml").write_text("model: lr\ndata: {path: [a.csv, b/c.csv]}\n")
+    expected = (str(tmp_path / "a.csv"), str(tmp_path / "b" / "c.csv"))
+    assert load_config(tmp_path / "config.yaml").data.path == expected

@@ -66,5 +66,6 @@ def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> 
 
 
 def are_ranks(values: NDArray[np.int64]) -> bool:
-    """Of a doubtful quantity. A count's tail has gaps, and ids numbered by frequency have next to none."""
-    return len(values) > 2 * _FEW_VALUES and len(values) >= 0.9 * (values[-1] - values[0] + 1)
+    """Of a doubtful quantity. Counts start at 0 or have gaps in their tail; ids by frequency do not."""
+    is_long_or_from_one = len(values) > 2 * _FEW_VALUES or values[0] > 0
+    return bool(is_long_or_from_one) and len(values) >= 0.9 * (values[-1] - values[0] + 1)

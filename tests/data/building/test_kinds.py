@@ -179,3 +179,9 @@ def test_another_letter_case_is_unseen_and_named(tmp_path):
     assert chunk.rows.ids.tolist() == [[0], [0]]
     assert "'PARIS' where training had 'Paris'" in stream.warnings[0]
     assert "'blue' where training had 'Blue'" in stream.warnings[1]
+
+
+def test_a_few_ids_numbered_from_one_by_frequency_are_categories_but_counts_are_not(tmp_path):
+    ranks = [rank for rank in range(1, 9) for _ in range(2000 // rank)]
+    found = kinds(load(tmp_path, with_label(f1=ranks, f2=[rank - 1 for rank in ranks])))
+    assert (found["f1"], found["f2"]) == ("categorical", "numeric")
