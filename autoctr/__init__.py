@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from autoctr.nn.blocks.base import Block, register_block
     from autoctr.study.search import SearchResult
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AutoCTRError",
     "AutoCTRWarning",

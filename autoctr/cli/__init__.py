@@ -1,12 +1,14 @@
 """The `autoctr` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+import autoctr
 from autoctr.cli import looking, running, schema, searching, serving, studies
-from autoctr.cli.output import showing_warnings
-from autoctr.errors import AutoCTRError, plain
+from autoctr.cli.options import Command
+from autoctr.cli.output import showing_errors, showing_warnings
 
 app = typer.Typer(
     help="AutoML search for click-through-rate models.",
@@ -17,16 +19,25 @@ app = typer.Typer(
 )
 for module in (looking, searching, studies, running, serving, schema):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command(cls=Command)(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"autoctr {autoctr.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
-        with showing_warnings():
-            app(arguments, prog_name="autoctr")
-    except (AutoCTRError, OSError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}."
-        print(f"Error: {plain(message)}", file=sys.stderr)
-        sys.exit(1)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    with showing_errors(as_json="--json" in arguments), showing_warnings():
+        app(arguments, prog_name="autoctr")

@@ -1,18 +1,19 @@
 """Commands that only look: inspect, space, models and report."""
 
+import json
 from pathlib import Path
 from random import Random
 from typing import Annotated
 
 from typer import Argument, Option
 
-from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.options import Data, Device, Json, Label, Seed, Set, Test, Valid, device_of
 from autoctr.cli.output import print_json
 from autoctr.errors import AutoCTRError, warn
 
 
 def inspect(
-    file: Annotated[str | None, Argument(help="The same as --data.")] = None,
+    files: Annotated[list[str] | None, Argument(help="The same as --data.")] = None,
     data: Data = None,
     label: Label = None,
     valid: Valid = None,
@@ -25,14 +26,15 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how a log is read: rows, columns, their kinds, and warnings."""
-    from autoctr.inputs import gather_inputs
+    from autoctr.inputs import gather_inputs, require_data
     from autoctr.report.text import say, say_data, say_table
     from autoctr.space.load import load_data_section
 
-    if file and data:
-        raise AutoCTRError(f"Both {file} and --data {data} were given. Give one.")
-    inputs = gather_inputs(file or data, label, valid, test, overrides or (), seed, ("data",))
+    if files and data:
+        raise AutoCTRError(f"Both {files[0]} and --data {data[0]} were given. Give all parts in one way.")
+    inputs = gather_inputs(files or data, label, valid, test, overrides or (), seed, ("data",))
     settings = load_data_section(config, inputs.overrides)
+    require_data(settings, inputs)
 
     from autoctr.data.dataset import load_dataset
 
@@ -56,12 +58,13 @@ def space(
     as_json: Json = False,
 ) -> None:
     """Check a search space, count it and show samples."""
-    from autoctr.config.document import dump_yaml, parse_assignment
+    from autoctr.config.document import dump_yaml
+    from autoctr.inputs import parse_assignments
     from autoctr.report.text import say, say_table
     from autoctr.space.load import load_space
     from autoctr.space.nodes import count
 
-    loaded = load_space(space, [parse_assignment(assignment) for assignment in overrides or ()])
+    loaded = load_space(space, parse_assignments(overrides or ()))
     parameters = loaded.parameters()
     continuous = sum(parameter.size == float("inf") for parameter in parameters.values())
     listed = loaded.all_candidates()
@@ -98,8 +101,10 @@ def models(
     from autoctr.report.text import say, say_table
 
     descriptions = {name: describe_preset(name) for name in preset_names()}
-    if as_json:
-        print_json(load_config(preset).to_document() if preset else {"models": descriptions})
+    if as_json and preset:
+        print(json.dumps(load_config(preset).to_document()))  # with no `warnings`, so that `train` takes it
+    elif as_json:
+        print_json({"models": descriptions})
     elif preset:
         say(load_config(preset).to_yaml().rstrip())
     else:
@@ -111,19 +116,22 @@ def report(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="[default: STUDY/report.html]")
     ] = None,
-    data: Annotated[str | None, Option(metavar="FILE", help="The search's log, if it has moved.")] = None,
-    valid: Annotated[str | None, Option(metavar="FILE", help="Its validation file, likewise.")] = None,
-    test: Annotated[str | None, Option(metavar="FILE", help="Its test file, likewise.")] = None,
+    data: Annotated[
+        list[str] | None, Option(metavar="FILE", help="The search's log, if it has moved.")
+    ] = None,
+    valid: Annotated[list[str] | None, Option(metavar="FILE", help="Its validation file, likewise.")] = None,
+    test: Annotated[list[str] | None, Option(metavar="FILE", help="Its test file, likewise.")] = None,
     time: Annotated[
         str, Option(metavar="DURATION", help="For scoring rows, which are sampled to fit.")
     ] = "1m",
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Write a study's report as one HTML page that opens offline."""
     from autoctr.api.reporting import write_report
     from autoctr.report.text import say
 
-    path = write_report(study, output, data=data, valid=valid, test=test, time=time)
+    path = write_report(study, output, data=data, valid=valid, test=test, time=time, device=device_of(device))
     if as_json:
         print_json({"report": str(path)})
     else:

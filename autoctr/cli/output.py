@@ -1,14 +1,23 @@
-"""What a command prints besides its own text: warnings, and the object of `--json`."""
+"""What a command prints besides its own text: warnings, errors, and the object of `--json`."""
 
 import json
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-from autoctr.errors import AutoCTRWarning
+from autoctr.errors import AutoCTRError, AutoCTRWarning, plain
 
-_warnings: list[str] = []  # of the running command
+
+@dataclass
+class _Printed:
+    warnings: list[str] = field(default_factory=list)
+    has_json: bool = False
+
+
+_printed = _Printed()  # by the running command
 
 
 @contextmanager
@@ -22,14 +31,42 @@ def showing_warnings() -> Iterator[None]:
             return
         from autoctr.report.text import say_warning
 
-        _warnings.append(str(message))
+        _printed.warnings.append(str(message))
         say_warning(str(message))
 
-    _warnings.clear()
+    _printed.warnings.clear()
     with warnings.catch_warnings(action="always", category=AutoCTRWarning):
         warnings.showwarning = show
         yield
 
 
+@contextmanager
+def showing_errors(*, as_json: bool) -> Iterator[None]:
+    """Bad input ends in one message. With `--json`, whatever ends a command early still gives an object."""
+    _printed.has_json, message = False, ""
+    try:
+        yield
+    except (AutoCTRError, OSError) as error:
+        message = plain(error)
+        if isinstance(error, OSError) and error.filename:
+            message = plain(f"{error.filename}: {error.strerror}.")
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(1)
+    except SystemExit as stop:
+        # Typer exits while it handles a usage error, whose class differs between its versions.
+        if describe := getattr(stop.__context__, "format_message", None):
+            message = describe()
+        elif stop.code:
+            message = "Interrupted."
+        raise
+    except Exception as error:
+        message = f"{type(error).__name__}: {error}"
+        raise
+    finally:
+        if as_json and message and not _printed.has_json:
+            print_json({"error": message})
+
+
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result | {"warnings": _warnings}, allow_nan=False))
+    print(json.dumps(result | {"warnings": _printed.warnings}, allow_nan=False))
+    _printed.has_json = True

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 import autoctr
-from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.options import Data, Device, Json, Label, Seed, Set, Test, Valid, device_of
 from autoctr.cli.output import print_json
 
 _INTERRUPTED_STATUS = 130
@@ -39,6 +39,7 @@ def train(
     ] = None,
     overrides: Set = None,
     seed: Seed = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Train one config and save it as a bundle. A stopped run goes on when repeated."""
@@ -54,6 +55,7 @@ def train(
         refit=refit,
         start_from=start_from,
         seed=seed,
+        device=device_of(device),
         overrides=overrides or (),
         verbose=not as_json,
     )
@@ -87,6 +89,7 @@ def ablate(
     only_list: Annotated[bool, Option("--list", help="Show the switches, and train nothing.")] = False,
     overrides: Set = None,
     seed: Seed = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Retrain a config with one switch changed at a time."""
@@ -95,7 +98,9 @@ def ablate(
     from autoctr.inputs import gather_inputs
     from autoctr.report.text import say_table
 
-    inputs = gather_inputs(data, label, valid, test, overrides or (), seed, ("data", "train"))
+    inputs = gather_inputs(
+        data, label, valid, test, overrides or (), seed, ("data", "train"), device_of(device)
+    )
     reference, switches = ablating.plan_ablation(config, inputs, switch or ())
     if only_list:
         changes = {name: changes_from(reference, one) for name, one in switches.items()}
@@ -126,13 +131,16 @@ def predict(
         list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
     ] = None,
     overrides: Reading = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Write one click probability for each row, in order."""
     from autoctr.report.text import say, say_unseen
 
     reading = _reading(overrides)
-    scored = autoctr.load(bundle).predict_to_file(file, output, keep=keep or (), reading=reading)
+    scored = autoctr.load(bundle, device=device_of(device)).predict_to_file(
+        file, output, keep=keep or (), reading=reading
+    )
     if as_json:
         print_json({"output": str(output), "rows": scored.rows, "unseen": scored.unseen})
     else:
@@ -140,12 +148,14 @@ def predict(
         say_unseen(scored.unseen)
 
 
-def evaluate(bundle: BundlePath, file: Rows, overrides: Reading = None, as_json: Json = False) -> None:
+def evaluate(
+    bundle: BundlePath, file: Rows, overrides: Reading = None, device: Device = None, as_json: Json = False
+) -> None:
     """Measure a bundle on labelled rows."""
     from autoctr.report.text import metrics_line, say, say_unseen
 
     reading = _reading(overrides)
-    scored = autoctr.load(bundle).evaluate(file, reading=reading)
+    scored = autoctr.load(bundle, device=device_of(device)).evaluate(file, reading=reading)
     if as_json:
         print_json({"rows": scored.rows, "test": scored.metrics, "unseen": scored.unseen})
     else:
@@ -154,10 +164,10 @@ def evaluate(bundle: BundlePath, file: Rows, overrides: Reading = None, as_json:
 
 
 def _reading(assignments: list[str] | None) -> dict[str, Any]:
-    from autoctr.config.document import parse_assignment
+    from autoctr.inputs import parse_assignments
 
     reading: dict[str, Any] = {}
-    for layer in map(parse_assignment, assignments or ()):
+    for layer in parse_assignments(assignments or ()):
         if not isinstance(layer.get("data"), dict):
             raise layer.error(
                 next(iter(layer)), "", "a trained model takes only data.* keys, on how to read."

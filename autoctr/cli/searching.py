@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 import autoctr
-from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.options import Data, Device, Json, Label, Seed, Set, Test, Valid, device_of
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def search(
     ] = None,
     overrides: Set = None,
     seed: Seed = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Search a space for the best model. Running it again resumes."""
@@ -61,6 +62,7 @@ def search(
         cluster=cluster,
         start_from=start_from,
         seed=seed,
+        device=device_of(device),
         overrides=overrides or (),
         verbose=not as_json,
     )
@@ -90,11 +92,12 @@ def worker(
     study: Annotated[Path, Argument(help="The study's folder.")],
     storage: Storage = None,
     wait: Annotated[str, Option(metavar="TIME", help="How long to wait for the search to begin.")] = "30s",
+    device: Device = None,
 ) -> None:
     """Run trials for a search that is running, until it ends."""
     from autoctr.api.searching import join_search
 
-    join_search(study, storage, wait)
+    join_search(study, storage, wait, device_of(device))
 
 
 def _listed(entry: "Entry") -> dict[str, Any]:

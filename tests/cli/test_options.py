@@ -1,0 +1,137 @@
+"""Nothing that is typed is dropped, and `--json` always gives one object."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import autoctr
+from autoctr.cli.options import DeviceName
+from autoctr.config.document import dump_yaml
+from autoctr.config.train import Device
+from tests.cli.conftest import TREES
+
+SEARCH = "search --space space.yaml --trials 1"
+
+
+def test_an_option_may_repeat_its_value(command):
+    assert command("inspect log.csv --label click --label=click --set data.label=click --json").json["rows"]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "expected"),
+    [
+        ("inspect log.csv --label click --label site", 2, "--label takes one value"),
+        ("train trees.yaml --data log.csv -o a --output=b", 2, "given a and b"),
+        (f"{SEARCH} --trials 2", 2, "--trials takes one value"),
+        ("predict m log.csv -oa.csv -o b.csv", 2, "given a.csv and b.csv"),
+        ("train trees.yaml -o a --set model.rounds=2 --set model.rounds=3", 1, "model.rounds is given twice"),
+        ("train trees.yaml -o a --set 'model={rounds: 2}' --set model.rounds=3", 1, "given twice"),
+        ("inspect log.csv --label click --set data.label=site", 1, "by --label and by --set data.label=site"),
+        ("inspect log.csv --set data.path=test.csv", 1, "data.path is given twice"),
+        ("train trees.yaml -o a --device cpu --set train.device=cuda", 1, "given twice"),
+        ("evaluate m log.csv --set data.decimal=, --set data.decimal=.", 1, "given twice"),
+        ("train lr --label click -o a", 1, "--label (data.label) describes a log"),
+        ("ablate lr --test test.csv", 1, "Add --data"),
+        (f"{SEARCH} --valid test.csv", 1, "Add --data"),
+        ("inspect --set data.encoding=latin-1", 1, "data.encoding describes a log"),
+        ("train lr --data '' -o a", 1, "--data: the path is empty"),
+        ("train lr", 2, "Missing option"),
+        ("train lr -o a --device tpu", 2, "tpu"),
+        ("evaluate m log.csv --dta x", 2, "--dta"),
+        ("trian", 2, "No such command"),
+        ("evaluate nowhere log.csv", 1, "not a bundle"),
+    ],
+)
+def test_a_mistake_is_one_json_object_and_writes_nothing(command, contents, line, status, expected):
+    before = contents()
+    printed = command(f"{line} --json", status=status)
+    assert expected in printed.json["error"] and expected in printed.err
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("inspect log.csv", "space space.yaml", "models", "export study", "report study --time 1s"),
+        *("predict m log.csv -o scores.csv", "evaluate m log.csv", "onnx m", "ablate deepfm --list"),
+        *("train trees.yaml --data log.csv -o new", f"{SEARCH} --data log.csv"),
+    ],
+)
+def test_json_holds_the_warnings_that_were_printed(command, line):
+    printed = command(f"{line} --json")
+    assert printed.err.count("Warning: ") == len(printed.json["warnings"])
+    assert printed.json["warnings"] or not line.startswith(("train", "search"))  # of too few clicks
+
+
+def test_a_preset_as_json_is_still_a_config(command):
+    Path("preset.json").write_text(command("models gbdt --json").out)
+    command("train preset.json --data log.csv --set model.rounds=2 -o new")
+
+
+def test_ctrl_c_and_a_crash_give_json_too(command, monkeypatch, capsys):
+    def fail(*_, **__):
+        autoctr.errors.warn("An early warning.")
+        raise problem
+
+    monkeypatch.setattr("autoctr.api.training.load", fail)
+    problem = KeyboardInterrupt()
+    assert command("evaluate m log.csv --json", status=130).json == {
+        "error": "Interrupted.",
+        "warnings": ["An early warning."],
+    }
+    problem = ZeroDivisionError("oops")
+    with pytest.raises(ZeroDivisionError):
+        command("evaluate m log.csv --json")
+    assert json.loads(capsys.readouterr().out)["error"] == "ZeroDivisionError: oops"
+
+
+def test_the_version_is_the_installed_one(command):
+    assert command("--version").out == f"autoctr {version('autoctr')}\n" == f"autoctr {autoctr.__version__}\n"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a card")
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("predict m log.csv -o scores.csv", "evaluate m log.csv", "train lr --data log.csv -o new"),
+        "report study",  # which is written without scores
+        *("train --from m --data parts -o new", "ablate deepfm --data log.csv", f"{SEARCH} --data log.csv"),
+    ],
+)
+def test_every_command_looks_for_the_card_that_it_is_told_to_use(command, line):
+    assert "no CUDA device" in command(f"{line} --device cuda", status=0 if "report" in line else 1).err
+
+
+def test_the_device_replaces_that_of_every_member(command):
+    member = {"weight": 1, "train": {"device": "cuda"}} | TREES
+    Path("blend.yaml").write_text(
+        dump_yaml({"model": {"kind": "ensemble", "members": [member, dict(member)]}})
+    )
+    command("train blend.yaml --data log.csv --device cpu -o new")
+    assert [one.train.device for one, _ in autoctr.load("new").config.members()] == ["cpu", "cpu"]
+    assert list(DeviceName) == list(get_args(Device))
+
+
+def test_the_cpu_is_kept_to_beside_a_card(command, monkeypatch):
+    rows = pd.read_csv("log.csv")
+    for device in ("cpu", "auto"):
+        expected = autoctr.train("lr", rows, device=device, output=device).predict(rows)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)  # any use of this card would fail
+    for bundle in (autoctr.load("cpu"), autoctr.load("auto", device="cpu")):
+        np.testing.assert_allclose(bundle.predict(rows), expected, atol=1e-4)
+    with pytest.raises(autoctr.AutoCTRError, match="Did you mean 'cuda'"):
+        autoctr.load("cpu", device="cuda:0")
+
+
+def test_the_classifier_passes_on_its_device_and_the_warnings(command):
+    X = pd.read_csv("log.csv")
+    classifier = autoctr.CTRClassifier(TREES, device="cpu").fit(X, X.pop("click"))
+    assert classifier.bundle_.config.train.device == "cpu"
+    with pytest.warns(autoctr.AutoCTRWarning, match="'price' is not a number"):
+        assert len(classifier.predict_proba(X[:3].assign(price=["1.5", "dear", "2"]))) == 3
