@@ -18,7 +18,7 @@ _CURRENT_FOLDER, _SWAP = -100, 2  # AT_FDCWD; Linux's RENAME_EXCHANGE and macOS'
 def flush(path: Path) -> None:
     """Put a file, or a folder's files, on the disk. A power cut may keep a rename but lose the data."""
     for file in [one for one in path.rglob("*") if one.is_file()] if path.is_dir() else [path]:
-        with file.open("rb+") as opened:
+        with suppress(PermissionError), file.open("rb+") as opened:  # what is read-only was not written here
             os.fsync(opened.fileno())
 
 
@@ -104,7 +104,7 @@ def _clean_up(scratch: Path, target: Path) -> None:
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
-    if not old.exists() or old.is_dir() != new.is_dir():
+    if not old.exists() or new.is_symlink() or old.is_dir() != new.is_dir():
         return
     for child in new.iterdir() if new.is_dir() else ():
         _copy_permissions(old / child.name, child)

@@ -2,15 +2,16 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from autoctr.errors import AutoCTRError
-from autoctr.files import PARTIAL
+from autoctr.files import PARTIAL, replacing
 
 
 class FolderKind(NamedTuple):
@@ -64,15 +65,54 @@ def check_replaceable(folder: Path, kind: FolderKind) -> None:
     if not nearest.is_dir():
         raise AutoCTRError(f"{nearest} is a file, and the {kind.noun} is a folder. {_REMEDY}")
     beside = nearest.resolve().parent if nearest == folder else nearest  # it is built beside its place
-    if not os.access(beside, os.W_OK):
-        raise AutoCTRError(f"{beside} is not writable, so {folder} cannot be saved. {_REMEDY}")
+    for needed in (nearest, beside):
+        if not os.access(needed, os.W_OK):
+            raise AutoCTRError(f"{needed} is not writable, so {folder} cannot be saved. {_REMEDY}")
+    if os.path.ismount(folder.resolve()):
+        raise AutoCTRError(
+            f"{folder} is a mount point, which cannot be replaced. Name a folder in it, such as "
+            f"{folder / kind.noun}."
+        )
+    if others := _other_paths(folder, kind):
+        raise _would_delete(folder, others[0], kind)
+
+
+@contextmanager
+def replacing_folder(folder: Path, kind: FolderKind) -> Iterator[Path]:
+    """As `replacing`. Files that were put there since `check_replaceable` stay, and cost no one a run."""
+    with replacing(folder) as partial:
+        partial.mkdir()
+        yield partial
+        for path in _other_paths(folder, kind):
+            old, new = folder / path, partial / path
+            if new.exists() and not (new.is_dir() and old.is_dir()):
+                raise _would_delete(folder, path, kind)
+            new.parent.mkdir(parents=True, exist_ok=True)
+            if old.is_dir() and not old.is_symlink():
+                new.mkdir(exist_ok=True)
+            elif old.is_symlink() or not _link(old, new):
+                with suppress(FileNotFoundError):  # an editor's files come and go
+                    shutil.copy2(old, new, follow_symlinks=False)
+
+
+def _link(old: Path, new: Path) -> bool:
+    """Unlike a copy, a link still gets what a running program writes to the file."""
+    with suppress(OSError):
+        new.hardlink_to(old)
+    return new.exists()
+
+
+def _other_paths(folder: Path, kind: FolderKind) -> list[Path]:
     own = _own_paths(folder, kind)
-    for path in (inside.relative_to(folder) for inside in folder.rglob("*")):
-        if path not in own and not any(map(is_system_file, path.parts)):
-            raise AutoCTRError(
-                f"{folder} holds {path.as_posix()}, which {kind.verb} there would delete. "
-                "Move it away, or choose a new folder."
-            )
+    inside = sorted(path.relative_to(folder) for path in folder.rglob("*"))
+    return [path for path in inside if path not in own and not any(map(is_system_file, path.parts))]
+
+
+def _would_delete(folder: Path, path: Path, kind: FolderKind) -> AutoCTRError:
+    return AutoCTRError(
+        f"{folder} holds {path.as_posix()}, which {kind.verb} there would delete. "
+        "Move it away, or choose a new folder."
+    )
 
 
 def check_not_in_stored_model(output: Path) -> None:

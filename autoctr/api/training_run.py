@@ -107,7 +107,7 @@ def _budget(config: Config, course: Course) -> str:
 
 def _save(bundle: Bundle, output: Path, snapshots: Snapshots) -> None:
     try:
-        bundle.save(output)
+        bundle._write(output)
     except OSError as error:
         then = "goes on from the last checkpoint" if snapshots.exist else "trains again"
         raise AutoCTRError(

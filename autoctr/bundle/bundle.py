@@ -18,13 +18,19 @@ from autoctr.data.encoder import Encoder
 from autoctr.data.stream import Chunk, Stream
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError, warn
-from autoctr.files import replacing, surviving
+from autoctr.files import surviving
 from autoctr.inputs import paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.fit import load_model
 from autoctr.learners.metrics import Metrics, measure
-from autoctr.outputs import BUNDLE, check_not_in_stored_model, check_output, check_replaceable
+from autoctr.outputs import (
+    BUNDLE,
+    check_not_in_stored_model,
+    check_output,
+    check_replaceable,
+    replacing_folder,
+)
 
 _CONFIG = "config.yaml"
 Reading = Mapping[str, object] | None
@@ -105,8 +111,11 @@ class Bundle:
             check_output(folder, sources=[self._folder])
         check_not_in_stored_model(folder)
         check_replaceable(folder, BUNDLE)
-        with replacing(folder) as partial:
-            partial.mkdir()
+        self._write(folder)
+
+    def _write(self, folder: Path) -> None:
+        """For a run that checked `folder` at its start, and must not be refused at its end."""
+        with replacing_folder(folder, BUNDLE) as partial:
             (partial / _CONFIG).write_text(self.config.to_yaml(), encoding="utf-8")
             self._encoder.save(partial)
             self._model.save(partial)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import surviving
-from autoctr.outputs import BUNDLE
+from autoctr.outputs import BUNDLE, is_system_file
 
 FORMAT_VERSION = 1
 MANIFEST = BUNDLE.manifest
@@ -36,7 +36,9 @@ def _files(folder: Path) -> list[str]:
 
 
 def write_manifest(folder: Path, metrics: dict[str, Any]) -> None:
-    checksums = {name: _checksum(folder / name) for name in _files(folder)}
+    # On some disks macOS writes a ._ file beside each one, which a copy of the bundle would lack.
+    own = [name for name in _files(folder) if not any(map(is_system_file, name.split("/")))]
+    checksums = {name: _checksum(folder / name) for name in own}
     manifest = Manifest(metrics=metrics, checksums=checksums, checksum=_own_checksum(metrics, checksums))
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
 

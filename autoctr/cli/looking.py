@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from autoctr.cli.options import Data, Device, Json, Label, Seed, Set, Test, Valid, device_of
-from autoctr.cli.output import print_json
+from autoctr.cli.output import print_json, unwinding_on_signals
 from autoctr.errors import AutoCTRError, warn
 
 
@@ -111,6 +111,7 @@ def models(
         say_table(("preset", "idea"), descriptions.items())
 
 
+@unwinding_on_signals()
 def report(
     study: Annotated[Path, Argument(help="The study's folder.")],
     output: Annotated[

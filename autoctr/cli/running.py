@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 import autoctr
 from autoctr.cli.options import Data, Device, Json, Label, Seed, Set, Test, Valid, device_of
-from autoctr.cli.output import print_json
+from autoctr.cli.output import print_json, unwinding_on_signals
 
 _INTERRUPTED_STATUS = 130
 
@@ -123,6 +123,7 @@ def _assignments(changes: dict[str, Any]) -> str:
     return " ".join(f"{key}={json.dumps(value)}" for key, value in changes.items()) or "none"
 
 
+@unwinding_on_signals()
 def predict(
     bundle: BundlePath,
     file: Rows,
@@ -148,6 +149,7 @@ def predict(
         say_unseen(scored.unseen)
 
 
+@unwinding_on_signals()
 def evaluate(
     bundle: BundlePath, file: Rows, overrides: Reading = None, device: Device = None, as_json: Json = False
 ) -> None:

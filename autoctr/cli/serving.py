@@ -7,10 +7,11 @@ from typer import Option
 
 import autoctr
 from autoctr.cli.options import Json
-from autoctr.cli.output import print_json
+from autoctr.cli.output import print_json, unwinding_on_signals
 from autoctr.cli.running import BundlePath
 
 
+@unwinding_on_signals()
 def onnx(
     bundle: BundlePath,
     output: Annotated[

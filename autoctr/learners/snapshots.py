@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from autoctr.errors import warn
-from autoctr.files import replacing
+from autoctr.files import remove, replacing
 
 FORMAT_VERSION = 1
 LEAST_SECONDS_APART = 10.0
@@ -72,7 +72,7 @@ class Snapshots:
         tensors = {name: one.detach().cpu().contiguous() for name, one in snapshot.tensors.items()}
         try:
             for left_by_a_kill in self.folder.glob(".*"):  # of other stages too, and safetensors' own
-                left_by_a_kill.unlink()
+                remove(left_by_a_kill)
             with replacing(self.folder / f"{stage}.snapshot") as partial:
                 save_file(tensors, partial, {"facts": facts, "checksum": _checksum(facts, tensors)})
         except (OSError, SafetensorError) as error:

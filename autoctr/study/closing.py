@@ -46,7 +46,7 @@ def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Summary, 
         best = ensemble_bundle(ensemble, folder, dataset)
         add_test_metrics(best, dataset)
     add_test_metrics(single, dataset)
-    best.save(folder.best)
+    best._write(folder.best)
     summary = Summary(
         finalists=finalists,
         ensemble=ensemble,

@@ -1,11 +1,15 @@
 """No command writes over or among its inputs, or over a stored result's files."""
 
+import os
 import shutil
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 import autoctr
+from autoctr.data.encoder import Encoder
 from tests.logs import simulated_frame
 
 RESUME = "search --space space.yaml --data log.csv --test test.csv --study study --trials 2"
@@ -94,6 +98,60 @@ def test_what_a_file_manager_leaves_does_not_stop_a_save(command):
     command("train trees.yaml --data parts -o m")
     command("onnx m -o served")
     assert len(command(f"{RESUME} --json").json["trials"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "folder"), [("train trees.yaml --data parts -o m", "m"), (RESUME, "study/best")]
+)
+def test_files_that_appear_during_a_run_are_kept_and_do_not_stop_it(command, monkeypatch, line, folder):
+    notes, load = Path(folder, "notes/today.txt"), autoctr.data.dataset.load_dataset
+
+    def load_and_take_notes(*arguments, **keywords):
+        notes.parent.mkdir()
+        notes.write_text("mine")
+        Path(folder, "latest").symlink_to("notes")
+        return load(*arguments, **keywords)
+
+    monkeypatch.setattr("autoctr.data.dataset.load_dataset", load_and_take_notes)
+    before = Path(folder).stat().st_ino
+    command(line)
+    assert Path(folder).stat().st_ino != before and autoctr.load(folder).metrics
+    assert notes.read_text() == "mine" and Path(folder, "latest").readlink() == Path("notes")
+    assert "notes" not in Path(folder, "bundle.json").read_text()
+
+
+def test_a_bundle_opens_without_the_files_that_the_system_added_to_it(command, monkeypatch):
+    save = Encoder.save
+
+    def save_as_on_a_memory_stick(encoder, folder):
+        save(encoder, folder)
+        (folder / "._encoder.json").write_text("attributes")
+
+    monkeypatch.setattr(Encoder, "save", save_as_on_a_memory_stick)
+    autoctr.load("m").save("stick")
+    shutil.copytree("stick", "copy", ignore=shutil.ignore_patterns("._*"))
+    assert autoctr.load("copy").metrics == autoctr.load("m").metrics
+
+
+def test_a_mount_point_is_refused_before_training(command, monkeypatch):
+    Path("volume").mkdir()
+    monkeypatch.setattr(os.path, "ismount", lambda path: Path(path).name == "volume")
+    printed = command("train trees.yaml --data log.csv -o volume", status=1)
+    assert "mount point" in printed.err and not printed.out
+    command("train trees.yaml --data log.csv -o volume/bundle")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals that can be caught")
+def test_sigterm_leaves_nothing_of_a_prediction(command, contents, monkeypatch):
+    def write_and_be_terminated(path, *_):
+        path.write_text("half")
+        assert callable(signal.getsignal(signal.SIGTERM))  # or the signal would end the tests
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("autoctr.data.write._write_delimited", write_and_be_terminated)
+    before = contents()
+    assert command("predict m log.csv -o scores.csv --json", status=143).json["error"]
+    assert contents() == before and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
 
 
 def test_a_users_file_in_best_is_refused_before_the_search_goes_on(command, contents):
