@@ -1,6 +1,7 @@
 """The keys of the `data:` section that say how a file is written."""
 
 import codecs
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -11,7 +12,7 @@ from autoctr.config.base import Settings, Text, mistake
 class Reading(Settings):
     """How one file is written. Whatever is left unset is detected."""
 
-    format: Literal["csv", "parquet", "jsonl", "libfm"] | None = None
+    format: Literal["csv", "parquet", "feather", "jsonl", "libfm", "libffm", "vw"] | None = None
     encoding: str = "utf-8"
     separator: str | None = None
     header: bool | None = None
@@ -19,6 +20,7 @@ class Reading(Settings):
     decimal: Literal[".", ","] | None = None
     date_format: Text | None = None  # day_first, month_first, or a strptime pattern
     skip_bad_rows: bool = False
+    quoting: bool | None = None  # whether " encloses cells, or is text like any other character
 
     @field_validator("encoding")
     @classmethod
@@ -35,8 +37,8 @@ class Reading(Settings):
         if text is None:
             return None
         text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
-        if len(text.encode()) != 1 or text in '"\r\n\0':
-            raise mistake("", f"expected one ASCII character, 'tab' or 'space', got {text!r}.")
+        if not re.fullmatch(r'(?a)[^"\r\n\0]|[^\w"\r\n\0\\]{2,4}', text) or not text.isascii():
+            raise mistake("", f"expected one ASCII character, '::', 'tab' or 'space', got {text!r}.")
         return text
 
     @field_validator("date_format")
@@ -49,6 +51,9 @@ class Reading(Settings):
     @model_validator(mode="after")
     def _check_dialect(self) -> Self:
         delimited = self.format in (None, "csv")
-        self.refuse_unused("separator header skip_lines", unless=delimited, needs="format: csv")
-        self.refuse_unused("encoding skip_bad_rows", unless=self.format != "parquet", needs="a text format")
+        self.refuse_unused("separator header skip_lines quoting", unless=delimited, needs="format: csv")
+        is_text = self.format not in ("parquet", "feather")
+        self.refuse_unused("encoding skip_bad_rows", unless=is_text, needs="a text format")
+        if self.quoting and len(self.separator or "") > 1:
+            raise mistake("quoting", "needs a separator of one character.")
         return self

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from autoctr.errors import AutoCTRError, suggest
 
 LABEL_NAMES = ("label", "click", "clicked", "is_click", "isclick", "is_clicked", "clk", "y", "target")
+RECBOLE_TYPE = re.compile(r"(?i):(token|float|token_seq|float_seq)$")
 
 _TIME_WORDS = "time timestamp ts date datetime dt hour day epoch unixtime at"
 _ID_WORDS = (
@@ -18,16 +20,28 @@ _QUANTITY_WORDS = (
 _INDEX_NAME = re.compile(r"column1|unnamed: \d+|__index_level_\d+__|index|idx|row_?(num|number|nr)?|#")
 
 
+def untyped(name: str) -> str:
+    """Without the type that RecBole writes after a name, as in `label:float`."""
+    return RECBOLE_TYPE.sub("", name)
+
+
+@lru_cache(maxsize=10_000)
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    return re.sub(r"[\s_-]+", "", untyped(name).casefold())
 
 
 def find(name: str, columns: Sequence[str]) -> str | None:
-    """The column of this name. Case and word breaks matter only when they tell two columns apart."""
+    """The column of this name. Case, word breaks and a type matter only when they tell two columns apart."""
     if name in columns:
         return name
     near = [column for column in columns if _folded(column) == _folded(name)]
     return near[0] if len(near) == 1 else None
+
+
+def match(names: Sequence[str], columns: Sequence[str], taken: Sequence[str] = ()) -> dict[str, str]:
+    """The column of each name that has one. A column that is exactly one of `taken` serves no other name."""
+    found = {name: find(name, columns) for name in names}
+    return {name: own for name, own in found.items() if own and (own == name or own not in taken)}
 
 
 def require(name: str, columns: Sequence[str], key: str, source: str) -> str:

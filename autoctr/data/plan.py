@@ -23,6 +23,7 @@ class BuiltHistory(Settings):
 class Plan(Settings):
     version: int = FORMAT_VERSION
     columns: tuple[str, ...]  # all of the training file's, in order, to name those of a headerless file
+    partitions: tuple[str, ...] = ()  # those of `columns` that came from the names of folders
     decimal: Literal[".", ","] | None  # as declared
     decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as training showed; since version 2
     label: LabelRule

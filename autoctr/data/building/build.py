@@ -96,11 +96,15 @@ def _open(
     """The config with its names resolved, the columns to read, and notes."""
     if plan is None:
         as_list = LIBFM_LIST in config.columns  # asks a libFM file for one list instead of fields
-        main.open(label=config.label, as_list=as_list)
+        main.open(label=config.label, as_list=as_list, first_release=rules is Rules.FIRST_RELEASE)
         config, notes = resolve_names(config, main)
-        unread = main.partition_columns if rules is Rules.FIRST_RELEASE else []
-        return config, [name for name in columns_to_read(config, main) if name not in unread], notes
-    main.open(plan.columns, plan.label.column)
+        return config, columns_to_read(config, main), notes
+    main.open(
+        plan.columns,
+        plan.label.column,
+        partitions=plan.partitions,
+        first_release=rules is Rules.FIRST_RELEASE,
+    )
     roles = {
         "label": plan.label.column,
         "impressions": plan.impressions,
@@ -124,7 +128,12 @@ def build(
     plan = basis.plan_under(config) if basis else None
     config, columns, notes = _open(config, main, plan, rules)
     for source in held_out:
-        source.open(main.columns, config.label)
+        source.open(
+            main.columns,
+            config.label,
+            partitions=main.partition_columns,
+            first_release=rules is Rules.FIRST_RELEASE,
+        )
     staged = Staged([main, *held_out], columns, scratch / "staged.arrows")
     warnings = [*unused_reading_keys(config.reading, staged.sources), *main.warnings]
     warnings += [

@@ -274,6 +274,7 @@ class Fitter:
         )
         plan = Plan(
             columns=tuple(self.staged.sources[0].columns),
+            partitions=tuple(self.staged.sources[0].partition_columns),
             decimal=self.config.decimal,
             decimals={field.name: self.staged.written_decimal(field.name) for field in self._numeric},
             label=label,

@@ -10,6 +10,7 @@ from autoctr.data.building.infer import Evidence, Verdict, infer_kind, is_nearly
 from autoctr.data.building.roles import history_targets
 from autoctr.data.building.staging import Staged
 from autoctr.data.fingerprint import Rules
+from autoctr.data.sources.recbole import declared_separator
 from autoctr.data.values.cells import Cells, Mask, is_empty
 from autoctr.data.values.lists import are_weighted, likeliest_separator
 from autoctr.data.values.numbers import could_be_numbers
@@ -57,7 +58,9 @@ class KindChooser:
             return Verdict("time", self.times[name].describe())
         if kind := self._kind_by_format(name):
             is_weighted = kind == "weighted"
-            return Verdict("multi" if is_weighted else kind, _BY_FORMAT, weighted=is_weighted)
+            return Verdict(
+                "multi" if is_weighted else kind, _BY_FORMAT, declared_separator(name), weighted=is_weighted
+            )
         source = self.staged.sources[0]
         evidence = Evidence(
             name,
@@ -66,7 +69,7 @@ class KindChooser:
             self.used,
             self.staged.decimal(name),
             self.staged.line,
-            has_header=not all(re.fullmatch(r"column\d+", one) for one in source.columns[:2]),
+            has_header=not source.headerless,
             is_stored_as_text=name in source.stored_as_text,
             rules=self.rules,
         )

@@ -9,7 +9,7 @@ from autoctr.errors import AutoCTRError, suggest
 def _default_label(source: Source) -> tuple[str, str]:
     if label := source.parts[0].label:
         return label, "it comes first in files of this form"
-    obvious = [column for column in source.columns if column.casefold() in names.LABEL_NAMES]
+    obvious = [column for column in source.columns if names.untyped(column).casefold() in names.LABEL_NAMES]
     if len(obvious) == 1:
         return obvious[0], "of its name"
     problem = (
@@ -49,6 +49,9 @@ def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[
         if (name := getattr(config, key))
     }
     ignore = tuple(own(name, "ignore") for name in config.ignore)
+    if source.weight and not config.weight and source.weight not in (*ignore, *columns):
+        singles["weight"] = source.weight
+        notes.append(f"'{source.weight}' is taken as the rows' weight, as in all files of this form.")
     config = config.model_copy(
         update={"label": label, "columns": columns, "histories": histories, "ignore": ignore, **singles}
     )

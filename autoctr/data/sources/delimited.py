@@ -1,10 +1,11 @@
-"""CSV and its relatives. Arrow parses; Python's slower parser is run only to find line numbers."""
+"""CSV and its relatives. Arrow parses each chunk of lines; an irregular one is first sorted out in Python."""
 
-import csv
+import io
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,178 +19,230 @@ from autoctr.data.sources.part import (
     BATCH_ROWS,
     LINES_SHOWN,
     LONGEST_CELL,
-    LONGEST_LINE,
+    BadLines,
+    Expected,
     TextFile,
     column_names,
-    open_bytes,
-    open_lines,
 )
-from autoctr.data.values.cells import Cells, Mask, is_empty, matches, may_contain
+from autoctr.data.sources.quotes import Span, judge_span, quoted_row, split_line
+from autoctr.data.sources.streams import Lines, open_lines
+from autoctr.data.sources.totals import ends_with_totals
+from autoctr.data.values.cells import Cells, Mask, is_empty, may_contain
 from autoctr.errors import AutoCTRError
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 1 << 20
-_LINES_SEARCHED_FOR_MORE = 200_000
-_TOTALS = r"(?i)^\s*(grand |sub)?(totals?|sum):?\s*$"
+
+
+class _Chunk(NamedTuple):
+    table: pa.Table
+    lines: Sequence[int]  # on which each row starts
+    malformed: Sequence[int] = ()  # rows of the table
+
+
+def _quoted(cells: Sequence[str], separator: str) -> str:
+    return separator.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
+
+
+def _empty_rows(table: pa.Table) -> Mask:
+    empty = np.ones(len(table), bool)
+    for column in table.columns:
+        if not (empty := empty & is_empty(pc.utf8_trim_whitespace(column.combine_chunks()))).any():
+            break
+    return empty
 
 
 class DelimitedFile(TextFile):
-    reading_keys = (*TextFile.reading_keys, "separator", "header", "skip_lines")
+    reading_keys = (*TextFile.reading_keys, "separator", "header", "skip_lines", "quoting")
 
-    def __init__(
-        self, path: Path, reading: Reading, known: Sequence[str], label: str | None, keep_empty_rows: bool
-    ) -> None:
-        super().__init__(path, reading)
-        self._keep_empty_rows = keep_empty_rows
-        self._quotes_checked = False
+    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
+        super().__init__(path, reading, expected)
         with open_lines(path, reading.encoding) as lines:
             head, size = list(islice(lines, reading.skip_lines or 0)), 0
             for line in islice(lines, _HEAD_LINES):
                 head.append(line)
                 if (size := size + len(line)) > _HEAD_CHARACTERS:
                     break
-        self._dialect = detect_dialect(self.name, head, reading, known, label)
+        self._dialect = detect_dialect(self.name, head, reading, expected)
         self.columns = column_names(self._dialect.header, self.name)
-        if not self._dialect.has_header and self.columns == CRITEO_COLUMNS:
+        self.has_header = self._dialect.has_header
+        if not self.has_header and self.columns == CRITEO_COLUMNS:
             self.label = "label"
 
-    def _records(self, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each row below the header, with the line on which it starts."""
-        skipped = self._dialect.lines_before_data
-        with open_lines(self.path, self.reading.encoding) as lines:
-            reader = csv.reader(
-                islice(lines, skipped, None), delimiter=self._dialect.separator, strict=strict
+    def _parsed(self, text: str, *, quoting: bool) -> pa.Table:
+        data = text.encode()
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=self.columns, block_size=len(data) + 2, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._dialect.delimiter,
+                quote_char='"' if quoting else False,
+                newlines_in_values=True,
+                ignore_empty_lines=len(self.columns) > 1 or not data,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.columns, pa.string()), null_values=[]),
+        )
+
+    def _regular_chunk(self, text: str, lines: range) -> _Chunk | None:
+        """None unless each of the lines is one whole row."""
+        try:
+            table = self._parsed(text, quoting=self._dialect.quoting is not False)
+        except pa.ArrowInvalid:
+            return None
+        if '"' in text and any(may_contain(one.combine_chunks(), b"\n", b"\r") for one in table.columns):
+            return None
+        if len(table) == len(lines):
+            return _Chunk(table, lines)
+        return _Chunk(table, [at for at, line in zip(lines, _split(text), strict=True) if line.strip("\r\n")])
+
+    def _quoted_cells(self, lines: Iterator[str], first: str, number: int) -> tuple[list[str], int, bool]:
+        """The cells of the row that starts with the line `first`, its lines, and whether a quote is stray."""
+        separator, width = self._dialect.delimiter, len(self.columns)
+        cells, taken = quoted_row(lines, separator) or ([], [])
+        if self._dialect.quoting:
+            if not taken:
+                raise AutoCTRError(
+                    f"{self.name}, line {number}: a quote is never closed, or a cell is past the limit of "
+                    f'{LONGEST_CELL:,} characters. Close it, or write a quote inside a cell as "".'
+                )
+            return cells, len(taken), False
+        span = judge_span(cells, taken, separator, width) if len(taken) > 1 else None
+        if span is Span.EITHER:
+            last = number + len(taken) - 1
+            raise AutoCTRError(
+                f"{self.name}, line {number}: a quote opens here and closes on line {last}, but each of "
+                "these lines could also be a row. Set data.quoting=false if quotes are part of the text, "
+                "or data.quoting=true if this is one cell with line breaks."
             )
-            line = skipped + 1
-            try:
-                for cells in reader:
-                    yield line, cells or [""]
-                    line = skipped + reader.line_num + 1
-            except csv.Error as error:
-                problem = 'a quote is never closed. Close it, or write a quote inside a cell as "".'
-                if "field limit" in str(error):
-                    problem = f"a cell is past the limit of {LONGEST_CELL:,} characters, or {problem}"
-                raise AutoCTRError(f"{self.name}, line {line}: {problem}") from None
+        if span is Span.ONE_ROW or (span is None and len(cells) == width):
+            return cells, len(taken), False
+        literal = split_line(first, separator)
+        if len(literal) != width and separator not in ",;":  # those are quoted on purpose, tabs are not
+            literal = first.rstrip("\r\n").split(separator)
+        return literal, 1, len(literal) == width and len(first) <= LONGEST_CELL
+
+    def _irregular_chunk(
+        self, waiting: deque[str], file: Lines, numbers: range, bad: BadLines, stray: BadLines
+    ) -> tuple[_Chunk, int]:
+        """Also the next line's number. A quote may be followed into `file`; unused lines stay `waiting`."""
+        separator, width = self._dialect.delimiter, len(self.columns)
+
+        def ahead() -> Iterator[str]:
+            for index in count():
+                if index == len(waiting):
+                    if not (line := next(file, "")):
+                        return
+                    waiting.append(self._dialect.normalised(line))
+                yield waiting[index]
+
+        rows: list[str] = []
+        lines: list[int] = []
+        malformed: list[int] = []
+        number = numbers.start
+        while number < numbers.stop:
+            line, taken = waiting[0], 1
+            if '"' in line and self._dialect.quoting is not False:
+                cells, taken, is_stray = self._quoted_cells(ahead(), line, number)
+                if is_stray:
+                    stray.add(number, "")
+            else:
+                cells = line.rstrip("\r\n").split(separator)
+            if len(cells) == width:
+                rows.append(_quoted(cells, separator) if '"' in line else line.rstrip("\r\n") + "\n")
+                lines.append(number)
+            elif "".join(cells).strip():
+                bad.add(number, f"has {len(cells)} fields where the table has {width}")
+                if self.expected.scoring:
+                    malformed.append(len(rows))
+                    rows.append(_quoted([""] * width, separator))
+                    lines.append(number)
+            for _ in range(taken):
+                waiting.popleft()
+            number += taken
+        return _Chunk(self._parsed("".join(rows), quoting=True), lines, malformed), number
+
+    def _chunks(self, bad: BadLines, stray: BadLines) -> Iterator[_Chunk]:
+        with open_lines(self.path, self.reading.encoding) as file:
+            number, waiting = 1 + len(list(islice(file, self._dialect.lines_before_data))), deque[str]()
+            while text := "".join(waiting) + self._dialect.normalised(file.chunk()):
+                numbers = range(number, file.count + 1)
+                if chunk := self._regular_chunk(text, numbers):
+                    number, waiting = numbers.stop, deque()
+                else:
+                    waiting = deque(_split(text))
+                    chunk, number = self._irregular_chunk(waiting, file, numbers, bad, stray)
+                if not self.expected.scoring and (empty := _empty_rows(chunk.table)).any():
+                    chunk = _Chunk(chunk.table.filter(~empty), np.array(chunk.lines)[~empty].tolist())
+                yield chunk
 
     def place(self, row: int) -> str:
-        lines = (
-            line
-            for line, cells in self._records()
-            if len(cells) == len(self.columns) and (self._keep_empty_rows or "".join(cells).strip())
-        )
-        line = next(islice(lines, row, None), None)
-        return super().place(row) if line is None else f"line {line}"
-
-    def _check_quotes(self) -> None:
-        """Arrow lets a stray quote swallow the rows after it, so cells that span lines earn a strict pass."""
-        if not self._quotes_checked:
-            self._quotes_checked = True
-            for _ in self._records(strict=True):
-                pass
-
-    def _report_ragged(self, count: int) -> None:
-        found: list[tuple[int, int]] = []
-        for line, cells in self._records():
-            if len(cells) != len(self.columns) and "".join(cells).strip():
-                found.append((line, len(cells)))
-            if found and (len(found) > LINES_SHOWN or line > found[0][0] + _LINES_SEARCHED_FOR_MORE):
-                break
-        if found:
-            problem = f"has {found[0][1]} fields where the table has {len(self.columns)}"
-            self.report_bad_lines(max(count, len(found)), [line for line, _ in found], problem)
-        else:
-            raise AutoCTRError(f"{self.name} has malformed rows. Check its quotes, and data.separator.")
+        before = 0
+        for chunk in self._chunks(BadLines(), BadLines()):
+            if row < before + len(chunk.lines):
+                return f"line {chunk.lines[row - before]}"
+            before += len(chunk.lines)
+        return super().place(row)
 
     def _tables(self) -> Iterator[pa.Table]:
-        ragged = 0
-        spans_lines = False
+        """Each is held back until the next is read, since the last one may end with a line of totals."""
+        bad, stray, rows, empty, last_line = BadLines(), BadLines(), 0, 0, 0
+        held: deque[pa.Table] = deque()
+        for table, lines, malformed in self._chunks(bad, stray):
+            if bad.count and not self.reading.skip_bad_rows:
+                if bad.count > LINES_SHOWN or (lines and lines[0] > bad.lines[0]):
+                    break
+            elif lines:
+                self.malformed += [rows + row for row in malformed]
+                empty += int(_empty_rows(table).sum()) - len(malformed) if self.expected.scoring else 0
+                rows, last_line = rows + len(lines), lines[-1]
+                held.append(table)
+                if len(held) > 2:
+                    yield held.popleft()
+        if stray.count:
+            self.warnings.append(
+                f"Quotes that enclose no cell are read as text: {stray.count:,} (line {stray.listed}). "
+                "To read every quote as text, set data.quoting=false."
+            )
+        self.report(bad)
+        if empty:
+            self.warnings.append(
+                f"Rows with nothing in any cell: {empty:,}. They are scored like the others."
+            )
+        if held:
+            yield self._without_totals(pa.concat_tables(held), last_line)
 
-        def on_ragged(row: Any) -> str:
-            nonlocal ragged, spans_lines
-            ragged += bool(row.text.replace(self._dialect.separator, "").replace('""', "").strip())
-            spans_lines |= "\n" in row.text or "\r" in row.text
-            return "skip"
-
-        def check() -> None:
-            if spans_lines:
-                self._check_quotes()
-            if ragged and not self.reading.skip_bad_rows:
-                self._report_ragged(ragged)
-
-        options = {
-            "read_options": pyarrow.csv.ReadOptions(
-                column_names=self.columns,
-                skip_rows=self._dialect.lines_before_data,
-                encoding=self.reading.encoding,
-                block_size=LONGEST_LINE,
-                use_threads=False,
-            ),
-            "parse_options": pyarrow.csv.ParseOptions(
-                delimiter=self._dialect.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=len(self.columns) > 1,
-                invalid_row_handler=on_ragged,
-            ),
-            "convert_options": pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(self.columns, pa.string()), null_values=[]
-            ),
-        }
-        pending: list[pa.RecordBatch] = []
-        try:
-            for block in pyarrow.csv.open_csv(open_bytes(self.path), **options):
-                check()
-                rows = sum(map(len, pending)) + len(block)
-                if pending and (rows > BATCH_ROWS or len(pending) * LONGEST_LINE >= BATCH_BYTES):
-                    yield pa.Table.from_batches(pending)
-                    pending = []
-                pending.append(block)
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            self._check_quotes()  # also finds wrong encodings and overlong lines
-            if next(self._records(), None) is not None:
-                raise AutoCTRError(f"{self.name} cannot be read as a delimited file: {error}") from None
-        check()
-        if pending:
-            yield pa.Table.from_batches(pending)
-        if ragged:
-            self._report_ragged(ragged)
-
-    def _empty_rows(self, table: pa.Table) -> Mask:
-        empty = np.ones(len(table), bool)
-        for column in table.columns:
-            if not (empty := empty & is_empty(pc.utf8_trim_whitespace(column.combine_chunks()))).any():
-                break
-        return empty
-
-    def _filled_tables(self) -> Iterator[pa.Table]:
-        kept = 0
-        for table in self._tables():
-            if (empty := self._empty_rows(table)).any():
-                if self._keep_empty_rows:
-                    kept += int(empty.sum())
-                else:
-                    table = table.filter(~empty)
-            yield from (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
-        if kept:
-            self.warnings.append(f"Rows with nothing in any cell: {kept:,}. They are scored like the others.")
-
-    def _without_totals(self, table: pa.Table, rows_before: int) -> pa.Table:
-        totals = matches(table.column(0).combine_chunks(), _TOTALS)
-        if not totals[-1] or totals.sum() > 1 or len(table) + rows_before < 3:
+    def _without_totals(self, table: pa.Table, line: int) -> pa.Table:
+        if not ends_with_totals(table, by_name_alone=self.expected.first_release):
             return table
-        line = int(self.place(rows_before + len(table) - 1).split()[1])
-        self.report_bad_lines(1, [line], "is a line of totals")
-        return table.slice(0, len(table) - 1)
+        if self.expected.scoring:
+            self.warnings.append(f"Line {line} looks like a line of totals. It is scored like the others.")
+            return table
+        totals = BadLines()
+        totals.add(line, "is a line of totals")
+        self.report(totals)
+        return table[:-1]
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        tables = self._filled_tables()
-        table, rows_before = next(tables, None), 0
-        while table is not None:
-            following = next(tables, None)
-            if following is None:
-                table = self._without_totals(table, rows_before)
-            if any(may_contain(block, b"\n", b"\r") for column in table.columns for block in column.chunks):
-                self._check_quotes()
-            if len(table):
-                yield [Cells.of(table[name].dictionary_encode().combine_chunks()) for name in columns]
-            rows_before += len(table)
-            table = following
+        for table in _joined(self._tables()):
+            for start in range(0, len(table), BATCH_ROWS):
+                rows = table.slice(start, BATCH_ROWS)
+                yield [Cells.of(rows[name].dictionary_encode().combine_chunks()) for name in columns]
+
+
+def _split(text: str) -> Iterator[str]:
+    return io.StringIO(text, newline="")
+
+
+def _joined(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Up to the size of a batch."""
+    pending: list[pa.Table] = []
+    for table in tables:
+        together = [*pending, table]
+        if pending and (
+            sum(map(len, together)) > BATCH_ROWS or sum(one.nbytes for one in pending) >= BATCH_BYTES
+        ):
+            yield pa.concat_tables(pending)
+            together = [table]
+        pending = together
+    if pending:
+        yield pa.concat_tables(pending)

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from autoctr.config.reading import Reading
-from autoctr.data.names import LABEL_NAMES
-from autoctr.data.sources.part import LONGEST_CELL
+from autoctr.data.names import LABEL_NAMES, find, untyped
+from autoctr.data.sources.part import Expected
+from autoctr.data.sources.quotes import NUMBER, Span, judge_span, quoted_row, split_line
 from autoctr.errors import AutoCTRError
 
 CRITEO_COLUMNS = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
 
-_SEPARATORS = ("\t", ";", ",", "|", "\x01")  # the first wins a tie: commas also occur in numbers and lists
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+# The first wins a tie: commas also occur in numbers and lists.
+_SEPARATORS = ("\t", ";", ",", "|", "\x01", "::")
+_STAND_IN = "\x1f"  # for a separator of several characters, which parsers do not take, or for none
 _NO_NAME = re.compile(r"(?i)|na|nan|null|\\n|[0-9a-f]{8,}")
 _MOST_TITLE_ROWS = 30
 
@@ -32,19 +34,39 @@ class _Row(NamedTuple):
 @dataclass(frozen=True)
 class Dialect:
     separator: str
+    quoting: bool | None  # None leaves it to each row
     header: list[str]
     has_header: bool
     lines_before_data: int
 
+    @property
+    def delimiter(self) -> str:
+        """The separator in `normalised` text."""
+        return self.separator if len(self.separator) == 1 else _STAND_IN
 
-def _parse(lines: Sequence[str], separator: str) -> list[_Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    rows = []
-    try:
-        for cells in reader:
-            rows.append(_Row([cell.strip() for cell in cells], reader.line_num))
-    except csv.Error:
-        pass  # a cell past the limit: reported with its line when the rows are read
+    def normalised(self, text: str) -> str:
+        return text if len(self.separator) == 1 else text.replace(self.separator, _STAND_IN)
+
+
+def _first_row(lines: Sequence[str], separator: str, quoting: bool | None) -> tuple[list[str], int]:
+    """Its cells, and how many lines they take."""
+    if '"' not in lines[0] or quoting is False or len(separator) > 1:
+        return lines[0].split(separator), 1
+    cells, taken = quoted_row(lines, separator) or ([], [])
+    alone = split_line(lines[0], separator)
+    if len(taken) > 1 and not quoting and judge_span(cells, taken, separator, len(cells)) is Span.ROWS:
+        taken = []
+    if not taken:
+        return alone, 1
+    return next(csv.reader(taken, delimiter=separator, skipinitialspace=separator != " ")), len(taken)
+
+
+def _parse(lines: Sequence[str], separator: str, quoting: bool | None) -> list[_Row]:
+    rows, done = [], 0
+    while done < len(lines):
+        cells, taken = _first_row(lines[done:], separator, quoting)
+        done += taken
+        rows.append(_Row([cell.strip() for cell in cells], done))
     return [row for row in rows if row.filled]
 
 
@@ -53,17 +75,33 @@ def _usual_width(rows: Sequence[_Row]) -> int:
     return max(widths, key=lambda width: (widths[width] * min(width, 3), width), default=0)
 
 
-def _best_separator(lines: Sequence[str]) -> str:
-    """The one that cuts the most lines into the same number of fields."""
+def _best_separator(lines: Sequence[str], reading: Reading, expected: Expected) -> str:
+    """The one that cuts the most lines into the same number of fields, and at best into the known number."""
 
-    def agreeing(separator: str) -> float:
-        rows = _parse(lines, separator)
+    def agreeing(separator: str) -> tuple[float, bool]:
+        rows = _parse(lines, separator, reading.quoting)
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-        return max(widths.values()) / len(rows) if widths else 0
+        if not widths:
+            return 0, False
+        [(width, count)] = widths.most_common(1)
+        return count / len(rows), width in (len(expected.columns), len(expected.features))
 
     shares = {separator: agreeing(separator) for separator in _SEPARATORS}
     best = max(shares, key=lambda separator: shares[separator])
-    return best if shares[best] else ","
+    if expected.scoring and _is_one_column(lines, best, reading, expected):
+        return _STAND_IN
+    return best if shares[best][0] else ","
+
+
+def _is_one_column(lines: Sequence[str], separator: str, reading: Reading, expected: Expected) -> bool:
+    """For a model of one column, whose cells may be lists such as `a|b|c`."""
+    if len(expected.features) != 1:
+        return False
+    rows = _parse(lines, separator, reading.quoting)
+    if reading.header is False:
+        return separator == "|" and not all(any(map(NUMBER.fullmatch, row.cells)) for row in rows)
+    named = [row for row in rows[:_MOST_TITLE_ROWS] if find(expected.features[0], row.cells)]
+    return bool(named) and named[0] is rows[0] and len(named[0].cells) == 1
 
 
 def _is_header(first: _Row, below: Sequence[_Row]) -> bool:
@@ -73,8 +111,8 @@ def _is_header(first: _Row, below: Sequence[_Row]) -> bool:
     for position, name in enumerate(first.cells):
         column = [row.cells[position] for row in below if len(row.cells) == len(first.cells)]
         column = [cell for cell in column if cell]
-        is_number = bool(_NUMBER.fullmatch(name))
-        numbers_below = len(column) > 0 and all(_NUMBER.fullmatch(cell) for cell in column)
+        is_number = bool(NUMBER.fullmatch(name))
+        numbers_below = len(column) > 0 and all(NUMBER.fullmatch(cell) for cell in column)
         if numbers_below and not is_number and not _NO_NAME.fullmatch(name):
             return True
         looks_like_data |= is_number or column.count(name) > 1
@@ -83,7 +121,7 @@ def _is_header(first: _Row, below: Sequence[_Row]) -> bool:
 
 def _find_header(rows: Sequence[_Row], width: int, expected: Sequence[str]) -> _Row | None:
     """The first row that has an expected name; failing that, the first full row, if it is not data."""
-    names = {name.strip().casefold() for name in expected or LABEL_NAMES}
+    names = {untyped(name).strip().casefold() for name in expected or LABEL_NAMES}
     in_use = len({position for row in rows for position, cell in enumerate(row.cells[:width]) if cell})
     top = [
         (index, row)
@@ -92,9 +130,9 @@ def _find_header(rows: Sequence[_Row], width: int, expected: Sequence[str]) -> _
     ]
     for index, row in top:
         for position, cell in enumerate(row.cells):
-            if cell.casefold() in names and not _NUMBER.fullmatch(cell):
+            if untyped(cell).casefold() in names and not NUMBER.fullmatch(cell):
                 repeats = sum(other.cells[position : position + 1] == [cell] for other in rows[index + 1 :])
-                if repeats == 0 and (index == 0 or not any(map(_NUMBER.fullmatch, row.cells))):
+                if repeats == 0 and (index == 0 or not any(map(NUMBER.fullmatch, row.cells))):
                     return row
     for index, row in top:
         if len(row.cells) == width:
@@ -120,20 +158,19 @@ def _names_without_header(
     return [""] * width
 
 
-def detect_dialect(
-    source: str, lines: Sequence[str], reading: Reading, known: Sequence[str], label: str | None
-) -> Dialect:
-    """`known` are the training file's columns, in its order, when this file is to match it."""
+def detect_dialect(source: str, lines: Sequence[str], reading: Reading, expected: Expected) -> Dialect:
+    known, label = expected.columns, expected.label
     skipped, separator = reading.skip_lines or 0, reading.separator
     if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # a first line meant for Excel
         skipped, separator = max(skipped, 1), separator or told[1]
     lines = lines[skipped:]
-    separator = separator or _best_separator(lines)
-    rows = _parse(lines, separator)
+    separator = separator or _best_separator(lines, reading, expected)
+    quoting = False if len(separator) > 1 else reading.quoting
+    if quoting is None and expected.first_release:
+        quoting = True
+    rows = _parse(lines, separator, quoting)
     if not rows:
-        too_long = any(len(line) > LONGEST_CELL for line in lines)
-        problem = f"has a cell past the limit of {LONGEST_CELL:,} characters" if too_long else "is empty"
-        raise AutoCTRError(f"{source} {problem}.")
+        raise AutoCTRError(f"{source} is empty.")
     width = _usual_width(rows)
     header = None
     if reading.header is not False:
@@ -144,5 +181,5 @@ def detect_dialect(
         if header is None and reading.header:
             header = next(row for row in rows if len(row.cells) == width or reading.skip_lines is not None)
     if header is None:
-        return Dialect(separator, _names_without_header(rows, width, known, label), False, skipped)
-    return Dialect(separator, header.cells, True, skipped + header.last_line)
+        return Dialect(separator, quoting, _names_without_header(rows, width, known, label), False, skipped)
+    return Dialect(separator, quoting, header.cells, True, skipped + header.last_line)

@@ -1,14 +1,10 @@
 """What the readers of all formats share."""
 
-import io
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
-
-import pyarrow as pa
 
 from autoctr.config.reading import Reading
 from autoctr.data.values.cells import Cells
@@ -16,43 +12,29 @@ from autoctr.errors import AutoCTRError
 
 MOST_COLUMNS = 2000
 LONGEST_CELL = 100_000  # characters
-LONGEST_LINE = 2 << 20  # bytes
 BATCH_ROWS = 65_536  # so that a batch's codes fit 16 bits
 BATCH_BYTES = 24 << 20
 LINES_SHOWN = 5
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 
+@dataclass(frozen=True)
+class Expected:
+    """What is known about a source before it is read. See `Source.open`."""
 
-def open_bytes(path: Path) -> pa.NativeFile:
-    with path.open("rb") as file:
-        start = file.read(8)
-    compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
-    return pa.input_stream(str(path), compression=compression)
+    columns: Sequence[str] = ()
+    label: str | None = None
+    scoring: bool = False
+    as_list: bool = False
+    first_release: bool = False
 
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.columns if name != self.label]
 
-@contextmanager
-def open_lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
-    """The lines of a text file, with their line ends."""
-
-    def lines(file: TextIO) -> Iterator[str]:
-        for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
-            if len(line) > LONGEST_LINE:
-                raise AutoCTRError(
-                    f"{path}, line {number}: longer than the limit of {LONGEST_LINE >> 20} MB."
-                )
-            if number == 1 and "\0" in line:
-                raise UnicodeError
-            yield line.removeprefix("\ufeff") if number == 1 else line
-
-    try:
-        with io.TextIOWrapper(open_bytes(path), encoding, newline="") as file:
-            yield lines(file)
-    except UnicodeError:
-        raise AutoCTRError(
-            f"{path} is not {encoding} text. Set data.encoding to the encoding it was saved in, "
-            "such as cp1252, latin-1 or utf-16."
-        ) from None
+    @property
+    def is_positional(self) -> bool:
+        """Whether the columns are those of a delimited file without a header."""
+        return bool(self.columns) and all(name == f"column{at}" for at, name in enumerate(self.columns, 1))
 
 
 def column_names(header: Sequence[str], source: str) -> list[str]:
@@ -71,6 +53,10 @@ def column_names(header: Sequence[str], source: str) -> list[str]:
     return names
 
 
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
 class Part(ABC):
     """One file, or one table in memory."""
 
@@ -78,12 +64,17 @@ class Part(ABC):
     columns: list[str]
     reading_keys: tuple[str, ...] = ("format", "decimal")  # those that have an effect on this format
     label: str | None = None  # when the format itself says which column that is
+    weight: str | None = None  # likewise
+    has_header: bool | None = None  # None in formats that have no such line
+    has_optional_keys = False  # whether a record may leave a column out
     typed: frozenset[str] = frozenset()  # columns stored as numbers, whose text always has a decimal point
     stored_as_text: frozenset[str] = frozenset()
+    usual_decimal: str | None = None  # of numbers in text, unless they show another mark
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.warnings: list[str] = []
+        self.malformed: list[int] = []  # the rows of this pass that stand in for lines that cannot be parsed
         self.kinds: dict[str, str] = {}  # those that the format itself decides
 
     @abstractmethod
@@ -95,22 +86,43 @@ class Part(ABC):
         return f"row {row + 1}"
 
 
+class BadLines:
+    """The malformed lines of one pass over a file."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.lines: list[int] = []
+        self.problem = ""  # of the first, in words that follow "this row"
+
+    def add(self, line: int, problem: str) -> None:
+        self.count, self.problem = self.count + 1, self.problem or problem
+        self.lines += [line] if self.count <= LINES_SHOWN else []
+
+    @property
+    def listed(self) -> str:
+        return ", ".join(map(str, self.lines)) + (" and others" if self.count > LINES_SHOWN else "")
+
+
 class TextFile(Part):
     reading_keys: tuple[str, ...] = ("format", "decimal", "encoding", "skip_bad_rows")
 
-    def __init__(self, path: Path, reading: Reading) -> None:
+    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
         super().__init__(str(path))
-        self.path = path
-        self.reading = reading
+        self.path, self.reading, self.expected = path, reading, expected
 
-    def report_bad_lines(self, count: int, lines: Sequence[int], problem: str) -> None:
-        """Stop, unless skipping is allowed. `problem` describes the first of the `lines`."""
-        listed = ", ".join(map(str, lines[:LINES_SHOWN])) + (" and others" if count > LINES_SHOWN else "")
-        if self.reading.skip_bad_rows:
-            self.warnings.append(f"Malformed rows skipped: {count:,} (line {listed}). The first {problem}.")
+    def report(self, bad: BadLines) -> None:
+        """Stop, unless skipping is allowed."""
+        if not bad.count:
             return
-        others = f" Malformed lines: {listed}." if len(lines) > 1 else ""
+        if self.reading.skip_bad_rows:
+            fate = "kept in place with an empty score" if self.expected.scoring else "skipped"
+            self.warnings.append(
+                f"Malformed rows {fate}: {bad.count:,} (line {bad.listed}). The first {bad.problem}."
+            )
+            return
+        others = f" Malformed lines: {bad.listed}." if bad.count > 1 else ""
+        fate = "give such rows an empty score" if self.expected.scoring else "leave such rows out"
         raise AutoCTRError(
-            f"{self.name}, line {lines[0]}: this row {problem}.{others} "
-            "Correct the file, or set data.skip_bad_rows=true to leave such rows out."
+            f"{self.name}, line {bad.lines[0]}: this row {bad.problem}.{others} "
+            f"Correct the file, or set data.skip_bad_rows=true to {fate}."
         )

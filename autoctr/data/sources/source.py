@@ -1,29 +1,37 @@
-"""A file, a glob, a folder of parts or a table in memory, read as one sequence of rows."""
+"""Files, globs, folders of parts or a table in memory, read as one sequence of rows."""
 
-import glob
 import hashlib
+import json
 import os
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import pyarrow as pa
+import numpy as np
 import pyarrow.compute as pc
 
 from autoctr.config.reading import Reading
-from autoctr.data.names import find
-from autoctr.data.sources.delimited import DelimitedFile
-from autoctr.data.sources.part import LONGEST_CELL, Part, open_bytes, open_lines
-from autoctr.data.sources.records import LIBFM_LINE, JsonLinesFile, LibfmFile
-from autoctr.data.sources.tables import MemoryTable, ParquetFile
-from autoctr.data.values.cells import Cells, Mask, to_numpy
+from autoctr.data.names import find, match
+from autoctr.data.sources import recbole
+from autoctr.data.sources.formats import open_file
+from autoctr.data.sources.part import LONGEST_CELL, Expected, Part, first_few
+from autoctr.data.sources.paths import (
+    Pattern,
+    files_of_all,
+    find_files,
+    partition_values,
+    relative_paths,
+    values_above,
+)
+from autoctr.data.sources.streams import explaining_errors
+from autoctr.data.sources.tables import MemoryTable
+from autoctr.data.values.cells import Cells, Mask, texts, to_numpy
 from autoctr.data.values.numbers import decimal_mark
 from autoctr.errors import AutoCTRError
 
-_NOT_DATA = {".md", ".crc", ".yaml", ".yml"}
+__all__ = ["Batch", "Source", "find_files", "unused_reading_keys"]
 
 
 @dataclass(frozen=True)
@@ -38,80 +46,52 @@ class Batch:
         return len(next(iter(self.columns.values())))
 
 
-@contextmanager
-def _reading(name: object) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowInvalid) as error:
-        cause = getattr(error, "strerror", None) or f"{error}. It may be damaged or cut short"
-        raise AutoCTRError(f"Cannot read {name}: {cause}.") from None
+def _patterns(origin: object) -> list[Pattern]:
+    given: Sequence[Any] = origin if isinstance(origin, list | tuple) else [origin]
+    return list(given) if all(isinstance(one, str | os.PathLike) for one in given) else []
 
 
-def _files_under(path: Path) -> list[Path]:
-    """Names that start with _ or . are the bookkeeping of Spark and Hadoop."""
-    if not path.is_dir():
-        return [path]
-    children = [
-        child for child in path.iterdir() if child.name[0] not in "._" and child.suffix not in _NOT_DATA
-    ]
-    return [file for child in children for file in _files_under(child)]
-
-
-def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
-    path = Path(pattern).expanduser()
-    with _reading(path):
-        found = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        files = {file for match in found for file in _files_under(match)}
-    if not files:
-        problem = "is an empty folder" if path.is_dir() else "matches no file"
-        raise AutoCTRError(f"{pattern} {problem}. Give a file, a folder of parts or a glob.")
-    if special := [file for file in files if not file.is_file()]:
-        raise AutoCTRError(f"{special[0]} is not a regular file. Save its rows to a file first.")
-    parts = [file for file in files if file.stat().st_size > 0] or files
-    return sorted(parts, key=lambda file: (len(str(file)), str(file)))  # so that part-2 precedes part-10
-
-
-def _detect_format(path: Path, encoding: str) -> str:
-    with open_bytes(path) as stream:
-        start = stream.read(4)
-    if start == b"PAR1":
-        return "parquet"
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise AutoCTRError(f"{path} is a zip archive or a spreadsheet. Unpack it, or save it as CSV.")
-    with open_lines(path, encoding) as lines:
-        head = [line for line in islice(lines, 20) if line.strip() and not line.startswith("#")]
-    if head and (head[0].strip() == "[" or head[0].lstrip().startswith("[{")):
-        raise AutoCTRError(f"{path} is one JSON array. Write it as JSON Lines, one object on each line.")
-    if head and (
-        head[0].lstrip().startswith("{") or sum(line.startswith('{"') for line in head) * 2 > len(head)
-    ):
-        return "jsonl"
-    is_libfm = [" " in line and bool(LIBFM_LINE.fullmatch(line)) for line in head]
-    return "libfm" if sum(is_libfm) * 2 > len(head) else "csv"
+def _malformed(part: Part, start: int, rows: int) -> Mask | None:
+    found = part.malformed[bisect_left(part.malformed, start) : bisect_left(part.malformed, start + rows)]
+    return np.isin(np.arange(start, start + rows), found) if found else None
 
 
 class Source:
     def __init__(self, origin: object, reading: Reading, name: str = "the table") -> None:
-        self.reading = reading
+        self.name, self.reading = name, reading
+        self.files: list[Path] = []  # none for a table
         self.parts: list[Part] = []
+        self.columns: list[str] = []
         self.partition_columns: list[str] = []  # those of `columns` that come from folder names
-        self._files: list[Path] = []
+        self._table: MemoryTable | None = None
+        self._short_names: list[Path] = []
+        self._expected = Expected()
+        self._constants: list[dict[str, str]] = [{}]  # per part, the cells that its folders give
+        self._partition_warnings: dict[str, str] = {}  # per column
+        self._warnings: list[str] = []
         self._first_rows: list[int] = []
-        if isinstance(origin, str | os.PathLike):
-            self.name, self._files = os.fspath(origin), find_files(origin)
-        else:
-            self.name, self.parts = name, [MemoryTable(origin, name)]
+        if patterns := _patterns(origin):
+            self.name, self.files = ", ".join(os.fspath(one) for one in patterns), files_of_all(patterns)
+            self._short_names = relative_paths(self.files, patterns)
+            return
+        self._table = MemoryTable(origin, name)
+        self.parts = [self._table]
 
     def digest(self, ignored: Sequence[str]) -> str:
         """A hash of the content. Files are not parsed for it, so a cached dataset is found quickly."""
         digest = hashlib.sha256()
-        for path in self._files:
-            with _reading(path), path.open("rb") as file:
+        for path in self.files:
+            with explaining_errors(path), path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
-        for part in self.parts:
-            if isinstance(part, MemoryTable):
-                digest.update(part.digest(ignored))
+        if self._table:
+            with explaining_errors(self.name):
+                digest.update(self._table.digest(ignored))
         return digest.hexdigest()
+
+    def partition_digest(self) -> str:
+        """A hash of the files' partition values, which `digest` leaves out. Empty if there are none."""
+        values = list(map(partition_values, self._short_names))
+        return hashlib.sha256(json.dumps(values).encode()).hexdigest() if any(values) else ""
 
     def open(
         self,
@@ -120,87 +100,161 @@ class Source:
         *,
         keep_empty_rows: bool = False,
         as_list: bool = False,
+        partitions: Sequence[str] = (),
+        first_release: bool = False,
     ) -> None:
-        """Find each file's format and columns. `known` are the columns of the file that it should match."""
-        for path in self._files:
-            with _reading(path):
-                form = self.reading.format or _detect_format(path, self.reading.encoding)
-                if form == "parquet":
-                    self.parts.append(ParquetFile(path))
-                elif form == "jsonl":
-                    self.parts.append(JsonLinesFile(path, self.reading))
-                elif form == "libfm":
-                    self.parts.append(LibfmFile(path, self.reading, known, as_list))
-                else:
-                    self.parts.append(DelimitedFile(path, self.reading, known, label, keep_empty_rows))
-            known = self.columns
+        """Find each file's format and columns.
+
+        `known` are the columns of the log that this one should match, and `partitions` those of them that
+        came from folder names, which a lone part may lack. `keep_empty_rows` is for scoring: every row comes
+        out. `as_list` asks a libFM file for one list instead of fields. `first_release` finds the rows and
+        columns that a study of that release had.
+        """
+        self._expected = Expected(known, label, keep_empty_rows, as_list, first_release)
+        if self.files:
+            self._open_files(partitions)
+        first, *others = self.parts
+        self.columns = list(first.columns)
+        if not first_release:
+            for part in others:
+                if part.has_optional_keys:
+                    self.columns += [name for name in part.columns if not find(name, self.columns)]
+        if self.files:
+            self._add_partitions(partitions)
+
+    def _open_files(self, partitions: Sequence[str]) -> None:
+        stored = [name for name in self._expected.columns if name not in partitions]
+        expected = replace(self._expected, columns=stored)
+        self.parts = []
+        for path in self.files:
+            with explaining_errors(path):
+                self.parts.append(open_file(path, self.reading, expected))
+            if not (stored and self.parts[0].has_optional_keys):  # later parts may have no header
+                expected = replace(expected, columns=self.parts[0].columns)
+
+    def _add_partitions(self, partitions: Sequence[str]) -> None:
+        expected = self._expected
+        if expected.first_release:
+            self._constants = [{} for _ in self.files]
+            return
+        given = list(map(partition_values, self._short_names))
+        above = list(map(values_above, self.files))
+        names = list(dict.fromkeys(name for values in given for name in values))
+        for name in expected.columns:
+            if find(name, self.columns) or find(name, names):
+                continue
+            if own := next(filter(None, (find(name, list(values)) for values in above)), None):
+                names.append(own)
+                self._partition_warnings[name] = "is taken from the names of the folders above the file"
+            elif name in partitions:
+                names.append(name)
+                self._partition_warnings[name] = "is read as empty: no folder above the file names it"
+        self._constants = [{name: values.get(name, "") for name in names} for values in above]
+        self.partition_columns = [name for name in names if not find(name, self.columns)]
+        self.columns += self.partition_columns
 
     def require(self, columns: Sequence[str]) -> None:
-        for part in self.parts:
-            _match(columns, part)
-
-    @property
-    def columns(self) -> list[str]:
-        return self.parts[0].columns
+        self._own_names(columns)
 
     @property
     def kinds(self) -> dict[str, str]:
-        """The column kinds that the format itself declares."""
-        return self.parts[0].kinds
+        """The column kinds that the format declares: categorical, numeric, multi, vector or weighted."""
+        kinds = {name: kind for part in reversed(self.parts) for name, kind in part.kinds.items()}
+        return kinds | ({} if self._expected.first_release else recbole.declared_kinds(self.columns))
 
     @property
     def stored_as_text(self) -> frozenset[str]:
         """Columns that hold strings in a format that could have stored numbers."""
-        return self.parts[0].stored_as_text
+        numbers = {name for part in self.parts for name in part.typed}
+        return frozenset(name for part in self.parts for name in part.stored_as_text if name not in numbers)
+
+    @property
+    def headerless(self) -> bool:
+        """Whether the columns have no names of their own, so that `column1` is not an unnamed index."""
+        return self.parts[0].has_header is False
+
+    @property
+    def weight(self) -> str | None:
+        """The column of row weights, when the format itself has one."""
+        return self.parts[0].weight
 
     @property
     def warnings(self) -> list[str]:
-        return [self._within(part, warning, ": ") for part in self.parts for warning in part.warnings]
+        own = [self._within(at, one, ": ") for at, part in enumerate(self.parts) for one in part.warnings]
+        return [*self._warnings, *own]
 
-    def _within(self, part: Part, words: str, joiner: str) -> str:
-        return f"{Path(part.name).name}{joiner}{words}" if len(self.parts) > 1 else words
+    def _within(self, index: int, words: str, joiner: str) -> str:
+        return f"{self._short_names[index].as_posix()}{joiner}{words}" if len(self.parts) > 1 else words
 
-    def _locate(self, row: int) -> tuple[Part, str]:
+    def _locate(self, row: int) -> tuple[int, str]:
         index = bisect_right(self._first_rows, row) - 1
-        return self.parts[index], self.parts[index].place(row - self._first_rows[index])
+        return index, self.parts[index].place(row - self._first_rows[index])
 
     def line(self, row: int) -> str:
         """Where a row is, without the source's path, which may differ when the cache is next used."""
         return self._within(*self._locate(row), ", ")
 
     def place(self, row: int) -> str:
-        part, line = self._locate(row)
-        return f"{part.name}, {line}"
+        index, line = self._locate(row)
+        return f"{self.parts[index].name}, {line}"
+
+    def _own_names(self, columns: Sequence[str]) -> list[dict[str, str]]:
+        """Per part, its name for each of `columns`. An optional key that it lacks is left out."""
+        known = self._expected.features
+        is_same_log = not known or bool(match(known, self.columns))
+        found = []
+        for part, constants in zip(self.parts, self._constants, strict=True):
+            offered = [*part.columns, *(name for name in constants if not find(name, part.columns))]
+            found.append(own := match(columns, offered, taken=known))
+            optional = (known or self.columns) if part.has_optional_keys and is_same_log else ()
+            if missing := [name for name in columns if name not in own and name not in optional]:
+                raise _lacking(part, missing, has_others=bool(own))
+        return found
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         """The named columns, which each part may hold in another order or letter case."""
-        own_names = [_match(columns, part) for part in self.parts]
+        own_names = self._own_names(columns)
+        self._warnings = [
+            f"The partition column '{name}' {how}."
+            for name, how in self._partition_warnings.items()
+            if name in columns
+        ]
+        if absent := [f"'{name}'" for name in columns if not any(name in own for own in own_names)]:
+            self._warnings.append(
+                f"No record has these keys, so they are read as empty: {first_few(absent)}."
+            )
         self._first_rows, row = [], 0
-        for part, names in zip(self.parts, own_names, strict=True):
+        for part, own, constants in zip(self.parts, own_names, self._constants, strict=True):
             self._first_rows.append(row)
             part.warnings.clear()
-            decimal: str | None = self.reading.decimal
-            with _reading(part.name):
-                for cells in part.batches(names):
-                    if decimal is None:
-                        untyped = (
-                            one for name, one in zip(names, cells, strict=True) if name not in part.typed
-                        )
-                        decimal = max(
-                            filter(None, (decimal_mark(one.values) for one in untyped)), default=None
-                        )
-                    marks = ["." if name in part.typed else decimal for name in names]
-                    batch = Batch(
-                        dict(zip(columns, cells, strict=True)),
-                        dict(zip(columns, marks, strict=True)),
-                        row,
-                        typed=frozenset(
-                            one for one, own in zip(columns, names, strict=True) if own in part.typed
-                        ),
-                    )
+            part.malformed.clear()
+            with explaining_errors(part.name):
+                for batch in self._batches_of(part, columns, own, constants, row):
                     self._check_cell_lengths(batch)
                     yield batch
                     row += len(batch)
+
+    def _batches_of(
+        self, part: Part, columns: Sequence[str], own: dict[str, str], constants: dict[str, str], row: int
+    ) -> Iterator[Batch]:
+        stored = {name: own[name] for name in columns if own.get(name) in part.columns}
+        typed = frozenset(name for name in stored if stored[name] in part.typed)
+        decimal: str | None = self.reading.decimal
+        start = 0
+        for cells in part.batches(list(stored.values()) or part.columns[:1]):
+            rows, read = len(cells[0]), dict(zip(stored, cells, strict=False))
+            if decimal is None:
+                marks = (decimal_mark(one.values) for name, one in read.items() if name not in typed)
+                decimal = max(filter(None, marks), default=None)
+            for name in columns:
+                if name not in read:
+                    read[name] = Cells(
+                        texts([constants.get(own.get(name, ""), "")]), np.zeros(rows, np.int32)
+                    )
+            decimals = {name: "." if name in typed else decimal or part.usual_decimal for name in columns}
+            ordered = {name: read[name] for name in columns}
+            yield Batch(ordered, decimals, row + start, typed, _malformed(part, start, rows))
+            start += rows
 
     def _check_cell_lengths(self, batch: Batch) -> None:
         for name, cells in batch.columns.items():
@@ -213,17 +267,12 @@ class Source:
                 )
 
 
-def _first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
-
-
-def _match(columns: Sequence[str], part: Part) -> list[str]:
-    found = {name: find(name, part.columns) for name in columns}
-    if missing := [f"'{name}'" for name, own in found.items() if own is None]:
-        listed, present = _first_few(missing), _first_few([name[:40] for name in part.columns])
-        noun = "column" if len(missing) == 1 else "columns"
-        raise AutoCTRError(f"{part.name} lacks the {noun} {listed}. Its columns are: {present}.")
-    return [own for own in found.values() if own is not None]
+def _lacking(part: Part, missing: Sequence[str], has_others: bool) -> AutoCTRError:
+    listed = first_few([f"'{name}'" for name in missing])
+    present = first_few([name[:40] for name in part.columns]) or "none"
+    noun = "column" if len(missing) == 1 else "columns"
+    remedy = " If that line is a row, set data.header=false." if part.has_header and not has_others else ""
+    return AutoCTRError(f"{part.name} lacks the {noun} {listed}. Its columns are: {present}.{remedy}")
 
 
 def unused_reading_keys(reading: Reading, sources: Sequence[Source]) -> list[str]:

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 
 from autoctr.data.cache import scratch_folder
 from autoctr.data.names import find
-from autoctr.data.sources.part import BATCH_BYTES, BATCH_ROWS, Part, column_names, open_bytes
+from autoctr.data.sources.part import BATCH_BYTES, BATCH_ROWS, Part, column_names
+from autoctr.data.sources.streams import compression_of, open_bytes
 from autoctr.data.values.cells import JOINER, TEXT, Cells, text
 from autoctr.errors import AutoCTRError
 
@@ -96,7 +97,7 @@ class ParquetFile(_TypedPart):
         super().__init__(str(path))
         self._file: Path | IO[bytes] = path
         with open_bytes(path) as stream:
-            if not stream.seekable():  # compressed as a whole, and Parquet is read from its end
+            if compression_of(path):  # compressed as a whole, and Parquet is read from its end
                 with scratch_folder() as folder:
                     self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
                 shutil.copyfileobj(stream, self._file)

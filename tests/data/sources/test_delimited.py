@@ -94,14 +94,6 @@ def test_a_short_first_row_of_a_headerless_file_is_not_taken_for_a_title(tmp_pat
         load(tmp_path, ["u1,3", *LINES[1:]], label="column4")
 
 
-@pytest.mark.parametrize("closed_later", [True, False])
-@pytest.mark.parametrize("skip", [True, False])
-def test_a_stray_quote_swallows_no_rows(tmp_path, closed_later, skip):
-    lines = [*LINES[:9], '"u1,3,2.5,1', *LINES[9:20], *['"u2",3,2.5,1'] * closed_later, *LINES[20:]]
-    with pytest.raises(AutoCTRError, match="line 10: a quote is never closed"):
-        load(tmp_path, lines, skip_bad_rows=skip)
-
-
 def test_late_surprises_are_read_exactly(tmp_path):
     rows = 120_000
     columns = with_label(

@@ -1,0 +1,39 @@
+"""Feather, which is Arrow's own file format, and Arrow's stream format."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from autoctr.data.sources.part import Part
+from autoctr.data.sources.streams import compression_of, first_bytes, open_bytes
+from autoctr.data.sources.tables import MemoryTable
+from autoctr.data.values.cells import Cells
+
+
+@contextmanager
+def _record_batches(path: Path) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    with open_bytes(path) as stream:
+        if not first_bytes(path).startswith(b"ARROW1"):
+            reader = pa.ipc.open_stream(stream)
+            yield reader.schema, iter(reader)
+        else:  # read from its end, so one that is compressed as a whole is unpacked first
+            file = pa.ipc.open_file(stream.read() if compression_of(path) else stream)
+            yield file.schema, map(file.get_batch, range(file.num_record_batches))
+
+
+class FeatherFile(Part):
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._path = path
+        with _record_batches(path) as (schema, _):
+            empty = MemoryTable(schema.empty_table(), self.name)
+        self.columns, self.kinds = empty.columns, empty.kinds
+        self.typed, self.stored_as_text = empty.typed, empty.stored_as_text
+
+    def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
+        with _record_batches(self._path) as (_, batches):
+            for batch in batches:
+                batch.validate(full=True)  # Arrow would trust the offsets of a damaged file
+                yield from MemoryTable(pa.Table.from_batches([batch]), self.name).batches(columns)

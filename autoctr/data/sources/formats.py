@@ -1,0 +1,85 @@
+"""Telling a file's format from its content."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from autoctr.config.reading import Reading
+from autoctr.data.names import LABEL_NAMES, find
+from autoctr.data.sources.delimited import DelimitedFile
+from autoctr.data.sources.feather import FeatherFile
+from autoctr.data.sources.json_lines import JsonLinesFile
+from autoctr.data.sources.libfm import FEATURE_NAME, LIBFFM_LINE, LIBFM_LINE, LibffmFile, LibfmFile
+from autoctr.data.sources.part import Expected, Part
+from autoctr.data.sources.streams import first_bytes, open_lines
+from autoctr.data.sources.tables import ParquetFile
+from autoctr.data.sources.vowpal import VOWPAL_LINE, VowpalFile
+from autoctr.errors import AutoCTRError
+
+_TEXT_READERS: dict[str, Callable[[Path, Reading, Expected], Part]] = {
+    "csv": DelimitedFile,
+    "jsonl": JsonLinesFile,
+    "libfm": LibfmFile,
+    "libffm": LibffmFile,
+    "vw": VowpalFile,
+}
+_HEAD_LINES = 20
+
+
+def _names_columns(line: str, expected: Expected) -> bool:
+    """Whether the line is a header, whatever the cells below it look like."""
+    names = [*expected.columns, *([expected.label] if expected.label else LABEL_NAMES)]
+    cells = [cell.strip().strip('"') for cell in re.split("[\t;,|\x01]", line)]
+    return (
+        bool(re.match(r"\W*[^\W\d]", line))
+        and line.lstrip()[0] not in "|'"
+        and any(find(cell, names) for cell in cells)
+    )
+
+
+def _text_format(path: Path, head: Sequence[str], reading: Reading, expected: Expected) -> str:
+    def mostly(fits: Callable[[str], object]) -> bool:
+        return sum(bool(fits(line)) for line in head) * 2 > len(head)
+
+    first = head[0].strip()
+    if re.match(r"\[\s*(\{|$)", first):
+        raise AutoCTRError(f"{path} is one JSON array. Write it as JSON Lines, one object on each line.")
+    if first.startswith("{"):
+        return "jsonl"
+    if _names_columns(first, expected):
+        return "csv"
+    if mostly(lambda line: line.startswith('{"')):
+        return "jsonl"
+    # A row of one pair, or of a label alone, is taken for libFM only by a model that was trained on it.
+    is_sparse_model = bool(expected.columns) and all(map(FEATURE_NAME.fullmatch, expected.features))
+    lines = [line for line in head if not (is_sparse_model and re.fullmatch(r"\s*[-+]?[01]\s*", line))]
+    for form, shape in (("libfm", LIBFM_LINE), ("libffm", LIBFFM_LINE)):
+        fitting = [line for line in lines if shape.fullmatch(line) and (is_sparse_model or " " in line)]
+        if len(fitting) * 2 > len(lines) or not lines:
+            return form
+    # The first release split Vowpal Wabbit's lines at the bars, into numbered columns.
+    is_split = expected.is_positional or (expected.first_release and not expected.columns)
+    if not (is_split or reading.separator) and VOWPAL_LINE.match(first) and mostly(VOWPAL_LINE.match):
+        return "vw"
+    return "csv"
+
+
+def _detect_format(path: Path, reading: Reading, expected: Expected) -> str:
+    start = first_bytes(path)
+    if re.match(rb"PAR1(?![,;\t|\r\n])", start):
+        return "parquet"
+    if re.match(rb"ARROW1\0\0|\xff\xff\xff\xff", start):
+        return "feather"
+    with open_lines(path, reading.encoding) as lines:
+        head = list(islice((line for line in lines if line.strip() and line[0] != "#"), _HEAD_LINES))
+    return _text_format(path, head, reading, expected) if head else "csv"
+
+
+def open_file(path: Path, reading: Reading, expected: Expected) -> Part:
+    form = reading.format or _detect_format(path, reading, expected)
+    if form == "parquet":
+        return ParquetFile(path)
+    if form == "feather":
+        return FeatherFile(path)
+    return _TEXT_READERS[form](path, reading, expected)

@@ -1,0 +1,89 @@
+"""JSON Lines."""
+
+import json
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from autoctr.config.reading import Reading
+from autoctr.data.names import find
+from autoctr.data.sources.part import MOST_COLUMNS, Expected, column_names
+from autoctr.data.sources.records import RecordFile
+from autoctr.data.values.cells import JOINER
+from autoctr.errors import AutoCTRError
+
+
+class _Number(str):
+    """A number's exact text."""
+
+    __slots__ = ()
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return JOINER + JOINER.join(map(_text, value))
+    return "" if value is None else json.dumps(value)
+
+
+def _flatten(record: dict[str, Any], prefix: str, flat: dict[str, str]) -> dict[str, str]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            _flatten(value, f"{prefix}{key}.", flat)
+        else:
+            flat[prefix + key] = _text(value)
+    return flat
+
+
+class JsonLinesFile(RecordFile[dict[str, str]]):
+    """Nested objects become dotted columns. A key that a record lacks is an empty cell."""
+
+    has_optional_keys = True
+    usual_decimal = "."
+
+    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
+        super().__init__(path, reading, expected)
+        self._decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+        keys: dict[str, str] = {}
+        numbers: set[str] = set()
+        for record in self._records():
+            keys.update(record)
+            numbers.update(key for key, value in record.items() if type(value) is _Number)
+            if len(keys) > MOST_COLUMNS:
+                break
+        keys = keys or dict.fromkeys(expected.features, "")
+        if not keys:
+            raise AutoCTRError(f"{self.name} is empty.")
+        # Records may spell a known column differently, and each must be read as it would be alone.
+        own = cache(lambda key: find(key, expected.columns) or key)
+        names = list(dict.fromkeys(map(own, keys)))
+        self.columns = column_names(names, self.name)
+        self._keys = {
+            column: [key for key in keys if own(key) == name]
+            for column, name in zip(self.columns, names, strict=True)
+        }
+        self.typed = frozenset(name for name, spelt in self._keys.items() if numbers.intersection(spelt))
+        self.stored_as_text = frozenset(self.columns) - self.typed
+        if expected.first_release:
+            self.typed = frozenset(self.columns if reading.decimal is None else ())
+
+    def _parse(self, line: str) -> dict[str, str]:
+        try:
+            record = self._decoder.decode(line)
+            if isinstance(record, dict):
+                flat = _flatten(record, "", {})
+                if "\\ud" in line.lower():
+                    "".join([*flat, *flat.values()]).encode()  # half of a surrogate pair is not text
+                return flat
+        except (ValueError, RecursionError):
+            pass
+        raise ValueError("is not one JSON object on one line")
+
+    def _cells(self, record: dict[str, str], columns: Sequence[str]) -> list[str]:
+        spellings = (self._keys[name] for name in columns)
+        return [
+            record.get(keys[0], "") if len(keys) == 1 else next(filter(None, map(record.get, keys)), "")
+            for keys in spellings
+        ]

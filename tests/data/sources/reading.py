@@ -1,0 +1,18 @@
+"""A source's cells as plain text."""
+
+from autoctr.config.reading import Reading
+from autoctr.data.sources.source import Source
+
+
+def opened(path, known=(), label=None, scoring=False, **keys):
+    source = Source(path, Reading(**keys))
+    source.open(known, label, keep_empty_rows=scoring)
+    return source
+
+
+def cells(source):
+    columns = {name: [] for name in source.columns}
+    for batch in source.batches(source.columns):
+        for name, column in batch.columns.items():
+            columns[name] += column.to_arrow().to_pylist()
+    return columns
