@@ -4,6 +4,7 @@ from typing import Literal
 
 from autoctr.config.base import Settings
 from autoctr.data.schema import Schema
+from autoctr.data.sources.part import Expected
 from autoctr.data.values.labels import LabelRule
 from autoctr.data.values.times import TimeFormat
 
@@ -24,6 +25,7 @@ class Plan(Settings):
     version: int = FORMAT_VERSION
     columns: tuple[str, ...]  # all of the training file's, in order, to name those of a headerless file
     partitions: tuple[str, ...] = ()  # those of `columns` that came from the names of folders
+    literal_quotes: bool = False  # whether data.quoting was off, so that quotes are part of the values
     decimal: Literal[".", ","] | None  # as declared
     decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as training showed; since version 2
     label: LabelRule
@@ -38,6 +40,11 @@ class Plan(Settings):
     histories: dict[str, BuiltHistory]  # per sequence field that is built from events
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
+
+    @property
+    def expected(self) -> Expected:
+        """What a reader needs in order to give new rows the columns that training had."""
+        return Expected(self.columns, self.label.column, self.partitions, self.literal_quotes)
 
     @property
     def feature_columns(self) -> list[str]:

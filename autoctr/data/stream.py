@@ -65,7 +65,7 @@ class Stream:
         self.rows = 0
         self._plan, self._start_pass, self._labelled = plan, start_pass, labelled
         self._source = source = Source(origin, _reading(overrides))
-        source.open(plan.columns, plan.label.column, keep_empty_rows=not labelled, partitions=plan.partitions)
+        source.open(replace(plan.expected, scoring=not labelled))
         self._kept = [
             names.require(name, source.columns, "--keep", source.name) for name in dict.fromkeys(keep)
         ]

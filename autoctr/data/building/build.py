@@ -28,6 +28,7 @@ from autoctr.data.building.staging import Staged
 from autoctr.data.encoder import Encoder
 from autoctr.data.fingerprint import Rules
 from autoctr.data.plan import Plan
+from autoctr.data.sources.part import Expected
 from autoctr.data.sources.records import LIBFM_LIST
 from autoctr.data.sources.source import Source, unused_reading_keys
 from autoctr.data.store import RowWriter, map_rows
@@ -94,17 +95,13 @@ def _open(
     config: DataConfig, main: Source, plan: Plan | None, rules: Rules
 ) -> tuple[DataConfig, list[str], list[str]]:
     """The config with its names resolved, the columns to read, and notes."""
+    first_release = rules is Rules.FIRST_RELEASE
     if plan is None:
-        as_list = LIBFM_LIST in config.columns  # asks a libFM file for one list instead of fields
-        main.open(label=config.label, as_list=as_list, first_release=rules is Rules.FIRST_RELEASE)
+        as_list = LIBFM_LIST in config.columns
+        main.open(Expected(label=config.label, as_list=as_list, first_release=first_release))
         config, notes = resolve_names(config, main)
         return config, columns_to_read(config, main), notes
-    main.open(
-        plan.columns,
-        plan.label.column,
-        partitions=plan.partitions,
-        first_release=rules is Rules.FIRST_RELEASE,
-    )
+    main.open(replace(plan.expected, first_release=first_release))
     roles = {
         "label": plan.label.column,
         "impressions": plan.impressions,
@@ -128,12 +125,7 @@ def build(
     plan = basis.plan_under(config) if basis else None
     config, columns, notes = _open(config, main, plan, rules)
     for source in held_out:
-        source.open(
-            main.columns,
-            config.label,
-            partitions=main.partition_columns,
-            first_release=rules is Rules.FIRST_RELEASE,
-        )
+        source.open(main.expected_of_others(config.label))
     staged = Staged([main, *held_out], columns, scratch / "staged.arrows")
     warnings = [*unused_reading_keys(config.reading, staged.sources), *main.warnings]
     warnings += [

@@ -275,6 +275,7 @@ class Fitter:
         plan = Plan(
             columns=tuple(self.staged.sources[0].columns),
             partitions=tuple(self.staged.sources[0].partition_columns),
+            literal_quotes=self.config.quoting is False,
             decimal=self.config.decimal,
             decimals={field.name: self.staged.written_decimal(field.name) for field in self._numeric},
             label=label,

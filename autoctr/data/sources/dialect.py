@@ -164,6 +164,8 @@ def detect_dialect(source: str, lines: Sequence[str], reading: Reading, expected
     if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # a first line meant for Excel
         skipped, separator = max(skipped, 1), separator or told[1]
     lines = lines[skipped:]
+    if expected.literal_quotes and reading.quoting is None:
+        reading = reading.model_copy(update={"quoting": False})
     separator = separator or _best_separator(lines, reading, expected)
     quoting = False if len(separator) > 1 else reading.quoting
     if quoting is None and expected.first_release:

@@ -19,13 +19,15 @@ LINES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Expected:
-    """What is known about a source before it is read. See `Source.open`."""
+    """What is known about a source before it is read."""
 
-    columns: Sequence[str] = ()
+    columns: Sequence[str] = ()  # of the log that this one should match
     label: str | None = None
-    scoring: bool = False
-    as_list: bool = False
-    first_release: bool = False
+    partitions: Sequence[str] = ()  # those of `columns` that came from folders, which a lone part may lack
+    literal_quotes: bool = False  # stands for data.quoting=false, unless that key is set
+    scoring: bool = False  # every row comes out, even an empty or malformed one
+    as_list: bool = False  # asks a libFM file for one list instead of fields
+    first_release: bool = False  # find the rows and columns that a study of that release had
 
     @property
     def features(self) -> list[str]:

@@ -93,37 +93,22 @@ class Source:
         values = list(map(partition_values, self._short_names))
         return hashlib.sha256(json.dumps(values).encode()).hexdigest() if any(values) else ""
 
-    def open(
-        self,
-        known: Sequence[str] = (),
-        label: str | None = None,
-        *,
-        keep_empty_rows: bool = False,
-        as_list: bool = False,
-        partitions: Sequence[str] = (),
-        first_release: bool = False,
-    ) -> None:
-        """Find each file's format and columns.
-
-        `known` are the columns of the log that this one should match, and `partitions` those of them that
-        came from folder names, which a lone part may lack. `keep_empty_rows` is for scoring: every row comes
-        out. `as_list` asks a libFM file for one list instead of fields. `first_release` finds the rows and
-        columns that a study of that release had.
-        """
-        self._expected = Expected(known, label, keep_empty_rows, as_list, first_release)
+    def open(self, expected: Expected) -> None:
+        """Find each file's format and columns."""
+        self._expected = expected
         if self.files:
-            self._open_files(partitions)
+            self._open_files()
         first, *others = self.parts
         self.columns = list(first.columns)
-        if not first_release:
+        if not expected.first_release:
             for part in others:
                 if part.has_optional_keys:
                     self.columns += [name for name in part.columns if not find(name, self.columns)]
         if self.files:
-            self._add_partitions(partitions)
+            self._add_partitions()
 
-    def _open_files(self, partitions: Sequence[str]) -> None:
-        stored = [name for name in self._expected.columns if name not in partitions]
+    def _open_files(self) -> None:
+        stored = [name for name in self._expected.columns if name not in self._expected.partitions]
         expected = replace(self._expected, columns=stored)
         self.parts = []
         for path in self.files:
@@ -132,7 +117,7 @@ class Source:
             if not (stored and self.parts[0].has_optional_keys):  # later parts may have no header
                 expected = replace(expected, columns=self.parts[0].columns)
 
-    def _add_partitions(self, partitions: Sequence[str]) -> None:
+    def _add_partitions(self) -> None:
         expected = self._expected
         if expected.first_release:
             self._constants = [{} for _ in self.files]
@@ -146,12 +131,16 @@ class Source:
             if own := next(filter(None, (find(name, list(values)) for values in above)), None):
                 names.append(own)
                 self._partition_warnings[name] = "is taken from the names of the folders above the file"
-            elif name in partitions:
+            elif name in expected.partitions:
                 names.append(name)
                 self._partition_warnings[name] = "is read as empty: no folder above the file names it"
         self._constants = [{name: values.get(name, "") for name in names} for values in above]
         self.partition_columns = [name for name in names if not find(name, self.columns)]
         self.columns += self.partition_columns
+
+    def expected_of_others(self, label: str | None) -> Expected:
+        """For the validation and test files that go with this one."""
+        return replace(self._expected, columns=self.columns, label=label, partitions=self.partition_columns)
 
     def require(self, columns: Sequence[str]) -> None:
         self._own_names(columns)

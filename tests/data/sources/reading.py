@@ -1,12 +1,13 @@
 """A source's cells as plain text."""
 
 from autoctr.config.reading import Reading
+from autoctr.data.sources.part import Expected
 from autoctr.data.sources.source import Source
 
 
 def opened(path, known=(), label=None, scoring=False, **keys):
     source = Source(path, Reading(**keys))
-    source.open(known, label, keep_empty_rows=scoring)
+    source.open(Expected(known, label, scoring=scoring))
     return source
 
 

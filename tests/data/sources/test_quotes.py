@@ -1,12 +1,14 @@
 import random
+from pathlib import Path
 
 import pytest
 
 from autoctr.config.reading import Reading
 from autoctr.data.sources import streams
+from autoctr.data.sources.part import Expected
 from autoctr.data.sources.source import Source
 from autoctr.errors import AutoCTRError
-from tests.data.logs import as_text, save
+from tests.data.logs import as_text, assert_same_rows, load_whole, read_all, save
 from tests.data.sources.reading import cells, opened
 
 
@@ -74,7 +76,7 @@ def test_quoted_line_breaks_of_real_csv_are_kept(tmp_path, position):
 
 def test_a_study_of_the_first_release_keeps_the_rows_it_had(tmp_path):
     source = Source(unquoted(tmp_path, {5: '"red shoes', 25: 'tv 55"'})[0], Reading())
-    source.open(first_release=True)
+    source.open(Expected(first_release=True))
     assert len(cells(source)["click"]) == 20
 
 
@@ -82,3 +84,9 @@ def test_a_short_row_with_a_quoted_comma_is_malformed(tmp_path):
     text = as_text({"a": ["x"] * 5, "b": ["y"] * 5, "click": [1] * 5}) + '"x,y",1\n'
     with pytest.raises(AutoCTRError, match="line 7: this row has 2 fields"):
         cells(opened(save(tmp_path, text)))
+
+
+def test_a_model_trained_without_quoting_reads_new_files_so(tmp_path):
+    path, _ = unquoted(tmp_path, {1: '"desk"', 5: '"red', 6: '55"'})
+    dataset = load_whole(tmp_path, Path(path).read_text(), quoting=False)
+    assert_same_rows(read_all(dataset.encoder, path, labelled=True), dataset.train)
