@@ -41,7 +41,8 @@ class Basis:
         plan = self.encoder.plan
         times = {name: with_setting(known, config.date_format) for name, known in plan.times.items()}
         clock = plan.clock and (plan.clock[0], with_setting(plan.clock[1], config.date_format))
-        return plan.model_copy(update={"times": times, "clock": clock, "decimal": config.decimal})
+        reading = {"decimal": config.decimal, "literal_quotes": config.quoting is False}
+        return plan.model_copy(update={"times": times, "clock": clock, **reading})
 
 
 class Refitter:

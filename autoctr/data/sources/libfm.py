@@ -142,6 +142,7 @@ class LibffmFile(RecordFile[tuple[str, _Fields]]):
         label, tokens = _label_and_tokens(line)
         fields: _Fields = defaultdict(list)
         try:
+            float(label or 0)
             for token in tokens:
                 field, index, value = token.split(":")
                 int(field), int(index), float(value)

@@ -60,7 +60,8 @@ def test_the_fingerprint_follows_partition_values_but_not_the_folder(tmp_path):
 
     folder = partitioned(tmp_path / "log")
     before, digest = fingerprint(folder), Source(folder, Reading()).digest(())
-    assert fingerprint(folder := folder.rename(tmp_path / "copy=1")) == before
+    folder = folder.rename(tmp_path / "copy=1")
+    assert fingerprint(folder) == before
     (folder / "dt=2024-05-10/country=fr").rename(folder / "dt=2024-05-10/country=it")
     assert fingerprint(folder) != before
     assert Source(folder, Reading()).digest(()) == digest  # which the first release's studies stored
