@@ -139,7 +139,7 @@ def test_tables_make_the_same_keys_idle_as_paths_do():
         ({"columns": {"a": {"kind": "numeric", "min_count": 3}}}, "has no effect"),
         ({"columns": {"a": "history"}}, "needs `target`"),
         ({"encoding": "utf-9"}, "unknown encoding"),
-        ({"separator": "||"}, "one ASCII character"),
+        ({"separator": "ab"}, "one ASCII character"),
         ({"negative_up_to": 2}, "without positive_from"),
         ({"positive_from": 2, "negative_up_to": 3}, "must be below"),
         ({"split": "group"}, "needs `group`"),
