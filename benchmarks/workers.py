@@ -14,8 +14,8 @@ from typing import Any
 from optuna.trial import FrozenTrial
 
 import autoctr
+from autoctr.learners.hardware import thread_count
 from autoctr.space.load import load_space
-from autoctr.study.pool import usable_cores
 from benchmarks.frappe import row
 from benchmarks.splits import TABLES, split_table
 
@@ -31,7 +31,7 @@ def drawn_starts(count: int) -> list[dict[str, Any]]:
 
 def loaded_seconds(trials: list[FrozenTrial], workers: int) -> float:
     """The time that they would take inside a long search, where no core waits for the last trials to end."""
-    enough = min(workers, usable_cores())  # running trials that fill the machine
+    enough = min(workers, thread_count())  # running trials that fill the machine
     changes = [(one.datetime_start, 1) for one in trials] + [(one.datetime_complete, -1) for one in trials]
     seconds = running = 0
     for (moment, change), (following, _) in pairwise(sorted(changes)):

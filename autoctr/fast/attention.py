@@ -11,7 +11,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from autoctr.fast.loops import Array, blank, inner, kernel, raw, read, write
+from autoctr.fast.compiling import inner, kernel
+from autoctr.fast.loops import Array, blank, raw, read, write
 
 _LANES = 32
 

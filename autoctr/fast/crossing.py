@@ -7,14 +7,13 @@ import torch
 from numba import prange
 from torch import Tensor, nn
 
+from autoctr.fast.compiling import inner, kernel
 from autoctr.fast.loops import (
     PART_ROWS,
     Array,
     blank,
     draw_dropout,
-    inner,
     kept,
-    kernel,
     part_sums,
     raw,
     read,

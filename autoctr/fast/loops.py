@@ -1,26 +1,23 @@
-"""What the fused CPU layers share: the switch, the compiler's settings, bf16 and dropout."""
+"""What the fused CPU layers share: the switch, bf16 and dropout."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import torch
-from numba import njit, types
+from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 from torch import Tensor
 
+from autoctr.fast.compiling import inner
+
 Array = NDArray[Any]
 PART_ROWS = 64  # sums over a batch are formed in parts of so many rows, the same for any number of threads
 _HUGE_FROM = 2**25  # bytes; the allocator reuses smaller blocks
-_MATH = {"arcp", "contract", "nsz", "reassoc"}  # not "nnan": a NaN must reach the check for divergence
-inner: Callable[[Any], Any] = njit(cache=True, fastmath=_MATH, error_model="numpy")
-kernel: Callable[[Any], Any] = njit(  # sums along a row, which need reordering, belong in `inner` functions
-    cache=True, fastmath={"contract"}, error_model="numpy", nogil=True, parallel=True
-)
 is_fused = ContextVar("is_fused", default=False)
 
 

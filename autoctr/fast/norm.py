@@ -8,13 +8,13 @@ from numba import prange
 from torch import Tensor, nn
 
 from autoctr.fast import products
+from autoctr.fast.compiling import kernel
 from autoctr.fast.loops import (
     PART_ROWS,
     Array,
     blank,
     draw_dropout,
     kept,
-    kernel,
     part_sums,
     raw,
     read,

@@ -6,15 +6,17 @@
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy.typing import NDArray
+
+from autoctr.fast.compiling import inner, inner_in_order, kernel, serial_kernel
 
 Array = NDArray[Any]
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 _SPAN = 4096  # elements that one thread takes at a time
 
 
-@njit(cache=True, nogil=True)
+@serial_kernel
 def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, Array, Array]:
     """The distinct rows [U], their summed gradients [U,w] and their counts [U]. Negative rows are padding."""
     distinct = np.empty(len(rows), np.int64)
@@ -35,7 +37,7 @@ def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, A
 
 
 # No reordering: with it, the process that compiles this rounds differently from those that load it.
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@inner_in_order
 def _adam_span(
     weight: Array, mean: Array, square: Array, source: Array, scale: float, step: float, root: float
 ) -> None:
@@ -57,7 +59,7 @@ def _adam_span(
         weight[i], mean[i], square[i] = moved, first, second
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@inner
 def _squared_sum(values: Array) -> float:
     total = np.float32(0)
     for i in range(len(values)):
@@ -65,7 +67,7 @@ def _squared_sum(values: Array) -> float:
     return float(total)
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@kernel
 def adam(
     weight: Array,
     mean: Array,
@@ -94,7 +96,7 @@ def adam(
     return norms
 
 
-@njit(cache=True, nogil=True)
+@inner_in_order
 def _span_gradient(weight: Array, places: Array, gradients: Array, l2: np.float32) -> Array:
     source, width = np.empty_like(weight), gradients.shape[1]
     for i in range(len(weight)):
@@ -106,7 +108,7 @@ def _span_gradient(weight: Array, places: Array, gradients: Array, l2: np.float3
     return source
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@kernel
 def adam_on_rows(
     weight: Array,
     mean: Array,
@@ -129,7 +131,7 @@ def adam_on_rows(
         _put_rows(square, own, squares)
 
 
-@njit(cache=True, nogil=True)
+@inner_in_order
 def _rows_of(table: Array, rows: Array) -> Array:
     """[V,w], [n] -> [n·w]."""
     width = table.shape[1]
@@ -142,7 +144,7 @@ def _rows_of(table: Array, rows: Array) -> Array:
     return held.reshape(-1)
 
 
-@njit(cache=True, nogil=True)
+@inner_in_order
 def _put_rows(table: Array, rows: Array, held: Array) -> None:
     by_row = held.reshape(len(rows), table.shape[1])
     for place, row in enumerate(rows):

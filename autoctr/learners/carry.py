@@ -12,11 +12,8 @@ from autoctr.data.schema import Schema
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.anchor import field_tables
 from autoctr.learners.base import Model
-from autoctr.learners.carry_trees import carry_booster
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.network_model import NetworkModel
-from autoctr.learners.tree_features import TreeFeatures
-from autoctr.learners.trees import TreeModel
 from autoctr.learners.with_statistics import WithStatistics
 from autoctr.nn.network import Network
 from autoctr.nn.table import Table
@@ -32,11 +29,10 @@ def carry_over(model: Model, config: Config, schema: Schema, ids: Renumbering, n
         table = model.table.renumbered(schema, ids)
         inner = carry_over(model.inner, config, table.schema, ids, negative_rate)
         return WithStatistics(inner, table, negative_rate)
-    if isinstance(model, TreeModel):
-        assert isinstance(config.model, TreesConfig)
-        features = TreeFeatures(config.model, schema)
-        booster = carry_booster(model.booster, model.features, features, ids)
-        return TreeModel(booster, features, model.regression, negative_rate)
+    if isinstance(config.model, TreesConfig):
+        from autoctr.learners.carry_trees import carry_trees  # only trees load XGBoost
+
+        return carry_trees(model, config.model, schema, ids, negative_rate)
     assert isinstance(model, NetworkModel) and isinstance(config.model, NetworkConfig)
     with torch.random.fork_rng(devices=[]):
         network = Network(config.model, schema)

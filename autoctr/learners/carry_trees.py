@@ -7,13 +7,28 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
+from autoctr.config.model import TreesConfig
 from autoctr.data.renumbering import Renumbering
+from autoctr.data.schema import Schema
+from autoctr.learners.base import Model
 from autoctr.learners.tree_features import TreeFeatures
+from autoctr.learners.tree_threads import tree_threads
+from autoctr.learners.trees import TreeModel
 
 _ABOVE_ALL_COUNTS = 1e9
 
 
-def carry_booster(
+@tree_threads()
+def carry_trees(
+    model: Model, config: TreesConfig, schema: Schema, ids: Renumbering, negative_rate: float
+) -> TreeModel:
+    assert isinstance(model, TreeModel)
+    features = TreeFeatures(config, schema)
+    booster = _carry_booster(model.booster, model.features, features, ids)
+    return TreeModel(booster, features, model.regression, negative_rate)
+
+
+def _carry_booster(
     booster: xgboost.Booster, old: TreeFeatures, new: TreeFeatures, ids: Renumbering
 ) -> xgboost.Booster:
     document = json.loads(booster.save_raw("json"))

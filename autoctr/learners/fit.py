@@ -1,25 +1,24 @@
 """The one entry to training, which `search` and `train` share."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from autoctr.config.config import Config, ensemble_of
 from autoctr.config.train import Device
 from autoctr.data.schema import Schema
 from autoctr.data.training import TrainingData, spread_over
-from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Course, Fit, Model, Monitor
 from autoctr.learners.ensemble import EnsembleModel, member_folder
+from autoctr.learners.faults import explaining_faults
 from autoctr.learners.guide import UNGUIDED, Guide
 from autoctr.learners.hardware import pick_device, resolve_hardware
 from autoctr.learners.metrics import check_measurable, measure_rows
 from autoctr.learners.network import fit_network
 from autoctr.learners.network_model import NetworkModel
-from autoctr.learners.trees import TreeModel, fit_trees
 from autoctr.learners.with_statistics import WithStatistics
 from autoctr.statistics.prepare import with_statistics
 from autoctr.statistics.table import StatisticsTable
@@ -30,15 +29,8 @@ _CHECKED_ROWS = 1000
 def fit(config: Config, data: TrainingData, monitor: Monitor | None = None, guide: Guide = UNGUIDED) -> Fit:
     started = time.monotonic()
     learner = _fit_ensemble if config.model.kind == "ensemble" else _fit_one
-    try:
+    with explaining_faults():
         result = learner(config, data, monitor or Monitor(), guide)
-    except (MemoryError, RuntimeError) as error:
-        # On the CPU, torch reports a failed allocation as a plain RuntimeError.
-        if not (
-            isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
-        ):
-            raise
-        raise UnsuitableModelError("ran out of memory. Lower train.batch_size or the model's size.") from None
     return replace(result, seconds=time.monotonic() - started)
 
 
@@ -47,6 +39,17 @@ def fit_without_validation(config: Config, data: TrainingData, guide: Guide) -> 
     assert guide.course is not None
     checked = data.train[spread_over(data.train, _CHECKED_ROWS)]
     return fit(config, replace(data, valid=checked), guide=guide).model
+
+
+def learner_for(config: Config) -> Callable[[Config, TrainingData, Monitor, Guide], Fit]:
+    """Only trees load XGBoost, whose OpenMP runtime can clash with torch's."""
+    if config.model.kind == "ensemble":
+        return _fit_ensemble
+    if config.model.kind == "network":
+        return fit_network
+    from autoctr.learners.trees import fit_trees
+
+    return fit_trees
 
 
 def _fit_one(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> Fit:
@@ -58,7 +61,7 @@ def _fit_one(config: Config, data: TrainingData, monitor: Monitor, guide: Guide)
     )
     if guide.course is None:
         check_measurable(config.train.stop_on, data.valid)
-    learner = fit_network if config.model.kind == "network" else fit_trees
+    learner = learner_for(config)
     if statistics is None:
         return learner(config, data, monitor, guide)
     earlier = None
@@ -101,5 +104,7 @@ def load_model(
     if config.model.kind == "network":
         model = NetworkModel.load(folder, config, inputs, negative_rate, place)
     else:
+        from autoctr.learners.trees import TreeModel
+
         model = TreeModel.load(folder, config, inputs, negative_rate)
     return model if table is None else WithStatistics(model, table, negative_rate)

@@ -1,6 +1,6 @@
 """Deciding `auto` for device, precision and threads."""
 
-import logging
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,9 +9,11 @@ import numba
 import torch
 
 from autoctr.config.config import Config
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, warn
+from autoctr.fast.forks import has_lost_threads, note_thread_use
+from autoctr.resources import usable_cores
 
-_warn_once = cache(logging.getLogger("autoctr").warning)
+warn_once = cache(warn)
 
 
 def pick_device(choice: str = "auto") -> torch.device:
@@ -26,31 +28,56 @@ def has_native_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
+def release_device_memory() -> None:
+    """Torch keeps what it has freed for itself, where the other processes on the card cannot use it."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def thread_count(wanted: int | None = None) -> int:
+    """By default torch's, which follows OMP_NUM_THREADS but knows nothing of a container's limits."""
+    return 1 if has_lost_threads() else wanted or min(torch.get_num_threads(), usable_cores())
+
+
 def resolve_hardware(config: Config) -> Config:
     """Fix the thread count and precision, since both change the last digits of a result."""
     device = pick_device(config.train.device)
-    config = config.with_training(threads=config.train.threads or torch.get_num_threads())
+    config = config.with_training(threads=thread_count(config.train.threads))
     if config.model.kind != "network" or config.train.precision == "float32":
         return config
     if has_native_bf16(device):
         return config.with_training(precision="bf16")
     if config.train.precision == "bf16":  # as in a config exported on another machine
-        _warn_once("This processor has no native bf16, and emulating it is slow. Training in float32.")
+        warn_once("This processor has no native bf16, and emulating it is slow. Training in float32.")
     return config.with_training(precision="float32")
+
+
+@contextmanager
+def torch_threads(wanted: int | None = None) -> Iterator[None]:
+    """Set torch's thread count, and give the caller's back afterwards."""
+    note_thread_use()
+    callers, threads = torch.get_num_threads(), thread_count(wanted)
+    if wanted is None and threads == callers:  # setting it empties torch's caches
+        yield
+        return
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(callers)
 
 
 @contextmanager
 def seeded_threads(seed: int, threads: int | None, device: torch.device) -> Iterator[None]:
     """Set torch's seed and the thread counts, and give the caller's back afterwards."""
-    torch_threads = torch.get_num_threads()
-    numba_threads = numba.get_num_threads()
-    threads = threads or torch_threads
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    torch.set_num_threads(threads)
-    try:
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            torch.manual_seed(seed)
-            yield
-    finally:
-        numba.set_num_threads(numba_threads)
-        torch.set_num_threads(torch_threads)
+    with torch_threads(thread_count(threads)):
+        threads, numba_threads = torch.get_num_threads(), numba.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        torch.set_num_threads(threads)  # again, since starting Numba's threads can reset it
+        try:
+            with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+                torch.manual_seed(seed)
+                yield
+        finally:
+            numba.set_num_threads(numba_threads)

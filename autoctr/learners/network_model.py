@@ -11,6 +11,7 @@ from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Rows, Schema
 from autoctr.learners.base import Model
+from autoctr.learners.hardware import torch_threads
 from autoctr.nn.network import Network
 
 _WEIGHTS = "network.safetensors"
@@ -27,6 +28,7 @@ class NetworkModel(Model):
         return sum(parameter.numel() for parameter in self.network.parameters())
 
     @torch.no_grad()
+    @torch_threads()
     def raw_logits(self, rows: Rows) -> NDArray[np.float32]:
         if self.network.training:
             self.network.eval()
@@ -40,6 +42,7 @@ class NetworkModel(Model):
         (folder / _WEIGHTS).write_bytes(save(weights))
 
     @classmethod
+    @torch_threads()
     def load(
         cls, folder: Path, config: Config, schema: Schema, negative_rate: float, device: torch.device
     ) -> "NetworkModel":

@@ -1,6 +1,5 @@
 """Ruling out a network that would not fit, before its weights or its batches are allocated."""
 
-import psutil
 import torch
 from torch import Tensor
 
@@ -8,6 +7,7 @@ from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Schema
 from autoctr.errors import UnsuitableModelError
 from autoctr.nn.network import Network
+from autoctr.resources import available_memory
 
 _BYTES_PER_PARAMETER = 4 * 6  # the weight, its gradient, two Adam moments, its average and the best copy
 _USABLE_SHARE = 0.8
@@ -17,7 +17,7 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    return int(psutil.virtual_memory().available)
+    return available_memory()
 
 
 def count_parameters(config: NetworkConfig, schema: Schema) -> int:
@@ -30,15 +30,15 @@ def build_if_it_fits(config: NetworkConfig, schema: Schema, batch_size: int, dev
     parameters = count_parameters(config, schema)
     needed = parameters * _BYTES_PER_PARAMETER
     remedy = "Use a smaller embedding or fewer columns, or raise model.features.min_count."
-    _refuse_over(needed, budget, f"{parameters:,} parameters", remedy)
+    refuse_over(needed, budget, f"{parameters:,} parameters", remedy)
     network = Network(config, schema)
     # Backward needs about as much again as forward keeps for it.
     needed += 2 * batch_size * (_kept_for_backward(network, 3) - _kept_for_backward(network, 2))
-    _refuse_over(needed, budget, f"batches of {batch_size:,} rows", "Lower train.batch_size.")
+    refuse_over(needed, budget, f"batches of {batch_size:,} rows", "Lower train.batch_size.")
     return network.to(device)
 
 
-def _refuse_over(needed: float, budget: float, what: str, remedy: str) -> None:
+def refuse_over(needed: float, budget: float, what: str, remedy: str) -> None:
     if needed > budget:
         raise UnsuitableModelError(
             f"{what} need about {needed / 1e9:,.1f} GB, and {budget / 1e9:,.1f} GB are free. {remedy}"

@@ -41,7 +41,7 @@ class TreeFeatures:
         # Centred in float64, so that float32 keeps the differences between values near 1e9.
         self.medians = np.array([field.quantiles[len(field.quantiles) // 2] for field in schema.numeric])
 
-    def matrix(self, rows: Rows, threads: int | None) -> xgboost.DMatrix:
+    def matrix(self, rows: Rows) -> xgboost.DMatrix:
         categories = rows.ids * (rows.ids < self.limits) % self.max_categories  # hashed ids are folded
         with np.errstate(over="ignore"):
             numbers = np.clip(rows.values - self.medians, -_LARGEST, _LARGEST)
@@ -50,12 +50,7 @@ class TreeFeatures:
         cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
         kinds = ["c"] * categories.shape[1] + ["q"] * (cells.shape[1] - categories.shape[1])
         return xgboost.DMatrix(
-            cells,
-            rows.labels,
-            weight=rows.weights,
-            feature_types=kinds,
-            enable_categorical=True,
-            nthread=threads,
+            cells, rows.labels, weight=rows.weights, feature_types=kinds, enable_categorical=True
         )
 
     def columns(self) -> list[Column]:

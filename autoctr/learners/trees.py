@@ -16,15 +16,20 @@ from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Course, Fit, Model, Monitor
+from autoctr.learners.boosters import booster_from_bytes, booster_to_bytes
 from autoctr.learners.guide import UNGUIDED, Guide
-from autoctr.learners.hardware import pick_device
+from autoctr.learners.hardware import pick_device, warn_once
 from autoctr.learners.leaf_regression import Regression, fit_regression, update_regression
 from autoctr.learners.metrics import measure_rows, merit
+from autoctr.learners.sizing import refuse_over
 from autoctr.learners.snapshots import Snapshot, as_tensor, prefixed, under
 from autoctr.learners.tree_features import TreeFeatures
+from autoctr.learners.tree_threads import tree_threads
+from autoctr.resources import available_memory
 
 _TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"
-_MOST_CELLS = 200_000_000  # XGBoost and the copies on the way to it take about 20 bytes for each
+_MOST_CELLS = 200_000_000
+_BYTES_PER_CELL = 20  # in XGBoost and the copies on the way to it
 
 
 class TreeModel(Model):
@@ -41,12 +46,14 @@ class TreeModel(Model):
         self.booster, self.features, self.regression = booster, features, regression
 
     @property
+    @tree_threads()
     def parameter_count(self) -> int:
         """The leaves, plus the intercept."""
         return 1 + sum(tree.count("leaf=") for tree in self.booster.get_dump())
 
+    @tree_threads()
     def raw_logits(self, rows: Rows) -> NDArray[np.floating]:
-        matrix = self.features.matrix(rows, None)
+        matrix = self.features.matrix(rows)
         if self.regression is None:
             return self.booster.predict(matrix, output_margin=True)
         nodes = _leaf_nodes(self.booster, matrix)
@@ -55,16 +62,18 @@ class TreeModel(Model):
             + self.regression["intercept"]
         )
 
+    @tree_threads()
     def save(self, folder: Path) -> None:
-        (folder / _TREES).write_bytes(self.booster.save_raw("ubj"))
+        (folder / _TREES).write_bytes(booster_to_bytes(self.booster))
         if self.regression is not None:
             (folder / _REGRESSION).write_bytes(save(self.regression))
 
     @classmethod
+    @tree_threads()
     def load(cls, folder: Path, config: Config, schema: Schema, negative_rate: float) -> "TreeModel":
         assert isinstance(config.model, TreesConfig)
         regression = load_file(folder / _REGRESSION) if config.model.kind == "gbdt_lr" else None
-        booster = xgboost.Booster(model_file=folder / _TREES)
+        booster = booster_from_bytes((folder / _TREES).read_bytes())
         return cls(booster, TreeFeatures(config.model, schema), regression, negative_rate)
 
 
@@ -82,11 +91,16 @@ class _Stopping(xgboost.callback.EarlyStopping):
 
 
 def fit_trees(config: Config, data: TrainingData, monitor: Monitor, guide: Guide = UNGUIDED) -> Fit:
+    with tree_threads(config.train.threads):
+        return _fit(config, data, monitor, guide)
+
+
+def _fit(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> Fit:
     """Only the finished model gets a snapshot: XGBoost cannot take up its sampling where it left off."""
     assert isinstance(config.model, TreesConfig)
     features = TreeFeatures(config.model, data.schema)
     if saved := guide.load():
-        booster = xgboost.Booster(model_file=bytearray(saved.tensors["trees"].numpy()))
+        booster = booster_from_bytes(saved.tensors["trees"].numpy().tobytes())
         regression = {name: one.numpy().copy() for name, one in under("regression", saved.tensors).items()}
         model, rounds = (
             TreeModel(booster, features, regression or None, data.negative_rate),
@@ -96,7 +110,7 @@ def fit_trees(config: Config, data: TrainingData, monitor: Monitor, guide: Guide
         model, rounds, config = _train(config, features, data, monitor, guide)
         if guide.snapshots:
             weights = {name: torch.from_numpy(one) for name, one in (model.regression or {}).items()}
-            tensors = {"trees": as_tensor(model.booster.save_raw("ubj"))} | prefixed("regression", weights)
+            tensors = {"trees": as_tensor(booster_to_bytes(model.booster))} | prefixed("regression", weights)
             guide.save(Snapshot({"rounds": rounds}, tensors))
     logits = model.logits(data.valid)
     return Fit(model, config, measure_rows(logits, data.valid), logits, Course(rounds))
@@ -106,12 +120,14 @@ def _train(
     config: Config, features: TreeFeatures, data: TrainingData, monitor: Monitor, guide: Guide
 ) -> tuple[TreeModel, int, Config]:
     """The model, the rounds that it keeps of this run, and the config that gives it."""
-    settings, threads, start = config.model, config.train.threads, guide.start
+    settings, start = config.model, guide.start
     assert isinstance(settings, TreesConfig) and (start is None or isinstance(start, TreeModel))
     if start and guide.course and not guide.course.length:
         return start, 0, config
     random = np.random.default_rng(config.train.seed)
     sample = random.choice(len(data.train), min(len(data.train), _most_rows(settings, data)), replace=False)
+    needed = len(sample) * data.train.width * _BYTES_PER_CELL
+    refuse_over(needed, available_memory(), f"trees on {len(sample):,} rows", "Lower model.max_rows.")
     # Leaves fitted to a row's own label would look too good to the regression, so it gets other rows.
     held_out = round(len(sample) * settings.lr_share) if settings.kind == "gbdt_lr" else 0
     if start and start.regression:  # as in He et al., the trees stay and the regression follows the new rows
@@ -122,7 +138,7 @@ def _train(
     regression = None
     if settings.kind == "gbdt_lr":
         rows = _stage_rows(data.train, sample[:held_out])
-        nodes = _leaf_nodes(booster, features.matrix(rows, threads))
+        nodes = _leaf_nodes(booster, features.matrix(rows))
         if start and start.regression:
             regression = update_regression(start.regression, nodes, rows, settings.lr_c)
         else:
@@ -147,9 +163,9 @@ def _boost(
     monitor: Monitor,
     guide: Guide,
 ) -> tuple[xgboost.Booster, Config]:
-    settings, threads = config.model, config.train.threads
+    settings = config.model
     assert isinstance(settings, TreesConfig)
-    boosted = features.matrix(_stage_rows(data.train, sample), threads)
+    boosted = features.matrix(_stage_rows(data.train, sample))
     parameters = _parameters(settings, config, boosted.num_col())
     earlier = guide.start.booster if isinstance(guide.start, TreeModel) else None
     if guide.course:
@@ -165,7 +181,7 @@ def _boost(
             parameters,
             boosted,
             settings.rounds,
-            evals=[(features.matrix(watched_rows, threads), "valid")],
+            evals=[(features.matrix(watched_rows), "valid")],
             custom_metric=group_auc if config.train.stop_on == "group_auc" else None,
             callbacks=[stopping],
             verbose_eval=False,
@@ -182,7 +198,10 @@ def _boost(
 def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str, Any]:
     on_gpu = pick_device(config.train.device).type == "cuda" and xgboost.build_info()["USE_CUDA"]
     if config.train.device == "cuda" and not on_gpu:
-        raise UnsuitableModelError("this XGBoost was built without CUDA. Set train.device to auto or cpu.")
+        warn_once(
+            "This XGBoost was built without CUDA, so trees train on the CPU. "
+            "To use the GPU, install the package xgboost in place of xgboost-cpu."
+        )
     return {
         "objective": "binary:logistic",
         "eval_metric": "auc" if config.train.stop_on == "auc" else "logloss",
@@ -196,7 +215,6 @@ def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str
         # XGBoost rounds down, and a tree with fewer than two columns can learn no interaction.
         "colsample_bytree": min(1.0, max(settings.column_share, 2.5 / columns)),
         "seed": config.train.seed,
-        "nthread": config.train.threads or 0,
         "device": "cuda" if on_gpu else "cpu",
     }
 

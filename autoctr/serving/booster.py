@@ -4,24 +4,29 @@ import json
 
 import numpy as np
 import xgboost
+from scipy.special import logit
 
+from autoctr.learners.boosters import booster_to_bytes
+from autoctr.learners.tree_threads import tree_threads
 from autoctr.learners.trees import TreeModel
 
 _LEAF = -1  # in place of a child
 
 
-def final_booster(model: TreeModel, correction: float) -> xgboost.Booster:
-    """A regression on leaves is a sum of leaf values too, so its weights replace the trees' own."""
+@tree_threads()
+def final_booster(model: TreeModel, correction: float) -> bytes:
+    """A regression on leaves is a sum of leaf values too, so its weights replace the trees' own.
+
+    Every constant goes into the first tree. The base score becomes 0.5, a margin of 0, so that no reader
+    can mistake it.
+    """
     document = json.loads(model.booster.save_raw("json"))
-    trees = document["learner"]["gradient_booster"]["model"]["trees"]
-    regression = model.regression
-    shift = correction + (0 if regression is None else regression["intercept"].item())
-    for number, tree in enumerate(trees):
+    settings, regression = document["learner"]["learner_model_param"], model.regression
+    base_score, settings["base_score"] = float(settings["base_score"].strip("[]")), "5E-1"
+    shift = correction + (logit(base_score) if regression is None else regression["intercept"].item())
+    for number, tree in enumerate(document["learner"]["gradient_booster"]["model"]["trees"]):
         leaves = tree["split_conditions"]  # where XGBoost keeps a leaf's value
         for node in np.flatnonzero(np.array(tree["left_children"]) == _LEAF):
             value = leaves[node] if regression is None else regression["leaf_weights"][number, node]
             leaves[node] = float(value + (0 if number else shift))
-    booster = xgboost.Booster(model_file=bytearray(json.dumps(document).encode()))
-    if regression is not None:
-        booster.set_param({"base_score": 0.5})  # a margin of 0
-    return booster
+    return booster_to_bytes(xgboost.Booster(model_file=bytearray(json.dumps(document).encode())))

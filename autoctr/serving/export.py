@@ -12,16 +12,13 @@ from autoctr.files import replacing
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.network_model import NetworkModel
-from autoctr.learners.trees import TreeModel
 from autoctr.learners.with_statistics import WithStatistics
-from autoctr.serving.booster import final_booster
 from autoctr.serving.check import largest_difference
 from autoctr.serving.encoders import write_encoders
 from autoctr.serving.graph import Graph
 from autoctr.serving.network import add_network
 from autoctr.serving.scorer import FORMAT_VERSION, MANIFEST
 from autoctr.serving.statistics import look_up_statistics
-from autoctr.serving.trees import add_tree_features
 
 _BEYOND_ROUNDING = 1e-3
 
@@ -59,12 +56,17 @@ def _write(model: Model, config: Config, schema: Schema, stem: Path) -> dict[str
     files = {"graph": stem.with_suffix(".onnx")}
     if isinstance(model, WithStatistics):
         statistics, model = look_up_statistics(graph, model.table), model.inner
-    if isinstance(model, TreeModel):
+    if config.model.kind != "network":  # only trees load XGBoost
+        from autoctr.learners.trees import TreeModel
+        from autoctr.serving.booster import final_booster
+        from autoctr.serving.trees import add_tree_features
+
+        assert isinstance(model, TreeModel)
         add_tree_features(graph, model, statistics)
         files["trees"] = stem.with_suffix(".ubj")
-        final_booster(model, correction).save_model(files["trees"])
+        files["trees"].write_bytes(final_booster(model, correction))
     else:
-        assert isinstance(model, NetworkModel) and config.model.kind == "network"
+        assert isinstance(model, NetworkModel)
         add_network(graph, model.network, schema, config.model.features, statistics, correction)
     graph.save(files["graph"])
     return {key: path.name for key, path in files.items()}

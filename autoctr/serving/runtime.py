@@ -31,9 +31,9 @@ class _Member:
         self._inputs = [one.name for one in self._graph.get_inputs()]
         self._trees = None
         if "trees" in member:
-            import xgboost
+            from autoctr.learners.boosters import booster_from_bytes
 
-            self._trees = xgboost.Booster(model_file=folder / member["trees"])
+            self._trees = booster_from_bytes((folder / member["trees"]).read_bytes())
 
     def logits(self, rows: Rows) -> NDArray[np.float64]:
         feed = {name: getattr(rows, name) for name in self._inputs}

@@ -4,7 +4,6 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 
 from autoctr.data.schema import Rows
 from autoctr.statistics.counting import Counter
@@ -18,6 +17,8 @@ _SHRINKAGE = 10.0
 
 def rank_pairs(columns: Columns, rows: Rows) -> list[Source]:
     """Pairs, first those that explain most of what the columns' own click rates leave unexplained."""
+    from sklearn.linear_model import LogisticRegression  # it loads an OpenMP runtime of its own
+
     counter = Counter(rows, OtherFolds(len(rows)), smoothing=10)
     codes = [columns.codes(rows, column) for column in range(len(columns))]
     rates = np.column_stack([counter.count(column).training[0] for column in codes])

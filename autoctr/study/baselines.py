@@ -4,6 +4,8 @@ from typing import Any
 
 from autoctr.config.config import load_config
 from autoctr.learners.base import Monitor, OutOfTimeError
+from autoctr.learners.fit import learner_for
+from autoctr.learners.hardware import release_device_memory
 from autoctr.study.budget import Budget
 from autoctr.study.trial import TrialRunner
 
@@ -12,6 +14,8 @@ _SHARE = 0.15  # of a time budget, at most
 
 def train_baselines(runner: TrialRunner, budget: Budget, training: dict[str, Any]) -> None:
     names, listener = runner.settings.baselines, runner.listener
+    for name in names:
+        learner_for(load_config(name))  # loading XGBoost should not use up a baseline's share
     for_all = Budget(None, budget.seconds and budget.seconds * _SHARE)
     for place, name in enumerate(names):
         seconds = for_all.seconds and min(for_all.remaining, budget.remaining) / (len(names) - place)
@@ -30,3 +34,5 @@ def train_baselines(runner: TrialRunner, budget: Budget, training: dict[str, Any
             runner.store(entry, result)
         runner.folder.add_baseline(entry)
         listener.ended(entry)
+    result = None
+    release_device_memory()  # the lead may now only wait for its workers

@@ -10,6 +10,7 @@ from autoctr.config.config import Config
 from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Model
+from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import pick_device
 from autoctr.learners.network_model import NetworkModel
 from autoctr.learners.sizing import build_if_it_fits, count_parameters
@@ -20,6 +21,7 @@ LATENCY_ROWS = 100  # about one request's candidates
 _TIMINGS = 7
 
 
+@explaining_faults()
 def latency_ms(model: Model, rows: Rows) -> float:
     """The median time to score a small batch of encoded rows."""
     batch, seconds = rows[np.arange(LATENCY_ROWS) % len(rows)], []

@@ -3,12 +3,13 @@
 import os
 from concurrent.futures import Future
 
-import psutil
 import torch
-from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from autoctr.config.train import TrainConfig
+from autoctr.learners.faults import DeviceError
+from autoctr.learners.hardware import thread_count
+from autoctr.resources import available_memory
 from autoctr.study.budget import Budget
 from autoctr.study.child import follow
 from autoctr.study.crew import Crew
@@ -18,10 +19,7 @@ from autoctr.study.joining import Invitation, accept
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 _LONG_SECONDS, _MANY_TRIALS = 300, 50
 _BYTES_PER_WORKER = 3e9
-
-
-def usable_cores() -> int:
-    return min(torch.get_num_threads(), cpu_count())
+_DEVICE_FAULTS_PER_WORKER = 3  # a new process may cure one, but not a broken card
 
 
 def visible_cards() -> list[str]:
@@ -38,8 +36,8 @@ def default_workers(budget: Budget, train: TrainConfig) -> int:
     if (budget.seconds or _LONG_SECONDS) < _LONG_SECONDS or (budget.trials or _MANY_TRIALS) < _MANY_TRIALS:
         return 1
     cards = len(visible_cards()) if train.device != "cpu" else 0
-    wanted = cards or usable_cores() // (train.threads or 1)
-    return max(1, min(wanted, int(psutil.virtual_memory().available / _BYTES_PER_WORKER)))
+    wanted = cards or thread_count() // (train.threads or 1)
+    return max(1, min(wanted, int(available_memory() / _BYTES_PER_WORKER)))
 
 
 def share_of(place: int, workers: int, cores: int, cards: list[str]) -> dict[str, str]:
@@ -55,6 +53,7 @@ class Pool(Crew):
     def __init__(self, size: int, invited: Invitation) -> None:
         self.size, self._invited = size, invited
         self._workers: dict[int, tuple[ProcessPoolExecutor, Future[str]]] = {}
+        self._device_faults = 0
 
     def tend(self) -> list[str]:
         causes = []
@@ -62,14 +61,18 @@ class Pool(Crew):
             if not life.done():
                 continue
             error = life.exception()
-            if not isinstance(error, BrokenProcessPool | DatabaseError) and life.result():
+            if isinstance(error, DeviceError):
+                self._device_faults += 1
+                if self._device_faults > _DEVICE_FAULTS_PER_WORKER * self.size:
+                    raise error
+            elif not isinstance(error, BrokenProcessPool | DatabaseError) and life.result():
                 self.is_exhausted = True
                 continue
             causes.append(" ".join(str(error or "it lost sight of the search.").split()))
             executor.shutdown(kill_workers=True)
             del self._workers[place]
         for place in set(range(self.size)) - set(self._workers):
-            share = share_of(place, self.size, usable_cores(), visible_cards())
+            share = share_of(place, self.size, thread_count(), visible_cards())
             executor = ProcessPoolExecutor(1, initializer=follow, initargs=(os.getpid(),), env=share)
             life = executor.submit(accept, self._invited, int(share[_THREAD_VARIABLES[0]]))
             self._workers[place] = executor, life

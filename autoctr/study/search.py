@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 from autoctr.config.train import KEYS_FOR_ALL_MODELS
 from autoctr.data.dataset import dataset_folder
 from autoctr.errors import AutoCTRError
-from autoctr.learners.hardware import resolve_hardware
+from autoctr.learners.hardware import resolve_hardware, thread_count
 from autoctr.learners.metrics import check_measurable
 from autoctr.space.locate import locate
 from autoctr.space.space import Params
@@ -30,7 +30,6 @@ from autoctr.study.judge import Judge
 from autoctr.study.limits import LATENCY_ROWS
 from autoctr.study.live import Live, Plan
 from autoctr.study.planning import sized, trial_rows
-from autoctr.study.pool import usable_cores
 from autoctr.study.records import SETTLED, Ending, Entry, Finalist, ranked
 from autoctr.study.request import Request
 from autoctr.study.settling import HANDED_BACK, LOST, TOO_LATE, deserves_retry, orphans, recover
@@ -225,7 +224,7 @@ class Search:
     def _baselines_training(self) -> dict[str, object]:
         shared = self.space.at({}).config.train.model_dump(include=set(KEYS_FOR_ALL_MODELS))
         if self.crew and not self.request.cluster and not shared["threads"]:
-            shared["threads"] = max(1, usable_cores() // self.crew.size)  # the workers have the cores
+            shared["threads"] = max(1, thread_count() // self.crew.size)  # the workers have the cores
         return shared
 
     def _patience(self, budget: Budget, is_first: bool) -> Callable[[], bool]:

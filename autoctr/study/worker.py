@@ -16,6 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from autoctr.config.config import Config
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import OutOfTimeError
+from autoctr.learners.hardware import release_device_memory
 from autoctr.space.space import Params, Space
 from autoctr.study.database import DatabaseError
 from autoctr.study.live import Live, Plan
@@ -97,6 +98,7 @@ class Worker:
             else:
                 settle(trial, entry, self.settings)
             live.forget(trial.number)
+            release_device_memory()
             return entry
         return None
 

@@ -1,6 +1,15 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+import autoctr
+from autoctr.fast.compiling import serial_kernel
 
 ONE_STEP = """
 import hashlib
@@ -9,7 +18,16 @@ from autoctr.fast.table_kernels import adam
 
 state = np.random.default_rng(0).random((3, 5000), np.float32)
 norms = adam(*state, np.full(1000, -1, np.int32), np.empty((0, 5), np.float32), 0.3, 0.7, 0.01, 0.4)
-print(hashlib.sha256(state.tobytes() + norms.tobytes()).hexdigest(), len(adam.stats.cache_hits))
+print(hashlib.sha256(state.tobytes() + norms.tobytes()).hexdigest())
+print(len(adam.compiled[True].stats.cache_hits))
+"""
+ONE_PRODUCT = """
+import numpy as np
+from autoctr.fast.pairs import _products
+
+output = np.zeros((1, 1, 1), np.float32)
+_products(*np.full((2, 1, 2, 1), 3, np.float32), output)
+print(output.item())
 """
 
 
@@ -20,3 +38,33 @@ def test_the_update_compiles_once_and_later_processes_get_the_same_bits(tmp_path
     )
     assert (first[1], second[1]) == (b"0", b"1")
     assert first[0] == second[0]
+
+
+def test_the_cache_follows_code_that_a_kernel_takes_from_another_file(tmp_path):
+    package = shutil.copytree(
+        Path(autoctr.__file__).parent, tmp_path / "autoctr", ignore=shutil.ignore_patterns("*.nb?")
+    )
+
+    def product():
+        return float(subprocess.check_output([sys.executable, "-c", ONE_PRODUCT], cwd=tmp_path))
+
+    assert product() == 9
+    loops = package / "fast" / "loops.py"
+    loops.write_text(loops.read_text().replace("row[column] = value", "row[column] = value + 1"))
+    assert product() == 10
+
+
+def add_one(values):
+    values += 1
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, 40])
+def test_a_truncated_cache_is_passed_over(suffix, kept, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    values = np.zeros(1)
+    serial_kernel(add_one)(values)
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[:kept])
+    serial_kernel(add_one)(values)
+    assert values == 2

@@ -130,12 +130,12 @@ def test_bf16_trains_the_towers_in_bf16_and_scores_in_float32(monkeypatch):
 
 
 @pytest.mark.parametrize("precision", ["auto", "bf16"])
-def test_a_processor_without_native_bf16_gets_float32(precision, monkeypatch, caplog):
+def test_a_processor_without_native_bf16_gets_float32(precision, monkeypatch, recwarn):
     monkeypatch.setattr(hardware, "has_native_bf16", lambda device: False)
-    hardware._warn_once.cache_clear()
+    hardware.warn_once.cache_clear()
     config = build_config({"model": "dnn", "train": {"precision": precision}})
     assert hardware.resolve_hardware(config).train.precision == "float32"
-    assert ("no native bf16" in caplog.text) == (precision == "bf16")
+    assert any("no native bf16" in str(one.message) for one in recwarn) == (precision == "bf16")
 
 
 @pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
@@ -207,3 +207,16 @@ def test_an_allocation_that_fails_during_training_is_reported(monkeypatch):
 def test_asking_for_an_absent_gpu_is_refused():
     with pytest.raises(AutoCTRError, match="no CUDA device"):
         train("lr", DATA, device="cuda")
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        ("lr", {"learning_rate": 1e308}),
+        ("dnn", {"learning_rate": 1e308}),
+        ({"preset": "gbdt", "l2": 1e308}, {}),
+    ],
+)
+def test_a_setting_beyond_float32_is_a_clear_error(model, settings):
+    with pytest.raises(DivergedError):
+        train(model, DATA, **settings)

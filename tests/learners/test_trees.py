@@ -21,7 +21,7 @@ BOTH = pytest.mark.parametrize("kind", ["gbdt", "gbdt_lr"])
 
 
 def leaves(model, rows):
-    return model.booster.predict(model.features.matrix(rows, 1), pred_leaf=True).reshape(len(rows), -1)
+    return model.booster.predict(model.features.matrix(rows), pred_leaf=True).reshape(len(rows), -1)
 
 
 @BOTH
@@ -103,16 +103,14 @@ def test_rare_ids_become_unknown_and_hashed_ids_are_folded():
         update={"vocabularies": {"c0": counted, "c1": Vocabulary(size=9)}}
     )
     rows = Rows(np.array([[2, 3], [3, 5], [1, 8]], np.int32), np.empty((3, 0)), np.empty((3, 0), np.int32))
-    matrix = TreeFeatures(GBDTConfig(max_categories=4), schema).matrix(rows, 1)
+    matrix = TreeFeatures(GBDTConfig(max_categories=4), schema).matrix(rows)
     assert matrix.get_data().toarray().tolist() == [[2, 3], [0, 1], [1, 0]]
     assert matrix.feature_types == ["c", "c"]
 
 
 def test_gbdt_lr_is_a_regression_on_one_hot_leaves_of_rows_the_trees_never_saw(monkeypatch):
     stages, matrix = [], TreeFeatures.matrix
-    monkeypatch.setattr(
-        TreeFeatures, "matrix", lambda self, rows, threads: stages.append(rows) or matrix(self, rows, threads)
-    )
+    monkeypatch.setattr(TreeFeatures, "matrix", lambda self, rows: stages.append(rows) or matrix(self, rows))
     numbered = changed(DATA, lambda rows: {"groups": np.arange(len(rows))})
     model = train({"preset": "gbdt_lr", "rounds": 6, "lr_share": 0.25, "lr_c": 0.3}, numbered).model
     boosted, _, held_out, _ = stages  # each stage is followed by the validation rows

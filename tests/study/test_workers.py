@@ -141,7 +141,7 @@ def test_cores_and_cards_are_divided():
 def test_the_default_number_of_workers(trials, seconds, train, cards, gigabytes, wanted, monkeypatch):
     memory = psutil.virtual_memory()._replace(available=gigabytes * 10**9)
     monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
-    monkeypatch.setattr("autoctr.study.pool.usable_cores", lambda: 8)
+    monkeypatch.setattr("autoctr.study.pool.thread_count", lambda: 8)
     monkeypatch.setattr("torch.cuda.device_count", lambda: cards)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert default_workers(Budget(trials, seconds), TrainConfig(**train)) == wanted

@@ -1,0 +1,92 @@
+"""Numba's settings and its cache. No other module compiles anything.
+
+Python calls a `kernel` or a `serial_kernel`, and those call `inner` functions.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from pickle import UnpicklingError
+from types import FunctionType
+from typing import Any
+
+import joblib
+import numba
+
+from autoctr.data.cache import cache_folder
+from autoctr.fast.forks import has_lost_threads
+
+_IN_ORDER = {"contract"}
+_ANY_ORDER = {"arcp", "contract", "nsz", "reassoc"}  # not "nnan": a NaN must reach the check for divergence
+
+# Compiled into the kernels that call them, so they need no cache. Sums along a row need reordering.
+inner: Callable[[Any], Any] = numba.njit(fastmath=_ANY_ORDER, error_model="numpy")
+inner_in_order: Callable[[Any], Any] = numba.njit(fastmath=_IN_ORDER, error_model="numpy")
+
+
+class Kernel:
+    """Compiled on its first call, and kept on disk if some folder can be written."""
+
+    def __init__(self, function: Any, *, parallel: bool) -> None:
+        self._function, self._parallel = function, parallel
+        self._version = _version_of(Path(function.__code__.co_filename).parent)
+        self.compiled: dict[bool, Any] = {}  # by whether it is parallel
+
+    def __call__(self, *arguments: Any) -> Any:
+        parallel = self._parallel and not has_lost_threads()
+        if parallel not in self.compiled:
+            self.compiled[parallel] = self._dispatcher(parallel)
+            _enable_caching(self.compiled[parallel])
+        try:
+            return self.compiled[parallel](*arguments)
+        except (OSError, EOFError, UnpicklingError):  # the cache's disk is full, or its file is damaged
+            self.compiled[parallel] = self._dispatcher(parallel)
+            return self.compiled[parallel](*arguments)
+
+    def _dispatcher(self, parallel: bool) -> Any:
+        """Numba files its cache by name, so the name states all that the compiled code depends on."""
+        own = self._function
+        named = FunctionType(own.__code__, own.__globals__, None, own.__defaults__, own.__closure__)
+        named.__qualname__ = f"{own.__name__}_{'parallel' if parallel else 'serial'}_{self._version}"
+        return numba.njit(fastmath=_IN_ORDER, error_model="numpy", nogil=True, parallel=parallel)(named)
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Its `prange` loops are shared among threads."""
+    return Kernel(function, parallel=True)
+
+
+def serial_kernel(function: Callable[..., Any]) -> Kernel:
+    return Kernel(function, parallel=False)
+
+
+@cache
+def _version_of(folder: Path) -> str:
+    """Numba notices changes to a kernel's own file only, so all that it uses must be in its folder."""
+    return joblib.hash([path.read_bytes() for path in sorted(folder.glob("*.py"))])[:16]
+
+
+def _enable_caching(dispatcher: Any) -> None:
+    """Numba tries NUMBA_CACHE_DIR, the installed package and the home folder. Our own cache comes last."""
+    with suppress(RuntimeError):  # none can be written
+        dispatcher.enable_caching()
+        return
+    settings: Any = numba.config
+    chosen = settings.CACHE_DIR
+    try:
+        with suppress(OSError, RuntimeError):
+            settings.CACHE_DIR = str(_private(cache_folder() / "kernels"))
+            dispatcher.enable_caching()
+    finally:
+        settings.CACHE_DIR = chosen
+
+
+def _private(folder: Path) -> Path:
+    """Numba runs what it finds in its cache, so nobody else may be able to write there."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.lstat()
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise PermissionError(folder)
+    return folder
