@@ -16,7 +16,7 @@ import pandas as pd
 import torch
 
 import autoctr
-from autoctr.learners import fit
+from autoctr.learners import trees
 from autoctr.learners.network import Training
 from benchmarks.criteo_shaped import write_log
 from benchmarks.frappe import row
@@ -76,7 +76,7 @@ def search() -> None:
         spent.clear()
         with (
             patch.object(Training, "run", counted(Training.run)),
-            patch.object(fit, "fit_trees", counted(fit.fit_trees)),
+            patch.object(trees, "fit_trees", counted(trees.fit_trees)),
             tempfile.TemporaryDirectory() as study,
         ):
             started = time.perf_counter()

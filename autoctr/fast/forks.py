@@ -4,8 +4,8 @@ So a process that is forked after a model has been trained or loaded computes on
 """
 
 import os
+import sys
 
-import torch
 from threadpoolctl import threadpool_limits
 
 
@@ -24,7 +24,8 @@ def has_lost_threads() -> bool:
 def _after_fork() -> None:
     if _Process.has_used_threads:
         _Process.has_lost_threads = True
-        torch.set_num_threads(1)
+        if torch := sys.modules.get("torch"):  # an export is scored without it
+            torch.set_num_threads(1)
         threadpool_limits(1, user_api="openmp")  # XGBoost and scikit-learn bring runtimes of their own
 
 

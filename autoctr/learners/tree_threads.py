@@ -1,4 +1,4 @@
-"""The threads that XGBoost may use."""
+"""The threads that XGBoost may use. Exports are scored through this too, so it needs no torch."""
 
 import sys
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import xgboost  # noqa: F401  # so that its runtime is among those found
 from threadpoolctl import ThreadpoolController
 
-from autoctr.fast.forks import note_thread_use
-from autoctr.learners.hardware import thread_count
+from autoctr.fast.forks import has_lost_threads, note_thread_use
+from autoctr.resources import usable_cores
 
 _OPENMP = ThreadpoolController().select(user_api="openmp")
 
@@ -20,6 +20,8 @@ def tree_threads(wanted: int | None = None) -> Iterator[None]:
     On macOS the threads of two runtimes call into each other and crash (dmlc/xgboost#11500).
     """
     note_thread_use()
-    is_unsafe = sys.platform == "darwin" and len(_OPENMP) > 1
-    with _OPENMP.limit(limits=1 if is_unsafe else thread_count(wanted)):
+    if has_lost_threads() or (sys.platform == "darwin" and len(_OPENMP) > 1):
+        wanted = 1
+    callers = [runtime.num_threads for runtime in _OPENMP.lib_controllers]
+    with _OPENMP.limit(limits=wanted or min([usable_cores(), *callers])):
         yield

@@ -1,6 +1,7 @@
 """Running an export's graphs and trees on encoded rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
+from autoctr.resources import usable_cores
 
 _INTEGER_INPUTS = ("ids", "sequences")
 
@@ -25,15 +27,13 @@ class ExportedModel:
 
 class _Member:
     def __init__(self, folder: Path, member: Mapping[str, Any]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = usable_cores()  # by default it takes the host's
         self._graph = onnxruntime.InferenceSession(
-            folder / member["graph"], providers=["CPUExecutionProvider"]
+            folder / member["graph"], options, providers=["CPUExecutionProvider"]
         )
         self._inputs = [one.name for one in self._graph.get_inputs()]
-        self._trees = None
-        if "trees" in member:
-            from autoctr.learners.boosters import booster_from_bytes
-
-            self._trees = booster_from_bytes((folder / member["trees"]).read_bytes())
+        self._trees = _load_trees(folder / member["trees"]) if "trees" in member else None
 
     def logits(self, rows: Rows) -> NDArray[np.float64]:
         feed = {name: getattr(rows, name) for name in self._inputs}
@@ -41,4 +41,14 @@ class _Member:
         if self._trees is None:
             return self._graph.run(["logit"], feed)[0].astype(np.float64)
         features = self._graph.run(["features"], feed)[0]
-        return self._trees.inplace_predict(features, predict_type="margin").astype(np.float64)
+        return self._trees(features).astype(np.float64)
+
+
+def _load_trees(path: Path) -> Callable[[Any], NDArray[np.float32]]:
+    """A function from features to logits. Only trees load XGBoost."""
+    from autoctr.learners.boosters import booster_from_bytes
+    from autoctr.learners.tree_threads import tree_threads
+
+    with tree_threads():
+        booster = booster_from_bytes(path.read_bytes())
+    return tree_threads()(partial(booster.inplace_predict, predict_type="margin"))

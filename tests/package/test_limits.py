@@ -2,13 +2,17 @@
 
 import os
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
+import onnxruntime
 import psutil
 import pytest
 import torch
 import xgboost
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController
 
+import autoctr
 from autoctr import resources
 from autoctr.config.train import TrainConfig
 from autoctr.errors import UnsuitableModelError
@@ -19,6 +23,8 @@ from tests.learners.simulated import additive, simulated, train
 
 DATA = simulated(additive, count=600)
 GIB = 2**30
+TREES = {"preset": "gbdt", "rounds": 3}
+OPENMP = ThreadpoolController().select(user_api="openmp")  # before Numba loads one that trees never use
 V2_MOUNT = "1 0 0:1 / {}/v2 rw shared:4 - cgroup2 cgroup2 rw"
 V1_MOUNTS = """1 0 0:1 /docker/a {0}/cpu ro - cgroup cgroup rw,cpu,cpuacct
 2 0 0:2 /docker/a {0}/memory ro - cgroup cgroup rw,memory"""
@@ -143,7 +149,7 @@ def threads_seen(monkeypatch):
         return forward(*given)
 
     def note_openmp(*given, **named):
-        seen.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp")
+        seen.update(runtime.num_threads for runtime in OPENMP.lib_controllers)
         return predict(*given, **named)
 
     monkeypatch.setattr(Network, "forward", note_torch)
@@ -154,7 +160,7 @@ def threads_seen(monkeypatch):
     torch.set_num_threads(callers)
 
 
-@pytest.mark.parametrize("model", ["lr", "gbdt"])
+@pytest.mark.parametrize("model", ["lr", TREES], ids=["lr", "gbdt"])
 @pytest.mark.parametrize("cores", [1, 2])
 def test_training_and_scoring_keep_to_the_cores(model, cores, machine, threads_seen):
     machine("0::/", V2_MOUNT, {"v2/cpu.max": f"{cores}00 100"})
@@ -164,10 +170,10 @@ def test_training_and_scoring_keep_to_the_cores(model, cores, machine, threads_s
 
 
 def test_trees_take_one_thread_on_macos_beside_another_openmp(threads_seen, monkeypatch):
-    train("gbdt", DATA, threads=2)  # so that everything is imported
+    train(TREES, DATA, threads=2)  # so that everything is imported
     threads_seen.clear()
     monkeypatch.setattr("autoctr.learners.tree_threads.sys", type("Mac", (), {"platform": "darwin"}))
-    train("gbdt", DATA, threads=2).model.logits(DATA.valid)
+    train(TREES, DATA, threads=2).model.logits(DATA.valid)
     assert threads_seen == {1}
 
 
@@ -177,3 +183,17 @@ def test_models_and_workers_are_sized_by_the_limit(model, machine):
     with pytest.raises(UnsuitableModelError, match="GB are free"):
         train(model, DATA)
     assert default_workers(Budget(500, None), TrainConfig(device="cpu")) == 1
+
+
+def test_an_export_is_scored_within_the_cores(machine, threads_seen, tmp_path, monkeypatch):
+    predict = xgboost.Booster.inplace_predict
+
+    def note_openmp(*given, **named):
+        threads_seen.update(runtime.num_threads for runtime in OPENMP.lib_controllers)
+        return predict(*given, **named)
+
+    monkeypatch.setattr(xgboost.Booster, "inplace_predict", note_openmp)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", session := Mock(wraps=onnxruntime.InferenceSession))
+    machine("0::/", V2_MOUNT, {"v2/cpu.max": "100 100"})
+    autoctr.export_onnx(Path(__file__).parents[1] / "formats" / "v1" / "bundles" / "gbdt", tmp_path / "out")
+    assert threads_seen == {1} and session.call_args.args[1].intra_op_num_threads == 1

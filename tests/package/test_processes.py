@@ -46,7 +46,7 @@ import autoctr
 
 assert os.getuid() and autoctr.__file__.startswith(os.getcwd())
 assert not any(os.access(path, os.W_OK) for path in (".", "autoctr/fast", os.environ["HOME"]))
-autoctr.train("lr", "v1/rows.csv", overrides=["train.epochs=1"])
+autoctr.train("lr", "v1/rows.csv", overrides=["train.epochs=1", "data.split=random"])
 print(json.dumps(autoctr.load("v1/bundles/network").predict("v1/rows.csv").tolist()))
 """
 
