@@ -25,7 +25,8 @@ class Inputs(NamedTuple):
 def paths_in(data: object) -> list[str]:
     """The path or paths that `data` is. A table has none."""
     parts = data if isinstance(data, list | tuple) else [data]
-    return list(map(os.fspath, parts)) if all(isinstance(part, str | os.PathLike) for part in parts) else []
+    paths = [os.fspath(part) for part in parts if isinstance(part, str | os.PathLike)]
+    return paths if len(paths) == len(parts) else []
 
 
 def logs_of(settings: DataConfig) -> list[str]:

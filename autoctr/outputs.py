@@ -144,7 +144,7 @@ def check_inputs(
     `logs` are files, folders or globs of rows. `sources` are a config's file or a bundle's folder; those that
     are not paths are passed over. `replaced` is what would be lost, if that is not the whole output.
     """
-    files = []
+    files: list[Path] = []
     for source in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
         if source.is_dir() and _is_within(output, source):
             place = "is" if _is_same(output, source) else "is inside"

@@ -21,6 +21,7 @@ from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError
 from autoctr.files import PARTIAL, remove, replacing
+from autoctr.outputs import is_system_file
 from autoctr.space.nodes import outline
 from autoctr.space.space import Space
 from autoctr.study.changes import contents_outline, refuse_changes, space_outline
@@ -57,8 +58,10 @@ def check_usable(path: Path) -> None:
     """A folder may hold a study, nothing, or the beginnings of a study."""
     if not path.exists():
         return
-    names = {child.name for child in path.iterdir()} if path.is_dir() else {path.name}
-    others = {name for name in names - {LIVE, _SQLITE} if not name.startswith(PARTIAL)}
+    names = (
+        {one.name for one in path.iterdir() if not is_system_file(one.name)} if path.is_dir() else {path.name}
+    )
+    others = names - {LIVE, _SQLITE}
     is_begun = LIVE in names and not others and all(one.suffix == ".lock" for one in (path / LIVE).iterdir())
     if names and not is_begun and not (path / _RECORD).is_file():
         raise AutoCTRError(f"{path} exists and is not a study. Give --study a new or empty folder.")

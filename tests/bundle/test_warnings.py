@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import autoctr
@@ -60,3 +61,30 @@ def test_the_library_prints_no_warning_itself(capsys):
     with pytest.warns(autoctr.AutoCTRWarning, match="no better than the click rate"):
         autoctr.train(TREES, coin_flips)
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+@pytest.mark.parametrize("bad", [[0], [3, 4], [29]], ids=["first", "middle", "last"])
+def test_a_line_that_is_passed_over_keeps_its_place(bundle, tmp_path, name, bad):
+    rows, path, reading = FRAME[:30], tmp_path / name, {"skip_bad_rows": True}
+    text = rows.to_csv(index=False) if name == "rows.csv" else rows.to_json(orient="records", lines=True)
+    lines, expected = text.splitlines(), bundle.predict(rows)
+    for row in bad:
+        lines[row - len(rows)] += ",too,many"
+    path.write_text("\n".join([*lines, ""]))
+    expected[bad] = np.nan
+    with pytest.warns(autoctr.AutoCTRWarning, match="line"):
+        np.testing.assert_allclose(bundle.predict(path, reading=reading), expected, atol=1e-6)
+    assert bundle.evaluate(path, reading=reading).rows == len(rows) - len(bad)
+    for output, read in (("scores.csv", pd.read_csv), ("scores.parquet", pd.read_parquet)):
+        assert bundle.predict_to_file(path, tmp_path / output, reading=reading).rows == len(rows)
+        np.testing.assert_allclose(read(tmp_path / output).probability, expected, atol=1e-6)
+
+
+def test_the_classifier_scores_every_row_and_warns_as_the_bundle_does():
+    X = FRAME.drop(columns="click")
+    classifier = autoctr.CTRClassifier(TREES).fit(X, FRAME.click)
+    rows = X[:50].assign(site="www." + X.site).reindex(range(-1, 51))  # the first and last are empty
+    (found,) = warnings_of(lambda: classifier.predict(rows))
+    assert "'site' are unseen" in str(found.message) and found.filename == __file__
+    assert np.isfinite(classifier.predict_proba(rows)).sum(axis=0).tolist() == [52, 52]

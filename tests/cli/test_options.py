@@ -135,3 +135,21 @@ def test_the_classifier_passes_on_its_device_and_the_warnings(command):
     assert classifier.bundle_.config.train.device == "cpu"
     with pytest.warns(autoctr.AutoCTRWarning, match="'price' is not a number"):
         assert len(classifier.predict_proba(X[:3].assign(price=["1.5", "dear", "2"]))) == 3
+
+
+def test_repeated_files_are_parts_of_one_log(command):
+    both = "--data parts/a.csv --data parts/b.csv"
+    held_out = "--valid log.csv --test test.csv --test parts/b.csv"
+    assert sum(command(f"inspect {both} --json").json["rows"].values()) == 1200
+    rows = command(f"inspect parts/a.csv {held_out} --json").json["rows"]
+    assert rows == {"train": 600, "valid": 600, "test": 1200}
+    for data, output in ((both, "listed"), ("--data parts", "whole")):
+        command(f"train trees.yaml {data} -o {output}")
+    assert autoctr.load("listed").metrics == autoctr.load("whole").metrics
+    assert (
+        command("train listed/config.yaml -o again --json").json["test"]
+        == autoctr.load("whole").metrics["test"]
+    )
+    assert len(autoctr.load("m").predict(["parts/a.csv", Path("parts/b.csv")])) == 1200
+    command(f"{SEARCH} {both} --study listed-study")
+    command("report listed-study --time 1s")

@@ -100,6 +100,12 @@ def test_what_a_file_manager_leaves_does_not_stop_a_save(command):
     assert len(command(f"{RESUME} --json").json["trials"]) == 2
 
 
+def test_a_folder_that_was_only_looked_at_is_empty(command):
+    Path("new").mkdir()
+    Path("new/.DS_Store").touch()
+    command("search --space space.yaml --data log.csv --study new --trials 1")
+
+
 @pytest.mark.parametrize(
     ("line", "folder"), [("train trees.yaml --data parts -o m", "m"), (RESUME, "study/best")]
 )
