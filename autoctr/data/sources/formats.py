@@ -51,16 +51,19 @@ def _text_format(path: Path, head: Sequence[str], reading: Reading, expected: Ex
         return "csv"
     if mostly(lambda line: line.startswith('{"')):
         return "jsonl"
+    # The first release knew only libFM with spaces, and split the other forms into numbered columns.
+    is_split = bool(reading.separator) or expected.is_positional
+    is_split |= expected.first_release and not expected.columns
+    shapes = {"libfm": LIBFM_LINE} | ({} if is_split else {"libffm": LIBFFM_LINE})
+    gap = " " if is_split else "[ \t]"
     # A row of one pair, or of a label alone, is taken for libFM only by a model that was trained on it.
     is_sparse_model = bool(expected.columns) and all(map(FEATURE_NAME.fullmatch, expected.features))
     lines = [line for line in head if not (is_sparse_model and re.fullmatch(r"\s*[-+]?[01]\s*", line))]
-    for form, shape in (("libfm", LIBFM_LINE), ("libffm", LIBFFM_LINE)):
-        fitting = [line for line in lines if shape.fullmatch(line) and (is_sparse_model or " " in line)]
+    for form, shape in shapes.items():
+        fitting = [one for one in lines if shape.fullmatch(one) and (is_sparse_model or re.search(gap, one))]
         if len(fitting) * 2 > len(lines) or not lines:
             return form
-    # The first release split Vowpal Wabbit's lines at the bars, into numbered columns.
-    is_split = expected.is_positional or (expected.first_release and not expected.columns)
-    if not (is_split or reading.separator) and VOWPAL_LINE.match(first) and mostly(VOWPAL_LINE.match):
+    if not is_split and VOWPAL_LINE.match(first) and mostly(VOWPAL_LINE.match):
         return "vw"
     return "csv"
 

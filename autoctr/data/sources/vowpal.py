@@ -16,6 +16,7 @@ _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 VOWPAL_LINE = re.compile(
     rf"\s*(({_NUMBER}[ \t]+){{1,3}}([^\s|]+ *)?|'[^\s|]* *)?"
     r"((\|[^|]*)*?\|[^\s|]+ +[^\s|]|\|[^|]*$)"
+    rf"|{_NUMBER}(\|[^|]*)*?\|\w* +[^\s|]+(=[^\s|]|:{_NUMBER}(\s|\||$))"  # a label that touches the bar
 )
 
 _LABEL, _WEIGHT, _TAG = "label", "importance", "tag"

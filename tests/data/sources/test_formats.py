@@ -233,3 +233,21 @@ def test_a_malformed_row_keeps_its_place_when_scoring(tmp_path, lines):
     assert (len(scores), np.flatnonzero(np.isnan(scores)).tolist()) == (2 * len(whole), [2 * len(whole) - 2])
     assert_same_rows(chunks[-1].rows[-1:], whole[-1:])
     assert "kept in place" in stream.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("lines", "gap", "other_gap"),
+    [
+        (LIBFFM, " ", "\t"),
+        ([f"{n % 2} {n % 3}:1 7:{n}.5" for n in ROWS], " ", "\t"),
+        ([f"{n % 2} |s site=s{n % 3} |n price:{n}.5" for n in ROWS], " |", "|"),
+    ],
+    ids=["libffm", "libFM", "Vowpal Wabbit"],
+)
+def test_sparse_lines_may_be_spaced_otherwise_but_stay_split_for_models_trained_so(
+    tmp_path, lines, gap, other_gap
+):
+    path = save(tmp_path, [line.replace(gap, other_gap) for line in lines], "other")
+    assert cells(opened(path)) == cells(opened(save(tmp_path, lines)))
+    numbered = [f"column{n + 1}" for n in range(lines[0].count(gap) + 1)]
+    assert opened(path, numbered, "column1").columns == numbered
