@@ -8,11 +8,11 @@ from autoctr.bundle.bundle import Bundle
 from autoctr.config.config import Config
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
-from autoctr.files import replacing
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.network_model import NetworkModel
 from autoctr.learners.with_statistics import WithStatistics
+from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference
 from autoctr.serving.encoders import write_encoders
 from autoctr.serving.graph import Graph
@@ -26,8 +26,7 @@ _BEYOND_ROUNDING = 1e-3
 def export_bundle(bundle: Bundle, folder: Path) -> float:
     """Returns the largest difference in probability that the check found."""
     schema, model = bundle._encoder.schema, bundle._model
-    with replacing(folder) as partial:
-        partial.mkdir()
+    with replacing_folder(folder, EXPORT) as partial:
         if isinstance(model, EnsembleModel):
             listed = zip(model.members, bundle.config.members(), strict=True)
             members = [
