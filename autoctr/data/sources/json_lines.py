@@ -48,9 +48,15 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
         self._decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
         keys: dict[str, str] = {}
         numbers: set[str] = set()
+        fractions: set[str] = set()
+        strings: set[str] = set()
         for record in self._records():
             keys.update(record)
-            numbers.update(key for key, value in record.items() if type(value) is _Number)
+            for key, value in record.items():
+                if type(value) is _Number:
+                    (fractions if "." in value else numbers).add(key)
+                elif value:
+                    strings.add(key)
             if len(keys) > MOST_COLUMNS:
                 break
         keys = keys or dict.fromkeys(expected.features, "")
@@ -64,8 +70,13 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
             column: [key for key in keys if own(key) == name]
             for column, name in zip(self.columns, names, strict=True)
         }
-        self.typed = frozenset(name for name, spelt in self._keys.items() if numbers.intersection(spelt))
-        self.stored_as_text = frozenset(self.columns) - self.typed
+
+        def holding(found: set[str]) -> frozenset[str]:
+            return frozenset(name for name, spelt in self._keys.items() if found.intersection(spelt))
+
+        # A whole number beside strings such as "1,500" must not decide their decimal mark.
+        self.typed = holding(fractions) | (holding(numbers) - holding(strings))
+        self.stored_as_text = frozenset(self.columns) - holding(numbers | fractions)
         if expected.first_release:
             self.typed = frozenset(self.columns if reading.decimal is None else ())
 

@@ -98,6 +98,12 @@ def test_a_json_record_without_a_key_is_read_alone_as_among_others(tmp_path):
         read_all(encoder, save(tmp_path, ['{"other": 1}'], "other"))
 
 
+def test_a_whole_json_number_leaves_the_decimal_comma_of_the_strings_beside_it(tmp_path):
+    dataset = load_whole(tmp_path, json_lines({"price": f"{n},5", "click": n % 2} for n in ROWS))
+    path = save(tmp_path, json_lines([{"price": "1,500"}, {"price": 2}]), "new")
+    assert decoded(dataset, "price", read_all(dataset.encoder, path)) == [1.5, 2]
+
+
 def test_a_json_key_that_only_a_later_part_has_is_a_column(tmp_path):
     paths = [save(tmp_path, ['{"a": 1}'], "one"), save(tmp_path, ['{"b": "x", "a": 2}'], "two")]
     assert cells(opened(paths)) == {"a": ["1", "2"], "b": ["", "x"]}
