@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 from autoctr.data.history import Events
 from autoctr.data.plan import FORMAT_VERSION, Plan
 from autoctr.data.schema import Schema
+from autoctr.data.spellings import StoredKeys
 from autoctr.data.stream import Stream
 from autoctr.data.transform import DecimalMark, Transform
 from autoctr.data.values.cells import TEXT
@@ -40,8 +42,20 @@ class Encoder:
         """The share of training negatives that was kept."""
         return self.plan.negative_rate
 
+    @cached_property
+    def stored_keys(self) -> dict[str, StoredKeys]:
+        """For each vocabulary that has a table, and for the users of each built history."""
+        numbers = self.plan.number_keys
+        tables = {name: one for name, one in self.vocabularies.items() if isinstance(one, Table)}
+        stored = {name: StoredKeys(table.values, name in numbers) for name, table in tables.items()}
+        for name, history in self.plan.histories.items():
+            stored[name] = StoredKeys(self.events[name].users, history.user in numbers)
+        return stored
+
     def transform(self, decimal_mark: DecimalMark, date_format: str | None = None) -> Transform:
-        return Transform(self.plan, self.vocabularies, self.events, decimal_mark, date_format)
+        return Transform(
+            self.plan, self.vocabularies, self.stored_keys, self.events, decimal_mark, date_format
+        )
 
     def read(
         self,
@@ -76,7 +90,7 @@ class Encoder:
                 raise AutoCTRError(
                     f"{folder / _PLAN} has format {stored['version']}, not known here. Upgrade autoctr."
                 )
-            plan = Plan.model_validate(stored)
+            plan = Plan.model_validate({"first_release_keys": stored["version"] == 1} | stored)
             values = pq.ParquetFile(folder / _VOCABULARIES).read(["value"])["value"]
             vocabularies: dict[str, Table | Hashed] = {}
             start = 0

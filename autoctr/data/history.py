@@ -27,6 +27,10 @@ class Events:
         self._moments, ranks = np.unique(times[order], return_inverse=True)
         self._keys = self._key(self._users.codes, ranks)  # ascending
 
+    @property
+    def users(self) -> pa.Array:
+        return self._users.values
+
     def _key(self, users: Integers, time_ranks: Integers | int) -> NDArray[np.int64]:
         return users.astype(np.int64) * (len(self._moments) + 1) + time_ranks
 

@@ -38,6 +38,8 @@ class Plan(Settings):
     times: dict[str, TimeFormat]  # per column
     separators: dict[str, str | None]  # per sequence field that is read from a column
     histories: dict[str, BuiltHistory]  # per sequence field that is built from events
+    first_release_keys: bool = False  # typed UUIDs, decimals, times and periods are spelt as in version 1
+    number_keys: tuple[str, ...] = ()  # categorical columns that were stored as numbers, so 1.50 is 1.5
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
 

@@ -135,6 +135,7 @@ class Stream:
             raise AutoCTRError(
                 f"{source.name} has no rows{' with a usable label' if self._labelled else ''}."
             )
+        transform.check_date_orders(source.place)
         self.unseen = transform.findings.unseen
         self.warnings = [
             *unused_reading_keys(source.reading, [source]),

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.data.findings import Findings
@@ -15,11 +16,12 @@ from autoctr.data.history import Events
 from autoctr.data.plan import Plan
 from autoctr.data.schema import PADDING, CategoricalField, NumericField, Rows, SequenceField, VectorField
 from autoctr.data.sources.source import Batch
+from autoctr.data.spellings import StoredKeys
 from autoctr.data.values.cells import CellError, Cells, Floats, Mask, cross
 from autoctr.data.values.labels import read_groups, read_weights
 from autoctr.data.values.lists import Entries, as_separators, split_entries
 from autoctr.data.values.numbers import read_numbers
-from autoctr.data.values.times import read_times, time_part, with_setting
+from autoctr.data.values.times import OrderCheck, read_times, time_part, with_setting
 from autoctr.data.values.vectors import read_vectors
 from autoctr.data.vocabulary import Hashed, Table
 from autoctr.errors import AutoCTRError
@@ -48,13 +50,15 @@ class Transform:
         self,
         plan: Plan,
         vocabularies: Mapping[str, Table | Hashed],
+        stored_keys: Mapping[str, StoredKeys],
         events: Mapping[str, Events],
         decimal_mark: DecimalMark,
         date_format: str | None,
     ) -> None:
         self._plan, self._events, self._decimal_mark = plan, events, decimal_mark
         self._time_formats = {name: with_setting(known, date_format) for name, known in plan.times.items()}
-        self.vocabularies, self.findings = vocabularies, Findings()
+        self._orders = {name: OrderCheck(known) for name, known in self._time_formats.items()}
+        self.vocabularies, self._stored_keys, self.findings = vocabularies, stored_keys, Findings()
 
     def __call__(self, batch: Batch, used: Mask, labels: NDArray[np.int8] | None, place: Place) -> Rows:
         """The `used` rows of the batch, with weights and groups if there are `labels`."""
@@ -89,6 +93,12 @@ class Transform:
             groups = read_groups(batch.columns[plan.group])[used]
         return replace(rows, labels=labels[used].astype(np.uint8), weights=weights, groups=groups)
 
+    def check_date_orders(self, place: Place) -> None:
+        """After the last batch, so that the size of batches plays no part."""
+        for name, check in self._orders.items():
+            if error := check.error:
+                raise AutoCTRError(f"{place(error.row)}, column '{name}': {error}")
+
     def _note_unreadable(self, batch: Batch, name: str, is_text: Mask, noun: str, used: Mask) -> None:
         if is_text.any():
             cells = batch.columns[name]
@@ -96,19 +106,35 @@ class Transform:
 
     def _seconds(self, name: str, batch: Batch, used: Mask) -> Floats:
         cells = batch.columns[name]
-        read, _ = read_times(cells, self._time_formats[name])
+        read = read_times(cells, self._time_formats[name])
+        self._orders[name].add(cells, batch.first_row)
         self._note_unreadable(batch, name, read.is_text, "time", used)
         return read.values[cells.codes[used]]
+
+    def _look_up(self, vocabulary: str, keys: pa.Array, *, are_bytes: bool) -> NDArray[np.int32]:
+        if stored := self._stored_keys.get(vocabulary):
+            return stored.positions(keys, are_bytes=are_bytes) + 1
+        return self.vocabularies[vocabulary].ids(keys)
+
+    def _as_stored(self, name: str, cells: Cells) -> Cells:
+        if stored := self._stored_keys.get(name):
+            return cells.keys.renamed(stored.respelled(cells.keys.values, are_bytes=cells.are_bytes))
+        return cells.keys
 
     def _ids(
         self, field: CategoricalField, batch: Batch, used: Mask, seconds: Mapping[str, Floats]
     ) -> NDArray[np.int32]:
-        parts = [
-            time_part(seconds[one.column], one.part) if one.part else batch.columns[one.column].keys[used]
-            for one in self._plan.inputs[field.name]
-        ]
+        parts = []
+        for one in self._plan.inputs[field.name]:
+            cells = batch.columns[one.column]
+            if one.part:
+                parts.append(time_part(seconds[one.column], one.part))
+            else:
+                parts.append((self._as_stored(one.column, cells) if field.is_cross else cells.keys)[used])
         keys = cross(parts)
-        distinct = self.vocabularies[field.vocabulary].ids(keys.values)
+        distinct = self._look_up(
+            field.vocabulary, keys.values, are_bytes=cells.are_bytes and not field.is_cross
+        )
         ids = distinct.take(keys.codes)
         if not field.is_cross:
             self.findings.note_keys(field.name, field.vocabulary, keys.values, distinct)
@@ -133,12 +159,12 @@ class Transform:
         """Ids and weights, both [N, length]."""
         weights = None
         if history := self._plan.histories.get(field.name):
-            users = batch.columns[history.user].keys[used]
+            users = self._as_stored(field.name, batch.columns[history.user])[used]
             steps = self._events[field.name].before(users, seconds[history.time], field.length)
         else:
             cells, vocabulary = batch.columns[field.name], self.vocabularies[field.vocabulary]
             entries = entries_of(field, cells, self._plan, vocabulary)
-            ids = vocabulary.ids(entries.keys.values)
+            ids = self._look_up(field.vocabulary, entries.keys.values, are_bytes=cells.are_bytes)
             self.findings.note_keys(field.name, field.vocabulary, entries.keys.values, ids)
             padded = entries.padded(ids, field.length, keep="last" if field.kind == "history" else "first")
             steps = padded[cells.codes[used]]

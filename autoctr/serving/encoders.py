@@ -26,6 +26,8 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
     return {
         "columns": plan.columns,
         "label": plan.label.column,
+        "first_release_keys": plan.first_release_keys,
+        "number_keys": plan.number_keys,
         "ids": [
             {"vocabulary": field.vocabulary, "parts": [one.model_dump() for one in plan.inputs[field.name]]}
             for field in schema.categorical
@@ -117,6 +119,8 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         columns=spec.get("columns") or tuple(dict.fromkeys(named)),
         decimal=None,
         decimals={one["column"]: one.get("decimal", spec["decimal"]) for one in spec["values"]},
+        first_release_keys=spec.get("first_release_keys", spec["version"] == 1),
+        number_keys=spec.get("number_keys", ()),
         label=LabelRule(column=spec.get("label", "")),
         weight=None,
         group=None,

@@ -98,7 +98,8 @@ def _open(
     first_release = rules is Rules.FIRST_RELEASE
     if plan is None:
         as_list = LIBFM_LIST in config.columns
-        main.open(Expected(label=config.label, as_list=as_list, first_release=first_release))
+        expected = Expected(label=config.label, as_list=as_list, first_release=first_release)
+        main.open(replace(expected, first_release_keys=first_release))
         config, notes = resolve_names(config, main)
         return config, columns_to_read(config, main), notes
     main.open(replace(plan.expected, first_release=first_release))

@@ -49,7 +49,7 @@ def seconds_of(staged: Staged, name: str, known: TimeFormat) -> Floats:
     for batch in staged.batches:
         cells = batch.columns[name]
         with staged.placing_errors(name, batch.first_row):
-            read, _ = read_times(cells, known)
+            read = read_times(cells, known)
         seconds[batch.first_row : batch.first_row + len(cells)] = read.values[cells.codes]
     return seconds
 

@@ -272,6 +272,7 @@ class Fitter:
             CategoricalField(name=name, vocabulary=name, is_cross=len(inputs) > 1)
             for name, inputs in self._inputs.items()
         )
+        numbers = self.staged.batches[0].typed - self.staged.sources[0].stored_as_text
         plan = Plan(
             columns=tuple(self.staged.sources[0].columns),
             partitions=tuple(self.staged.sources[0].partition_columns),
@@ -294,6 +295,8 @@ class Fitter:
             times={name: known for name, known in self.times.items() if name in timed},
             separators=self._separators,
             histories=self._histories,
+            first_release_keys=self.kinds.rules is Rules.FIRST_RELEASE,
+            number_keys=tuple(name for name in self._inputs if name in numbers),
             hashed={name: one.buckets for name, one in self._vocabularies.items() if isinstance(one, Hashed)},
             clock=(clock, self.times[clock]) if clock else None,
         )

@@ -58,8 +58,9 @@ class Refitter:
         vocabularies, sizes = dict(self.old.vocabularies), dict(schema.vocabularies)
         for name, old in self.old.vocabularies.items():
             if isinstance(old, Table):
+                stored = self.old.stored_keys[name]
                 counted = [
-                    *self._counted(name),
+                    *((stored.respelled(keys), counts) for keys, counts in self._counted(name)),
                     *([(old.values, sizes[name].counts())] if self.grows else []),
                 ]
                 vocabularies[name], sizes[name] = fit_table(*merged_counts(counted), *self._limits(name))
@@ -93,10 +94,14 @@ class Refitter:
 
     def _keys(self, one: Input) -> Cells:
         if one.part is None:
-            return self.staged.column(one.column).keys[self.trains]
+            return self._as_stored(one.column, one.column)[self.trains]
         return time_part(
             seconds_of(self.staged, one.column, self.plan.times[one.column])[self.trains], one.part
         )
+
+    def _as_stored(self, column: str, name: str) -> Cells:
+        keys, stored = self.staged.column(column).keys, self.old.stored_keys.get(name)
+        return keys.renamed(stored.respelled(keys.values)) if stored else keys
 
     def _limits(self, name: str) -> tuple[int, int | None]:
         typed = names.find(name, list(self.config.columns))
@@ -114,7 +119,8 @@ class Refitter:
     ) -> Events:
         history = self.plan.histories[field.name]
         rows = sources & (labels == 1) if self.config.histories[field.name].events == "clicks" else sources
-        users, items = (self.staged.column(column).keys for column in (history.user, field.vocabulary))
+        users = self._as_stored(history.user, field.name)
+        items = self._as_stored(field.vocabulary, field.vocabulary)
         seconds = seconds_of(self.staged, history.time, self.plan.times[history.time])
         events = Events(users[rows], seconds[rows], vocabulary.ids(items.values)[items.codes[rows]])
         if not self.grows:

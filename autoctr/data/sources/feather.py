@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from autoctr.data.sources.part import Part
+from autoctr.data.sources.part import Expected
 from autoctr.data.sources.streams import compression_of, first_bytes, open_bytes
-from autoctr.data.sources.tables import MemoryTable
+from autoctr.data.sources.tables import TypedPart
 from autoctr.data.values.cells import Cells
 
 
@@ -23,17 +23,15 @@ def _record_batches(path: Path) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordB
             yield file.schema, map(file.get_batch, range(file.num_record_batches))
 
 
-class FeatherFile(Part):
-    def __init__(self, path: Path) -> None:
-        super().__init__(str(path))
+class FeatherFile(TypedPart):
+    def __init__(self, path: Path, expected: Expected) -> None:
+        super().__init__(str(path), expected)
         self._path = path
         with _record_batches(path) as (schema, _):
-            empty = MemoryTable(schema.empty_table(), self.name)
-        self.columns, self.kinds = empty.columns, empty.kinds
-        self.typed, self.stored_as_text = empty.typed, empty.stored_as_text
+            self._describe(schema)
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
         with _record_batches(self._path) as (_, batches):
             for batch in batches:
                 batch.validate(full=True)  # Arrow would trust the offsets of a damaged file
-                yield from MemoryTable(pa.Table.from_batches([batch]), self.name).batches(columns)
+                yield from self._batches_of(pa.Table.from_batches([batch]), columns)

@@ -82,7 +82,7 @@ def _detect_format(path: Path, reading: Reading, expected: Expected) -> str:
 def open_file(path: Path, reading: Reading, expected: Expected) -> Part:
     form = reading.format or _detect_format(path, reading, expected)
     if form == "parquet":
-        return ParquetFile(path)
+        return ParquetFile(path, expected)
     if form == "feather":
-        return FeatherFile(path)
+        return FeatherFile(path, expected)
     return _TEXT_READERS[form](path, reading, expected)

@@ -28,10 +28,14 @@ def _text(value: Any) -> str:
     return "" if value is None else json.dumps(value)
 
 
-def _flatten(record: dict[str, Any], prefix: str, flat: dict[str, str]) -> dict[str, str]:
+def _flatten(
+    record: dict[str, Any], prefix: str, flat: dict[str, str], known: Sequence[str]
+) -> dict[str, str]:
     for key, value in record.items():
-        if isinstance(value, dict):
-            _flatten(value, f"{prefix}{key}.", flat)
+        if isinstance(value, dict) and key in known:  # training had a map or a weighted list here
+            flat[key] = _text([f"{name}:{_text(one)}" for name, one in value.items() if one is not None])
+        elif isinstance(value, dict):
+            _flatten(value, f"{prefix}{key}.", flat, ())
         else:
             flat[prefix + key] = _text(value)
     return flat
@@ -46,6 +50,8 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
     def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
         super().__init__(path, reading, expected)
         self._decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+        parents = {name.partition(".")[0] for name in expected.columns if "." in name}
+        self._maps = [name for name in expected.columns if name not in parents]
         keys: dict[str, str] = {}
         numbers: set[str] = set()
         fractions: set[str] = set()
@@ -84,7 +90,7 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
         try:
             record = self._decoder.decode(line)
             if isinstance(record, dict):
-                flat = _flatten(record, "", {})
+                flat = _flatten(record, "", {}, self._maps)
                 if "\\ud" in line.lower():
                     "".join([*flat, *flat.values()]).encode()  # half of a surrogate pair is not text
                 return flat

@@ -28,6 +28,7 @@ class Expected:
     scoring: bool = False  # every row comes out, even an empty or malformed one
     as_list: bool = False  # asks a libFM file for one list instead of fields
     first_release: bool = False  # find the rows and columns that a study of that release had
+    first_release_keys: bool = False  # spell typed values as that release did
 
     @property
     def features(self) -> list[str]:

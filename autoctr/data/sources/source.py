@@ -96,6 +96,8 @@ class Source:
     def open(self, expected: Expected) -> None:
         """Find each file's format and columns."""
         self._expected = expected
+        if self._table:
+            self._table.expect(expected)
         if self.files:
             self._open_files()
         first, *others = self.parts

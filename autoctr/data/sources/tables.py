@@ -1,9 +1,9 @@
-"""Sources whose columns have types: Parquet files, and pandas, Polars and Arrow tables."""
+"""Sources whose columns have types: Parquet files, and tables in memory."""
 
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,95 +13,116 @@ import pyarrow.parquet as pq
 
 from autoctr.data.cache import scratch_folder
 from autoctr.data.names import find
-from autoctr.data.sources.part import BATCH_BYTES, BATCH_ROWS, Part, column_names
+from autoctr.data.sources.arrow_text import (
+    PANDAS_TYPES,
+    WideVectorError,
+    as_cells,
+    is_binary,
+    is_spark_vector,
+)
+from autoctr.data.sources.frames import as_arrow, is_records
+from autoctr.data.sources.part import BATCH_BYTES, BATCH_ROWS, Expected, Part, column_names
 from autoctr.data.sources.streams import compression_of, open_bytes
-from autoctr.data.values.cells import JOINER, TEXT, Cells, text
+from autoctr.data.values.cells import TEXT, Cells, texts
 from autoctr.errors import AutoCTRError
 
-
-def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _as_text(column: pa.Array) -> pa.Array:
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        return _as_text(column.dictionary).take(column.indices).fill_null(text(""))
-    if _is_list(kind):
-        column = column.cast(pa.large_list(kind.value_type))
-        offsets = pc.cumulative_sum(pa.concat_arrays([pa.array([0]), column.value_lengths().fill_null(0)]))
-        entries = pa.LargeListArray.from_arrays(offsets, _as_text(column.flatten()))
-        return pc.binary_join_element_wise(text(""), pc.binary_join(entries, text(JOINER)), text(JOINER))
-    if isinstance(kind, pa.BaseExtensionType):
-        return _as_text(column.storage)
-    if pa.types.is_timestamp(kind) and kind.tz:
-        column = column.cast(pa.timestamp(kind.unit))  # stored in UTC
-    elif pa.types.is_duration(kind):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
-        column = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), float(per_second))
-    elif pa.types.is_floating(kind):
-        column = pc.if_else(pc.is_nan(column), None, column)
-    try:
-        return column.cast(TEXT).fill_null(text(""))
-    except pa.ArrowInvalid:  # bytes that are not text, such as binary ids
-        return pa.array([(value or b"").hex() for value in column.to_pylist()], TEXT)
+def _flattened(table: pa.Table, whole: Collection[str] = ()) -> pa.Table:
+    if not any(pa.types.is_struct(field.type) and field.name not in whole for field in table.schema):
+        return table
+    pieces = [table.select([at]) for at in range(table.num_columns)]
+    pieces = [one if one.column_names[0] in whole else one.flatten() for one in pieces]
+    names = [name for one in pieces for name in one.column_names]
+    return _flattened(pa.table([column for one in pieces for column in one.columns], names), whole)
 
 
-def _as_cells(column: pa.ChunkedArray) -> Cells:
-    array = column.combine_chunks()
-    if pa.types.is_integer(array.type) or array.type in (pa.float32(), pa.float64()):
-        distinct = array.dictionary_encode(null_encoding="encode")
-        spelt = Cells.of(_as_text(distinct.dictionary))
-        return Cells(spelt.values, spelt.codes[distinct.indices.to_numpy()])
-    return Cells.of(_as_text(array))
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_duration(kind)
 
 
-def _flattened(table: pa.Table) -> pa.Table:
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    return table
+class TypedPart(Part):
+    def __init__(self, name: str, expected: Expected) -> None:
+        super().__init__(name)
+        self._expected = expected
 
-
-class _TypedPart(Part):
     def _describe(self, schema: pa.Schema) -> None:
-        flat = _flattened(schema.empty_table()).schema
+        self._whole = {field.name for field in schema if self._stays_whole(field)}
+        flat = _flattened(pa.Table.from_batches([], schema), self._whole).schema
         self.columns = column_names(flat.names, self.name)
         self._stored_names = dict(zip(self.columns, flat.names, strict=True))
-        self.typed = frozenset(
-            name
+        kinds = {
+            name: kind.value_type if pa.types.is_dictionary(kind) else kind
             for name, kind in zip(self.columns, flat.types, strict=True)
-            if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_duration(kind)
-        )
+        }
+        self.typed = frozenset(name for name, kind in kinds.items() if _is_number(kind))
+        self.stored_as_text = frozenset(name for name, kind in kinds.items() if kind in _TEXT_TYPES)
+        self.kinds = {name: "vector" for name, kind in kinds.items() if is_spark_vector(kind)}
+
+    def _stays_whole(self, field: pa.Field) -> bool:
+        """A struct's fields are columns, unless it is Spark's vector or training had it as one column."""
+        known = self._expected.columns
+        if not pa.types.is_struct(field.type) or any(name.startswith(f"{field.name}.") for name in known):
+            return False
+        is_vector = is_spark_vector(field.type) and not self._expected.first_release_keys
+        return is_vector or find(field.name, known) is not None
 
     def _cells(self, table: pa.Table, columns: Sequence[str]) -> list[Cells]:
-        table = _flattened(table)
-        batch = []
-        for name in columns:
-            column = table[self._stored_names[name]]
-            try:
-                batch.append(_as_cells(column))
-            except pa.ArrowNotImplementedError:
-                raise AutoCTRError(
-                    f"{self.name}: column '{name}' has the type {column.type}, which cannot be a feature. "
-                    "Add it to data.ignore, or store it as text, numbers or a list of them."
-                ) from None
-        return batch
+        table = _flattened(table, self._whole)
+        return [
+            self._column(name, table[self._stored_names[name]], self._expected.first_release_keys)
+            for name in columns
+        ]
+
+    def _batches_of(self, table: pa.Table, columns: Sequence[str]) -> Iterator[list[Cells]]:
+        step = _batch_rows(1, 8 * len(columns))
+        for start in range(0, len(table), step):
+            yield self._cells(table.slice(start, step), columns)
+
+    def _column(self, name: str, column: pa.ChunkedArray, first_release: bool) -> Cells:
+        try:
+            return as_cells(column, first_release)
+        except pa.ArrowNotImplementedError:
+            problem = f"has the type {column.type}, which cannot be a feature"
+        except WideVectorError as error:
+            problem = str(error)
+        raise AutoCTRError(
+            f"{self.name}: column '{name}' {problem}. "
+            "Add it to data.ignore, or store it as text, numbers or a list of them."
+        )
 
 
 def _batch_rows(rows: int, size: int) -> int:
     return max(256, min(BATCH_ROWS, BATCH_BYTES * rows // max(size, 1)))
 
 
-class ParquetFile(_TypedPart):
-    def __init__(self, path: Path) -> None:
-        super().__init__(str(path))
+class ParquetFile(TypedPart):
+    def __init__(self, path: Path, expected: Expected) -> None:
+        super().__init__(str(path), expected)
         self._file: Path | IO[bytes] = path
         with open_bytes(path) as stream:
             if compression_of(path):  # compressed as a whole, and Parquet is read from its end
                 with scratch_folder() as folder:
                     self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
                 shutil.copyfileobj(stream, self._file)
-        self._describe(pq.read_schema(self._file))
+        self._describe(self._read_schema())
+
+    def _read_schema(self) -> pa.Schema:
+        """Arrow knows pandas' periods and intervals only once pandas has handed it one."""
+        schema = pq.read_schema(self._file)
+        for field in schema:
+            if (field.metadata or {}).get(b"ARROW:extension:name", b"").decode() in PANDAS_TYPES:
+                try:
+                    import pandas
+                except ImportError:
+                    raise AutoCTRError(
+                        f"{self.name}: column '{field.name}' has a type of pandas' own. "
+                        "Install pandas, or store the column as text."
+                    ) from None
+                pa.array(pandas.interval_range(0, 1))
+                return pq.read_schema(self._file)
+        return schema
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
         file = pq.ParquetFile(self._file, buffer_size=1 << 16, pre_buffer=False)
@@ -113,46 +134,52 @@ class ParquetFile(_TypedPart):
                 yield self._cells(pa.Table.from_batches([batch]), columns)
 
 
-def _from_pandas(series: Any) -> pa.Array:
-    try:
-        return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types, or whole numbers past 64 bits
-        return pa.array(series.map(str, na_action="ignore"), from_pandas=True)
-
-
-class MemoryTable(_TypedPart):
+class MemoryTable(TypedPart):
     reading_keys = ("decimal",)
 
     def __init__(self, table: Any, name: str) -> None:
-        super().__init__(name)
-        if hasattr(table, "iloc") and hasattr(table, "columns"):
-            arrays = [_from_pandas(series) for _, series in table.items()]
-            self._table = pa.Table.from_arrays(arrays, [str(column) for column in table.columns])
-        elif hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):
-            self._table = pa.table(table)
-        else:
-            raise AutoCTRError(
-                f"Expected a path or a pandas, Polars or Arrow table, got {type(table).__name__}."
-            )
+        super().__init__(name, Expected())
+        self._given, self._table, self.has_optional_keys = table, as_arrow(table), is_records(table)
+        self._hashed = self._table
         self._describe(self._table.schema)
 
+    def expect(self, expected: Expected) -> None:
+        self._expected = expected
+        if structs := [field for field in self._hashed.schema if pa.types.is_struct(field.type)]:
+            known = [field for field in structs if self._stays_whole(field)]
+            if maps := [field.name for field in known if not is_spark_vector(field.type)]:
+                self._table = as_arrow(self._given, maps)
+            self._describe(self._table.schema)
+
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        step = _batch_rows(1, 8 * len(columns))
-        for start in range(0, len(self._table), step):
-            yield self._cells(self._table.slice(start, step), columns)
+        return self._batches_of(self._table, columns)
 
     def digest(self, ignored: Sequence[str]) -> bytes:
-        digest = hashlib.sha256(repr((self.columns, sorted(self.typed))).encode())
-        skipped = {find(name, self.columns) for name in ignored}
+        """Studies store this, so it stays what the first release computed."""
+        table = _flattened(self._hashed)
+        columns = dict(zip(column_names(table.column_names, self.name), table.columns, strict=True))
+        numbers = sorted(name for name, column in columns.items() if _is_number(column.type))
+        digest = hashlib.sha256(repr((list(columns), numbers)).encode())
+        skipped = {find(name, list(columns)) for name in ignored}
         # An ignored column may still be a group or a time, so only those that cannot be are left out.
-        flat = _flattened(self._table.schema.empty_table()).schema.types
         names = [
-            name
-            for name, kind in zip(self.columns, flat, strict=True)
-            if name not in skipped or not pa.types.is_nested(kind)
+            name for name in columns if name not in skipped or not pa.types.is_nested(columns[name].type)
         ]
-        for batch in self.batches(names):
-            for cells in batch:
+        step = _batch_rows(1, 8 * len(names))
+        for start in range(0, len(table), step):
+            for name in names:
+                column = columns[name].slice(start, step)
+                if is_binary(column.type):
+                    cells = _all_text_or_all_digits(column.combine_chunks())
+                else:
+                    cells = self._column(name, column, first_release=True)
                 digest.update(pc.binary_length(cells.values).to_numpy().tobytes() + cells.codes.tobytes())
                 digest.update(cells.values.buffers()[2] or b"")
         return digest.digest()
+
+
+def _all_text_or_all_digits(column: pa.Array) -> Cells:
+    try:
+        return Cells.of(column.cast(TEXT).fill_null(""))
+    except pa.ArrowInvalid:
+        return Cells.of(texts([(value or b"").hex() for value in column.to_pylist()]))

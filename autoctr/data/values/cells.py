@@ -99,6 +99,7 @@ def as_keys(values: pa.Array) -> pa.Array:
 class Cells:
     values: pa.Array  # distinct, with no nulls
     codes: Integers  # [rows]; positions in `values`
+    are_bytes: bool = False  # as stored; each value is then either their text or their hexadecimal digits
 
     @classmethod
     def of(cls, column: pa.Array) -> Cells:

@@ -11,6 +11,7 @@ from autoctr.data.values.cells import (
     CellError,
     Cells,
     Floats,
+    Integers,
     Mask,
     as_keys,
     is_empty,
@@ -20,13 +21,14 @@ from autoctr.data.values.cells import (
 )
 from autoctr.data.values.numbers import Numbers, is_missing, read_numbers
 from autoctr.data.values.sql import evaluate
+from autoctr.data.values.zones import as_if_utc, in_utc
 from autoctr.errors import AutoCTRError
 
 TIME_PARTS = ("hour", "weekday", "weekend")
 DAY = 86_400
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CLOCK = r"($|,?[ T_]+\d{1,2}:\d\d)"
+_CLOCK = r"(?:$|,?[ T_]+\d{1,2}:\d\d)"
 _YEAR_FIRST = rf"^\d{{4}}[-/.]\d\d?[-/.]\d\d?{_CLOCK}"
 _YEAR_LAST = r"^(?P<first>\d\d?)(?:[-/.](?P<second>\d\d?)[-/.]\d{4}|[-/](?P<short>\d\d?)[-/]\d\d)"
 _NAMED_MONTH = rf"(?i)^([a-z]{{3}},? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d\d)?\d\d{_CLOCK}"
@@ -35,6 +37,7 @@ _OFFSET = r" ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)$"
 _NAMED_DATES = [
     f"{date} {year}" for year in ("%y", "%Y") for date in ("%d %b", "%d %B", "%b %d", "%B %d", "%a %d %b")
 ]
+_ORDERS = {"day_first": "%d %m", "month_first": "%m %d"}
 _DIGIT_PATTERNS = ("%Y%m%d", "%y%m%d%H", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S%g")
 _DIGITS = {"%Y": r"(19|20)\d\d", "%g": r"\d{3}"}
 _UNIX_YEARS_1973_TO_2100 = (1e8, 4.1e9)
@@ -107,27 +110,49 @@ def _digit_style(values: pa.Array) -> str | None:
     return None
 
 
-def _order(cells: Cells, values: pa.Array, expected: Order | None) -> Order | None:
-    """Whether the day or the month comes first, in dates that end with the year."""
-    year_last = matches(values, _YEAR_LAST + _CLOCK)
-    if not year_last.any():
-        return expected
-    parts = pc.extract_regex(values.filter(year_last), _YEAR_LAST)
-    second = pc.if_else(is_empty(parts.field("second")), parts.field("short"), parts.field("second"))
-    day_first, month_first = (
-        pc.max(part.cast("int8")).as_py() > 12 for part in (parts.field("first"), second)
+def _first_two_numbers(values: pa.Array) -> tuple[Integers, Integers]:
+    """Of dates that end with the year. Both are 0 for any other value."""
+    parts = pc.extract_regex(values, _YEAR_LAST + _CLOCK)
+    first, second, short = (
+        pc.struct_field(parts, name).fill_null("0") for name in ("first", "second", "short")
     )
-    proven: Order | None = None if day_first == month_first else "day_first" if day_first else "month_first"
-    if len(answers := {proven, expected} - {None}) == 1:
-        return answers.pop()
-    row, value = cells.first(year_last)
-    if proven:
-        problem = f"are not {expected}. Set data.date_format={proven}."
-    else:
-        problem = (
-            "do not show whether day or month comes first. Set data.date_format to day_first or month_first."
+    return to_numpy(first.cast("int8")), to_numpy(pc.if_else(is_empty(second), short, second).cast("int8"))
+
+
+def _unknown_order(cells: Cells, chosen: Mask) -> CellError:
+    row, value = cells.first(chosen)
+    return CellError(
+        row,
+        f"the dates in this column, such as '{value}', do not show whether day or month comes first. "
+        "Set data.date_format to day_first or month_first.",
+    )
+
+
+class OrderCheck:
+    """Notices a column whose dates show day and month only in the order that was not expected."""
+
+    def __init__(self, known: TimeFormat) -> None:
+        self._expected = None if known.pattern else known.order
+        self.shown: dict[Order, tuple[int, str]] = {}  # the first row and value that prove each order
+
+    def add(self, cells: Cells, first_row: int = 0) -> None:
+        first, second = _first_two_numbers(pc.utf8_trim_whitespace(cells.values))
+        proofs: dict[Order, Mask] = {"day_first": first > 12, "month_first": second > 12}
+        for order, proves in proofs.items():
+            if order not in self.shown and proves.any():
+                row, value = cells.first(proves)
+                self.shown[order] = first_row + row, value
+
+    @property
+    def error(self) -> CellError | None:
+        if self._expected is None or self._expected in self.shown or not self.shown:
+            return None
+        [(order, (row, value))] = self.shown.items()
+        return CellError(
+            row,
+            f"the dates in this column, such as '{value}', are not {self._expected}. "
+            f"Set data.date_format={order}.",
         )
-    raise CellError(row, f"the dates in this column, such as '{value}', {problem}")
 
 
 def with_setting(known: TimeFormat, date_format: str | None) -> TimeFormat:
@@ -141,6 +166,8 @@ def _spelling(values: pa.Array, given: TimeFormat, digits_too: bool) -> TimeForm
     values = values.filter(~is_missing(values))
     if len(values) == 0:
         return None
+    if given.pattern and "%Z" in given.pattern:
+        values = as_if_utc(values)
     if given.pattern and np.isfinite(_with_own_pattern(values, given.pattern)).mean() >= 0.7:
         return given if digits_too or not matches(values, r"^\d+$").all() else None
     if _is_written_date(values).mean() >= 0.7:
@@ -158,9 +185,18 @@ def detect_time_format(cells: Cells, date_format: str | None, *, digits_too: boo
     given = with_setting(TimeFormat(), date_format)
     spread = np.linspace(0, len(cells.values) - 1, min(len(cells.values), _PROBED_VALUES)).astype(int)
     found = _spelling(cells.values.take(spread), given, digits_too)
-    if found == TimeFormat() and matches(values := as_keys(cells.values), _YEAR_LAST + _CLOCK).any():
-        return TimeFormat(order=_order(cells, values, given.order))
-    return found
+    if found is None or found.pattern:
+        return found
+    found = with_setting(found, given.order)  # kept even if no date needs it yet
+    if found.digits or not (year_last := matches(as_keys(cells.values), _YEAR_LAST + _CLOCK)).any():
+        return found
+    check = OrderCheck(found)
+    check.add(cells)
+    if error := check.error:
+        raise error
+    if found.order is None and len(check.shown) != 1:
+        raise _unknown_order(cells, year_last)
+    return TimeFormat(order=found.order or next(iter(check.shown)))
 
 
 def _with_own_pattern(values: pa.Array, pattern: str) -> Floats:
@@ -172,8 +208,16 @@ def _with_own_pattern(values: pa.Array, pattern: str) -> Floats:
         raise AutoCTRError(f"data.date_format '{pattern}' is not a strptime pattern: {error}") from None
 
 
-def read_times(cells: Cells, known: TimeFormat) -> tuple[Numbers, TimeFormat]:
-    """Seconds for each distinct value, in any spelling, and `known` plus what these cells settled."""
+def _from_any_digits(values: pa.Array) -> Floats:
+    """Where training had no bare numbers. One that fits two patterns, as 20101112 does, is not read."""
+    readings = np.array([_from_digits(values, style) for style in _DIGIT_PATTERNS])  # [patterns, values]
+    fits = np.isfinite(readings).sum(axis=0)
+    counted = np.fmax(_from_digits(values, "unix"), _from_digits(values, "spreadsheet"))
+    return np.select([fits == 1, fits == 0], [np.nansum(readings, axis=0), counted], np.nan)
+
+
+def read_times(cells: Cells, known: TimeFormat) -> Numbers:
+    """Seconds for each distinct value, in any spelling. Each depends on that value and on `known` alone."""
     values = as_keys(cells.values)
     missing = is_missing(values)
     seconds = np.full(len(values), np.nan)
@@ -182,7 +226,10 @@ def read_times(cells: Cells, known: TimeFormat) -> tuple[Numbers, TimeFormat]:
         left = np.isnan(seconds) & ~missing
         return left & matches(values, pattern) if left.any() else left
 
-    if known.pattern:
+    if known.pattern and "%Z" not in known.pattern:
+        seconds[:] = _with_own_pattern(values, known.pattern)
+    values, ahead = in_utc(Cells(values, cells.codes), np.isnan(seconds))
+    if known.pattern and "%Z" in known.pattern:
         seconds[:] = _with_own_pattern(values, known.pattern)
     if known.digits != "counter":
         if (rows := unread(_YEAR_FIRST)).any():
@@ -192,17 +239,18 @@ def read_times(cells: Cells, known: TimeFormat) -> tuple[Numbers, TimeFormat]:
         if (rows := unread(_NAMED_MONTH)).any():
             seconds[rows] = _with_dates(values.filter(rows), _NAMED_DATES)
         if (rows := unread(_YEAR_LAST + _CLOCK)).any():
-            known = with_setting(known, _order(cells, values, known.order))
-            date = "%d %m" if known.order == "day_first" else "%m %d"
-            seconds[rows] = _with_dates(values.filter(rows), [f"{date} %y", f"{date} %Y"])
+            if known.order is None:
+                first, second = _first_two_numbers(values)
+                if (unsure := (first != second) & (np.maximum(first, second) <= 12)).any():
+                    raise _unknown_order(cells, unsure)
+            orders = [_ORDERS[known.order]] if known.order else _ORDERS.values()
+            dates = [f"{order} {year}" for year in ("%y", "%Y") for order in orders]
+            seconds[rows] = _with_dates(values.filter(rows), dates)
     if (rows := unread(r"^-?[\d.,]+$")).any():
         digits = values.filter(rows)
-        # A few stray numbers among written dates are mistakes, not another way to write them.
-        style = known.digits or (_digit_style(digits) if np.isnan(seconds).all() else None)
-        if style:
-            seconds[rows] = _from_digits(digits, style)
+        seconds[rows] = _from_digits(digits, known.digits) if known.digits else _from_any_digits(digits)
     seconds[np.isinf(seconds)] = np.nan
-    return Numbers(seconds, np.isnan(seconds) & ~missing), known
+    return Numbers(seconds - ahead, np.isnan(seconds - ahead) & ~missing)
 
 
 def time_part(seconds: Floats, part: str) -> Cells:

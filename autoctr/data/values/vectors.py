@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from autoctr.data.values.cells import JOINER, Mask, matches, text, to_numpy
 from autoctr.data.values.numbers import is_missing
 
-_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan(\(\w*\))?)$"  # as Arrow casts
 _PROBED_VALUES = 500
 _LEAST_SHARE_ALIKE = 0.95
 

@@ -107,10 +107,8 @@ def test_awkward_tables_are_read_or_refused_by_name():
     assert decoded(dataset, "wait")[:4] == [1.5, 2, 3, 60]
     assert decoded(dataset, "nested.os")[:2] == ["ios", "web"]
 
-    table = pa.table(
-        with_label(a=list("xy" * 10), b=pa.array([[("k", 1)]] * 20, pa.map_(pa.string(), pa.int8())))
-    )
-    with pytest.raises(AutoCTRError, match=r"column 'b' has the type map.*data\.ignore"):
+    table = pa.table(with_label(a=list("xy" * 10), b=pa.array([[{"k": 1}]] * 20)))
+    with pytest.raises(AutoCTRError, match=r"column 'b' has the type list.*data\.ignore"):
         load_any(table)
     assert list(kinds(load_any(table, ignore="b"))) == ["a", "click"]
     with pytest.raises(AutoCTRError, match="pandas, Polars or Arrow table, got list"):

@@ -1,7 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
+from autoctr.data.values.cells import Cells, texts
+from autoctr.data.values.times import TimeFormat, read_times
 from autoctr.errors import AutoCTRError
 from tests.data.logs import decoded, kinds, load_whole, read_all, save, warnings, with_label
 
@@ -50,7 +53,12 @@ def test_every_spelling_gives_the_same_parts_in_training_and_in_prediction(tmp_p
     columns = with_label(ts=[SPELLINGS[spelling](moment) for moment in MOMENTS])
     assert_parts(load_whole(tmp_path, columns))
     trained = load_whole(tmp_path, with_label(ts=MOMENTS))
-    assert_parts(trained, read_all(trained.encoder, save(tmp_path, columns, "new.csv")))
+    new, overrides = save(tmp_path, columns, "new.csv"), {}
+    if order := load_whole(tmp_path, columns).encoder.plan.times["ts"].order:
+        with pytest.raises(AutoCTRError, match="whether day or month comes first"):
+            read_all(trained.encoder, new)  # other rows show the order, but must not decide for this one
+        overrides = {"date_format": order}
+    assert_parts(trained, read_all(trained.encoder, new, overrides=overrides))
 
 
 def test_day_and_month_are_never_guessed(tmp_path):
@@ -96,3 +104,36 @@ def test_bare_numbers_are_times_only_under_a_name_that_says_so(tmp_path):
         "numeric",
         "categorical",
     ]
+
+
+@pytest.mark.parametrize(
+    ("zone", "hours"),
+    [("EDT", -4), ("CEST", 2), ("PST", -8), ("AEST", 10), ("+0100 (BST)", 1), ("Asia/Tokyo", 9)],
+)
+def test_a_named_zone_has_its_own_offset_in_any_season(tmp_path, zone, hours):
+    summer = [moment + timedelta(weeks=20, hours=hours) for moment in MOMENTS]
+    written = {"%Y-%m-%d %H:%M:%S {}": None}
+    if zone.isalpha():
+        written |= {"%d %b %Y %I:%M %p {}": None, "%a %b %d %H:%M:%S {} %Y": "%a %b %d %H:%M:%S %Z %Y"}
+    for pattern, own in written.items():
+        columns = with_label(ts=[moment.strftime(pattern.format(zone)) for moment in summer])
+        assert_parts(load_whole(tmp_path, columns, date_format=own))
+
+
+@pytest.mark.parametrize(("zone", "places"), [("BST", "British.*Bangladesh"), ("IST", "India.*Ireland")])
+def test_an_ambiguous_zone_is_named(tmp_path, zone, places):
+    columns = with_label(ts=[f"{moment:%Y-%m-%d %H:%M:%S} {zone}" for moment in MOMENTS])
+    with pytest.raises(AutoCTRError, match=f"line 2, column 'ts'.*{zone} may be {places}"):
+        load_whole(tmp_path, columns)
+    assert_parts(load_whole(tmp_path, columns, date_format=f"%Y-%m-%d %H:%M:%S {zone}"))
+
+
+@pytest.mark.parametrize("known", [TimeFormat(), TimeFormat(order="day_first"), TimeFormat(digits="unix")])
+def test_a_time_is_read_alone_as_beside_others(known):
+    values = ["2024-05-01 10:00:00 Asia/Tokyo", "2024-05-01 10:00:00", "2024-05-01 10:00 CEST", "13/05/2024"]
+    values += ["1714557600", "20240501", "20101112", "24050110", "45413.5", "soon", ""]
+    together = read_times(Cells.of(texts(values)), known).values
+    alone = [read_times(Cells.of(texts([value])), known).values[0] for value in values]
+    np.testing.assert_array_equal(together, alone)
+    ten = datetime(2024, 5, 1, 10, tzinfo=UTC).timestamp()
+    assert (together[[0, 1, 2, 4]] - ten).tolist() == [-9 * 3600, 0, -2 * 3600, 0]

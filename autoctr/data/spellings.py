@@ -1,0 +1,81 @@
+"""Finding a stored key that another format spells differently: a UUID, a time, a number or bytes."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from autoctr.data.values.cells import Cells, matches, may_contain, texts, to_numpy
+from autoctr.data.vocabulary import positions_in
+
+_UUID = r"(?i)\b([\da-f]{8})-([\da-f]{4})-([\da-f]{4})-([\da-f]{4})-([\da-f]{12})\b"
+_TIME_REWRITES = (
+    (r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:\.\d+)?)(?:Z| UTC|\+00(?::?00)?)?($|\x1f)", r"\1 \2\3"),
+    (r"(\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0+)($|\x1f)", r"\1\2\3"),
+    (r"(\d{4}-\d\d-\d\d) 00:00:00($|\x1f)", r"\1\2"),
+)
+_FRACTION = r"^-?\d+\.\d+$"
+
+
+def _common_spelling(keys: pa.Array, are_numbers: bool) -> pa.Array:
+    if may_contain(keys, b"-") and (uuids := matches(keys, _UUID)).any():
+        is_alone = to_numpy(pc.binary_length(keys)) == 36
+        digits = pc.replace_substring_regex(keys, _UUID, r"\1\2\3\4\5")
+        keys = pc.if_else(uuids & is_alone, pc.ascii_lower(digits), digits)
+    if may_contain(keys, b":") and matches(keys, r"\d\d:\d\d:\d\d").any():
+        for pattern, replacement in _TIME_REWRITES:
+            keys = pc.replace_substring_regex(keys, pattern, replacement)
+    if are_numbers:
+        keys = pc.replace_substring_regex(keys, r"^(-?\d+\.\d*[1-9])0+$", r"\1")
+    return keys
+
+
+def _as_text(digits: str) -> str:
+    """Only control characters were ever stored as text and are now given in hexadecimal."""
+    try:
+        word = bytes.fromhex(digits).decode()
+    except ValueError:
+        return digits
+    return digits if word.isprintable() else word
+
+
+class StoredKeys:
+    def __init__(self, values: pa.Array, are_numbers: bool) -> None:
+        self._values, self._were_typed = values, are_numbers
+
+    @cached_property
+    def _are_numbers(self) -> bool:
+        """Text counts if it is padded to one scale. Otherwise 2.1 and 2.10 may be two versions."""
+        if self._were_typed or not may_contain(self._values, b"."):
+            return self._were_typed
+        fractions = self._values.filter(matches(self._values, _FRACTION))
+        scales = pc.subtract(pc.binary_length(fractions), pc.find_substring(fractions, "."))
+        return len(scales.unique()) == 1 and bool(matches(fractions, "0$").any())
+
+    @cached_property
+    def _common(self) -> pa.Array:
+        return _common_spelling(self._values, self._are_numbers)
+
+    def _other_positions(self, keys: pa.Array) -> NDArray[np.int32]:
+        common = _common_spelling(keys, self._are_numbers)
+        if common is keys and self._common is self._values:
+            return np.full(len(keys), -1, np.int32)
+        distinct = Cells.of(common)
+        return positions_in(self._common, distinct.values)[distinct.codes]
+
+    def positions(self, keys: pa.Array, *, are_bytes: bool = False) -> NDArray[np.int32]:
+        """Where each of the distinct `keys` is stored, in its own spelling or else in another, or -1."""
+        positions = positions_in(self._values, keys)
+        if (unseen := positions < 0).any():
+            positions[unseen] = self._other_positions(keys.filter(unseen))
+        for respell in (lambda key: key.encode().hex(), _as_text) if are_bytes else ():
+            if (unseen := positions < 0).any():
+                others = Cells.of(texts(list(map(respell, keys.filter(unseen).to_pylist())))).keys
+                positions[unseen] = self.positions(others.values)[others.codes]
+        return positions
+
+    def respelled(self, keys: pa.Array, *, are_bytes: bool = False) -> pa.Array:
+        positions = self.positions(keys, are_bytes=are_bytes)
+        return pc.coalesce(self._values.take(pa.array(positions, mask=positions < 0)), keys)
