@@ -29,8 +29,7 @@ def _known_in_training(schema: Schema) -> dict[str, float]:
     columns = {field.name: field.vocabulary for field in schema.categorical if not field.is_cross}
     lists = {field.name: field.vocabulary for field in schema.sequences}
     counted = {
-        name: sum(count * ids for count, ids in schema.vocabularies[vocabulary].frequencies)
-        for name, vocabulary in (columns | lists).items()
+        name: schema.vocabularies[vocabulary].total_count for name, vocabulary in (columns | lists).items()
     }
     # The number of training rows is not stored, but the fullest column has an id in nearly all of them.
     rows = max((counted[name] for name in columns), default=0)

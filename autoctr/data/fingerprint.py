@@ -37,7 +37,9 @@ def fingerprint_of(config: DataConfig, sources: Mapping[str, Source], expected: 
     settings = config.model_dump(mode="json", exclude=_PATH_KEYS, exclude_defaults=True)
     if expected == _hash([_as_in_first_release(config, settings), contents]):
         return Fingerprint(expected, Rules.FIRST_RELEASE)
-    contents = {name: contents[name] + source.partition_digest() for name, source in sources.items()}
+    contents = {
+        name: contents[name] + source.partition_digest() + source.types for name, source in sources.items()
+    }
     return Fingerprint(_hash([Rules.CURRENT, settings, contents]), Rules.CURRENT)
 
 

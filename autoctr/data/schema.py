@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -23,6 +24,10 @@ class Vocabulary(Settings):
     size: int  # including UNKNOWN
     # (count, ids with that count), most frequent first. Empty when ids are not ordered (hashed or fixed).
     frequencies: tuple[tuple[int, int], ...] = ()
+
+    @cached_property
+    def total_count(self) -> int:
+        return sum(count * ids for count, ids in self.frequencies)
 
     def counts(self) -> NDArray[np.int64]:
         """The training rows of ids 1 and up."""

@@ -17,7 +17,7 @@ from autoctr.data.plan import Plan
 from autoctr.data.schema import PADDING, CategoricalField, NumericField, Rows, SequenceField, VectorField
 from autoctr.data.sources.source import Batch
 from autoctr.data.spellings import StoredKeys
-from autoctr.data.values.cells import CellError, Cells, Floats, Mask, cross
+from autoctr.data.values.cells import CellError, Cells, Floats, Mask, cross, keys_of
 from autoctr.data.values.labels import read_groups, read_weights
 from autoctr.data.values.lists import Entries, as_separators, split_entries
 from autoctr.data.values.numbers import read_numbers
@@ -57,6 +57,7 @@ class Transform:
     ) -> None:
         self._plan, self._events, self._decimal_mark = plan, events, decimal_mark
         self._time_formats = {name: with_setting(known, date_format) for name, known in plan.times.items()}
+        self._key_columns = {one.column for own in plan.inputs.values() for one in own if not one.part}
         self._orders = {name: OrderCheck(known) for name, known in self._time_formats.items()}
         self.vocabularies, self._stored_keys, self.findings = vocabularies, stored_keys, Findings()
 
@@ -67,9 +68,10 @@ class Transform:
         for name in self._time_formats:
             with placing_errors(batch, name, place):
                 seconds[name] = self._seconds(name, batch, used)
+        keys = keys_of({name: batch.columns[name] for name in self._key_columns})
         ids = np.empty((len(schema.categorical), count), np.int32)
         for position, category in enumerate(schema.categorical):
-            ids[position] = self._ids(category, batch, used, seconds)
+            ids[position] = self._ids(category, batch, used, keys, seconds)
         values = np.empty((len(schema.numeric), count))
         for position, number in enumerate(schema.numeric):
             with placing_errors(batch, number.name, place):
@@ -116,28 +118,32 @@ class Transform:
             return stored.positions(keys, are_bytes=are_bytes) + 1
         return self.vocabularies[vocabulary].ids(keys)
 
-    def _as_stored(self, name: str, cells: Cells) -> Cells:
-        if stored := self._stored_keys.get(name):
-            return cells.keys.renamed(stored.respelled(cells.keys.values, are_bytes=cells.are_bytes))
-        return cells.keys
+    def _as_stored(self, name: str, keys: Cells, *, are_bytes: bool) -> Cells:
+        stored = self._stored_keys.get(name)
+        return keys.renamed(stored.respelled(keys.values, are_bytes=are_bytes)) if stored else keys
 
     def _ids(
-        self, field: CategoricalField, batch: Batch, used: Mask, seconds: Mapping[str, Floats]
+        self,
+        field: CategoricalField,
+        batch: Batch,
+        used: Mask,
+        keys: Mapping[str, Cells],
+        seconds: Mapping[str, Floats],
     ) -> NDArray[np.int32]:
         parts = []
         for one in self._plan.inputs[field.name]:
-            cells = batch.columns[one.column]
+            are_bytes = batch.columns[one.column].are_bytes
             if one.part:
                 parts.append(time_part(seconds[one.column], one.part))
+            elif field.is_cross:
+                parts.append(self._as_stored(one.column, keys[one.column], are_bytes=are_bytes)[used])
             else:
-                parts.append((self._as_stored(one.column, cells) if field.is_cross else cells.keys)[used])
-        keys = cross(parts)
-        distinct = self._look_up(
-            field.vocabulary, keys.values, are_bytes=cells.are_bytes and not field.is_cross
-        )
-        ids = distinct.take(keys.codes)
+                parts.append(keys[one.column][used])
+        own = cross(parts)
+        distinct = self._look_up(field.vocabulary, own.values, are_bytes=are_bytes and not field.is_cross)
+        ids = distinct.take(own.codes)
         if not field.is_cross:
-            self.findings.note_keys(field.name, field.vocabulary, keys.values, distinct)
+            self.findings.note_keys(field.name, field.vocabulary, own.values, distinct)
         self.findings.note_ids(field.name, ids)
         return ids
 
@@ -159,7 +165,8 @@ class Transform:
         """Ids and weights, both [N, length]."""
         weights = None
         if history := self._plan.histories.get(field.name):
-            users = self._as_stored(field.name, batch.columns[history.user])[used]
+            cells = batch.columns[history.user]
+            users = self._as_stored(field.name, cells.keys, are_bytes=cells.are_bytes)[used]
             steps = self._events[field.name].before(users, seconds[history.time], field.length)
         else:
             cells, vocabulary = batch.columns[field.name], self.vocabularies[field.vocabulary]

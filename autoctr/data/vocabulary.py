@@ -21,7 +21,9 @@ def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
     # Arrow hashes its second argument on every call, so that must be the batch and not the large table.
     found = pc.index_in(table, values)
     positions = np.full(len(values), -1, np.int32)
-    positions[found.drop_null().to_numpy()] = pc.indices_nonzero(found.is_valid()).to_numpy()
+    if found.null_count < len(found):
+        places = pc.indices_nonzero(found.is_valid())
+        positions[found.take(places).to_numpy()] = places.to_numpy()
     return positions
 
 

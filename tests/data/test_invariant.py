@@ -1,26 +1,40 @@
 """A row's score depends on the bundle and the row alone, whatever scores it and whatever surrounds it."""
 
 import json
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 
 import autoctr
 from autoctr.cli import main
-from autoctr.data.sources import delimited
+from autoctr.data.sources import delimited, records, tables
 from autoctr.serving.scorer import Scorer
+from tests.data.logs import assert_same_rows, read_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::autoctr.errors.AutoCTRWarning")
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "score_without_torch.py"
 DATA = {
     "label": "click",
     "split": "random",
-    "columns": {"price": "numeric", "query": {"kind": "categorical", "hash_buckets": 20}},
-    "crosses": {"site_by_hour": ["site", "time.hour"]},
+    "columns": {
+        "price": "numeric",
+        "bid": "categorical",
+        "query": {"kind": "categorical", "hash_buckets": 20},
+        "visited": {"kind": "history", "target": "device", "length": 2},
+    },
+    "crosses": {"site_by_hour": ["site", "time.hour"], "device_by_bid": ["device", "bid"]},
     "histories": {"seen": {"user": "user", "item": "site", "length": 3}},
 }
 MODELS = {
@@ -28,8 +42,28 @@ MODELS = {
         "model": {"preset": "fm", "statistics": {"pairs": 2}},
         "train": {"epochs": 2, "learning_rate": 0.02},
     },
-    "trees": {"model": {"kind": "gbdt", "rounds": 15, "min_child_weight": 0.1, "min_count": 1}},
+    "trees": {"model": {"kind": "gbdt", "rounds": 15, "learning_rate": 0.3, "min_child_weight": 0.1, "min_count": 1}},
 }
+SCHEMA = pa.schema(
+    {
+        "time": pa.timestamp("ms", "UTC"),
+        "user": pa.int64(),
+        "site": pa.string(),
+        "query": pa.string(),
+        "device": pa.uuid(),
+        "token": pa.binary(),
+        "bid": pa.decimal128(9, 2),
+        "price": pa.float64(),
+        "views": pa.int32(),
+        "rank": pa.int16(),
+        "flag": pa.bool_(),
+        "genres": pa.list_(pa.string()),
+        "visited": pa.list_(pa.string()),
+        "interests": pa.map_(pa.string(), pa.float32()),
+        "embedding": pa.list_(pa.float32()),
+        "click": pa.int8(),
+    }
+)
 
 
 def mixed_rows(count, seed):
@@ -38,47 +72,83 @@ def mixed_rows(count, seed):
 
     def row():
         price, vector = round(random.lognormal(1, 1), 3), random.normal(size=3).round(3).tolist()
-        site, tags = random.integers(4), random.choice(8 + seed, random.integers(4), replace=False)
+        site, tags = random.integers(4), random.choice(8 + seed, random.integers(5), replace=False).tolist()
         cells = {
-            "time": str(np.datetime64("2024-05-01T00:00:00") + random.integers(9 * 86_400)),
+            "time": datetime(2024, 5, 8, tzinfo=UTC) + timedelta(seconds=int(random.integers(9 * 86_400))),
             "user": int(random.integers(30 + seed)),
             "site": ["Total", "007", "a, b", 'say "hi"'][site],
             "query": f"q{random.integers(99)}",
+            "device": UUID(int=7 ** int(random.integers(38, 45))),
+            "token": [b"word", b"\xff\xfe", b"\x00\x05"][random.integers(3)],
+            "bid": Decimal(int(random.integers(1, 6)) * 25).scaleb(-2),
             "price": price,
             "views": int(random.integers(900, 4000)),
             "rank": int(random.zipf(1.5) % 60),
             "flag": bool(random.integers(2)),
             "genres": [f"g{tag}" for tag in tags],
-            "interests": [f"t{tag}:{random.random():.2f}" for tag in tags],
+            "visited": [str(UUID(int=7 ** (44 - tag))) for tag in tags],
+            "interests": {f"t{tag}": round(random.random(), 2) for tag in tags},
             "embedding": vector,
         }
         click = int(random.logistic() < site % 2 + np.log(price) + vector[0] - 2)
-        return {name: None if random.random() < 0.05 else cell for name, cell in cells.items()} | {
-            "click": click
-        }
+        gaps = {name: None for name in cells if random.random() < 0.05}
+        return cells | gaps | {"click": click}
 
     return [row() for _ in range(count)]
 
 
-def as_text(rows, decimal="."):
+def spelt(cell):
+    if isinstance(cell, bytes):
+        return cell.decode() if cell.isalpha() else cell.hex()
+    return cell.isoformat() if isinstance(cell, datetime) else str(cell)
+
+
+def as_text(rows, decimal):
+    """With a decimal comma, dates have the day first and a zone's name."""
+
     def spell(name, cell):
+        if cell is None:
+            return ""
+        if isinstance(cell, dict):
+            return "|".join(f"{tag}:{weight}" for tag, weight in cell.items())
         if isinstance(cell, list):
             return json.dumps(cell) if name == "embedding" else "|".join(cell)
-        if decimal == "," and name in ("price", "views") and cell is not None:
+        if decimal == "," and name in ("price", "views"):
             return f"{cell:,}".translate(str.maketrans(",.", ".,"))
-        return "" if cell is None else str(cell)
+        if decimal == "," and name == "time":
+            return f"{cell + timedelta(hours=2):%d.%m.%Y %H:%M:%S} CEST"
+        return spelt(cell)
 
     return pd.DataFrame([{name: spell(name, cell) for name, cell in row.items()} for row in rows])
 
 
+def as_table(rows):
+    return pa.Table.from_pylist(
+        [row | {"device": row["device"] and row["device"].bytes} for row in rows], SCHEMA
+    )
+
+
 def forms(rows, decimal, folder):
-    text, table = as_text(rows, decimal), pa.Table.from_pylist(rows)
+    text, table = as_text(rows, decimal), as_table(rows)
+    lines = (json.dumps(dict(reversed(row.items())), default=spelt) + "\n" for row in rows)
     text.to_csv(folder / "rows.csv", sep=";", index=False)
     text[text.columns[::-1]].to_csv(folder / "reversed.tsv", sep="\t", index=False)
-    pq.write_table(table, folder / "rows.parquet")
-    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    files = [folder / name for name in ("rows.csv", "reversed.tsv", "rows.parquet", "rows.jsonl")]
-    return [*files, rows, text, table, table.to_pandas(), pl.from_arrow(table)]
+    pq.write_table(table, folder / "rows.parquet", row_group_size=9)
+    pyarrow.feather.write_feather(table, folder / "rows.feather", chunksize=11)
+    (folder / "rows.jsonl").write_text("".join(lines))
+    files = ("rows.csv", "reversed.tsv", "rows.parquet", "rows.feather", "rows.jsonl")
+    return {name: folder / name for name in files} | {
+        "dicts": rows,
+        "dicts without their gaps": [{key: row[key] for key in row if row[key] is not None} for row in rows],
+        "dicts of text and objects": [
+            own if place % 2 else rows[place] for place, own in enumerate(text.to_dict("records"))
+        ],
+        "pandas of text": text,
+        "pandas of objects": pd.DataFrame(rows),
+        "pandas from Arrow": table.to_pandas(),
+        "Arrow": table.select(table.column_names[::-1]),
+        "Polars": pl.from_arrow(table),
+    }
 
 
 @pytest.mark.parametrize(
@@ -87,31 +157,38 @@ def forms(rows, decimal, folder):
 )
 def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_path, monkeypatch):
     training, decimal = mixed_rows(900, seed), "," if trained_on == "," else "."
-    log = pa.Table.from_pylist(training) if trained_on == "typed" else as_text(training, decimal)
+    log = as_table(training) if trained_on == "typed" else as_text(training, decimal)
     bundle = autoctr.train({"data": DATA, **MODELS[model]}, log, output=tmp_path / "model")
-    schema = bundle._encoder.schema
-    assert len(schema.vectors) == 1 and [bool(one.weight_unit) for one in schema.sequences] == [0, 1, 0]
+    encoder = bundle._encoder
+    assert encoder.plan.feature_columns == SCHEMA.names[:-1] and len(encoder.schema.vectors) == 1
+    assert [one.name for one in encoder.schema.sequences if one.weight_unit] == ["interests"]
     autoctr.export_onnx(bundle, tmp_path / "export")
     scorer, rows = Scorer(tmp_path / "export"), mixed_rows(40, seed + 5)
-    expected = bundle.predict(rows)
+    rows[3] = dict.fromkeys(rows[3]) | {"site": "007"}
+    expected, encoded = bundle.predict(rows), read_all(encoder, rows)
     assert len(expected) == len(rows) and expected.std() > 0.02
 
-    def check(scores, places=slice(None)):
-        np.testing.assert_allclose(scores, expected[places], rtol=0, atol=1e-5)
+    def check(scores, places=slice(None), name=""):
+        assert len(scores) == len(expected[places]), name
+        np.testing.assert_allclose(scores, expected[places], rtol=0, atol=1e-5, err_msg=name)
 
-    for form in forms(rows, decimal, tmp_path):
-        check(bundle.predict(form))
-    check(scorer.score(rows))
-    check(scorer.score(tmp_path / "rows.csv"))
     random = np.random.default_rng(seed)
-    for size in (1, 1, 1, 2):
-        places = random.choice(len(rows), size)
-        for form in forms([rows[place] for place in places], decimal, tmp_path):
-            check(bundle.predict(form), places)
-    forms(rows, decimal, tmp_path)
+    for places in ([3], *(random.choice(len(rows), size) for size in (1, 2)), random.permutation(len(rows))):
+        for name, form in forms([rows[place] for place in places], decimal, tmp_path).items():
+            # A model may not use every column, so the encodings are compared too.
+            assert_same_rows(read_all(scorer._encoder, form), encoded[np.asarray(places)])
+            check(bundle.predict(form), places, name)
+
     monkeypatch.setattr(delimited, "BATCH_ROWS", 7)
+    monkeypatch.setattr(tables, "_batch_rows", lambda rows, size: 13)
+    monkeypatch.setattr(records, "_BATCH_CELLS", 300)
+    for name, form in forms(rows, decimal, tmp_path).items():
+        check(scorer.score(form), name=name)
     with pytest.raises(SystemExit, match="0"):
         main(
             ["predict", str(tmp_path / "model"), str(tmp_path / "rows.csv"), "-o", str(tmp_path / "out.csv")]
         )
     check(pd.read_csv(tmp_path / "out.csv")["probability"])
+    if seed == 0:
+        command = [sys.executable, EXAMPLE, tmp_path / "export", tmp_path / "rows.parquet"]
+        check(np.array(subprocess.check_output(command, text=True).split()[1:], float))

@@ -93,4 +93,5 @@ def test_hashed_keys_of_the_first_release_keep_their_buckets(kind, tmp_path):
 
 def test_versions_stay_apart():
     encoder = trained(pa.array(["2.1", "2.10", "2.2"]))
-    assert [row[0] for row in ids(encoder, ["2.1", "2.10", "2.2", "2.20"])] == [1, 2, 3, 0]
+    *known, unseen = (row[0] for row in ids(encoder, ["2.1", "2.10", "2.2", "2.20"]))
+    assert (sorted(known), unseen) == ([1, 2, 3], 0)

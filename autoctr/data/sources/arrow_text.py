@@ -45,6 +45,11 @@ def entry_type(kind: pa.DataType) -> pa.DataType:
     return entry_type(kind.value_type) if _is_list(kind) or pa.types.is_dictionary(kind) else kind
 
 
+def _cast(column: pa.Array) -> pa.Array:
+    words = column if column.type == TEXT else column.cast(TEXT)
+    return words.fill_null(text("")) if words.null_count else words
+
+
 def _spell_bytes(value: bytes) -> str:
     try:
         word = value.decode()
@@ -115,6 +120,8 @@ def _from_struct(column: pa.Array, first_release: bool) -> pa.Array:
 def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
     """`first_release` spells UUIDs, decimals, times and periods as the keys that it stored."""
     kind = column.type
+    if pa.types.is_integer(kind) or kind in (pa.string(), TEXT):
+        return _cast(column)
     if pa.types.is_dictionary(kind):
         return as_text(column.dictionary, first_release).take(column.indices).fill_null(text(""))
     if pa.types.is_run_end_encoded(kind):
@@ -139,7 +146,7 @@ def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
         column = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), float(per_second))
     elif pa.types.is_floating(kind):
         column = pc.if_else(pc.is_nan(column), None, column)
-    words = column.cast(TEXT).fill_null(text(""))
+    words = _cast(column)
     is_padded = pa.types.is_decimal(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind)
     if is_padded and not first_release:  # with zeros, up to the column's scale or unit
         return pc.replace_substring_regex(words, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
@@ -147,10 +154,12 @@ def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
 
 
 def as_cells(column: pa.ChunkedArray, first_release: bool = False) -> Cells:
-    array = column.combine_chunks()
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_integer(array.type) or array.type in (pa.float32(), pa.float64()):
         distinct = array.dictionary_encode(null_encoding="encode")
-        spelt = Cells.of(as_text(distinct.dictionary))
+        if pa.types.is_integer(array.type):
+            return Cells(as_text(distinct.dictionary), distinct.indices.to_numpy())
+        spelt = Cells.of(as_text(distinct.dictionary))  # NaN and null become one
         return Cells(spelt.values, spelt.codes[distinct.indices.to_numpy()])
     cells = Cells.of(as_text(array, first_release))
     return Cells(cells.values, cells.codes, are_bytes=is_binary(entry_type(array.type)))

@@ -121,10 +121,11 @@ def _from_objects(cells: Sequence[Any]) -> pa.Array:
 
 def _from_pandas(column: Any) -> pa.Array:
     """A Series or an Index."""
+    column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if hasattr(column.dtype, "categories"):
-        codes = column.array.codes
-        return pa.DictionaryArray.from_arrays(codes, _from_pandas(column.dtype.categories), mask=codes < 0)
-    if hasattr(column.array, "sp_values"):  # sparse
+        codes = column.codes
+        return pa.DictionaryArray.from_arrays(codes, _from_pandas(column.categories), mask=codes < 0)
+    if hasattr(column, "sp_values"):  # sparse
         column = np.asarray(column)
     if column.dtype != object:
         try:

@@ -93,6 +93,11 @@ class Source:
         values = list(map(partition_values, self._short_names))
         return hashlib.sha256(json.dumps(values).encode()).hexdigest() if any(values) else ""
 
+    @property
+    def types(self) -> str:
+        """What `digest` leaves out of a table's types. Empty for files."""
+        return self._table.types if self._table else ""
+
     def open(self, expected: Expected) -> None:
         """Find each file's format and columns."""
         self._expected = expected
@@ -249,7 +254,10 @@ class Source:
 
     def _check_cell_lengths(self, batch: Batch) -> None:
         for name, cells in batch.columns.items():
-            if pc.max(pc.binary_length(cells.values)).as_py() <= LONGEST_CELL:
+            if (
+                cells.values.nbytes <= LONGEST_CELL
+                or pc.max(pc.binary_length(cells.values)).as_py() <= LONGEST_CELL
+            ):
                 continue
             if (too_long := to_numpy(pc.utf8_length(cells.values)) > LONGEST_CELL).any():
                 raise AutoCTRError(

@@ -17,6 +17,7 @@ from autoctr.data.sources.arrow_text import (
     PANDAS_TYPES,
     WideVectorError,
     as_cells,
+    entry_type,
     is_binary,
     is_spark_vector,
 )
@@ -153,6 +154,14 @@ class MemoryTable(TypedPart):
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
         return self._batches_of(self._table, columns)
+
+    @property
+    def types(self) -> str:
+        """Strings, bytes and UUIDs of equal text may be read differently, but not two types of string."""
+        kinds = [entry_type(kind) for kind in _flattened(self._hashed).schema.types]
+        return repr(
+            [(kind in _TEXT_TYPES, is_binary(kind), getattr(kind, "extension_name", "")) for kind in kinds]
+        )
 
     def digest(self, ignored: Sequence[str]) -> bytes:
         """Studies store this, so it stays what the first release computed."""

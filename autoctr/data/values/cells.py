@@ -6,9 +6,9 @@ run once per distinct value rather than once per row.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,21 @@ SPELLINGS = {
 # Hexadecimal ids such as 68e12345 must not match, so the exponent needs a sign or the number a point.
 _EXPONENT_FORM = r"^-?\d(\.\d+[eE][+-]?|[eE][+-])\d{1,3}$"
 _LARGEST_EXACT_WHOLE = 2**53
+_FEW_VALUES = 256
 
 
+@cache
 def text(value: str) -> pa.Scalar:
     return pa.scalar(value, TEXT)
 
 
 def texts(values: Sequence[str]) -> pa.Array:
     return pa.array(values, TEXT)
+
+
+@cache
+def _constants(values: tuple[str, ...]) -> pa.Array:
+    return texts(values)
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
@@ -53,7 +60,7 @@ def matches(values: pa.Array, pattern: str) -> Mask:
 
 
 def is_among(values: pa.Array, options: Sequence[str]) -> Mask:
-    return to_numpy(pc.is_in(values, texts(options)))
+    return to_numpy(pc.is_in(values, _constants(tuple(options))))
 
 
 def is_empty(values: pa.Array) -> Mask:
@@ -62,8 +69,13 @@ def is_empty(values: pa.Array) -> Mask:
 
 def may_contain(values: pa.Array, *characters: bytes) -> bool:
     """A search of the raw bytes, which spares most columns a pass with a regular expression."""
-    data = values.buffers()[2]
-    raw = b"" if data is None else data.to_pybytes()
+    _, offsets, data = values.buffers()
+    if data is None or not len(values):
+        return False
+    ends = np.frombuffer(
+        offsets, np.int64 if values.type == TEXT else np.int32, values.offset + len(values) + 1
+    )
+    raw = data[ends[values.offset] : ends[-1]].to_pybytes()  # a slice shares its buffer with other values
     return any(character in raw for character in characters)
 
 
@@ -89,7 +101,7 @@ def as_keys(values: pa.Array) -> pa.Array:
         if (exponents := matches(values, _EXPONENT_FORM)).any():
             plain = [_spell_number(value) for value in values.filter(exponents).to_pylist()]
             values = pc.replace_with_mask(values, exponents, texts(plain))
-    respelt = pc.index_in(values, texts(list(SPELLINGS)))
+    respelt = pc.index_in(values, _constants(tuple(SPELLINGS)))
     if respelt.null_count == len(values):
         return values
     return pc.coalesce(texts(list(SPELLINGS.values())).take(respelt), values)
@@ -106,7 +118,8 @@ class Cells:
         """From text without nulls, plain or already a dictionary."""
         if not pa.types.is_dictionary(column.type):
             column = column.dictionary_encode()
-        return cls(column.dictionary.cast(TEXT), column.indices.to_numpy())
+        values = column.dictionary
+        return cls(values if values.type == TEXT else values.cast(TEXT), column.indices.to_numpy())
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -145,6 +158,17 @@ class Cells:
 
     def to_arrow(self) -> pa.Array:
         return self.values.take(self.codes)
+
+
+def keys_of(columns: Mapping[str, Cells]) -> dict[str, Cells]:
+    """Each column's `keys`. Those of few values share one call, since Arrow's cost is then per call."""
+    small = {name: cells for name, cells in columns.items() if len(cells.values) <= _FEW_VALUES}
+    joined = as_keys(pa.concat_arrays([texts([]), *(cells.values for cells in small.values())]))
+    keys, start = {name: cells.keys for name, cells in columns.items() if name not in small}, 0
+    for name, cells in small.items():
+        keys[name] = cells.renamed(joined.slice(start, len(cells.values)))
+        start += len(cells.values)
+    return keys
 
 
 def cross(columns: Sequence[Cells]) -> Cells:

@@ -7,7 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.values.cells import CellError, Cells, Floats, Mask, is_among, matches, text, texts, to_numpy
+from autoctr.data.values.cells import (
+    CellError,
+    Cells,
+    Floats,
+    Mask,
+    is_among,
+    matches,
+    may_contain,
+    text,
+    texts,
+    to_numpy,
+)
 
 WHOLE = "whole"  # in place of a decimal mark: both marks group thousands
 
@@ -62,7 +73,7 @@ def _marks(values: pa.Array) -> tuple[Mask, Mask, str | None]:
 def decimal_mark(values: pa.Array) -> str | None:
     """The decimal mark that a column's first values prove, if they are all numbers."""
     values = pc.utf8_trim_whitespace(values[:_PROBED_VALUES])
-    if not matches(values, r"\d[.,]\d").any():
+    if not (may_contain(values, b".", b",") and matches(values, r"\d[.,]\d").any()):
         return None
     point, comma, mark = _marks(_undecorated(values))
     return mark if (point | comma | is_missing(values)).all() else None
@@ -87,8 +98,8 @@ def could_be_numbers(values: pa.Array) -> bool:
 def read_numbers(cells: Cells, decimal: str | None) -> Numbers:
     """Each value is read by itself. `decimal` settles only 1,234 and 1.234: a mark, WHOLE, or None."""
     values = pc.utf8_trim_whitespace(cells.values)
-    missing = is_missing(values)
     is_number = matches(values, _PLAIN)
+    missing = ~is_number if is_number.all() else is_missing(values)
     percent = np.zeros(len(values), bool)
     if decimal in (",", WHOLE) or not (is_number | missing).all():
         percent = to_numpy(pc.ends_with(values, "%"))
@@ -106,5 +117,7 @@ def read_numbers(cells: Cells, decimal: str | None) -> Numbers:
         prefers_comma = matches(values, r"\.") if decimal == WHOLE else decimal == ","
         values = pc.if_else(comma & (~point | prefers_comma), as_comma, as_point)
         is_number = point | comma
-    numbers = to_numpy(pc.if_else(is_number, values, text("nan")).cast(pa.float64()))
+    numbers = to_numpy(
+        (values if is_number.all() else pc.if_else(is_number, values, text("nan"))).cast(pa.float64())
+    )
     return Numbers(np.where(percent, numbers / 100, numbers), ~is_number & ~missing)

@@ -1,4 +1,4 @@
-"""Abbreviated time zones. DuckDB takes BST for Bangladesh and PST for summer time too, so it never sees one."""
+"""Abbreviated time zones. DuckDB would take BST for Bangladesh, and PST for summer time too."""
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +64,8 @@ def in_utc(cells: Cells, chosen: Mask) -> tuple[pa.Array, Floats]:
         name = names[int(cells.codes[row])].as_py()
         raise CellError(
             row,
-            f"the zone in '{value}' is ambiguous: {name} may be {_AMBIGUOUS[name]}. Replace it with its offset.",
+            f"the zone in '{value}' is ambiguous: {name} may be {_AMBIGUOUS[name]}. "
+            "Replace it with its offset, or put it in a data.date_format pattern to read local times.",
         )
     known = to_numpy(pc.index_in(names, texts(list(_HOURS))).fill_null(-1))
     ahead[chosen] = np.array([*_HOURS.values(), np.nan])[known[chosen]] * 3600

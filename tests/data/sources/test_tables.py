@@ -12,6 +12,7 @@ import pytest
 from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
+from autoctr.data.sources.part import Expected
 from autoctr.data.sources.source import Source
 from autoctr.data.values.cells import as_keys, texts
 from autoctr.errors import AutoCTRError
@@ -22,7 +23,7 @@ ID = UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 
 def keys(table, name="x"):
     source = Source(table, Reading())
-    source.open()
+    source.open(Expected())
     spelt = [key for batch in source.batches([name]) for key in batch.columns[name].to_arrow().to_pylist()]
     return [as_keys(texts([key.lstrip("\x1f").replace("\x1f", "|")]))[0].as_py() for key in spelt]
 
