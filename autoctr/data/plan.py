@@ -46,7 +46,13 @@ class Plan(Settings):
     @property
     def expected(self) -> Expected:
         """What a reader needs in order to give new rows the columns that training had."""
-        return Expected(self.columns, self.label.column, self.partitions, self.literal_quotes, first_release_keys=self.first_release_keys)
+        return Expected(
+            self.columns,
+            self.label.column,
+            self.partitions,
+            self.literal_quotes,
+            first_release_keys=self.first_release_keys,
+        )
 
     @property
     def feature_columns(self) -> list[str]:

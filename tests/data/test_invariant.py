@@ -42,7 +42,9 @@ MODELS = {
         "model": {"preset": "fm", "statistics": {"pairs": 2}},
         "train": {"epochs": 2, "learning_rate": 0.02},
     },
-    "trees": {"model": {"kind": "gbdt", "rounds": 15, "learning_rate": 0.3, "min_child_weight": 0.1, "min_count": 1}},
+    "trees": {
+        "model": {"kind": "gbdt", "rounds": 15, "learning_rate": 0.3, "min_child_weight": 0.1, "min_count": 1}
+    },
 }
 SCHEMA = pa.schema(
     {
@@ -158,6 +160,8 @@ def forms(rows, decimal, folder):
 def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_path, monkeypatch):
     training, decimal = mixed_rows(900, seed), "," if trained_on == "," else "."
     log = as_table(training) if trained_on == "typed" else as_text(training, decimal)
+    if trained_on == ",":  # one mark in training; the scored files have a point in this column
+        log["bid"] = [row["bid"] for row in training]
     bundle = autoctr.train({"data": DATA, **MODELS[model]}, log, output=tmp_path / "model")
     encoder = bundle._encoder
     assert encoder.plan.feature_columns == SCHEMA.names[:-1] and len(encoder.schema.vectors) == 1
