@@ -11,6 +11,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import autoctr
 from autoctr.config.presets import preset_names
@@ -99,7 +100,7 @@ def test_every_imported_library_is_declared():
                 imported |= {name.partition(".")[0] for name in names}
     owners = packages_distributions()
     libraries = imported - sys.stdlib_module_names
-    assert not [name for name in libraries if declared.isdisjoint(map(normal, owners.get(name, [name])))]
+    assert not [name for name in libraries if declared.isdisjoint(map(normal, [name, *owners.get(name, [])]))]
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["search", "--help"]])
@@ -115,3 +116,19 @@ def test_help_imports_nothing_heavy(arguments):
 def test_every_public_name_can_be_imported():
     assert [getattr(autoctr, name).__name__ for name in dir(autoctr)] == sorted(autoctr.__all__)
     assert not hasattr(autoctr, "serach")
+
+
+@pytest.mark.parametrize(
+    ("name", "broken"), [("safetensors", "0.5.0"), ("sqlalchemy", "2.0.0"), ("pyarrow", "18.0.0")]
+)
+def test_versions_known_to_fail_are_not_allowed(name, broken):
+    assert broken not in requirements()[name].specifier
+
+
+def test_an_installed_gpu_build_of_xgboost_satisfies_the_requirement():
+    assert "xgboost-cpu" not in requirements() and requirements()["xgboost"].marker is None
+
+
+def requirements():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    return {one.name: one for one in map(Requirement, listed)}
