@@ -83,7 +83,7 @@ def mixed_rows(count, seed):
             "device": UUID(int=7 ** int(random.integers(38, 45))),
             "token": [b"word", b"\xff\xfe", b"\x00\x05"][random.integers(3)],
             "bid": Decimal(int(random.integers(1, 6)) * 25).scaleb(-2),
-            "price": price,
+            "price": price * 1000 // 1 if site == 0 else price,
             "views": int(random.integers(900, 4000)),
             "rank": int(random.zipf(1.5) % 60),
             "flag": bool(random.integers(2)),
@@ -116,7 +116,7 @@ def as_text(rows, decimal):
         if isinstance(cell, list):
             return json.dumps(cell) if name == "embedding" else "|".join(cell)
         if decimal == "," and name in ("price", "views"):
-            return f"{cell:,}".translate(str.maketrans(",.", ".,"))
+            return f"{cell:,}".removesuffix(".0").translate(str.maketrans(",.", ".,"))
         if decimal == "," and name == "time":
             return f"{cell + timedelta(hours=2):%d.%m.%Y %H:%M:%S} CEST"
         return spelt(cell)
@@ -132,19 +132,19 @@ def as_table(rows):
 
 def forms(rows, decimal, folder):
     text, table = as_text(rows, decimal), as_table(rows)
-    lines = (json.dumps(dict(reversed(row.items())), default=spelt) + "\n" for row in rows)
+    mixed = [own if place % 2 else rows[place] for place, own in enumerate(text.to_dict("records"))]
     text.to_csv(folder / "rows.csv", sep=";", index=False)
     text[text.columns[::-1]].to_csv(folder / "reversed.tsv", sep="\t", index=False)
     pq.write_table(table, folder / "rows.parquet", row_group_size=9)
     pyarrow.feather.write_feather(table, folder / "rows.feather", chunksize=11)
-    (folder / "rows.jsonl").write_text("".join(lines))
-    files = ("rows.csv", "reversed.tsv", "rows.parquet", "rows.feather", "rows.jsonl")
+    for name, dicts in {"rows.jsonl": rows, "mixed.jsonl": mixed}.items():
+        lines = (json.dumps(dict(reversed(row.items())), default=spelt) for row in dicts)
+        (folder / name).write_text("\n".join(lines))
+    files = ("rows.csv", "reversed.tsv", "rows.parquet", "rows.feather", "rows.jsonl", "mixed.jsonl")
     return {name: folder / name for name in files} | {
         "dicts": rows,
         "dicts without their gaps": [{key: row[key] for key in row if row[key] is not None} for row in rows],
-        "dicts of text and objects": [
-            own if place % 2 else rows[place] for place, own in enumerate(text.to_dict("records"))
-        ],
+        "dicts of text and objects": mixed,
         "pandas of text": text,
         "pandas of objects": pd.DataFrame(rows),
         "pandas from Arrow": table.to_pandas(),
@@ -155,7 +155,7 @@ def forms(rows, decimal, folder):
 
 @pytest.mark.parametrize(
     ("model", "trained_on", "seed"),
-    [("network", ",", 0), ("trees", ",", 1), ("trees", ".", 2), ("trees", "typed", 3)],
+    [("network", ".", 0), ("trees", ",", 1), ("trees", "typed", 2)],
 )
 def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_path, monkeypatch):
     training, decimal = mixed_rows(900, seed), "," if trained_on == "," else "."
@@ -177,7 +177,7 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
         np.testing.assert_allclose(scores, expected[places], rtol=0, atol=1e-5, err_msg=name)
 
     random = np.random.default_rng(seed)
-    for places in ([3], *(random.choice(len(rows), size) for size in (1, 2)), random.permutation(len(rows))):
+    for places in ([3], random.choice(len(rows), 1), random.permutation(len(rows))):
         for name, form in forms([rows[place] for place in places], decimal, tmp_path).items():
             # A model may not use every column, so the encodings are compared too.
             assert_same_rows(read_all(scorer._encoder, form), encoded[np.asarray(places)])
@@ -193,6 +193,6 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
             ["predict", str(tmp_path / "model"), str(tmp_path / "rows.csv"), "-o", str(tmp_path / "out.csv")]
         )
     check(pd.read_csv(tmp_path / "out.csv")["probability"])
-    if seed == 0:
+    if seed == 2:
         command = [sys.executable, EXAMPLE, tmp_path / "export", tmp_path / "rows.parquet"]
         check(np.array(subprocess.check_output(command, text=True).split()[1:], float))

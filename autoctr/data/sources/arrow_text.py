@@ -10,7 +10,7 @@ from autoctr.data.sources.part import MOST_COLUMNS
 from autoctr.data.values.cells import JOINER, TEXT, Cells, matches, text, texts, to_numpy
 
 PANDAS_TYPES = ("pandas.period", "pandas.interval")
-_CONTROL = r"[\x00-\x1f\x7f]"
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"  # but not tabs and line breaks
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,11 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return JOINER + JOINER.join(map(_text, value))
     return "" if value is None else json.dumps(value)
+
+
+def _among_text(cell: str) -> str:
+    """There 12.345 could be taken for 12345, but 1.2345e+1 cannot."""
+    return f"{Decimal(cell):e}" if type(cell) is _Number and cell[-4:-3] == "." else cell
 
 
 def _flatten(
@@ -82,6 +88,8 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
 
         # A whole number beside strings such as "1,500" must not decide their decimal mark.
         self.typed = holding(fractions) | (holding(numbers) - holding(strings))
+        self._mixed = holding(fractions) & holding(strings) if expected.columns else frozenset()
+        self.typed -= self._mixed
         self.stored_as_text = frozenset(self.columns) - holding(numbers | fractions)
         if expected.first_release:
             self.typed = frozenset(self.columns if reading.decimal is None else ())
@@ -100,7 +108,13 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
 
     def _cells(self, record: dict[str, str], columns: Sequence[str]) -> list[str]:
         spellings = (self._keys[name] for name in columns)
-        return [
+        cells = [
             record.get(keys[0], "") if len(keys) == 1 else next(filter(None, map(record.get, keys)), "")
             for keys in spellings
+        ]
+        if not self._mixed:
+            return cells
+        return [
+            _among_text(cell) if name in self._mixed else cell
+            for name, cell in zip(columns, cells, strict=True)
         ]

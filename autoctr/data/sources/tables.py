@@ -115,7 +115,7 @@ class ParquetFile(TypedPart):
         for field in schema:
             if (field.metadata or {}).get(b"ARROW:extension:name", b"").decode() in PANDAS_TYPES:
                 try:
-                    import pandas  # type: ignore[import-untyped]
+                    import pandas
                 except ImportError:
                     raise AutoCTRError(
                         f"{self.name}: column '{field.name}' has a type of pandas' own. "

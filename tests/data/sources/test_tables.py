@@ -40,6 +40,7 @@ CELLS = [
     (np.False_, "false"),
     ("word", "word"),
     (b"word", "word"),
+    (b"two\twords", "two\twords"),
     (b"\xff\x00", "ff00"),
     (b"\x00\x05", "0005"),
     (ID, str(ID)),
