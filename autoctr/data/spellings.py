@@ -1,4 +1,4 @@
-"""Finding a stored key that another format spells differently: a UUID, a time, a number or bytes."""
+"""Finding a stored key that another format spells differently: a UUID, a time, a number, accents or bytes."""
 
 from functools import cached_property
 
@@ -27,6 +27,8 @@ def _common_spelling(keys: pa.Array, are_numbers: bool) -> pa.Array:
     if may_contain(keys, b":") and matches(keys, r"\d\d:\d\d:\d\d").any():
         for pattern, replacement in _TIME_REWRITES:
             keys = pc.replace_substring_regex(keys, pattern, replacement)
+    if pc.all(pc.string_is_ascii(keys)).as_py() is False:
+        keys = pc.utf8_normalize(keys, "NFD")  # macOS writes an accent apart from its letter
     if are_numbers:
         keys = pc.replace_substring_regex(keys, r"^(-?\d+\.\d*[1-9])0+$", r"\1")
     return keys

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import lzma
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -257,3 +258,12 @@ def test_sparse_lines_may_be_spaced_otherwise_but_stay_split_for_models_trained_
     assert cells(opened(path)) == cells(opened(save(tmp_path, lines)))
     numbered = [f"column{n + 1}" for n in range(lines[0].count(gap) + 1)]
     assert opened(path, numbered, "column1").columns == numbered
+
+
+@pytest.mark.parametrize(("trained", "scored"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_may_be_written_apart_from_their_letters(tmp_path, trained, scored):
+    cities = [["Zürich", "서울", "Bern"][n % 3] for n in ROWS]
+    text = as_text(with_label(city=cities, visited=[f"{city}|São Paulo|x" for city in cities]))
+    dataset = load_whole(tmp_path, unicodedata.normalize(trained, text))
+    path = save(tmp_path, unicodedata.normalize(scored, text), "new")
+    assert_same_rows(read_all(dataset.encoder, path, labelled=True), dataset.train)
