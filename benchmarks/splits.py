@@ -1,4 +1,4 @@
-"""The five comparison tables as training, validation and test files, the same for every contender."""
+"""The comparison tables as training, validation and test files, the same for every contender."""
 
 from pathlib import Path
 from typing import Any
@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from autoctr.files import replacing
+from benchmarks.large_tables import ebnerd, kuairand, movielens_1m
 from benchmarks.tables import WORK, frappe, movielens
 
-TABLES = ("criteo", "avazu", "bank", "movielens", "frappe")
+LARGE_TABLES = {"movielens_1m": movielens_1m, "kuairand": kuairand, "ebnerd": ebnerd}
+SMALL_TABLES = ("criteo", "avazu", "bank", "movielens", "frappe")
+TABLES = (*SMALL_TABLES, *LARGE_TABLES)
 SPLITS = 3
 _PARTS = {"path": "train", "valid": "valid", "test": "test"}
 
@@ -19,8 +22,9 @@ def split_table(name: str, samples: Path, originals: Path, split: int) -> dict[s
     if name == "frappe":
         return frappe(originals, split)
     frame, kinds = whole_table(name, samples, originals)
-    share = 0.1 if name == "movielens" else 0.15
-    parts = _by_time(frame, share, split) if name == "avazu" else _at_random(frame, share, split)
+    share = 0.1 if name == "movielens" or name in LARGE_TABLES else 0.15
+    clock = next((column for column, kind in kinds.items() if kind == "time"), None)
+    parts = _by_time(frame, clock, share, split) if clock else _at_random(frame, share, split)
     paths = {key: WORK / f"{name}_{split}_{part}.csv" for key, part in _PARTS.items()}
     for path, part in zip(paths.values(), parts, strict=True):
         if not path.exists():
@@ -36,6 +40,8 @@ def whole_table(name: str, samples: Path, originals: Path) -> tuple[pd.DataFrame
     def read(path: Path | str, separator: str = ",") -> pd.DataFrame:
         return pd.read_csv(path, sep=separator, dtype=str, keep_default_na=False)
 
+    if name in LARGE_TABLES:
+        return LARGE_TABLES[name](samples, originals)
     if name == "criteo":
         return read(samples / "criteo" / "criteo_pooled.csv.gz"), {f"I{n}": "numeric" for n in range(1, 14)}
     if name == "avazu":
@@ -57,13 +63,13 @@ def _at_random(frame: pd.DataFrame, share: float, split: int) -> list[pd.DataFra
     return [frame.iloc[rows] for rows in (order[2 * held :], order[held : 2 * held], order[:held])]
 
 
-def _by_time(frame: pd.DataFrame, share: float, split: int) -> list[pd.DataFrame]:
-    """Cut at whole hours. Each further split ends the log before the last one's test rows."""
-    hours = frame["hour"]
+def _by_time(frame: pd.DataFrame, clock: str, share: float, split: int) -> list[pd.DataFrame]:
+    """Rows of one moment stay together. Each further split ends the log before the last one's test rows."""
+    times = frame[clock]
     for _ in range(split + 1):
-        frame = frame.loc[hours.index]
-        valid_from, test_from = (hours.iloc[int(len(hours) * (1 - n * share))] for n in (2, 1))
-        parts = [frame[rows] for rows in (hours < valid_from, hours.between(valid_from, test_from, "left"))]
-        parts.append(frame[hours >= test_from])
-        hours = hours[hours < test_from]
+        frame = frame.loc[times.index]
+        valid_from, test_from = (times.iloc[int(len(times) * (1 - n * share))] for n in (2, 1))
+        parts = [frame[rows] for rows in (times < valid_from, times.between(valid_from, test_from, "left"))]
+        parts.append(frame[times >= test_from])
+        times = times[times < test_from]
     return parts

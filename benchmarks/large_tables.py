@@ -1,0 +1,68 @@
+"""Three real logs of 230,000 to 740,000 rows, as frames with a 0/1 `label`.
+
+Each function also gives the kinds of the columns that are not categorical.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+Table = tuple[pd.DataFrame, dict[str, Any]]
+
+
+def movielens_1m(samples: Path, originals: Path) -> Table:
+    """GroupLens's ratings in seven categorical fields. Ratings 4 and 5 are clicks, and 3 is dropped."""
+
+    def read_dat(name: str, columns: list[str]) -> pd.DataFrame:
+        return pd.read_csv(originals / name, sep="::", names=columns, encoding="latin-1", engine="python")
+
+    ratings = pd.concat(
+        pd.read_csv(originals / f"ml-1m.{part}.rating", sep="\t", names=["user", "item", "rating", "time"])
+        for part in ("train", "test")
+    ).query("rating != 3")
+    movie_ids = pd.read_csv(samples / "ml1m" / "movie_ids.csv", index_col=0).iloc[:, 0]
+    frame = (
+        pd.DataFrame(
+            {
+                "user_id": ratings["user"] + 1,
+                "movie_id": ratings["item"].map(movie_ids),
+                "label": ratings["rating"].gt(3).astype(int),
+            }
+        )
+        .merge(read_dat("users.dat", ["user_id", "gender", "age", "occupation", "zip"]))
+        .merge(read_dat("movies.dat", ["movie_id", "title", "genres"]).drop(columns="title"))
+    )
+    return frame, {}
+
+
+def kuairand(samples: Path, originals: Path) -> Table:
+    """KuaiRand-Pure (Gao et al. 2022), joined to its users and videos, without the later outcomes."""
+    log, users, videos = (
+        pd.read_csv(samples / "kuairand" / f"{name}.csv.gz", dtype=str, keep_default_na=False)
+        for name in ("log", "user_features_pure", "video_features_basic_pure")
+    )
+    known = log[["user_id", "video_id", "time_ms", "duration_ms", "tab"]].assign(
+        label=log["is_click"].astype(int)
+    )
+    frame = known.merge(users, how="left").merge(videos, how="left").sort_values("time_ms", kind="stable")
+    amounts = ["duration_ms", "video_duration", "server_width", "server_height", "register_days"]
+    amounts += [f"{who}_user_num" for who in ("follow", "fans", "friend")]
+    return frame, dict.fromkeys(amounts, "numeric") | {
+        "time_ms": "time",
+        "tag": {"kind": "multi", "separator": ","},
+    }
+
+
+def ebnerd(samples: Path, originals: Path) -> Table:
+    """Ekstra Bladet's news log (Kruse et al. 2024), with a row for each article in view."""
+    impressions = pd.concat(
+        pd.read_parquet(originals / f"behaviors_{part}.parquet") for part in ("train", "val")
+    )
+    shown = impressions.sort_values("impression_time", kind="stable").explode("article_ids_inview")
+    pairs = zip(shown["article_ids_inview"], shown["article_ids_clicked"], strict=True)
+    columns = ["impression_time", "user_id", "device_type", "gender", "age", "is_sso_user", "is_subscriber"]
+    frame = shown[columns].assign(
+        article_id=shown["article_ids_inview"], label=[int(article in clicked) for article, clicked in pairs]
+    )
+    return frame.reset_index(drop=True), {"impression_time": "time"}
