@@ -49,7 +49,11 @@ def write_report(
     check_output(path, logs=[part for log in logs for part in paths_in(log)])
     names = {key: _name(key, rows) for key, rows in given.items()}
     dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, (), device), names)
-    warn(*assemble(folder, dataset, path, monotonic() + seconds, device))
+    try:
+        problems = assemble(folder, dataset, path, monotonic() + seconds, device)
+    except OSError as error:
+        raise AutoCTRError(f"Cannot write {path}: {error.strerror}. Name another file with -o.") from None
+    warn(*problems)
     return path
 
 

@@ -87,7 +87,7 @@ def search(
         say_fact("Study", f"{folder}\n")
     warn(*dataset.summary.warnings)
 
-    from autoctr.report.leaderboard import say_result
+    from autoctr.report.leaderboard import say_next_steps, say_result
     from autoctr.report.progress import progress
     from autoctr.study.entering import run_search
     from autoctr.study.request import Request
@@ -105,6 +105,8 @@ def search(
     if verbose:
         say_result(result, dataset.best_possible_auc)
     warn(*result.warnings)
+    if verbose:
+        say_next_steps(result)
     return result
 
 

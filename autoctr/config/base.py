@@ -32,9 +32,9 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
 
-def mistake(key: str, message: str) -> PydanticCustomError:
+def mistake(key: str, message: str, *, is_unused: bool = False) -> PydanticCustomError:
     """An error for a validator to raise. It is reported at the line of `key` (which may be dotted)."""
-    return PydanticCustomError("mistake", "{message}", {"key": key, "message": message})
+    return PydanticCustomError("mistake", "{message}", {"key": key, "message": message, "unused": is_unused})
 
 
 def _with_tag(value: Mapping[str, Any], tag: str) -> dict[str, Any]:
@@ -58,7 +58,9 @@ class Settings(BaseModel):
         """Refuse a changed value in any of the space-separated `keys` when it would have no effect."""
         for key in keys.split():
             if not unless and getattr(self, key) != type(self).model_fields[key].default:
-                raise mistake(key, f"has no effect without {needs}. Remove it, or use {needs}.")
+                raise mistake(
+                    key, f"has no effect without {needs}. Remove it, or use {needs}.", is_unused=True
+                )
 
 
 Variant = TypeVar("Variant", bound=Settings)

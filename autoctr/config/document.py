@@ -18,7 +18,16 @@ MAX_BYTES = 256 * 1024
 MAX_NESTING = 40
 MAX_VALUES = 100_000  # once aliases are expanded
 _TAGS = ("block", "kind")
+_MAY_FOLLOW_FROM_OTHERS = ("mistake", "value_error", "missing", "too_short")
 _CORE = "tag:yaml.org,2002:"
+
+
+class SettingError(AutoCTRError):
+    """A mistake at one place in a document."""
+
+    path: tuple[str, ...] = ()
+    is_unused = False  # the value is valid, but the other keys give it no effect
+    is_standalone = False  # it would be a mistake whatever the other keys said
 
 
 class Section(dict[str, Any]):
@@ -178,7 +187,10 @@ def validate(model: type[Model], document: Mapping[str, Any], prefix: str = "") 
     elif first["type"] not in ("mistake", "value_error"):
         message = f"{message[0].lower()}{message[1:]}, got {first['input']!r}."
     origin, path = _trace(document, keys)
-    raise AutoCTRError(": ".join(filter(None, [origin, ".".join(filter(None, [prefix, *path])), message])))
+    found = SettingError(": ".join(filter(None, [origin, ".".join(filter(None, [prefix, *path])), message])))
+    found.path, found.is_unused = tuple(path), context.get("unused", False)
+    found.is_standalone = message.startswith("unknown ") or first["type"] not in _MAY_FOLLOW_FROM_OTHERS
+    raise found
 
 
 def _trace(value: Any, keys: Sequence[Any]) -> tuple[str, list[str]]:

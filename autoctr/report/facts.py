@@ -70,7 +70,9 @@ def read_facts(folder: StudyFolder) -> Facts:
     record, everything = folder.record, folder.study.get_trials(deepcopy=False)
     settled = [trial for trial in everything if trial.state in SETTLED]
     trials = [
-        Trial(Entry.of_trial(trial), trial.params, _curve(trial), ended_at)
+        Trial(
+            Entry.of_trial(trial, record.metric), trial.params, _curve(trial, record.rows_per_step), ended_at
+        )
         for trial, ended_at in zip(settled, search_clock([_span(trial) for trial in settled]), strict=True)
     ]
     failed = (trial for trial in everything if trial.state == TrialState.FAIL)
@@ -80,7 +82,7 @@ def read_facts(folder: StudyFolder) -> Facts:
         metric=record.metric,
         trials=trials,
         running=sum(trial.state == TrialState.RUNNING for trial in everything),
-        abandoned=Counter(trial.user_attrs.get("reason", "its worker was lost") for trial in failed),
+        abandoned=Counter(str(trial.user_attrs.get("reason", "its worker was lost")) for trial in failed),
         baselines=list(record.baselines.values()),
         trial_rows=record.trial_rows,
         ending=record.ending.stopped if record.ending else None,
@@ -93,11 +95,11 @@ def read_facts(folder: StudyFolder) -> Facts:
     )
 
 
-def _curve(trial: FrozenTrial) -> list[tuple[int, float]]:
+def _curve(trial: FrozenTrial, rows_per_step: int) -> list[tuple[int, float]]:
     """Step 0 holds only a stand-in for the sampler."""
-    return sorted((rows, score) for rows, score in trial.intermediate_values.items() if rows)
+    return sorted((step * rows_per_step, score) for step, score in trial.intermediate_values.items() if step)
 
 
 def _span(trial: FrozenTrial) -> tuple[float, float]:
-    assert trial.datetime_start and trial.datetime_complete
-    return trial.datetime_start.timestamp(), trial.datetime_complete.timestamp()
+    assert trial.datetime_complete
+    return (trial.datetime_start or trial.datetime_complete).timestamp(), trial.datetime_complete.timestamp()

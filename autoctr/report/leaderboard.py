@@ -33,6 +33,9 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
         say_fact(
             "Note", f"baseline {top.name} beat every trial. Search longer, or `autoctr train {top.name}`."
         )
+
+
+def say_next_steps(result: SearchResult) -> None:
     if result.report:
         say_fact("Report", result.report)
     study = shlex.quote(str(result.folder))

@@ -1,7 +1,7 @@
 """Finding, reading and checking a space."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,9 @@ from autoctr.config.config import read_with_data_paths
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, merge, validate
 from autoctr.errors import AutoCTRError, suggest
+from autoctr.space.check import checked
 from autoctr.space.locate import locate
+from autoctr.space.mistakes import Mistakes
 from autoctr.space.overlay import overlay
 from autoctr.space.parse import parse
 from autoctr.space.settings import SearchConfig
@@ -17,7 +19,8 @@ from autoctr.space.space import Space
 
 DEFAULT_SPACE = "auto"
 _FIXED_SECTIONS = ("data", "search")
-_SECTIONS = ("version", "extends", "model", "train", "one_of", "define", *_FIXED_SECTIONS)
+_OPEN_SECTIONS = ("version", "model", "train", "one_of")
+_SECTIONS = (*_OPEN_SECTIONS, "extends", "define", *_FIXED_SECTIONS)
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -85,16 +88,27 @@ def _with_parents(document: Section, folder: Path, visited: tuple[Path, ...]) ->
 
 
 def _assemble(name: str, layers: Sequence[Section]) -> Space:
+    mistakes, data, search, tree = Mistakes(), None, None, None
     for layer in layers:
         for key in layer.without(*_SECTIONS):
-            raise layer.error(key, key, f"unknown key '{key}'. {suggest(key, _SECTIONS)}")
+            mistakes.add(layer.error(key, key, f"unknown key '{key}'. {suggest(key, _SECTIONS)}"))
         if "extends" in layer:
-            raise layer.error("extends", "extends", "belongs in the space's file.")
-    data = validate(DataConfig, _fixed_section(layers, "data"), "data")
-    search = validate(SearchConfig, _fixed_section(layers, "search"), "search")
-    tree = reduce(overlay, (parse(layer.without("define", *_FIXED_SECTIONS)) for layer in layers))
-    space = Space(name, tree, data, search, tuple(layers))
-    space.check()
+            mistakes.add(layer.error("extends", "extends", "belongs in the space's file."))
+    with mistakes.noting():
+        data = mistakes.build(partial(validate, DataConfig, prefix="data"), _fixed_section(layers, "data"))
+    with mistakes.noting():
+        section = _fixed_section(layers, "search")
+        search = mistakes.build(partial(validate, SearchConfig, prefix="search"), section)
+    unread = Mistakes()
+    with unread.noting():
+        open_parts = (layer.without(*(layer.keys() - _OPEN_SECTIONS)) for layer in layers)
+        tree = reduce(overlay, [parse(part, unread) for part in open_parts])
+    mistakes.has_gaps = mistakes.take(unread) or any(layer.without(*_SECTIONS) for layer in layers)
+    space = Space(name, tree, data or DataConfig(), search or SearchConfig(), tuple(layers))
+    if tree is not None:
+        with mistakes.noting():
+            space = checked(space, mistakes)
+    mistakes.raise_if_any(name)
     return space
 
 
@@ -115,8 +129,11 @@ def _check_start_from(space: Space, layers: Sequence[Section], overrides: Sequen
     """A start must lie in the space that lists it. Later layers may narrow it out; it is then skipped."""
     every = [*layers, *overrides]
     listing = [index for index, layer in enumerate(every) if "start_from" in (layer.get("search") or ())]
+    mistakes = Mistakes()
     for start in space.search.start_from:
         config = start.config
         if not locate(space, config) and not locate(_assemble(space.name, every[: listing[-1] + 1]), config):
             message = f"'{start.name}' lies outside this space. Widen the space, or remove it."
-            raise Section(every[listing[-1]]["search"]).error("start_from", "search.start_from", message)
+            section = Section(every[listing[-1]]["search"])
+            mistakes.add(section.error("start_from", "search.start_from", message))
+    mistakes.raise_if_any(space.name)

@@ -7,36 +7,43 @@ from typing import Any
 
 from autoctr.config.document import Section
 from autoctr.errors import suggest
+from autoctr.space.mistakes import Mistakes
 from autoctr.space.nodes import Choice, OneOf, Range
 from autoctr.space.overlay import overlay, share_with
 
 _KEYWORDS = {"choice": (), "int": ("log", "step"), "float": ("log", "step")}  # and their options
 
 
-def parse(value: Any, path: str = "", key: str = "") -> Any:
-    """`path` names parameters and includes branches. `key` is the config key that `value` decides."""
-    node = _parse(value, path, key)
+def parse(value: Any, mistakes: Mistakes, path: str = "", key: str = "") -> Any:
+    """`path` names parameters and includes branches. `key` is the config key that `value` decides.
+
+    A key whose value cannot be read is left out, and noted in `mistakes`.
+    """
+    node = _parse(value, mistakes, path, key)
     names_a_preset = key == "model" and (isinstance(node, str) or type(node) is Choice)
     return Section({"preset": node}) if names_a_preset else node
 
 
-def _parse(value: Any, path: str, key: str) -> Any:
+def _parse(value: Any, mistakes: Mistakes, path: str, key: str) -> Any:
     if isinstance(value, list | tuple):
-        return [parse(item, _join(path, str(index))) for index, item in enumerate(value)]
+        return [parse(item, mistakes, _join(path, str(index))) for index, item in enumerate(value)]
     if not isinstance(value, Mapping):
         return value
     section = Section(value)
     if "one_of" in section:
-        return _one_of(section, path, key)
+        return _one_of(section, mistakes, path, key)
     for keyword, options in _KEYWORDS.items():
         if keyword in section:
             for extra in section.without(keyword, *options):
                 hint = suggest(extra, options) if options else "Remove it."
                 raise section.error(extra, path, f"'{extra}' cannot stand beside '{keyword}'. {hint}")
             return _choice(section, path) if keyword == "choice" else _range(section, keyword, path)
+    parsed = Section((), section.origins)
     for name, inside in section.items():
         _refuse_misspelt_keyword(section, name, inside, path)
-    return Section({name: parse(v, _join(path, name), name) for name, v in section.items()}, section.origins)
+        with mistakes.noting():
+            parsed[name] = parse(inside, mistakes, _join(path, name), name)
+    return parsed
 
 
 def _join(path: str, key: str) -> str:
@@ -89,12 +96,12 @@ def _range(section: Section, keyword: str, path: str) -> Range:
     return Range(path, low, high, is_integer, log, step)
 
 
-def _one_of(section: Section, path: str, key: str) -> OneOf:
+def _one_of(section: Section, mistakes: Mistakes, path: str, key: str) -> OneOf:
     written = section["one_of"]
     if not isinstance(written, Mapping) or not written:
         raise section.error("one_of", path, "one_of needs named branches, such as {small: ..., large: ...}.")
-    shared = _parse(section.without("one_of"), path, key)
-    branches = {name: parse(branch, _join(path, name), key) for name, branch in written.items()}
+    shared = _parse(section.without("one_of"), mistakes, path, key)
+    branches = {name: parse(branch, mistakes, _join(path, name), key) for name, branch in written.items()}
     if shared:
         branches = {
             name: overlay(part, branches[name]) for name, part in share_with(branches, shared).items()

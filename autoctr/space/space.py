@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
-from autoctr.config.document import Section
+from autoctr.config.document import Section, SettingError
 from autoctr.config.presets import drop_network_training, expand_preset
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
@@ -17,10 +17,14 @@ from autoctr.space.settings import SearchConfig
 
 Params = dict[str, Any]
 Picker = Callable[[Parameter], Any]
+KeyPath = tuple[str, ...]  # in a config
 
-MAX_PARAMETERS = 2000
 SMALL_ENOUGH_TO_LIST = 2000
-_CHECKED_SAMPLES = 50
+
+
+def picking(params: Mapping[str, Any]) -> Picker:
+    """These values, and the first value of every other parameter."""
+    return lambda parameter: params.get(parameter.name, parameter.extremes()[0])
 
 
 class Candidate(NamedTuple):
@@ -37,6 +41,7 @@ class Space:
     documents: tuple[Section, ...] = ()  # that it was made of, for other processes to make it again
     idle: frozenset[str] = frozenset()  # keys that the data gives no effect, which are not drawn
     sample_rows: int | None = None  # for every config that does not set its own
+    conditional: frozenset[KeyPath] = frozenset()  # keys that have an effect only under some values of others
 
     def for_data(self, schema: Schema, sample_rows: int | None = None) -> "Space":
         idle = set() if schema.numeric else {"features.numeric", "features.bins"}
@@ -55,30 +60,65 @@ class Space:
 
     def draw(self, pick: Picker) -> Candidate:
         """Decide the space. `pick` is asked only about parameters that affect the result."""
+        return self._candidate(*self.decide(pick))
+
+    def decide(self, pick: Picker) -> tuple[Params, Section]:
+        """The drawn values, and the document that they give. Conditional keys are drawn last."""
         params: Params = {}
 
-        def decide(node: Any, key: str) -> Any:
+        def pick_once(parameter: Parameter) -> Any:
+            if parameter.name not in params:
+                params[parameter.name] = pick(parameter)
+            return params[parameter.name]
+
+        held_back = self.conditional
+        while True:
+            document, waiting = self._document(pick_once, held_back)
+            effective = (path for path in waiting if self._has_effect(path, waiting[path], params, held_back))
+            if (path := next(effective, None)) is None:
+                return params, document
+            held_back -= {path}
+
+    def _has_effect(self, path: KeyPath, node: Any, params: Params, held_back: frozenset[KeyPath]) -> bool:
+        """The config knows: it refuses a value that the other keys leave unused."""
+        for parameter, branches in nodes.parameters(node):
+            for value in parameter.extremes():
+                probe = picking({**params, **branches, parameter.name: value})
+                try:
+                    build_config(self._document(probe, held_back - {path})[0])
+                except SettingError as error:
+                    if error.is_unused and error.path == path:
+                        return False
+        return True
+
+    def _document(self, pick: Picker, held_back: frozenset[KeyPath]) -> tuple[Section, dict[KeyPath, Any]]:
+        """Also gives the open values at the paths that are `held_back`, which the document lacks."""
+        waiting = {}
+
+        def decide(node: Any, key: str, path: KeyPath) -> Any:
             if isinstance(node, Choice | Range):
-                value = params[node.name] = pick(node)
-                return decide(node.branches[value], key) if isinstance(node, OneOf) else value
+                value = pick(node)
+                return decide(node.branches[value], key, path) if isinstance(node, OneOf) else value
             if isinstance(node, Mapping):
-                decided = {
-                    name: decide(item, name)
-                    for name, item in node.items()
-                    if not (f"{key}.{name}" in self.idle and nodes.count(item) > 1)
-                }
-                return Section(decided, Section(node).origins)
-            return [decide(item, key) for item in node] if isinstance(node, list) else node
+                decided = Section((), Section(node).origins)
+                for name, item in node.items():
+                    if (*path, name) in held_back and nodes.count(item) > 1:
+                        waiting[*path, name] = item
+                    elif not (f"{key}.{name}" in self.idle and nodes.count(item) > 1):
+                        decided[name] = decide(item, name, (*path, name))
+                return decided
+            if isinstance(node, list):
+                return [decide(item, key, (*path, str(index))) for index, item in enumerate(node)]
+            return node
 
         document = self.tree
         while isinstance(document, OneOf):
-            params[document.name] = pick(document)
-            document = document.branches[params[document.name]]
+            document = document.branches[pick(document)]
         if not isinstance(document, Mapping):
             raise AutoCTRError(f"{self.name}: each branch of a top-level one_of needs a `model` section.")
         document = Section(document)
         if "model" in document:
-            document["model"] = decide(document["model"], "model")
+            document["model"] = decide(document["model"], "model", ("model",))
         model = expand_preset(document.without("train")).get("model")
         if (
             isinstance(model, Mapping)
@@ -86,7 +126,10 @@ class Space:
             and self._has_choice_of_model
         ):
             document = drop_network_training(document)
-        config = build_config(decide(document, "")).model_copy(update={"data": self.data})
+        return decide(document, "", ()), waiting
+
+    def _candidate(self, params: Params, document: Section) -> Candidate:
+        config = build_config(document).model_copy(update={"data": self.data})
         if config.model.kind == "ensemble":
             raise AutoCTRError(
                 f"{self.name}: a search makes its own ensemble. Use one_of to list the models."
@@ -102,8 +145,7 @@ class Space:
         return isinstance(model, OneOf) or any(isinstance(model.get(k), Choice) for k in ("preset", "kind"))
 
     def at(self, params: Mapping[str, Any]) -> Candidate:
-        """The candidate with these values, and the first value of every other parameter."""
-        return self.draw(lambda parameter: params.get(parameter.name, parameter.extremes()[0]))
+        return self.draw(picking(params))
 
     def sample(self, random: Random) -> Candidate:
         return self.draw(lambda parameter: parameter.sample(random))
@@ -134,27 +176,3 @@ class Space:
             return
         for value in undecided[0].values():
             yield from self._completions(given | {undecided[0].name: value})
-
-    def check(self) -> None:
-        """Try every written value at least once, and then some combinations."""
-        reachable = list(nodes.parameters(self.tree))
-        if sum(len(parameter.extremes()) for parameter, _ in reachable) > 5 * MAX_PARAMETERS:
-            raise AutoCTRError(f"{self.name}: more than {5 * MAX_PARAMETERS:,} listed values. Use ranges.")
-        if len(reachable) > MAX_PARAMETERS:
-            raise AutoCTRError(f"{self.name}: more than {MAX_PARAMETERS:,} parameters. Split the space.")
-        by_name = self.parameters()
-        for parameter, branches in reachable:
-            if str(by_name[parameter.name]) != str(parameter):
-                raise AutoCTRError(
-                    f"{self.name}: two parameters are named {parameter.name}. Rename a branch."
-                )
-            for value in parameter.extremes():
-                self.at({**branches, parameter.name: value})
-        if self.search.sampler == "grid" and nodes.count(self.tree) > SMALL_ENOUGH_TO_LIST:
-            raise AutoCTRError(
-                f"{self.name}: search.sampler is grid, which takes at most {SMALL_ENOUGH_TO_LIST:,} configs "
-                "and no range without a step. Narrow the space, or use tpe or random."
-            )
-        random = Random(0)
-        for _ in range(_CHECKED_SAMPLES):
-            self.sample(random)

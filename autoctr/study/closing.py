@@ -52,7 +52,10 @@ def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Summary, 
         ensemble=ensemble,
         single=single.metrics,
         best=best.metrics,
-        warnings=quality_warnings(best, dataset),
+        warnings=[
+            *(f"These scores may be too good: {leak}" for leak in dataset.summary.leaks),
+            *quality_warnings(best, dataset),
+        ],
     )
     return summary, single, best
 

@@ -1,8 +1,12 @@
 """Optuna's database: SQLite or PostgreSQL, with calls that outlast an outage."""
 
+import json
+import logging
+import os
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -59,12 +63,31 @@ def _cannot_open(place: Place, error: BaseException) -> DatabaseError:
     )
 
 
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    """A search tells its own progress. The caller's logging is left as it was found."""
+    logger = logging.getLogger("optuna")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _connect_read_only(file: Path) -> sqlite3.Connection:
+    """SQLite would create its write-ahead log even to read. If there is one, it holds the latest trials."""
+    mode = "mode=ro" if Path(f"{file}-wal").exists() else "immutable=1"
+    return sqlite3.connect(f"{file.as_uri()}?{mode}", timeout=10, uri=True, check_same_thread=False)
+
+
 def _storage(place: Place, *, is_new: bool) -> RDBStorage:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     options: dict[str, Any]
     if isinstance(place, Path):
         url = URL.create("sqlite", database=str(place.absolute()))
         options = {"connect_args": {"timeout": 10}}
+        if not is_new and not (os.access(place, os.W_OK) and os.access(place.parent, os.W_OK)):
+            options = {"creator": partial(_connect_read_only, place.resolve())}
     else:
         url = make_url(place.url).set(drivername="postgresql+psycopg")
         limits = {key: value for key, value in _NETWORK_LIMITS.items() if key not in url.query}
@@ -131,6 +154,8 @@ class Database:
             try:
                 with undisturbed():
                     result = call(*arguments, **keywords)
+            except json.JSONDecodeError:
+                raise AutoCTRError(f"{self.label} is damaged. Restore it, or start a new study.") from None
             except (SQLAlchemyError, StorageInternalError) as error:
                 trouble = f"Cannot use {self.label}: {_in_words(error)}."
                 is_long = away_since is not None and time.monotonic() - away_since > _LONGEST_OUTAGE

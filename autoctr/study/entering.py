@@ -10,7 +10,7 @@ from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import Budget
 from autoctr.study.closing import SearchResult, stored_result
-from autoctr.study.database import RESUME
+from autoctr.study.database import RESUME, quiet_optuna
 from autoctr.study.events import Listener
 from autoctr.study.folder import StudyFolder, check_usable
 from autoctr.study.interrupts import Interrupts, exit_status
@@ -24,6 +24,7 @@ _LOOK_EVERY = 0.3  # seconds
 _WORTH_LEADING = 0.1  # of a helper's time budget, left when the other search ends
 
 
+@quiet_optuna()
 def run_search(request: Request) -> SearchResult:
     check_usable(request.path)
     live = Live(request.path)

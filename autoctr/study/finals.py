@@ -57,10 +57,12 @@ class Finals:
     def run(self) -> list[Finalist]:
         """Best first. Runs that an earlier search of this study made are not made again."""
         settings = self.runner.settings
-        stored = [run for run in self.runner.folder.stored_runs() if not run.rerun]
-        leaders = ranked(stored, settings.metric)[: settings.finalists]
+        leaders = ranked(self.runner.folder.stored_trials(), settings.metric)[: settings.finalists]
         if not leaders:
-            raise AutoCTRError(f"{self.runner.folder.path} has lost its trials' files. Start a new study.")
+            raise AutoCTRError(
+                f"{self.runner.folder.path} has lost its trials' files. Restore them, or search on with a "
+                "larger budget."
+            )
         return self._reseeded(self._promoted(leaders))
 
     def _merit(self, run: Entry) -> float:

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 import optuna
@@ -28,7 +29,7 @@ from autoctr.study.changes import contents_outline, refuse_changes, space_outlin
 from autoctr.study.database import Database, create_study
 from autoctr.study.live import LIVE
 from autoctr.study.records import SETTLED, Ending, Entry, Summary, ranked
-from autoctr.study.server import Server, parse_storage
+from autoctr.study.server import Server, parse_storage, rows_per_step
 
 FORMAT_VERSION = 1
 _RECORD, _SQLITE = "study.json", "study.db"
@@ -47,6 +48,7 @@ class Record(BaseModel):
     fingerprint: str
     metric: Metric
     trial_rows: int | None
+    rows_per_step: int = 1  # of the learning curves that Optuna holds
     baselines: dict[str, Entry] = {}
     reruns: dict[str, Entry] = {}  # of finalists, by key
     winner: Entry | None = None  # None until the finals are over
@@ -137,6 +139,7 @@ class StudyFolder:
         record = _describe(space, dataset, trial_rows)
         if server:  # which may hold many studies
             record.server, record.name = server.url, f"{path.resolve().name}-{uuid.uuid4().hex[:8]}"
+            record.rows_per_step = rows_per_step(trial_rows or len(dataset.train))
         place = server or path / _SQLITE
         create_study(place, record.name, "minimize" if record.metric == "logloss" else "maximize")
         _write(path, record)
@@ -152,9 +155,8 @@ class StudyFolder:
 
     def trials(self) -> list[Entry]:
         settled = self.study.get_trials(deepcopy=False, states=SETTLED)
-        self._entries |= {
-            one.number: Entry.of_trial(one) for one in settled if one.number not in self._entries
-        }
+        unread = (one for one in settled if one.number not in self._entries)
+        self._entries |= {one.number: Entry.of_trial(one, self.record.metric) for one in unread}
         return [self._entries[one.number] for one in settled]
 
     def add_baseline(self, entry: Entry) -> None:
@@ -175,40 +177,58 @@ class StudyFolder:
 
     def store(self, run: Entry, bundle: Bundle, logits: NDArray[np.float64]) -> None:
         """Keep a run's model, and its logits on the judging rows."""
-        bundle.save(self.path / "trials" / run.key)
+        bundle.save(self.bundle_folder(run))
+        self.store_logits(run, logits)
+
+    def store_logits(self, run: Entry, logits: NDArray[np.float64]) -> None:
         with replacing(self._logits_file(run)) as partial:
             np.save(partial, logits)
 
+    def bundle_folder(self, run: Entry) -> Path:
+        return self.path / "trials" / run.key
+
     def bundle(self, run: Entry, device: Device | None = None) -> Bundle:
-        return load_bundle(self.path / "trials" / run.key, device)
+        return load_bundle(self.bundle_folder(run), device)
 
     def logits(self, run: Entry) -> NDArray[np.float64]:
         try:
             return np.load(self._logits_file(run), allow_pickle=False)
-        except (ValueError, EOFError):
+        except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):
             raise AutoCTRError(
-                f"{self._logits_file(run)} is damaged. Restore it, or start a new study."
+                f"{self._logits_file(run)} is missing or damaged. Running the search again rebuilds it."
             ) from None
 
     def _logits_file(self, run: Entry) -> Path:
         return self.path / "logits" / f"{run.key}.npy"
 
+    def runs(self) -> list[Entry]:
+        """The trials and reruns that gave a model."""
+        return [run for run in (*self.trials(), *self.record.reruns.values()) if run.has_model]
+
     def stored_runs(self) -> list[Entry]:
-        """The trials and reruns whose models are still on disk."""
-        runs = [*self.trials(), *self.record.reruns.values()]
-        return [run for run in runs if run.has_model and self._logits_file(run).exists()]
+        """Those whose models are still on disk."""
+        runs = self.runs()  # first, since a model is stored before its trial ends
+        stored = {path.stem for path in (self.path / "logits").glob("*.npy")}
+        return [run for run in runs if run.key in stored]
+
+    def stored_trials(self) -> list[Entry]:
+        return [run for run in self.stored_runs() if not run.rerun]
 
     def keep_only(self, choose: Callable[[list[Entry]], list[Entry]]) -> None:
         """Delete the models of all trials but the chosen ones and the winner, and of their reruns."""
-        trials = self.trials()  # read once: a trial that ends meanwhile has not been judged
-        kept = {entry.trial for entry in (*choose(trials), self.record.winner) if entry}
-        stored = {path.stem for path in (self.path / "logits").glob("*.npy")}
-        for run in [*trials, *self.record.reruns.values()]:
-            if run.trial not in kept and run.has_model and run.key in stored:
-                if self.record.reruns.pop(run.key, None):
-                    _write(self.path, self.record)
-                self._logits_file(run).unlink()
-                shutil.rmtree(self.path / "trials" / run.key, ignore_errors=True)
+        runs = self.stored_runs()  # read once: a trial that ends meanwhile has not been judged
+        chosen = choose([run for run in runs if not run.rerun])
+        kept = {entry.trial for entry in (*chosen, self.record.winner) if entry}
+        for run in runs:
+            if run.trial not in kept:
+                self.discard(run)
+
+    def discard(self, run: Entry) -> None:
+        """Delete what is left of a run's model."""
+        if self.record.reruns.pop(run.key, None):
+            _write(self.path, self.record)
+        self._logits_file(run).unlink(missing_ok=True)
+        shutil.rmtree(self.bundle_folder(run), ignore_errors=True)
 
     def sweep(self) -> None:
         """Delete what killed processes were saving. No trial may be running."""

@@ -19,6 +19,7 @@ from autoctr.nn.blocks.base import _BLOCKS, Block
 from autoctr.space.load import assemble_space
 from autoctr.study.budget import Budget
 from autoctr.study.changes import space_outline
+from autoctr.study.database import quiet_optuna
 from autoctr.study.events import Listener
 from autoctr.study.folder import StudyFolder
 from autoctr.study.judge import Judge
@@ -71,6 +72,7 @@ def wait_for_search(study: Path, patience: Budget) -> Plan | None:
     return plan
 
 
+@quiet_optuna()
 def work(
     folder: StudyFolder, plan: Plan, listener: Listener, must_leave: Callable[[], bool] = lambda: False
 ) -> str:

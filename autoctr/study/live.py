@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ LIVE = "live"
 GRACE_SECONDS = 60.0  # a process that is silent for so long loses its trial, or its turn
 _BEAT_SECONDS = 0.5
 _PLAN_VERSION = 1
+_DELETE_TRIES, _DELETE_EVERY = 100, 0.02  # seconds
 
 
 class Plan(BaseModel):
@@ -49,6 +51,20 @@ def _is_locked(path: Path) -> bool:
             return False
     except Timeout:
         return True
+
+
+def _delete(path: Path) -> None:
+    """Windows refuses to delete a file that is open. A reader soon closes it; a lock's holder may never."""
+    for tries_left in reversed(range(_DELETE_TRIES)):
+        try:
+            path.unlink(missing_ok=True)
+            return
+        except PermissionError:
+            if path.suffix == ".lock":
+                return
+            if not tries_left:
+                raise
+            time.sleep(_DELETE_EVERY)
 
 
 @contextmanager
@@ -100,7 +116,7 @@ class Live:
 
     def _withdraw_plan(self) -> None:
         self.close()
-        self._plan.unlink(missing_ok=True)
+        _delete(self._plan)
         shutil.rmtree(self.shared_data, ignore_errors=True)
 
     def publish(self, plan: Plan) -> None:
@@ -128,7 +144,7 @@ class Live:
 
     def close(self) -> None:
         """No trial starts from now on, and running ones stop with what they have."""
-        self._open.unlink(missing_ok=True)
+        _delete(self._open)
 
     def is_open(self) -> bool:
         return self._open.exists()
@@ -142,7 +158,7 @@ class Live:
                 wait_for_database()  # which may be all that the holder is doing
                 if _acquired(lock, GRACE_SECONDS / 10):
                     break
-                self._turn.unlink(missing_ok=True)  # the holder is frozen, so it is left with the old file
+                _delete(self._turn)  # the holder is frozen, so it is left with the old file
             yield
         finally:
             lock.release(force=True)
@@ -167,7 +183,7 @@ class Live:
         return not self._file(trial, "beat").exists()
 
     def revoke(self, trial: int) -> None:
-        self._file(trial, "beat").unlink(missing_ok=True)
+        _delete(self._file(trial, "beat"))
 
     def _revoke_silent_claims(self) -> None:
         """Silence is counted in this thread's own steps, so suspending everything at once harms nothing."""
@@ -194,11 +210,11 @@ class Live:
 
     def forget(self, trial: int) -> None:
         for kind in ("beat", "result", "lock"):
-            self._file(trial, kind).unlink(missing_ok=True)
+            _delete(self._file(trial, kind))
 
     def forget_all(self) -> None:
         for path in self.path.glob("[0-9]*.*"):
-            path.unlink(missing_ok=True)
+            _delete(path)
 
 
 def _acquired(lock: FileLock, seconds: float) -> bool:

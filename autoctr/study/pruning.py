@@ -7,8 +7,8 @@ from autoctr.space.settings import SearchConfig
 _LONGEST_RUN = 30  # validations; sets the number of Hyperband's brackets
 
 
-def make_pruner(settings: SearchConfig, rows_per_validation: int) -> optuna.pruners.BasePruner:
-    first = settings.prune_from * rows_per_validation
+def make_pruner(settings: SearchConfig, steps_per_validation: int) -> optuna.pruners.BasePruner:
+    first = settings.prune_from * steps_per_validation
     match settings.pruner:
         case "percentile":
             return optuna.pruners.PercentilePruner(
@@ -19,6 +19,6 @@ def make_pruner(settings: SearchConfig, rows_per_validation: int) -> optuna.prun
         case "halving":
             return optuna.pruners.SuccessiveHalvingPruner(first, reduction_factor=3)
         case "hyperband":
-            return optuna.pruners.HyperbandPruner(first, max(first, _LONGEST_RUN * rows_per_validation))
+            return optuna.pruners.HyperbandPruner(first, max(first, _LONGEST_RUN * steps_per_validation))
         case "none":
             return optuna.pruners.NopPruner()

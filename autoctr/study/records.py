@@ -1,11 +1,13 @@
 """What is remembered about each trained candidate."""
 
+import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Literal
 
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
@@ -14,6 +16,7 @@ from autoctr.learners.metrics import merit
 
 Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out", "over limit", "failed"]
 SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)  # those in Optuna's FAIL were interrupted, or repeats
+_NOT_READABLE = "it was made outside autoctr, or its attributes are damaged"
 
 
 class Entry(BaseModel):
@@ -43,8 +46,25 @@ class Entry(BaseModel):
         return "-".join([str(self.trial), *re.findall(r"\w+", self.rerun.replace(",", ""))])
 
     @classmethod
-    def of_trial(cls, trial: FrozenTrial) -> "Entry":
-        return cls.model_validate(trial.user_attrs | {"trial": trial.number})
+    def of_trial(cls, trial: FrozenTrial, metric: Metric) -> "Entry":
+        """Anyone may add trials to an Optuna study, or edit them. Those count as failed here."""
+        with suppress(ValidationError):
+            entry = cls.model_validate(trial.user_attrs | {"trial": trial.number})
+            if entry._is_whole(metric):
+                return entry
+        return cls(trial=trial.number, name="unknown", outcome="failed", seconds=0, reason=_NOT_READABLE)
+
+    def _is_whole(self, metric: Metric) -> bool:
+        numbers = [*self.valid.values(), self.seconds, self.latency_ms or 0]
+        has_scores = self.valid.keys() >= {metric, "auc", "logloss"}
+        has_config = all(isinstance((self.config or {}).get(key), dict) for key in ("data", "model", "train"))
+        if self.has_model and not (has_scores and has_config and self.parameters is not None):
+            return False
+        return (
+            all(map(math.isfinite, numbers))
+            and (has_scores or not self.valid)
+            and (has_config or self.config is None)
+        )
 
 
 class Finalist(BaseModel):

@@ -32,6 +32,7 @@ from autoctr.study.live import Live, Plan
 from autoctr.study.planning import sized, trial_rows
 from autoctr.study.records import SETTLED, Ending, Entry, Finalist, ranked
 from autoctr.study.request import Request
+from autoctr.study.rescoring import restore_logits
 from autoctr.study.settling import HANDED_BACK, LOST, TOO_LATE, deserves_retry, orphans, recover
 from autoctr.study.trial import TrialRunner, worth_keeping
 from autoctr.study.worker import NOTHING_NEW, Worker
@@ -40,7 +41,8 @@ _LEAST_FOR_CLOSING, _MOST_FOR_CLOSING = 0.01, 0.12
 _MOST_UNUSED = 0.04
 _HOPELESS_AFTER = 20  # trials in one run, while the study has no model
 _SAME_FAILURES = 8  # in a row
-_TOO_SHORT_ALONE, _TOO_SHORT_FOR_A_CREW = 10, 20  # seconds left, under which a first model comes before time
+_TIME_IS_UP = "time is up; the same command goes on"
+_TOO_SHORT_TO_START_OVER = 60  # seconds; in less, a slow first trial is most likely only warming up
 _FIRST_TRIALS_SHARE = 0.75  # of the time left, to reach a validation in
 _TO_RECORD = 0.7  # seconds, for a trial that has been stopped
 _LOOK_EVERY, _LOOK_AT_LEAST_EVERY = 0.1, 1.0  # seconds
@@ -87,7 +89,6 @@ class Search:
             one.number for one in self.study.get_trials(deepcopy=False) if one.state.is_finished()
         }
         self.earlier_trials = len(self.folder.trials())
-        self.must_have_model = False
 
     def run(self) -> SearchResult:
         database = self.folder.database
@@ -120,9 +121,13 @@ class Search:
         try:
             self._begin()
             stopped = self._run_trials(has_baselines=False)
+            while stopped == _TIME_IS_UP and self.crew and self.crew.size and not self._leaders():
+                stopped = self._run_trials(has_baselines=False)
             if not self._leaders():
                 self.folder.set_ending(self._ending(stopped), None)
                 raise self._no_model()
+            if self.budget.seconds and self.budget.elapsed > self.budget.seconds + 2 * self.budget.leeway:
+                self.listener.note("This run has gone past --time, to end with a model.")
             finalists = self._finals(self.budget.less(self._closing_seconds()))
             finalists = self._use_spare_time(finalists)
             self.interrupts.raise_again()
@@ -145,14 +150,13 @@ class Search:
         self.folder.set_ending(None, None)
         self.folder.set_winner(None)
         self._end_running_trials(LOST)
+        restore_logits(self.folder, self.runner.judge)
         self.folder.sweep()
         if self.folder.record.server:
             share_dataset(self.dataset, self.live.shared_data)
             self.plan.encoded = str(self.live.shared_data.relative_to(self.folder.path))
         self.live.publish(self.plan)
         self.crew = self.request.crew(self.plan)
-        too_short = _TOO_SHORT_FOR_A_CREW if self.crew else _TOO_SHORT_ALONE
-        self.must_have_model = self.budget.remaining < too_short
 
     def _starts(self) -> list[tuple[str, Params]]:
         located = [
@@ -195,7 +199,8 @@ class Search:
         if self.budget.seconds is None:
             return self.budget
         finals = seconds_to_reserve(self.runner, self.budget.seconds, is_sampled=bool(self.sample_rows))
-        return self.budget.less((0 if self.folder.record.winner else finals) + self._closing_seconds())
+        has_finals_ahead = self._leaders() and not self.folder.record.winner
+        return self.budget.less((finals if has_finals_ahead else 0) + self._closing_seconds())
 
     def _run_trials(self, *, has_baselines: bool) -> str:
         """Returns why it stopped. The baselines wait for the first trial, so there is a model at once."""
@@ -229,9 +234,10 @@ class Search:
 
     def _patience(self, budget: Budget, is_first: bool) -> Callable[[], bool]:
         """When to give up a trial that has not been validated, while the study has no model."""
-        if self.must_have_model or budget.seconds is None:
+        has_others = self.worker.tried.everything is None or len(self.worker.tried.everything) > 1
+        if not (is_first and has_others and budget.seconds and budget.remaining >= _TOO_SHORT_TO_START_OVER):
             return lambda: False
-        return Budget(None, budget.remaining * (_FIRST_TRIALS_SHARE if is_first else 1)).out_of_time
+        return Budget(None, budget.remaining * _FIRST_TRIALS_SHARE).out_of_time
 
     def _wait(self, budget: Budget) -> None:
         """Until a trial starts or ends somewhere. Looking at files is cheaper than asking the database."""
@@ -257,7 +263,7 @@ class Search:
                 continue
             self.announced.add(trial.number)
             if trial.state in SETTLED:
-                self.listener.ended(Entry.of_trial(trial))
+                self.listener.ended(Entry.of_trial(trial, self.settings.metric))
                 has_new_model |= trial.state == TrialState.COMPLETE
             elif deserves_retry(trial):
                 self.listener.note(f"Trial {trial.number} will be tried again: {trial.user_attrs['reason']}.")
@@ -281,23 +287,21 @@ class Search:
         if not has_model and len(recent) >= _HOPELESS_AFTER:
             return "no trial gives a model"
         if self._trial_budget().out_of_time() and (has_model or not self._first_trial_is_to_come()):
-            return "time is up; the same command goes on"
+            return _TIME_IS_UP
+        if not has_model and self.worker.is_exhausted and self.worker.given_up:
+            # The trial that was too slow is all there is.
+            self.worker.is_exhausted, self.worker.given_up = False, set()
         if (self.crew or self.worker).is_exhausted and not self.live.claims():
             return NOTHING_NEW
         return ""
 
     def _first_trial_is_to_come(self) -> bool:
-        if self.crew is None:
-            return self.must_have_model
-        return self.must_have_model and self.crew.size > 0 and not self.live.claims()
+        return self.crew is None or (self.crew.size > 0 and not self.live.claims())
 
     def _no_model(self) -> NoModelError:
         trials = self.folder.trials()
-        if not trials or (len(trials) == self.earlier_trials and self._trial_budget().out_of_time()):
-            return NoModelError(
-                "No trial reached its first validation in time. Give a larger --time, "
-                "or lower train.validate_every or search.trial_rows."
-            )
+        if not trials or (self.crew and not self.crew.size and len(trials) == self.earlier_trials):
+            return NoModelError("No worker ran a trial in time. Check the workers, or give a larger --time.")
         return NoModelError(
             f"None of {len(trials)} trials gave a model. The last one's outcome is '{trials[-1].outcome}': "
             f"{trials[-1].reason}"
@@ -307,7 +311,7 @@ class Search:
         self.live.close()
         patience = Budget(None, self.budget.leeway + _TO_RECORD)
         while self.live.claims():
-            if patience.out_of_time() and (self._leaders() or not self.must_have_model):
+            if patience.out_of_time() and self._leaders():
                 break
             self.interrupts.raise_again()
             time.sleep(_LOOK_EVERY)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from itertools import count
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -9,12 +10,19 @@ from sqlalchemy.exc import ArgumentError
 from autoctr.errors import AutoCTRError
 
 _FORM = "postgresql://USER@HOST:PORT/DATABASE"
+LAST_STEP = 2**31 - 1  # Optuna's column for the steps of learning curves has 32 bits in PostgreSQL
+_MOST_EPOCHS = 2000
 
 
 @dataclass(frozen=True)
 class Server:
     url: str  # safe to store and to show
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+def rows_per_step(rows: int) -> int:
+    """The least power of ten with which a very long run on so many rows ends before the last step."""
+    return next(10**power for power in count() if rows * _MOST_EPOCHS // 10**power <= LAST_STEP)
 
 
 def parse_storage(text: str) -> Server:

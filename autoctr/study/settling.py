@@ -5,6 +5,7 @@ from contextlib import suppress
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
+from pydantic import ValidationError
 
 from autoctr.space.settings import SearchConfig
 from autoctr.study.limits import excess
@@ -52,6 +53,7 @@ def deserves_retry(trial: FrozenTrial) -> bool:
         trial.state == TrialState.FAIL
         and attributes.get("reason") in (LOST, HANDED_BACK)
         and "config" in attributes
+        and isinstance(attributes.get("name"), str)
     )
 
 
@@ -68,9 +70,10 @@ def recover(study: optuna.Study, live: Live, settings: SearchConfig, reason: str
     for orphan in orphans(trials, live):
         entry = live.deposited(orphan.number)
         if not entry and reason == LOST and "config" in orphan.user_attrs and orphan.params in lost:
-            entry = Entry.model_validate(
-                orphan.user_attrs | {"outcome": "failed", "seconds": 0, "reason": _LOST_TWICE}
-            )
+            with suppress(ValidationError):
+                entry = Entry.model_validate(
+                    orphan.user_attrs | {"outcome": "failed", "seconds": 0, "reason": _LOST_TWICE}
+                )
         trial = optuna.Trial(study, orphan._trial_id)
         if entry:
             with suppress(UpdateFinishedTrialError):

@@ -25,6 +25,7 @@ from autoctr.study.interrupts import enforcing
 from autoctr.study.judge import Judge
 from autoctr.study.limits import latency_ms, marked_if_over, untrained_costs
 from autoctr.study.records import Entry, Outcome, ranked
+from autoctr.study.server import LAST_STEP
 
 _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the best
 _LONGEST_REASON = 300
@@ -94,13 +95,16 @@ class TrialRunner:
         While the study has no model, `gives_up_first` stands for `out_of_time` until the first validation.
         """
         curve: list[Checkpoint] = []
-        settings = self.settings
+        settings, record = self.settings, self.folder.record
         has_model = any(entry.has_model for entry in self.folder.trials())
 
         def on_checkpoint(checkpoint: Checkpoint) -> None:
             curve.append(checkpoint)
-            trial.report(checkpoint.valid[settings.metric], checkpoint.rows_seen)
             self.listener.validated(checkpoint)
+            step = checkpoint.rows_seen // record.rows_per_step
+            if record.server and step > LAST_STEP:
+                return  # it trains on, unpruned
+            trial.report(checkpoint.valid[settings.metric], step)
             if len(curve) >= settings.prune_from and trial.should_prune() and may_prune:
                 raise optuna.TrialPruned(
                     max((point.valid for point in curve), key=lambda valid: merit(valid, settings.metric))
@@ -122,7 +126,7 @@ class TrialRunner:
             raise OutOfTimeError
         if result is not None:
             # In the order that they will have later, since that decides a tie.
-            trials = sorted([*self.folder.trials(), entry], key=lambda one: one.trial or 0)
+            trials = sorted([*self.folder.stored_trials(), entry], key=lambda one: one.trial or 0)
             if entry in worth_keeping(trials, settings):
                 self.store(entry, result)  # before the trial counts as finished
         return entry

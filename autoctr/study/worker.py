@@ -53,7 +53,8 @@ class Worker:
         self.study.sampler = make_sampler(self.study, self.settings, "" if is_lead else uuid.uuid4().hex)
         rows = space.sample_rows or len(runner.dataset.train)
         stretches = math.ceil(rows / space.at({}).config.train.validate_every)
-        self.study.pruner = make_pruner(self.settings, rows // stretches)
+        steps = max(rows // stretches // runner.folder.record.rows_per_step, 1)
+        self.study.pruner = make_pruner(self.settings, steps)
         self.tried, self.starts = Tried(space), list(plan.starts)
         self.is_lead, self.is_exhausted = is_lead, False
         self.given_up: set[int] = set()  # too slow for this run, but perhaps not for a longer one
@@ -122,8 +123,8 @@ class Worker:
                 candidate = self.space.draw(partial(suggest, trial))
             except DatabaseError:
                 raise
-            except AutoCTRError as error:  # values that are valid alone may clash
-                family = self.space.family(trial.params)
+            except (AutoCTRError, ValueError) as error:  # valid values may clash, and enqueued ones be wrong
+                family = str(self.space.family(trial.params))
                 entry = Entry(
                     trial=trial.number,
                     name="invalid",
@@ -168,7 +169,7 @@ class Worker:
             return "", {}
         # Running trials count too, or all workers would turn to one family at once.
         entries = self.runner.folder.trials() + [
-            Entry(name="", family=self.space.family(trial.params), outcome="pruned", seconds=0)
+            Entry(name="", family=str(self.space.family(trial.params)), outcome="pruned", seconds=0)
             for trial in trials
             if trial.state == TrialState.RUNNING
         ]

@@ -131,3 +131,40 @@ def test_extends_narrows_and_overrides(space_of):
 def test_a_mistake_is_found_when_the_file_is_read(space_of, text, expected):
     with pytest.raises(AutoCTRError, match=f"space.yaml, {expected}"):
         space_of(f"model: dnn\n{text}")
+
+
+COUPLED = "model: {towers: {a: {block: coupled, fusion: {choice: [concat, %s]}, depth: %s}}}"
+
+
+def test_a_parameter_is_drawn_only_where_others_give_it_an_effect(space_of):
+    drawn = [
+        tuple(found.params.values())
+        for found in space_of(COUPLED % ("add", "{int: [1, 2]}")).all_candidates()
+    ]
+    assert drawn == [(1,), (2, "concat"), (2, "add")]
+    features = "{bins: {int: [4, 5]}, numeric: {choice: [scaled, quantile_buckets]}}"
+    space = space_of(f"model: {{preset: dnn, features: {features}}}")
+    assert [len(found.params) for found in space.all_candidates()] == [1, 2, 2]
+
+
+def test_a_conditional_parameter_is_still_checked(space_of):
+    with pytest.raises(AutoCTRError, match="fusion: has no effect without depth 2"):
+        space_of(COUPLED % ("add", "1"))
+    with pytest.raises(AutoCTRError, match="fusion: unknown value 'hadamrd'"):
+        space_of(COUPLED % ("add, hadamrd", "{int: [1, 2]}"))
+
+
+def test_all_mistakes_are_listed_and_none_that_only_follow_from_them(space_of):
+    text = """model:
+  head: mean_logit
+  towers:
+    a: {block: mpl, width: 8}
+    b: {block: mlp, widht: 8, dropout: 2, depth: {int: [3, 1]}}
+train: {batch_size: {choice: [0, 64]}, epochs: {chioce: [1, 2]}}
+search: {metric: acu, seeds: 0}
+data: {lable: click}
+"""
+    with pytest.raises(AutoCTRError, match="has 9 mistakes") as caught:
+        space_of(text)
+    for word in ("mpl", "widht", "dropout", "below high", "batch_size", "chioce", "acu", "seeds", "lable"):
+        assert word in str(caught.value)

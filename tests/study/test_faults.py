@@ -136,7 +136,10 @@ def test_trials_that_all_fail_alike_stop_the_search(bench):
 @pytest.mark.parametrize("order", [("nothing", "hang"), ("hang", "nothing")])
 def test_time_ends_a_step_that_would_take_an_hour(order, bench):
     bench.write_grid(*order)
-    constants = {"autoctr.study.search._TOO_SHORT_ALONE": 0, "autoctr.study.search._FIRST_TRIALS_SHARE": 0.3}
+    constants = {
+        "autoctr.study.search._TOO_SHORT_TO_START_OVER": 0,
+        "autoctr.study.search._FIRST_TRIALS_SHARE": 0.3,
+    }
     constants = constants if order[0] == "hang" else {}
     assert "Winner" in bench.search("--time 8s", constants=constants).ends()
     assert outcomes(bench)[:2] == [TOO_LATE if does == "hang" else "finished" for does in order]

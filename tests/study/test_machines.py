@@ -12,9 +12,14 @@ from urllib.parse import quote
 import pytest
 from distributed import LocalCluster
 
+import autoctr
 from autoctr.errors import AutoCTRError
+from autoctr.learners.base import Checkpoint
+from autoctr.report.facts import read_facts
+from autoctr.study.folder import StudyFolder
 from autoctr.study.server import parse_storage
 from autoctr.study.settling import LOST
+from tests.logs import simulated_frame, tiny_space
 from tests.study.processes import mapped_files, until
 
 SECRET = "pelican42"
@@ -120,6 +125,22 @@ def test_a_search_on_a_dask_cluster_goes_on_when_a_worker_is_killed(postgres, be
     assert lost.params in [one.params for one in settled]
     assert str(search.pid) not in {one.user_attrs["worker"].rpartition(":")[2] for one in settled}
     assert_secret(bench, logs)
+
+
+@pytest.mark.parametrize(("epochs", "rows_per_step"), [(1, 1), (10**7, 10)])
+def test_a_trial_may_see_more_rows_than_a_32_bit_step_holds(
+    epochs, rows_per_step, postgres, tmp_path, monkeypatch
+):
+    """Each epoch is reported as 1.2 billion rows. A study with steps of one row keeps a shorter curve."""
+    monkeypatch.setattr("autoctr.study.server._MOST_EPOCHS", epochs)
+    monkeypatch.setattr(
+        "autoctr.learners.network.Checkpoint", lambda rows, *rest: Checkpoint(rows * 10**6, *rest)
+    )
+    result = autoctr.search(tiny_space(), simulated_frame(), study=tmp_path, trials=1, storage=postgres.url)
+    folder = StudyFolder.open(tmp_path)
+    assert result.trials[0].outcome == "finished" and folder.record.rows_per_step == rows_per_step
+    seen = [rows for rows, _ in read_facts(folder).trials[0].curve]
+    assert seen == [1_200_000_000, 2_400_000_000, 3_600_000_000][: 1 if rows_per_step == 1 else 3]
 
 
 def test_servers_that_are_not_there_get_one_clear_error(bench):

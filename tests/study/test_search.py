@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from optuna.trial import TrialState
@@ -5,7 +7,8 @@ from optuna.trial import TrialState
 import autoctr
 from autoctr.data.dataset import cached_dataset
 from autoctr.errors import AutoCTRError
-from autoctr.study.budget import parse_duration
+from autoctr.study import trial as trial_module
+from autoctr.study.budget import Budget, parse_duration
 from autoctr.study.folder import StudyFolder
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
 
@@ -149,3 +152,32 @@ def test_durations():
     for text in ("soon", "0", "-5m", "1h30", "5ms", ""):
         with pytest.raises(AutoCTRError, match="length of time"):
             parse_duration(text)
+
+
+def test_a_suspected_leak_is_repeated_beside_the_final_score(tmp_path, capsys):
+    leaking = FRAME.assign(purchase=FRAME.click * (FRAME.index % 3 == 0))
+    with pytest.warns(autoctr.AutoCTRWarning) as caught:
+        result = autoctr.search(tiny_space(), leaking, label="click", study=tmp_path, trials=1, verbose=True)
+    assert "too good: 'purchase' may give the label away" in result.warnings[0]
+    assert str(caught[-1].message) == result.warnings[0]
+    assert "Next:" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("configs", [1, 2])
+def test_time_never_ends_a_search_that_has_no_model(configs, tmp_path, monkeypatch):
+    """The clock jumps a minute whenever a trial begins."""
+    skipped, fit = [0], trial_module.fit
+
+    def slow_fit(*arguments):
+        skipped[0] += 60
+        return fit(*arguments)
+
+    monkeypatch.setattr(trial_module, "fit", slow_fit)
+    monkeypatch.setattr(
+        Budget, "elapsed", property(lambda budget: time.monotonic() - budget.started + skipped[0])
+    )
+    space = tiny_space(train=QUICK | {"batch_size": {"choice": [128, 256][:configs]}})
+    for seconds in (20, 70):
+        skipped[0] = 0
+        result = autoctr.search(space, FRAME, study=tmp_path / str(seconds), time=seconds)
+        assert result.winner.has_model and result.best.metrics["test"]["auc"] > 0.6

@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 
 import autoctr
+from autoctr.data.dataset import cached_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.study.folder import FORMAT_VERSION, StudyFolder
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
+from tests.report.studies import text_of
 
 SAMPLES = Path(__file__).parent / "samples"
 FRAME = simulated_frame()
@@ -67,3 +69,23 @@ def test_changed_data_is_described(tmp_path):
         AutoCTRError, match=r"(?s)column price: was numeric; now not set.*train rows: was 1,200"
     ):
         autoctr.search(space, FRAME[:1000].drop(columns="price"), study=tmp_path, trials=2)
+
+
+def test_a_study_keeps_the_column_kinds_of_the_release_that_made_it(tmp_path, monkeypatch):
+    """The first release made this sample, and read the versions 2.1, 2.10 and 3.5 as numbers."""
+    sample = shutil.copytree(SAMPLES / "reinferred", tmp_path / "sample")
+    log, study = pd.read_csv(sample / "log.csv", dtype={"build": str}), sample / "study"
+    (first,) = StudyFolder.open(study).trials()
+
+    def kind_in(folder):
+        return cached_dataset(StudyFolder.open(folder).record.fingerprint).summary.columns[-1].kind
+
+    monkeypatch.setenv("AUTOCTR_CACHE", str(tmp_path / "for the report"))
+    assert "all 30 test rows" in text_of(autoctr.write_report(study, data=log))
+    monkeypatch.setenv("AUTOCTR_CACHE", str(tmp_path / "for the search"))
+    resumed = autoctr.search(sample / "space.yaml", log, study=study, trials=2)
+    assert resumed.trials[0] == first and resumed.trials[1].has_model
+    fresh = autoctr.search(sample / "space.yaml", log, study=tmp_path / "new", trials=1)
+    assert (kind_in(study), kind_in(fresh.folder)) == ("numeric", "categorical")
+    exported = StudyFolder.open(study).config_of(0)[1].to_document()
+    assert autoctr.train(exported, log).metrics["valid"] == pytest.approx(first.valid, abs=1e-5)

@@ -63,7 +63,7 @@ def _leaderboard(facts: Facts, best: list[Entry]) -> Table:
         first = facts.finalists[0]
         runs = counted(len(first.scores), "seed") + ", on more rows" * bool(first.run.rerun)
         caption += f" The finals decide: the mean {facts.metric_name} of {runs}."
-    if facts.finalists and best[0].trial not in (one.run.trial for one in facts.finalists):
+    if facts.finalists and best and best[0].trial not in (one.run.trial for one in facts.finalists):
         caption += f" Trial {best[0].trial} fell out of the finals, or came after them without a clear lead."
     if facts.has_winner and facts.ending:
         caption += f" Why it stopped: {facts.ending}."

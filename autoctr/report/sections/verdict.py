@@ -45,11 +45,17 @@ def verdict(facts: Facts, findings: Findings, data: Summary | None) -> Section:
     if not facts.baselines:
         parts.append(Gap(f"No baseline was trained, so there is none to compare the {facts.subject} with."))
     parts += (Gap(text, is_warning=True) for text in [*facts.warnings, *_cautions(facts, judgement)])
-    warnings = data.warnings if data else []
-    parts += (Gap(warning, is_warning=True) for warning in warnings[:_MOST_WARNINGS])
-    if len(warnings) > _MOST_WARNINGS:
-        parts.append(Gap(f"All {len(warnings)} warnings about the data are at the end.", is_warning=True))
+    if data:
+        parts += (Gap(text, is_warning=True) for text in _data_warnings(data, facts))
     return Section("Verdict", heading, parts, tone)
+
+
+def _data_warnings(data: Summary, facts: Facts) -> list[str]:
+    """Every suspected leak that the search's own warnings leave out, and the first few of the others."""
+    leaks = [leak for leak in data.leaks if not any(leak in said for said in facts.warnings)]
+    others = [warning for warning in data.warnings if warning not in data.leaks]
+    rest = [f"All {len(data.warnings)} warnings about the data are at the end."]
+    return leaks + others[:_MOST_WARNINGS] + rest * (len(others) > _MOST_WARNINGS)
 
 
 def _baselines(judgement: Judgement | None) -> list[Rival]:

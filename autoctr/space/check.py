@@ -1,0 +1,91 @@
+"""Checking a space by drawing from it: every written value at least once, and then some combinations."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from random import Random
+from typing import Any
+
+from autoctr.config.config import build_config
+from autoctr.config.document import SettingError
+from autoctr.errors import AutoCTRError
+from autoctr.space import nodes
+from autoctr.space.mistakes import Mistakes
+from autoctr.space.space import SMALL_ENOUGH_TO_LIST, Picker, Space, picking
+
+MAX_PARAMETERS = 2000
+_SAMPLES = 50
+
+
+def checked(space: Space, mistakes: Mistakes) -> Space:
+    """The space, knowing which of its keys are conditional. What is wrong with it goes to `mistakes`."""
+    reachable = list(nodes.parameters(space.tree))
+    if sum(len(parameter.extremes()) for parameter, _ in reachable) > 5 * MAX_PARAMETERS:
+        raise AutoCTRError(f"{space.name}: more than {5 * MAX_PARAMETERS:,} listed values. Use ranges.")
+    if len(reachable) > MAX_PARAMETERS:
+        raise AutoCTRError(f"{space.name}: more than {MAX_PARAMETERS:,} parameters. Split the space.")
+    if space.search.sampler == "grid" and nodes.count(space.tree) > SMALL_ENOUGH_TO_LIST:
+        message = (
+            f"{space.name}: search.sampler is grid, which takes at most {SMALL_ENOUGH_TO_LIST:,} configs "
+            "and no range without a step. Narrow the space, or use tpe or random."
+        )
+        mistakes.add(AutoCTRError(message))
+    by_name, checker = space.parameters(), _Checker(space, mistakes)
+    for parameter, branches in reachable:
+        if str(by_name[parameter.name]) != str(parameter):
+            raise AutoCTRError(f"{space.name}: two parameters are named {parameter.name}. Rename a branch.")
+        for value in parameter.extremes():
+            checker.try_value(parameter.name, {**branches, parameter.name: value})
+    for pick in _at_random({}):
+        checker.try_draw(pick)
+    return checker.space
+
+
+def _at_random(fixed: Mapping[str, Any]) -> Iterator[Picker]:
+    for seed in range(_SAMPLES):
+        # A seed for each parameter, so that asking again gives the same value.
+        def pick(parameter: nodes.Parameter, seed: int = seed) -> Any:
+            return fixed.get(parameter.name, parameter.sample(Random(f"{seed}/{parameter.name}")))
+
+        yield pick
+
+
+class _Checker:
+    def __init__(self, space: Space, mistakes: Mistakes) -> None:
+        self.space, self.mistakes = space, mistakes
+
+    def try_value(self, name: str, values: Mapping[str, Any]) -> None:
+        """A conditional parameter is tried where it has an effect. Having none anywhere is a mistake."""
+        if not self._is_held_back(name, picking(values), self.try_draw(picking(values))):
+            return
+        if not any(name in self.try_draw(pick) for pick in _at_random(values)):
+            self._note(replace(self.space, conditional=frozenset()), picking(values))
+
+    def _is_held_back(self, name: str, pick: Picker, drawn: Mapping[str, Any]) -> bool:
+        return name not in drawn and name in self._drawn(replace(self.space, conditional=frozenset()), pick)
+
+    def try_draw(self, pick: Picker) -> Mapping[str, Any]:
+        """Gives the values that were drawn."""
+        try:
+            return self.space.draw(pick).params
+        except AutoCTRError as error:
+            if (
+                isinstance(error, SettingError)
+                and error.is_unused
+                and error.path not in self.space.conditional
+            ):
+                self.space = replace(self.space, conditional=self.space.conditional | {error.path})
+                return self.try_draw(pick)
+        self._note(self.space, pick)
+        return self._drawn(self.space, pick)
+
+    def _note(self, space: Space, pick: Picker) -> None:
+        with self.mistakes.noting():
+            if self.mistakes.build(build_config, space.decide(pick)[1]):
+                space.draw(pick)
+
+    @staticmethod
+    def _drawn(space: Space, pick: Picker) -> Mapping[str, Any]:
+        try:
+            return space.decide(pick)[0]
+        except AutoCTRError:
+            return {}

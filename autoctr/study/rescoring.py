@@ -1,0 +1,46 @@
+"""Checking stored logits against their models, when a study resumes.
+
+They may be damaged, or be of other judging rows than this release picks. Either way a model gives them again.
+"""
+
+import numpy as np
+
+from autoctr.errors import AutoCTRError
+from autoctr.learners.base import Model
+from autoctr.study.folder import StudyFolder
+from autoctr.study.judge import Judge
+from autoctr.study.records import Entry
+
+_CHECKED_ROWS = 1000
+_TOLERANCE = 0.02  # another device or precision gives slightly other logits
+
+
+def restore_logits(folder: StudyFolder, judge: Judge) -> None:
+    """No trial may be running."""
+    stored = {run.key for run in folder.stored_runs()}
+    for run in folder.runs():
+        place = folder.bundle_folder(run)
+        if not place.exists():
+            if run.key in stored or run.rerun:
+                folder.discard(run)
+            continue
+        try:
+            model = folder.bundle(run)._model
+        except AutoCTRError as error:
+            if run.key in stored:
+                raise AutoCTRError(f"{error} To go on without that model, delete {place}.") from None
+            folder.discard(run)  # a kill came while it was being deleted
+            continue
+        if not _has_logits_of(model, run, folder, judge):
+            folder.store_logits(run, model.logits(judge.rows))
+
+
+def _has_logits_of(model: Model, run: Entry, folder: StudyFolder, judge: Judge) -> bool:
+    try:
+        logits = folder.logits(run)
+    except AutoCTRError:
+        return False
+    if logits.shape != (len(judge.rows),) or logits.dtype.kind != "f" or not np.isfinite(logits).all():
+        return False
+    places = np.arange(0, len(logits), len(logits) // _CHECKED_ROWS + 1)
+    return np.allclose(logits[places], model.logits(judge.rows[places]), rtol=_TOLERANCE, atol=_TOLERANCE)
