@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -41,12 +42,16 @@ def checked(space: Space, mistakes: Mistakes) -> Space:
 
 
 def _at_random(fixed: Mapping[str, Any]) -> Iterator[Picker]:
-    for seed in range(_SAMPLES):
-        # A seed for each parameter, so that asking again gives the same value.
-        def pick(parameter: nodes.Parameter, seed: int = seed) -> Any:
-            return fixed.get(parameter.name, parameter.sample(Random(f"{seed}/{parameter.name}")))
+    """Always the same draws, or a space with a rare clash could pass in one release and fail in the next."""
+    random = Random(0)
+    for _ in range(_SAMPLES):
+        yield partial(_pick_once, dict(fixed), random)
 
-        yield pick
+
+def _pick_once(picked: dict[str, Any], random: Random, parameter: nodes.Parameter) -> Any:
+    if parameter.name not in picked:
+        picked[parameter.name] = parameter.sample(random)
+    return picked[parameter.name]
 
 
 class _Checker:
