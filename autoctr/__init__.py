@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from autoctr.api.classifier import CTRClassifier
-    from autoctr.api.reporting import write_report
-    from autoctr.api.searching import search
-    from autoctr.api.serving import export_onnx
+    from autoctr.api.onnx import export_onnx
+    from autoctr.api.report import write_report
+    from autoctr.api.search import search
     from autoctr.api.torch_parts import TorchParts, torch_parts
-    from autoctr.api.training import load, train
+    from autoctr.api.train import load, train
     from autoctr.bundle.bundle import Bundle
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
-    from autoctr.study.search import SearchResult
+    from autoctr.study.coordinator import SearchResult
 
 __version__ = "0.1.0"
 

@@ -165,7 +165,7 @@ def check_inputs(
 
 
 def _parts_of(log: str) -> list[Path]:
-    from autoctr.data.sources.source import find_files
+    from autoctr.data.readers.source import find_files
 
     try:
         return find_files(log)

@@ -21,10 +21,10 @@ from autoctr.ablation.switches import suggested_switches
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
 from autoctr.config.document import parse_assignment
+from autoctr.console.ablation import ablation_table
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import DivergedError
 from autoctr.files import replacing
-from autoctr.report.ablation import ablation_table
 from benchmarks.frappe import row
 from benchmarks.splits import split_table
 from benchmarks.tables import WORK

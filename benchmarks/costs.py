@@ -16,8 +16,8 @@ import pandas as pd
 import torch
 
 import autoctr
-from autoctr.learners import trees
-from autoctr.learners.network import Training
+from autoctr.learners.neural.trainer import Training
+from autoctr.learners.trees import boosting as trees
 from benchmarks.criteo_shaped import write_log
 from benchmarks.frappe import row
 from benchmarks.speed import ours

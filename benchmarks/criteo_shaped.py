@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from autoctr.data.sources.dialect import CRITEO_COLUMNS
+from autoctr.data.readers.dialect import CRITEO_COLUMNS
 from autoctr.files import replacing
 
 # Like the real ids, these range from a handful of values to millions, most of them rare.

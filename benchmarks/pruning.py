@@ -31,7 +31,7 @@ from autoctr.learners.base import Checkpoint, Monitor
 from autoctr.learners.fit import fit
 from autoctr.space.load import load_space
 from autoctr.space.settings import SearchConfig
-from autoctr.study.pruning import make_pruner
+from autoctr.study.pruner import make_pruner
 from benchmarks.splits import TABLES, split_table
 from benchmarks.tables import WORK
 

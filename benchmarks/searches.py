@@ -16,7 +16,7 @@ from autoctr.config.data import DataConfig
 from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.learners.fit import fit
-from autoctr.study.closing import SearchResult
+from autoctr.study.selection.finalize import SearchResult
 from benchmarks.frappe import row
 from benchmarks.splits import TABLES, split_table
 from benchmarks.tables import frappe

@@ -24,8 +24,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 import autoctr
 from autoctr.config.document import dump_yaml
-from autoctr.study.folder import StudyFolder
-from autoctr.study.records import SETTLED
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import SETTLED
 from benchmarks.frappe import row
 
 AUTOCTR = [sys.executable, "-m", "autoctr"]

@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
-from autoctr.learners.metrics import merit_of_logits
+from autoctr.metrics.scores import merit_of_logits
 
 BLOCKS = 30
 _UNKNOWN_ERROR = 1.0  # with too few clicks or groups to tell

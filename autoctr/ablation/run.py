@@ -13,7 +13,7 @@ from autoctr.data.dataset import Dataset
 from autoctr.errors import DivergedError, UnsuitableModelError
 from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
-from autoctr.learners.metrics import measure_rows
+from autoctr.metrics.scores import measure_rows
 
 REFERENCE = "as configured"
 Part = Literal["valid", "test"]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from autoctr.ablation.choose import choose_switches
 from autoctr.config.config import Config, load_config
 from autoctr.config.document import Section
+from autoctr.console.text import metrics_line, say, say_data, say_fact, say_table
 from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, on_device, require_data
-from autoctr.report.text import metrics_line, say, say_data, say_fact, say_table
 
 if TYPE_CHECKING:
     from autoctr.ablation.run import Ablation, Part, Run
@@ -52,8 +52,8 @@ def ablate(
     warn(*dataset.summary.warnings)
 
     from autoctr.ablation.run import Ablation, train_and_score
+    from autoctr.console.progress import progress
     from autoctr.learners.base import Monitor
-    from autoctr.report.progress import progress
     from autoctr.study.interrupts import Interrupts
 
     def train(name: str, config: Config) -> Run:
@@ -96,7 +96,7 @@ def _on_same_rows(name: str, config: Config, reference: Dataset) -> Dataset:
 
 
 def _say_result(ablation: Ablation, on: Part) -> None:
-    from autoctr.report.ablation import ablation_table
+    from autoctr.console.ablation import ablation_table
 
     header, rows = ablation_table(ablation.lines(), ablation.metric)
     say()

@@ -14,11 +14,11 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from autoctr.api.training import train
+from autoctr.api.train import train
 from autoctr.config.config import build_config, load_config
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
-from autoctr.data.sources.tables import MemoryTable
+from autoctr.data.readers.tables import MemoryTable
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import gather_inputs
 

@@ -15,7 +15,7 @@ from autoctr.study.budget import parse_duration
 
 if TYPE_CHECKING:
     from autoctr.data.dataset import Dataset
-    from autoctr.study.folder import StudyFolder
+    from autoctr.study.storage.folder import StudyFolder
 
 _FILE = "report.html"
 _SPLITS = {"path": "train", "valid": "valid", "test": "test"}  # by the `data` key that names their rows
@@ -41,7 +41,7 @@ def write_report(
         raise AutoCTRError(f"Cannot write the report to {path}. Name a file that ends in .html.")
 
     from autoctr.report.assemble import assemble
-    from autoctr.study.folder import StudyFolder
+    from autoctr.study.storage.folder import StudyFolder
 
     folder = StudyFolder.open(Path(study).expanduser())
     given = {key: rows for key, rows in zip(_SPLITS, (data, valid, test), strict=True) if rows is not None}
@@ -99,7 +99,7 @@ def _other_rows(
     folder: StudyFolder, found: Dataset, stored: dict[str, Any], given: dict[str, str]
 ) -> AutoCTRError:
     """One fingerprint covers all files, so the one at fault is told from what else the study recorded."""
-    from autoctr.study.changes import contents_outline
+    from autoctr.study.storage.changes import contents_outline
 
     names = {key: _name(key, stored[key]) for key in _SPLITS if key in stored} | given
     names.setdefault("path", found.summary.source)

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from autoctr.config.document import nest
 from autoctr.config.train import Device
+from autoctr.console.text import METRIC_NAMES, say, say_data, say_fact
 from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Overrides, gather_inputs, logs_of, paths_in, require_data
 from autoctr.outputs import check_study_folder
-from autoctr.report.text import METRIC_NAMES, say, say_data, say_fact
 from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 
 if TYPE_CHECKING:
-    from autoctr.study.closing import SearchResult
     from autoctr.study.request import Request
-    from autoctr.study.server import Server
+    from autoctr.study.selection.finalize import SearchResult
+    from autoctr.study.storage.server import Server
 
 _DEFAULT_TIME, _DEFAULT_SIMULATED_TIME = "10m", "2m"
 _MOST_WORKERS = 1024
@@ -87,11 +87,11 @@ def search(
         say_fact("Study", f"{folder}\n")
     warn(*dataset.summary.warnings)
 
-    from autoctr.report.leaderboard import say_next_steps, say_result
-    from autoctr.report.progress import progress
-    from autoctr.study.entering import run_search
+    from autoctr.console.leaderboard import say_next_steps, say_result
+    from autoctr.console.progress import progress
+    from autoctr.study.coordinator import NoModelError
+    from autoctr.study.launch import run_search
     from autoctr.study.request import Request
-    from autoctr.study.search import NoModelError
 
     with progress(verbose=verbose, metric=loaded.search.metric) as listener:
         old = None if start_from is None else Path(start_from).expanduser()
@@ -114,16 +114,16 @@ def _stored_fingerprint(study: Path) -> str | None:
     """It has an earlier release's study read its columns as that release did."""
     if not (study / "study.json").is_file():
         return None
-    from autoctr.study.folder import StudyFolder
+    from autoctr.study.storage.folder import StudyFolder
 
     return StudyFolder.open(study).record.fingerprint
 
 
 def _write_report(request: Request, stopped: str) -> Path | None:
     """The search is already saved, so nothing that goes wrong here may end it in an error."""
-    from autoctr.api.reporting import report_search
-    from autoctr.study.folder import StudyFolder
+    from autoctr.api.report import report_search
     from autoctr.study.interrupts import exit_status
+    from autoctr.study.storage.folder import StudyFolder
 
     budget = request.budget
     seconds = min(max(budget.remaining, budget.for_report), LONGEST_REPORT)
@@ -143,8 +143,8 @@ def _write_report(request: Request, stopped: str) -> Path | None:
 def join_search(study: Path, storage: str | None, wait: str, device: Device | None = None) -> None:
     patience, server = Budget(None, parse_duration(wait, "--wait")), _server(storage)
 
-    from autoctr.report.progress import progress
-    from autoctr.study.entering import run_worker
+    from autoctr.console.progress import progress
+    from autoctr.study.launch import run_worker
 
     with progress(verbose=True) as listener:
         say(f"Stopped: {run_worker(study, server, patience, listener, device)}.")
@@ -153,6 +153,6 @@ def join_search(study: Path, storage: str | None, wait: str, device: Device | No
 def _server(storage: str | None) -> Server | None:
     if storage is None:
         return None
-    from autoctr.study.server import parse_storage
+    from autoctr.study.storage.server import parse_storage
 
     return parse_storage(storage)

@@ -17,20 +17,20 @@ from autoctr.bundle.finish import add_test_metrics, make_bundle
 from autoctr.config.config import Config, build_config, load_config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.dataset import Dataset, load_dataset
-from autoctr.data.layout import Layout
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
+from autoctr.features.layout import Layout
+from autoctr.features.target_encoding.prepare import with_statistics
 from autoctr.inputs import Overrides, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
-from autoctr.learners.metrics import measure_rows
-from autoctr.learners.network import trained_fm
-from autoctr.learners.network_model import NetworkModel
-from autoctr.learners.pretrain import start_from
+from autoctr.learners.neural.model import NetworkModel
+from autoctr.learners.neural.pretrain import start_from
+from autoctr.learners.neural.trainer import trained_fm
 from autoctr.learners.with_statistics import WithStatistics
+from autoctr.metrics.scores import measure_rows
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network, Output
-from autoctr.statistics.prepare import with_statistics
 
 Item = tuple[Tensor, ...]
 

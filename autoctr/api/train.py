@@ -41,7 +41,7 @@ def train(
     loaded = None if config is None else _load_config(config, inputs)
     start = None
     if start_from is not None:
-        from autoctr.api.continuing import open_start
+        from autoctr.api.warm_start import open_start
 
         start, loaded = open_start(start_from, loaded, inputs)
     if loaded is None:
@@ -54,8 +54,8 @@ def train(
         output = Path(output).expanduser()
         _check_output(output, loaded, config, start.bundle._folder if start else None)
 
+    from autoctr.console.text import say_data
     from autoctr.data.dataset import load_dataset
-    from autoctr.report.text import say_data
 
     dataset = load_dataset(loaded.data, start.basis if start else None, **inputs.tables)
     if verbose:

@@ -11,19 +11,19 @@ from autoctr.bundle.bundle import Bundle
 from autoctr.bundle.checkpoints import checkpoints_for
 from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
 from autoctr.config.config import Config
-from autoctr.data.building.refit import Basis
+from autoctr.console.progress import progress
+from autoctr.console.text import metrics_line, say, say_fact
 from autoctr.data.dataset import Dataset, load_dataset
+from autoctr.data.preprocessing.refit import Basis
 from autoctr.errors import AutoCTRError, warn
 from autoctr.learners.base import Course, Monitor
+from autoctr.learners.checkpoints import Snapshots
 from autoctr.learners.fit import fit, fit_without_validation
-from autoctr.learners.guide import Guide
-from autoctr.learners.metrics import merit
-from autoctr.learners.snapshots import Snapshots
-from autoctr.report.progress import progress
-from autoctr.report.text import metrics_line, say, say_fact
+from autoctr.learners.options import Guide
+from autoctr.metrics.scores import merit
 
 if TYPE_CHECKING:
-    from autoctr.api.continuing import Start
+    from autoctr.api.warm_start import Start
 
 
 class TrainingRun:

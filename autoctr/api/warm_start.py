@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autoctr.bundle.bundle import Bundle, load_bundle
-from autoctr.bundle.continuing import check_same_model, inherited_config
 from autoctr.bundle.manifest import read_manifest
+from autoctr.bundle.warm_start import check_same_model, inherited_config
 from autoctr.config.config import Config
-from autoctr.data.building.refit import Basis
 from autoctr.data.cache import cannot_write, scratch_folder
 from autoctr.data.dataset import Dataset
-from autoctr.data.renumbering import Renumbering
+from autoctr.data.encoding.renumbering import Renumbering
+from autoctr.data.preprocessing.refit import Basis
 from autoctr.errors import AutoCTRError
 from autoctr.files import surviving
 from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
-from autoctr.learners.carry import carry_over, check_continuable
-from autoctr.learners.metrics import Metrics
+from autoctr.learners.warm_start import carry_over, check_continuable
+from autoctr.metrics.scores import Metrics
 
 
 @dataclass(frozen=True)

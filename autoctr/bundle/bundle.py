@@ -14,8 +14,8 @@ from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manife
 from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.config.train import Device
-from autoctr.data.encoder import Encoder
-from autoctr.data.stream import Chunk, Stream
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.stream import Chunk, Stream
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError, warn
 from autoctr.files import surviving
@@ -23,7 +23,7 @@ from autoctr.inputs import paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.fit import load_model
-from autoctr.learners.metrics import Metrics, measure
+from autoctr.metrics.scores import Metrics, measure
 from autoctr.outputs import (
     BUNDLE,
     check_not_in_stored_model,

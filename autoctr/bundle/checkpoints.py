@@ -8,8 +8,8 @@ from pathlib import Path
 
 from autoctr.config.config import Config
 from autoctr.errors import warn
+from autoctr.learners.checkpoints import Snapshots
 from autoctr.learners.hardware import pick_device, resolve_hardware
-from autoctr.learners.snapshots import Snapshots
 
 _SUFFIX = ".autoctr-checkpoint"
 

@@ -6,7 +6,7 @@ from typing import Any
 from autoctr.config.config import Config, build_config, changes_from
 from autoctr.config.document import Section
 from autoctr.config.reading import Reading
-from autoctr.data import names
+from autoctr.data.readers import names
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import Inputs
 

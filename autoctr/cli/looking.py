@@ -26,8 +26,8 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how a log is read: rows, columns, their kinds, and warnings."""
+    from autoctr.console.text import say, say_data, say_table
     from autoctr.inputs import gather_inputs, require_data
-    from autoctr.report.text import say, say_data, say_table
     from autoctr.space.load import load_data_section
 
     if files and data:
@@ -59,8 +59,8 @@ def space(
 ) -> None:
     """Check a search space, count it and show samples."""
     from autoctr.config.document import dump_yaml
+    from autoctr.console.text import say, say_table
     from autoctr.inputs import parse_assignments
-    from autoctr.report.text import say, say_table
     from autoctr.space.load import load_space
     from autoctr.space.nodes import count
 
@@ -98,7 +98,7 @@ def models(
     """List the preset models."""
     from autoctr.config.config import load_config
     from autoctr.config.presets import describe_preset, preset_names
-    from autoctr.report.text import say, say_table
+    from autoctr.console.text import say, say_table
 
     descriptions = {name: describe_preset(name) for name in preset_names()}
     if as_json and preset:
@@ -129,8 +129,8 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a study's report as one HTML page that opens offline."""
-    from autoctr.api.reporting import write_report
-    from autoctr.report.text import say
+    from autoctr.api.report import write_report
+    from autoctr.console.text import say
 
     path = write_report(study, output, data=data, valid=valid, test=test, time=time, device=device_of(device))
     if as_json:

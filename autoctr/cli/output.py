@@ -31,7 +31,7 @@ def showing_warnings() -> Iterator[None]:
         if not issubclass(category, AutoCTRWarning):
             show_other(message, category, *place, **more)
             return
-        from autoctr.report.text import say_warning
+        from autoctr.console.text import say_warning
 
         _printed.warnings.append(str(message))
         say_warning(str(message))

@@ -43,7 +43,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train one config and save it as a bundle. A stopped run goes on when repeated."""
-    from autoctr.report.text import say
+    from autoctr.console.text import say
 
     bundle = autoctr.train(
         config,
@@ -93,10 +93,10 @@ def ablate(
     as_json: Json = False,
 ) -> None:
     """Retrain a config with one switch changed at a time."""
-    from autoctr.api import ablating
+    from autoctr.api import ablate as ablating
     from autoctr.config.config import changes_from
+    from autoctr.console.text import say_table
     from autoctr.inputs import gather_inputs
-    from autoctr.report.text import say_table
 
     inputs = gather_inputs(
         data, label, valid, test, overrides or (), seed, ("data", "train"), device_of(device)
@@ -136,7 +136,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write one click probability for each row, in order."""
-    from autoctr.report.text import say, say_unseen
+    from autoctr.console.text import say, say_unseen
 
     reading = _reading(overrides)
     scored = autoctr.load(bundle, device=device_of(device)).predict_to_file(
@@ -154,7 +154,7 @@ def evaluate(
     bundle: BundlePath, file: Rows, overrides: Reading = None, device: Device = None, as_json: Json = False
 ) -> None:
     """Measure a bundle on labelled rows."""
-    from autoctr.report.text import metrics_line, say, say_unseen
+    from autoctr.console.text import metrics_line, say, say_unseen
 
     reading = _reading(overrides)
     scored = autoctr.load(bundle, device=device_of(device)).evaluate(file, reading=reading)

@@ -10,7 +10,7 @@ from autoctr.cli.options import Data, Device, Json, Label, Seed, Set, Test, Vali
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
-    from autoctr.study.records import Entry
+    from autoctr.study.storage.records import Entry
 
 Storage = Annotated[
     str | None,
@@ -95,7 +95,7 @@ def worker(
     device: Device = None,
 ) -> None:
     """Run trials for a search that is running, until it ends."""
-    from autoctr.api.searching import join_search
+    from autoctr.api.search import join_search
 
     join_search(study, storage, wait, device_of(device))
 

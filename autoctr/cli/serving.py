@@ -21,7 +21,7 @@ def onnx(
     as_json: Json = False,
 ) -> None:
     """Export a bundle as ONNX, XGBoost and JSON files."""
-    from autoctr.report.text import say
+    from autoctr.console.text import say
 
     named = bundle.resolve() if bundle.name in ("", "..") else bundle
     output = output or named.parent / f"{named.name}-onnx"

@@ -23,8 +23,8 @@ def dashboard(
     """Open a study in Optuna's dashboard."""
     from optuna_dashboard import run_server
 
-    from autoctr.report.text import say
-    from autoctr.study.folder import StudyFolder
+    from autoctr.console.text import say
+    from autoctr.study.storage.folder import StudyFolder
 
     storage = StudyFolder.open(study.expanduser()).database.storage
     say(f"Serving {study} at http://{host}:{port}/ until Ctrl-C.")
@@ -43,8 +43,8 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a trial's config as YAML that `train` reproduces."""
-    from autoctr.report.text import metrics_line, run_name, say
-    from autoctr.study.folder import StudyFolder
+    from autoctr.console.text import metrics_line, run_name, say
+    from autoctr.study.storage.folder import StudyFolder
 
     if output and (output.is_dir() or output.suffix.lower() not in (".yaml", ".yml")):
         raise AutoCTRError(f"Cannot export to {output}. Name a file that ends in .yaml.")

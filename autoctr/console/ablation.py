@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autoctr.ablation.run import Line
 from autoctr.config.train import Metric
-from autoctr.report.text import METRIC_NAMES
+from autoctr.console.text import METRIC_NAMES
 
 
 def ablation_table(lines: Sequence[Line], metric: Metric) -> tuple[list[str], list[list[str]]]:

@@ -4,9 +4,9 @@ import shlex
 from collections import Counter
 
 from autoctr.bundle.bundle import Bundle
-from autoctr.report.text import METRIC_NAMES, metrics_line, run_name, say, say_fact, say_table
-from autoctr.study.closing import SearchResult
-from autoctr.study.records import Ensemble, ranked
+from autoctr.console.text import METRIC_NAMES, metrics_line, run_name, say, say_fact, say_table
+from autoctr.study.selection.finalize import SearchResult
+from autoctr.study.storage.records import Ensemble, ranked
 
 _TRIALS_SHOWN = 8
 

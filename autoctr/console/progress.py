@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from rich.status import Status
 from rich.text import Text
 
+from autoctr.console.text import METRIC_NAMES, console, metrics_line
 from autoctr.errors import plain
 from autoctr.learners.base import Checkpoint
-from autoctr.report.text import METRIC_NAMES, console, metrics_line
-from autoctr.study.events import Listener
-from autoctr.study.records import Entry
+from autoctr.study.listener import Listener
+from autoctr.study.storage.records import Entry
 
 
 class _Progress(Listener):

@@ -14,7 +14,7 @@ from autoctr.data.summary import Summary
 from autoctr.errors import plain
 
 if TYPE_CHECKING:
-    from autoctr.study.records import Entry
+    from autoctr.study.storage.records import Entry
 
 METRIC_NAMES = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
 _PIPE_WIDTH = 160

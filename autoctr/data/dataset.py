@@ -14,15 +14,15 @@ from pydantic import BaseModel
 
 from autoctr.config.data import DataConfig
 from autoctr.data import simulate
-from autoctr.data.building.build import build
-from autoctr.data.building.checks import rank_auc
-from autoctr.data.building.refit import Basis
-from autoctr.data.building.split import TEST, Split
 from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder, verify
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.fingerprint import fingerprint_of
+from autoctr.data.preprocessing.build import build
+from autoctr.data.preprocessing.checks import rank_auc
+from autoctr.data.preprocessing.refit import Basis
+from autoctr.data.preprocessing.split import TEST, Split
+from autoctr.data.readers.source import Source
 from autoctr.data.schema import Rows, Schema
-from autoctr.data.sources.source import Source
 from autoctr.data.store import map_rows
 from autoctr.data.summary import Summary
 from autoctr.data.training import SplitBy, TrainingData

@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from autoctr.config.data import DataConfig
-from autoctr.data.sources.source import Source
+from autoctr.data.readers.source import Source
 
 _PATH_KEYS = {"path", "valid", "test", "fingerprint"}
 _FIRST_RELEASE_KEYS = (

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from autoctr.data.values.cells import TEXT, matches, text, texts
+from autoctr.data.parsing.cells import TEXT, matches, text, texts
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.embedding import FeaturesConfig
-from autoctr.data.numeric import NUMERIC_ENCODINGS
 from autoctr.data.schema import PADDING, UNKNOWN, Rows, Schema
+from autoctr.features.numeric import NUMERIC_ENCODINGS
 
 LARGEST_SCALE = 10.0  # of a vector's standardised entry or a list's weight, so that no outlier swamps a row
 

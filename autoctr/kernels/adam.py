@@ -9,7 +9,7 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
-from autoctr.fast.compiling import inner, inner_in_order, kernel, serial_kernel
+from autoctr.kernels.compiling import inner, inner_in_order, kernel, serial_kernel
 
 Array = NDArray[Any]
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8

@@ -11,8 +11,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from autoctr.fast.compiling import inner, kernel
-from autoctr.fast.loops import Array, blank, raw, read, write
+from autoctr.kernels.common import Array, blank, raw, read, write
+from autoctr.kernels.compiling import inner, kernel
 
 _LANES = 32
 

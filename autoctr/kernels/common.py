@@ -13,7 +13,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 from torch import Tensor
 
-from autoctr.fast.compiling import inner
+from autoctr.kernels.compiling import inner
 
 Array = NDArray[Any]
 PART_ROWS = 64  # sums over a batch are formed in parts of so many rows, the same for any number of threads

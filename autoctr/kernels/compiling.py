@@ -16,7 +16,7 @@ import joblib
 import numba
 
 from autoctr.data.cache import cache_folder
-from autoctr.fast.forks import has_lost_threads
+from autoctr.kernels.forks import has_lost_threads
 
 _IN_ORDER = {"contract"}
 _ANY_ORDER = {"arcp", "contract", "nsz", "reassoc"}  # not "nnan": a NaN must reach the check for divergence

@@ -7,8 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor, nn
 
-from autoctr.fast.compiling import inner, kernel
-from autoctr.fast.loops import (
+from autoctr.kernels.common import (
     PART_ROWS,
     Array,
     blank,
@@ -20,6 +19,7 @@ from autoctr.fast.loops import (
     row_key,
     write,
 )
+from autoctr.kernels.compiling import inner, kernel
 
 _EPSILON = 1e-5  # LayerNorm's
 

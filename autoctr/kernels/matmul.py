@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from autoctr.fast.loops import is_fused
+from autoctr.kernels.common import is_fused
 
 _LEAST_WIDTH, _LEAST_WORK = 64, 2e7  # multiplications; oneDNN takes longer to start
 _HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"

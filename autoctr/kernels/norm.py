@@ -7,9 +7,8 @@ import torch
 from numba import prange
 from torch import Tensor, nn
 
-from autoctr.fast import products
-from autoctr.fast.compiling import kernel
-from autoctr.fast.loops import (
+from autoctr.kernels import matmul
+from autoctr.kernels.common import (
     PART_ROWS,
     Array,
     blank,
@@ -21,13 +20,14 @@ from autoctr.fast.loops import (
     row_key,
     write,
 )
+from autoctr.kernels.compiling import kernel
 
 _NO_FLOOR = np.float32(-np.inf)
 
 
 def normed_layer(x: Tensor, linear: nn.Linear, norm: nn.BatchNorm1d, *, relu: bool, rate: float) -> Tensor:
     """dropout(ReLU(BN(Wx + b))). The norm cancels b, so only the running mean needs it."""
-    return _Norm.apply(products.linear(x, linear.weight), norm.weight, norm.bias, norm, linear, relu, rate)
+    return _Norm.apply(matmul.linear(x, linear.weight), norm.weight, norm.bias, norm, linear, relu, rate)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

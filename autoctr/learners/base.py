@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from autoctr.config.config import Config
 from autoctr.data.schema import Rows
 from autoctr.errors import DivergedError
-from autoctr.learners.metrics import Metrics, measure_rows
+from autoctr.metrics.scores import Metrics, measure_rows
 
 CELLS_PER_CHUNK = 8_000_000  # bounds the memory that rows take at any one time
 

@@ -11,17 +11,17 @@ from autoctr.config.config import Config, ensemble_of
 from autoctr.config.train import Device
 from autoctr.data.schema import Schema
 from autoctr.data.training import TrainingData, spread_over
+from autoctr.features.target_encoding.prepare import with_statistics
+from autoctr.features.target_encoding.table import StatisticsTable
 from autoctr.learners.base import Course, Fit, Model, Monitor
 from autoctr.learners.ensemble import EnsembleModel, member_folder
 from autoctr.learners.faults import explaining_faults
-from autoctr.learners.guide import UNGUIDED, Guide
 from autoctr.learners.hardware import pick_device, resolve_hardware
-from autoctr.learners.metrics import check_measurable, measure_rows
-from autoctr.learners.network import fit_network
-from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.neural.model import NetworkModel
+from autoctr.learners.neural.trainer import fit_network
+from autoctr.learners.options import UNGUIDED, Guide
 from autoctr.learners.with_statistics import WithStatistics
-from autoctr.statistics.prepare import with_statistics
-from autoctr.statistics.table import StatisticsTable
+from autoctr.metrics.scores import check_measurable, measure_rows
 
 _CHECKED_ROWS = 1000
 
@@ -47,7 +47,7 @@ def learner_for(config: Config) -> Callable[[Config, TrainingData, Monitor, Guid
         return _fit_ensemble
     if config.model.kind == "network":
         return fit_network
-    from autoctr.learners.trees import fit_trees
+    from autoctr.learners.trees.boosting import fit_trees
 
     return fit_trees
 
@@ -104,7 +104,7 @@ def load_model(
     if config.model.kind == "network":
         model = NetworkModel.load(folder, config, inputs, negative_rate, place)
     else:
-        from autoctr.learners.trees import TreeModel
+        from autoctr.learners.trees.boosting import TreeModel
 
         model = TreeModel.load(folder, config, inputs, negative_rate)
     return model if table is None else WithStatistics(model, table, negative_rate)

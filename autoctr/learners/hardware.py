@@ -10,7 +10,7 @@ import torch
 
 from autoctr.config.config import Config
 from autoctr.errors import AutoCTRError, warn
-from autoctr.fast.forks import has_lost_threads, note_thread_use
+from autoctr.kernels.forks import has_lost_threads, note_thread_use
 from autoctr.resources import usable_cores
 
 warn_once = cache(warn)

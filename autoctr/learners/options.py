@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 from autoctr.learners.base import Course, Model
-from autoctr.learners.snapshots import Snapshot, Snapshots
+from autoctr.learners.checkpoints import Snapshot, Snapshots
 
 
 @dataclass(frozen=True)

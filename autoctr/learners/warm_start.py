@@ -7,13 +7,13 @@ import torch
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig, TreesConfig
-from autoctr.data.renumbering import Renumbering
+from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Schema
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.anchor import field_tables
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
-from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.neural.anchor import field_tables
+from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.with_statistics import WithStatistics
 from autoctr.nn.network import Network
 from autoctr.nn.table import Table
@@ -30,7 +30,7 @@ def carry_over(model: Model, config: Config, schema: Schema, ids: Renumbering, n
         inner = carry_over(model.inner, config, table.schema, ids, negative_rate)
         return WithStatistics(inner, table, negative_rate)
     if isinstance(config.model, TreesConfig):
-        from autoctr.learners.carry_trees import carry_trees  # only trees load XGBoost
+        from autoctr.learners.trees.warm_start import carry_trees  # only trees load XGBoost
 
         return carry_trees(model, config.model, schema, ids, negative_rate)
     assert isinstance(model, NetworkModel) and isinstance(config.model, NetworkConfig)

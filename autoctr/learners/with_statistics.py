@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
+from autoctr.features.target_encoding.table import StatisticsTable
 from autoctr.learners.base import Model
-from autoctr.statistics.table import StatisticsTable
 
 
 class WithStatistics(Model):

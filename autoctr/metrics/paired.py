@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 
 from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
-from autoctr.learners.metrics import auc_by_group
+from autoctr.metrics.scores import auc_by_group
 from autoctr.report.analysis.quality import Floats, weights_of
 
 CONFIDENCE = 0.95

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.embedding import DIENPooling, EmbeddingConfig, HistoryPooling, MultiPooling
-from autoctr.data.layout import Field, Layout
+from autoctr.features.layout import Field, Layout
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import require
 from autoctr.nn.dien import DIEN, next_event_loss

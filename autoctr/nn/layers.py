@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from autoctr.fast.loops import is_fused, keep_level
-from autoctr.fast.norm import dropout, normed_layer
-from autoctr.fast.products import linear
+from autoctr.kernels.common import is_fused, keep_level
+from autoctr.kernels.matmul import linear
+from autoctr.kernels.norm import dropout, normed_layer
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "identity": nn.Identity,

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.model import NetworkConfig
-from autoctr.data.layout import Layout
 from autoctr.data.schema import Schema
+from autoctr.features.layout import Layout
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import BlockChain, Context
 from autoctr.nn.contrastive import Contrastive

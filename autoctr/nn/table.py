@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from autoctr.data.layout import Field, Layout
-from autoctr.fast.loops import blank
+from autoctr.features.layout import Field, Layout
+from autoctr.kernels.common import blank
 from autoctr.nn.batch import Batch
 
 

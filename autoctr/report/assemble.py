@@ -15,7 +15,7 @@ from autoctr.report.sections.inside import inside
 from autoctr.report.sections.quality import quality
 from autoctr.report.sections.search import search
 from autoctr.report.sections.verdict import verdict
-from autoctr.study.folder import StudyFolder
+from autoctr.study.storage.folder import StudyFolder
 
 _SECONDS_FOR_THE_PAGE = 0.2
 

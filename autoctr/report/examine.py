@@ -13,15 +13,15 @@ from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
+from autoctr.metrics.paired import Comparer, Lift
 from autoctr.report.analysis.internals import Internals, look_inside
-from autoctr.report.analysis.lift import Comparer, Lift
 from autoctr.report.analysis.permutation import column_places, permutation_importance
 from autoctr.report.analysis.quality import Calibration, Floats, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
 from autoctr.report.analysis.segments import Novelty, UserScores, novelty, user_scores
 from autoctr.report.facts import Facts
-from autoctr.study.folder import StudyFolder
-from autoctr.study.records import Entry
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import Entry
 
 NO_TIME = "there was no time for it. Run 'autoctr report' on this study, if need be with a longer --time"
 _FEWEST_ROWS, _MOST_ROWS = 1000, 1_000_000

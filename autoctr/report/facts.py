@@ -7,10 +7,10 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.config.train import Metric
+from autoctr.console.text import METRIC_NAMES
 from autoctr.report.analysis.history import search_clock
-from autoctr.report.text import METRIC_NAMES
-from autoctr.study.folder import StudyFolder
-from autoctr.study.records import SETTLED, Ensemble, Entry, Finalist, ranked
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import SETTLED, Ensemble, Entry, Finalist, ranked
 
 
 @dataclass(frozen=True)

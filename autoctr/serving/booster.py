@@ -6,9 +6,9 @@ import numpy as np
 import xgboost
 from scipy.special import logit
 
-from autoctr.learners.boosters import booster_to_bytes
-from autoctr.learners.tree_threads import tree_threads
-from autoctr.learners.trees import TreeModel
+from autoctr.learners.trees.boosting import TreeModel
+from autoctr.learners.trees.serialisation import booster_to_bytes
+from autoctr.learners.trees.threads import tree_threads
 
 _LEAF = -1  # in place of a child
 

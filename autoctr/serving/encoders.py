@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from autoctr.data.decimals import stored_mark
-from autoctr.data.encoder import Encoder
-from autoctr.data.history import Events
-from autoctr.data.plan import BuiltHistory, Input, Plan
+from autoctr.data.encoding.decimals import stored_mark
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.history import Events
+from autoctr.data.encoding.plan import BuiltHistory, Input, Plan
+from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.parsing.cells import Cells, texts
+from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.schema import CategoricalField, NumericField, Schema, SequenceField, VectorField
-from autoctr.data.values.cells import Cells, texts
-from autoctr.data.values.labels import LabelRule
-from autoctr.data.vocabulary import Hashed, Table
 
 
 def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:

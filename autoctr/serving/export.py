@@ -10,7 +10,7 @@ from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
-from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.with_statistics import WithStatistics
 from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference
@@ -56,7 +56,7 @@ def _write(model: Model, config: Config, schema: Schema, stem: Path) -> dict[str
     if isinstance(model, WithStatistics):
         statistics, model = look_up_statistics(graph, model.table), model.inner
     if config.model.kind != "network":  # only trees load XGBoost
-        from autoctr.learners.trees import TreeModel
+        from autoctr.learners.trees.boosting import TreeModel
         from autoctr.serving.booster import final_booster
         from autoctr.serving.trees import add_tree_features
 

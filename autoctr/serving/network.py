@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.embedding import FeaturesConfig
-from autoctr.data.layout import LARGEST_SCALE, Layout
-from autoctr.data.numeric import NUMERIC_ENCODINGS
 from autoctr.data.schema import PADDING, UNKNOWN, Schema
 from autoctr.errors import AutoCTRError
+from autoctr.features.layout import LARGEST_SCALE, Layout
+from autoctr.features.numeric import NUMERIC_ENCODINGS
 from autoctr.nn.network import Network
 from autoctr.serving.graph import BATCH, FLOAT32, INT64, OPSET, Graph, Value
 from autoctr.serving.numeric import encode_numbers

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.numeric import LogBuckets, NumericEncoding, PiecewiseLinear, QuantileBuckets, Scaled
+from autoctr.features.numeric import LogBuckets, NumericEncoding, PiecewiseLinear, QuantileBuckets, Scaled
 from autoctr.serving.graph import FLOAT64, INT64, Graph, Value
 
 Placed = tuple[Value, Value | float]  # zero-based positions and their scales, [B,M,slots]

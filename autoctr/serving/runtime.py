@@ -46,8 +46,8 @@ class _Member:
 
 def _load_trees(path: Path) -> Callable[[Any], NDArray[np.float32]]:
     """A function from features to logits. Only trees load XGBoost."""
-    from autoctr.learners.boosters import booster_from_bytes
-    from autoctr.learners.tree_threads import tree_threads
+    from autoctr.learners.trees.serialisation import booster_from_bytes
+    from autoctr.learners.trees.threads import tree_threads
 
     with tree_threads():
         booster = booster_from_bytes(path.read_bytes())

@@ -3,8 +3,8 @@
 import numpy as np
 
 from autoctr.data.schema import PADDING
-from autoctr.learners.tree_features import _COUNTED_VALUES, _LARGEST, TreeFeatures
-from autoctr.learners.trees import TreeModel
+from autoctr.learners.trees.boosting import TreeModel
+from autoctr.learners.trees.features import _COUNTED_VALUES, _LARGEST, TreeFeatures
 from autoctr.serving.graph import FLOAT32, Graph, Value
 
 

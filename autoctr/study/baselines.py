@@ -7,7 +7,7 @@ from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import learner_for
 from autoctr.learners.hardware import release_device_memory
 from autoctr.study.budget import Budget
-from autoctr.study.trial import TrialRunner
+from autoctr.study.runner import TrialRunner
 
 _SHARE = 0.15  # of a time budget, at most
 

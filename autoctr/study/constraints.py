@@ -12,10 +12,10 @@ from autoctr.data.training import TrainingData
 from autoctr.learners.base import Model
 from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import pick_device
-from autoctr.learners.network_model import NetworkModel
-from autoctr.learners.sizing import build_if_it_fits, count_parameters
+from autoctr.learners.neural.model import NetworkModel
+from autoctr.learners.neural.sizing import build_if_it_fits, count_parameters
 from autoctr.space.settings import SearchConfig
-from autoctr.study.records import Entry
+from autoctr.study.storage.records import Entry
 
 LATENCY_ROWS = 100  # about one request's candidates
 _TIMINGS = 7

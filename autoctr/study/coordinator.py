@@ -14,28 +14,28 @@ from autoctr.config.train import KEYS_FOR_ALL_MODELS
 from autoctr.data.dataset import dataset_folder
 from autoctr.errors import AutoCTRError
 from autoctr.learners.hardware import resolve_hardware, thread_count
-from autoctr.learners.metrics import check_measurable
+from autoctr.metrics.scores import check_measurable
 from autoctr.space.locate import locate
 from autoctr.space.space import Params
 from autoctr.study.baselines import train_baselines
 from autoctr.study.budget import Budget
-from autoctr.study.changes import best_as_starts
-from autoctr.study.closing import SearchResult, result_of, save_best
-from autoctr.study.crew import Crew
-from autoctr.study.finals import Finals, late_winner, seconds_to_reserve
-from autoctr.study.folder import StudyFolder
+from autoctr.study.constraints import LATENCY_ROWS
+from autoctr.study.execution.joining import share_dataset
+from autoctr.study.execution.live import Live, Plan
+from autoctr.study.execution.pool import Crew
+from autoctr.study.execution.recovery import HANDED_BACK, LOST, TOO_LATE, deserves_retry, orphans, recover
+from autoctr.study.execution.worker import NOTHING_NEW, Worker
 from autoctr.study.interrupts import INTERRUPTED, Interrupts
-from autoctr.study.joining import share_dataset
-from autoctr.study.judge import Judge
-from autoctr.study.limits import LATENCY_ROWS
-from autoctr.study.live import Live, Plan
 from autoctr.study.planning import sized, trial_rows
-from autoctr.study.records import SETTLED, Ending, Entry, Finalist, ranked
 from autoctr.study.request import Request
-from autoctr.study.rescoring import restore_logits
-from autoctr.study.settling import HANDED_BACK, LOST, TOO_LATE, deserves_retry, orphans, recover
-from autoctr.study.trial import TrialRunner, worth_keeping
-from autoctr.study.worker import NOTHING_NEW, Worker
+from autoctr.study.runner import TrialRunner, worth_keeping
+from autoctr.study.selection.evaluator import Judge
+from autoctr.study.selection.finalists import Finals, late_winner, seconds_to_reserve
+from autoctr.study.selection.finalize import SearchResult, result_of, save_best
+from autoctr.study.storage.changes import best_as_starts
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import SETTLED, Ending, Entry, Finalist, ranked
+from autoctr.study.storage.rescoring import restore_logits
 
 _LEAST_FOR_CLOSING, _MOST_FOR_CLOSING = 0.01, 0.12
 _MOST_UNUSED = 0.04

@@ -9,16 +9,16 @@ from pathlib import Path
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import Budget
-from autoctr.study.closing import SearchResult, stored_result
-from autoctr.study.database import RESUME, quiet_optuna
-from autoctr.study.events import Listener
-from autoctr.study.folder import StudyFolder, check_usable
+from autoctr.study.coordinator import Search
+from autoctr.study.execution.joining import wait_for_search, work
+from autoctr.study.execution.live import Live, Plan
 from autoctr.study.interrupts import Interrupts, exit_status
-from autoctr.study.joining import wait_for_search, work
-from autoctr.study.live import Live, Plan
+from autoctr.study.listener import Listener
 from autoctr.study.request import Request
-from autoctr.study.search import Search
-from autoctr.study.server import Server
+from autoctr.study.selection.finalize import SearchResult, stored_result
+from autoctr.study.storage.database import RESUME, quiet_optuna
+from autoctr.study.storage.folder import StudyFolder, check_usable
+from autoctr.study.storage.server import Server
 
 _LOOK_EVERY = 0.3  # seconds
 _WORTH_LEADING = 0.1  # of a helper's time budget, left when the other search ends

@@ -1,7 +1,7 @@
 """What a search or a training run tells whoever is watching. This listener ignores it all."""
 
 from autoctr.learners.base import Checkpoint
-from autoctr.study.records import Entry
+from autoctr.study.storage.records import Entry
 
 
 class Listener:

@@ -7,7 +7,7 @@ from autoctr.config.config import Config
 from autoctr.config.train import Metric, TrainConfig
 from autoctr.space.nodes import OneOf
 from autoctr.space.settings import SearchConfig
-from autoctr.study.records import Entry, ranked
+from autoctr.study.storage.records import Entry, ranked
 
 _FEWEST_TRIAL_ROWS, _TRIAL_ROWS_PER_SECOND, _UNTIMED_TRIAL_ROWS = 150_000, 200, 1_000_000
 _STEPS_PER_EPOCH = 64

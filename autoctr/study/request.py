@@ -6,13 +6,13 @@ from pathlib import Path
 from autoctr.data.dataset import Dataset
 from autoctr.space.space import Space
 from autoctr.study.budget import Budget
-from autoctr.study.cluster import Cluster
-from autoctr.study.crew import Crew
-from autoctr.study.events import Listener
-from autoctr.study.joining import invitation
-from autoctr.study.live import Plan
-from autoctr.study.pool import Pool, default_workers
-from autoctr.study.server import Server
+from autoctr.study.execution.dask import Cluster
+from autoctr.study.execution.joining import invitation
+from autoctr.study.execution.live import Plan
+from autoctr.study.execution.local import Pool, default_workers
+from autoctr.study.execution.pool import Crew
+from autoctr.study.listener import Listener
+from autoctr.study.storage.server import Server
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,15 @@ from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.hardware import resolve_hardware
-from autoctr.learners.metrics import merit
+from autoctr.metrics.scores import merit
 from autoctr.space.settings import SearchConfig
-from autoctr.study.events import Listener
-from autoctr.study.folder import StudyFolder
+from autoctr.study.constraints import latency_ms, marked_if_over, untrained_costs
 from autoctr.study.interrupts import enforcing
-from autoctr.study.judge import Judge
-from autoctr.study.limits import latency_ms, marked_if_over, untrained_costs
-from autoctr.study.records import Entry, Outcome, ranked
-from autoctr.study.server import LAST_STEP
+from autoctr.study.listener import Listener
+from autoctr.study.selection.evaluator import Judge
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import Entry, Outcome, ranked
+from autoctr.study.storage.server import LAST_STEP
 
 _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the best
 _LONGEST_REASON = 300

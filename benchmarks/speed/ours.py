@@ -12,7 +12,7 @@ from autoctr.config.config import build_config
 from autoctr.data.schema import PADDING, CategoricalField, Rows, Schema, SequenceField, Vocabulary
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Monitor
-from autoctr.learners.network import Training
+from autoctr.learners.neural.trainer import Training
 from benchmarks.speed import cases
 from benchmarks.speed.cases import Case, Trainer
 

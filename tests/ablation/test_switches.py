@@ -5,7 +5,7 @@ from autoctr.ablation.switches import suggested_switches
 from autoctr.config.config import build_config, changes_from, load_config
 from autoctr.config.presets import preset_names
 from autoctr.errors import AutoCTRError
-from autoctr.learners.sizing import count_parameters
+from autoctr.learners.neural.sizing import count_parameters
 from tests.nn.helpers import make_schema
 
 

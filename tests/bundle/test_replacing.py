@@ -11,7 +11,7 @@ import pytest
 
 import autoctr
 from autoctr import files
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
 from tests.logs import simulated_frame
 
 FRAME = simulated_frame(600)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import autoctr
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
 from tests.logs import simulated_frame
 
 RESUME = "search --space space.yaml --data log.csv --test test.csv --study study --trials 2"

@@ -70,8 +70,8 @@ def test_the_dashboard_serves_curves_and_readable_names(tmp_path):
 
 def test_checking_a_space_and_reading_data_do_not_import_torch():
     code = (
-        "import sys, autoctr.cli, autoctr.api.training, autoctr.api.searching, autoctr.data.dataset;"
-        "autoctr.api.searching.load_space('auto');"
+        "import sys, autoctr.cli, autoctr.api.train, autoctr.api.search, autoctr.data.dataset;"
+        "autoctr.api.search.load_space('auto');"
         "print({'torch', 'optuna'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 from autoctr.config.data import DataConfig
 from autoctr.data import dataset as module
-from autoctr.data.building.build import build
 from autoctr.data.dataset import dataset_folder, load_dataset
+from autoctr.data.preprocessing.build import build
 from autoctr.data.schema import Rows
 from autoctr.data.simulate import TRUE_PROBABILITY, write_simulated_log
 from autoctr.data.training import spread_over

@@ -18,7 +18,7 @@ import pytest
 
 import autoctr
 from autoctr.cli import main
-from autoctr.data.sources import delimited, records, tables
+from autoctr.data.readers import delimited, records, tables
 from autoctr.serving.scorer import Scorer
 from tests.data.logs import assert_same_rows, read_all
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoctr.config.embedding import FeaturesConfig
-from autoctr.data.layout import Layout
-from autoctr.data.numeric import NUMERIC_ENCODINGS, LogBuckets
 from autoctr.data.schema import QUANTILE_POINTS, NumericField, Rows, Schema, Vocabulary
+from autoctr.features.layout import Layout
+from autoctr.features.numeric import NUMERIC_ENCODINGS, LogBuckets
 from tests.nn.helpers import make_schema
 
 EACH_ENCODING = pytest.mark.parametrize("numeric", NUMERIC_ENCODINGS)

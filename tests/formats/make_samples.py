@@ -11,7 +11,7 @@ import pandas as pd
 
 import autoctr
 from autoctr.config.config import build_config
-from tests.training.days import RECIPES, config, day
+from tests.api.train.days import RECIPES, config, day
 
 SPACE = """\
 version: 1

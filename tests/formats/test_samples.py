@@ -12,7 +12,7 @@ import autoctr
 from autoctr.config.config import load_config
 from autoctr.config.document import read_document
 from autoctr.errors import AutoCTRError
-from tests.training.days import day
+from tests.api.train.days import day
 
 V1 = Path(__file__).parent / "v1"
 SCORES = json.loads((V1 / "scores.json").read_text())

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import autoctr
-from autoctr.fast.compiling import serial_kernel
+from autoctr.kernels.compiling import serial_kernel
 
 ONE_STEP = """
 import hashlib
 import numpy as np
-from autoctr.fast.table_kernels import adam
+from autoctr.kernels.adam import adam
 
 state = np.random.default_rng(0).random((3, 5000), np.float32)
 norms = adam(*state, np.full(1000, -1, np.int32), np.empty((0, 5), np.float32), 0.3, 0.7, 0.01, 0.4)
@@ -23,7 +23,7 @@ print(len(adam.compiled[True].stats.cache_hits))
 """
 ONE_PRODUCT = """
 import numpy as np
-from autoctr.fast.pairs import _products
+from autoctr.kernels.pairs import _products
 
 output = np.zeros((1, 1, 1), np.float32)
 _products(*np.full((2, 1, 2, 1), 3, np.float32), output)
@@ -49,7 +49,7 @@ def test_the_cache_follows_code_that_a_kernel_takes_from_another_file(tmp_path):
         return float(subprocess.check_output([sys.executable, "-c", ONE_PRODUCT], cwd=tmp_path))
 
     assert product() == 9
-    loops = package / "fast" / "loops.py"
+    loops = package / "kernels" / "common.py"
     loops.write_text(loops.read_text().replace("row[column] = value", "row[column] = value + 1"))
     assert product() == 10
 

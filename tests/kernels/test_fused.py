@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from autoctr.config.config import build_config
-from autoctr.fast import loops, norm, products
-from autoctr.fast.attention import Attention
+from autoctr.kernels import common, matmul, norm
+from autoctr.kernels.attention import Attention
 from autoctr.learners.hardware import seeded_threads
 from autoctr.nn import layers
 from autoctr.nn.blocks import cin
@@ -15,7 +15,7 @@ from autoctr.nn.network import Network
 from tests.nn.helpers import make_schema, random_rows, randomised, tensors
 
 SCHEMA = make_schema((30, 8, 20, 9), numeric=1, history=5)
-ROWS = 2 * loops.PART_ROWS + 7
+ROWS = 2 * common.PART_ROWS + 7
 
 
 def cross(crossing="linear", dropout=0.25, **weight):
@@ -48,14 +48,14 @@ def threads():
 
 
 def fused_mask(like, keep):
-    return (norm.dropout(torch.ones(like.shape), 1 - keep) != 0).to(like.dtype), loops.keep_level(keep) / 256
+    return (norm.dropout(torch.ones(like.shape), 1 - keep) != 0).to(like.dtype), common.keep_level(keep) / 256
 
 
 def step(network, config, *, fused, bf16=False):
     """The logits, gradients and running statistics, and the kinds of node in the graph."""
     rows, dtype = random_rows(SCHEMA, ROWS), network.head.bias.dtype
     torch.manual_seed(1)
-    with loops.fused(fused), torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+    with common.fused(fused), torch.autocast("cpu", torch.bfloat16, enabled=bf16):
         output = network.train()(*tensors(network.layout, rows, dtype))
     nodes, seen = [output.logit.grad_fn], set()
     while nodes:
@@ -101,7 +101,7 @@ def test_bf16_is_rounded_as_torch_rounds_it():
 def test_a_large_mean_does_not_swamp_the_variance_and_a_nan_is_passed_on():
     layer = layers.Dense(layers.affine(2, 2), torch.nn.BatchNorm1d(2), torch.nn.ReLU(), layers.Dropout(0))
     x = torch.randn(4096, 2) + 1000
-    with loops.fused(True):
+    with common.fused(True):
         ours, broken = layer(x), layer(x * torch.nan)
     torch.testing.assert_close(ours.double(), layer.double()(x.double()), atol=2e-3, rtol=0)
     assert broken.isnan().all()
@@ -110,7 +110,7 @@ def test_a_large_mean_does_not_swamp_the_variance_and_a_nan_is_passed_on():
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_onednn_products_equal_plain_ones():
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((70, 33), (21, 33), (21,))]
-    results = [function(*inputs) for function in (products._Linear.apply, torch.nn.functional.linear)]
+    results = [function(*inputs) for function in (matmul._Linear.apply, torch.nn.functional.linear)]
     ours, plain = ([one, *torch.autograd.grad(one.sin().sum(), inputs)] for one in results)
     torch.testing.assert_close(ours, plain, atol=1e-3, rtol=1e-4)
 
@@ -126,6 +126,6 @@ def test_cin_in_parts_equals_cin_whole(monkeypatch):
     monkeypatch.setattr(cin, "_CACHED_CELLS", 5000)
     network = randomised(Network(build_config({"model": "cin"}).model, SCHEMA))
     inputs = tensors(network.layout, random_rows(SCHEMA, ROWS), torch.float64)
-    with loops.fused(True):
+    with common.fused(True):
         in_parts = network(*inputs).logit
     torch.testing.assert_close(in_parts, network(*inputs).logit)

@@ -13,11 +13,11 @@ from autoctr.errors import AutoCTRError, UnsuitableModelError
 from autoctr.learners import hardware
 from autoctr.learners.faults import DeviceError
 from autoctr.learners.fit import load_model
-from autoctr.learners.stepper import Stepper
+from autoctr.learners.neural.step import Stepper
 from autoctr.nn.network import Network
-from autoctr.study import pool
+from autoctr.study.execution import local as pool
+from tests.api.train.days import day
 from tests.learners.simulated import additive, simulated, train
-from tests.training.days import day
 
 DATA = simulated(additive, count=600)
 SPACE = Path(__file__).parents[1] / "formats" / "v1" / "space.yaml"

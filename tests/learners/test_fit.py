@@ -7,10 +7,11 @@ import torch
 
 from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
-from autoctr.learners import hardware, sizing
+from autoctr.learners import hardware
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit, load_model
-from autoctr.learners.optimiser import HostOptimiser
+from autoctr.learners.neural import sizing
+from autoctr.learners.neural.optimiser import HostOptimiser
 from autoctr.nn.blocks.basic import MLP
 from autoctr.nn.table import Table
 from tests.learners.simulated import additive, changed, pairwise, simulated, train, train_watched
@@ -50,7 +51,7 @@ def test_the_best_weights_are_restored():
 def test_each_stall_decays_the_rate_and_two_in_a_row_stop(grace_steps, rates, monkeypatch):
     aucs, used, step = iter([0.6, 0.6, 0.7, 0.65, 0.7, 0.6]), [], HostOptimiser.apply
     monkeypatch.setattr(
-        "autoctr.learners.network.measure_rows", lambda *_: {"auc": next(aucs), "logloss": 0.5}
+        "autoctr.learners.neural.trainer.measure_rows", lambda *_: {"auc": next(aucs), "logloss": 0.5}
     )
     monkeypatch.setattr(
         HostOptimiser, "apply", lambda self: (step(self), used.append(self.dense_rate.item()))

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from autoctr.report.analysis.lift import Comparer
+from autoctr.metrics.paired import Comparer
 from tests.report.rows import rows_of
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from autoctr.learners.metrics import measure, paired_difference
+from autoctr.metrics.scores import measure, paired_difference
 from tests.nn.helpers import make_schema, random_rows
 
 

@@ -6,7 +6,6 @@ from pydantic import TypeAdapter
 
 from autoctr.config.blocks.base import AnyBlock
 from autoctr.config.embedding import FeaturesConfig
-from autoctr.data.layout import Layout
 from autoctr.data.schema import (
     PADDING,
     CategoricalField,
@@ -16,6 +15,7 @@ from autoctr.data.schema import (
     SequenceField,
     Vocabulary,
 )
+from autoctr.features.layout import Layout
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Context, build_block
 

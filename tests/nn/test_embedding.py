@@ -7,11 +7,11 @@ import torch
 from autoctr.config.config import build_config
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
 from autoctr.config.train import TrainConfig
-from autoctr.data.layout import Layout
 from autoctr.data.schema import PADDING, SequenceField
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.optimiser import DeviceOptimiser
-from autoctr.learners.sizing import count_parameters
+from autoctr.features.layout import Layout
+from autoctr.learners.neural.optimiser import DeviceOptimiser
+from autoctr.learners.neural.sizing import count_parameters
 from autoctr.nn.batch import Batch
 from autoctr.nn.dien import next_event_loss
 from autoctr.nn.embedding import Embedding

@@ -10,7 +10,7 @@ from autoctr.data.schema import PADDING, CategoricalField
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.fit import fit, load_model
-from autoctr.learners.sizing import count_parameters
+from autoctr.learners.neural.sizing import count_parameters
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from tests.nn.helpers import make_schema, random_rows, tensors

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from autoctr.config.embedding import FeaturesConfig
-from autoctr.data.layout import Layout
-from autoctr.data.numeric import NUMERIC_ENCODINGS
+from autoctr.features.layout import Layout
+from autoctr.features.numeric import NUMERIC_ENCODINGS
 from autoctr.nn.batch import Batch
 from autoctr.nn.table import FieldTable, Table
 from tests.nn.helpers import array, make_schema, random_rows, randomised, tensors

@@ -18,7 +18,7 @@ from autoctr.config.train import TrainConfig
 from autoctr.errors import UnsuitableModelError
 from autoctr.nn.network import Network
 from autoctr.study.budget import Budget
-from autoctr.study.pool import default_workers
+from autoctr.study.execution.local import default_workers
 from tests.learners.simulated import additive, simulated, train
 
 DATA = simulated(additive, count=600)
@@ -172,7 +172,7 @@ def test_training_and_scoring_keep_to_the_cores(model, cores, machine, threads_s
 def test_trees_take_one_thread_on_macos_beside_another_openmp(threads_seen, monkeypatch):
     train(TREES, DATA, threads=2)  # so that everything is imported
     threads_seen.clear()
-    monkeypatch.setattr("autoctr.learners.tree_threads.sys", type("Mac", (), {"platform": "darwin"}))
+    monkeypatch.setattr("autoctr.learners.trees.threads.sys", type("Mac", (), {"platform": "darwin"}))
     train(TREES, DATA, threads=2).model.logits(DATA.valid)
     assert threads_seen == {1}
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 FORKING = """
 import multiprocessing, sys
 import autoctr
-from tests.training.days import day
+from tests.api.train.days import day
 
 def scores(model):
     settings = ["train.threads=2"] + ["train.epochs=1", "train.batch_size=4000"] * (model == "lr")
@@ -45,7 +45,7 @@ import json, os
 import autoctr
 
 assert os.getuid() and autoctr.__file__.startswith(os.getcwd())
-assert not any(os.access(path, os.W_OK) for path in (".", "autoctr/fast", os.environ["HOME"]))
+assert not any(os.access(path, os.W_OK) for path in (".", "autoctr/kernels", os.environ["HOME"]))
 autoctr.train("lr", "v1/rows.csv", overrides=["train.epochs=1", "data.split=random"])
 print(json.dumps(autoctr.load("v1/bundles/network").predict("v1/rows.csv").tolist()))
 """

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import autoctr
-from autoctr.api.reporting import write_report
+from autoctr.api.report import write_report
 from tests.report.studies import FRAME, SPACE
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 
 import autoctr
-from autoctr.study.folder import StudyFolder
+from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, simulated_frame, tiny_space
 
 SITE, PRICE, DEVICE = "<b>site</b> &amp; $x^2$", "</script><!--<img src=x>", '<a href="//x">%{y}</a>'

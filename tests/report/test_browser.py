@@ -10,7 +10,7 @@ import time
 import plotly.graph_objects as go
 import pytest
 
-from autoctr.api.reporting import write_report
+from autoctr.api.report import write_report
 from tests.report import studies
 from tests.report.studies import DEVICE, PRICE, RARE, SITE, START
 

@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from autoctr.config.config import build_config
-from autoctr.data.plan import Input
-from autoctr.learners.network_model import NetworkModel
+from autoctr.data.encoding.plan import Input
+from autoctr.learners.neural.model import NetworkModel
 from autoctr.nn.network import Network
 from autoctr.report.analysis.internals import look_inside
 from autoctr.report.analysis.permutation import column_places, permutation_importance

@@ -11,18 +11,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import autoctr
-from autoctr.api.reporting import report_search, write_report
+from autoctr.api.report import report_search, write_report
 from autoctr.cli import main
 from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
 from autoctr.data.dataset import cached_dataset
-from autoctr.report.analysis.lift import Lift
+from autoctr.metrics.paired import Lift
 from autoctr.report.examine import examine
 from autoctr.report.facts import read_facts
 from autoctr.report.page.render import write_page
 from autoctr.report.sections.diagram import model
 from autoctr.report.sections.verdict import verdict
-from autoctr.study.folder import StudyFolder
+from autoctr.study.storage.folder import StudyFolder
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import FRAME, make_running, text_of
 
@@ -81,7 +81,7 @@ def test_no_test_row_is_read_before_there_is_a_winner(study):
 
 
 def test_a_blend_under_logloss_with_groups_and_weights_and_no_test_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoctr.study.ensemble._CLEAR", -np.inf)
+    monkeypatch.setattr("autoctr.study.selection.ensemble._CLEAR", -np.inf)
     frame = simulated_frame().assign(buyer=lambda f: f.index % 50, weight=lambda f: 1 + f.index % 3)
     space = tiny_space(
         data={"group": "buyer", "weight": "weight", "test_share": 0, "valid_share": 0.3},

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autoctr
-from autoctr.data.numeric import NUMERIC_ENCODINGS
+from autoctr.data.parsing.cells import as_keys, texts
 from autoctr.data.schema import QUANTILE_POINTS, NumericField, Schema
-from autoctr.data.values.cells import as_keys, texts
+from autoctr.features.numeric import NUMERIC_ENCODINGS
 from autoctr.serving.graph import FLOAT32, Graph
 from autoctr.serving.numeric import encode_numbers
 from tests.formats.v1.score_export import Scorer, key

@@ -5,13 +5,13 @@ import torch
 
 from autoctr.config.config import load_config
 from autoctr.data.training import TrainingData
+from autoctr.features.target_encoding.prepare import with_statistics
 from autoctr.learners.fit import fit
-from autoctr.learners.optimiser import HostOptimiser
+from autoctr.learners.neural.optimiser import HostOptimiser
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from autoctr.space.load import load_space, shipped_spaces
 from autoctr.space.locate import locate
-from autoctr.statistics.prepare import with_statistics
 from tests.nn.helpers import make_schema, random_rows, tensors
 
 SCHEMA = make_schema((5, 7, 4), numeric=1, multi=2, history=3)

@@ -18,7 +18,7 @@ from optuna.trial import TrialState
 from autoctr.cli import main
 from autoctr.config.document import dump_yaml
 from autoctr.errors import AutoCTRError
-from autoctr.study.folder import StudyFolder
+from autoctr.study.storage.folder import StudyFolder
 from tests.logs import simulated_frame
 
 _CONTEXT = multiprocessing.get_context("forkserver")

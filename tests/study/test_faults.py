@@ -13,7 +13,7 @@ import psutil
 import pytest
 from optuna.trial import TrialState
 
-from autoctr.study.settling import HANDED_BACK, LOST, TOO_LATE
+from autoctr.study.execution.recovery import HANDED_BACK, LOST, TOO_LATE
 from tests.study.processes import TRAIN, until
 
 KILLED = -signal.SIGKILL
@@ -25,12 +25,12 @@ def outcomes(bench):
 
 def test_a_kill_at_each_delicate_step_loses_no_finished_trial(bench):
     steps = [
-        ("autoctr.study.folder._write", 1),  # the database is there, and study.json not yet
+        ("autoctr.study.storage.folder._write", 1),  # the database is there, and study.json not yet
         ("optuna.Study.ask", 2),
         ("autoctr.bundle.bundle.write_manifest", 1),  # in the middle of saving a model
-        ("autoctr.study.live.Live.deposit", 2),  # the model is saved, and its score not
+        ("autoctr.study.execution.live.Live.deposit", 2),  # the model is saved, and its score not
         ("optuna.Study.tell", 3),  # the score is half recorded
-        ("autoctr.study.closing.quality_warnings", 1),
+        ("autoctr.study.selection.finalize.quality_warnings", 1),
     ]
     bench.write_space(bench.model("nothing"), keep=20)
     finished = {}
@@ -99,7 +99,7 @@ def test_a_stopped_worker_hands_its_trial_back_and_an_orphaned_one_leaves(bench)
 
 def test_a_suspended_worker_drops_its_trial_and_takes_the_next(bench):
     bench.close_gate()
-    search = bench.search("--trials 2", constants={"autoctr.study.live.GRACE_SECONDS": 3})
+    search = bench.search("--trials 2", constants={"autoctr.study.execution.live.GRACE_SECONDS": 3})
     worker = bench.run("worker study")
     bench.hold(2)
     worker.send(signal.SIGSTOP)
@@ -137,8 +137,8 @@ def test_trials_that_all_fail_alike_stop_the_search(bench):
 def test_time_ends_a_step_that_would_take_an_hour(order, bench):
     bench.write_grid(*order)
     constants = {
-        "autoctr.study.search._TOO_SHORT_TO_START_OVER": 0,
-        "autoctr.study.search._FIRST_TRIALS_SHARE": 0.3,
+        "autoctr.study.coordinator._TOO_SHORT_TO_START_OVER": 0,
+        "autoctr.study.coordinator._FIRST_TRIALS_SHARE": 0.3,
     }
     constants = constants if order[0] == "hang" else {}
     assert "Winner" in bench.search("--time 8s", constants=constants).ends()

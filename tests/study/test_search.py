@@ -7,9 +7,9 @@ from optuna.trial import TrialState
 import autoctr
 from autoctr.data.dataset import cached_dataset
 from autoctr.errors import AutoCTRError
-from autoctr.study import trial as trial_module
+from autoctr.study import runner as trial_module
 from autoctr.study.budget import Budget, parse_duration
-from autoctr.study.folder import StudyFolder
+from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
 
 FRAME = simulated_frame()
@@ -133,7 +133,7 @@ def test_a_winner_no_better_than_the_click_rate_is_flagged(tmp_path):
 def test_a_search_ends_with_a_report_but_does_not_depend_on_it(tmp_path, monkeypatch):
     result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "a", trials=1)
     assert f"{result.winner.valid['auc']:.4f}" in result.report.read_text(encoding="utf-8")
-    monkeypatch.setattr("autoctr.api.reporting.report_search", lambda *_: 1 / 0)
+    monkeypatch.setattr("autoctr.api.report.report_search", lambda *_: 1 / 0)
     with pytest.warns(autoctr.AutoCTRWarning, match=r"report was not written \(division"):
         result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "b", trials=1)
     assert result.report is None

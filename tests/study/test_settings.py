@@ -14,8 +14,8 @@ from autoctr.space.nodes import OneOf
 from autoctr.space.settings import SearchConfig
 from autoctr.study.interrupts import Interrupts
 from autoctr.study.planning import next_family, sized, trial_rows
-from autoctr.study.pruning import make_pruner
-from autoctr.study.records import Entry
+from autoctr.study.pruner import make_pruner
+from autoctr.study.storage.records import Entry
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
 
 FRAME = simulated_frame().assign(user=lambda frame: [f"u{n % 20}" for n in frame.index])

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import autoctr
-from autoctr.study.folder import StudyFolder
+from autoctr.study.storage.folder import StudyFolder
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import text_of
 

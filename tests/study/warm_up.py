@@ -7,7 +7,7 @@ import sqlalchemy.orm  # noqa: F401
 from numba.core.registry import cpu_target
 
 import autoctr.report.assemble
-import autoctr.study.entering  # noqa: F401
+import autoctr.study.launch  # noqa: F401
 import tests.study.processes  # noqa: F401
 
 cpu_target.target_context.refresh()

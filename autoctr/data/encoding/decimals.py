@@ -1,10 +1,10 @@
 """The decimal mark that each numeric column is read with when rows are scored."""
 
-from autoctr.data.plan import Plan
+from autoctr.data.encoding.plan import Plan
+from autoctr.data.parsing.cells import may_contain
+from autoctr.data.parsing.numbers import WHOLE, is_ambiguous, proven_mark
+from autoctr.data.readers.source import Batch
 from autoctr.data.schema import NumericField
-from autoctr.data.sources.source import Batch
-from autoctr.data.values.cells import may_contain
-from autoctr.data.values.numbers import WHOLE, is_ambiguous, proven_mark
 
 _NAMES = {".": "point", ",": "comma"}
 

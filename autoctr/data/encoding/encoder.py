@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from autoctr.data.history import Events
-from autoctr.data.plan import FORMAT_VERSION, Plan
+from autoctr.data.encoding.history import Events
+from autoctr.data.encoding.plan import FORMAT_VERSION, Plan
+from autoctr.data.encoding.spellings import StoredKeys
+from autoctr.data.encoding.stream import Stream
+from autoctr.data.encoding.transform import DecimalMark, Transform
+from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.parsing.cells import TEXT
 from autoctr.data.schema import Schema
-from autoctr.data.spellings import StoredKeys
-from autoctr.data.stream import Stream
-from autoctr.data.transform import DecimalMark, Transform
-from autoctr.data.values.cells import TEXT
-from autoctr.data.vocabulary import Hashed, Table
 from autoctr.errors import AutoCTRError
 
 _PLAN = "encoder.json"

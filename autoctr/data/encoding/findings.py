@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.parsing.cells import Cells, Mask
+from autoctr.data.parsing.labels import Tally
 from autoctr.data.schema import PADDING, UNKNOWN
-from autoctr.data.values.cells import Cells, Mask
-from autoctr.data.values.labels import Tally
-from autoctr.data.vocabulary import Hashed, Table
 
 _MOST_KEYS_KEPT = 5000  # of each vocabulary's unseen ones
 

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from autoctr.data.encoding.vocabulary import positions_in
+from autoctr.data.parsing.cells import Cells, Floats, Integers, is_empty
 from autoctr.data.schema import PADDING
-from autoctr.data.values.cells import Cells, Floats, Integers, is_empty
-from autoctr.data.vocabulary import positions_in
 
 
 class Events:

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from autoctr.config.base import Settings
+from autoctr.data.parsing.labels import LabelRule
+from autoctr.data.parsing.times import TimeFormat
+from autoctr.data.readers.part import Expected
 from autoctr.data.schema import Schema
-from autoctr.data.sources.part import Expected
-from autoctr.data.values.labels import LabelRule
-from autoctr.data.values.times import TimeFormat
 
 FORMAT_VERSION = 2
 

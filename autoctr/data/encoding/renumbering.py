@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.data.encoding.vocabulary import Hashed, Table
 from autoctr.data.schema import PADDING, UNKNOWN, Rows, Schema
-from autoctr.data.vocabulary import Hashed, Table
 
 Ids = NDArray[np.int32]
 

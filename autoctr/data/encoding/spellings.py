@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.values.cells import Cells, matches, may_contain, texts, to_numpy
-from autoctr.data.vocabulary import positions_in
+from autoctr.data.encoding.vocabulary import positions_in
+from autoctr.data.parsing.cells import Cells, matches, may_contain, texts, to_numpy
 
 _UUID = r"(?i)\b([\da-f]{8})-([\da-f]{4})-([\da-f]{4})-([\da-f]{4})-([\da-f]{12})\b"
 _TIME_REWRITES = (

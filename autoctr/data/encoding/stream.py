@@ -10,14 +10,11 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from autoctr.config.reading import Reading
-from autoctr.data import names
-from autoctr.data.decimals import DecimalMarks
-from autoctr.data.plan import Plan
-from autoctr.data.schema import Rows
-from autoctr.data.sources.source import Batch, Source, unused_reading_keys
-from autoctr.data.transform import DecimalMark, Transform, placing_errors
-from autoctr.data.values.cells import JOINER, Mask
-from autoctr.data.values.labels import (
+from autoctr.data.encoding.decimals import DecimalMarks
+from autoctr.data.encoding.plan import Plan
+from autoctr.data.encoding.transform import DecimalMark, Transform, placing_errors
+from autoctr.data.parsing.cells import JOINER, Mask
+from autoctr.data.parsing.labels import (
     UNREADABLE,
     Tally,
     bad_label_error,
@@ -25,6 +22,9 @@ from autoctr.data.values.labels import (
     check_clicks_within,
     read_counts,
 )
+from autoctr.data.readers import names
+from autoctr.data.readers.source import Batch, Source, unused_reading_keys
+from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 
 

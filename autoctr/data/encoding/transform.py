@@ -11,19 +11,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.findings import Findings
-from autoctr.data.history import Events
-from autoctr.data.plan import Plan
+from autoctr.data.encoding.findings import Findings
+from autoctr.data.encoding.history import Events
+from autoctr.data.encoding.plan import Plan
+from autoctr.data.encoding.spellings import StoredKeys
+from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.parsing.cells import CellError, Cells, Floats, Mask, cross, keys_of
+from autoctr.data.parsing.labels import read_groups, read_weights
+from autoctr.data.parsing.lists import Entries, as_separators, split_entries
+from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.times import OrderCheck, read_times, time_part, with_setting
+from autoctr.data.parsing.vectors import read_vectors
+from autoctr.data.readers.source import Batch
 from autoctr.data.schema import PADDING, CategoricalField, NumericField, Rows, SequenceField, VectorField
-from autoctr.data.sources.source import Batch
-from autoctr.data.spellings import StoredKeys
-from autoctr.data.values.cells import CellError, Cells, Floats, Mask, cross, keys_of
-from autoctr.data.values.labels import read_groups, read_weights
-from autoctr.data.values.lists import Entries, as_separators, split_entries
-from autoctr.data.values.numbers import read_numbers
-from autoctr.data.values.times import OrderCheck, read_times, time_part, with_setting
-from autoctr.data.values.vectors import read_vectors
-from autoctr.data.vocabulary import Hashed, Table
 from autoctr.errors import AutoCTRError
 
 Place = Callable[[int], str]

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from autoctr.data.parsing.cells import Cells, Integers, may_contain, stable_hash, to_numpy
 from autoctr.data.schema import UNKNOWN, Vocabulary
-from autoctr.data.values.cells import Cells, Integers, may_contain, stable_hash, to_numpy
 
 _RARE_IN_NAMES = ("|", "^", ";")
 _MOST_CASE_VARIANTS = 0.01  # of a vocabulary whose letter case carries no meaning

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.values.sql import evaluate
+from autoctr.data.parsing.sql import evaluate
 
 TEXT = pa.large_string()
 JOINER = "\x1f"  # precedes each entry of a typed list, and joins the parts of a cross

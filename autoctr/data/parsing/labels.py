@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from autoctr.config.base import Settings
 from autoctr.config.data import DataConfig
-from autoctr.data.values.cells import CellError, Cells, as_keys, is_among, is_empty, stable_hash, texts
-from autoctr.data.values.numbers import is_missing, read_numbers
+from autoctr.data.parsing.cells import CellError, Cells, as_keys, is_among, is_empty, stable_hash, texts
+from autoctr.data.parsing.numbers import is_missing, read_numbers
 from autoctr.errors import AutoCTRError, suggest
 
 DROPPED = -1  # the middle of a rating

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.schema import PADDING
-from autoctr.data.values.cells import (
+from autoctr.data.parsing.cells import (
     JOINER,
     TEXT,
     Cells,
@@ -21,7 +20,8 @@ from autoctr.data.values.cells import (
     text,
     to_numpy,
 )
-from autoctr.data.values.sql import evaluate
+from autoctr.data.parsing.sql import evaluate
+from autoctr.data.schema import PADDING
 
 _SEPARATORS = ("|", "^", ";", ",", " ")
 _BRACKETED = r"(?s)^\[.*\]$"

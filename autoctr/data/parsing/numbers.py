@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.values.cells import (
+from autoctr.data.parsing.cells import (
     CellError,
     Cells,
     Floats,

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autoctr.config.base import Settings
-from autoctr.data.values.cells import (
+from autoctr.data.parsing.cells import (
     CellError,
     Cells,
     Floats,
@@ -19,9 +19,9 @@ from autoctr.data.values.cells import (
     texts,
     to_numpy,
 )
-from autoctr.data.values.numbers import Numbers, is_missing, read_numbers
-from autoctr.data.values.sql import evaluate
-from autoctr.data.values.zones import as_if_utc, in_utc
+from autoctr.data.parsing.numbers import Numbers, is_missing, read_numbers
+from autoctr.data.parsing.sql import evaluate
+from autoctr.data.parsing.zones import as_if_utc, in_utc
 from autoctr.errors import AutoCTRError
 
 TIME_PARTS = ("hour", "weekday", "weekend")

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.values.cells import JOINER, Mask, matches, text, to_numpy
-from autoctr.data.values.numbers import is_missing
+from autoctr.data.parsing.cells import JOINER, Mask, matches, text, to_numpy
+from autoctr.data.parsing.numbers import is_missing
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan(\(\w*\))?)$"  # as Arrow casts
 _PROBED_VALUES = 500

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.values.cells import CellError, Cells, Floats, Mask, is_among, matches, texts, to_numpy
+from autoctr.data.parsing.cells import CellError, Cells, Floats, Mask, is_among, matches, texts, to_numpy
 
 _NAMES_BY_HOURS = {
     -10: "HST",

@@ -8,13 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
-from autoctr.data.building.checks import leak_warnings, overlap_warnings, size_warnings
-from autoctr.data.building.clock import choose_clock, find_time_columns, seconds_of
-from autoctr.data.building.fit import Fitter
-from autoctr.data.building.impressions import expand
-from autoctr.data.building.refit import Basis, Refitter, growth_note
-from autoctr.data.building.roles import columns_to_read, resolve_names
-from autoctr.data.building.split import (
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.plan import Plan
+from autoctr.data.fingerprint import Rules
+from autoctr.data.parsing.labels import (
+    DROPPED,
+    UNREADABLE,
+    LabelRule,
+    Tally,
+    bad_label_error,
+    bad_label_warning,
+    read_groups,
+)
+from autoctr.data.preprocessing.checks import leak_warnings, overlap_warnings, size_warnings
+from autoctr.data.preprocessing.clock import choose_clock, find_time_columns, seconds_of
+from autoctr.data.preprocessing.fit import Fitter
+from autoctr.data.preprocessing.impressions import expand
+from autoctr.data.preprocessing.refit import Basis, Refitter, growth_note
+from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
+from autoctr.data.preprocessing.split import (
     SPLIT_NAMES,
     TRAIN,
     UNUSED,
@@ -24,24 +36,12 @@ from autoctr.data.building.split import (
     downsampled,
     split_rows,
 )
-from autoctr.data.building.staging import Staged
-from autoctr.data.encoder import Encoder
-from autoctr.data.fingerprint import Rules
-from autoctr.data.plan import Plan
-from autoctr.data.sources.part import Expected
-from autoctr.data.sources.records import LIBFM_LIST
-from autoctr.data.sources.source import Source, unused_reading_keys
+from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.readers.part import Expected
+from autoctr.data.readers.records import LIBFM_LIST
+from autoctr.data.readers.source import Source, unused_reading_keys
 from autoctr.data.store import RowWriter, map_rows
 from autoctr.data.summary import Summary
-from autoctr.data.values.labels import (
-    DROPPED,
-    UNREADABLE,
-    LabelRule,
-    Tally,
-    bad_label_error,
-    bad_label_warning,
-    read_groups,
-)
 from autoctr.errors import AutoCTRError
 
 

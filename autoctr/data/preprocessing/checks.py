@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.building.staging import Staged
-from autoctr.data.plan import Plan
+from autoctr.data.encoding.plan import Plan
+from autoctr.data.preprocessing.staging import Staged
 from autoctr.data.schema import Rows
 
 _SAMPLED_ROWS = 50_000

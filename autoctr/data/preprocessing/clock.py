@@ -3,12 +3,12 @@
 import numpy as np
 
 from autoctr.config.data import DataConfig
-from autoctr.data import names
-from autoctr.data.building.roles import history_targets
-from autoctr.data.building.staging import Staged
-from autoctr.data.values.cells import Floats
-from autoctr.data.values.numbers import could_be_numbers
-from autoctr.data.values.times import TimeFormat, could_be_times, detect_time_format, read_times
+from autoctr.data.parsing.cells import Floats
+from autoctr.data.parsing.numbers import could_be_numbers
+from autoctr.data.parsing.times import TimeFormat, could_be_times, detect_time_format, read_times
+from autoctr.data.preprocessing.roles import history_targets
+from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.readers import names
 from autoctr.errors import AutoCTRError
 
 

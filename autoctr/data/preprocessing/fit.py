@@ -7,16 +7,23 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.config.data import Column, DataConfig
-from autoctr.data import names
-from autoctr.data.building.clock import seconds_of
-from autoctr.data.building.infer import Verdict
-from autoctr.data.building.kinds import KindChooser
-from autoctr.data.building.staging import Staged
-from autoctr.data.building.vectors import fit_vector
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.history import Events
+from autoctr.data.encoding.plan import BuiltHistory, Input, Plan
+from autoctr.data.encoding.vocabulary import Hashed, Table, fit_table, merged_counts
 from autoctr.data.fingerprint import Rules
-from autoctr.data.history import Events
-from autoctr.data.plan import BuiltHistory, Input, Plan
+from autoctr.data.parsing.cells import CellError, Cells, Floats, Integers, Mask, cross, is_empty
+from autoctr.data.parsing.labels import LabelRule
+from autoctr.data.parsing.lists import Entries, as_separators, split_entries
+from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.times import TIME_PARTS, TimeFormat, time_part
+from autoctr.data.parsing.vectors import usual_size
+from autoctr.data.preprocessing.clock import seconds_of
+from autoctr.data.preprocessing.infer import Verdict
+from autoctr.data.preprocessing.kinds import KindChooser
+from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.preprocessing.vectors import fit_vector
+from autoctr.data.readers import names
 from autoctr.data.schema import (
     QUANTILE_POINTS,
     CategoricalField,
@@ -27,13 +34,6 @@ from autoctr.data.schema import (
     Vocabulary,
 )
 from autoctr.data.summary import ColumnSummary
-from autoctr.data.values.cells import CellError, Cells, Floats, Integers, Mask, cross, is_empty
-from autoctr.data.values.labels import LabelRule
-from autoctr.data.values.lists import Entries, as_separators, split_entries
-from autoctr.data.values.numbers import read_numbers
-from autoctr.data.values.times import TIME_PARTS, TimeFormat, time_part
-from autoctr.data.values.vectors import usual_size
-from autoctr.data.vocabulary import Hashed, Table, fit_table, merged_counts
 from autoctr.errors import AutoCTRError
 
 _LONGEST_BY_DEFAULT = {"multi": 256, "history": 50}

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.building.staging import Staged
-from autoctr.data.values.labels import check_clicks_within, read_counts
+from autoctr.data.parsing.labels import check_clicks_within, read_counts
+from autoctr.data.preprocessing.staging import Staged
 from autoctr.errors import AutoCTRError
 
 _MOST_ROWS = 1_000_000  # of each class, unless the file itself has a quarter as many

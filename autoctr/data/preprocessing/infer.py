@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data import names
-from autoctr.data.building.integers import are_ranks, whole_number_shape
 from autoctr.data.fingerprint import Rules
-from autoctr.data.values.cells import Cells, Floats, Mask, as_keys, is_empty, matches
-from autoctr.data.values.lists import are_lists, are_weighted, likeliest_separator, proven_separator
-from autoctr.data.values.numbers import could_be_numbers, read_numbers
-from autoctr.data.values.vectors import are_lists_of_fractions
+from autoctr.data.parsing.cells import Cells, Floats, Mask, as_keys, is_empty, matches
+from autoctr.data.parsing.lists import are_lists, are_weighted, likeliest_separator, proven_separator
+from autoctr.data.parsing.numbers import could_be_numbers, read_numbers
+from autoctr.data.parsing.vectors import are_lists_of_fractions
+from autoctr.data.preprocessing.integers import are_ranks, whole_number_shape
+from autoctr.data.readers import names
 
 _NEARLY_UNIQUE = 0.98
 _FEWEST_ROWS_TO_JUDGE = 30

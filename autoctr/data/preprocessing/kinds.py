@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from autoctr.config.data import Column, DataConfig
-from autoctr.data.building.infer import Evidence, Verdict, infer_kind, is_nearly_unique
-from autoctr.data.building.roles import history_targets
-from autoctr.data.building.staging import Staged
 from autoctr.data.fingerprint import Rules
-from autoctr.data.sources.recbole import declared_separator
-from autoctr.data.values.cells import Cells, Mask, is_empty
-from autoctr.data.values.lists import are_weighted, likeliest_separator
-from autoctr.data.values.numbers import could_be_numbers
-from autoctr.data.values.times import TimeFormat
-from autoctr.data.values.vectors import are_vectors
+from autoctr.data.parsing.cells import Cells, Mask, is_empty
+from autoctr.data.parsing.lists import are_weighted, likeliest_separator
+from autoctr.data.parsing.numbers import could_be_numbers
+from autoctr.data.parsing.times import TimeFormat
+from autoctr.data.parsing.vectors import are_vectors
+from autoctr.data.preprocessing.infer import Evidence, Verdict, infer_kind, is_nearly_unique
+from autoctr.data.preprocessing.roles import history_targets
+from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.readers.recbole import declared_separator
 
 _BY_FORMAT = "fixed by the file's format"
 

@@ -8,21 +8,21 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.config.data import Column, DataConfig
-from autoctr.data import names
-from autoctr.data.building.clock import seconds_of
-from autoctr.data.building.fit import quantiles_of
-from autoctr.data.building.staging import Staged
-from autoctr.data.encoder import Encoder
-from autoctr.data.history import Events
-from autoctr.data.plan import FORMAT_VERSION, Input, Plan
-from autoctr.data.renumbering import ids_in
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.history import Events
+from autoctr.data.encoding.plan import FORMAT_VERSION, Input, Plan
+from autoctr.data.encoding.renumbering import ids_in
+from autoctr.data.encoding.transform import entries_of
+from autoctr.data.encoding.vocabulary import Hashed, Table, fit_table, merged_counts
+from autoctr.data.parsing.cells import Cells, Integers, Mask, cross, is_empty
+from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.times import time_part, with_setting
+from autoctr.data.preprocessing.clock import seconds_of
+from autoctr.data.preprocessing.fit import quantiles_of
+from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.readers import names
 from autoctr.data.schema import UNKNOWN, NumericField, SequenceField
 from autoctr.data.summary import ColumnSummary
-from autoctr.data.transform import entries_of
-from autoctr.data.values.cells import Cells, Integers, Mask, cross, is_empty
-from autoctr.data.values.numbers import read_numbers
-from autoctr.data.values.times import time_part, with_setting
-from autoctr.data.vocabulary import Hashed, Table, fit_table, merged_counts
 
 _MOST_LISTED = 8
 

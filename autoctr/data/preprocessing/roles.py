@@ -1,8 +1,8 @@
 """The names in the config, matched to the columns that the data really has."""
 
 from autoctr.config.data import Column, DataConfig, History
-from autoctr.data import names
-from autoctr.data.sources.source import Source
+from autoctr.data.readers import names
+from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError, suggest
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
-from autoctr.data.values.cells import Floats, Mask
+from autoctr.data.parsing.cells import Floats, Mask
 from autoctr.errors import AutoCTRError
 
 SPLIT_NAMES: tuple[str, ...] = ("train", "valid", "test")

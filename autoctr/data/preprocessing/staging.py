@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.sources.part import BATCH_ROWS
-from autoctr.data.sources.source import Batch, Source
-from autoctr.data.values.cells import TEXT, CellError, Cells, may_contain
-from autoctr.data.values.numbers import could_be_numbers, proven_mark
+from autoctr.data.parsing.cells import TEXT, CellError, Cells, may_contain
+from autoctr.data.parsing.numbers import could_be_numbers, proven_mark
+from autoctr.data.readers.part import BATCH_ROWS
+from autoctr.data.readers.source import Batch, Source
 from autoctr.errors import AutoCTRError
 
 _HEAD_VALUES = 200

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from autoctr.data.building.staging import Staged
+from autoctr.data.parsing.cells import Mask
+from autoctr.data.parsing.vectors import read_vectors
+from autoctr.data.preprocessing.staging import Staged
 from autoctr.data.schema import VectorField
-from autoctr.data.values.cells import Mask
-from autoctr.data.values.vectors import read_vectors
 
 _MOST_ROWS = 100_000  # enough for a mean and a spread
 

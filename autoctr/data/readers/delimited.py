@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from autoctr.config.reading import Reading
-from autoctr.data.sources.dialect import CRITEO_COLUMNS, detect_dialect
-from autoctr.data.sources.part import (
+from autoctr.data.parsing.cells import Cells, Mask, is_empty, may_contain
+from autoctr.data.readers.dialect import CRITEO_COLUMNS, detect_dialect
+from autoctr.data.readers.part import (
     BATCH_BYTES,
     BATCH_ROWS,
     LINES_SHOWN,
@@ -24,10 +25,9 @@ from autoctr.data.sources.part import (
     TextFile,
     column_names,
 )
-from autoctr.data.sources.quotes import Span, judge_span, quoted_row, split_line
-from autoctr.data.sources.streams import Lines, open_lines
-from autoctr.data.sources.totals import ends_with_totals
-from autoctr.data.values.cells import Cells, Mask, is_empty, may_contain
+from autoctr.data.readers.quotes import Span, judge_span, quoted_row, split_line
+from autoctr.data.readers.streams import Lines, open_lines
+from autoctr.data.readers.totals import ends_with_totals
 from autoctr.errors import AutoCTRError
 
 _HEAD_LINES = 200

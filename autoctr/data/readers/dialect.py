@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from autoctr.config.reading import Reading
-from autoctr.data.names import LABEL_NAMES, find, untyped
-from autoctr.data.sources.part import Expected
-from autoctr.data.sources.quotes import NUMBER, Span, judge_span, quoted_row, split_line
+from autoctr.data.readers.names import LABEL_NAMES, find, untyped
+from autoctr.data.readers.part import Expected
+from autoctr.data.readers.quotes import NUMBER, Span, judge_span, quoted_row, split_line
 from autoctr.errors import AutoCTRError
 
 CRITEO_COLUMNS = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from autoctr.data.sources.part import Expected
-from autoctr.data.sources.streams import compression_of, first_bytes, open_bytes
-from autoctr.data.sources.tables import TypedPart
-from autoctr.data.values.cells import Cells
+from autoctr.data.parsing.cells import Cells
+from autoctr.data.readers.part import Expected
+from autoctr.data.readers.streams import compression_of, first_bytes, open_bytes
+from autoctr.data.readers.tables import TypedPart
 
 
 @contextmanager

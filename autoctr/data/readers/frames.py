@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.sources.arrow_text import as_text
-from autoctr.data.values.cells import texts
+from autoctr.data.parsing.cells import texts
+from autoctr.data.readers.arrow_text import as_text
 from autoctr.errors import AutoCTRError
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)

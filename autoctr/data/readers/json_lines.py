@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from autoctr.config.reading import Reading
-from autoctr.data.names import find
-from autoctr.data.sources.part import MOST_COLUMNS, Expected, column_names
-from autoctr.data.sources.records import RecordFile
-from autoctr.data.values.cells import JOINER
+from autoctr.data.parsing.cells import JOINER
+from autoctr.data.readers.names import find
+from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names
+from autoctr.data.readers.records import RecordFile
 from autoctr.errors import AutoCTRError
 
 

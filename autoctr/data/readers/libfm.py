@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from autoctr.config.reading import Reading
-from autoctr.data.sources.part import MOST_COLUMNS, Expected, column_names, first_few
-from autoctr.data.sources.records import LIBFM_LIST, RecordFile, entries_text
-from autoctr.data.values.cells import JOINER, Cells
+from autoctr.data.parsing.cells import JOINER, Cells
+from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names, first_few
+from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
 
 LIBFM_LINE = re.compile(r"\s*([^\s:,;]+\s+)?((qid|\d+):[-+.\deE]+(\s+|$))+(#.*\s*)?")
 LIBFFM_LINE = re.compile(r"\s*([-+.\d]+\s+)?(\d+:\d+:[-+.\deE]+(\s+|$))+(#.*\s*)?")

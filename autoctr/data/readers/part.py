@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autoctr.config.reading import Reading
-from autoctr.data.values.cells import Cells
+from autoctr.data.parsing.cells import Cells
 from autoctr.errors import AutoCTRError
 
 MOST_COLUMNS = 2000

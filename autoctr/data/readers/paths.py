@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from autoctr.data.sources.streams import explaining_errors
+from autoctr.data.readers.streams import explaining_errors
 from autoctr.errors import AutoCTRError
 
 Pattern = str | os.PathLike[str]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from autoctr.data.names import RECBOLE_TYPE
+from autoctr.data.readers.names import RECBOLE_TYPE
 
 _KINDS = {"token": "categorical", "float": "numeric", "token_seq": "multi", "float_seq": "vector"}
 

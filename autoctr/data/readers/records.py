@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Generic, TypeVar
 
-from autoctr.data.sources.part import LINES_SHOWN, BadLines, TextFile
-from autoctr.data.sources.streams import open_lines
-from autoctr.data.values.cells import JOINER, Cells, texts
+from autoctr.data.parsing.cells import JOINER, Cells, texts
+from autoctr.data.readers.part import LINES_SHOWN, BadLines, TextFile
+from autoctr.data.readers.streams import open_lines
 
 LIBFM_LIST = "features"  # the column of a line's features that have no field
 

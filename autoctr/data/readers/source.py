@@ -13,11 +13,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from autoctr.config.reading import Reading
-from autoctr.data.names import find, match
-from autoctr.data.sources import recbole
-from autoctr.data.sources.formats import open_file
-from autoctr.data.sources.part import LONGEST_CELL, Expected, Part, first_few
-from autoctr.data.sources.paths import (
+from autoctr.data.parsing.cells import Cells, Mask, texts, to_numpy
+from autoctr.data.parsing.numbers import decimal_mark
+from autoctr.data.readers import recbole
+from autoctr.data.readers.formats import open_file
+from autoctr.data.readers.names import find, match
+from autoctr.data.readers.part import LONGEST_CELL, Expected, Part, first_few
+from autoctr.data.readers.paths import (
     Pattern,
     files_of_all,
     find_files,
@@ -25,10 +27,8 @@ from autoctr.data.sources.paths import (
     relative_paths,
     values_above,
 )
-from autoctr.data.sources.streams import explaining_errors
-from autoctr.data.sources.tables import MemoryTable
-from autoctr.data.values.cells import Cells, Mask, texts, to_numpy
-from autoctr.data.values.numbers import decimal_mark
+from autoctr.data.readers.streams import explaining_errors
+from autoctr.data.readers.tables import MemoryTable
 from autoctr.errors import AutoCTRError
 
 __all__ = ["Batch", "Source", "find_files", "unused_reading_keys"]

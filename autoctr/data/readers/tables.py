@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from autoctr.data.cache import scratch_folder
-from autoctr.data.names import find
-from autoctr.data.sources.arrow_text import (
+from autoctr.data.parsing.cells import TEXT, Cells, texts
+from autoctr.data.readers.arrow_text import (
     PANDAS_TYPES,
     WideVectorError,
     as_cells,
@@ -21,10 +21,10 @@ from autoctr.data.sources.arrow_text import (
     is_binary,
     is_spark_vector,
 )
-from autoctr.data.sources.frames import as_arrow, is_records
-from autoctr.data.sources.part import BATCH_BYTES, BATCH_ROWS, Expected, Part, column_names
-from autoctr.data.sources.streams import compression_of, open_bytes
-from autoctr.data.values.cells import TEXT, Cells, texts
+from autoctr.data.readers.frames import as_arrow, is_records
+from autoctr.data.readers.names import find
+from autoctr.data.readers.part import BATCH_BYTES, BATCH_ROWS, Expected, Part, column_names
+from autoctr.data.readers.streams import compression_of, open_bytes
 from autoctr.errors import AutoCTRError
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())

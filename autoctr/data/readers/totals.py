@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.values.cells import TEXT, is_empty, matches, to_numpy
+from autoctr.data.parsing.cells import TEXT, is_empty, matches, to_numpy
 
 _NAME = r"(?i)^\s*(grand |sub)?(totals?|sum):?\s*$"
 _PLAIN_NUMBER = r"^\d+(\.\d+)?$"

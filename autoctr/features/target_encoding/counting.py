@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.statistics.holdout import Floats, Holdout
+from autoctr.features.target_encoding.holdout import Floats, Holdout
 
 MOST_KEYS = 500_000  # of one column or pair. Past that the rarest count as unseen, in training rows too
 

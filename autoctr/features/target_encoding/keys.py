@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.numeric import QuantileBuckets
 from autoctr.data.schema import Rows, Schema
+from autoctr.features.numeric import QuantileBuckets
 
 Source = tuple[int, int]  # two columns, by their place among the categorical and then the numeric fields
 ALONE = -1  # in place of a second column

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.statistics.counting import Counter
-from autoctr.statistics.holdout import Floats, OtherFolds
-from autoctr.statistics.keys import Columns, Source
+from autoctr.features.target_encoding.counting import Counter
+from autoctr.features.target_encoding.holdout import Floats, OtherFolds
+from autoctr.features.target_encoding.keys import Columns, Source
 
 RANKING_ROWS = 100_000
 _MOST_COLUMNS = 48  # of a wider log, only the columns that say most alone are paired

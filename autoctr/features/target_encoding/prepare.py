@@ -14,12 +14,12 @@ from autoctr.config.model import StatisticsConfig
 from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
+from autoctr.features.target_encoding.counting import Counter
+from autoctr.features.target_encoding.holdout import EarlierRows, OtherFolds
+from autoctr.features.target_encoding.keys import ALONE, Columns, Source
+from autoctr.features.target_encoding.pairs import RANKING_ROWS, rank_pairs
+from autoctr.features.target_encoding.table import StatisticsTable
 from autoctr.files import replacing
-from autoctr.statistics.counting import Counter
-from autoctr.statistics.holdout import EarlierRows, OtherFolds
-from autoctr.statistics.keys import ALONE, Columns, Source
-from autoctr.statistics.pairs import RANKING_ROWS, rank_pairs
-from autoctr.statistics.table import StatisticsTable
 
 _VERSION = 2  # raise it whenever the same rows and settings would give other features
 _CELLS_PER_CHUNK = 4_000_000

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
-from autoctr.data.renumbering import Renumbering
+from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import UNKNOWN, Rows, Schema, StatisticsField
-from autoctr.statistics.counting import Tally, Totals
-from autoctr.statistics.keys import ALONE, Columns, Source
+from autoctr.features.target_encoding.counting import Tally, Totals
+from autoctr.features.target_encoding.keys import ALONE, Columns, Source
 
 _FILE = "statistics.safetensors"
 

@@ -11,7 +11,7 @@ from collections import deque
 import torch
 from torch import nn
 
-from autoctr.learners.batches import TrainingBatch
+from autoctr.learners.neural.batches import TrainingBatch
 from autoctr.nn.layers import Dropout
 from autoctr.nn.network import Network
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from autoctr.config.train import TrainConfig
-from autoctr.data.layout import Layout
 from autoctr.data.schema import UNKNOWN, Rows
+from autoctr.features.layout import Layout
 from autoctr.learners.base import CELLS_PER_CHUNK
 
 _RUNS = 250_000  # larger logs are shuffled as about this many runs of neighbouring rows, to read less

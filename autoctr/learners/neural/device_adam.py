@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from autoctr.fast.table_adam import TableUpdate
-from autoctr.fast.table_kernels import BETA1, BETA2, EPSILON
+from autoctr.kernels.adam import BETA1, BETA2, EPSILON
+from autoctr.learners.neural.table_adam import TableUpdate
 
 
 class AdamState(NamedTuple):

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from autoctr.config.train import TrainConfig
 from autoctr.errors import DivergedError
-from autoctr.fast.device_adam import AdamState, DeviceTableUpdate, fused_adam
-from autoctr.fast.table_adam import TableAdam, TableUpdate
+from autoctr.learners.neural.device_adam import AdamState, DeviceTableUpdate, fused_adam
+from autoctr.learners.neural.table_adam import TableAdam, TableUpdate
 from autoctr.nn.table import Table
 
 Update = TypeVar("Update", bound=TableUpdate)

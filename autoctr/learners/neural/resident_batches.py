@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from autoctr.config.train import TrainConfig
-from autoctr.data.layout import Layout
 from autoctr.data.schema import UNKNOWN, Rows
+from autoctr.features.layout import Layout
 from autoctr.learners.base import CELLS_PER_CHUNK
-from autoctr.learners.batches import Batches, TrainingBatch, even_batches
-from autoctr.learners.sizing import free_memory
+from autoctr.learners.neural.batches import Batches, TrainingBatch, even_batches
+from autoctr.learners.neural.sizing import free_memory
 
 _SHARE_OF_MEMORY = 0.25  # of what is free; the rest is for the model and for other trials
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from autoctr.learners.average import RunningAverage
-from autoctr.learners.batches import TrainingBatch
-from autoctr.learners.snapshots import Snapshot, prefixed, under
-from autoctr.learners.stepper import Stepper
+from autoctr.learners.checkpoints import Snapshot, prefixed, under
+from autoctr.learners.neural.averaging import RunningAverage
+from autoctr.learners.neural.batches import TrainingBatch
+from autoctr.learners.neural.step import Stepper
 
 
 def _live_tensors(step: Stepper, average: RunningAverage | None) -> dict[str, Tensor]:

@@ -7,9 +7,9 @@ from torch import nn
 
 from autoctr.config.model import TowerLoss
 from autoctr.config.train import TrainConfig
-from autoctr.fast.loops import fused
-from autoctr.learners.batches import TrainingBatch
-from autoctr.learners.optimiser import DeviceOptimiser, HostOptimiser, Optimiser
+from autoctr.kernels.common import fused
+from autoctr.learners.neural.batches import TrainingBatch
+from autoctr.learners.neural.optimiser import DeviceOptimiser, HostOptimiser, Optimiser
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from autoctr.config.train import CowClipConfig
-from autoctr.fast import table_kernels
-from autoctr.fast.loops import blank
-from autoctr.fast.table_kernels import BETA1, BETA2
+from autoctr.kernels import adam as table_kernels
+from autoctr.kernels.adam import BETA1, BETA2
+from autoctr.kernels.common import blank
 
 if TYPE_CHECKING:
     from autoctr.nn.table import Table

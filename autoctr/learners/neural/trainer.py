@@ -14,20 +14,20 @@ from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.anchor import anchor_tables, merge_anchors
-from autoctr.learners.average import RunningAverage
 from autoctr.learners.base import Checkpoint, Course, Fit, Monitor, OutOfTimeError
-from autoctr.learners.batches import TrainingBatch
-from autoctr.learners.guide import UNGUIDED, Guide
+from autoctr.learners.checkpoints import Snapshot, prefixed, under
 from autoctr.learners.hardware import pick_device, seeded_threads
-from autoctr.learners.metrics import Metrics, measure_rows, merit
-from autoctr.learners.network_model import NetworkModel
-from autoctr.learners.network_state import restore_state, take_state
-from autoctr.learners.pretrain import fm_config, start_from
-from autoctr.learners.resident_batches import make_batches
-from autoctr.learners.sizing import build_if_it_fits
-from autoctr.learners.snapshots import Snapshot, prefixed, under
-from autoctr.learners.stepper import Stepper
+from autoctr.learners.neural.anchor import anchor_tables, merge_anchors
+from autoctr.learners.neural.averaging import RunningAverage
+from autoctr.learners.neural.batches import TrainingBatch
+from autoctr.learners.neural.model import NetworkModel
+from autoctr.learners.neural.pretrain import fm_config, start_from
+from autoctr.learners.neural.resident_batches import make_batches
+from autoctr.learners.neural.sizing import build_if_it_fits
+from autoctr.learners.neural.state import restore_state, take_state
+from autoctr.learners.neural.step import Stepper
+from autoctr.learners.options import UNGUIDED, Guide
+from autoctr.metrics.scores import Metrics, measure_rows, merit
 from autoctr.nn.network import Network
 
 _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed

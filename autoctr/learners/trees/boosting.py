@@ -16,15 +16,15 @@ from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Course, Fit, Model, Monitor
-from autoctr.learners.boosters import booster_from_bytes, booster_to_bytes
-from autoctr.learners.guide import UNGUIDED, Guide
+from autoctr.learners.checkpoints import Snapshot, as_tensor, prefixed, under
 from autoctr.learners.hardware import pick_device, warn_once
-from autoctr.learners.leaf_regression import Regression, fit_regression, update_regression
-from autoctr.learners.metrics import measure_rows, merit
-from autoctr.learners.sizing import refuse_over
-from autoctr.learners.snapshots import Snapshot, as_tensor, prefixed, under
-from autoctr.learners.tree_features import TreeFeatures
-from autoctr.learners.tree_threads import tree_threads
+from autoctr.learners.neural.sizing import refuse_over
+from autoctr.learners.options import UNGUIDED, Guide
+from autoctr.learners.trees.features import TreeFeatures
+from autoctr.learners.trees.leaf_regression import Regression, fit_regression, update_regression
+from autoctr.learners.trees.serialisation import booster_from_bytes, booster_to_bytes
+from autoctr.learners.trees.threads import tree_threads
+from autoctr.metrics.scores import measure_rows, merit
 from autoctr.resources import available_memory
 
 _TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"

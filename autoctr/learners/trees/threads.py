@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import xgboost  # noqa: F401  # so that its runtime is among those found
 from threadpoolctl import ThreadpoolController
 
-from autoctr.fast.forks import has_lost_threads, note_thread_use
+from autoctr.kernels.forks import has_lost_threads, note_thread_use
 from autoctr.resources import usable_cores
 
 _OPENMP = ThreadpoolController().select(user_api="openmp")

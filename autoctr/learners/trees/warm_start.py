@@ -8,12 +8,12 @@ import xgboost
 from numpy.typing import NDArray
 
 from autoctr.config.model import TreesConfig
-from autoctr.data.renumbering import Renumbering
+from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Model
-from autoctr.learners.tree_features import TreeFeatures
-from autoctr.learners.tree_threads import tree_threads
-from autoctr.learners.trees import TreeModel
+from autoctr.learners.trees.boosting import TreeModel
+from autoctr.learners.trees.features import TreeFeatures
+from autoctr.learners.trees.threads import tree_threads
 
 _ABOVE_ALL_COUNTS = 1e9
 

@@ -4,8 +4,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.config.blocks.attention import AutoIntConfig
-from autoctr.fast.attention import Attention
-from autoctr.fast.loops import is_fused
+from autoctr.kernels.attention import Attention
+from autoctr.kernels.common import is_fused
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import (
     Block,

@@ -6,8 +6,8 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from autoctr.config.blocks.base import BlockConfig
-from autoctr.data.layout import Layout
 from autoctr.errors import AutoCTRError, UnsuitableModelError
+from autoctr.features.layout import Layout
 from autoctr.nn.batch import Batch
 
 Shape = tuple[int, ...]  # without B: fields (F, d), a flat vector (D,), or a logit ()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.config.blocks.high_order import CINConfig
-from autoctr.fast.loops import is_fused
+from autoctr.kernels.common import is_fused
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import (
     Block,

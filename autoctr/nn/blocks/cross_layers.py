@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.config.blocks.cross import CrossWeight, HalfWeight, MixtureWeight
-from autoctr.fast.crossing import crossing
-from autoctr.fast.loops import is_fused
-from autoctr.fast.products import linear
+from autoctr.kernels.common import is_fused
+from autoctr.kernels.crossing import crossing
+from autoctr.kernels.matmul import linear
 from autoctr.nn.blocks.base import require
 from autoctr.nn.layers import Dropout, affine, matrices, random_keep
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.blocks.pairs import BilinearConfig, FMConfig, FmFMConfig, FwFMConfig
-from autoctr.fast.loops import is_fused
-from autoctr.fast.pairs import PairProducts, PairSum
+from autoctr.kernels.common import is_fused
+from autoctr.kernels.pairs import PairProducts, PairSum
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require_normalisable
 from autoctr.nn.blocks.pairs import Pairs, paired_fields

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.config.blocks.gates import ContextGateConfig, EmbeddingGateConfig, FieldGateConfig, SENetConfig
-from autoctr.data.layout import Field, Layout
 from autoctr.errors import suggest
+from autoctr.features.layout import Field, Layout
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import (
     Block,

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from autoctr.config.blocks.pairs import FFMConfig, Poly2Config
-from autoctr.fast.loops import is_fused
-from autoctr.fast.pairs import PartnerSum
+from autoctr.kernels.common import is_fused
+from autoctr.kernels.pairs import PartnerSum
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, register_block, require
 from autoctr.nn.blocks.pairs import paired_fields

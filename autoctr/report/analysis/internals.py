@@ -13,7 +13,7 @@ from autoctr.config.blocks.cross import CoupledConfig, CrossConfig
 from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
-from autoctr.learners.network_model import NetworkModel
+from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.with_statistics import WithStatistics
 from autoctr.nn.blocks.cross_layers import GatedLayer, HalfLayer, MatrixLayer, MixtureLayer, VectorLayer
 from autoctr.nn.blocks.routing import Broker

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from autoctr.config.train import Metric
-from autoctr.data.plan import Plan
+from autoctr.data.encoding.plan import Plan
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
-from autoctr.report.analysis.lift import Comparer, Lift
+from autoctr.metrics.paired import Comparer, Lift
 
 Place = dict[str, list[int]]  # columns, by attribute of Rows
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import entr, expit, ndtri
 
 from autoctr.data.schema import Rows
-from autoctr.learners.metrics import measure_rows
+from autoctr.metrics.scores import measure_rows
 
 Floats = NDArray[np.float64]
 _ROC_POINTS = 200

@@ -10,7 +10,7 @@ from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
 from autoctr.data.training import spread_over
 from autoctr.learners.base import Model
-from autoctr.learners.metrics import merit_of_logits
+from autoctr.metrics.scores import merit_of_logits
 
 _PROBE_ROWS = 512
 _MEASURING_SECONDS = 2e-6  # for one row of one model, mostly sorting

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.plan import Plan
+from autoctr.data.encoding.plan import Plan
 from autoctr.data.schema import UNKNOWN, Rows, Schema
-from autoctr.learners.metrics import auc_by_group
+from autoctr.metrics.scores import auc_by_group
 from autoctr.report.analysis.quality import Floats, has_both_classes, scorecard, weights_of
 
 _USER = re.compile(r"(user[ _-]?(id)?|uid)(:token)?", re.IGNORECASE)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autoctr.report.analysis.lift import Lift
-from autoctr.report.text import plain
+from autoctr.console.text import plain
+from autoctr.metrics.paired import Lift
 
 Spec = dict[str, Any]
 

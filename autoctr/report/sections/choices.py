@@ -6,7 +6,7 @@ from typing import Any
 
 from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError
-from autoctr.learners.metrics import merit
+from autoctr.metrics.scores import merit
 from autoctr.report.analysis.choices import (
     FEWEST_TRIALS,
     TRAITS,
@@ -20,7 +20,7 @@ from autoctr.report.facts import Facts
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Gap, Part, Section, Text, listed
 from autoctr.report.sections.plots import score_axis, trial_points
-from autoctr.study.records import Entry
+from autoctr.study.storage.records import Entry
 
 _MOST_EFFECTS, _PLOTTED = 12, 3
 _GOLDEN = 0.618034  # its multiples spread evenly, which keeps equal scores apart

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from autoctr.console.text import METRIC_NAMES
 from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
 from autoctr.report.examine import Findings, Judgement
 from autoctr.report.facts import Facts
@@ -9,7 +10,6 @@ from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Gap, Part, Section, Table, Text, counted
 from autoctr.report.sections.plots import baseline_colour
 from autoctr.report.sections.verdict import rows_text
-from autoctr.report.text import METRIC_NAMES
 
 _CARD = METRIC_NAMES | {
     "normalised_entropy": "normalised entropy",

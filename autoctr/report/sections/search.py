@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from autoctr.learners.metrics import merit
+from autoctr.console.text import METRIC_NAMES
+from autoctr.metrics.scores import merit
 from autoctr.report.analysis.history import pareto_front
 from autoctr.report.facts import Facts, Trial
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Gap, Part, Section, Table, counted
 from autoctr.report.sections.plots import baseline_colour, describe_run, leader_name, score_axis, trial_points
-from autoctr.report.text import METRIC_NAMES
-from autoctr.study.records import Entry, ranked
+from autoctr.study.storage.records import Entry, ranked
 
 _ON_THE_BOARD, _MOST_LISTED = 10, 2000
 

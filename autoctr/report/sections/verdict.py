@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from autoctr.console.text import METRIC_NAMES, run_name
 from autoctr.data.summary import Summary
 from autoctr.report.examine import Findings, Judgement, Rival
 from autoctr.report.facts import Facts
@@ -18,8 +19,7 @@ from autoctr.report.page.parts import (
     counted,
     listed,
 )
-from autoctr.report.text import METRIC_NAMES, run_name
-from autoctr.study.records import Entry
+from autoctr.study.storage.records import Entry
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 _MOST_REASONS, _MOST_WARNINGS = 3, 2

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from autoctr.errors import AutoCTRError
-from autoctr.study.child import Errand
-from autoctr.study.crew import Crew
-from autoctr.study.database import DatabaseError
-from autoctr.study.events import Listener
-from autoctr.study.joining import Invitation, accept
+from autoctr.study.execution.child import Errand
+from autoctr.study.execution.joining import Invitation, accept
+from autoctr.study.execution.pool import Crew
+from autoctr.study.listener import Listener
+from autoctr.study.storage.database import DatabaseError
 
 _CONNECT_SECONDS = 10
 

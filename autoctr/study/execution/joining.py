@@ -18,15 +18,15 @@ from autoctr.files import PARTIAL
 from autoctr.nn.blocks.base import _BLOCKS, Block
 from autoctr.space.load import assemble_space
 from autoctr.study.budget import Budget
-from autoctr.study.changes import space_outline
-from autoctr.study.database import quiet_optuna
-from autoctr.study.events import Listener
-from autoctr.study.folder import StudyFolder
-from autoctr.study.judge import Judge
-from autoctr.study.live import Live, Plan
-from autoctr.study.server import Server
-from autoctr.study.trial import TrialRunner
-from autoctr.study.worker import NOTHING_NEW, Worker, now_and_then
+from autoctr.study.execution.live import Live, Plan
+from autoctr.study.execution.worker import NOTHING_NEW, Worker, now_and_then
+from autoctr.study.listener import Listener
+from autoctr.study.runner import TrialRunner
+from autoctr.study.selection.evaluator import Judge
+from autoctr.study.storage.changes import space_outline
+from autoctr.study.storage.database import quiet_optuna
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.server import Server
 
 _IDLE_SECONDS = 0.4
 _DERIVED = shutil.ignore_patterns("statistics-*", "sample-*", f"{PARTIAL}*")

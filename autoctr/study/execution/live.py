@@ -21,7 +21,7 @@ from pydantic import BaseModel
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.space.space import Params
-from autoctr.study.records import Entry
+from autoctr.study.storage.records import Entry
 
 LIVE = "live"
 GRACE_SECONDS = 60.0  # a process that is silent for so long loses its trial, or its turn

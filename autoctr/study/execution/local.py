@@ -11,10 +11,10 @@ from autoctr.learners.faults import DeviceError
 from autoctr.learners.hardware import thread_count
 from autoctr.resources import available_memory
 from autoctr.study.budget import Budget
-from autoctr.study.child import follow
-from autoctr.study.crew import Crew
-from autoctr.study.database import DatabaseError
-from autoctr.study.joining import Invitation, accept
+from autoctr.study.execution.child import follow
+from autoctr.study.execution.joining import Invitation, accept
+from autoctr.study.execution.pool import Crew
+from autoctr.study.storage.database import DatabaseError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 _LONG_SECONDS, _MANY_TRIALS = 300, 50

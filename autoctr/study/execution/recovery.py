@@ -8,9 +8,9 @@ from optuna.trial import FrozenTrial, TrialState
 from pydantic import ValidationError
 
 from autoctr.space.settings import SearchConfig
-from autoctr.study.limits import excess
-from autoctr.study.live import Live
-from autoctr.study.records import Entry
+from autoctr.study.constraints import excess
+from autoctr.study.execution.live import Live
+from autoctr.study.storage.records import Entry
 
 # Why a trial was discarded. Those of the first two kinds are tried again.
 LOST = "its process was killed or fell silent"

@@ -18,14 +18,22 @@ from autoctr.errors import AutoCTRError
 from autoctr.learners.base import OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
 from autoctr.space.space import Params, Space
-from autoctr.study.database import DatabaseError
-from autoctr.study.live import Live, Plan
+from autoctr.study.execution.live import Live, Plan
+from autoctr.study.execution.recovery import (
+    HANDED_BACK,
+    REPEAT,
+    TOO_LATE,
+    deserves_retry,
+    discard,
+    recover,
+    settle,
+)
 from autoctr.study.planning import next_family
-from autoctr.study.pruning import make_pruner
-from autoctr.study.records import SETTLED, Entry, describe
-from autoctr.study.sampling import Tried, make_sampler, params_of, suggest
-from autoctr.study.settling import HANDED_BACK, REPEAT, TOO_LATE, deserves_retry, discard, recover, settle
-from autoctr.study.trial import TrialRunner
+from autoctr.study.pruner import make_pruner
+from autoctr.study.runner import TrialRunner
+from autoctr.study.sampler import Tried, make_sampler, params_of, suggest
+from autoctr.study.storage.database import DatabaseError
+from autoctr.study.storage.records import SETTLED, Entry, describe
 
 NOTHING_NEW = "no untried config could be found"
 _LOOK_EVERY = 0.2  # seconds

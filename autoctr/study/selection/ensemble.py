@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from autoctr.bundle.bundle import Bundle, blend
 from autoctr.data.dataset import Dataset
-from autoctr.learners.metrics import measure_rows
+from autoctr.metrics.scores import measure_rows
 from autoctr.space.settings import SearchConfig
-from autoctr.study.folder import StudyFolder
-from autoctr.study.judge import Judge
-from autoctr.study.limits import excess
-from autoctr.study.records import Ensemble, Entry
+from autoctr.study.constraints import excess
+from autoctr.study.selection.evaluator import Judge
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import Ensemble, Entry
 
 _CLEAR = 1.0  # paired standard errors
 

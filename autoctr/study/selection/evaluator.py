@@ -9,7 +9,7 @@ from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
 from autoctr.data.training import JUDGING_ROWS, spread_over
 from autoctr.learners.base import Fit
-from autoctr.learners.metrics import merit_of_logits, paired_difference
+from autoctr.metrics.scores import merit_of_logits, paired_difference
 
 
 class Judge:

@@ -11,9 +11,9 @@ from autoctr.config.config import Config, build_config
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.study.budget import Budget
-from autoctr.study.limits import marked_if_over
-from autoctr.study.records import Entry, Finalist, ranked
-from autoctr.study.trial import TrialRunner
+from autoctr.study.constraints import marked_if_over
+from autoctr.study.runner import TrialRunner
+from autoctr.study.storage.records import Entry, Finalist, ranked
 
 _GROWTH = 4  # in rows, from one promotion to the next
 _MOST_FOR_SEEDS, _FOR_PROMOTIONS = 0.25, 0.6  # shares of a time budget

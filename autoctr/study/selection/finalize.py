@@ -10,12 +10,12 @@ import optuna
 from autoctr.bundle.bundle import Bundle, load_bundle
 from autoctr.bundle.finish import add_test_metrics, quality_warnings
 from autoctr.config.train import Metric
-from autoctr.learners.metrics import Metrics
+from autoctr.metrics.scores import Metrics
 from autoctr.space.settings import SearchConfig
-from autoctr.study.ensemble import ensemble_bundle, find_ensemble
-from autoctr.study.folder import StudyFolder
-from autoctr.study.records import Ensemble, Entry, Finalist, Summary
-from autoctr.study.trial import TrialRunner, worth_keeping
+from autoctr.study.runner import TrialRunner, worth_keeping
+from autoctr.study.selection.ensemble import ensemble_bundle, find_ensemble
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import Ensemble, Entry, Finalist, Summary
 
 
 @dataclass(frozen=True)

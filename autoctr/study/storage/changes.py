@@ -13,11 +13,11 @@ from autoctr.errors import AutoCTRError
 from autoctr.space.locate import locate
 from autoctr.space.nodes import outline
 from autoctr.space.space import Params, Space
-from autoctr.study.records import ranked
-from autoctr.study.sampling import params_of
+from autoctr.study.sampler import params_of
+from autoctr.study.storage.records import ranked
 
 if TYPE_CHECKING:
-    from autoctr.study.folder import StudyFolder
+    from autoctr.study.storage.folder import StudyFolder
 
 _FREE_TO_CHANGE = ("train.threads", "train.device", "version")
 _FIXED_FOR_A_STUDY = ("metric", "max_parameters", "max_latency_ms", "trial_rows")

@@ -19,9 +19,9 @@ from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
-from autoctr.study.events import Listener
 from autoctr.study.interrupts import undisturbed
-from autoctr.study.server import Server
+from autoctr.study.listener import Listener
+from autoctr.study.storage.server import Server
 
 RESUME = "Every finished trial is kept, and the same command goes on."
 _LONGEST_OUTAGE = 3600  # seconds

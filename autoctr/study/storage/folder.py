@@ -25,11 +25,11 @@ from autoctr.files import PARTIAL, remove, replacing
 from autoctr.outputs import is_system_file
 from autoctr.space.nodes import outline
 from autoctr.space.space import Space
-from autoctr.study.changes import contents_outline, refuse_changes, space_outline
-from autoctr.study.database import Database, create_study
-from autoctr.study.live import LIVE
-from autoctr.study.records import SETTLED, Ending, Entry, Summary, ranked
-from autoctr.study.server import Server, parse_storage, rows_per_step
+from autoctr.study.execution.live import LIVE
+from autoctr.study.storage.changes import contents_outline, refuse_changes, space_outline
+from autoctr.study.storage.database import Database, create_study
+from autoctr.study.storage.records import SETTLED, Ending, Entry, Summary, ranked
+from autoctr.study.storage.server import Server, parse_storage, rows_per_step
 
 FORMAT_VERSION = 1
 _RECORD, _SQLITE = "study.json", "study.db"

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.config.train import Metric
-from autoctr.learners.metrics import merit
+from autoctr.metrics.scores import merit
 
 Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out", "over limit", "failed"]
 SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)  # those in Optuna's FAIL were interrupted, or repeats

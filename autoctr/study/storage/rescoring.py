@@ -7,9 +7,9 @@ import numpy as np
 
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
-from autoctr.study.folder import StudyFolder
-from autoctr.study.judge import Judge
-from autoctr.study.records import Entry
+from autoctr.study.selection.evaluator import Judge
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import Entry
 
 _CHECKED_ROWS = 1000
 _TOLERANCE = 0.02  # another device or precision gives slightly other logits

@@ -8,15 +8,15 @@ import pytest
 from scipy.special import expit
 
 import autoctr
-from autoctr.api.continuing import open_start
+from autoctr.api.warm_start import open_start
 from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import gather_inputs
-from autoctr.learners import tree_features
-from autoctr.learners.leaf_regression import update_regression
+from autoctr.learners.trees import features as tree_features
+from autoctr.learners.trees.leaf_regression import update_regression
+from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 from tests.nn.helpers import make_schema, random_rows
-from tests.training.days import DATA, QUICK, RECIPES, config, day
 
 TODAY = day(1)
 

@@ -5,7 +5,7 @@ import pytest
 
 import autoctr
 from autoctr.data.store import RowWriter
-from tests.training.days import DATA, day
+from tests.api.train.days import DATA, day
 
 LOG = day(0, 400)
 CONFIG = {

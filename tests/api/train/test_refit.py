@@ -7,14 +7,14 @@ import pytest
 import autoctr
 from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
-from autoctr.data.building.refit import Basis
 from autoctr.data.dataset import load_dataset
+from autoctr.data.preprocessing.refit import Basis
 from autoctr.learners.fit import fit, fit_without_validation
-from autoctr.learners.guide import Guide
-from autoctr.learners.stepper import Stepper
+from autoctr.learners.neural.step import Stepper
+from autoctr.learners.options import Guide
+from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 from tests.learners.simulated import additive, simulated
 from tests.logs import TINY_MODEL
-from tests.training.days import DATA, QUICK, RECIPES, config, day
 
 RESTLESS = QUICK | {"learning_rate": 0.3, "epochs": 8, "validate_every": 700, "grace_steps": 0, "decay": 0.5}
 COURSES = RECIPES | {

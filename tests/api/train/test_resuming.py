@@ -11,9 +11,9 @@ import torch
 
 import autoctr
 from autoctr.config.document import dump_yaml
-from autoctr.learners import trees
-from autoctr.learners.stepper import Stepper
-from tests.training.days import DATA, QUICK, RECIPES, config, day
+from autoctr.learners.neural.step import Stepper
+from autoctr.learners.trees import boosting as trees
+from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 
 LOG, CHECKPOINT = day(0, 1000), Path("model.autoctr-checkpoint")
 MLP = {"block": "mlp", "width": 8, "depth": 1, "dropout": 0.2, "batch_norm": True}
@@ -119,7 +119,7 @@ def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint():
 PAUSING = """
 import itertools, sys
 from autoctr.cli import main
-from autoctr.learners import snapshots
+from autoctr.learners import checkpoints as snapshots
 
 def pausing(tensors, path, metadata, save=snapshots.save_file, calls=itertools.count(1)):
     save(tensors, path, metadata)

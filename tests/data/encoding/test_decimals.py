@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
 from autoctr.errors import AutoCTRError
 from tests.data.logs import load_whole, read_all, save
 

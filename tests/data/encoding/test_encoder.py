@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.schema import UNKNOWN
 from autoctr.errors import AutoCTRError
 from tests.data.logs import (

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
 from tests.data.logs import assert_same_rows, decoded, load, read_all, save
 
 ROWS = 400

@@ -11,7 +11,7 @@ import pytest
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.data.encoder import Encoder
+from autoctr.data.encoding.encoder import Encoder
 from autoctr.serving.encoders import read_encoder, write_encoders
 from tests.data.logs import read_all, save, with_label
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoctr.data.values.cells import CellError, Cells, texts
-from autoctr.data.values.numbers import proven_mark, read_numbers
+from autoctr.data.parsing.cells import CellError, Cells, texts
+from autoctr.data.parsing.numbers import proven_mark, read_numbers
 from autoctr.errors import AutoCTRError
 from tests.data.logs import decoded, load_whole
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from autoctr.data.values.cells import Cells, texts
-from autoctr.data.values.times import TimeFormat, read_times
+from autoctr.data.parsing.cells import Cells, texts
+from autoctr.data.parsing.times import TimeFormat, read_times
 from autoctr.errors import AutoCTRError
 from tests.data.logs import decoded, kinds, load_whole, read_all, save, warnings, with_label
 

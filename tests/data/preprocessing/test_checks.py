@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from autoctr.config.data import DataConfig
-from autoctr.data.building.checks import rank_auc
 from autoctr.data.dataset import load_dataset
+from autoctr.data.preprocessing.checks import rank_auc
 from tests.data.logs import load, sample_columns, save, warnings
 
 

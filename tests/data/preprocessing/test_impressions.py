@@ -4,8 +4,8 @@ import pytest
 
 import autoctr
 from autoctr.config.data import DataConfig
-from autoctr.data.building import impressions
 from autoctr.data.dataset import load_dataset
+from autoctr.data.preprocessing import impressions
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, load
 

@@ -1,8 +1,8 @@
 """A source's cells as plain text."""
 
 from autoctr.config.reading import Reading
-from autoctr.data.sources.part import Expected
-from autoctr.data.sources.source import Source
+from autoctr.data.readers.part import Expected
+from autoctr.data.readers.source import Source
 
 
 def opened(path, known=(), label=None, scoring=False, **keys):

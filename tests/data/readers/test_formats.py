@@ -25,7 +25,7 @@ from tests.data.logs import (
     save,
     with_label,
 )
-from tests.data.sources.reading import cells, opened
+from tests.data.readers.reading import cells, opened
 
 ROWS = range(60)
 TEXT = as_text(sample_columns()).encode()

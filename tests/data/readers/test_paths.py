@@ -7,11 +7,11 @@ import pytest
 from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
-from autoctr.data.sources.part import Expected
-from autoctr.data.sources.source import Source
+from autoctr.data.readers.part import Expected
+from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, decoded, kinds, load, read_all, sample_columns, save
-from tests.data.sources.reading import cells, opened
+from tests.data.readers.reading import cells, opened
 
 COLUMNS = {
     "site": [f"s{n % 3}" for n in range(400)],

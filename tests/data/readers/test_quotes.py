@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from autoctr.config.reading import Reading
-from autoctr.data.sources import streams
-from autoctr.data.sources.part import Expected
-from autoctr.data.sources.source import Source
+from autoctr.data.readers import streams
+from autoctr.data.readers.part import Expected
+from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import as_text, assert_same_rows, load_whole, read_all, save
-from tests.data.sources.reading import cells, opened
+from tests.data.readers.reading import cells, opened
 
 
 @pytest.fixture(params=[50, 1 << 20], ids=["many chunks", "one chunk"], autouse=True)

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from autoctr.config.config import build_config
-from autoctr.learners.average import RunningAverage
-from autoctr.learners.batches import TrainingBatch
 from autoctr.learners.fit import fit
+from autoctr.learners.neural.averaging import RunningAverage
+from autoctr.learners.neural.batches import TrainingBatch
 from autoctr.nn.network import Network
 from tests.learners.simulated import additive, simulated, train, train_watched
 from tests.nn.helpers import make_schema, random_rows, tensors

@@ -6,9 +6,9 @@ import torch
 
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.config.train import TrainConfig
-from autoctr.data.layout import Layout
 from autoctr.data.schema import PADDING
-from autoctr.learners import batches, resident_batches
+from autoctr.features.layout import Layout
+from autoctr.learners.neural import batches, resident_batches
 from tests.nn.helpers import make_schema, random_rows
 
 

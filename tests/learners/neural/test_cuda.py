@@ -7,10 +7,10 @@ import torch
 from autoctr.config.config import build_config, load_config
 from autoctr.config.presets import preset_names
 from autoctr.errors import DivergedError
-from autoctr.learners import resident_batches
 from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit, load_model
-from autoctr.learners.network import Training
+from autoctr.learners.neural import resident_batches
+from autoctr.learners.neural.trainer import Training
 from tests.learners.simulated import pairwise, simulated, train
 from tests.nn.helpers import make_schema
 

@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from autoctr.config.config import build_config, load_config
 from autoctr.config.presets import preset_names
 from autoctr.learners.base import Monitor
-from autoctr.learners.network import Training
-from autoctr.learners.optimiser import DeviceOptimiser
+from autoctr.learners.neural.optimiser import DeviceOptimiser
+from autoctr.learners.neural.trainer import Training
 from autoctr.nn.din import DIN
 from tests.learners.simulated import pairwise, simulated
 from tests.nn.helpers import make_schema

@@ -8,10 +8,10 @@ from torch import nn
 from autoctr.config.config import build_config
 from autoctr.config.train import TrainConfig
 from autoctr.errors import DivergedError
-from autoctr.fast.device_adam import DeviceTableUpdate
-from autoctr.fast.table_adam import TableAdam
 from autoctr.learners.hardware import seeded_threads
-from autoctr.learners.optimiser import DeviceOptimiser, HostOptimiser
+from autoctr.learners.neural.device_adam import DeviceTableUpdate
+from autoctr.learners.neural.optimiser import DeviceOptimiser, HostOptimiser
+from autoctr.learners.neural.table_adam import TableAdam
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from autoctr.nn.table import Table

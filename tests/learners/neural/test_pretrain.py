@@ -8,8 +8,8 @@ from autoctr.config.config import build_config
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
-from autoctr.learners.optimiser import HostOptimiser
-from autoctr.learners.pretrain import MOST_EPOCHS
+from autoctr.learners.neural.optimiser import HostOptimiser
+from autoctr.learners.neural.pretrain import MOST_EPOCHS
 from autoctr.nn.blocks.basic import Linear
 from tests.nn.helpers import make_schema, random_rows
 

@@ -12,7 +12,7 @@ from autoctr.data.schema import NumericField, Rows, Vocabulary
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
-from autoctr.learners.tree_features import TreeFeatures
+from autoctr.learners.trees.features import TreeFeatures
 from tests.learners.simulated import additive, changed, pairwise, simulated, train
 from tests.nn.helpers import make_schema, sigmoid
 

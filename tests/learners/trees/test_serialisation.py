@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import xgboost
 
-from autoctr.learners.boosters import booster_from_bytes
 from autoctr.learners.fit import load_model
+from autoctr.learners.trees.serialisation import booster_from_bytes
 from autoctr.serving.booster import final_booster
 from tests.learners.simulated import additive, simulated, train
 
 DATA = simulated(lambda rows: additive(rows) - 3)
-FIRST_RELEASE = Path(__file__).parents[1] / "formats" / "v1" / "bundles" / "gbdt" / "trees.ubj"
+FIRST_RELEASE = Path(__file__).parents[2] / "formats" / "v1" / "bundles" / "gbdt" / "trees.ubj"
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import torch
 
 from autoctr.config.blocks.base import BLOCK_CONFIGS
 from autoctr.config.config import build_config
-from autoctr.learners.sizing import count_parameters
+from autoctr.learners.neural.sizing import count_parameters
 from autoctr.nn.network import Network
 from tests.nn.helpers import make_schema, random_block, random_rows, tensors
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from autoctr.config.config import build_config
-from autoctr.learners.sizing import count_parameters
+from autoctr.learners.neural.sizing import count_parameters
 from tests.nn.blocks.cross_reference import WEIGHTS, cross_step
 from tests.nn.helpers import array, assert_matches, bn, lin, make_schema, random_block, relu, softmax
 

@@ -5,7 +5,7 @@ import torch
 from autoctr.config.blocks.cross import HalfWeight
 from autoctr.config.config import build_config
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.sizing import count_parameters
+from autoctr.learners.neural.sizing import count_parameters
 from autoctr.nn.blocks.cross_layers import HalfLayer
 from tests.nn.blocks.cross_reference import WEIGHTS, cross_step
 from tests.nn.helpers import assert_matches, make_schema, random_block

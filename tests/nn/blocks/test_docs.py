@@ -8,7 +8,7 @@ import pytest
 from autoctr.config.blocks.base import BLOCK_CONFIGS
 from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
-from autoctr.learners.sizing import count_parameters
+from autoctr.learners.neural.sizing import count_parameters
 from tests.nn.helpers import make_schema
 
 ROOT = Path(__file__).parents[3]

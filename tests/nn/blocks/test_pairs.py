@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from autoctr.config.embedding import FeaturesConfig
-from autoctr.data.layout import Layout
 from autoctr.errors import UnsuitableModelError
+from autoctr.features.layout import Layout
 from tests.nn.blocks.literal import field_norm, field_vectors, pairs, per_row, slot_weights
 from tests.nn.helpers import array, assert_matches, lin, ln, make_schema, random_block, relu, softmax
 

@@ -16,9 +16,9 @@ import autoctr
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Checkpoint
 from autoctr.report.facts import read_facts
-from autoctr.study.folder import StudyFolder
-from autoctr.study.server import parse_storage
-from autoctr.study.settling import LOST
+from autoctr.study.execution.recovery import LOST
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.server import parse_storage
 from tests.logs import simulated_frame, tiny_space
 from tests.study.processes import mapped_files, until
 
@@ -132,9 +132,9 @@ def test_a_trial_may_see_more_rows_than_a_32_bit_step_holds(
     epochs, rows_per_step, postgres, tmp_path, monkeypatch
 ):
     """Each epoch is reported as 1.2 billion rows. A study with steps of one row keeps a shorter curve."""
-    monkeypatch.setattr("autoctr.study.server._MOST_EPOCHS", epochs)
+    monkeypatch.setattr("autoctr.study.storage.server._MOST_EPOCHS", epochs)
     monkeypatch.setattr(
-        "autoctr.learners.network.Checkpoint", lambda rows, *rest: Checkpoint(rows * 10**6, *rest)
+        "autoctr.learners.neural.trainer.Checkpoint", lambda rows, *rest: Checkpoint(rows * 10**6, *rest)
     )
     result = autoctr.search(tiny_space(), simulated_frame(), study=tmp_path, trials=1, storage=postgres.url)
     folder = StudyFolder.open(tmp_path)
@@ -149,7 +149,7 @@ def test_servers_that_are_not_there_get_one_clear_error(bench):
         place = f"127.0.0.1:{silent.getsockname()[1]}"
         output = bench.search(f"--trials 1 --storage postgresql://me:{SECRET}@{place}/db").ends(1)
         assert f"Cannot open postgresql://me@{place}/db" in output
-        constants = {"autoctr.study.cluster._CONNECT_SECONDS": 0.3}
+        constants = {"autoctr.study.execution.dask._CONNECT_SECONDS": 0.3}
         assert "no Dask scheduler" in bench.search(f"--trials 1 --cluster {place}", constants=constants).ends(
             1
         )

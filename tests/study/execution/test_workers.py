@@ -13,10 +13,10 @@ import autoctr
 from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import Budget
-from autoctr.study.crew import Crew
-from autoctr.study.live import Live
-from autoctr.study.pool import default_workers, share_of
-from autoctr.study.settling import LOST
+from autoctr.study.execution.live import Live
+from autoctr.study.execution.local import default_workers, share_of
+from autoctr.study.execution.pool import Crew
+from autoctr.study.execution.recovery import LOST
 from tests.study.processes import TRAIN, mapped_files, until
 
 
@@ -112,7 +112,7 @@ def test_a_worker_needs_a_running_search_on_this_machine(bench):
 
 
 def test_a_frozen_process_loses_its_turn(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoctr.study.live.GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("autoctr.study.execution.live.GRACE_SECONDS", 0.1)
     live, waits = Live(tmp_path), []
     with live.turn(list), live.turn(lambda: waits.append("for the database")):
         assert waits == ["for the database"]
@@ -141,7 +141,7 @@ def test_cores_and_cards_are_divided():
 def test_the_default_number_of_workers(trials, seconds, train, cards, gigabytes, wanted, monkeypatch):
     memory = psutil.virtual_memory()._replace(available=gigabytes * 10**9)
     monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
-    monkeypatch.setattr("autoctr.study.pool.thread_count", lambda: 8)
+    monkeypatch.setattr("autoctr.study.execution.local.thread_count", lambda: 8)
     monkeypatch.setattr("torch.cuda.device_count", lambda: cards)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert default_workers(Budget(trials, seconds), TrainConfig(**train)) == wanted

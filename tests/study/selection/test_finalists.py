@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 import autoctr
 from autoctr.learners.fit import fit
 from autoctr.study.budget import Budget
-from autoctr.study.ensemble import select
-from autoctr.study.folder import StudyFolder
+from autoctr.study.selection.ensemble import select
+from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, simulated_frame, tiny_space
 
 FRAME = simulated_frame()
@@ -30,7 +30,7 @@ def test_finalists_are_ranked_by_their_mean_over_seeds(tmp_path):
 
 def test_a_resumed_search_does_not_repeat_its_finals(tmp_path, monkeypatch):
     first = autoctr.search(tiny_space(), FRAME, study=tmp_path, trials=3)
-    monkeypatch.setattr("autoctr.study.trial.fit", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr("autoctr.study.runner.fit", lambda *_: pytest.fail("trained again"))
     assert autoctr.search(tiny_space(), FRAME, study=tmp_path, trials=3).finalists == first.finalists
 
 
@@ -45,10 +45,10 @@ def test_time_that_the_finals_leave_goes_to_trials_and_only_a_clear_lead_wins(
         result.valid["auc"] = 0.5 + len(fits) / 100
         return result
 
-    monkeypatch.setattr("autoctr.study.trial.fit", improving_fit)
+    monkeypatch.setattr("autoctr.study.runner.fit", improving_fit)
     monkeypatch.setattr(Budget, "elapsed", property(lambda _: len(fits)))
-    monkeypatch.setattr("autoctr.study.search.seconds_to_reserve", lambda *_, **__: 10)
-    monkeypatch.setattr("autoctr.study.judge.paired_difference", lambda *_: (lead, 0.002))
+    monkeypatch.setattr("autoctr.study.coordinator.seconds_to_reserve", lambda *_, **__: 10)
+    monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", lambda *_: (lead, 0.002))
     space = tiny_space(search={"baselines": [], "finalists": 1, "keep": 1, "ensemble": False})
     result = autoctr.search(space, FRAME, study=tmp_path, time=12)
     assert (len(fits), result.winner.trial) == (12, winner)
@@ -114,7 +114,7 @@ def test_no_ensemble_when_it_is_off_or_over_a_limit(tmp_path):
 
 def test_an_unclear_gain_is_not_taken(tmp_path, monkeypatch):
     frame, space = two_signals()
-    monkeypatch.setattr("autoctr.study.judge.paired_difference", lambda *_: (0.001, 0.002))
+    monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", lambda *_: (0.001, 0.002))
     result = autoctr.search(space, frame, study=tmp_path, trials=2)
     assert not result.ensemble.is_taken and result.best is result.single
 

@@ -11,7 +11,7 @@ from optuna.trial import TrialState
 
 import autoctr
 from autoctr.errors import AutoCTRError
-from autoctr.study.folder import StudyFolder
+from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, simulated_frame, tiny_space
 from tests.report.studies import text_of
 

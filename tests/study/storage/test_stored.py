@@ -12,7 +12,7 @@ import pytest
 import autoctr
 from autoctr.data.dataset import cached_dataset
 from autoctr.errors import AutoCTRError
-from autoctr.study.folder import FORMAT_VERSION, StudyFolder
+from autoctr.study.storage.folder import FORMAT_VERSION, StudyFolder
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
 from tests.report.studies import text_of
 

@@ -1,4 +1,4 @@
-"""Write the sample study of the present format, from simulated rows: `python -m tests.study.samples.make`.
+"""Write this format's sample study (simulated rows): `python -m tests.study.storage.samples.make`.
 
 Run it once for a new format version. The samples of released versions must never be written again.
 """
@@ -12,7 +12,7 @@ import pandas as pd
 
 import autoctr
 from autoctr.config.document import dump_yaml
-from autoctr.study.folder import FORMAT_VERSION
+from autoctr.study.storage.folder import FORMAT_VERSION
 from tests.logs import QUICK, simulated_frame, tiny_space
 
 if __name__ == "__main__":

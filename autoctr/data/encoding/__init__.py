@@ -1,0 +1,1 @@
+"""The fitted encoder: from raw cells to ids and numbers, alike in training and scoring."""

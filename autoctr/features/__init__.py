@@ -1,0 +1,1 @@
+"""From encoded rows to model inputs: table lookups, numeric encodings and target encoding."""

@@ -1,0 +1,1 @@
+"""AUC, logloss, and paired differences between models."""

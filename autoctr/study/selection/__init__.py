@@ -1,0 +1,1 @@
+"""From finished trials to the saved model: finalists and the ensemble."""
