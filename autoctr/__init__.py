@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
-    from autoctr.study.coordinator import SearchResult
+    from autoctr.study.selection.finalize import SearchResult
 
 __version__ = "0.1.0"
 
@@ -45,16 +45,16 @@ _HOMES = {
     "BlockConfig": "config.blocks.base",
     "Bundle": "bundle.bundle",
     "CTRClassifier": "api.classifier",
-    "SearchResult": "study.search",
+    "SearchResult": "study.selection.finalize",
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
-    "export_onnx": "api.serving",
-    "load": "api.training",
+    "export_onnx": "api.onnx",
+    "load": "api.train",
     "register_block": "nn.blocks.base",
-    "search": "api.searching",
+    "search": "api.search",
     "torch_parts": "api.torch_parts",
-    "train": "api.training",
-    "write_report": "api.reporting",
+    "train": "api.train",
+    "write_report": "api.report",
 }
 
 
