@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-_MOST_NAMES_LISTED = 12
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -23,7 +22,7 @@ class DivergedError(AutoCTRError):
 
 
 class AutoCTRWarning(UserWarning):
-    """The work went on, but its result may not be what was meant."""
+    """The work continued, but its result may not be what was meant."""
 
 
 def warn(*messages: str) -> None:
@@ -33,18 +32,26 @@ def warn(*messages: str) -> None:
         frame = frame.f_back
     place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__", "")
     for message in messages:
-        # With no registry of what was shown, tomorrow's rows get the warning that today's did.
+        # Without a registry, Python does not suppress a repeat of the warning on a later call.
         warnings.warn_explicit(plain(message), AutoCTRWarning, *place, registry=None)
 
 
 def plain(text: object) -> str:
-    """Without the control codes that a terminal would obey."""
+    """`text` with terminal control codes replaced."""
     return _CONTROL.sub("?", str(text))
 
 
-def first_few(names: Sequence[str]) -> str:
-    hidden = len(names) - _MOST_NAMES_LISTED
-    return ", ".join(names[:_MOST_NAMES_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
+def first_few(names: Sequence[str], limit: int = 12, separator: str = ", ") -> str:
+    """Join at most `limit` names, as in "a, b and 3 more". With a separator of lines, the count gets one."""
+    listed, hidden = separator.join(names[:limit]), len(names) - limit
+    gap = separator if "\n" in separator else " "
+    return f"{listed}{gap}and {hidden} more" if hidden > 0 else listed
+
+
+def check_version(source: object, version: object, newest: int) -> None:
+    """Refuse a stored file or folder whose format version is not one of 1 to `newest`."""
+    if version not in range(1, newest + 1):
+        raise AutoCTRError(f"{source} has format {version}, not known here. Upgrade autoctr.")
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:

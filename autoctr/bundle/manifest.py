@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, check_version
 from autoctr.files import surviving
 from autoctr.outputs import BUNDLE, is_system_file
 
@@ -45,10 +45,7 @@ def write_manifest(folder: Path, metrics: dict[str, Any]) -> None:
 
 def _parse(folder: Path) -> Manifest:
     stored = json.loads((folder / MANIFEST).read_bytes())
-    if stored["version"] != FORMAT_VERSION:
-        raise AutoCTRError(
-            f"{folder / MANIFEST} has format {stored['version']}, not known here. Upgrade autoctr."
-        )
+    check_version(folder / MANIFEST, stored["version"], FORMAT_VERSION)
     return Manifest.model_validate(stored)
 
 

@@ -7,7 +7,7 @@ from autoctr.config.config import Config, build_config, changes_from
 from autoctr.config.document import Section
 from autoctr.config.reading import Reading
 from autoctr.data.readers import names
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, first_few
 from autoctr.inputs import Inputs
 
 _SOURCE_KEYS = ("path", "valid", "test", "simulated_rows", "fingerprint")
@@ -49,10 +49,9 @@ def check_same_model(earlier: Config, config: Config, label: str) -> None:
         fixed.insert(0, "data.label")
     fixed += _fixed_model_changes(earlier, config, "")
     if fixed:
-        more = f" and {len(fixed) - 3} more keys" if fixed[3:] else ""
         raise AutoCTRError(
-            f"--from goes on with the bundle's model and columns, but this run would change "
-            f"{', '.join(fixed[:3])}{more}. Leave out the config and those keys, or train without --from."
+            "--from keeps the bundle's model and columns, but this run would change "
+            f"{first_few(fixed, 3)}. Leave out the config and those keys, or train without --from."
         )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.errors import AutoCTRError, warn
+from autoctr.errors import AutoCTRError, check_version, warn
 from autoctr.serving.encoders import read_encoder
 from autoctr.serving.runtime import ExportedModel
 
@@ -23,8 +23,7 @@ class Scorer:
         if not (folder / MANIFEST).is_file():
             raise AutoCTRError(f"{folder} is not an export: it has no {MANIFEST}. `autoctr onnx` writes one.")
         spec = json.loads((folder / MANIFEST).read_bytes())
-        if spec["version"] > FORMAT_VERSION:
-            raise AutoCTRError(f"{folder} has format {spec['version']}, not known here. Upgrade autoctr.")
+        check_version(folder, spec["version"], FORMAT_VERSION)
         self._encoder, self._model = read_encoder(folder, spec), ExportedModel(folder, spec["members"])
 
     def score(self, rows: object, *, reading: Mapping[str, object] | None = None) -> NDArray[np.float64]:

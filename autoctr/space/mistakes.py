@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from autoctr.config.document import Section, SettingError
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, first_few
 
 _MOST_LISTED = 30
 Built = TypeVar("Built")
@@ -52,9 +52,8 @@ class Mistakes:
         if len(self._found) == 1:
             raise next(iter(self._found.values()))
         if self._found:
-            hidden = len(self._found) - _MOST_LISTED
-            lines = [*self._found][:_MOST_LISTED] + [f"and {hidden} more"] * (hidden > 0)
-            raise AutoCTRError("\n  ".join([f"{name} has {len(self._found)} mistakes:", *lines]))
+            lines = first_few([*self._found], _MOST_LISTED, "\n  ")
+            raise AutoCTRError(f"{name} has {len(self._found)} mistakes:\n  {lines}")
 
 
 def _without(value: Any, path: Sequence[str]) -> Any:

@@ -20,7 +20,7 @@ from autoctr.data.encoding.transform import DecimalMark, Transform
 from autoctr.data.encoding.vocabulary import Hashed, Table
 from autoctr.data.parsing.cells import TEXT
 from autoctr.data.schema import Schema
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, check_version
 
 _PLAN = "encoder.json"
 _VOCABULARIES = "vocabularies.parquet"
@@ -86,10 +86,7 @@ class Encoder:
     def load(cls, folder: Path) -> Encoder:
         try:
             stored = json.loads((folder / _PLAN).read_bytes())
-            if stored["version"] > FORMAT_VERSION:
-                raise AutoCTRError(
-                    f"{folder / _PLAN} has format {stored['version']}, not known here. Upgrade autoctr."
-                )
+            check_version(folder / _PLAN, stored["version"], FORMAT_VERSION)
             plan = Plan.model_validate({"first_release_keys": stored["version"] == 1} | stored)
             values = pq.ParquetFile(folder / _VOCABULARIES).read(["value"])["value"]
             vocabularies: dict[str, Table | Hashed] = {}

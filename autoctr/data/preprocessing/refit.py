@@ -23,6 +23,7 @@ from autoctr.data.preprocessing.staging import Staged
 from autoctr.data.readers import names
 from autoctr.data.schema import UNKNOWN, NumericField, SequenceField
 from autoctr.data.summary import ColumnSummary
+from autoctr.errors import first_few
 
 _MOST_LISTED = 8
 
@@ -168,5 +169,4 @@ def growth_note(old: Encoder, new: Encoder) -> str:
         for name, table in new.vocabularies.items()
     }
     listed = [f"{name} {count:,}" for name, count in sorted(added.items(), key=lambda one: -one[1]) if count]
-    more = f" and {len(listed) - _MOST_LISTED} more columns" if listed[_MOST_LISTED:] else ""
-    return f"Values that got an id of their own: {', '.join(listed[:_MOST_LISTED]) or 'none'}{more}."
+    return f"Values that got an id of their own: {first_few(listed, _MOST_LISTED) or 'none'}."

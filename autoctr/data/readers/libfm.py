@@ -7,8 +7,9 @@ from pathlib import Path
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import JOINER, Cells
-from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names, first_few
+from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names
 from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
+from autoctr.errors import first_few
 
 LIBFM_LINE = re.compile(r"\s*([^\s:,;]+\s+)?((qid|\d+):[-+.\deE]+(\s+|$))+(#.*\s*)?")
 LIBFFM_LINE = re.compile(r"\s*([-+.\d]+\s+)?(\d+:\d+:[-+.\deE]+(\s+|$))+(#.*\s*)?")

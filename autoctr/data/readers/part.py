@@ -56,10 +56,6 @@ def column_names(header: Sequence[str], source: str) -> list[str]:
     return names
 
 
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
-
-
 class Part(ABC):
     """One file, or one table in memory."""
 

@@ -18,7 +18,7 @@ from autoctr.data.parsing.numbers import decimal_mark
 from autoctr.data.readers import recbole
 from autoctr.data.readers.formats import open_file
 from autoctr.data.readers.names import find, match
-from autoctr.data.readers.part import LONGEST_CELL, Expected, Part, first_few
+from autoctr.data.readers.part import LONGEST_CELL, Expected, Part
 from autoctr.data.readers.paths import (
     Pattern,
     files_of_all,
@@ -29,7 +29,7 @@ from autoctr.data.readers.paths import (
 )
 from autoctr.data.readers.streams import explaining_errors
 from autoctr.data.readers.tables import MemoryTable
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, first_few
 
 __all__ = ["Batch", "Source", "find_files", "unused_reading_keys"]
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names, first_few
+from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names
 from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
+from autoctr.errors import first_few
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # Stricter than the format, so as to leave files that are separated by bars alone.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from autoctr.config.config import build_config
 from autoctr.data.summary import Summary
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, first_few
 from autoctr.space.locate import locate
 from autoctr.space.nodes import outline
 from autoctr.space.space import Params, Space
@@ -40,19 +40,17 @@ def contents_outline(summary: Summary) -> dict[str, str]:
 
 def refuse_changes(study: Path, before: Mapping[str, str], after: Mapping[str, str]) -> None:
     changes = [
-        f"\n  {key}: was {before.get(key, 'not set')}; now {after.get(key, 'not set')}"
+        f"{key}: was {before.get(key, 'not set')}; now {after.get(key, 'not set')}"
         for key in {**before, **after}
         if before.get(key) != after.get(key)
     ]
     if not changes:
         return
-    hidden = len(changes) - _MOST_DIFFERENCES_SHOWN
     named = study if study.name not in ("", "..") else study.resolve()
     new = next(path for n in count(2) if not (path := named.with_name(f"{named.name}-{n}")).exists())
     raise AutoCTRError(
-        f"{study} was searched with another space or other data:"
-        + "".join(changes[:_MOST_DIFFERENCES_SHOWN])
-        + (f"\n  and {hidden} more" if hidden > 0 else "")
+        f"{study} was searched with another space or other data:\n  "
+        + first_few(changes, _MOST_DIFFERENCES_SHOWN, "\n  ")
         + "\nUndo the change, or begin a new study with this one's best trials:"
         + f"\n  --study {shlex.quote(str(new))} --start-from {shlex.quote(str(study))}"
     )

@@ -20,7 +20,7 @@ from autoctr.bundle.bundle import Bundle, load_bundle
 from autoctr.config.config import Config, build_config
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, check_version
 from autoctr.files import PARTIAL, remove, replacing
 from autoctr.outputs import is_system_file
 from autoctr.space.nodes import outline
@@ -109,10 +109,7 @@ class StudyFolder:
             raise AutoCTRError(f"{path} is not a study: it has no study.json. `autoctr search` makes one.")
         try:
             stored = json.loads(file.read_bytes())
-            if stored["version"] != FORMAT_VERSION:
-                raise AutoCTRError(
-                    f"{path} has study format {stored['version']}, not known here. Upgrade autoctr."
-                )
+            check_version(file, stored["version"], FORMAT_VERSION)
             record = Record.model_validate(stored)
         except (ValueError, KeyError, TypeError):
             raise AutoCTRError(f"{file} is damaged. Restore it, or start a new study.") from None
