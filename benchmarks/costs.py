@@ -16,6 +16,7 @@ import pandas as pd
 import torch
 
 import autoctr
+from autoctr.bundle.bundle import encoder_of, model_of
 from autoctr.learners.neural.trainer import Training
 from autoctr.learners.trees import boosting as trees
 from benchmarks.criteo_shaped import write_log
@@ -96,8 +97,10 @@ def predict() -> None:
 
 def _predict(model: str, log: Path) -> None:
     bundle = autoctr.train({"model": model, "train": {"epochs": 1, "sample_rows": 5000}}, log, label="label")
-    network, size = bundle._model.network.eval(), bundle._model.batch_size
-    chunks = [map(torch.from_numpy, network.layout.lookup(chunk.rows)) for chunk in bundle._encoder.read(log)]
+    network, size = model_of(bundle).network.eval(), model_of(bundle).batch_size
+    chunks = [
+        map(torch.from_numpy, network.layout.lookup(chunk.rows)) for chunk in encoder_of(bundle).read(log)
+    ]
     ids, scales = map(torch.cat, zip(*chunks, strict=True))
     batches = list(zip(ids.split(size), scales.split(size), strict=True))
     # From one row alone, pandas takes an id like 6e487512 for a number.

@@ -33,8 +33,11 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
         raise AutoCTRError(
             f"Cannot export to {output}: an export is a folder, with the encoders beside the model. Name one."
         )
+
+    from autoctr.bundle.bundle import folder_of
+
     check_replaceable(output, EXPORT)
-    check_output(output, sources=[bundle._folder], is_folder=True)
+    check_output(output, sources=[folder_of(bundle)], is_folder=True)
 
     from autoctr.serving.export import export_bundle
 

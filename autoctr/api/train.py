@@ -52,7 +52,7 @@ def train(
         _refuse_samples(loaded)
     if output is not None:
         output = Path(output).expanduser()
-        _check_output(output, loaded, config, start.bundle._folder if start else None)
+        _check_output(output, loaded, config, start.folder if start else None)
 
     from autoctr.console.text import say_data
     from autoctr.data.dataset import load_dataset

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autoctr.bundle.bundle import Bundle
+from autoctr.bundle.bundle import Bundle, write_bundle
 from autoctr.bundle.checkpoints import checkpoints_for
 from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
 from autoctr.config.config import Config
@@ -107,7 +107,7 @@ def _budget(config: Config, course: Course) -> str:
 
 def _save(bundle: Bundle, output: Path, snapshots: Snapshots) -> None:
     try:
-        bundle._write(output)
+        write_bundle(bundle, output)
     except OSError as error:
         then = "goes on from the last checkpoint" if snapshots.exist else "trains again"
         raise AutoCTRError(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from autoctr.bundle.bundle import Bundle, load_bundle
+from autoctr.bundle.bundle import Bundle, encoder_of, folder_of, load_bundle, model_of
 from autoctr.bundle.manifest import read_manifest
 from autoctr.bundle.warm_start import check_same_model, inherited_config
 from autoctr.config.config import Config
@@ -24,18 +24,22 @@ class Start:
     bundle: Bundle
     basis: Basis
 
+    @property
+    def folder(self) -> Path | None:
+        return folder_of(self.bundle)
+
     def renumbering(self, dataset: Dataset) -> Renumbering:
         return Renumbering.between(self.basis.encoder.vocabularies, dataset.encoder.vocabularies)
 
     def model_for(self, config: Config, dataset: Dataset) -> Model:
         ids = self.renumbering(dataset)
-        return carry_over(self.bundle._model, config, dataset.schema, ids, dataset.encoder.negative_rate)
+        return carry_over(model_of(self.bundle), config, dataset.schema, ids, dataset.encoder.negative_rate)
 
     def metrics_on(self, dataset: Dataset) -> dict[str, Metrics]:
         """The untouched model's, on the new held-out rows."""
         ids = self.renumbering(dataset)
         return {
-            f"{name}_at_start": self.bundle._model.evaluate(ids.with_former_ids(rows, dataset.schema))
+            f"{name}_at_start": model_of(self.bundle).evaluate(ids.with_former_ids(rows, dataset.schema))
             for name, rows in (("valid", dataset.valid), ("test", dataset.test))
             if rows is not None
         }
@@ -51,11 +55,11 @@ def open_start(given: str | Path | Bundle, config: Config | None, inputs: Inputs
     config = config or inherited_config(bundle.config, inputs)
     if config.data.path is None and "table" not in inputs.tables:
         raise AutoCTRError("--from continues a model on new rows. Give them with --data.")
-    check_same_model(bundle.config, config, bundle._encoder.plan.label.column)
-    check_continuable(bundle._model)
+    check_same_model(bundle.config, config, encoder_of(bundle).plan.label.column)
+    check_continuable(model_of(bundle))
     # A config's fingerprint is that of the old rows, and other rows are no surprise here.
     config = config.model_copy(update={"data": config.data.model_copy(update={"fingerprint": None})})
-    return Start(bundle, Basis(bundle._encoder, digest)), config
+    return Start(bundle, Basis(encoder_of(bundle), digest)), config
 
 
 def _digest_of_unsaved(bundle: Bundle) -> str:

@@ -55,7 +55,7 @@ class Bundle:
     ) -> None:
         self.config, self.metrics = config, dict(metrics)
         self._encoder, self._model = encoder, model
-        self._folder: Path | None = None  # that it was loaded from
+        self._folder: Path | None = None
 
     @property
     def parameter_count(self) -> int:
@@ -111,15 +111,32 @@ class Bundle:
             check_output(folder, sources=[self._folder])
         check_not_in_stored_model(folder)
         check_replaceable(folder, BUNDLE)
-        self._write(folder)
+        write_bundle(self, folder)
 
-    def _write(self, folder: Path) -> None:
-        """For a run that checked `folder` at its start, and must not be refused at its end."""
-        with replacing_folder(folder, BUNDLE) as partial:
-            (partial / _CONFIG).write_text(self.config.to_yaml(), encoding="utf-8")
-            self._encoder.save(partial)
-            self._model.save(partial)
-            write_manifest(partial, self.metrics)
+
+# Bundle's methods are public API, so the rest of the package gets at its parts through these functions.
+
+
+def model_of(bundle: Bundle) -> Model:
+    return bundle._model
+
+
+def encoder_of(bundle: Bundle) -> Encoder:
+    return bundle._encoder
+
+
+def folder_of(bundle: Bundle) -> Path | None:
+    """The folder that the bundle was loaded from, if it was."""
+    return bundle._folder
+
+
+def write_bundle(bundle: Bundle, folder: Path) -> None:
+    """Save without the checks of `Bundle.save`, for a run that made them before it trained."""
+    with replacing_folder(folder, BUNDLE) as partial:
+        (partial / _CONFIG).write_text(bundle.config.to_yaml(), encoding="utf-8")
+        bundle._encoder.save(partial)
+        bundle._model.save(partial)
+        write_manifest(partial, bundle.metrics)
 
 
 def blend(members: Sequence[Bundle], weights: Sequence[float]) -> Bundle:

@@ -2,7 +2,7 @@
 
 import math
 
-from autoctr.bundle.bundle import Bundle
+from autoctr.bundle.bundle import Bundle, model_of
 from autoctr.data.dataset import Dataset
 from autoctr.learners.base import Fit
 
@@ -17,7 +17,7 @@ def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
 def add_test_metrics(bundle: Bundle, dataset: Dataset) -> None:
     """The only use of test rows: scoring a model that has already been chosen."""
     if dataset.test is not None:
-        bundle.metrics["test"] = bundle._model.evaluate(dataset.test)
+        bundle.metrics["test"] = model_of(bundle).evaluate(dataset.test)
 
 
 def quality_warnings(bundle: Bundle, dataset: Dataset) -> list[str]:

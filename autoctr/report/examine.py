@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from autoctr.bundle.bundle import Bundle, load_bundle
+from autoctr.bundle.bundle import Bundle, load_bundle, model_of
 from autoctr.config.config import Config
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
@@ -100,7 +100,7 @@ def examine(
     rivals = _baselines(folder, facts, findings, deadline, device)
     if facts.blend:
         rivals += [(member.entry, member.model) for member in members if member.entry.key == facts.leader.key]
-    findings.judgement = _judge(bundle._model, rivals, dataset, facts, deadline)
+    findings.judgement = _judge(model_of(bundle), rivals, dataset, facts, deadline)
     if time.monotonic() < deadline:
         rows = sample(dataset.valid, _INSIDE_ROWS)
         looks = (
@@ -109,13 +109,13 @@ def examine(
             if config.model.kind == "network"
         )
         findings.insides = [(entry, inside) for entry, inside in looks if inside]
-        findings.importance = _shuffle(bundle._model, dataset, facts.metric, deadline)
+        findings.importance = _shuffle(model_of(bundle), dataset, facts.metric, deadline)
     return findings
 
 
 def _members(bundle: Bundle, facts: Facts) -> list[Member]:
     """The top finalist first."""
-    leader, model = facts.leader, bundle._model
+    leader, model = facts.leader, model_of(bundle)
     assert leader
     if not (facts.blend and isinstance(model, EnsembleModel)):
         return [Member(leader, bundle.config, model)]
@@ -133,7 +133,7 @@ def _baselines(
             findings.missing[entry.name] = NO_TIME
             continue
         try:
-            loaded.append((entry, folder.bundle(entry, device)._model))
+            loaded.append((entry, model_of(folder.bundle(entry, device))))
         except AutoCTRError:
             findings.missing[entry.name] = "its model is missing or damaged"
     return loaded

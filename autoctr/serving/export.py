@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from autoctr.bundle.bundle import Bundle
+from autoctr.bundle.bundle import Bundle, encoder_of, model_of
 from autoctr.config.config import Config
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
@@ -25,7 +25,7 @@ _BEYOND_ROUNDING = 1e-3
 
 def export_bundle(bundle: Bundle, folder: Path) -> float:
     """Returns the largest difference in probability that the check found."""
-    schema, model = bundle._encoder.schema, bundle._model
+    schema, model = encoder_of(bundle).schema, model_of(bundle)
     with replacing_folder(folder, EXPORT) as partial:
         if isinstance(model, EnsembleModel):
             listed = zip(model.members, bundle.config.members(), strict=True)
@@ -44,7 +44,7 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
             )
         # Programs written for version 1 refuse a later one, so it is used only where they would go wrong.
         version = FORMAT_VERSION if schema.vectors or schema.has_entry_weights else 1
-        manifest = {"version": version, "members": members} | write_encoders(bundle._encoder, partial)
+        manifest = {"version": version, "members": members} | write_encoders(encoder_of(bundle), partial)
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8")
     return difference

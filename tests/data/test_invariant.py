@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import autoctr
+from autoctr.bundle.bundle import encoder_of
 from autoctr.cli import main
 from autoctr.data.readers import delimited, records, tables
 from autoctr.serving.scorer import Scorer
@@ -163,7 +164,7 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
     if trained_on == ",":  # one mark in training; the scored files have a point in this column
         log["bid"] = [row["bid"] for row in training]
     bundle = autoctr.train({"data": DATA, **MODELS[model]}, log, output=tmp_path / "model")
-    encoder = bundle._encoder
+    encoder = encoder_of(bundle)
     assert encoder.plan.feature_columns == SCHEMA.names[:-1] and len(encoder.schema.vectors) == 1
     assert [one.name for one in encoder.schema.sequences if one.weight_unit] == ["interests"]
     autoctr.export_onnx(bundle, tmp_path / "export")

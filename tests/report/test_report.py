@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import autoctr
 from autoctr.api.report import report_search, write_report
+from autoctr.bundle.bundle import model_of
 from autoctr.cli import main
 from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
@@ -49,7 +50,7 @@ def test_the_verdict_has_the_saved_models_scores_on_the_test_rows(searched):
     text, own = text_of(searched.folder / "report.html"), searched.best.metrics["test"]["auc"]
     assert f"Test AUC {own:.4f}" in text and "all 300 test rows" in text
     for name, entry in folder.record.baselines.items():
-        theirs = roc_auc_score(dataset.test.labels, folder.bundle(entry)._model.logits(dataset.test))
+        theirs = roc_auc_score(dataset.test.labels, model_of(folder.bundle(entry)).logits(dataset.test))
         assert f"{name} AUC {own:.4f} against {theirs:.4f}: {own - theirs:+.4f} (95% interval" in text
 
 

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autoctr
+from autoctr.bundle.bundle import encoder_of
 from autoctr.data.parsing.cells import as_keys, texts
 from autoctr.data.schema import QUANTILE_POINTS, NumericField, Schema
 from autoctr.features.numeric import NUMERIC_ENCODINGS
@@ -94,7 +95,7 @@ def test_the_example_reads_times_as_training_does(spelling, tmp_path):
     log["time"] = SPELLINGS[spelling](pd.to_datetime(log["time"])).astype(str).mask(log.index % 50 == 0, "")
     bundle, scorer = exported(log, tmp_path, columns={"time": "time"})
     assert len(json.loads((tmp_path / "serving.json").read_bytes())["ids"]) > 2
-    (chunk,) = bundle._encoder.read(log)
+    (chunk,) = encoder_of(bundle).read(log)
     np.testing.assert_array_equal(scorer.encode(log.to_dict("records"))["ids"], chunk.rows.ids)
 
 

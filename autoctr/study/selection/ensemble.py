@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.bundle.bundle import Bundle, blend
+from autoctr.bundle.bundle import Bundle, blend, model_of
 from autoctr.data.dataset import Dataset
 from autoctr.metrics.scores import measure_rows
 from autoctr.space.settings import SearchConfig
@@ -72,6 +72,6 @@ def ensemble_bundle(ensemble: Ensemble, folder: StudyFolder, dataset: Dataset) -
     logits = np.average([folder.logits(one) for one in ensemble.members], axis=0, weights=ensemble.weights)
     is_whole = len(logits) == len(dataset.valid)
     bundle.metrics["valid"] = measure_rows(
-        logits if is_whole else bundle._model.logits(dataset.valid), dataset.valid
+        logits if is_whole else model_of(bundle).logits(dataset.valid), dataset.valid
     )
     return bundle

@@ -5,6 +5,7 @@ They may be damaged, or be of other judging rows than this release picks. Either
 
 import numpy as np
 
+from autoctr.bundle.bundle import model_of
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.study.selection.evaluator import Judge
@@ -25,7 +26,7 @@ def restore_logits(folder: StudyFolder, judge: Judge) -> None:
                 folder.discard(run)
             continue
         try:
-            model = folder.bundle(run)._model
+            model = model_of(folder.bundle(run))
         except AutoCTRError as error:
             if run.key in stored:
                 raise AutoCTRError(f"{error} To go on without that model, delete {place}.") from None

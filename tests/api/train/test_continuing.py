@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import autoctr
 from autoctr.api.warm_start import open_start
+from autoctr.bundle.bundle import encoder_of
 from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError
@@ -60,7 +61,7 @@ def test_before_it_trains_the_grown_model_scores_old_and_new_values_as_yesterday
         pd.concat([day(0, 200), day(1, 200)]),
     )
     dataset, model = grown(bundle)
-    old_items, new_items = (one.vocabularies["item"].values for one in (bundle._encoder, dataset.encoder))
+    old_items, new_items = (one.vocabularies["item"].values for one in (encoder_of(bundle), dataset.encoder))
     assert len(new_items) == 45 and new_items[:30] != old_items
     np.testing.assert_allclose(scores(dataset, model, rows), bundle.predict(rows), rtol=1e-5)
 
@@ -93,7 +94,7 @@ def test_counts_add_up_and_order_the_ids_while_quantiles_stay():
         values, counts = dataset.encoder.vocabularies[name].values, dataset.schema.vocabularies[name].counts()
         assert dict(zip(values.to_pylist(), counts, strict=True)) == Counter(cells)
         assert (np.diff(counts) <= 0).all()
-    assert dataset.schema.numeric == bundle._encoder.schema.numeric
+    assert dataset.schema.numeric == encoder_of(bundle).schema.numeric
 
 
 def test_histories_reach_back_into_yesterday():
