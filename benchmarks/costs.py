@@ -17,8 +17,8 @@ import torch
 
 import autoctr
 from autoctr.bundle.bundle import encoder_of, model_of
-from autoctr.learners.neural.trainer import Training
-from autoctr.learners.trees import boosting as trees
+from autoctr.learners.neural.trainer import NetworkTrainer
+from autoctr.learners.trees.learner import TreeLearner
 from benchmarks.criteo_shaped import write_log
 from benchmarks.frappe import row
 from benchmarks.speed import ours
@@ -76,8 +76,8 @@ def search() -> None:
     for space in ("dcn_family", "auto"):
         spent.clear()
         with (
-            patch.object(Training, "run", counted(Training.run)),
-            patch.object(trees, "fit_trees", counted(trees.fit_trees)),
+            patch.object(NetworkTrainer, "run", counted(NetworkTrainer.run)),
+            patch.object(TreeLearner, "fit", counted(TreeLearner.fit)),
             tempfile.TemporaryDirectory() as study,
         ):
             started = time.perf_counter()

@@ -27,7 +27,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.errors import DivergedError, UnsuitableModelError
 from autoctr.files import replacing
-from autoctr.learners.base import Checkpoint, Monitor
+from autoctr.learners.base import Evaluation, Monitor
 from autoctr.learners.fit import fit
 from autoctr.space.load import load_space
 from autoctr.space.settings import SearchConfig
@@ -65,8 +65,8 @@ def sampled_networks(name: str, dataset: Dataset) -> Iterator[Config]:
 def record(config: Config, dataset: Dataset) -> Curve:
     curve, started = Curve(), time.process_time()
 
-    def note(checkpoint: Checkpoint) -> None:
-        curve.append(Point(checkpoint.rows_seen, checkpoint.valid["auc"], time.process_time() - started))
+    def note(evaluation: Evaluation) -> None:
+        curve.append(Point(evaluation.rows_seen, evaluation.valid["auc"], time.process_time() - started))
 
     with suppress(DivergedError, UnsuitableModelError):
         fit(config.with_training(threads=1), dataset.training, Monitor(note))

@@ -30,7 +30,8 @@ _TURNED_OFF = {"batch_norm": False, "layer_norm": False, "hidden_gate": False, "
 def suggested_switches(config: Config) -> dict[str, Config]:
     """By name. In a series, such as the number of experts, one of them is `config` itself."""
     document = config.to_document()
-    rules = {"network": _of_network, "ensemble": _of_ensemble}.get(config.model.kind, _of_trees)
+    by_kind = {"network": _of_network, "ensemble": _of_ensemble, "gbdt": _of_trees, "gbdt_lr": _of_trees}
+    rules = by_kind.get(config.model.kind, lambda _: iter(()))
     found = {}
     for name, changed in (*rules(document), *_of_statistics(document)):
         with suppress(AutoCTRError):  # the rest of the config depends on this part

@@ -27,7 +27,7 @@ from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import start_from
 from autoctr.learners.neural.trainer import trained_fm
-from autoctr.learners.with_statistics import WithStatistics
+from autoctr.learners.target_encoded import TargetEncodedModel
 from autoctr.metrics.scores import measure_rows
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network, Output
@@ -84,7 +84,7 @@ class TorchParts:
         dataset, negative_rate = self._dataset, self._dataset.encoder.negative_rate
         model: Model = NetworkModel(deepcopy(self._network), self.config.train.batch_size, negative_rate)
         if self._statistics:
-            model = WithStatistics(model, self._statistics, negative_rate)
+            model = TargetEncodedModel(model, self._statistics, negative_rate)
         logits = model.logits(dataset.valid)
         bundle = make_bundle(Fit(model, self.config, measure_rows(logits, dataset.valid), logits), dataset)
         add_test_metrics(bundle, dataset)

@@ -16,10 +16,10 @@ from autoctr.console.text import metrics_line, say, say_fact
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.preprocessing.refit import Basis
 from autoctr.errors import AutoCTRError, warn
-from autoctr.learners.base import Course, Monitor
-from autoctr.learners.checkpoints import Snapshots
+from autoctr.learners.base import Monitor, Schedule
+from autoctr.learners.checkpoints import CheckpointFolder
 from autoctr.learners.fit import fit, fit_without_validation
-from autoctr.learners.options import Guide
+from autoctr.learners.options import FitOptions
 from autoctr.metrics.scores import merit
 
 if TYPE_CHECKING:
@@ -42,26 +42,26 @@ class TrainingRun:
     def run(self, output: Path | None, *, refit: bool) -> Bundle:
         if self.start and self.start.bundle.config.data.fingerprint == self.dataset.log_fingerprint:
             warn("The bundle has already been trained on these rows, so they will count twice.")
-        with checkpoints_for(output, self.config, self.dataset.fingerprint) as snapshots:
-            is_resumed = snapshots is not None and snapshots.exist
+        with checkpoints_for(output, self.config, self.dataset.fingerprint) as checkpoints:
+            is_resumed = checkpoints is not None and checkpoints.exist
             self._say("\nGoing on from the checkpoint." if is_resumed else "")
-            bundle, course = self._train(snapshots)
+            bundle, schedule = self._train(checkpoints)
             if refit:
-                bundle = self._refit(bundle, course, snapshots)
-            if output is not None and snapshots is not None:
-                _save(bundle, output, snapshots)
+                bundle = self._refit(bundle, schedule, checkpoints)
+            if output is not None and checkpoints is not None:
+                _save(bundle, output, checkpoints)
         return bundle
 
     def _say(self, text: str) -> None:
         if self.verbose:
             say(text)
 
-    def _train(self, snapshots: Snapshots | None) -> tuple[Bundle, Course]:
+    def _train(self, checkpoints: CheckpointFolder | None) -> tuple[Bundle, Schedule]:
         config, dataset, start = self.config, self.dataset, self.start
-        with progress(verbose=self.verbose, keep_checkpoints=True) as listener:
+        with progress(verbose=self.verbose, keep_evaluations=True) as listener:
             listener.started("training")
-            guide = Guide(start.model_for(config, dataset) if start else None, snapshots=snapshots)
-            result = fit(config, dataset.training, Monitor(listener.validated), guide)
+            options = FitOptions(start.model_for(config, dataset) if start else None, checkpoints=checkpoints)
+            result = fit(config, dataset.training, Monitor(listener.validated), options)
         bundle = make_bundle(result, dataset)
         add_test_metrics(bundle, dataset)
         before = start.metrics_on(dataset) if start else {}
@@ -75,17 +75,19 @@ class TrainingRun:
         if before and merit(result.valid, metric) <= merit(before["valid_at_start"], metric) + 1e-6:
             warn("Training on the new rows did not improve the model's validation score.")
         bundle.metrics |= before
-        return bundle, result.course
+        return bundle, result.schedule
 
-    def _refit(self, validated: Bundle, course: Course, snapshots: Snapshots | None) -> Bundle:
+    def _refit(self, validated: Bundle, schedule: Schedule, checkpoints: CheckpointFolder | None) -> Bundle:
         config, start, started = validated.config, self.start, time.monotonic()
         basis = replace(start.basis if start else Basis(self.dataset.encoder), trains_all_rows=True)
         whole = load_dataset(self.config.data, basis, **self.tables)
-        self._say(f"\nRefitting on all {len(whole.train):,} rows, {_budget(config, course)}.")
+        self._say(f"\nRefitting on all {len(whole.train):,} rows, {_budget(config, schedule)}.")
         with progress(verbose=self.verbose) as listener:
             listener.started("refitting")
-            guide = Guide(start.model_for(config, whole) if start else None, course, snapshots, "refit")
-            model = fit_without_validation(config, whole.training, guide)
+            options = FitOptions(
+                start.model_for(config, whole) if start else None, schedule, checkpoints, "refit"
+            )
+            model = fit_without_validation(config, whole.training, options)
         self._say(
             f"Trained {model.parameter_count:,} parameters in {time.monotonic() - started:.1f} s. No rows "
             "were held out, so this model has no score of its own: those above are of the first one."
@@ -97,19 +99,18 @@ class TrainingRun:
         return Bundle(config, whole.encoder, model, metrics)
 
 
-def _budget(config: Config, course: Course) -> str:
+def _budget(config: Config, schedule: Schedule) -> str:
     if config.model.kind == "ensemble":
         return "each member for as long as its validation found best"
-    unit = "epoch" if config.model.kind == "network" else "round"
-    length = course.length / course.per_epoch
-    return f"for {length:.4g} {unit}{'' if length == 1 else 's'}"
+    length = schedule.length / schedule.per_epoch
+    return f"for {length:.4g} {config.model.length_unit}{'' if length == 1 else 's'}"
 
 
-def _save(bundle: Bundle, output: Path, snapshots: Snapshots) -> None:
+def _save(bundle: Bundle, output: Path, checkpoints: CheckpointFolder) -> None:
     try:
         write_bundle(bundle, output)
     except OSError as error:
-        then = "goes on from the last checkpoint" if snapshots.exist else "trains again"
+        then = "goes on from the last checkpoint" if checkpoints.exist else "trains again"
         raise AutoCTRError(
             f"Cannot write {output}: {error.strerror or error}. Whatever was there is untouched. Once there "
             f"is room, the same command {then}."

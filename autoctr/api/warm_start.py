@@ -15,7 +15,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import surviving
 from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
-from autoctr.learners.warm_start import carry_over, check_continuable
+from autoctr.learners.registry import learner_for
 from autoctr.metrics.scores import Metrics
 
 
@@ -33,7 +33,9 @@ class Start:
 
     def model_for(self, config: Config, dataset: Dataset) -> Model:
         ids = self.renumbering(dataset)
-        return carry_over(model_of(self.bundle), config, dataset.schema, ids, dataset.encoder.negative_rate)
+        return learner_for(config).warm_start(
+            model_of(self.bundle), dataset.schema, ids, dataset.encoder.negative_rate
+        )
 
     def metrics_on(self, dataset: Dataset) -> dict[str, Metrics]:
         """The untouched model's, on the new held-out rows."""
@@ -56,7 +58,7 @@ def open_start(given: str | Path | Bundle, config: Config | None, inputs: Inputs
     if config.data.path is None and "table" not in inputs.tables:
         raise AutoCTRError("--from continues a model on new rows. Give them with --data.")
     check_same_model(bundle.config, config, encoder_of(bundle).plan.label.column)
-    check_continuable(model_of(bundle))
+    learner_for(config).check_warm_start(model_of(bundle))
     # A config's fingerprint is that of the old rows, and other rows are no surprise here.
     config = config.model_copy(update={"data": config.data.model_copy(update={"fingerprint": None})})
     return Start(bundle, Basis(encoder_of(bundle), digest)), config

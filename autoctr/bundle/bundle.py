@@ -22,7 +22,7 @@ from autoctr.files import surviving
 from autoctr.inputs import paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
-from autoctr.learners.fit import load_model
+from autoctr.learners.registry import load_model
 from autoctr.metrics.scores import Metrics, measure
 from autoctr.outputs import (
     BUNDLE,

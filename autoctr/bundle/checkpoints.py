@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autoctr.config.config import Config
 from autoctr.errors import warn
-from autoctr.learners.checkpoints import Snapshots
+from autoctr.learners.checkpoints import CheckpointFolder
 from autoctr.learners.hardware import pick_device, resolve_hardware
 
 _SUFFIX = ".autoctr-checkpoint"
@@ -26,20 +26,22 @@ def _run_name(config: Config, fingerprint: str) -> str:
 
 
 @contextmanager
-def checkpoints_for(output: Path | None, config: Config, fingerprint: str) -> Iterator[Snapshots | None]:
+def checkpoints_for(
+    output: Path | None, config: Config, fingerprint: str
+) -> Iterator[CheckpointFolder | None]:
     """They are removed when the block, which should save the bundle too, succeeds."""
     if output is None:
         yield None
         return
     home = Path(f"{output.resolve()}{_SUFFIX}")
-    snapshots = Snapshots(home / _run_name(config, fingerprint))
-    if not snapshots.exist and any(home.glob("*/*.snapshot")):
+    checkpoints = CheckpointFolder(home / _run_name(config, fingerprint))
+    if not checkpoints.exist and any(home.glob("*/*.safetensors")):
         warn(f"{home} is of other settings, data or hardware, so training starts from the beginning.")
     try:
-        with snapshots.catching_signals():
-            yield snapshots
+        with checkpoints.catching_signals():
+            yield checkpoints
             shutil.rmtree(home, ignore_errors=True)
     except (KeyboardInterrupt, SystemExit):
-        if snapshots.exist:
+        if checkpoints.exist:
             warn(f"Stopped. The same command goes on from the checkpoint in {home}.")
         raise

@@ -1,6 +1,6 @@
 """The config for a run that continues a bundle, and what it may not change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from autoctr.config.config import Config, build_config, changes_from
@@ -19,14 +19,6 @@ _FREE_DATA_KEYS = {
     "seed",
     "min_count",
     "max_size",
-}
-_FREE_MODEL_KEYS: dict[str, Sequence[str]] = {
-    "network": (),
-    "gbdt": (
-        *("rounds", "patience", "max_depth", "learning_rate", "min_child_weight", "l2"),
-        *("row_share", "column_share", "max_rows", "bins"),
-    ),
-    "gbdt_lr": ("lr_c", "max_rows"),
 }
 
 
@@ -60,7 +52,7 @@ def _fixed_model_changes(earlier: Config, config: Config, prefix: str) -> Iterat
         yield f"{prefix}model.kind"
     elif earlier.model.kind != "ensemble":
         changes: dict[str, Any] = changes_from(earlier, earlier.model_copy(update={"model": config.model}))
-        free = _FREE_MODEL_KEYS[earlier.model.kind]
+        free = earlier.model.warm_start_keys
         yield from (prefix + key for key in changes if key.split(".")[1] not in free)
     elif [weight for _, weight in earlier.members()] != [weight for _, weight in config.members()]:
         yield "model.members"

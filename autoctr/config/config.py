@@ -9,7 +9,7 @@ from pydantic import field_validator, model_validator
 from autoctr.config.base import Settings, mistake
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, dump_yaml, merge, nest, read_document, validate
-from autoctr.config.model import EnsembleConfig, Member, ModelConfig, refuse_idle_training, training_keys
+from autoctr.config.model import EnsembleConfig, Member, ModelConfig, refuse_unused_training
 from autoctr.config.presets import expand_preset, preset_names
 from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError, suggest
@@ -32,7 +32,7 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _check_training(self) -> Self:
-        refuse_idle_training(self.model.kind, self.train)
+        refuse_unused_training(self.model, self.train)
         return self
 
     def members(self) -> list[tuple["Config", float]]:
@@ -55,7 +55,7 @@ class Config(Settings):
         model = self.model.model_dump(mode="json")
         return {
             "model": _shorten({"kind": model.pop("kind")} | model),
-            "train": self.train.model_dump(mode="json", include=training_keys(self.model.kind)),
+            "train": self.train.model_dump(mode="json", include=set(self.model.training_keys)),
         }
 
     def to_yaml(self) -> str:

@@ -1,12 +1,12 @@
 """The `model` section: a network assembled from blocks, or trees."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, WrapValidator, field_validator, model_validator
 
-from autoctr.config.base import Settings, Width, by_kind, mistake
-from autoctr.config.blocks.base import Chain
+from autoctr.config.base import Settings, Width, by_kind, mistake, pick_variant
+from autoctr.config.blocks.base import BlockConfig, Chain
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
 from autoctr.config.train import KEYS_FOR_ALL_MODELS, TrainConfig
 
@@ -58,9 +58,42 @@ class StatisticsConfig(Settings):
     smoothing: float = Field(5.0, gt=0)  # a value's rate starts as if from so many average rows
 
 
-class NetworkConfig(Settings):
-    kind: Literal["network"] = "network"
+MODEL_CONFIGS: dict[str, type["ModelSettings"]] = {}
+
+
+class ModelSettings(Settings):
+    """The base of every `model` section. A subclass that gives `kind` a default can be named in any config."""
+
+    training_keys: ClassVar[frozenset[str]] = KEYS_FOR_ALL_MODELS  # the `train` keys that it uses
+    warm_start_keys: ClassVar[frozenset[str]] = frozenset()  # its own keys that `train --from` may change
+    length_unit: ClassVar[str] = "round"  # of training
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "kind" in vars(cls).get("__annotations__", {}):
+            MODEL_CONFIGS[cls.model_fields["kind"].default] = cls
+
+    def describe(self) -> str:
+        """A few words for a leaderboard, such as "cross(full, exp)×3 + mlp×2"."""
+        return str(type(self).model_fields["kind"].default)
+
+
+class SingleModelSettings(ModelSettings):
     statistics: StatisticsConfig | None = None
+
+    def describe(self) -> str:
+        suffix = f" with {'pair ' if self.statistics.pairs else ''}statistics" if self.statistics else ""
+        return self._architecture() + suffix
+
+    def _architecture(self) -> str:
+        return super().describe()
+
+
+class NetworkConfig(SingleModelSettings):
+    training_keys = frozenset(TrainConfig.model_fields)
+    length_unit = "epoch"
+
+    kind: Literal["network"] = "network"
     features: FeaturesConfig = FeaturesConfig()
     embedding: EmbeddingConfig | None = EmbeddingConfig()
     towers: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], Chain] = Field(min_length=1)
@@ -95,9 +128,22 @@ class NetworkConfig(Settings):
             raise mistake("head", f"the bilinear head joins two towers, and there are {len(self.towers)}.")
         return self
 
+    def _architecture(self) -> str:
+        towers = (" > ".join(map(_describe_block, chain)) for chain in self.towers.values())
+        history = self.embedding.history.kind if self.embedding else "mean"
+        return ("" if history == "mean" else f"{history}: ") + " + ".join(towers)
 
-class _Trees(Settings):
-    statistics: StatisticsConfig | None = None
+
+def _describe_block(block: BlockConfig) -> str:
+    keys = block.model_dump()
+    keys |= keys.get("explicit", {})
+    details = [keys[key]["kind"] for key in ("weight", "router") if isinstance(keys.get(key), dict)]
+    details += ["exp"] if keys.get("crossing") == "exponential" else []
+    depth = f"×{keys['depth']}" if "depth" in keys else ""
+    return f"{block.block}({', '.join(details)}){depth}" if details else block.block + depth
+
+
+class _Trees(SingleModelSettings):
     raw_ids: bool = True  # whether ids also enter as categories
     min_count: int = Field(10, ge=1)
     max_categories: int = Field(10_000, ge=2)  # per column, the most frequent first
@@ -120,10 +166,19 @@ class _Trees(Settings):
 
 
 class GBDTConfig(_Trees):
+    warm_start_keys = frozenset(_Trees.model_fields) - {
+        "statistics",
+        "raw_ids",
+        "min_count",
+        "max_categories",
+    }
+
     kind: Literal["gbdt"] = "gbdt"
 
 
 class GBDTLRConfig(_Trees):
+    warm_start_keys = frozenset({"lr_c", "max_rows"})
+
     kind: Literal["gbdt_lr"] = "gbdt_lr"
     lr_share: float = Field(0.5, gt=0, lt=1)  # of the training rows, kept from the trees for the regression
     lr_c: float = Field(0.01, gt=0)  # scikit-learn's C: smaller regularises more
@@ -132,42 +187,46 @@ class GBDTLRConfig(_Trees):
 TreesConfig = GBDTConfig | GBDTLRConfig
 
 
-class Recipe(Settings):
-    """One model and how to train it."""
+def _any_registered_kind(*, allow_ensemble: bool) -> WrapValidator:
+    """The unions below name the built-in kinds, for editors and type checkers. This accepts added ones too."""
 
-    model: Annotated[
-        NetworkConfig | TreesConfig, by_kind(NetworkConfig, GBDTConfig, GBDTLRConfig, default="network")
-    ]
+    def validate(value: Any, _: Any) -> Any:
+        kinds = {kind: one for kind, one in MODEL_CONFIGS.items() if allow_ensemble or kind != "ensemble"}
+        return pick_variant(value, "kind", kinds, "network")
+
+    return WrapValidator(validate)
+
+
+class Member(Settings):
+    """One model of an ensemble, and how to train it."""
+
+    model: Annotated[SerializeAsAny[NetworkConfig | TreesConfig], _any_registered_kind(allow_ensemble=False)]
     train: TrainConfig = TrainConfig()
+    weight: float = Field(1.0, gt=0)
 
     @model_validator(mode="after")
     def _check_training(self) -> Self:
-        refuse_idle_training(self.model.kind, self.train)
+        refuse_unused_training(self.model, self.train)
         return self
 
 
-class Member(Recipe):
-    weight: float = Field(1.0, gt=0)
+class EnsembleConfig(ModelSettings):
+    training_keys = frozenset()
 
-
-class EnsembleConfig(Settings):
     kind: Literal["ensemble"] = "ensemble"
     members: tuple[Member, ...] = Field(min_length=2, max_length=64)
 
+    def describe(self) -> str:
+        return f"ensemble of {len(self.members)}"
+
 
 ModelConfig = Annotated[
-    NetworkConfig | TreesConfig | EnsembleConfig,
-    by_kind(NetworkConfig, GBDTConfig, GBDTLRConfig, EnsembleConfig, default="network"),
+    SerializeAsAny[NetworkConfig | TreesConfig | EnsembleConfig], _any_registered_kind(allow_ensemble=True)
 ]
 
 
-def training_keys(kind: str) -> set[str]:
-    """The `train` keys that a kind of model uses."""
-    return set({"network": TrainConfig.model_fields, "ensemble": ()}.get(kind, KEYS_FOR_ALL_MODELS))
-
-
-def refuse_idle_training(kind: str, train: TrainConfig) -> None:
-    for key in sorted(train.model_dump(exclude_defaults=True).keys() - training_keys(kind)):
-        if kind == "ensemble":
+def refuse_unused_training(model: ModelSettings, train: TrainConfig) -> None:
+    for key in sorted(train.model_dump(exclude_defaults=True).keys() - model.training_keys):
+        if isinstance(model, EnsembleConfig):
             raise mistake(f"train.{key}", "has no effect on an ensemble. Set it in each member's `train`.")
         raise mistake(f"train.{key}", "is for networks. Trees take their settings under `model`.")

@@ -8,14 +8,14 @@ from rich.text import Text
 
 from autoctr.console.text import METRIC_NAMES, console, metrics_line
 from autoctr.errors import plain
-from autoctr.learners.base import Checkpoint
+from autoctr.learners.base import Evaluation
 from autoctr.study.listener import Listener
 from autoctr.study.storage.records import Entry
 
 
 class _Progress(Listener):
-    def __init__(self, status: Status, *, keep_checkpoints: bool, metric: str) -> None:
-        self.status, self.keep_checkpoints, self.label = status, keep_checkpoints, ""
+    def __init__(self, status: Status, *, keep_evaluations: bool, metric: str) -> None:
+        self.status, self.keep_evaluations, self.label = status, keep_evaluations, ""
         self.metric = metric
 
     def note(self, message: str) -> None:
@@ -25,9 +25,9 @@ class _Progress(Listener):
         self.label = plain(label)
         self.status.update(Text(self.label))
 
-    def validated(self, checkpoint: Checkpoint) -> None:
-        line = f"epoch {checkpoint.epoch:>4.4g}  valid {metrics_line(checkpoint.valid)}"
-        if self.keep_checkpoints:
+    def validated(self, evaluation: Evaluation) -> None:
+        line = f"epoch {evaluation.epoch:>4.4g}  valid {metrics_line(evaluation.valid)}"
+        if self.keep_evaluations:
             self.note(line)
         else:
             self.status.update(Text(f"{self.label}  {line}"))
@@ -40,9 +40,9 @@ class _Progress(Listener):
 
 
 @contextmanager
-def progress(*, verbose: bool, keep_checkpoints: bool = False, metric: str = "auc") -> Iterator[Listener]:
+def progress(*, verbose: bool, keep_evaluations: bool = False, metric: str = "auc") -> Iterator[Listener]:
     if not verbose:
         yield Listener()
         return
     with console().status("starting") as status:
-        yield _Progress(status, keep_checkpoints=keep_checkpoints, metric=metric)
+        yield _Progress(status, keep_evaluations=keep_evaluations, metric=metric)

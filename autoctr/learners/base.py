@@ -1,4 +1,4 @@
-"""What every learner takes and gives."""
+"""What every learner takes and returns."""
 
 import math
 from abc import ABC, abstractmethod
@@ -50,7 +50,7 @@ class Model(ABC):
         return measure_rows(self.logits(rows), rows)
 
 
-class Checkpoint(NamedTuple):
+class Evaluation(NamedTuple):
     rows_seen: int  # the same grid for every batch size
     epoch: float
     valid: Metrics
@@ -58,9 +58,9 @@ class Checkpoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Monitor:
-    on_checkpoint: Callable[[Checkpoint], None] = lambda checkpoint: None  # may raise to abandon training
+    on_evaluation: Callable[[Evaluation], None] = lambda evaluation: None  # may raise to abandon training
     out_of_time: Callable[[], bool] = lambda: False
-    # For where stopping leaves a usable model, if that may be earlier than `out_of_time`.
+    # Asked where stopping still leaves a usable model. It may turn true before `out_of_time` does.
     may_keep_partial: Callable[[], bool] = lambda: False
 
     def check_time(self) -> None:
@@ -73,13 +73,13 @@ class OutOfTimeError(Exception):
 
 
 @dataclass(frozen=True)
-class Course:
-    """What validation decided in a run, for another run to repeat without it."""
+class Schedule:
+    """When a run decayed its learning rate and stopped, so that a refit can repeat it without validating."""
 
-    length: int = 0  # up to the best score: a network's stretches, or rounds of boosting
-    per_epoch: int = 1  # stretches
-    decays: tuple[int, ...] = ()  # the stretches after which the learning rate decayed
-    parts: tuple["Course", ...] = ()  # of an ensemble's members, or of a network's pretraining
+    length: int = 0  # up to the best score: a network's validation intervals, or rounds of boosting
+    per_epoch: int = 1  # intervals
+    decays: tuple[int, ...] = ()  # the intervals after which the learning rate decayed
+    parts: tuple["Schedule", ...] = ()  # of an ensemble's members, or of a network's pretraining
 
 
 @dataclass(frozen=True)
@@ -88,5 +88,5 @@ class Fit:
     config: Config  # reproduces `model`: threads and precision resolved, shortened if time ran out
     valid: Metrics
     logits: NDArray[np.float64]  # of the validation rows
-    course: Course = Course()
+    schedule: Schedule = Schedule()
     seconds: float = 0.0

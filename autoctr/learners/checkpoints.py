@@ -1,4 +1,4 @@
-"""The state of a run on disk, from which it goes on after being killed. Users know it as a checkpoint."""
+"""Checkpoints: the state of a run on disk, from which it resumes after being killed."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ LEAST_SECONDS_APART = 10.0
 MOST_SHARE_OF_TIME = 0.03  # that saving may take
 
 
-class Snapshot(NamedTuple):
+class Checkpoint(NamedTuple):
     facts: dict[str, Any]
     tensors: dict[str, Tensor]
 
@@ -36,7 +36,7 @@ def _checksum(facts: str, tensors: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-class Snapshots:
+class CheckpointFolder:
     """One file in `folder` for each stage of a run, such as a member of an ensemble."""
 
     def __init__(self, folder: Path) -> None:
@@ -47,10 +47,10 @@ class Snapshots:
 
     @property
     def exist(self) -> bool:
-        return any(self.folder.glob("*.snapshot"))
+        return any(self.folder.glob("*.safetensors"))
 
-    def load(self, stage: str) -> Snapshot | None:
-        path = self.folder / f"{stage}.snapshot"
+    def load(self, stage: str) -> Checkpoint | None:
+        path = self.folder / f"{stage}.safetensors"
         if not path.exists():
             return None
         try:
@@ -60,20 +60,20 @@ class Snapshots:
                     {name: file.get_tensor(name) for name in file.offset_keys()},
                 )
             if stored["checksum"] == _checksum(stored["facts"], tensors):
-                return Snapshot(json.loads(stored["facts"]), tensors)
+                return Checkpoint(json.loads(stored["facts"]), tensors)
         except (OSError, SafetensorError, KeyError, TypeError):
             pass
         warn(f"The checkpoint {path} is damaged, so that part of the training starts again.")
         return None
 
-    def save(self, stage: str, snapshot: Snapshot) -> None:
+    def save(self, stage: str, checkpoint: Checkpoint) -> None:
         """A failure is no reason to give up the run, and leaves the stage's earlier file as it was."""
-        started, facts = time.monotonic(), json.dumps(snapshot.facts)
-        tensors = {name: one.detach().cpu().contiguous() for name, one in snapshot.tensors.items()}
+        started, facts = time.monotonic(), json.dumps(checkpoint.facts)
+        tensors = {name: one.detach().cpu().contiguous() for name, one in checkpoint.tensors.items()}
         try:
             for left_by_a_kill in self.folder.glob(".*"):  # of other stages too, and safetensors' own
                 remove(left_by_a_kill)
-            with replacing(self.folder / f"{stage}.snapshot") as partial:
+            with replacing(self.folder / f"{stage}.safetensors") as partial:
                 save_file(tensors, partial, {"facts": facts, "checksum": _checksum(facts, tensors)})
         except (OSError, SafetensorError) as error:
             if not self._has_failed:
@@ -110,7 +110,7 @@ class Snapshots:
 
     @contextmanager
     def saving_before_a_stop(self) -> Iterator[None]:
-        """Within this, a first signal makes a snapshot due, and takes effect once that is saved."""
+        """Within this, a first signal makes a checkpoint due, and takes effect once that is saved."""
         self._can_wait = True
         try:
             yield

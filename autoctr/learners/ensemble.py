@@ -6,8 +6,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.schema import Rows
-from autoctr.learners.base import Model
+from autoctr.config.config import Config, ensemble_of
+from autoctr.config.train import Device
+from autoctr.data.encoding.renumbering import Renumbering
+from autoctr.data.schema import Rows, Schema
+from autoctr.data.training import TrainingData
+from autoctr.learners.base import Fit, Model, Monitor, Schedule
+from autoctr.learners.fit import fit
+from autoctr.learners.learner import Learner
+from autoctr.learners.options import FitOptions
+from autoctr.learners.registry import learner_for, register_learner
+from autoctr.metrics.scores import measure_rows
 
 
 def member_folder(folder: Path, number: int) -> Path:
@@ -30,3 +39,51 @@ class EnsembleModel(Model):
         for number, member in enumerate(self.members):
             member_folder(folder, number).mkdir()
             member.save(member_folder(folder, number))
+
+
+@register_learner("ensemble")
+class EnsembleLearner(Learner):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.members, self.weights = zip(*config.members(), strict=True)
+
+    def fit(self, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
+        starts = dict(enumerate(options.start.members)) if isinstance(options.start, EnsembleModel) else {}
+        fits = [fit(one, data, monitor, options.part(n, starts.get(n))) for n, one in enumerate(self.members)]
+        model = EnsembleModel([member.model for member in fits], self.weights)
+        if all(len(member.logits) == len(data.valid) for member in fits):
+            logits = np.average([member.logits for member in fits], axis=0, weights=self.weights)
+        else:
+            logits = model.logits(data.valid)
+        resolved = ensemble_of([member.config for member in fits], self.weights)
+        schedule = Schedule(parts=tuple(member.schedule for member in fits))
+        return Fit(model, resolved, measure_rows(logits, data.valid), logits, schedule)
+
+    def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
+        models = [
+            learner_for(one).load(member_folder(folder, number), schema, negative_rate, device)
+            for number, one in enumerate(self.members)
+        ]
+        return EnsembleModel(models, self.weights)
+
+    def check_warm_start(self, model: Model) -> None:
+        for learner, member in self._paired(model):
+            learner.check_warm_start(member)
+
+    def warm_start(self, model: Model, schema: Schema, ids: Renumbering, negative_rate: float) -> Model:
+        members = [
+            learner.warm_start(one, schema, ids, negative_rate) for learner, one in self._paired(model)
+        ]
+        return EnsembleModel(members, self.weights)
+
+    def _paired(self, model: Model) -> list[tuple[Learner, Model]]:
+        assert isinstance(model, EnsembleModel)
+        return list(zip(map(learner_for, self.members), model.members, strict=True))
+
+
+def members_of(config: Config, model: Model) -> list[tuple[Config, Model, float]]:
+    """The single models inside `model`, with weights that sum to 1."""
+    if not isinstance(model, EnsembleModel):
+        return [(config, model, 1.0)]
+    listed = zip(config.members(), model.members, strict=True)
+    return [(own, member, weight / sum(model.weights)) for (own, weight), member in listed]

@@ -22,6 +22,11 @@ def pick_device(choice: str = "auto") -> torch.device:
     return torch.device("cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def scoring_device(config: Config, choice: str | None) -> torch.device:
+    """By default the config's device, or the CPU if that card is absent."""
+    return pick_device(choice or ("cpu" if config.train.device == "cpu" else "auto"))
+
+
 def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -44,7 +49,7 @@ def resolve_hardware(config: Config) -> Config:
     """Fix the thread count and precision, since both change the last digits of a result."""
     device = pick_device(config.train.device)
     config = config.with_training(threads=thread_count(config.train.threads))
-    if config.model.kind != "network" or config.train.precision == "float32":
+    if "precision" not in config.model.training_keys or config.train.precision == "float32":
         return config
     if has_native_bf16(device):
         return config.with_training(precision="bf16")

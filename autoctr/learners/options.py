@@ -1,36 +1,36 @@
-"""What a run may have beside config and data: a model to go on from, a course to repeat, and snapshots."""
+"""What `fit` may be given besides config and data: a warm start, a schedule and checkpoints."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
-from autoctr.learners.base import Course, Model
-from autoctr.learners.checkpoints import Snapshot, Snapshots
+from autoctr.learners.base import Model, Schedule
+from autoctr.learners.checkpoints import Checkpoint, CheckpointFolder
 
 
 @dataclass(frozen=True)
-class Guide:
-    start: Model | None = None  # already carried over to this data's ids
-    course: Course | None = None  # replaces validation
-    snapshots: Snapshots | None = None
-    stage: str = "train"
+class FitOptions:
+    start: Model | None = None  # a warm start, already renumbered to this data's ids
+    schedule: Schedule | None = None  # followed in place of early stopping
+    checkpoints: CheckpointFolder | None = None
+    stage: str = "train"  # names the checkpoint file
 
-    def part(self, number: int, start: Model | None = None) -> "Guide":
+    def part(self, number: int, start: Model | None = None) -> "FitOptions":
         """For a member of an ensemble, or the pretraining of a network."""
-        course = self.course and self.course.parts[number]
-        return replace(self, start=start, course=course, stage=f"{self.stage}-{number}")
+        schedule = self.schedule and self.schedule.parts[number]
+        return replace(self, start=start, schedule=schedule, stage=f"{self.stage}-{number}")
 
-    def load(self) -> Snapshot | None:
-        return self.snapshots.load(self.stage) if self.snapshots else None
+    def load(self) -> Checkpoint | None:
+        return self.checkpoints.load(self.stage) if self.checkpoints else None
 
-    def save(self, snapshot: Snapshot) -> None:
-        if self.snapshots:
-            self.snapshots.save(self.stage, snapshot)
+    def save(self, checkpoint: Checkpoint) -> None:
+        if self.checkpoints:
+            self.checkpoints.save(self.stage, checkpoint)
 
     def is_due(self) -> bool:
-        return self.snapshots is not None and self.snapshots.is_due()
+        return self.checkpoints is not None and self.checkpoints.is_due()
 
     def saving_before_a_stop(self) -> AbstractContextManager[None]:
-        return self.snapshots.saving_before_a_stop() if self.snapshots else nullcontext()
+        return self.checkpoints.saving_before_a_stop() if self.checkpoints else nullcontext()
 
 
-UNGUIDED = Guide()
+DEFAULT_OPTIONS = FitOptions()

@@ -1,4 +1,4 @@
-"""Any model, fed with click rates and counts beside its columns."""
+"""`model.statistics`: any model, given target encodings and counts beside its columns."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,12 +6,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.schema import Rows
+from autoctr.config.model import StatisticsConfig
+from autoctr.config.train import Device
+from autoctr.data.encoding.renumbering import Renumbering
+from autoctr.data.schema import Rows, Schema
+from autoctr.data.training import TrainingData
+from autoctr.features.target_encoding.prepare import with_statistics
 from autoctr.features.target_encoding.table import StatisticsTable
-from autoctr.learners.base import Model
+from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.learner import Exporter, Learner
+from autoctr.learners.options import FitOptions
 
 
-class WithStatistics(Model):
+class TargetEncodedModel(Model):
     def __init__(self, inner: Model, table: StatisticsTable, negative_rate: float) -> None:
         super().__init__(negative_rate)
         self.inner, self.table = inner, table
@@ -30,3 +37,43 @@ class WithStatistics(Model):
     def save(self, folder: Path) -> None:
         self.inner.save(folder)
         self.table.save(folder)
+
+
+class TargetEncodedLearner(Learner):
+    def __init__(self, inner: Learner, statistics: StatisticsConfig) -> None:
+        super().__init__(inner.config)
+        self.inner, self.statistics = inner, statistics
+
+    def fit(self, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
+        earlier = None
+        if isinstance(options.start, TargetEncodedModel):
+            earlier, options = options.start.table, replace(options, start=options.start.inner)
+        data, table = with_statistics(self.statistics, data, monitor.check_time, earlier)
+        result = self.inner.fit(data, monitor, options)
+        return replace(result, model=TargetEncodedModel(result.model, table, data.negative_rate))
+
+    def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
+        table = StatisticsTable.load(folder, schema)
+        inner = self.inner.load(folder, table.schema, negative_rate, device)
+        return TargetEncodedModel(inner, table, negative_rate)
+
+    def check_warm_start(self, model: Model) -> None:
+        assert isinstance(model, TargetEncodedModel)
+        self.inner.check_warm_start(model.inner)
+
+    def warm_start(self, model: Model, schema: Schema, ids: Renumbering, negative_rate: float) -> Model:
+        assert isinstance(model, TargetEncodedModel)
+        table = model.table.renumbered(schema, ids)
+        inner = self.inner.warm_start(model.inner, table.schema, ids, negative_rate)
+        return TargetEncodedModel(inner, table, negative_rate)
+
+    def export(self, model: Model, exporter: Exporter) -> None:
+        assert isinstance(model, TargetEncodedModel)
+        exporter.add_target_encoding(model.table)
+        self.inner.export(model.inner, exporter)
+
+    def count_parameters(self, schema: Schema) -> int | None:
+        return self.inner.count_parameters(schema)
+
+    def untrained_model(self, schema: Schema, batch_size: int) -> Model | None:
+        return self.inner.untrained_model(schema, batch_size)

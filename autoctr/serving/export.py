@@ -6,16 +6,18 @@ from typing import Any
 
 from autoctr.bundle.bundle import Bundle, encoder_of, model_of
 from autoctr.config.config import Config
+from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
+from autoctr.features.target_encoding.table import StatisticsTable
 from autoctr.learners.base import Model
-from autoctr.learners.ensemble import EnsembleModel
-from autoctr.learners.neural.model import NetworkModel
-from autoctr.learners.with_statistics import WithStatistics
+from autoctr.learners.ensemble import members_of
+from autoctr.learners.registry import learner_for
+from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference
 from autoctr.serving.encoders import write_encoders
-from autoctr.serving.graph import Graph
+from autoctr.serving.graph import Graph, Value
 from autoctr.serving.network import add_network
 from autoctr.serving.scorer import FORMAT_VERSION, MANIFEST
 from autoctr.serving.statistics import look_up_statistics
@@ -27,14 +29,12 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
     """Returns the largest difference in probability that the check found."""
     schema, model = encoder_of(bundle).schema, model_of(bundle)
     with replacing_folder(folder, EXPORT) as partial:
-        if isinstance(model, EnsembleModel):
-            listed = zip(model.members, bundle.config.members(), strict=True)
-            members = [
-                {"weight": weight / sum(model.weights)} | _write(one, config, schema, partial / f"model-{n}")
-                for n, (one, (config, weight)) in enumerate(listed)
-            ]
-        else:
-            members = [{"weight": 1.0} | _write(model, bundle.config, schema, partial / "model")]
+        listed = members_of(bundle.config, model)
+        stems = [f"model-{number}" for number in range(len(listed))] if len(listed) > 1 else ["model"]
+        members = [
+            {"weight": weight} | _Exporter(schema, partial / stem).write(config, member)
+            for stem, (config, member, weight) in zip(stems, listed, strict=True)
+        ]
         difference = largest_difference(partial, members, model, schema)
         if not difference < _BEYOND_ROUNDING:
             raise AutoCTRError(
@@ -50,22 +50,30 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
     return difference
 
 
-def _write(model: Model, config: Config, schema: Schema, stem: Path) -> dict[str, Any]:
-    graph, statistics, correction = Graph(schema), None, model.correction
-    files = {"graph": stem.with_suffix(".onnx")}
-    if isinstance(model, WithStatistics):
-        statistics, model = look_up_statistics(graph, model.table), model.inner
-    if config.model.kind != "network":  # only trees load XGBoost
-        from autoctr.learners.trees.boosting import TreeModel
-        from autoctr.serving.booster import final_booster
+class _Exporter:
+    """Writes one single model's files."""
+
+    def __init__(self, schema: Schema, stem: Path) -> None:
+        self.schema, self.stem, self.graph = schema, stem, Graph(schema)
+        self.files = {"graph": stem.with_suffix(".onnx")}
+        self.statistics: Value | None = None
+
+    def write(self, config: Config, model: Model) -> dict[str, Any]:
+        self.correction = model.correction
+        learner_for(config).export(model, self)
+        self.graph.save(self.files["graph"])
+        return {key: path.name for key, path in self.files.items()}
+
+    def add_target_encoding(self, table: StatisticsTable) -> None:
+        self.statistics = look_up_statistics(self.graph, table)
+
+    def add_network(self, network: Network, features: FeaturesConfig) -> None:
+        add_network(self.graph, network, self.schema, features, self.statistics, self.correction)
+
+    def add_trees(self, model: Any) -> None:
+        from autoctr.serving.booster import final_booster  # only trees load XGBoost
         from autoctr.serving.trees import add_tree_features
 
-        assert isinstance(model, TreeModel)
-        add_tree_features(graph, model, statistics)
-        files["trees"] = stem.with_suffix(".ubj")
-        files["trees"].write_bytes(final_booster(model, correction))
-    else:
-        assert isinstance(model, NetworkModel)
-        add_network(graph, model.network, schema, config.model.features, statistics, correction)
-    graph.save(files["graph"])
-    return {key: path.name for key, path in files.items()}
+        add_tree_features(self.graph, model, self.statistics)
+        self.files["trees"] = self.stem.with_suffix(".ubj")
+        self.files["trees"].write_bytes(final_booster(model, self.correction))

@@ -4,7 +4,7 @@ import numpy as np
 
 from autoctr.data.schema import PADDING
 from autoctr.learners.trees.boosting import TreeModel
-from autoctr.learners.trees.features import _COUNTED_VALUES, _LARGEST, TreeFeatures
+from autoctr.learners.trees.features import COUNTED_VALUES, LARGEST, TreeFeatures
 from autoctr.serving.graph import FLOAT32, Graph, Value
 
 
@@ -14,7 +14,7 @@ def add_tree_features(graph: Graph, model: TreeModel, statistics: Value | None) 
     if features.schema.categorical and features.raw_ids:
         parts.append(graph("Mod", graph.below(graph.ids, features.limits), features.max_categories))
     if features.schema.numeric:
-        clipped = graph.clip(graph("Sub", graph.values, features.medians), -_LARGEST, _LARGEST)
+        clipped = graph.clip(graph("Sub", graph.values, features.medians), -LARGEST, LARGEST)
         parts.append(graph("Where", graph("IsNaN", graph.values), np.nan, clipped))
     parts += _counts(graph, features)
     if features.schema.vectors:
@@ -34,7 +34,7 @@ def _counts(graph: Graph, features: TreeFeatures) -> list[Value]:
     for field, span in schema.sequence_spans():
         steps = graph("Unsqueeze", graph.columns(graph.sequences, span.start, span.stop), [1])
         counts.append(count(graph("Greater", steps, PADDING)))
-        commonest = np.arange(1, min(schema.vocabularies[field.vocabulary].size, _COUNTED_VALUES + 1))
+        commonest = np.arange(1, min(schema.vocabularies[field.vocabulary].size, COUNTED_VALUES + 1))
         if len(commonest):
             found = graph.cast(graph("Equal", steps, commonest[:, None]), FLOAT32)
             if field.weight_unit:

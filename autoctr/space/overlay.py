@@ -4,15 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from autoctr.config.document import Section, merge
-from autoctr.config.model import GBDTConfig, GBDTLRConfig, NetworkConfig
+from autoctr.config.model import MODEL_CONFIGS
 from autoctr.config.presets import expand_preset
 from autoctr.space.nodes import OneOf
-
-_MODEL_KEYS = {
-    "network": set(NetworkConfig.model_fields),
-    "gbdt": set(GBDTConfig.model_fields),
-    "gbdt_lr": set(GBDTLRConfig.model_fields),
-}
 
 
 def overlay(base: Any, over: Any) -> Any:
@@ -51,4 +45,4 @@ def _takes(branch: Any, key: str) -> bool:
     if key == "embedding" and branch.get("embedding", True) is None:
         return False
     kind = branch.get("kind", "network" if "towers" in branch else "")
-    return not (isinstance(kind, str) and kind in _MODEL_KEYS) or key in _MODEL_KEYS[kind]
+    return not (isinstance(kind, str) and kind in MODEL_CONFIGS) or key in MODEL_CONFIGS[kind].model_fields

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, SettingError
-from autoctr.config.presets import drop_network_training, expand_preset
+from autoctr.config.model import MODEL_CONFIGS
+from autoctr.config.presets import expand_preset
+from autoctr.config.train import TrainConfig
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
 from autoctr.space import nodes
@@ -120,12 +122,9 @@ class Space:
         if "model" in document:
             document["model"] = decide(document["model"], "model", ("model",))
         model = expand_preset(document.without("train")).get("model")
-        if (
-            isinstance(model, Mapping)
-            and model.get("kind") in ("gbdt", "gbdt_lr")
-            and self._has_choice_of_model
-        ):
-            document = drop_network_training(document)
+        kind = MODEL_CONFIGS.get(str(model.get("kind"))) if isinstance(model, Mapping) else None
+        if kind and self._has_choice_of_model and isinstance(train := document.get("train"), Mapping):
+            document["train"] = Section(train).without(*TrainConfig.model_fields.keys() - kind.training_keys)
         return decide(document, "", ()), waiting
 
     def _candidate(self, params: Params, document: Section) -> Candidate:

@@ -4,8 +4,8 @@ from typing import Any
 
 from autoctr.config.config import load_config
 from autoctr.learners.base import Monitor, OutOfTimeError
-from autoctr.learners.fit import learner_for
 from autoctr.learners.hardware import release_device_memory
+from autoctr.learners.registry import learner_for
 from autoctr.study.budget import Budget
 from autoctr.study.runner import TrialRunner
 

@@ -4,16 +4,13 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from autoctr.config.config import Config
 from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Model
 from autoctr.learners.faults import explaining_faults
-from autoctr.learners.hardware import pick_device
-from autoctr.learners.neural.model import NetworkModel
-from autoctr.learners.neural.sizing import build_if_it_fits, count_parameters
+from autoctr.learners.registry import learner_for
 from autoctr.space.settings import SearchConfig
 from autoctr.study.storage.records import Entry
 
@@ -35,15 +32,11 @@ def latency_ms(model: Model, rows: Rows) -> float:
 def untrained_costs(
     config: Config, data: TrainingData, settings: SearchConfig
 ) -> tuple[int | None, float | None]:
-    """A network's parameters and latency, where they are limited. Statistics would only add to them."""
-    if config.model.kind != "network":
-        return None, None
-    parameters = count_parameters(config.model, data.schema) if settings.max_parameters else None
-    if settings.max_latency_ms is None:
-        return parameters, None
-    with torch.random.fork_rng(devices=[]):
-        network = build_if_it_fits(config.model, data.schema, LATENCY_ROWS, pick_device(config.train.device))
-    return parameters, latency_ms(NetworkModel(network, LATENCY_ROWS, 1), data.valid)
+    """Lower bounds on the parameters and latency, where they are limited and known before training."""
+    learner = learner_for(config)
+    parameters = learner.count_parameters(data.schema) if settings.max_parameters else None
+    model = learner.untrained_model(data.schema, LATENCY_ROWS) if settings.max_latency_ms else None
+    return parameters, None if model is None else latency_ms(model, data.valid)
 
 
 def excess(entries: Sequence[Entry], settings: SearchConfig) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """What a search or a training run tells whoever is watching. This listener ignores it all."""
 
-from autoctr.learners.base import Checkpoint
+from autoctr.learners.base import Evaluation
 from autoctr.study.storage.records import Entry
 
 
@@ -13,7 +13,7 @@ class Listener:
     def started(self, label: str) -> None:
         pass
 
-    def validated(self, checkpoint: Checkpoint) -> None:
+    def validated(self, evaluation: Evaluation) -> None:
         pass
 
     def ended(self, entry: Entry) -> None:

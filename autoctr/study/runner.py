@@ -14,7 +14,7 @@ from autoctr.bundle.finish import make_bundle
 from autoctr.config.config import Config
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
-from autoctr.learners.base import Checkpoint, Fit, Monitor, OutOfTimeError
+from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.hardware import resolve_hardware
 from autoctr.metrics.scores import merit
@@ -94,17 +94,17 @@ class TrialRunner:
 
         While the study has no model, `gives_up_first` stands for `out_of_time` until the first validation.
         """
-        curve: list[Checkpoint] = []
+        curve: list[Evaluation] = []
         settings, record = self.settings, self.folder.record
         has_model = any(entry.has_model for entry in self.folder.trials())
 
-        def on_checkpoint(checkpoint: Checkpoint) -> None:
-            curve.append(checkpoint)
-            self.listener.validated(checkpoint)
-            step = checkpoint.rows_seen // record.rows_per_step
+        def on_evaluation(evaluation: Evaluation) -> None:
+            curve.append(evaluation)
+            self.listener.validated(evaluation)
+            step = evaluation.rows_seen // record.rows_per_step
             if record.server and step > LAST_STEP:
                 return  # it trains on, unpruned
-            trial.report(checkpoint.valid[settings.metric], step)
+            trial.report(evaluation.valid[settings.metric], step)
             if len(curve) >= settings.prune_from and trial.should_prune() and may_prune:
                 raise optuna.TrialPruned(
                     max((point.valid for point in curve), key=lambda valid: merit(valid, settings.metric))
@@ -119,7 +119,7 @@ class TrialRunner:
         self.listener.started(f"trial {trial.number}: {labels['name']}")
         if refused := self._refused_untrained(config, labels):
             return refused
-        monitor = Monitor(on_checkpoint, must_stop, may_keep_partial=out_of_time)
+        monitor = Monitor(on_evaluation, must_stop, may_keep_partial=out_of_time)
         entry, result = self.attempt(config, monitor, **labels)
         entry = marked_if_over(entry, settings)
         if is_revoked():

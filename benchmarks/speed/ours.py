@@ -12,7 +12,7 @@ from autoctr.config.config import build_config
 from autoctr.data.schema import PADDING, CategoricalField, Rows, Schema, SequenceField, Vocabulary
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Monitor
-from autoctr.learners.neural.trainer import Training
+from autoctr.learners.neural.trainer import NetworkTrainer
 from benchmarks.speed import cases
 from benchmarks.speed.cases import Case, Trainer
 
@@ -28,7 +28,7 @@ _TOWERS: dict[str, dict[str, Any]] = {
 }
 
 
-def training(case: Case, **settings: Any) -> Training:
+def training(case: Case, **settings: Any) -> NetworkTrainer:
     columns = case.columns()
     labels, history = columns.pop("label"), columns.pop("history", None)
     seen = SequenceField(
@@ -64,13 +64,13 @@ def training(case: Case, **settings: Any) -> Training:
         "precision": "float32",
     }
     config = build_config({"model": model, "train": train | settings})
-    return Training(config, TrainingData(schema, rows, rows[:2]), Monitor(), torch.device(case.device))
+    return NetworkTrainer(config, TrainingData(schema, rows, rows[:2]), Monitor(), torch.device(case.device))
 
 
 def trainer(case: Case, **settings: Any) -> Trainer:
     run = training(case, **settings)
-    stretches = run.batches.stretches()
-    return Trainer(run.network, lambda: run.train_on(next(stretches)))
+    intervals = run.batches.intervals()
+    return Trainer(run.network, lambda: run.train_on(next(intervals)))
 
 
 class _Products(TorchDispatchMode):
@@ -94,7 +94,7 @@ def floor(case: Case) -> Trainer:
     run = training(case)
     run.network.train()
     with _Products() as products:
-        run.step(next(next(run.batches.stretches())))
+        run.step(next(next(run.batches.intervals())))
 
     @torch.no_grad()
     def epoch() -> None:

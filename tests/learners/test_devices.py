@@ -12,8 +12,8 @@ import autoctr
 from autoctr.errors import AutoCTRError, UnsuitableModelError
 from autoctr.learners import hardware
 from autoctr.learners.faults import DeviceError
-from autoctr.learners.fit import load_model
 from autoctr.learners.neural.step import Stepper
+from autoctr.learners.registry import load_model
 from autoctr.nn.network import Network
 from autoctr.study.execution import local as pool
 from tests.api.train.days import day

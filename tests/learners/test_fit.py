@@ -9,9 +9,10 @@ from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 from autoctr.learners import hardware
 from autoctr.learners.base import Monitor, OutOfTimeError
-from autoctr.learners.fit import fit, load_model
+from autoctr.learners.fit import fit
 from autoctr.learners.neural import sizing
 from autoctr.learners.neural.optimiser import HostOptimiser
+from autoctr.learners.registry import load_model
 from autoctr.nn.blocks.basic import MLP
 from autoctr.nn.table import Table
 from tests.learners.simulated import additive, changed, pairwise, simulated, train, train_watched
@@ -70,7 +71,7 @@ def test_checkpoints_count_rows_whatever_the_batch_size():
 def test_a_fit_cut_short_is_reproduced_by_its_config(steps):
     calls = itertools.count()
     monitor = Monitor(out_of_time=lambda: next(calls) >= steps)
-    cut = train(SMALL, DATA, monitor, batch_size=128, validate_every=700)  # three stretches of six steps
+    cut = train(SMALL, DATA, monitor, batch_size=128, validate_every=700)  # three intervals of six steps
     assert cut.config.train.epochs == pytest.approx(steps // 6 / 3)
     np.testing.assert_array_equal(scores(fit(cut.config, DATA)), scores(cut))
 

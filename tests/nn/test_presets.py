@@ -9,8 +9,9 @@ from autoctr.config.presets import preset_names
 from autoctr.data.schema import PADDING, CategoricalField
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.fit import fit, load_model
+from autoctr.learners.fit import fit
 from autoctr.learners.neural.sizing import count_parameters
+from autoctr.learners.registry import load_model
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from tests.nn.helpers import make_schema, random_rows, tensors

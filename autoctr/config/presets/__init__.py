@@ -45,12 +45,3 @@ def expand_preset(document: Mapping[str, Any]) -> Section:
         raise model.error("preset", "model.preset", message)
     document["model"] = model.without("preset")
     return merge(expand_preset(_read(name).without("description")), document)
-
-
-def drop_network_training(document: Section) -> Section:
-    """Keep only the `train` keys that trees use."""
-    train = document.get("train")
-    if not isinstance(train, Mapping):
-        return document
-    kept = Section(train).without(*(key for key in train if key not in KEYS_FOR_ALL_MODELS))
-    return Section(document | {"train": kept}, document.origins)

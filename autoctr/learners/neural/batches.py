@@ -38,14 +38,14 @@ def even_batches(chunk: TrainingBatch, config: TrainConfig) -> Iterator[Training
 
 
 class Batches:
-    """Cuts each epoch into equal stretches. A validation follows each one."""
+    """Cuts each epoch into equal validation intervals."""
 
     def __init__(self, rows: Rows, layout: Layout, config: TrainConfig, device: torch.device) -> None:
         self.rows, self.layout, self.config, self.device = rows, layout, config, device
         self.random = np.random.default_rng(config.seed)
         self.run_length = max(1, len(rows) // _RUNS)
         self.run_count = math.ceil(len(rows) / self.run_length)
-        self.stretches_per_epoch = min(math.ceil(len(rows) / config.validate_every), self.run_count // 2)
+        self.intervals_per_epoch = min(math.ceil(len(rows) / config.validate_every), self.run_count // 2)
         self.mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean(dtype=np.float64))
 
     def random_state(self) -> dict[str, Any]:
@@ -54,9 +54,9 @@ class Batches:
     def set_random_state(self, state: dict[str, Any]) -> None:
         self.random.bit_generator.state = state["host"]
 
-    def stretches(self) -> Iterator[Iterator[TrainingBatch]]:
+    def intervals(self) -> Iterator[Iterator[TrainingBatch]]:
         while True:
-            for runs in np.array_split(self.random.permutation(self.run_count), self.stretches_per_epoch):
+            for runs in np.array_split(self.random.permutation(self.run_count), self.intervals_per_epoch):
                 yield self._batches(runs)
 
     def _batches(self, runs: NDArray[np.int64]) -> Iterator[TrainingBatch]:

@@ -57,7 +57,7 @@ class Optimiser(ABC, Generic[Update]):
             raise DivergedError(f"training diverged at step {step}. Lower train.learning_rate or the depth.")
 
     def tensors(self) -> dict[str, Tensor]:
-        """The state itself, not a copy. With `facts` it is all that a later process needs to go on."""
+        """The state itself, not a copy. With `facts` it is all that a later process needs to resume."""
         pairs = [*self.moments.values(), *((update.mean, update.square) for update in self.updates)]
         moments = {
             f"{number}.{order}": one for number, pair in enumerate(pairs) for order, one in enumerate(pair)

@@ -62,11 +62,11 @@ class ResidentBatches(Batches):
         if "device" in state:  # the earlier run may have had too little memory to keep its rows here
             self.generator.set_state(torch.tensor(state["device"], dtype=torch.uint8))
 
-    def stretches(self) -> Iterator[Iterator[TrainingBatch]]:
+    def intervals(self) -> Iterator[Iterator[TrainingBatch]]:
         while True:
             order = torch.randperm(len(self.rows), generator=self.generator, device=self.device)
-            for stretch in order.tensor_split(self.stretches_per_epoch):
-                chunks = stretch.tensor_split(math.ceil(len(stretch) / self.chunk_rows))
+            for interval in order.tensor_split(self.intervals_per_epoch):
+                chunks = interval.tensor_split(math.ceil(len(interval) / self.chunk_rows))
                 yield (one for chunk in chunks for one in even_batches(self._take(chunk), self.config))
 
     def _take(self, index: torch.Tensor) -> TrainingBatch:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from autoctr.learners.checkpoints import Snapshot, prefixed, under
+from autoctr.learners.checkpoints import Checkpoint, prefixed, under
 from autoctr.learners.neural.averaging import RunningAverage
 from autoctr.learners.neural.batches import TrainingBatch
 from autoctr.learners.neural.step import Stepper
@@ -14,7 +14,7 @@ def _live_tensors(step: Stepper, average: RunningAverage | None) -> dict[str, Te
     return tensors | (prefixed("average", average.network.state_dict()) if average else {})
 
 
-def take_state(step: Stepper, average: RunningAverage | None) -> Snapshot:
+def take_state(step: Stepper, average: RunningAverage | None) -> Checkpoint:
     """Nothing large is copied, so it must be saved before the next step."""
     device = step.network.head.bias.device
     facts = {"adam": step.optimiser.facts()}
@@ -30,10 +30,10 @@ def take_state(step: Stepper, average: RunningAverage | None) -> Snapshot:
         for number, batch in enumerate(average.recent):
             parts = {name: one.clone() for name, one in batch._asdict().items() if one is not None}
             tensors |= prefixed(f"recent.{number}", parts)
-    return Snapshot(facts, tensors)
+    return Checkpoint(facts, tensors)
 
 
-def restore_state(saved: Snapshot, step: Stepper, average: RunningAverage | None) -> None:
+def restore_state(saved: Checkpoint, step: Stepper, average: RunningAverage | None) -> None:
     device = step.network.head.bias.device
     for name, tensor in _live_tensors(step, average).items():
         tensor.copy_(saved.tensors[name])

@@ -14,8 +14,8 @@ from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Checkpoint, Course, Fit, Monitor, OutOfTimeError
-from autoctr.learners.checkpoints import Snapshot, prefixed, under
+from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError, Schedule
+from autoctr.learners.checkpoints import Checkpoint, prefixed, under
 from autoctr.learners.hardware import pick_device, seeded_threads
 from autoctr.learners.neural.anchor import anchor_tables, merge_anchors
 from autoctr.learners.neural.averaging import RunningAverage
@@ -26,66 +26,70 @@ from autoctr.learners.neural.resident_batches import make_batches
 from autoctr.learners.neural.sizing import build_if_it_fits
 from autoctr.learners.neural.state import restore_state, take_state
 from autoctr.learners.neural.step import Stepper
-from autoctr.learners.options import UNGUIDED, Guide
+from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.metrics.scores import Metrics, measure_rows, merit
 from autoctr.nn.network import Network
 
 _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed
 
 
-def fit_network(config: Config, data: TrainingData, monitor: Monitor, guide: Guide = UNGUIDED) -> Fit:
+def fit_network(
+    config: Config, data: TrainingData, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS
+) -> Fit:
     device = pick_device(config.train.device)
     with seeded_threads(config.train.seed, config.train.threads, device):
-        return Training(config, data, monitor, device, guide).run()
+        return NetworkTrainer(config, data, monitor, device, options).run()
 
 
 def trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
-    return _fit_fm(config, data, monitor, UNGUIDED)[0]
+    return _fit_fm(config, data, monitor, DEFAULT_OPTIONS)[0]
 
 
-def _fit_fm(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> tuple[Network, Course]:
+def _fit_fm(
+    config: Config, data: TrainingData, monitor: Monitor, options: FitOptions
+) -> tuple[Network, Schedule]:
     config = fm_config(config)
     try:
-        result = fit_network(config, data, Monitor(out_of_time=monitor.out_of_time), guide)
+        result = fit_network(config, data, Monitor(out_of_time=monitor.out_of_time), options)
     except UnsuitableModelError as error:
         raise UnsuitableModelError(f"model.pretrain: {error}") from None
     if result.config != config:  # cut short, so no config could reproduce what starts from it
         raise OutOfTimeError
     assert isinstance(result.model, NetworkModel)
-    return result.model.network, result.course
+    return result.model.network, result.schedule
 
 
 @dataclass
 class _Progress:
-    stretches: int = 0  # that have ended
-    batches: int = 0  # of the next stretch
-    decays: list[int] = field(default_factory=list)  # the stretches after which the rate decayed
+    intervals: int = 0  # that have ended
+    batches: int = 0  # of the next interval
+    decays: list[int] = field(default_factory=list)  # the intervals after which the rate decayed
     stalls: int = 0
     best: Metrics | None = None
-    best_after: int = 0  # stretches
+    best_after: int = 0  # intervals
     has_ended: bool = False
 
 
-class Training:
+class NetworkTrainer:
     def __init__(
         self,
         config: Config,
         data: TrainingData,
         monitor: Monitor,
         device: torch.device,
-        guide: Guide = UNGUIDED,
+        options: FitOptions = DEFAULT_OPTIONS,
     ) -> None:
         assert isinstance(config.model, NetworkConfig)
-        self.config, self.data, self.monitor, self.guide = config, data, monitor, guide
+        self.config, self.data, self.monitor, self.options = config, data, monitor, options
         batch_size = min(config.train.batch_size, len(data.train))
         self.network = build_if_it_fits(config.model, data.schema, batch_size, device)
-        self.pretraining: tuple[Course, ...] = ()
+        self.pretraining: tuple[Schedule, ...] = ()
         self._set_first_weights()  # before the optimiser, which takes note of the tables' norms
         self.batches = make_batches(data.train, self.network.layout, config.train, device)
-        if guide.course:  # so that each stretch is the same share of an epoch as it was
-            self.batches.stretches_per_epoch = guide.course.per_epoch
+        if options.schedule:  # so that each interval is the same share of an epoch as it was
+            self.batches.intervals_per_epoch = options.schedule.per_epoch
         steps_per_epoch = math.ceil(len(data.train) / batch_size)
-        span = config.train.average * steps_per_epoch / self.batches.stretches_per_epoch
+        span = config.train.average * steps_per_epoch / self.batches.intervals_per_epoch
         self.average = RunningAverage(self.network, span, batch_size) if span else None
         validated = self.average.network if self.average else self.network
         self.model = NetworkModel(validated, config.train.batch_size, data.negative_rate)
@@ -97,77 +101,77 @@ class Training:
 
     def _set_first_weights(self) -> None:
         assert isinstance(self.config.model, NetworkConfig)
-        if isinstance(self.guide.start, NetworkModel):
-            self.network.load_state_dict(self.guide.start.network.state_dict())
+        if isinstance(self.options.start, NetworkModel):
+            self.network.load_state_dict(self.options.start.network.state_dict())
             anchor_tables(self.network)
         elif self.config.model.pretrain:
-            fm, course = _fit_fm(self.config, self.data, self.monitor, self.guide.part(0))
+            fm, schedule = _fit_fm(self.config, self.data, self.monitor, self.options.part(0))
             start_from(fm, self.network)
-            self.pretraining = (course,)
+            self.pretraining = (schedule,)
 
     def run(self) -> Fit:
-        """Validate after each stretch; decay the rate when it stalls; stop and restore the best weights.
+        """Validate after each interval; decay the rate when it stalls; stop and restore the best weights.
 
-        With a course, decay and stop where that says.
+        With a schedule, decay and stop where that says.
         """
         self._begin()
         progress = self.progress
         if not progress.has_ended:
-            with self.guide.saving_before_a_stop():
+            with self.options.saving_before_a_stop():
                 self._train()
                 progress.has_ended = True
                 self.best_weights = self.best_weights or self.model.network.state_dict()
-                self.guide.save(self._outcome())
+                self.options.save(self._outcome())
         self.optimiser.release()
         self.model.network.load_state_dict(self.best_weights)
         merge_anchors(self.model.network)
         logits = self.model.logits(self.data.valid) if self.best_logits is None else self.best_logits
-        course = self.guide.course or Course(
-            progress.best_after, self.batches.stretches_per_epoch, tuple(progress.decays), self.pretraining
+        schedule = self.options.schedule or Schedule(
+            progress.best_after, self.batches.intervals_per_epoch, tuple(progress.decays), self.pretraining
         )
         return Fit(
-            self.model, self.config, progress.best or measure_rows(logits, self.data.valid), logits, course
+            self.model, self.config, progress.best or measure_rows(logits, self.data.valid), logits, schedule
         )
 
     def _begin(self) -> None:
-        if saved := self.guide.load():
+        if saved := self.options.load():
             self.progress = _Progress(**saved.facts["progress"])
             self.best_weights = {name: one.clone() for name, one in under("best", saved.tensors).items()}
             if not self.progress.has_ended:
                 self.batches.set_random_state(saved.facts["epoch_start"])
                 restore_state(saved, self.step, self.average)
-        elif self.guide.start and not self.guide.course:
+        elif self.options.start and not self.options.schedule:
             self._validate()  # the starting weights stay unless others do better
 
     def _train(self) -> None:
-        settings, course, progress = self.config.train, self.guide.course, self.progress
-        per_epoch = self.batches.stretches_per_epoch
-        last = course.length if course else math.ceil(settings.epochs * per_epoch * (1 - 1e-12))
-        self.epoch_start, stretches = self.batches.random_state(), self.batches.stretches()
+        settings, schedule, progress = self.config.train, self.options.schedule, self.progress
+        per_epoch = self.batches.intervals_per_epoch
+        last = schedule.length if schedule else math.ceil(settings.epochs * per_epoch * (1 - 1e-12))
+        self.epoch_start, intervals = self.batches.random_state(), self.batches.intervals()
         # A resumed run draws its epoch's earlier batches again, which brings the shuffling to where it was.
-        for _ in chain.from_iterable(islice(stretches, progress.stretches % per_epoch)):
+        for _ in chain.from_iterable(islice(intervals, progress.intervals % per_epoch)):
             pass
-        while progress.stretches < last and progress.stalls < settings.patience:
-            if progress.stretches % per_epoch == 0:
+        while progress.intervals < last and progress.stalls < settings.patience:
+            if progress.intervals % per_epoch == 0:
                 self.epoch_start = self.batches.random_state()
             try:
-                self.train_on(islice(next(stretches), progress.batches, None))
+                self.train_on(islice(next(intervals), progress.batches, None))
             except OutOfTimeError:
                 if progress.best is None:
                     raise
-                self.config = self.config.with_training(epochs=progress.stretches / per_epoch)
+                self.config = self.config.with_training(epochs=progress.intervals / per_epoch)
                 break
-            progress.stretches, progress.batches = progress.stretches + 1, 0
-            if course is None:
+            progress.intervals, progress.batches = progress.intervals + 1, 0
+            if schedule is None:
                 self._validate()
-            elif progress.stretches in course.decays:
+            elif progress.intervals in schedule.decays:
                 self._decay()
 
     def train_on(self, batches: Iterator[TrainingBatch]) -> None:
         self.network.train()
         for batch in batches:
             self.monitor.check_time()
-            if self.guide.is_due():
+            if self.options.is_due():
                 self._save()
             self.step(batch)
             self.progress.batches += 1
@@ -183,7 +187,7 @@ class Training:
         valid, best = measure_rows(logits, self.data.valid), progress.best
         gain = merit(valid, settings.stop_on) - merit(best, settings.stop_on) if best else math.inf
         if gain > 0:
-            progress.best, progress.best_after, self.best_logits = valid, progress.stretches, logits
+            progress.best, progress.best_after, self.best_logits = valid, progress.intervals, logits
             self.best_weights.clear()  # so that two copies never exist at once
             self.best_weights |= {name: one.clone() for name, one in self.model.network.state_dict().items()}
         if gain > _LEAST_GAIN:
@@ -191,22 +195,22 @@ class Training:
         elif self.optimiser.steps > settings.grace_steps:
             progress.stalls += 1
             self._decay()
-        done, per_epoch = progress.stretches, self.batches.stretches_per_epoch
-        self.monitor.on_checkpoint(
-            Checkpoint(done * len(self.data.train) // per_epoch, done / per_epoch, valid)
+        done, per_epoch = progress.intervals, self.batches.intervals_per_epoch
+        self.monitor.on_evaluation(
+            Evaluation(done * len(self.data.train) // per_epoch, done / per_epoch, valid)
         )
 
     def _decay(self) -> None:
-        self.progress.decays.append(self.progress.stretches)
+        self.progress.decays.append(self.progress.intervals)
         self.optimiser.learning_rate *= self.config.train.decay
         if self.average and self.config.train.decay < 1:
             self.average.restart()
 
-    def _outcome(self) -> Snapshot:
-        return Snapshot({"progress": asdict(self.progress)}, prefixed("best", self.best_weights))
+    def _outcome(self) -> Checkpoint:
+        return Checkpoint({"progress": asdict(self.progress)}, prefixed("best", self.best_weights))
 
     def _save(self) -> None:
         self.optimiser.check()
         outcome, state = self._outcome(), take_state(self.step, self.average)
         facts = outcome.facts | state.facts | {"epoch_start": self.epoch_start}
-        self.guide.save(Snapshot(facts, outcome.tensors | state.tensors))
+        self.options.save(Checkpoint(facts, outcome.tensors | state.tensors))

@@ -15,11 +15,11 @@ from autoctr.config.model import TreesConfig
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Course, Fit, Model, Monitor
-from autoctr.learners.checkpoints import Snapshot, as_tensor, prefixed, under
+from autoctr.learners.base import Fit, Model, Monitor, Schedule
+from autoctr.learners.checkpoints import Checkpoint, as_tensor, prefixed, under
 from autoctr.learners.hardware import pick_device, warn_once
 from autoctr.learners.neural.sizing import refuse_over
-from autoctr.learners.options import UNGUIDED, Guide
+from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.learners.trees.features import TreeFeatures
 from autoctr.learners.trees.leaf_regression import Regression, fit_regression, update_regression
 from autoctr.learners.trees.serialisation import booster_from_bytes, booster_to_bytes
@@ -90,16 +90,18 @@ class _Stopping(xgboost.callback.EarlyStopping):
         return stalled or self.ran_out
 
 
-def fit_trees(config: Config, data: TrainingData, monitor: Monitor, guide: Guide = UNGUIDED) -> Fit:
+def fit_trees(
+    config: Config, data: TrainingData, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS
+) -> Fit:
     with tree_threads(config.train.threads):
-        return _fit(config, data, monitor, guide)
+        return _fit(config, data, monitor, options)
 
 
-def _fit(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> Fit:
-    """Only the finished model gets a snapshot: XGBoost cannot take up its sampling where it left off."""
+def _fit(config: Config, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
+    """Only the finished model gets a checkpoint: XGBoost cannot resume its random state."""
     assert isinstance(config.model, TreesConfig)
     features = TreeFeatures(config.model, data.schema)
-    if saved := guide.load():
+    if saved := options.load():
         booster = booster_from_bytes(saved.tensors["trees"].numpy().tobytes())
         regression = {name: one.numpy().copy() for name, one in under("regression", saved.tensors).items()}
         model, rounds = (
@@ -107,22 +109,22 @@ def _fit(config: Config, data: TrainingData, monitor: Monitor, guide: Guide) -> 
             saved.facts["rounds"],
         )
     else:
-        model, rounds, config = _train(config, features, data, monitor, guide)
-        if guide.snapshots:
+        model, rounds, config = _train(config, features, data, monitor, options)
+        if options.checkpoints:
             weights = {name: torch.from_numpy(one) for name, one in (model.regression or {}).items()}
             tensors = {"trees": as_tensor(booster_to_bytes(model.booster))} | prefixed("regression", weights)
-            guide.save(Snapshot({"rounds": rounds}, tensors))
+            options.save(Checkpoint({"rounds": rounds}, tensors))
     logits = model.logits(data.valid)
-    return Fit(model, config, measure_rows(logits, data.valid), logits, Course(rounds))
+    return Fit(model, config, measure_rows(logits, data.valid), logits, Schedule(rounds))
 
 
 def _train(
-    config: Config, features: TreeFeatures, data: TrainingData, monitor: Monitor, guide: Guide
+    config: Config, features: TreeFeatures, data: TrainingData, monitor: Monitor, options: FitOptions
 ) -> tuple[TreeModel, int, Config]:
     """The model, the rounds that it keeps of this run, and the config that gives it."""
-    settings, start = config.model, guide.start
+    settings, start = config.model, options.start
     assert isinstance(settings, TreesConfig) and (start is None or isinstance(start, TreeModel))
-    if start and guide.course and not guide.course.length:
+    if start and options.schedule and not options.schedule.length:
         return start, 0, config
     random = np.random.default_rng(config.train.seed)
     sample = random.choice(len(data.train), min(len(data.train), _most_rows(settings, data)), replace=False)
@@ -133,7 +135,7 @@ def _train(
     if start and start.regression:  # as in He et al., the trees stay and the regression follows the new rows
         booster, rounds, held_out = start.booster, 1, len(sample)
     else:
-        booster, config = _boost(config, features, data, sample[held_out:], monitor, guide)
+        booster, config = _boost(config, features, data, sample[held_out:], monitor, options)
         rounds = booster.num_boosted_rounds() - (start.booster.num_boosted_rounds() if start else 0)
     regression = None
     if settings.kind == "gbdt_lr":
@@ -144,7 +146,7 @@ def _train(
         else:
             regression = fit_regression(booster, nodes, rows, settings.lr_c)
     model = TreeModel(booster, features, regression, data.negative_rate)
-    if start and not guide.course:
+    if start and not options.schedule:
         before, after = (merit(one.evaluate(data.valid), config.train.stop_on) for one in (start, model))
         if after <= before:
             return start, 0, config
@@ -161,15 +163,15 @@ def _boost(
     data: TrainingData,
     sample: NDArray[np.int64],
     monitor: Monitor,
-    guide: Guide,
+    options: FitOptions,
 ) -> tuple[xgboost.Booster, Config]:
     settings = config.model
     assert isinstance(settings, TreesConfig)
     boosted = features.matrix(_stage_rows(data.train, sample))
     parameters = _parameters(settings, config, boosted.num_col())
-    earlier = guide.start.booster if isinstance(guide.start, TreeModel) else None
-    if guide.course:
-        booster = xgboost.train(parameters, boosted, guide.course.length, xgb_model=earlier)
+    earlier = options.start.booster if isinstance(options.start, TreeModel) else None
+    if options.schedule:
+        booster = xgboost.train(parameters, boosted, options.schedule.length, xgb_model=earlier)
     else:
         watched_rows = data.valid[spread_over(data.valid, _most_rows(settings, data))]
 

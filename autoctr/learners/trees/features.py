@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from autoctr.config.model import TreesConfig
 from autoctr.data.schema import PADDING, Rows, Schema
 
-_COUNTED_VALUES = 32  # of each sequence, the most frequent
-_LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
+COUNTED_VALUES = 32  # of each sequence, the most frequent
+LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
 
 
 class Column(NamedTuple):
@@ -44,7 +44,7 @@ class TreeFeatures:
     def matrix(self, rows: Rows) -> xgboost.DMatrix:
         categories = rows.ids * (rows.ids < self.limits) % self.max_categories  # hashed ids are folded
         with np.errstate(over="ignore"):
-            numbers = np.clip(rows.values - self.medians, -_LARGEST, _LARGEST)
+            numbers = np.clip(rows.values - self.medians, -LARGEST, LARGEST)
         categories = categories if self.raw_ids else categories[:, :0]
         parts = [categories, numbers, *self._counts(rows), rows.vectors, rows.statistics]
         cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
@@ -75,7 +75,7 @@ class TreeFeatures:
         ]
 
     def _counted(self, vocabulary: str) -> range:
-        return range(1, min(self.schema.vocabularies[vocabulary].size, _COUNTED_VALUES + 1))
+        return range(1, min(self.schema.vocabularies[vocabulary].size, COUNTED_VALUES + 1))
 
     def _counts(self, rows: Rows) -> list[NDArray[Any]]:
         names = [field.name for field in self.schema.categorical]

@@ -1,4 +1,4 @@
-"""Rewriting trees, in XGBoost's JSON form, so that they ask the same questions of renumbered ids."""
+"""Rewriting trees, in XGBoost's JSON form, so that they make the same splits on renumbered ids."""
 
 import json
 from typing import Any
@@ -19,16 +19,16 @@ _ABOVE_ALL_COUNTS = 1e9
 
 
 @tree_threads()
-def carry_trees(
+def renumber_trees(
     model: Model, config: TreesConfig, schema: Schema, ids: Renumbering, negative_rate: float
 ) -> TreeModel:
     assert isinstance(model, TreeModel)
     features = TreeFeatures(config, schema)
-    booster = _carry_booster(model.booster, model.features, features, ids)
+    booster = _renumbered_booster(model.booster, model.features, features, ids)
     return TreeModel(booster, features, model.regression, negative_rate)
 
 
-def _carry_booster(
+def _renumbered_booster(
     booster: xgboost.Booster, old: TreeFeatures, new: TreeFeatures, ids: Renumbering
 ) -> xgboost.Booster:
     document = json.loads(booster.save_raw("json"))

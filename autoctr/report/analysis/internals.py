@@ -14,7 +14,7 @@ from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.learners.neural.model import NetworkModel
-from autoctr.learners.with_statistics import WithStatistics
+from autoctr.learners.target_encoded import TargetEncodedModel
 from autoctr.nn.blocks.cross_layers import GatedLayer, HalfLayer, MatrixLayer, MixtureLayer, VectorLayer
 from autoctr.nn.blocks.routing import Broker
 from autoctr.nn.network import Network
@@ -51,7 +51,7 @@ class _Stack(NamedTuple):
 
 def look_inside(model: Model, config: NetworkConfig, rows: Rows) -> Internals | None:
     """None for a network with neither a cross layer nor a Broker."""
-    inner = model.inner if isinstance(model, WithStatistics) else model
+    inner = model.inner if isinstance(model, TargetEncodedModel) else model
     assert isinstance(inner, NetworkModel)
     stacks, brokers = list(_stacks(inner.network, config)), dict(_brokers(inner.network, config))
     if not stacks and not brokers:

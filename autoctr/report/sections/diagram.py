@@ -66,7 +66,10 @@ def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> Part:
     if own.statistics:
         pairs = f" and of up to {counted(own.statistics.pairs, 'pair')}" if own.statistics.pairs else ""
         flow.append(Box("statistics", f"click rates and counts of each column{pairs}"))
-    flow += _network(own) if own.kind == "network" else _trees(own)
+    if isinstance(own, NetworkConfig):
+        flow += _network(own)
+    else:
+        flow += _trees(own) if isinstance(own, TreesConfig) else [Box(own.kind, _details(own, "statistics"))]
     return Diagram(title, [*flow, _OUTPUT], _training(config), config.to_yaml(), is_folded)
 
 
@@ -133,8 +136,6 @@ def _coupled(block: CoupledConfig) -> Flow:
 
 
 def _training(config: Config) -> str:
-    keys = {"sample_rows"}
-    if config.model.kind == "network":
-        keys |= {"learning_rate", "batch_size", "embedding_l2"}
+    keys = {"sample_rows", "learning_rate", "batch_size", "embedding_l2"} & config.model.training_keys
     details = _details(config.train.model_dump(include=keys))
     return f"Training: {details}." if details else ""

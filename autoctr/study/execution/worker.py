@@ -33,7 +33,7 @@ from autoctr.study.pruner import make_pruner
 from autoctr.study.runner import TrialRunner
 from autoctr.study.sampler import Tried, make_sampler, params_of, suggest
 from autoctr.study.storage.database import DatabaseError
-from autoctr.study.storage.records import SETTLED, Entry, describe
+from autoctr.study.storage.records import SETTLED, Entry
 
 NOTHING_NEW = "no untried config could be found"
 _LOOK_EVERY = 0.2  # seconds
@@ -60,8 +60,8 @@ class Worker:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.study.sampler = make_sampler(self.study, self.settings, "" if is_lead else uuid.uuid4().hex)
         rows = space.sample_rows or len(runner.dataset.train)
-        stretches = math.ceil(rows / space.at({}).config.train.validate_every)
-        steps = max(rows // stretches // runner.folder.record.rows_per_step, 1)
+        intervals = math.ceil(rows / space.at({}).config.train.validate_every)
+        steps = max(rows // intervals // runner.folder.record.rows_per_step, 1)
         self.study.pruner = make_pruner(self.settings, steps)
         self.tried, self.starts = Tried(space), list(plan.starts)
         self.is_lead, self.is_exhausted = is_lead, False
@@ -146,7 +146,7 @@ class Worker:
             if candidate not in self.tried:
                 labels = {
                     "worker": self.name,
-                    "name": start or describe(candidate.config),
+                    "name": start or candidate.config.model.describe(),
                     "family": self.space.family(candidate.params),
                     "config": candidate.config.to_document(),  # last, so that it vouches for the others
                 }

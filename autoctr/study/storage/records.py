@@ -9,8 +9,6 @@ from typing import Any, Literal
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel, Field, ValidationError
 
-from autoctr.config.config import Config
-from autoctr.config.model import NetworkConfig
 from autoctr.config.train import Metric
 from autoctr.metrics.scores import merit
 
@@ -108,30 +106,3 @@ class Summary(BaseModel):
 def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:
     """Those that gave a model, best first. The earlier one wins a tie."""
     return sorted((one for one in entries if one.has_model), key=lambda one: -merit(one.valid, metric))
-
-
-def describe(config: Config) -> str:
-    """A few words for a leaderboard, such as "cross(full, exp)×3 + mlp×2"."""
-    model = config.model
-    if model.kind == "ensemble":
-        return f"ensemble of {len(model.members)}"
-    name = _describe_towers(model) if model.kind == "network" else model.kind
-    if model.statistics is None:
-        return name
-    return f"{name} with {'pair ' if model.statistics.pairs else ''}statistics"
-
-
-def _describe_towers(model: NetworkConfig) -> str:
-    towers = []
-    for chain in model.towers.values():
-        steps = []
-        for block in chain:
-            keys = block.model_dump()
-            keys |= keys.get("explicit", {})
-            details = [keys[key]["kind"] for key in ("weight", "router") if isinstance(keys.get(key), dict)]
-            details += ["exp"] if keys.get("crossing") == "exponential" else []
-            depth = f"×{keys['depth']}" if "depth" in keys else ""
-            steps.append(f"{block.block}({', '.join(details)}){depth}" if details else block.block + depth)
-        towers.append(" > ".join(steps))
-    history = model.embedding.history.kind if model.embedding else "mean"
-    return ("" if history == "mean" else f"{history}: ") + " + ".join(towers)

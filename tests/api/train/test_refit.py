@@ -11,7 +11,7 @@ from autoctr.data.dataset import load_dataset
 from autoctr.data.preprocessing.refit import Basis
 from autoctr.learners.fit import fit, fit_without_validation
 from autoctr.learners.neural.step import Stepper
-from autoctr.learners.options import Guide
+from autoctr.learners.options import FitOptions
 from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 from tests.learners.simulated import additive, simulated
 from tests.logs import TINY_MODEL
@@ -29,7 +29,9 @@ ROWS = simulated(additive)
 def test_a_course_repeats_its_run_without_the_validation_rows(kind):
     settings = build_config(COURSES[kind])
     first = fit(settings, ROWS)
-    again = fit_without_validation(settings, replace(ROWS, valid=ROWS.valid[:0]), Guide(course=first.course))
+    again = fit_without_validation(
+        settings, replace(ROWS, valid=ROWS.valid[:0]), FitOptions(schedule=first.schedule)
+    )
     np.testing.assert_array_equal(again.logits(ROWS.valid), first.model.logits(ROWS.valid))
 
 
@@ -42,10 +44,10 @@ def test_on_more_rows_the_rate_decays_and_training_ends_at_the_same_epochs(monke
         step(self, batch)
 
     settings, few = build_config(COURSES["network"]), replace(ROWS, train=ROWS.train[:1000])
-    course = replace(fit(settings, few).course, length=5, decays=(2, 3, 7))
-    assert course.per_epoch == 2
+    schedule = replace(fit(settings, few).schedule, length=5, decays=(2, 3, 7))
+    assert schedule.per_epoch == 2
     monkeypatch.setattr(Stepper, "__call__", counted)
-    fit_without_validation(settings, ROWS, Guide(course=course))
+    fit_without_validation(settings, ROWS, FitOptions(schedule=schedule))
     assert rows_by_rate == {0.3: 2000, 0.15: 1000, 0.075: 2000}
 
 

@@ -119,9 +119,9 @@ def test_a_second_ctrl_c_does_not_wait_for_a_checkpoint():
 PAUSING = """
 import itertools, sys
 from autoctr.cli import main
-from autoctr.learners import checkpoints as snapshots
+from autoctr.learners import checkpoints
 
-def pausing(tensors, path, metadata, save=snapshots.save_file, calls=itertools.count(1)):
+def pausing(tensors, path, metadata, save=checkpoints.save_file, calls=itertools.count(1)):
     save(tensors, path, metadata)
     if next(calls) == 20:
         whole = path.read_bytes()
@@ -130,7 +130,7 @@ def pausing(tensors, path, metadata, save=snapshots.save_file, calls=itertools.c
         sys.stdin.read()
         path.write_bytes(whole)
 
-snapshots.save_file, snapshots.LEAST_SECONDS_APART, snapshots.MOST_SHARE_OF_TIME = pausing, 0, 1e9
+checkpoints.save_file, checkpoints.LEAST_SECONDS_APART, checkpoints.MOST_SHARE_OF_TIME = pausing, 0, 1e9
 main()
 """
 
@@ -152,7 +152,7 @@ def test_a_process_goes_on_after_sigterm_and_after_a_kill_in_the_middle_of_a_sav
     text, status = signalled(signal.SIGTERM)
     assert status == 143 and "The same command goes on" in text and "Traceback" not in text
     assert signalled(signal.SIGKILL)[1] == -signal.SIGKILL
-    assert len(list(CHECKPOINT.glob("*/*.snapshot"))) == 2
+    assert len(list(CHECKPOINT.glob("*/*.safetensors"))) == 2
     with counting_steps() as steps:
         assert "Going on from the checkpoint" in run(command)
     assert len(steps) == 3 * 15 - 19 - 18

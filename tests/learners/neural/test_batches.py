@@ -15,11 +15,11 @@ from tests.nn.helpers import make_schema, random_rows
 @pytest.fixture(params=[batches.Batches, resident_batches.ResidentBatches])
 def epochs(request):
     def epochs(schema, rows, count=1, **settings):
-        """Each epoch as a list of stretches, each a list of batches."""
+        """Each epoch as a list of intervals, each a list of batches."""
         layout = Layout(schema, FeaturesConfig())
         source = request.param(rows, layout, TrainConfig(**settings), torch.device("cpu"))
-        stretches = source.stretches()
-        return [[list(next(stretches)) for _ in range(source.stretches_per_epoch)] for _ in range(count)]
+        intervals = source.intervals()
+        return [[list(next(intervals)) for _ in range(source.intervals_per_epoch)] for _ in range(count)]
 
     return epochs
 
@@ -36,14 +36,14 @@ def numbered(count):
 
 
 def joined(epoch, name):
-    return torch.cat([getattr(batch, name) for stretch in epoch for batch in stretch]).numpy()
+    return torch.cat([getattr(batch, name) for interval in epoch for batch in interval]).numpy()
 
 
 @pytest.mark.parametrize("count", [2, 3, 65, 257, 1001])
 @pytest.mark.parametrize("batch_size", [2, 3, 64])
 @pytest.mark.parametrize("large_log", [False, True])
 def test_each_row_comes_once_an_epoch_and_never_alone(count, batch_size, large_log, epochs, monkeypatch):
-    if large_log:  # runs of neighbouring rows, and several chunks to a stretch
+    if large_log:  # runs of neighbouring rows, and several chunks to an interval
         monkeypatch.setattr(batches, "_RUNS", 50)
         monkeypatch.setattr(batches, "CELLS_PER_CHUNK", 30)
         monkeypatch.setattr(resident_batches, "CELLS_PER_CHUNK", 30)
@@ -52,14 +52,14 @@ def test_each_row_comes_once_an_epoch_and_never_alone(count, batch_size, large_l
         assert sorted(positions) == list(range(count))
         np.testing.assert_array_equal(joined(epoch, "labels"), positions % 2)
         np.testing.assert_allclose(joined(epoch, "weights"), (positions + 1) / ((count + 1) / 2), rtol=1e-6)
-        sizes = [len(batch.ids) for stretch in epoch for batch in stretch]
+        sizes = [len(batch.ids) for interval in epoch for batch in interval]
         assert 2 <= min(sizes) <= max(sizes) <= max(batch_size, 3)
 
 
 def test_stretches_are_equal_and_the_same_for_every_batch_size(epochs):
     for batch_size in (7, 64):
         [epoch] = epochs(*numbered(1000), batch_size=batch_size, validate_every=300)
-        assert [len(joined([stretch], "ids")) for stretch in epoch] == [250] * 4
+        assert [len(joined([interval], "ids")) for interval in epoch] == [250] * 4
 
 
 @pytest.mark.parametrize("runs", [50, 10_000])

@@ -8,9 +8,10 @@ from autoctr.config.config import build_config, load_config
 from autoctr.config.presets import preset_names
 from autoctr.errors import DivergedError
 from autoctr.learners.base import Monitor
-from autoctr.learners.fit import fit, load_model
+from autoctr.learners.fit import fit
 from autoctr.learners.neural import resident_batches
-from autoctr.learners.neural.trainer import Training
+from autoctr.learners.neural.trainer import NetworkTrainer
+from autoctr.learners.registry import load_model
 from tests.learners.simulated import pairwise, simulated, train
 from tests.nn.helpers import make_schema
 
@@ -30,10 +31,10 @@ UPDATES = [{}, {"embedding_update": "lazy"}, {"cowclip": {"base_batch_size": 32}
 def test_steps_never_wait_for_the_device(name, settings, precision):
     settings = {"batch_size": 48, "precision": precision, "epochs": 1} | settings
     config = build_config({"model": {"preset": name, "pretrain": None}, "train": settings})
-    run = Training(config, DATA, Monitor(), CUDA)
-    stretches = run.batches.stretches()
-    run.train_on(next(stretches))
-    before, batches = run.network.head.bias.clone(), list(islice(next(stretches), 3))
+    run = NetworkTrainer(config, DATA, Monitor(), CUDA)
+    intervals = run.batches.intervals()
+    run.train_on(next(intervals))
+    before, batches = run.network.head.bias.clone(), list(islice(next(intervals), 3))
     torch.cuda.set_sync_debug_mode("error")
     try:
         for batch in batches:

@@ -10,7 +10,7 @@ from autoctr.config.config import build_config, load_config
 from autoctr.config.presets import preset_names
 from autoctr.learners.base import Monitor
 from autoctr.learners.neural.optimiser import DeviceOptimiser
-from autoctr.learners.neural.trainer import Training
+from autoctr.learners.neural.trainer import NetworkTrainer
 from autoctr.nn.din import DIN
 from tests.learners.simulated import pairwise, simulated
 from tests.nn.helpers import make_schema
@@ -40,11 +40,11 @@ def waits_in_a_step(name, settings, monkeypatch, *, as_on_a_gpu):
     config = build_config(
         {"model": {"preset": name, "pretrain": None}, "train": {"batch_size": 48} | settings}
     )
-    run = Training(config, DATA, Monitor(), torch.device("cpu"))
+    run = NetworkTrainer(config, DATA, Monitor(), torch.device("cpu"))
     if as_on_a_gpu:
         run.step.optimiser = DeviceOptimiser(run.network, config.train, 10)
         monkeypatch.setattr(DIN, "forward", partialmethod(DIN.forward, fixed_shapes=True))
-    batch, before = next(next(run.batches.stretches())), run.network.train().head.bias.clone()
+    batch, before = next(next(run.batches.intervals())), run.network.train().head.bias.clone()
     with Waits() as waits:
         run.step(batch)
     assert not torch.equal(before, run.network.head.bias)

@@ -18,7 +18,7 @@ from autoctr.nn.table import Table
 from tests.nn.helpers import make_schema, random_rows, tensors
 
 STEPS, ROWS, STEPS_PER_EPOCH = 40, 8, 10
-# c0 is shared with a history, c1 repeats in every batch, and c2 spans several of the kernel's stretches.
+# c0 is shared with a history, c1 repeats in every batch, and c2 spans several of the kernel's intervals.
 SCHEMA = make_schema((30, 3, 2500), numeric=1, multi=2, history=3)
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 UPDATES = pytest.mark.parametrize(

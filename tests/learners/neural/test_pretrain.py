@@ -47,7 +47,7 @@ def test_training_starts_from_a_trained_fm(preset, monkeypatch):
 
 def test_the_fm_reports_no_checkpoints():
     checkpoints = []
-    fit(config("fnn", 3), DATA, Monitor(on_checkpoint=checkpoints.append))
+    fit(config("fnn", 3), DATA, Monitor(on_evaluation=checkpoints.append))
     assert [checkpoint.epoch for checkpoint in checkpoints] == [1, 2, 3]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from autoctr.learners.fit import load_model
+from autoctr.learners.registry import load_model
 from autoctr.learners.trees.serialisation import booster_from_bytes
 from autoctr.serving.booster import final_booster
 from tests.learners.simulated import additive, simulated, train

@@ -14,7 +14,7 @@ from distributed import LocalCluster
 
 import autoctr
 from autoctr.errors import AutoCTRError
-from autoctr.learners.base import Checkpoint
+from autoctr.learners.base import Evaluation
 from autoctr.report.facts import read_facts
 from autoctr.study.execution.recovery import LOST
 from autoctr.study.storage.folder import StudyFolder
@@ -134,7 +134,7 @@ def test_a_trial_may_see_more_rows_than_a_32_bit_step_holds(
     """Each epoch is reported as 1.2 billion rows. A study with steps of one row keeps a shorter curve."""
     monkeypatch.setattr("autoctr.study.storage.server._MOST_EPOCHS", epochs)
     monkeypatch.setattr(
-        "autoctr.learners.neural.trainer.Checkpoint", lambda rows, *rest: Checkpoint(rows * 10**6, *rest)
+        "autoctr.learners.neural.trainer.Evaluation", lambda rows, *rest: Evaluation(rows * 10**6, *rest)
     )
     result = autoctr.search(tiny_space(), simulated_frame(), study=tmp_path, trials=1, storage=postgres.url)
     folder = StudyFolder.open(tmp_path)
