@@ -62,7 +62,7 @@ MODEL_CONFIGS: dict[str, type["ModelSettings"]] = {}
 
 
 class ModelSettings(Settings):
-    """The base of every `model` section. A subclass that gives `kind` a default can be named in any config."""
+    """The base of every `model` section. A subclass that gives `kind` a default can be named in configs."""
 
     training_keys: ClassVar[frozenset[str]] = KEYS_FOR_ALL_MODELS  # the `train` keys that it uses
     warm_start_keys: ClassVar[frozenset[str]] = frozenset()  # its own keys that `train --from` may change
@@ -188,7 +188,7 @@ TreesConfig = GBDTConfig | GBDTLRConfig
 
 
 def _any_registered_kind(*, allow_ensemble: bool) -> WrapValidator:
-    """The unions below name the built-in kinds, for editors and type checkers. This accepts added ones too."""
+    """The unions below name the built-in kinds for editors and mypy. Others are accepted too."""
 
     def validate(value: Any, _: Any) -> Any:
         kinds = {kind: one for kind, one in MODEL_CONFIGS.items() if allow_ensemble or kind != "ensemble"}

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from autoctr.config.document import Section, merge, parse_yaml
-from autoctr.config.train import KEYS_FOR_ALL_MODELS
 from autoctr.errors import suggest
 
 _FOLDER = Path(__file__).parent
