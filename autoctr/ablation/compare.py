@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
-from autoctr.metrics.scores import merit_of_logits
+from autoctr.metrics.scores import score_of_logits
 
 BLOCKS = 30
 _UNKNOWN_ERROR = 1.0  # with too few clicks or groups to tell
@@ -33,7 +33,7 @@ class Score(BaseModel):
         bare = replace(rows, ids=rows.ids[:, :0], values=rows.values[:, :0], sequences=rows.sequences[:, :0])
 
         def on(kept: NDArray[np.bool_]) -> float:
-            return abs(merit_of_logits(logits[kept], bare[kept], metric))
+            return abs(score_of_logits(logits[kept], bare[kept], metric))
 
         left_out = [on(blocks != block) for block in np.unique(blocks)] if blocks.any() else []
         return cls(whole=on(blocks >= 0), left_out=[] if np.isnan(left_out).any() else left_out)

@@ -20,7 +20,7 @@ from autoctr.learners.base import Monitor, Schedule
 from autoctr.learners.checkpoints import CheckpointFolder
 from autoctr.learners.fit import fit, fit_without_validation
 from autoctr.learners.options import FitOptions
-from autoctr.metrics.scores import merit
+from autoctr.metrics.scores import score_of
 
 if TYPE_CHECKING:
     from autoctr.api.warm_start import Start
@@ -72,7 +72,7 @@ class TrainingRun:
                 say_fact(split.title(), metrics_line(metrics) + earlier)
         warn(*quality_warnings(bundle, dataset))
         metric = config.train.stop_on
-        if before and merit(result.valid, metric) <= merit(before["valid_at_start"], metric) + 1e-6:
+        if before and score_of(result.valid, metric) <= score_of(before["valid_at_start"], metric) + 1e-6:
             warn("Training on the new rows did not improve the model's validation score.")
         bundle.metrics |= before
         return bundle, result.schedule

@@ -42,17 +42,17 @@ def measure_rows(logits: NDArray[Any], rows: Rows) -> Metrics:
     return measure(logits, rows.clicks, rows.weights, rows.groups)
 
 
-def merit(metrics: Mapping[str, Any], metric: Metric) -> float:
+def score_of(metrics: Mapping[str, Any], metric: Metric) -> float:
     """The metric, signed so that higher is better."""
     return float(-metrics[metric] if metric == "logloss" else metrics[metric])
 
 
-def merit_of_logits(logits: NDArray[Any], rows: Rows, metric: Metric) -> float:
-    """`merit`, without the work for other metrics. NaN if these rows lack a class."""
-    return _merit(logits, rows.clicks, rows.weights, rows.groups, metric)
+def score_of_logits(logits: NDArray[Any], rows: Rows, metric: Metric) -> float:
+    """`score_of`, without the work for other metrics. NaN if these rows lack a class."""
+    return _score(logits, rows.clicks, rows.weights, rows.groups, metric)
 
 
-def _merit(
+def _score(
     logits: NDArray[Any],
     labels: NDArray[Any],
     weights: NDArray[Any] | None,
@@ -82,7 +82,7 @@ def paired_difference(
     def difference(kept: NDArray[np.bool_]) -> float:
         weights, groups = (None if column is None else column[kept] for column in (rows.weights, rows.groups))
         ours, theirs = (
-            _merit(one[kept], rows.clicks[kept], weights, groups, metric) for one in (first, second)
+            _score(one[kept], rows.clicks[kept], weights, groups, metric) for one in (first, second)
         )
         return ours - theirs
 

@@ -17,7 +17,7 @@ from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.hardware import resolve_hardware
-from autoctr.metrics.scores import merit
+from autoctr.metrics.scores import score_of
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import latency_ms, marked_if_over, untrained_costs
 from autoctr.study.interrupts import enforcing
@@ -107,7 +107,7 @@ class TrialRunner:
             trial.report(evaluation.valid[settings.metric], step)
             if len(curve) >= settings.prune_from and trial.should_prune() and may_prune:
                 raise optuna.TrialPruned(
-                    max((point.valid for point in curve), key=lambda valid: merit(valid, settings.metric))
+                    max((point.valid for point in curve), key=lambda valid: score_of(valid, settings.metric))
                 )
 
         def must_stop() -> bool:

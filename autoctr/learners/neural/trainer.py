@@ -27,7 +27,7 @@ from autoctr.learners.neural.sizing import build_if_it_fits
 from autoctr.learners.neural.state import restore_state, take_state
 from autoctr.learners.neural.step import Stepper
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
-from autoctr.metrics.scores import Metrics, measure_rows, merit
+from autoctr.metrics.scores import Metrics, measure_rows, score_of
 from autoctr.nn.network import Network
 
 _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed
@@ -185,7 +185,7 @@ class NetworkTrainer:
         settings, progress = self.config.train, self.progress
         logits = self.model.logits(self.data.valid)
         valid, best = measure_rows(logits, self.data.valid), progress.best
-        gain = merit(valid, settings.stop_on) - merit(best, settings.stop_on) if best else math.inf
+        gain = score_of(valid, settings.stop_on) - score_of(best, settings.stop_on) if best else math.inf
         if gain > 0:
             progress.best, progress.best_after, self.best_logits = valid, progress.intervals, logits
             self.best_weights.clear()  # so that two copies never exist at once

@@ -24,7 +24,7 @@ from autoctr.learners.trees.features import TreeFeatures
 from autoctr.learners.trees.leaf_regression import Regression, fit_regression, update_regression
 from autoctr.learners.trees.serialisation import booster_from_bytes, booster_to_bytes
 from autoctr.learners.trees.threads import tree_threads
-from autoctr.metrics.scores import measure_rows, merit
+from autoctr.metrics.scores import measure_rows, score_of
 from autoctr.resources import available_memory
 
 _TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"
@@ -147,7 +147,7 @@ def _train(
             regression = fit_regression(booster, nodes, rows, settings.lr_c)
     model = TreeModel(booster, features, regression, data.negative_rate)
     if start and not options.schedule:
-        before, after = (merit(one.evaluate(data.valid), config.train.stop_on) for one in (start, model))
+        before, after = (score_of(one.evaluate(data.valid), config.train.stop_on) for one in (start, model))
         if after <= before:
             return start, 0, config
     return model, rounds, config

@@ -6,7 +6,7 @@ from typing import Any
 
 from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError
-from autoctr.metrics.scores import merit
+from autoctr.metrics.scores import score_of
 from autoctr.report.analysis.choices import (
     FEWEST_TRIALS,
     TRAITS,
@@ -28,7 +28,9 @@ _GOLDEN = 0.618034  # its multiples spread evenly, which keeps equal scores apar
 
 def choices(facts: Facts) -> Section:
     trials = facts.scored
-    found = effects([one.params for one in trials], [merit(one.entry.valid, facts.metric) for one in trials])
+    found = effects(
+        [one.params for one in trials], [score_of(one.entry.valid, facts.metric) for one in trials]
+    )
     if found:
         parts: list[Part] = [Text(_conclusion(found, len(trials))), _effects_figure(found[:_MOST_EFFECTS])]
     else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from autoctr.console.text import METRIC_NAMES
-from autoctr.metrics.scores import merit
+from autoctr.metrics.scores import score_of
 from autoctr.report.analysis.history import pareto_front
 from autoctr.report.facts import Facts, Trial
 from autoctr.report.page import charts
@@ -159,7 +159,7 @@ def _costs(facts: Facts, key: str, name: str) -> Figure:
         [getattr(entry, key) for entry in entries],
         [entry.valid[facts.metric] for entry in entries],
     )
-    front = pareto_front(costs, [merit(entry.valid, facts.metric) for entry in entries])
+    front = pareto_front(costs, [score_of(entry.valid, facts.metric) for entry in entries])
     look = {"color": charts.GREY, "shape": "hv", "width": 1.5}
     traces = [charts.line([costs[n] for n in front], [scores[n] for n in front], "Pareto front", **look)]
     traces += trial_points(facts, costs[: len(trials)], trials)

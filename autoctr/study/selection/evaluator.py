@@ -9,7 +9,7 @@ from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
 from autoctr.data.training import JUDGING_ROWS, spread_over
 from autoctr.learners.base import Fit
-from autoctr.metrics.scores import merit_of_logits, paired_difference
+from autoctr.metrics.scores import paired_difference, score_of_logits
 
 
 class Judge:
@@ -22,7 +22,7 @@ class Judge:
         return result.logits if len(result.logits) == len(self.rows) else result.logits[self._places]
 
     def merit(self, logits: NDArray[Any]) -> float:
-        return merit_of_logits(logits, self.rows, self.metric)
+        return score_of_logits(logits, self.rows, self.metric)
 
     def gain(self, logits: NDArray[Any], over: NDArray[Any]) -> tuple[float, float]:
         return paired_difference(logits, over, self.rows, self.metric)

@@ -10,7 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel, Field, ValidationError
 
 from autoctr.config.train import Metric
-from autoctr.metrics.scores import merit
+from autoctr.metrics.scores import score_of
 
 Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out", "over limit", "failed"]
 SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)  # those in Optuna's FAIL were interrupted, or repeats
@@ -105,4 +105,4 @@ class Summary(BaseModel):
 
 def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:
     """Those that gave a model, best first. The earlier one wins a tie."""
-    return sorted((one for one in entries if one.has_model), key=lambda one: -merit(one.valid, metric))
+    return sorted((one for one in entries if one.has_model), key=lambda one: -score_of(one.valid, metric))
