@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from autoctr.api.classifier import CTRClassifier
+    from autoctr.api.load import load
     from autoctr.api.onnx import export_onnx
     from autoctr.api.report import write_report
     from autoctr.api.search import search
     from autoctr.api.torch_parts import TorchParts, torch_parts
-    from autoctr.api.train import load, train
+    from autoctr.api.train import train
     from autoctr.bundle.bundle import Bundle
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
@@ -49,7 +50,7 @@ _HOMES = {
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
     "export_onnx": "api.onnx",
-    "load": "api.train",
+    "load": "api.load",
     "register_block": "nn.blocks.base",
     "search": "api.search",
     "torch_parts": "api.torch_parts",
@@ -62,7 +63,7 @@ def __dir__() -> list[str]:
     return __all__
 
 
-if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+if not TYPE_CHECKING:  # otherwise a type checker would accept any misspelt name
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from autoctr.config.config import Config, ensemble_of
+from autoctr.config.config import Config, build_config, ensemble_of, load_config
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, nest, parse_assignment
 from autoctr.config.reading import Reading
@@ -31,6 +31,16 @@ def paths_in(data: object) -> list[str]:
 
 def logs_of(settings: DataConfig) -> list[str]:
     return [path for given in (settings.path, settings.valid, settings.test) for path in paths_in(given)]
+
+
+def config_from(source: str | Path | Mapping[str, Any], overrides: Sequence[Section]) -> Config:
+    """`source` is a preset, a file or a mapping."""
+    return build_config(source, overrides) if isinstance(source, Mapping) else load_config(source, overrides)
+
+
+def file_of(source: object) -> Path | None:
+    """The file that a config or space comes from. A preset or a mapping has none."""
+    return Path(source) if isinstance(source, str | Path) and Path(source).is_file() else None
 
 
 def check_device(device: str | None) -> None:

@@ -50,6 +50,14 @@ def check_output(
     _check_not_owned(output)
 
 
+def output_file(output: str | Path, what: str, *suffixes: str) -> Path:
+    """`output` with `~` expanded, if it names a file with one of the suffixes."""
+    path = Path(output).expanduser()
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise AutoCTRError(f"Cannot write the {what} to {path}. Name a file that ends in {suffixes[0]}.")
+    return path
+
+
 def check_study_folder(study: Path, *, logs: Iterable[str], sources: Iterable[object]) -> None:
     """As `check_output`. A study replaces only its own entries, so inputs may lie beside those."""
     replaced = [study / name for name in _STUDY_ENTRIES]

@@ -195,5 +195,5 @@ def test_an_export_is_scored_within_the_cores(machine, threads_seen, tmp_path, m
     monkeypatch.setattr(xgboost.Booster, "inplace_predict", note_openmp)
     monkeypatch.setattr(onnxruntime, "InferenceSession", session := Mock(wraps=onnxruntime.InferenceSession))
     machine("0::/", V2_MOUNT, {"v2/cpu.max": "100 100"})
-    autoctr.export_onnx(Path(__file__).parents[1] / "formats" / "v1" / "bundles" / "gbdt", tmp_path / "out")
+    autoctr.export_onnx(Path(__file__).parent / "formats" / "v1" / "bundles" / "gbdt", tmp_path / "out")
     assert threads_seen == {1} and session.call_args.args[1].intra_op_num_threads == 1

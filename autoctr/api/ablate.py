@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from autoctr.ablation.choose import choose_switches
 from autoctr.config.config import Config, load_config
 from autoctr.config.document import Section
-from autoctr.console.text import metrics_line, say, say_data, say_fact, say_table
+from autoctr.console.text import metrics_line, say_data, say_fact
 from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, on_device, require_data
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def plan_ablation(
     source: str | Path, inputs: Inputs, asked: Sequence[str]
 ) -> tuple[Config, dict[str, Config]]:
-    """The reference and the switches. No data is read."""
+    """The reference config and each switch's config. No data is read."""
 
     def load(more: Sequence[Section]) -> Config:
         return on_device(load_config(source, [*inputs.overrides, *more]), inputs.device)
@@ -31,10 +31,10 @@ def plan_ablation(
     return reference, choose_switches(load, asked)
 
 
-def ablate(
+def run_ablation(
     reference: Config, switches: Mapping[str, Config], seeds: int, on: Part, *, verbose: bool
 ) -> Ablation:
-    """After Ctrl-C it holds the seeds that were complete, if there were two."""
+    """Train every config with every seed. After Ctrl-C, returns the completed seeds if there are two."""
     from autoctr.data.dataset import load_dataset
 
     dataset = load_dataset(reference.data)
@@ -52,7 +52,8 @@ def ablate(
     warn(*dataset.summary.warnings)
 
     from autoctr.ablation.run import Ablation, train_and_score
-    from autoctr.console.progress import progress
+    from autoctr.console.ablation import say_ablation
+    from autoctr.console.progress import Progress
     from autoctr.learners.base import Monitor
     from autoctr.study.interrupts import Interrupts
 
@@ -68,7 +69,7 @@ def ablate(
 
     ablation = Ablation(reference, switches, train)
     try:
-        with Interrupts() as interrupts, progress(verbose=verbose) as listener:
+        with Interrupts() as interrupts, Progress(verbose=verbose) as listener:
             for _ in range(seeds):
                 ablation.add_seed()
     except KeyboardInterrupt:
@@ -76,7 +77,7 @@ def ablate(
             raise
         warn(f"Interrupted, so the results are of {len(ablation.rounds)} seeds, not {seeds}.")
     if verbose:
-        _say_result(ablation, on)
+        say_ablation(ablation, on)
     return ablation
 
 
@@ -93,14 +94,3 @@ def _on_same_rows(name: str, config: Config, reference: Dataset) -> Dataset:
                 "Fix the split with --set data.time=COLUMN or --set data.split=random."
             )
     return dataset
-
-
-def _say_result(ablation: Ablation, on: Part) -> None:
-    from autoctr.console.ablation import ablation_table
-
-    header, rows = ablation_table(ablation.lines(), ablation.metric)
-    say()
-    say_table(header, rows, numeric=header[1:-1])
-    part = "validation" if on == "valid" else "test"
-    say(f"\nMeans over {len(ablation.rounds)} seeds, on the {part} rows.")
-    say("A difference is the switch's minus the reference's. Its 95% interval covers other seeds and rows.")

@@ -15,12 +15,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autoctr.api.train import train
-from autoctr.config.config import build_config, load_config
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
 from autoctr.data.readers.tables import MemoryTable
 from autoctr.errors import AutoCTRError
-from autoctr.inputs import gather_inputs
+from autoctr.inputs import config_from, gather_inputs
 
 # The `data` keys that X and y stand in for.
 _REPLACED_KEYS = {
@@ -96,8 +95,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         for layer in layers:
             if replaced := _REPLACED_KEYS.intersection(layer.get("data") or ()):
                 raise AutoCTRError(f"data.{min(replaced)} has no effect, since X and y are given. Remove it.")
-        source = self.config
-        config = build_config(source, layers) if isinstance(source, Mapping) else load_config(source, layers)
+        config = config_from(self.config, layers)
         document = config.to_document()
         data = {key: value for key, value in document["data"].items() if key not in _REPLACED_KEYS}
         # scikit-learn holds rows out itself, so there are no test rows unless they are asked for.

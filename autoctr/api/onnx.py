@@ -1,4 +1,4 @@
-"""Exporting a bundle for other runtimes."""
+"""`autoctr.export_onnx`: exporting a bundle for other runtimes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autoctr.api.train import load
+from autoctr.api.load import load
 from autoctr.errors import AutoCTRError, warn
 from autoctr.outputs import EXPORT, check_output, check_replaceable
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, gather_inputs, paths_in
-from autoctr.outputs import check_output
+from autoctr.outputs import check_output, output_file
 from autoctr.study.budget import parse_duration
 
 if TYPE_CHECKING:
@@ -36,9 +36,8 @@ def write_report(
     `data`, `valid` and `test` are needed only if the search's data is neither in the cache nor where it was.
     `time` bounds the scoring of rows, which is done on samples if need be.
     """
-    seconds, path = parse_duration(time), Path(output or Path(study, _FILE)).expanduser()
-    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
-        raise AutoCTRError(f"Cannot write the report to {path}. Name a file that ends in .html.")
+    seconds = parse_duration(time)
+    path = output_file(output or Path(study, _FILE), "report", ".html", ".htm")
 
     from autoctr.report.assemble import assemble
     from autoctr.study.storage.folder import StudyFolder

@@ -1,4 +1,4 @@
-"""Running a search."""
+"""`autoctr.search`: running a search and writing its report."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from autoctr.config.document import nest
 from autoctr.config.train import Device
-from autoctr.console.text import METRIC_NAMES, say, say_data, say_fact
+from autoctr.console.text import say_data, say_search_settings
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Overrides, gather_inputs, logs_of, paths_in, require_data
+from autoctr.inputs import Overrides, file_of, gather_inputs, logs_of, paths_in, require_data
 from autoctr.outputs import check_study_folder
 from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
@@ -70,30 +70,22 @@ def search(
     first_part, *_ = paths_in(loaded.data.path) or ["table"]
     source = "simulated" if is_simulated else Path(first_part).name.split(".")[0].strip("*?")
     folder = Path(study).expanduser() if study else Path("studies", f"{loaded.name}-{source or 'parts'}")
-    file = space if isinstance(space, str | Path) and Path(space).is_file() else None
-    check_study_folder(folder, logs=logs_of(loaded.data), sources=[file])
+    check_study_folder(folder, logs=logs_of(loaded.data), sources=[file_of(space)])
 
     from autoctr.data.dataset import load_dataset
 
     dataset = load_dataset(loaded.data, None, _stored_fingerprint(folder), **inputs.tables)
     if verbose:
         say_data(dataset.summary)
-        say_fact("Space", f"{loaded.name}, {len(loaded.parameters())} parameters")
-        say_fact(
-            "Metric",
-            f"validation {METRIC_NAMES[loaded.search.metric]}; test rows are scored after the choice",
-        )
-        say_fact("Budget", budget)
-        say_fact("Study", f"{folder}\n")
+        say_search_settings(loaded.name, len(loaded.parameters()), loaded.search.metric, budget, folder)
     warn(*dataset.summary.warnings)
 
-    from autoctr.console.leaderboard import say_next_steps, say_result
-    from autoctr.console.progress import progress
+    from autoctr.console.search import SearchProgress, say_next_steps, say_result
     from autoctr.study.coordinator import NoModelError
     from autoctr.study.launch import run_search
     from autoctr.study.request import Request
 
-    with progress(verbose=verbose, metric=loaded.search.metric) as listener:
+    with SearchProgress(verbose=verbose, metric=loaded.search.metric) as listener:
         old = None if start_from is None else Path(start_from).expanduser()
         request = Request(loaded, dataset, folder, budget, listener, workers, server, cluster, old)
         try:
@@ -111,7 +103,7 @@ def search(
 
 
 def _stored_fingerprint(study: Path) -> str | None:
-    """It has an earlier release's study read its columns as that release did."""
+    """Given this, `load_dataset` reads an earlier release's study's columns as that release did."""
     if not (study / "study.json").is_file():
         return None
     from autoctr.study.storage.folder import StudyFolder
@@ -120,7 +112,7 @@ def _stored_fingerprint(study: Path) -> str | None:
 
 
 def _write_report(request: Request, stopped: str) -> Path | None:
-    """The search is already saved, so nothing that goes wrong here may end it in an error."""
+    """The search is already saved, so a failure here is only a warning."""
     from autoctr.api.report import report_search
     from autoctr.study.interrupts import exit_status
     from autoctr.study.storage.folder import StudyFolder
@@ -138,16 +130,6 @@ def _write_report(request: Request, stopped: str) -> Path | None:
         cause = str(error) or type(error).__name__
         warn(f"The report was not written ({cause}). `autoctr report {request.path}` tries again.")
         return None
-
-
-def join_search(study: Path, storage: str | None, wait: str, device: Device | None = None) -> None:
-    patience, server = Budget(None, parse_duration(wait, "--wait")), _server(storage)
-
-    from autoctr.console.progress import progress
-    from autoctr.study.launch import run_worker
-
-    with progress(verbose=True) as listener:
-        say(f"Stopped: {run_worker(study, server, patience, listener, device)}.")
 
 
 def _server(storage: str | None) -> Server | None:

@@ -14,14 +14,14 @@ from torch.utils.data import Dataset as TorchDataset
 
 from autoctr.bundle.bundle import Bundle
 from autoctr.bundle.finish import add_test_metrics, make_bundle
-from autoctr.config.config import Config, build_config, load_config
+from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.features.layout import Layout
 from autoctr.features.target_encoding.prepare import with_statistics
-from autoctr.inputs import Overrides, gather_inputs, require_data
+from autoctr.inputs import Overrides, config_from, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.neural.model import NetworkModel
@@ -103,10 +103,7 @@ def torch_parts(
 ) -> TorchParts:
     """Encode the data and build the config's network, without training it. Arguments are as in `train`."""
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"))
-    if isinstance(config, Mapping):
-        loaded = build_config(config, inputs.overrides)
-    else:
-        loaded = load_config(config, inputs.overrides)
+    loaded = config_from(config, inputs.overrides)
     if loaded.model.kind != "network":
         raise AutoCTRError(f"A model of kind {loaded.model.kind} is not a torch module. Choose a network.")
     require_data(loaded.data, inputs)

@@ -1,4 +1,4 @@
-"""Training one config, and opening the result."""
+"""`autoctr.train`: checking the arguments and loading the data. `training_run` does the training."""
 
 from __future__ import annotations
 
@@ -6,10 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autoctr.config.config import Config, build_config, load_config
+from autoctr.config.config import Config
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Inputs, Overrides, check_device, gather_inputs, logs_of, on_device, require_data
+from autoctr.inputs import (
+    Overrides,
+    config_from,
+    file_of,
+    gather_inputs,
+    logs_of,
+    on_device,
+    require_data,
+)
 from autoctr.outputs import BUNDLE, check_inputs, check_output, check_replaceable
 
 if TYPE_CHECKING:
@@ -33,19 +41,19 @@ def train(
 ) -> Bundle:
     """Train a config file, a preset or a config given as a mapping, and save it in `output` if given.
 
-    With an `output`, a run that was stopped goes on from its checkpoint. `refit` trains a second time, on
-    all rows, for as long as validation found best. `start_from` continues a bundle on new rows, and needs no
-    config. The other arguments are as in `search`.
+    With an `output`, a run that was stopped resumes from its checkpoint. `refit` trains a second time, on
+    all rows, for as long as validation found best. `start_from` is a bundle to warm-start from on new rows,
+    and needs no config. The other arguments are as in `search`.
     """
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device)
-    loaded = None if config is None else _load_config(config, inputs)
+    loaded = None if config is None else config_from(config, inputs.overrides)
     start = None
     if start_from is not None:
-        from autoctr.api.warm_start import open_start
+        from autoctr.api.warm_start import open_warm_start
 
-        start, loaded = open_start(start_from, loaded, inputs)
+        start, loaded = open_warm_start(start_from, loaded, inputs)
     if loaded is None:
-        raise AutoCTRError("Give a config or a preset to train, or --from BUNDLE to continue a model.")
+        raise AutoCTRError("Give a config or a preset to train, or --from BUNDLE to warm-start from a model.")
     require_data(loaded.data, inputs)
     loaded = on_device(loaded, device)
     if refit:
@@ -67,18 +75,13 @@ def train(
     return TrainingRun(loaded, dataset, inputs.tables, start, verbose=verbose).run(output, refit=refit)
 
 
-def _load_config(config: str | Path | Mapping[str, Any], inputs: Inputs) -> Config:
-    if isinstance(config, Mapping):
-        return build_config(config, inputs.overrides)
-    return load_config(config, inputs.overrides)
-
-
-def _check_output(output: Path, config: Config, source: object, continued: Path | None) -> None:
-    """A run may replace the bundle that it continues, wherever that is, but no other input."""
+def _check_output(output: Path, config: Config, source: object, start_folder: Path | None) -> None:
+    """A run may replace the bundle that it warm-starts from, wherever that is, but no other input."""
     check_replaceable(output, BUNDLE)
-    if output.resolve() != continued:
-        file = source if isinstance(source, str | Path) and Path(source).is_file() else None  # or a preset
-        check_output(output, logs=logs_of(config.data), sources=[file, continued], is_folder=True)
+    if output.resolve() != start_folder:
+        check_output(
+            output, logs=logs_of(config.data), sources=[file_of(source), start_folder], is_folder=True
+        )
     else:
         check_inputs(output, logs=logs_of(config.data), is_folder=True)
 
@@ -93,12 +96,3 @@ def _refuse_samples(config: Config) -> None:
                 f"--refit trains on all rows, but this config takes a sample of {one.train.sample_rows:,}. "
                 f"Add --set {prefix}train.sample_rows=null."
             )
-
-
-def load(bundle: str | Path, *, device: Device | None = None) -> Bundle:
-    """Open a bundle that `train` or `search` saved. It scores on `device`, or else on its config's."""
-    check_device(device)
-
-    from autoctr.bundle.bundle import load_bundle
-
-    return load_bundle(Path(bundle).expanduser(), device)

@@ -1,4 +1,4 @@
-"""The steps of `train` once its config and data are settled: train, refit, save, and say how it went."""
+"""The steps of `train` once its config and data are loaded: train, refit and save."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from autoctr.bundle.bundle import Bundle, write_bundle
 from autoctr.bundle.checkpoints import checkpoints_for
 from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
 from autoctr.config.config import Config
-from autoctr.console.progress import progress
+from autoctr.console.progress import Progress
 from autoctr.console.text import metrics_line, say, say_fact
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.preprocessing.refit import Basis
@@ -23,7 +23,7 @@ from autoctr.learners.options import FitOptions
 from autoctr.metrics.scores import score_of
 
 if TYPE_CHECKING:
-    from autoctr.api.warm_start import Start
+    from autoctr.api.warm_start import WarmStart
 
 
 class TrainingRun:
@@ -32,7 +32,7 @@ class TrainingRun:
         config: Config,
         dataset: Dataset,
         tables: dict[str, object],
-        start: Start | None,
+        start: WarmStart | None,
         *,
         verbose: bool,
     ) -> None:
@@ -44,7 +44,7 @@ class TrainingRun:
             warn("The bundle has already been trained on these rows, so they will count twice.")
         with checkpoints_for(output, self.config, self.dataset.fingerprint) as checkpoints:
             is_resumed = checkpoints is not None and checkpoints.exist
-            self._say("\nGoing on from the checkpoint." if is_resumed else "")
+            self._say("\nResuming from the checkpoint." if is_resumed else "")
             bundle, schedule = self._train(checkpoints)
             if refit:
                 bundle = self._refit(bundle, schedule, checkpoints)
@@ -58,7 +58,7 @@ class TrainingRun:
 
     def _train(self, checkpoints: CheckpointFolder | None) -> tuple[Bundle, Schedule]:
         config, dataset, start = self.config, self.dataset, self.start
-        with progress(verbose=self.verbose, keep_evaluations=True) as listener:
+        with Progress(verbose=self.verbose, keep_evaluations=True) as listener:
             listener.started("training")
             options = FitOptions(start.model_for(config, dataset) if start else None, checkpoints=checkpoints)
             result = fit(config, dataset.training, Monitor(listener.validated), options)
@@ -82,7 +82,7 @@ class TrainingRun:
         basis = replace(start.basis if start else Basis(self.dataset.encoder), trains_all_rows=True)
         whole = load_dataset(self.config.data, basis, **self.tables)
         self._say(f"\nRefitting on all {len(whole.train):,} rows, {_budget(config, schedule)}.")
-        with progress(verbose=self.verbose) as listener:
+        with Progress(verbose=self.verbose) as listener:
             listener.started("refitting")
             options = FitOptions(
                 start.model_for(config, whole) if start else None, schedule, checkpoints, "refit"
@@ -110,7 +110,7 @@ def _save(bundle: Bundle, output: Path, checkpoints: CheckpointFolder) -> None:
     try:
         write_bundle(bundle, output)
     except OSError as error:
-        then = "goes on from the last checkpoint" if checkpoints.exist else "trains again"
+        then = "resumes from the last checkpoint" if checkpoints.exist else "trains again"
         raise AutoCTRError(
             f"Cannot write {output}: {error.strerror or error}. Whatever was there is untouched. Once there "
             f"is room, the same command {then}."

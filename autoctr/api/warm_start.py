@@ -1,4 +1,4 @@
-"""Opening the bundle that a run continues."""
+"""Opening the bundle that a run warm-starts from."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ from autoctr.metrics.scores import Metrics
 
 
 @dataclass(frozen=True)
-class Start:
+class WarmStart:
     bundle: Bundle
     basis: Basis
 
@@ -38,7 +38,7 @@ class Start:
         )
 
     def metrics_on(self, dataset: Dataset) -> dict[str, Metrics]:
-        """The untouched model's, on the new held-out rows."""
+        """The bundle's metrics on the new held-out rows, before any training."""
         ids = self.renumbering(dataset)
         return {
             f"{name}_at_start": model_of(self.bundle).evaluate(ids.with_former_ids(rows, dataset.schema))
@@ -47,7 +47,9 @@ class Start:
         }
 
 
-def open_start(given: str | Path | Bundle, config: Config | None, inputs: Inputs) -> tuple[Start, Config]:
+def open_warm_start(
+    given: str | Path | Bundle, config: Config | None, inputs: Inputs
+) -> tuple[WarmStart, Config]:
     """Without a `config`, the bundle's own is used."""
     if isinstance(given, Bundle):
         bundle, digest = given, _digest_of_unsaved(given)
@@ -56,12 +58,12 @@ def open_start(given: str | Path | Bundle, config: Config | None, inputs: Inputs
         bundle, digest = load_bundle(folder, inputs.device), read_manifest(surviving(folder)).checksum
     config = config or inherited_config(bundle.config, inputs)
     if config.data.path is None and "table" not in inputs.tables:
-        raise AutoCTRError("--from continues a model on new rows. Give them with --data.")
+        raise AutoCTRError("--from warm-starts a model on new rows. Give them with --data.")
     check_same_model(bundle.config, config, encoder_of(bundle).plan.label.column)
     learner_for(config).check_warm_start(model_of(bundle))
-    # A config's fingerprint is that of the old rows, and other rows are no surprise here.
+    # The stored fingerprint is of the old rows. Keeping it would warn that the data has changed.
     config = config.model_copy(update={"data": config.data.model_copy(update={"fingerprint": None})})
-    return Start(bundle, Basis(encoder_of(bundle), digest)), config
+    return WarmStart(bundle, Basis(encoder_of(bundle), digest)), config
 
 
 def _digest_of_unsaved(bundle: Bundle) -> str:

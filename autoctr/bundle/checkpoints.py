@@ -43,5 +43,5 @@ def checkpoints_for(
             shutil.rmtree(home, ignore_errors=True)
     except (KeyboardInterrupt, SystemExit):
         if checkpoints.exist:
-            warn(f"Stopped. The same command goes on from the checkpoint in {home}.")
+            warn(f"Stopped. The same command resumes from the checkpoint in {home}.")
         raise

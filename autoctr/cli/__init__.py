@@ -1,4 +1,4 @@
-"""The `autoctr` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
+"""The `autoctr` command. A command imports what it needs when it runs, which keeps `--help` quick."""
 
 import sys
 from typing import Annotated
@@ -6,7 +6,22 @@ from typing import Annotated
 import typer
 
 import autoctr
-from autoctr.cli import looking, running, schema, searching, serving, studies
+from autoctr.cli import (
+    ablate,
+    dashboard,
+    evaluate,
+    export,
+    inspect,
+    models,
+    onnx,
+    predict,
+    report,
+    schema,
+    search,
+    space,
+    train,
+    worker,
+)
 from autoctr.cli.options import Command
 from autoctr.cli.output import showing_errors, showing_warnings
 
@@ -17,9 +32,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (looking, searching, studies, running, serving, schema):
-    for command in module.COMMANDS:
-        app.command(cls=Command)(command)
+for command in (
+    inspect.inspect,
+    space.space,
+    models.models,
+    report.report,
+    search.search,
+    worker.worker,
+    dashboard.dashboard,
+    export.export,
+    train.train,
+    ablate.ablate,
+    predict.predict,
+    evaluate.evaluate,
+    onnx.onnx,
+    schema.schema,
+):
+    app.command(cls=Command)(command)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""The command that hands a model to other runtimes."""
+"""`autoctr onnx`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,8 @@ from typing import Annotated
 from typer import Option
 
 import autoctr
-from autoctr.cli.options import Json
+from autoctr.cli.options import BundlePath, Json
 from autoctr.cli.output import print_json, unwinding_on_signals
-from autoctr.cli.running import BundlePath
 
 
 @unwinding_on_signals()
@@ -32,6 +31,3 @@ def onnx(
     else:
         say(f"Wrote {', '.join(models)} and the encoders to {output}. serving.json describes them.")
         say(f"On random rows they give the bundle's probabilities to within {difference:.1e}.")
-
-
-COMMANDS = (onnx,)

@@ -1,10 +1,11 @@
-"""The options that several commands share."""
+"""The arguments and options that several commands share."""
 
 from copy import copy
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 from typer.core import TyperCommand, TyperOption
 
 
@@ -34,12 +35,25 @@ Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the config. Repeatable.")
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Seed everything that is random.")]
-Device = Annotated[DeviceName | None, Option(help="Where to train and score. [default: the config's]")]
+DeviceOption = Annotated[DeviceName | None, Option(help="Where to train and score. [default: the config's]")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+BundlePath = Annotated[Path, Argument(help="A folder that `train` wrote, or a study's best/.")]
+RowsPath = Annotated[str, Argument(help="A file, glob or folder.")]
+ReadingOverrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="How the file is written, such as data.encoding=latin-1."),
+]
+Study = Annotated[Path, Argument(help="The study's folder.")]
+Storage = Annotated[
+    str | None,
+    Option(
+        metavar="URL", help="postgresql://USER@HOST/DATABASE [default: the study's own; SQLite for a new one]"
+    ),
+]
 
 
 class Command(TyperCommand):
-    """Refuses two values for an option that takes one. The parser would keep the last without a word."""
+    """Refuses two values for an option that takes one. The parser would silently keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         single = [p for p in self.params if isinstance(p, TyperOption) and not (p.multiple or p.is_flag)]
@@ -55,5 +69,19 @@ class Command(TyperCommand):
 
 
 def device_of(name: DeviceName | None) -> Any:
-    """As plain text, which is what configs store."""
+    """The device as the string that configs store."""
     return name and name.value
+
+
+def reading_of(assignments: list[str] | None) -> dict[str, Any]:
+    """The `data.*` keys of `--set`, which say how a file to be scored is written."""
+    from autoctr.inputs import parse_assignments
+
+    reading: dict[str, Any] = {}
+    for layer in parse_assignments(assignments or ()):
+        if not isinstance(layer.get("data"), dict):
+            raise layer.error(
+                next(iter(layer)), "", "a trained model takes only data.* keys, on how to read."
+            )
+        reading |= layer["data"]
+    return reading

@@ -19,12 +19,12 @@ class _Printed:
     has_json: bool = False
 
 
-_printed = _Printed()  # by the running command
+_printed = _Printed()  # what the running command has printed
 
 
 @contextmanager
 def showing_warnings() -> Iterator[None]:
-    """Our own warnings are printed as they come, whatever Python's filters say, and kept for `--json`."""
+    """Print each AutoCTRWarning at once, whatever Python's filters say, and keep it for `--json`."""
     show_other = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
@@ -44,7 +44,7 @@ def showing_warnings() -> Iterator[None]:
 
 @contextmanager
 def showing_errors(*, as_json: bool) -> Iterator[None]:
-    """Bad input ends in one message. With `--json`, whatever ends a command early still gives an object."""
+    """Turn bad input into one message. With `--json`, a command that ends early still prints an object."""
     _printed.has_json, message = False, ""
     try:
         yield

@@ -1,4 +1,4 @@
-"""The command that describes configs to editors."""
+"""`autoctr schema`."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
-from autoctr.outputs import check_output
+from autoctr.outputs import check_output, output_file
 
 
 def schema(
@@ -23,11 +22,6 @@ def schema(
     if output is None:
         print(text)
         return
-    if output.is_dir() or output.suffix.lower() != ".json":
-        raise AutoCTRError(f"Cannot write the schema to {output}. Name a file that ends in .json.")
-    check_output(output := output.expanduser())
+    check_output(output := output_file(output, "schema", ".json"))
     with replacing(output) as partial:
         partial.write_text(f"{text}\n", encoding="utf-8")
-
-
-COMMANDS = (schema,)

@@ -1,23 +1,16 @@
-"""Commands that run trials."""
+"""`autoctr search`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 import autoctr
-from autoctr.cli.options import Data, Device, Json, Label, Seed, Set, Test, Valid, device_of
+from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Storage, Test, Valid, device_of
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
     from autoctr.study.storage.records import Entry
-
-Storage = Annotated[
-    str | None,
-    Option(
-        metavar="URL", help="postgresql://USER@HOST/DATABASE [default: the study's own; SQLite for a new one]"
-    ),
-]
 
 
 def search(
@@ -44,7 +37,7 @@ def search(
     ] = None,
     overrides: Set = None,
     seed: Seed = None,
-    device: Device = None,
+    device: DeviceOption = None,
     as_json: Json = False,
 ) -> None:
     """Search a space for the best model. Running it again resumes."""
@@ -88,20 +81,5 @@ def search(
         raise Exit(status)
 
 
-def worker(
-    study: Annotated[Path, Argument(help="The study's folder.")],
-    storage: Storage = None,
-    wait: Annotated[str, Option(metavar="TIME", help="How long to wait for the search to begin.")] = "30s",
-    device: Device = None,
-) -> None:
-    """Run trials for a search that is running, until it ends."""
-    from autoctr.api.search import join_search
-
-    join_search(study, storage, wait, device_of(device))
-
-
 def _listed(entry: "Entry") -> dict[str, Any]:
     return entry.model_dump(exclude={"config"})
-
-
-COMMANDS = (search, worker)

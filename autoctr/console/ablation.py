@@ -2,9 +2,18 @@
 
 from collections.abc import Sequence
 
-from autoctr.ablation.run import Line
+from autoctr.ablation.run import Ablation, Line, Part
 from autoctr.config.train import Metric
-from autoctr.console.text import METRIC_NAMES
+from autoctr.console.text import METRIC_NAMES, say, say_table
+
+
+def say_ablation(ablation: Ablation, on: Part) -> None:
+    header, rows = ablation_table(ablation.lines(), ablation.metric)
+    say()
+    say_table(header, rows, numeric=header[1:-1])
+    part = "validation" if on == "valid" else "test"
+    say(f"\nMeans over {len(ablation.rounds)} seeds, on the {part} rows.")
+    say("A difference is the switch's minus the reference's. Its 95% interval covers other seeds and rows.")
 
 
 def ablation_table(lines: Sequence[Line], metric: Metric) -> tuple[list[str], list[list[str]]]:

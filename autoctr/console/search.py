@@ -1,14 +1,28 @@
-"""How a search ends: the leaderboard, the finalists, the test scores and the next commands."""
+"""A search on the terminal: its trials as they end, then the leaderboard, scores and next commands."""
 
 import shlex
 from collections import Counter
 
 from autoctr.bundle.bundle import Bundle
+from autoctr.console.progress import Progress
 from autoctr.console.text import METRIC_NAMES, metrics_line, run_name, say, say_fact, say_table
+from autoctr.study.listener import Listener
 from autoctr.study.selection.finalize import SearchResult
-from autoctr.study.storage.records import Ensemble, ranked
+from autoctr.study.storage.records import Ensemble, Entry, ranked
 
 _TRIALS_SHOWN = 8
+
+
+class SearchProgress(Progress, Listener):
+    def __init__(self, *, verbose: bool, metric: str = "auc") -> None:
+        super().__init__(verbose=verbose)
+        self.metric = metric
+
+    def ended(self, entry: Entry) -> None:
+        who = "baseline" if entry.trial is None else f"trial {entry.trial}"
+        score = f"{METRIC_NAMES[self.metric]} {entry.valid[self.metric]:.4f}" if entry.valid else ""
+        reason = f": {entry.reason}" if entry.reason else f", {entry.rerun}" if entry.rerun else ""
+        self.note(f"{who:<10}{entry.outcome:<11}{score:<10}{entry.seconds:>7.1f} s  {entry.name}{reason}")
 
 
 def say_result(result: SearchResult, best_possible_auc: float | None) -> None:

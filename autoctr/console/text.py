@@ -77,6 +77,13 @@ def say_data(summary: Summary) -> None:
         say_fact("Note", note)
 
 
+def say_search_settings(space: str, parameters: int, metric: str, budget: object, study: Path) -> None:
+    say_fact("Space", f"{space}, {parameters} parameters")
+    say_fact("Metric", f"validation {METRIC_NAMES[metric]}; test rows are scored after the choice")
+    say_fact("Budget", budget)
+    say_fact("Study", f"{study}\n")
+
+
 def say_unseen(shares: Mapping[str, float]) -> None:
     ordered = sorted(shares.items(), key=lambda item: -item[1])
     found = ", ".join(

@@ -79,7 +79,7 @@ def test_ctrl_c_and_a_crash_give_json_too(command, monkeypatch, capsys):
         autoctr.errors.warn("An early warning.")
         raise problem
 
-    monkeypatch.setattr("autoctr.api.train.load", fail)
+    monkeypatch.setattr("autoctr.api.load.load", fail)
     problem = KeyboardInterrupt()
     assert command("evaluate m log.csv --json", status=130).json == {
         "error": "Interrupted.",

@@ -96,7 +96,7 @@ def test_ctrl_c_at_any_step_repeats_no_work_and_changes_no_digit(case, monkeypat
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("continued", [False, True])
-def test_a_run_on_a_gpu_goes_on_too(continued):
+def test_a_run_on_a_gpu_resumes_too(continued):
     settings = NETWORK | {"train": RESTLESS | {"device": "cuda", "precision": "float32", "average": 2}}
     arguments = {
         "config": settings,
@@ -135,7 +135,7 @@ main()
 """
 
 
-def test_a_process_goes_on_after_sigterm_and_after_a_kill_in_the_middle_of_a_save(run):
+def test_a_process_resumes_after_sigterm_and_after_a_kill_in_the_middle_of_a_save(run):
     LOG.to_csv("log.csv", index=False)
     Path("net.yaml").write_text(dump_yaml(NETWORK))
     command = "train net.yaml --data log.csv -o model"
@@ -150,11 +150,11 @@ def test_a_process_goes_on_after_sigterm_and_after_a_kill_in_the_middle_of_a_sav
             return process.communicate()[0], process.returncode
 
     text, status = signalled(signal.SIGTERM)
-    assert status == 143 and "The same command goes on" in text and "Traceback" not in text
+    assert status == 143 and "The same command resumes" in text and "Traceback" not in text
     assert signalled(signal.SIGKILL)[1] == -signal.SIGKILL
     assert len(list(CHECKPOINT.glob("*/*.safetensors"))) == 2
     with counting_steps() as steps:
-        assert "Going on from the checkpoint" in run(command)
+        assert "Resuming from the checkpoint" in run(command)
     assert len(steps) == 3 * 15 - 19 - 18
     assert_same(autoctr.load("model"), autoctr.train("net.yaml", "log.csv"))
     assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "model", "net.yaml"]

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import autoctr
-from autoctr.api.warm_start import open_start
+from autoctr.api.warm_start import open_warm_start
 from autoctr.bundle.bundle import encoder_of
 from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
@@ -30,7 +30,7 @@ def yesterday(kind):
 def grown(bundle, log=TODAY, **overrides):
     """The dataset, whose training rows are all of `log`, and the model that training would start from."""
     inputs = gather_inputs(log, None, log, None, overrides, None, ())
-    start, settings = open_start(bundle, None, inputs)
+    start, settings = open_warm_start(bundle, None, inputs)
     dataset = load_dataset(settings.data, start.basis, **inputs.tables)
     return dataset, start.model_for(settings, dataset)
 
