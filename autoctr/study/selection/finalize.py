@@ -7,7 +7,7 @@ from typing import cast
 
 import optuna
 
-from autoctr.bundle.bundle import Bundle, load_bundle
+from autoctr.bundle.bundle import Bundle, load_bundle, write_bundle
 from autoctr.bundle.finish import add_test_metrics, quality_warnings
 from autoctr.config.train import Metric
 from autoctr.metrics.scores import Metrics
@@ -46,7 +46,7 @@ def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Summary, 
         best = ensemble_bundle(ensemble, folder, dataset)
         add_test_metrics(best, dataset)
     add_test_metrics(single, dataset)
-    best._write(folder.best)
+    write_bundle(best, folder.best)
     summary = Summary(
         finalists=finalists,
         ensemble=ensemble,
