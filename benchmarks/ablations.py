@@ -3,7 +3,7 @@
     python -m benchmarks.ablations SAMPLES ORIGINALS [--device cuda] [--workers N] [--tables ...]
 
 Each preset first gets the embedding L2 with the best validation AUC, under a seed that the ablation does not
-use. The tables are of test rows. Each run is a file in --results, so a stopped benchmark goes on.
+use. The tables are of test rows. Each run is a file in --results, so a stopped benchmark resumes.
 """
 
 import argparse
@@ -50,13 +50,13 @@ class Runs:
     folder: Path
 
     def path(self, config: Config, on: Part) -> Path:
-        key = f"{self.fingerprint} {on} {config.model_dump_json()}"
+        key = f"{self.fingerprint} {on} {config.model_dump_json()} {Run.model_json_schema()}"
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 
     def train(self, name: str, config: Config, on: Part) -> None:
         try:
             run = train_and_score(config, load_dataset(self.data), on)
-            kept, outcome = run.model_dump(), f"{on} {run.scores['auc'].whole:.4f}, {run.seconds:.0f} s"
+            kept, outcome = run.model_dump(), f"{on} {run.scores['auc'].value:.4f}, {run.seconds:.0f} s"
         except DivergedError as error:
             kept, outcome = {"diverged": str(error)}, str(error)
         with replacing(self.path(config, on)) as partial:
@@ -91,7 +91,7 @@ def tuned_references(tables: list[Runs], arguments: argparse.Namespace) -> list[
     train_missing(wanted, "valid", arguments.workers)
     references = []
     for runs, preset, configs in choices:
-        aucs = [runs.read(config, "valid").scores["auc"].whole for config in configs]
+        aucs = [runs.read(config, "valid").scores["auc"].value for config in configs]
         references.append((runs, preset, configs[aucs.index(max(aucs))].with_training(seed=0)))
     return references
 

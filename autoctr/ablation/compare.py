@@ -1,42 +1,33 @@
-"""Paired differences, with intervals for the luck of the seeds and of the rows."""
+"""The difference between a switch and the reference, with the uncertainty from seeds and from rows."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from scipy.special import stdtrit
 
 from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
-from autoctr.metrics.scores import score_of_logits
+from autoctr.metrics.paired import UNKNOWN_ERROR, Estimate, PairedScorer, standard_error, t_margin
 
-BLOCKS = 30
-_UNKNOWN_ERROR = 1.0  # with too few clicks or groups to tell
+_BLOCKS = 1000
 
 
-class Score(BaseModel):
-    """One model's metric on all the rows, and without each block of them in turn."""
+class RunScore(BaseModel):
+    """One model's metric and its influence terms, which are summed in random blocks to keep a run small."""
 
-    whole: float
-    left_out: list[float]  # empty if the rest ever lacks a class
+    value: float
+    influence: list[float]
+    degrees_of_freedom: int
 
     @classmethod
-    def of(cls, logits: NDArray[Any], rows: Rows, metric: Metric) -> "Score":
-        units = np.arange(len(rows))
-        if metric == "group_auc" and rows.groups is not None:
-            units = np.unique(rows.groups, return_inverse=True)[1]
-        blocks = (np.random.default_rng(0).permutation(units.max() + 1) % BLOCKS)[units]
-        bare = replace(rows, ids=rows.ids[:, :0], values=rows.values[:, :0], sequences=rows.sequences[:, :0])
-
-        def on(kept: NDArray[np.bool_]) -> float:
-            return abs(score_of_logits(logits[kept], bare[kept], metric))
-
-        left_out = [on(blocks != block) for block in np.unique(blocks)] if blocks.any() else []
-        return cls(whole=on(blocks >= 0), left_out=[] if np.isnan(left_out).any() else left_out)
+    def of(cls, logits: NDArray[Any], rows: Rows, metric: Metric) -> "RunScore":
+        score, influence, freedom = PairedScorer(rows, metric).estimate(logits)
+        blocks = np.random.default_rng(0).permutation(len(influence)) % _BLOCKS
+        sums = np.bincount(blocks, influence).tolist()
+        return cls(value=abs(score), influence=sums, degrees_of_freedom=min(freedom, _BLOCKS - 1))
 
 
 class Difference(BaseModel):
@@ -44,7 +35,7 @@ class Difference(BaseModel):
 
     mean: float
     margin: float  # for other seeds and other rows like these
-    seed_margin: float  # for other seeds on these very rows
+    seed_margin: float  # for other seeds on the same rows
 
     def verdict(self, metric: Metric) -> Literal["better", "worse", "no clear difference"]:
         if abs(self.mean) <= self.margin:
@@ -52,18 +43,17 @@ class Difference(BaseModel):
         return "better" if (self.mean < 0) == (metric == "logloss") else "worse"
 
 
-def paired(scores: Sequence[Score], references: Sequence[Score]) -> Difference:
-    """Both hold a score for each of two or more seeds, in the same order."""
-    pairs = list(zip(scores, references, strict=True))
-    by_seed = np.array([ours.whole - theirs.whole for ours, theirs in pairs])
-    seed_margin = _t(len(by_seed)) * by_seed.std(ddof=1) / math.sqrt(len(by_seed))
-    by_block = np.mean([np.subtract(ours.left_out, theirs.left_out) for ours, theirs in pairs], axis=0)
-    blocks = len(by_block)
-    row_margin = _t(blocks) * math.sqrt((blocks - 1) * by_block.var()) if blocks else _UNKNOWN_ERROR
+def paired(scores: Sequence[RunScore], references: Sequence[RunScore]) -> Difference:
+    """Both arguments hold a score for each of two or more seeds, in the same order."""
+    by_seed = np.array([ours.value - theirs.value for ours, theirs in zip(scores, references, strict=True)])
+    seed_margin = t_margin(by_seed.std(ddof=1) / math.sqrt(len(by_seed)), len(by_seed) - 1)
+    error = standard_error(_mean(scores), _mean(references))
+    row_margin = min(t_margin(error, scores[0].degrees_of_freedom), UNKNOWN_ERROR)
     return Difference(
         mean=by_seed.mean(), margin=math.hypot(seed_margin, row_margin), seed_margin=seed_margin
     )
 
 
-def _t(count: int) -> float:
-    return float(stdtrit(count - 1, 0.975))
+def _mean(scores: Sequence[RunScore]) -> Estimate:
+    value, influence = np.mean([one.value for one in scores]), np.mean([one.influence for one in scores], 0)
+    return Estimate(float(value), influence, scores[0].degrees_of_freedom)

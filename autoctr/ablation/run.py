@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from autoctr.ablation.compare import Difference, Score, paired
+from autoctr.ablation.compare import Difference, RunScore, paired
 from autoctr.config.config import Config, changes_from, ensemble_of
 from autoctr.config.train import Metric
 from autoctr.data.dataset import Dataset
@@ -20,7 +20,7 @@ Part = Literal["valid", "test"]
 
 
 class Run(BaseModel):
-    scores: dict[Metric, Score]
+    scores: dict[Metric, RunScore]
     parameters: int
     seconds: float
 
@@ -43,7 +43,7 @@ def train_and_score(config: Config, dataset: Dataset, on: Part, monitor: Monitor
     assert rows is not None
     logits = result.model.logits(rows)
     metrics: list[Metric] = list(measure_rows(logits, rows))  # type: ignore[arg-type]
-    scores = {metric: Score.of(logits, rows, metric) for metric in metrics}
+    scores = {metric: RunScore.of(logits, rows, metric) for metric in metrics}
     return Run(scores=scores, parameters=result.model.parameter_count, seconds=result.seconds)
 
 
@@ -91,7 +91,7 @@ class Ablation:
         if name in self.failures:
             return Line(name=name, changes=changes, verdict=f"failed: {self.failures[name]}")
         runs = [runs[name if changes else None] for runs in self.rounds]
-        by_seed = {metric: [run.scores[metric].whole for run in runs] for metric in runs[0].scores}
+        by_seed = {metric: [run.scores[metric].value for run in runs] for metric in runs[0].scores}
         differences = {
             metric: paired(
                 [run.scores[metric] for run in runs], [one[None].scores[metric] for one in self.rounds]

@@ -63,7 +63,7 @@ def run_ablation(
         own = dataset if config.data == reference.data else datasets[name]
         run = train_and_score(config, own, on, Monitor(listener.validated))
         interrupts.raise_again()
-        scores = metrics_line({str(metric): score.whole for metric, score in run.scores.items()})
+        scores = metrics_line({str(metric): score.value for metric, score in run.scores.items()})
         listener.note(f"{label}  {scores}{run.seconds:>7.1f} s  {name}")
         return run
 

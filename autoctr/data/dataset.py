@@ -18,7 +18,6 @@ from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_fold
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.fingerprint import fingerprint_of
 from autoctr.data.preprocessing.build import build
-from autoctr.data.preprocessing.checks import rank_auc
 from autoctr.data.preprocessing.refit import Basis
 from autoctr.data.preprocessing.split import TEST, Split
 from autoctr.data.readers.source import Source
@@ -28,6 +27,7 @@ from autoctr.data.summary import Summary
 from autoctr.data.training import SplitBy, TrainingData
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
+from autoctr.metrics.auc import auc
 
 CACHE_VERSION = 2  # raise it whenever the same data and settings would be encoded differently
 _ATTEMPTS = 3  # at reading a log that is replaced meanwhile
@@ -73,7 +73,7 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
     if not tested.any():
         return None
     table = pq.ParquetFile(log).read(["click", simulate.TRUE_PROBABILITY]).filter(tested)
-    return rank_auc(table["click"].to_numpy(), table[simulate.TRUE_PROBABILITY].to_numpy())
+    return auc(table[simulate.TRUE_PROBABILITY].to_numpy(), table["click"].to_numpy())
 
 
 def _cache_key(fingerprint: str, basis: Basis | None) -> str:

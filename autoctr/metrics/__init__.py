@@ -1,1 +1,1 @@
-"""AUC, logloss, and paired differences between models."""
+"""AUC, logloss, and paired differences between models. This package needs only NumPy and SciPy."""

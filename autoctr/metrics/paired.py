@@ -1,4 +1,4 @@
-"""How much better one model is than another on the same rows, with a confidence interval.
+"""How much better one model is than another on the same rows, with a standard error and an interval.
 
 To first order a metric's sampling error is a sum of independent terms, one for each row or group: its
 influence. Two models share most of that error, so the variance comes from the differences of their terms.
@@ -6,20 +6,19 @@ For the AUC of unweighted rows this is the method of DeLong et al. (1988).
 """
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from autoctr.config.train import Metric
-from autoctr.data.schema import Rows
-from autoctr.metrics.scores import auc_by_group
-from autoctr.report.analysis.quality import Floats, weights_of
+from autoctr.metrics.auc import Array, auc_by_group, auc_with_influence
+from autoctr.metrics.scores import Floats, LabelledRows, row_losses, weights_of
 
 CONFIDENCE = 0.95
-_ROUNDING = 1e-9  # two perfect models differ by no more, and their interval has no width
-_FEWEST_GROUPS = 30  # to stand in for rows as the units that were sampled; a few large ones count as few
+UNKNOWN_ERROR = 1.0  # replaces an infinite error in results that are stored as JSON
+_ROUNDING = 1e-9  # two perfect models differ by rounding alone, and their interval has no width
+_FEWEST_GROUPS = 30  # with a smaller effective number of groups, rows are the sampling units instead
 
 
 class Lift(NamedTuple):
@@ -34,58 +33,66 @@ class Lift(NamedTuple):
         return "better" if self.low > _ROUNDING else "worse" if self.high < -_ROUNDING else "unclear"
 
 
-class Measured(NamedTuple):
-    merit: float  # the metric, signed so that higher is better
+class Estimate(NamedTuple):
+    """One model's score on some rows, with the terms of its sampling error."""
+
+    score: float  # the metric, signed so that higher is better
     influence: Floats  # [units]
+    degrees_of_freedom: int
 
 
-class Comparer:
-    """Compares scores on one set of rows, which must allow the metric."""
+class PairedScorer:
+    """Estimates the scores of models on one set of rows, on which the metric must be measurable."""
 
-    def __init__(self, rows: Rows, metric: Metric) -> None:
+    def __init__(self, rows: LabelledRows, metric: Metric) -> None:
         self.rows, self.metric, self._weights = rows, metric, weights_of(rows)
-        self._units = np.arange(len(rows))
-        if rows.groups is not None:  # one user's rows are alike, so they count as one draw
+        count = len(rows.clicks)
+        self._units = np.arange(count)
+        if rows.groups is not None:  # one user's rows are correlated, so they form one sampling unit
             _, numbers, sizes = np.unique(rows.groups, return_inverse=True, return_counts=True)
-            if len(rows) ** 2 / np.square(sizes).sum() >= _FEWEST_GROUPS:
+            if count**2 / np.square(sizes).sum() >= _FEWEST_GROUPS:
                 self._units = numbers
-        self.by_group = metric == "group_auc" or bool(self._units.max() + 1 < len(rows))
-        # The rarer class holds nearly all the information.
+        self.by_group = metric == "group_auc" or bool(self._units.max() + 1 < count)
+        # The rarer class holds nearly all the information, so its size bounds the degrees of freedom.
         self._rarer = int(np.bincount(rows.clicks[self._weights > 0], minlength=2).min())
 
-    def measure(self, logits: NDArray[Any]) -> Measured:
+    def estimate(self, logits: Array) -> Estimate:
         labels, weights = self.rows.clicks, self._weights
         if self.metric == "group_auc":
             assert self.rows.groups is not None
-            return _weighted_mean(*auc_by_group(logits, labels, weights, self.rows.groups))
-        if self.metric == "logloss":
-            merit, influence = _weighted_mean(-np.logaddexp(0, np.where(labels, -logits, logits)), weights)
+            score, influence = _weighted_mean(*auc_by_group(logits, labels, weights, self.rows.groups))
         else:
-            merit, influence = _auc(logits, labels, weights)
-        return Measured(merit, np.bincount(self._units, influence).astype(np.float64))
-
-    def lift(self, ours: Measured, theirs: Measured) -> Lift:
-        gain, terms = ours.merit - theirs.merit, ours.influence - theirs.influence
-        freedom = min(len(terms), self._rarer) - 1
-        if freedom < 1:
-            return Lift(gain, -math.inf, math.inf)
-        error = math.sqrt(np.square(terms).sum() * (freedom + 1) / freedom)
-        margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * error
-        return Lift(gain, gain - margin, gain + margin)
+            if self.metric == "logloss":
+                score, by_row = _weighted_mean(-row_losses(logits, labels), weights)
+            else:
+                score, by_row = auc_with_influence(logits, labels, weights)
+            influence = np.bincount(self._units, by_row).astype(np.float64)
+        return Estimate(score, influence, min(len(influence), self._rarer) - 1)
 
 
-def _weighted_mean(values: Floats, weights: Floats) -> Measured:
-    mean = float(np.average(values, weights=weights))
-    return Measured(mean, weights * (values - mean) / weights.sum())
+def _weighted_mean(values: Floats, weights: Floats) -> tuple[float, Floats]:
+    mean = float(np.average(values, weights=weights)) if len(values) else math.nan
+    return mean, weights * (values - mean) / weights.sum()
 
 
-def _auc(scores: NDArray[Any], labels: NDArray[Any], weights: Floats) -> Measured:
-    """A row's placement is the share of the other class that it is ranked rightly against. Ties are half."""
-    levels = np.unique(scores, return_inverse=True)[1]
-    clicks, others = (weights * (labels == label) for label in (1, 0))
-    clicks, others = clicks / clicks.sum(), others / others.sum()
-    clicks_at, others_at = np.bincount(levels, clicks), np.bincount(levels, others)
-    others_below = others_at.cumsum() - others_at / 2
-    clicks_above = 1 - clicks_at.cumsum() + clicks_at / 2
-    auc = float((clicks_at * others_below).sum())
-    return Measured(auc, clicks * (others_below[levels] - auc) + others * (clicks_above[levels] - auc))
+def standard_error(ours: Estimate, theirs: Estimate) -> float:
+    """The standard error of the difference. It is infinite with too few clicks or groups."""
+    if (freedom := ours.degrees_of_freedom) < 1:
+        return math.inf
+    return math.sqrt(np.square(ours.influence - theirs.influence).sum() * (freedom + 1) / freedom)
+
+
+def t_margin(error: float, degrees_of_freedom: int) -> float:
+    """Half the width of the t interval that has this standard error."""
+    return float(stdtrit(max(degrees_of_freedom, 1), (1 + CONFIDENCE) / 2)) * error
+
+
+def lift(ours: Estimate, theirs: Estimate) -> Lift:
+    gain, margin = ours.score - theirs.score, t_margin(standard_error(ours, theirs), ours.degrees_of_freedom)
+    return Lift(gain, gain - margin, gain + margin)
+
+
+def paired_difference(first: Array, second: Array, rows: LabelledRows, metric: Metric) -> tuple[float, float]:
+    """How much better the first logits score than the second, and the standard error of that gain."""
+    ours, theirs = map(PairedScorer(rows, metric).estimate, (first, second))
+    return ours.score - theirs.score, min(standard_error(ours, theirs), UNKNOWN_ERROR)

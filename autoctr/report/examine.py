@@ -13,10 +13,11 @@ from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
-from autoctr.metrics.paired import Comparer, Lift
+from autoctr.metrics.paired import Lift, PairedScorer, lift
+from autoctr.metrics.scores import Floats
 from autoctr.report.analysis.internals import Internals, look_inside
 from autoctr.report.analysis.permutation import column_places, permutation_importance
-from autoctr.report.analysis.quality import Calibration, Floats, calibration, roc_curve, scorecard
+from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
 from autoctr.report.analysis.segments import Novelty, UserScores, novelty, user_scores
 from autoctr.report.facts import Facts
@@ -151,17 +152,17 @@ def _judge(
     held_out = dataset.valid if test is None else test
     cost = seconds_per_row([model, *(rival for _, rival in rivals)], held_out) + _SECONDS_FOR_CURVES
     rows = sample(held_out, max(_affordable(cost, _FOR_SCORES, deadline), _FEWEST_ROWS))
-    comparer, logits = Comparer(rows, usable_metric(facts.metric, rows)), model.logits(rows)
-    own, compared = comparer.measure(logits), []
+    scorer, logits = PairedScorer(rows, usable_metric(facts.metric, rows)), model.logits(rows)
+    own, compared = scorer.estimate(logits), []
     for entry, rival in rivals:
         theirs = rival.logits(rows)
-        compared.append(Rival(entry, _scores(theirs, rows), comparer.lift(own, comparer.measure(theirs))))
+        compared.append(Rival(entry, _scores(theirs, rows), lift(own, scorer.estimate(theirs))))
     return Judgement(
         split="validation" if test is None else "test",
         rows=len(rows),
         of_rows=len(held_out),
-        metric=comparer.metric,
-        by_group=comparer.by_group,
+        metric=scorer.metric,
+        by_group=scorer.by_group,
         own=_scores(logits, rows),
         rivals=compared,
         calibration=calibration(logits, rows),

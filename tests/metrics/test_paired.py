@@ -6,13 +6,12 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from autoctr.metrics.paired import Comparer
+from autoctr.metrics.paired import PairedScorer, lift, paired_difference
 from tests.report.rows import rows_of
 
 
 def lift_of(ours, theirs, rows, metric="auc"):
-    comparer = Comparer(rows, metric)
-    return comparer.lift(comparer.measure(ours), comparer.measure(theirs))
+    return lift(*map(PairedScorer(rows, metric).estimate, (ours, theirs)))
 
 
 def two_models(count, random):
@@ -30,21 +29,24 @@ def test_the_auc_interval_is_delongs():
 
     pairs = wins(ours) - wins(theirs)
     variance = sum(np.var(means, ddof=1) / len(means) for means in (pairs.mean(0), pairs.mean(1)))
-    lift = lift_of(ours, theirs, rows_of(labels))
-    assert lift.gain == pytest.approx(roc_auc_score(labels, ours) - roc_auc_score(labels, theirs))
-    assert lift.high - lift.gain == pytest.approx(lift.gain - lift.low)
-    assert lift.high - lift.gain == pytest.approx(1.96 * variance**0.5, rel=0.01)
+    found = lift_of(ours, theirs, rows_of(labels))
+    assert found.gain == pytest.approx(roc_auc_score(labels, ours) - roc_auc_score(labels, theirs))
+    assert found.high - found.gain == pytest.approx(found.gain - found.low)
+    assert found.high - found.gain == pytest.approx(1.96 * variance**0.5, rel=0.01)
+    gain_and_error = paired_difference(ours, theirs, rows_of(labels), "auc")
+    assert gain_and_error == pytest.approx((found.gain, variance**0.5), rel=0.01)
 
 
 def test_the_logloss_interval_is_the_paired_t_tests_and_a_lower_loss_is_a_gain():
     ours, theirs, labels = two_models(3000, np.random.default_rng(1))
     losses = [-np.log(np.where(labels, expit(one), 1 - expit(one))) for one in (theirs, ours)]
-    lift = lift_of(ours, theirs, rows_of(labels), "logloss")
-    assert (lift.low, lift.high) == pytest.approx(stats.ttest_rel(*losses).confidence_interval(), rel=0.01)
-    assert lift.finding == "better"
+    found = lift_of(ours, theirs, rows_of(labels), "logloss")
+    assert (found.low, found.high) == pytest.approx(stats.ttest_rel(*losses).confidence_interval(), rel=0.01)
+    assert found.finding == "better"
     assert lift_of(theirs, ours, rows_of(labels), "logloss").finding == "worse"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["auc", "logloss", "group_auc"])
 def test_weighted_and_grouped_intervals_match_a_bootstrap_of_whole_groups(metric):
     random = np.random.default_rng(2)
@@ -72,9 +74,9 @@ def test_weighted_and_grouped_intervals_match_a_bootstrap_of_whole_groups(metric
     else:
         whole = gain(np.arange(1200))
         drawn = [gain(np.concatenate([members[g] for g in p])) for p in random.integers(100, size=(300, 100))]
-    lift = lift_of(ours, theirs, rows_of(labels, weights, groups), metric)
-    assert lift.gain == pytest.approx(whole)
-    assert lift.high - lift.gain == pytest.approx(1.96 * np.std(drawn), rel=0.15)
+    found = lift_of(ours, theirs, rows_of(labels, weights, groups), metric)
+    assert found.gain == pytest.approx(whole)
+    assert found.high - found.gain == pytest.approx(1.96 * np.std(drawn), rel=0.15)
 
 
 @pytest.mark.parametrize("rate", [0.3, 0.02])
@@ -96,6 +98,7 @@ def test_one_huge_group_does_not_shrink_the_interval():
 def test_one_click_or_the_same_scores_show_no_difference():
     scores = np.arange(50.0)
     assert lift_of(scores, -scores, rows_of(scores == 49)) == pytest.approx((1, -np.inf, np.inf))
+    assert paired_difference(scores, -scores, rows_of(scores == 49), "auc") == (1, 1)
     assert lift_of(scores, scores, rows_of(scores % 2 == 1)).finding == "unclear"
     for first_click in range(5, 45):  # both are perfect
         labels = scores >= first_click

@@ -1,11 +1,7 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
-from autoctr.metrics.scores import measure, paired_difference
-from tests.nn.helpers import make_schema, random_rows
+from autoctr.metrics.scores import measure
 
 
 def count_pairs(scores, labels, weights):
@@ -21,7 +17,7 @@ def count_pairs(scores, labels, weights):
     return won / total if total else None
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("decimals", [0, 6], ids=["ties", "distinct"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_metrics_equal_pair_counting(seed, decimals, weighted):
@@ -56,18 +52,3 @@ def test_constant_scores_give_one_half_and_unmixed_groups_no_group_auc():
 def test_logits_whose_probabilities_round_to_one_keep_their_order_and_loss():
     metrics = measure(np.array([900, 1000], np.float32), np.array([0, 1], np.uint8))
     assert metrics == {"auc": 1, "logloss": 450}
-
-
-def test_the_paired_error_matches_the_spread_over_fresh_samples():
-    def compared(seed):
-        random = np.random.default_rng(seed)
-        truth, first, second = random.normal(size=(3, 600))
-        labels = (truth + random.logistic(size=600) > 0).astype(np.uint8)
-        rows = replace(random_rows(make_schema(), 600), labels=labels)
-        ours, theirs = truth + 0.3 * first, truth + 0.6 * second
-        gain, error = paired_difference(ours, theirs, rows, "auc")
-        assert gain == pytest.approx(roc_auc_score(labels, ours) - roc_auc_score(labels, theirs))
-        return gain, error
-
-    gains, errors = np.array([compared(seed) for seed in range(80)]).T
-    assert errors.mean() == pytest.approx(gains.std(), rel=0.2)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from autoctr.data.encoding.plan import Plan
 from autoctr.data.preprocessing.staging import Staged
 from autoctr.data.schema import Rows
+from autoctr.metrics.auc import auc
 
 _SAMPLED_ROWS = 50_000
 _SUSPICIOUS_AUC = 0.97
@@ -18,13 +19,6 @@ _FEWEST_TO_RANK = 100
 _BINS = 32
 _FEW_VALUES = 12
 _BY_CHANCE = 1e-6
-
-
-def rank_auc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
-    _, level = np.unique(scores, return_inverse=True)
-    clicks = np.bincount(level, labels)
-    others = np.bincount(level) - clicks
-    return float(clicks @ (np.cumsum(others) - others / 2) / (clicks.sum() * others.sum()))
 
 
 def _held_out_auc(labels: NDArray[np.uint8], codes: NDArray[Any]) -> float:
@@ -36,7 +30,7 @@ def _held_out_auc(labels: NDArray[np.uint8], codes: NDArray[Any]) -> float:
         scores[score::2] = ((clicks + rate) / (np.bincount(codes[learn::2], minlength=size) + 1))[
             codes[score::2]
         ]
-    return rank_auc(labels, scores)
+    return auc(scores, labels)
 
 
 def _binned(values: NDArray[np.float64]) -> NDArray[np.int64]:
@@ -77,13 +71,13 @@ def leak_warnings(plan: Plan, train: Rows) -> list[str]:
         return []
     signs: dict[str, str] = {}
     for name, codes, values in _coded_columns(plan, rows):
-        auc = _held_out_auc(labels, codes)
+        best = _held_out_auc(labels, codes)
         if values is not None:
-            auc = max(auc, 0.5 + abs(rank_auc(labels, values) - 0.5))
+            best = max(best, 0.5 + abs(auc(values, labels) - 0.5))
         sizes = np.bincount(codes)
         certain = sizes[(np.bincount(codes, labels) == sizes) & (sizes >= 30)].sum()
-        if auc >= _SUSPICIOUS_AUC:
-            signs.setdefault(name, f"alone it reaches AUC {auc:.3f}")
+        if best >= _SUSPICIOUS_AUC:
+            signs.setdefault(name, f"alone it reaches AUC {best:.3f}")
         elif labels.mean() <= 0.5 and certain >= 0.05 * labels.sum():
             signs.setdefault(
                 name, f"some of its values occur only with clicks, {certain / labels.sum():.0%} of them"

@@ -15,10 +15,10 @@ from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.target_encoded import TargetEncodedModel
+from autoctr.metrics.scores import Floats
 from autoctr.nn.blocks.cross_layers import GatedLayer, HalfLayer, MatrixLayer, MixtureLayer, VectorLayer
 from autoctr.nn.blocks.routing import Broker
 from autoctr.nn.network import Network
-from autoctr.report.analysis.quality import Floats
 
 _KEEP_FIELDS_APART = ("identity", "senet", "embedding_gate", "context_gate", "autoint")
 

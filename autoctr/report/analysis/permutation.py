@@ -10,7 +10,7 @@ from autoctr.config.train import Metric
 from autoctr.data.encoding.plan import Plan
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
-from autoctr.metrics.paired import Comparer, Lift
+from autoctr.metrics.paired import Lift, PairedScorer, lift
 
 Place = dict[str, list[int]]  # columns, by attribute of Rows
 
@@ -36,12 +36,12 @@ def permutation_importance(
     model: Model, rows: Rows, places: Mapping[str, Place], metric: Metric
 ) -> dict[str, Lift]:
     """Largest first. Click statistics follow their column, since the model looks them up itself."""
-    comparer, order = Comparer(rows, metric), np.random.default_rng(0).permutation(len(rows))
-    intact, losses = comparer.measure(model.logits(rows)), {}
+    scorer, order = PairedScorer(rows, metric), np.random.default_rng(0).permutation(len(rows))
+    intact, losses = scorer.estimate(model.logits(rows)), {}
     for name, place in places.items():
         shuffled = {array: getattr(rows, array).copy() for array in place}
         for array, columns in place.items():
             shuffled[array][:, columns] = shuffled[array][:, columns][order]
         logits = model.logits(replace(rows, **shuffled))
-        losses[name] = comparer.lift(intact, comparer.measure(logits))
+        losses[name] = lift(intact, scorer.estimate(logits))
     return dict(sorted(losses.items(), key=lambda item: -item[1].gain))

@@ -7,15 +7,10 @@ from numpy.typing import NDArray
 from scipy.special import entr, expit, ndtri
 
 from autoctr.data.schema import Rows
-from autoctr.metrics.scores import measure_rows
+from autoctr.metrics.scores import Floats, measure_rows, weights_of
 
-Floats = NDArray[np.float64]
 _ROC_POINTS = 200
 _MOST_BINS, _FEWEST_BINS, _CLICKS_PER_BIN = 20, 4, 50
-
-
-def weights_of(rows: Rows) -> Floats:
-    return np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
 
 
 def has_both_classes(rows: Rows) -> bool:

@@ -10,7 +10,7 @@ from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
 from autoctr.data.training import spread_over
 from autoctr.learners.base import Model
-from autoctr.metrics.scores import score_of_logits
+from autoctr.metrics.scores import is_measurable
 
 _PROBE_ROWS = 512
 _MEASURING_SECONDS = 2e-6  # for one row of one model, mostly sorting
@@ -40,5 +40,4 @@ def sample(rows: Rows, most: int) -> Rows:
 
 def usable_metric(metric: Metric, rows: Rows) -> Metric:
     """The per-group AUC needs a group with both classes, and these rows may have none."""
-    is_lost = metric == "group_auc" and math.isnan(score_of_logits(np.zeros(len(rows)), rows, metric))
-    return "auc" if is_lost else metric
+    return metric if is_measurable(metric, rows) else "auc"

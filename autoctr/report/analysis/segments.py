@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from autoctr.data.encoding.plan import Plan
 from autoctr.data.schema import UNKNOWN, Rows, Schema
-from autoctr.metrics.scores import auc_by_group
-from autoctr.report.analysis.quality import Floats, has_both_classes, scorecard, weights_of
+from autoctr.metrics.auc import auc_by_group
+from autoctr.metrics.scores import Floats, weights_of
+from autoctr.report.analysis.quality import has_both_classes, scorecard
 
 _USER = re.compile(r"(user[ _-]?(id)?|uid)(:token)?", re.IGNORECASE)
 _MOST_COLUMNS = 8

@@ -9,7 +9,8 @@ from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
 from autoctr.data.training import JUDGING_ROWS, spread_over
 from autoctr.learners.base import Fit
-from autoctr.metrics.scores import paired_difference, score_of_logits
+from autoctr.metrics.paired import paired_difference
+from autoctr.metrics.scores import score_of_logits
 
 
 class Judge:

@@ -2,18 +2,10 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.data.preprocessing.checks import rank_auc
 from tests.data.logs import load, sample_columns, save, warnings
-
-
-def test_auc_with_ties_matches_scikit_learn():
-    rng = np.random.default_rng(0)
-    labels, scores = rng.integers(0, 2, 500), rng.integers(0, 20, 500)
-    assert rank_auc(labels, scores + labels) == pytest.approx(roc_auc_score(labels, scores + labels))
 
 
 def test_leaks_are_named_and_honest_columns_are_not(tmp_path):
