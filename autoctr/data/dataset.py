@@ -29,7 +29,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.metrics.auc import auc
 
-CACHE_VERSION = 2  # raise it whenever the same data and settings would be encoded differently
+CACHE_VERSION = 3  # raise it whenever the same data and settings would be encoded differently
 _ATTEMPTS = 3  # at reading a log that is replaced meanwhile
 _RECORD, _MOMENTS = "dataset.json", "moments.npy"
 

@@ -2,7 +2,7 @@
 
 from autoctr.data.encoding.plan import Plan
 from autoctr.data.parsing.cells import may_contain
-from autoctr.data.parsing.numbers import WHOLE, is_ambiguous, proven_mark
+from autoctr.data.parsing.numbers import MIXED, WHOLE, is_ambiguous, proven_mark
 from autoctr.data.readers.source import Batch
 from autoctr.data.schema import NumericField
 
@@ -40,6 +40,7 @@ class DecimalMarks:
         ):
             own = proven_mark(values)
             shown = own or (shown if is_ambiguous(values).any() else None)
+            shown = ("." if expected == "," else ",") if shown == MIXED else shown
             if shown and shown != expected:
                 self.warnings[name] = (
                     f"'{name}' is written with a decimal {_NAMES[shown]} here, but a {_NAMES[expected]} is "

@@ -14,13 +14,14 @@ from autoctr.data.parsing.cells import (
     Mask,
     is_among,
     matches,
-    may_contain,
     text,
     texts,
     to_numpy,
 )
 
-WHOLE = "whole"  # in place of a decimal mark: both marks group thousands
+# These two stand in place of a decimal mark.
+WHOLE = "whole"  # the numbers are whole, so both marks group thousands
+MIXED = "mixed"  # both marks are in use, so a number such as 1.234 cannot be read
 
 _NO_VALUE = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "?", "#n/a")
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
@@ -37,7 +38,7 @@ _REWRITES = (
     ("’", "'"),
     (r" ?\p{Sc} ?| ?%$", ""),
 )
-_PROBED_VALUES = 200
+PROBED_VALUES = 200
 
 
 class Numbers(NamedTuple):
@@ -62,26 +63,23 @@ def _undecorated(values: pa.Array) -> pa.Array:
     return pc.replace_with_mask(values, decorated, plain)
 
 
-def _marks(values: pa.Array) -> tuple[Mask, Mask, str | None]:
-    """Which values read with a decimal point, which with a comma, and the mark that they prove."""
-    point, comma = matches(values, _PLAIN) | matches(values, _POINT), matches(values, _COMMA)
-    if (point & ~comma & matches(values, "[.,]")).any():
-        return point, comma, "."
-    return point, comma, "," if (comma & ~point).any() else None
+def _marks(values: pa.Array) -> tuple[Mask, Mask]:
+    """Which values are numbers under a decimal point, and which under a decimal comma."""
+    return matches(values, _PLAIN) | matches(values, _POINT), matches(values, _COMMA)
 
 
-def decimal_mark(values: pa.Array) -> str | None:
-    """The decimal mark that a column's first values prove, if they are all numbers."""
-    values = pc.utf8_trim_whitespace(values[:_PROBED_VALUES])
-    if not (may_contain(values, b".", b",") and matches(values, r"\d[.,]\d").any()):
-        return None
-    point, comma, mark = _marks(_undecorated(values))
-    return mark if (point | comma | is_missing(values)).all() else None
+def merged_mark(*marks: str | None) -> str | None:
+    """The mark that all agree on, MIXED if they differ, or None if none is known."""
+    known = set(filter(None, marks))
+    return MIXED if len(known) > 1 else next(iter(known), None)
 
 
 def proven_mark(values: pa.Array) -> str | None:
-    """The decimal mark that any of a numeric column's values proves."""
-    return _marks(_undecorated(pc.utf8_trim_whitespace(values)))[2]
+    """The decimal mark that a numeric column's unambiguous values use: a mark, MIXED or None."""
+    values = _undecorated(pc.utf8_trim_whitespace(values))
+    point, comma = _marks(values)
+    has_point, has_comma = (point & ~comma & matches(values, "[.,]")).any(), (comma & ~point).any()
+    return merged_mark("." if has_point else None, "," if has_comma else None)
 
 
 def is_ambiguous(values: pa.Array) -> Mask:
@@ -89,29 +87,49 @@ def is_ambiguous(values: pa.Array) -> Mask:
     return matches(_undecorated(pc.utf8_trim_whitespace(values)), _EITHER)
 
 
+def share_of_numbers(values: pa.Array) -> float:
+    """The share of the first values that are numbers or missing."""
+    head = values[:PROBED_VALUES]
+    return float((~read_numbers(Cells(head, np.arange(len(head))), ".").is_text).mean())
+
+
 def could_be_numbers(values: pa.Array) -> bool:
-    """A quick look at the first values, so that columns of text are never parsed."""
-    head = values[:_PROBED_VALUES]
-    return bool((~read_numbers(Cells(head, np.arange(len(head))), ".").is_text).mean() >= 0.5)
+    """A quick test, so that columns of text are never parsed in full."""
+    return share_of_numbers(values) >= 0.5
+
+
+def _refuse_ambiguous(cells: Cells, values: pa.Array, decimal: str | None) -> None:
+    """Where no mark is known, 1.234 is read as programs write it, but 1,234 is refused."""
+    unsure = matches(values, _EITHER) & (True if decimal == MIXED else matches(values, ","))
+    if not unsure.any():
+        return
+    row, value = cells.first(unsure)
+    if decimal == MIXED:
+        raise CellError(
+            row,
+            f"'{value}' may have a decimal mark or a thousands separator, and the other numbers cannot tell, "
+            "since some use a decimal point and some a decimal comma. Write all numbers with one mark, or "
+            "set data.decimal to '.' or ',', which then decides such numbers in every column.",
+        )
+    raise CellError(
+        row,
+        f"the comma in '{value}' may mark decimals or thousands. "
+        "Set data.decimal to ',' for decimals or to '.' for thousands.",
+    )
 
 
 def read_numbers(cells: Cells, decimal: str | None) -> Numbers:
-    """Each value is read by itself. `decimal` settles only 1,234 and 1.234: a mark, WHOLE, or None."""
+    """Read each value by itself. `decimal` decides only 1,234 and 1.234: a mark, WHOLE, MIXED or None."""
     values = pc.utf8_trim_whitespace(cells.values)
     is_number = matches(values, _PLAIN)
     missing = ~is_number if is_number.all() else is_missing(values)
     percent = np.zeros(len(values), bool)
-    if decimal in (",", WHOLE) or not (is_number | missing).all():
+    if decimal in (",", WHOLE, MIXED) or not (is_number | missing).all():
         percent = to_numpy(pc.ends_with(values, "%"))
         values = _undecorated(values)
-        point, comma, _ = _marks(values)
-        if decimal is None and (unsure := matches(values, _EITHER) & matches(values, ",")).any():
-            row, value = cells.first(unsure)
-            raise CellError(
-                row,
-                f"the comma in '{value}' may mark decimals or thousands. "
-                "Set data.decimal to ',' for decimals or to '.' for thousands.",
-            )
+        point, comma = _marks(values)
+        if decimal in (None, MIXED):
+            _refuse_ambiguous(cells, values, decimal)
         as_point = pc.replace_substring_regex(values, "[, ']", "")
         as_comma = pc.replace_substring(pc.replace_substring_regex(values, "[. ']", ""), ",", ".")
         prefers_comma = matches(values, r"\.") if decimal == WHOLE else decimal == ","

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -52,11 +53,16 @@ def _read_labels(
     cells = staged.column(config.label)
     rule = rule or LabelRule.fit(config, config.label, cells[: staged.starts[1]])
     labels = np.empty(len(staged), np.int8)
-    with staged.placing_errors(rule.column):
-        for start, end in zip(
-            staged.starts, staged.starts[1:], strict=False
-        ):  # files may spell labels differently
-            labels[start:end] = rule.read(cells[start:end], staged.decimal(rule.column))
+    spans: list[tuple[int, int, str | None]]
+    if rule.positive_from is None:  # each source may have its own spelling of a non-click
+        spans = [(start, end, None) for start, end in pairwise(staged.starts)]
+    else:  # ratings are numbers, and each file has its own decimal mark
+        spans = [
+            (one.first_row, one.first_row + len(one), one.decimals[rule.column]) for one in staged.batches
+        ]
+    for start, end, decimal in spans:
+        with staged.placing_errors(rule.column, start):
+            labels[start:end] = rule.read(cells[start:end].compacted(), decimal)
     bad = Tally()
     bad.add(cells, labels == UNREADABLE, 0)
     if bad.count:

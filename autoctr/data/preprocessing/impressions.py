@@ -18,12 +18,18 @@ class Expanded(NamedTuple):
     note: str
 
 
+def _counts(staged: Staged, name: str) -> NDArray[np.int64]:
+    counts = []
+    for batch in staged.batches:
+        with staged.placing_errors(name, batch.first_row):
+            counts.append(read_counts(batch.columns[name], batch.decimals[name]))
+    return np.concatenate(counts)
+
+
 def expand(staged: Staged, label: str, impressions: str, seed: int) -> Expanded:
     """Repeats the staged rows. A class with too many impressions is sampled at random, and weighted."""
-    with staged.placing_errors(impressions):
-        shown = read_counts(staged.column(impressions), staged.decimal(impressions))
+    shown, clicks = (_counts(staged, name) for name in (impressions, label))
     with staged.placing_errors(label):
-        clicks = read_counts(staged.column(label), staged.decimal(label))
         check_clicks_within(clicks, shown)
     counts = np.column_stack([shown - clicks, clicks])  # [rows,2]
     shares = np.minimum(max(_MOST_ROWS, 4 * len(staged)) / np.maximum(counts.sum(0, dtype=float), 1), 1)

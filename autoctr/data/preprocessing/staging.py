@@ -10,22 +10,24 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.parsing.cells import TEXT, CellError, Cells, may_contain
-from autoctr.data.parsing.numbers import could_be_numbers, proven_mark
+from autoctr.data.parsing.cells import TEXT, CellError, Cells
+from autoctr.data.parsing.numbers import MIXED, merged_mark
 from autoctr.data.readers.part import BATCH_ROWS
 from autoctr.data.readers.source import Batch, Source
 from autoctr.errors import AutoCTRError
 
 _HEAD_VALUES = 200
 
+Marks = dict[str, str | None]
 
-def _marks_shown(batch: Batch) -> dict[str, str | None]:
-    """A column's own numbers say more about its decimal mark than the rest of its file does."""
-    marks = dict(batch.decimals)
-    for name, cells in batch.columns.items():
-        if name not in batch.typed and (marks[name] == "," or may_contain(cells.values, b",")):
-            marks[name] = (could_be_numbers(cells.values) and proven_mark(cells.values)) or marks[name]
-    return marks
+
+def _text_marks(marks: Sequence[Marks], typed: Sequence[frozenset[str]]) -> Marks:
+    """Each column's decimal mark over all the batches that hold it as text."""
+    batches = list(zip(marks, typed, strict=True))
+    return {
+        name: merged_mark(*(own[name] for own, numbers in batches if name not in numbers))
+        for name in marks[0]
+    }
 
 
 class Staged:
@@ -36,7 +38,8 @@ class Staged:
         self.columns = list(columns)
         self.starts = [0]  # each source's first row, then the number of rows
         self._origins: NDArray[np.intp] | None = None  # after `repeat`: each row's number in the sources
-        decimals: list[dict[str, str | None]] = []
+        decimals: list[Marks] = []
+        training: Marks = {}
         typed: list[frozenset[str]] = []
         schema = pa.schema([(name, pa.dictionary(pa.uint16(), TEXT)) for name in columns])
         with pa.OSFile(str(file), "wb") as sink, pa.ipc.new_stream(sink, schema) as writer:
@@ -50,14 +53,17 @@ class Staged:
                         for cells in batch.columns.values()
                     ]
                     writer.write_batch(pa.record_batch(arrays, schema))
-                    marks.append(batch.decimals if source.reading.decimal else _marks_shown(batch))
+                    marks.append(batch.decimals)
                     typed.append(batch.typed)
                     rows += len(batch)
                 if rows == 0:
                     raise AutoCTRError(f"{source.name} has no rows below its column names.")
-                # A decimal mark that shows only late in a file holds for its start too.
-                late = {name: next(filter(None, (own[name] for own in marks)), None) for name in columns}
-                decimals += [{name: own[name] or late[name] for name in columns} for own in marks]
+                # A file that shows no mark takes that of the other files, or else of the training rows.
+                shown = _text_marks(marks, typed[-len(marks) :])
+                training = training or shown
+                decimals += [
+                    {name: own[name] or shown[name] or training[name] for name in columns} for own in marks
+                ]
                 self.starts.append(self.starts[-1] + rows)
         self._source_starts = list(self.starts)
         self.batches: list[Batch] = []
@@ -72,12 +78,14 @@ class Staged:
         return self.starts[-1]
 
     def decimal(self, name: str) -> str | None:
-        return self.batches[0].decimals[name]
+        """The mark to fit the column with. MIXED only if it is so in every file."""
+        return next((one.decimals[name] for one in self.batches if one.decimals[name] != MIXED), MIXED)
 
     def written_decimal(self, name: str) -> str | None:
         """The mark of the column's first text. None if its numbers are typed, or none shows a mark."""
         main = (batch for batch in self.batches if batch.first_row < self.starts[1])
-        return next((batch.decimals[name] for batch in main if name not in batch.typed), None)
+        marks = (batch.decimals[name] for batch in main if name not in batch.typed)
+        return next((mark for mark in marks if mark != MIXED), None)
 
     def repeat(self, times: NDArray[np.int64]) -> None:
         """Let each row stand so many `times`. Messages still give its place in its source."""

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells, Mask, texts, to_numpy
-from autoctr.data.parsing.numbers import decimal_mark
 from autoctr.data.readers import recbole
+from autoctr.data.readers.decimal_marks import MarkDetector
 from autoctr.data.readers.formats import open_file
 from autoctr.data.readers.names import find, match
 from autoctr.data.readers.part import LONGEST_CELL, Expected, Part
@@ -37,7 +37,8 @@ __all__ = ["Batch", "Source", "find_files", "unused_reading_keys"]
 @dataclass(frozen=True)
 class Batch:
     columns: dict[str, Cells]
-    decimals: dict[str, str | None]  # each column's decimal mark, where its file or its type shows one
+    # Each column's decimal mark, if known. A file's batches share this dict, and later rows update it.
+    decimals: dict[str, str | None]
     first_row: int  # within the source
     typed: frozenset[str] = frozenset()  # the columns that are stored as numbers
     malformed: Mask | None = None  # [rows]; lines that could not be parsed, and stand here as empty rows
@@ -235,19 +236,21 @@ class Source:
     ) -> Iterator[Batch]:
         stored = {name: own[name] for name in columns if own.get(name) in part.columns}
         typed = frozenset(name for name in stored if stored[name] in part.typed)
-        decimal: str | None = self.reading.decimal
+        detector = MarkDetector(part.usual_decimal, first_release=self._expected.first_release)
+        decimals: dict[str, str | None] = {
+            name: "." if name in typed else self.reading.decimal for name in columns
+        }
+        undecided = [name for name in columns if decimals[name] is None]
         start = 0
         for cells in part.batches(list(stored.values()) or part.columns[:1]):
             rows, read = len(cells[0]), dict(zip(stored, cells, strict=False))
-            if decimal is None:
-                marks = (decimal_mark(one.values) for name, one in read.items() if name not in typed)
-                decimal = max(filter(None, marks), default=None)
+            detector.add({name: read[name].values for name in undecided if name in read})
+            decimals.update(detector.marks(undecided))
             for name in columns:
                 if name not in read:
                     read[name] = Cells(
                         texts([constants.get(own.get(name, ""), "")]), np.zeros(rows, np.int32)
                     )
-            decimals = {name: "." if name in typed else decimal or part.usual_decimal for name in columns}
             ordered = {name: read[name] for name in columns}
             yield Batch(ordered, decimals, row + start, typed, _malformed(part, start, rows))
             start += rows

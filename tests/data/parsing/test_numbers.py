@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoctr.data.parsing.cells import CellError, Cells, texts
-from autoctr.data.parsing.numbers import proven_mark, read_numbers
+from autoctr.data.parsing.numbers import MIXED, proven_mark, read_numbers
 from autoctr.errors import AutoCTRError
 from tests.data.logs import decoded, load_whole
 
@@ -47,7 +47,9 @@ def test_floats_survive_their_text(numbers):
 
 @given(st.lists(st.text("0123456789.,-+e ()$%'−٣", max_size=8), min_size=1))
 def test_no_text_causes_a_crash(spellings):
-    assert len(read(spellings, ".")[0]) == len(spellings)
+    cells = Cells.of(texts(spellings))
+    assert proven_mark(cells.values) in (".", ",", MIXED, None)
+    assert len(read_numbers(cells, ".").values) == len(cells.values)
 
 
 def test_a_comma_before_three_digits_needs_evidence_or_a_setting(tmp_path):

@@ -1,0 +1,45 @@
+"""Detecting the decimal mark of each column of one file."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from autoctr.data.parsing.cells import matches, may_contain
+from autoctr.data.parsing.numbers import MIXED, PROBED_VALUES, merged_mark, proven_mark, share_of_numbers
+
+
+class MarkDetector:
+    """A column's own numbers decide its mark. If they show none, the file's other columns decide.
+
+    Studies of the first release must resume, so for them the first mark seen wins and nothing is MIXED.
+    """
+
+    def __init__(self, default: str | None, *, first_release: bool) -> None:
+        self._default, self._first_release = default, first_release
+        self._of_column: dict[str, str | None] = {}
+        self._of_file: str | None = None
+
+    def _merged(self, known: str | None, shown: str | None) -> str | None:
+        if self._first_release:
+            return known or ("." if shown == MIXED else shown)
+        return merged_mark(known, shown)
+
+    def add(self, columns: dict[str, pa.Array]) -> None:
+        """Take in the distinct values of a batch's text columns."""
+        shown_by_numbers = []
+        for name, values in columns.items():
+            has_comma = may_contain(values, b",")
+            if not (has_comma or may_contain(values, b".")):
+                continue
+            head = values[:PROBED_VALUES]
+            if not matches(head, r"\d").any() or (share := share_of_numbers(head)) < 0.5:
+                continue
+            # Most columns prove a point at once, and need no pass over all their values.
+            shown = "." if not has_comma and proven_mark(head) == "." else proven_mark(values)
+            self._of_column[name] = self._merged(self._of_column.get(name), shown)
+            if share == 1:
+                shown_by_numbers.append(shown)
+        self._of_file = self._merged(self._of_file, merged_mark(*shown_by_numbers))
+
+    def marks(self, columns: Sequence[str]) -> dict[str, str | None]:
+        return {name: self._of_column.get(name) or self._of_file or self._default for name in columns}
