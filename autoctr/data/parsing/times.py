@@ -119,15 +119,6 @@ def _first_two_numbers(values: pa.Array) -> tuple[Integers, Integers]:
     return to_numpy(first.cast("int8")), to_numpy(pc.if_else(is_empty(second), short, second).cast("int8"))
 
 
-def _unknown_order(cells: Cells, chosen: Mask) -> CellError:
-    row, value = cells.first(chosen)
-    return CellError(
-        row,
-        f"the dates in this column, such as '{value}', do not show whether day or month comes first. "
-        "Set data.date_format to day_first or month_first.",
-    )
-
-
 class OrderCheck:
     """Notices a column whose dates show day and month only in the order that was not expected."""
 
@@ -195,7 +186,12 @@ def detect_time_format(cells: Cells, date_format: str | None, *, digits_too: boo
     if error := check.error:
         raise error
     if found.order is None and len(check.shown) != 1:
-        raise _unknown_order(cells, year_last)
+        row, value = cells.first(year_last)
+        raise CellError(
+            row,
+            f"the dates in this column, such as '{value}', do not show whether day or month comes first. "
+            "Set data.date_format to day_first or month_first.",
+        )
     return TimeFormat(order=found.order or next(iter(check.shown)))
 
 
@@ -214,6 +210,15 @@ def _from_any_digits(values: pa.Array) -> Floats:
     fits = np.isfinite(readings).sum(axis=0)
     counted = np.fmax(_from_digits(values, "unix"), _from_digits(values, "spreadsheet"))
     return np.select([fits == 1, fits == 0], [np.nansum(readings, axis=0), counted], np.nan)
+
+
+def _unrecorded_order(row: int, value: str) -> CellError:
+    return CellError(
+        row,
+        f"'{value}' may have the day or the month first, and training did not record the order of day and "
+        "month, since its dates were written another way. Set data.date_format to day_first or month_first, "
+        "or write the dates with the year first, as in 2024-03-01.",
+    )
 
 
 def read_times(cells: Cells, known: TimeFormat) -> Numbers:
@@ -242,7 +247,7 @@ def read_times(cells: Cells, known: TimeFormat) -> Numbers:
             if known.order is None:
                 first, second = _first_two_numbers(values)
                 if (unsure := (first != second) & (np.maximum(first, second) <= 12)).any():
-                    raise _unknown_order(cells, unsure)
+                    raise _unrecorded_order(*cells.first(unsure))
             orders = [_ORDERS[known.order]] if known.order else _ORDERS.values()
             dates = [f"{order} {year}" for year in ("%y", "%Y") for order in orders]
             seconds[rows] = _with_dates(values.filter(rows), dates)

@@ -55,7 +55,9 @@ def test_every_spelling_gives_the_same_parts_in_training_and_in_prediction(tmp_p
     trained = load_whole(tmp_path, with_label(ts=MOMENTS))
     new, overrides = save(tmp_path, columns, "new.csv"), {}
     if order := load_whole(tmp_path, columns).encoder.plan.times["ts"].order:
-        with pytest.raises(AutoCTRError, match="whether day or month comes first"):
+        with pytest.raises(
+            AutoCTRError, match=r"training did not record the order of day and month.*data\.date_format"
+        ):
             read_all(trained.encoder, new)  # other rows show the order, but must not decide for this one
         overrides = {"date_format": order}
     assert_parts(trained, read_all(trained.encoder, new, overrides=overrides))
