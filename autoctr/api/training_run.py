@@ -40,7 +40,7 @@ class TrainingRun:
         self.verbose = verbose
 
     def run(self, output: Path | None, *, refit: bool) -> Bundle:
-        if self.start and self.start.bundle.config.data.fingerprint == self.dataset.log_fingerprint:
+        if self.start and self.dataset.has_fingerprint(self.start.bundle.config.data.fingerprint):
             warn("The bundle has already been trained on these rows, so they will count twice.")
         with checkpoints_for(output, self.config, self.dataset.fingerprint) as checkpoints:
             is_resumed = checkpoints is not None and checkpoints.exist

@@ -45,11 +45,16 @@ class Dataset:
     best_possible_auc: float | None  # known only for the simulated log
     summary: Summary
     training: TrainingData  # all that learners get
+    first_release_fingerprint: str | None = None  # known when the log itself was read
 
     @property
     def log_fingerprint(self) -> str:
         """Of the rows and settings alone, whatever basis they were encoded on."""
         return self.fingerprint.partition("-")[0]
+
+    def has_fingerprint(self, stored: str | None) -> bool:
+        """Whether a fingerprint that any release stored is of these rows and settings."""
+        return stored is not None and stored in (self.log_fingerprint, self.first_release_fingerprint)
 
 
 class _Record(BaseModel):
@@ -153,7 +158,9 @@ def _cached(
         fingerprint = fingerprint_of(config, sources, expected)
         key = _cache_key(fingerprint.text, basis)
         if dataset := cached_or_cleared(key):
-            return dataset, sources["train"].name
+            return replace(dataset, first_release_fingerprint=fingerprint.in_first_release), sources[
+                "train"
+            ].name
         with scratch_folder() as scratch:
             built = scratch / "dataset"
             summary, split = build(config, sources, scratch, built, basis, fingerprint.rules)
@@ -168,7 +175,8 @@ def _cached(
             record = _Record(summary=summary, best_possible_auc=best, split_by=split_by)
             (built / _RECORD).write_text(record.model_dump_json(), "utf-8")
             publish(built, dataset_folder(key))
-        return _open(dataset_folder(key), key), sources["train"].name
+        dataset = _open(dataset_folder(key), key)
+        return replace(dataset, first_release_fingerprint=fingerprint.in_first_release), sources["train"].name
     raise AutoCTRError(
         f"{sources['train'].name} keeps changing while it is read. Wait until it is written, or use a copy."
     )

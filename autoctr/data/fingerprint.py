@@ -30,17 +30,19 @@ class Rules(IntEnum):
 class Fingerprint(NamedTuple):
     text: str
     rules: Rules
+    in_first_release: str  # what that release computed for the same rows and settings
 
 
 def fingerprint_of(config: DataConfig, sources: Mapping[str, Source], expected: str | None) -> Fingerprint:
     contents = {name: source.digest(config.ignore) for name, source in sources.items()}
     settings = config.model_dump(mode="json", exclude=_PATH_KEYS, exclude_defaults=True)
-    if expected == _hash([_as_in_first_release(config, settings), contents]):
-        return Fingerprint(expected, Rules.FIRST_RELEASE)
+    old = _hash([_as_in_first_release(config, settings), contents])
+    if expected == old:
+        return Fingerprint(old, Rules.FIRST_RELEASE, old)
     contents = {
         name: contents[name] + source.partition_digest() + source.types for name, source in sources.items()
     }
-    return Fingerprint(_hash([Rules.CURRENT, settings, contents]), Rules.CURRENT)
+    return Fingerprint(_hash([Rules.CURRENT, settings, contents]), Rules.CURRENT, old)
 
 
 def _hash(parts: list[Any]) -> str:

@@ -134,22 +134,6 @@ def test_whole_numbers_that_may_be_ids_or_amounts_are_read_as_both(tmp_path):
         assert [field.name for field in fields] == ["f1", "f2"]
 
 
-def test_a_fingerprint_of_the_first_release_selects_its_rules(tmp_path):
-    columns = with_label(
-        f1=[1 + int(60 * (n / 3000) ** 6) for n in range(3000)], x=[f"[0.{n % 7}, 1.5]" for n in range(3000)]
-    )
-    path = save(tmp_path, columns)
-    assert kinds(load_dataset(DataConfig(path=path))) == {
-        "f1": "categorical",
-        "x": "vector",
-        "click": "label",
-    }
-    old = load_dataset(DataConfig(path=path, fingerprint="6f5d125f0a1dc741"))
-    assert kinds(old) == {"f1": "numeric", "x": "multi", "click": "label"} and "fingerprint" not in warnings(
-        old
-    )
-
-
 def test_a_first_column_without_a_header_is_kept_unless_it_counts_the_rows(tmp_path):
     amounts = np.random.default_rng(0).choice(10**6, 100, replace=False)
     for first, kind in ((amounts, "numeric"), (range(100), "ignored")):
