@@ -65,7 +65,7 @@ def train(
     from autoctr.console.text import say_data
     from autoctr.data.dataset import load_dataset
 
-    dataset = load_dataset(loaded.data, start.basis if start else None, **inputs.tables)
+    dataset = load_dataset(loaded.data, start.base_encoder if start else None, **inputs.tables)
     if verbose:
         say_data(dataset.summary)
     warn(*dataset.summary.warnings)

@@ -14,7 +14,7 @@ from autoctr.config.config import Config
 from autoctr.console.progress import Progress
 from autoctr.console.text import metrics_line, say, say_fact
 from autoctr.data.dataset import Dataset, load_dataset
-from autoctr.data.preprocessing.refit import Basis
+from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.errors import AutoCTRError, warn
 from autoctr.learners.base import Monitor, Schedule
 from autoctr.learners.checkpoints import CheckpointFolder
@@ -79,8 +79,10 @@ class TrainingRun:
 
     def _refit(self, validated: Bundle, schedule: Schedule, checkpoints: CheckpointFolder | None) -> Bundle:
         config, start, started = validated.config, self.start, time.monotonic()
-        basis = replace(start.basis if start else Basis(self.dataset.encoder), trains_all_rows=True)
-        whole = load_dataset(self.config.data, basis, **self.tables)
+        base_encoder = replace(
+            start.base_encoder if start else BaseEncoder(self.dataset.encoder), trains_all_rows=True
+        )
+        whole = load_dataset(self.config.data, base_encoder, **self.tables)
         self._say(f"\nRefitting on all {len(whole.train):,} rows, {_budget(config, schedule)}.")
         with Progress(verbose=self.verbose) as listener:
             listener.started("refitting")

@@ -10,7 +10,7 @@ from autoctr.config.config import Config
 from autoctr.data.cache import cannot_write, scratch_folder
 from autoctr.data.dataset import Dataset
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.preprocessing.refit import Basis
+from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.errors import AutoCTRError
 from autoctr.files import surviving
 from autoctr.inputs import Inputs
@@ -22,14 +22,14 @@ from autoctr.metrics.scores import Metrics
 @dataclass(frozen=True)
 class WarmStart:
     bundle: Bundle
-    basis: Basis
+    base_encoder: BaseEncoder
 
     @property
     def folder(self) -> Path | None:
         return folder_of(self.bundle)
 
     def renumbering(self, dataset: Dataset) -> Renumbering:
-        return Renumbering.between(self.basis.encoder.vocabularies, dataset.encoder.vocabularies)
+        return Renumbering.between(self.base_encoder.encoder.vocabularies, dataset.encoder.vocabularies)
 
     def model_for(self, config: Config, dataset: Dataset) -> Model:
         ids = self.renumbering(dataset)
@@ -41,7 +41,7 @@ class WarmStart:
         """The bundle's metrics on the new held-out rows, before any training."""
         ids = self.renumbering(dataset)
         return {
-            f"{name}_at_start": model_of(self.bundle).evaluate(ids.with_former_ids(rows, dataset.schema))
+            f"{name}_at_start": model_of(self.bundle).evaluate(ids.with_old_ids(rows, dataset.schema))
             for name, rows in (("valid", dataset.valid), ("test", dataset.test))
             if rows is not None
         }
@@ -63,7 +63,7 @@ def open_warm_start(
     learner_for(config).check_warm_start(model_of(bundle))
     # The stored fingerprint is of the old rows. Keeping it would warn that the data has changed.
     config = config.model_copy(update={"data": config.data.model_copy(update={"fingerprint": None})})
-    return WarmStart(bundle, Basis(encoder_of(bundle), digest)), config
+    return WarmStart(bundle, BaseEncoder(encoder_of(bundle), digest)), config
 
 
 def _digest_of_unsaved(bundle: Bundle) -> str:

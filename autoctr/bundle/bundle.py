@@ -15,7 +15,7 @@ from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.config.train import Device
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.stream import Chunk, Stream
+from autoctr.data.encoding.stream import EncodedChunk, EncodedStream
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError, warn
 from autoctr.files import surviving
@@ -96,10 +96,10 @@ class Bundle:
             )
         return self._finish_pass(chunks, measure(logits, labels, weights, groups))
 
-    def _probabilities(self, chunk: Chunk) -> NDArray[np.float64]:
+    def _probabilities(self, chunk: EncodedChunk) -> NDArray[np.float64]:
         return chunk.blanked(expit(self._model.logits(chunk.rows)))
 
-    def _finish_pass(self, chunks: Stream, metrics: Metrics | None = None) -> Scored:
+    def _finish_pass(self, chunks: EncodedStream, metrics: Metrics | None = None) -> Scored:
         """Warn of what was found in `chunks`, which have all been read."""
         found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.schema)]
         warn(*found)

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.errors import plain
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def short_path(path: str) -> str:
     return min(path, os.path.relpath(path) if is_here else path, key=lambda text: text.count(os.sep))
 
 
-def say_data(summary: Summary) -> None:
+def say_data(summary: DatasetSummary) -> None:
     kinds = [column.kind for column in summary.columns if column.kind != "label"]
     columns = ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
     say_fact("Data", f"{short_path(summary.source)}: label '{summary.label}'; columns: {columns}")

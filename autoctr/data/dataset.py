@@ -18,12 +18,12 @@ from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_fold
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.fingerprint import fingerprint_of
 from autoctr.data.preprocessing.build import build
-from autoctr.data.preprocessing.refit import Basis
+from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.data.preprocessing.split import TEST, Split
 from autoctr.data.readers.source import Source
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.store import map_rows
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.data.training import SplitBy, TrainingData
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
@@ -43,7 +43,7 @@ class Dataset:
     test: Rows | None
     fingerprint: str
     best_possible_auc: float | None  # known only for the simulated log
-    summary: Summary
+    summary: DatasetSummary
     training: TrainingData  # all that learners get
     first_release_fingerprint: str | None = None  # known when the log itself was read
 
@@ -59,7 +59,7 @@ class Dataset:
 
 class _Record(BaseModel):
     version: int = CACHE_VERSION
-    summary: Summary
+    summary: DatasetSummary
     best_possible_auc: float | None
     split_by: SplitBy
 
@@ -81,10 +81,10 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
     return auc(table[simulate.TRUE_PROBABILITY].to_numpy(), table["click"].to_numpy())
 
 
-def _cache_key(fingerprint: str, basis: Basis | None) -> str:
-    if basis is None:
+def _cache_key(fingerprint: str, base: BaseEncoder | None) -> str:
+    if base is None:
         return fingerprint
-    parts = [fingerprint, basis.continued and basis.continued[:16], "all" * basis.trains_all_rows]
+    parts = [fingerprint, base.continued and base.continued[:16], "all" * base.trains_all_rows]
     return "-".join(filter(None, parts))
 
 
@@ -147,7 +147,7 @@ def _cached(
     config: DataConfig,
     origins: Mapping[str, object],
     simulated_log: Path | None,
-    basis: Basis | None,
+    base: BaseEncoder | None,
     expected: str | None,
 ) -> tuple[Dataset, str]:
     """The dataset, and the name of its training rows' source."""
@@ -156,14 +156,14 @@ def _cached(
         if simulated_log:
             sources["train"].name = "the built-in simulated click log"
         fingerprint = fingerprint_of(config, sources, expected)
-        key = _cache_key(fingerprint.text, basis)
+        key = _cache_key(fingerprint.text, base)
         if dataset := cached_or_cleared(key):
             return replace(dataset, first_release_fingerprint=fingerprint.in_first_release), sources[
                 "train"
             ].name
         with scratch_folder() as scratch:
             built = scratch / "dataset"
-            summary, split = build(config, sources, scratch, built, basis, fingerprint.rules)
+            summary, split = build(config, sources, scratch, built, base, fingerprint.rules)
             has_files = any(isinstance(one, str | Path | tuple) for one in origins.values())
             if has_files and fingerprint_of(config, _sources(config, origins), expected) != fingerprint:
                 continue
@@ -197,7 +197,7 @@ def _check_tables(config: DataConfig, origins: Mapping[str, object]) -> None:
 
 def load_dataset(
     config: DataConfig,
-    basis: Basis | None = None,
+    base: BaseEncoder | None = None,
     expected: str | None = None,
     /,
     *,
@@ -219,7 +219,7 @@ def load_dataset(
             origins["train"] = simulated_log = _simulated_log(config)
             hidden = (*config.ignore, simulate.TRUE_PROBABILITY)
             config = config.model_copy(update={"label": config.label or "click", "ignore": hidden})
-        dataset, source = _cached(config, origins, simulated_log, basis, expected or config.fingerprint)
+        dataset, source = _cached(config, origins, simulated_log, base, expected or config.fingerprint)
     except OSError as error:  # the sources report their own, so this one is the cache's
         raise cannot_write(error.strerror or error) from None
     warnings = list(dataset.summary.warnings)

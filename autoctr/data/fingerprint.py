@@ -22,14 +22,14 @@ _FIRST_RELEASE_KEYS = (
 _FIRST_RELEASE_COLUMN_KEYS = "kind min_count max_size hash_buckets separator length target"
 
 
-class Rules(IntEnum):
+class InferenceRules(IntEnum):
     FIRST_RELEASE = 1
     CURRENT = 2
 
 
 class Fingerprint(NamedTuple):
     text: str
-    rules: Rules
+    rules: InferenceRules
     in_first_release: str  # what that release computed for the same rows and settings
 
 
@@ -38,11 +38,11 @@ def fingerprint_of(config: DataConfig, sources: Mapping[str, Source], expected: 
     settings = config.model_dump(mode="json", exclude=_PATH_KEYS, exclude_defaults=True)
     old = _hash([_as_in_first_release(config, settings), contents])
     if expected == old:
-        return Fingerprint(old, Rules.FIRST_RELEASE, old)
+        return Fingerprint(old, InferenceRules.FIRST_RELEASE, old)
     contents = {
         name: contents[name] + source.partition_digest() + source.types for name, source in sources.items()
     }
-    return Fingerprint(_hash([Rules.CURRENT, settings, contents]), Rules.CURRENT, old)
+    return Fingerprint(_hash([InferenceRules.CURRENT, settings, contents]), InferenceRules.CURRENT, old)
 
 
 def _hash(parts: list[Any]) -> str:

@@ -11,7 +11,7 @@ class ColumnSummary(BaseModel):
     missing_share: float
 
 
-class Summary(BaseModel):
+class DatasetSummary(BaseModel):
     source: str
     label: str
     split: str

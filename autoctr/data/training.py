@@ -11,7 +11,7 @@ from autoctr.data.schema import Rows, Schema
 
 SplitBy = Literal["row", "time", "group"]
 _FEWEST_GROUPS = 20  # a sample of fewer would stand for those groups only
-JUDGING_ROWS = 200_000  # of the validation rows, at most, judge a model that trained on a sample
+MOST_VALIDATION_ROWS = 200_000  # of the validation rows, at most, judge a model that trained on a sample
 
 
 def spread_over_classes(rows: Rows, most: int) -> NDArray[np.intp]:
@@ -55,7 +55,7 @@ class TrainingData:
         return replace(
             self,
             train=self.train[picks],
-            valid=self.valid[spread_over(self.valid, JUDGING_ROWS)],
+            valid=self.valid[spread_over(self.valid, MOST_VALIDATION_ROWS)],
             moments=None if self.moments is None else self.moments[picks],
             cache=self.cache and self.cache / f"sample-{rows}",
         )

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 
 from autoctr.data.encoding.decimals import stored_mark
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.history import Events
-from autoctr.data.encoding.plan import BuiltHistory, Input, Plan
-from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.plan import BuiltHistory, EncodingPlan, FieldInput
+from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
 from autoctr.data.parsing.cells import Cells, texts
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.schema import CategoricalField, NumericField, Schema, SequenceField, VectorField
@@ -47,8 +47,8 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
     }
 
 
-def _vocabulary(vocabulary: Table | Hashed, path: Path) -> dict[str, Any]:
-    if isinstance(vocabulary, Hashed):
+def _vocabulary(vocabulary: TableLookup | HashLookup, path: Path) -> dict[str, Any]:
+    if isinstance(vocabulary, HashLookup):
         return {"buckets": vocabulary.buckets}
     path.write_text(json.dumps(vocabulary.values.to_pylist(), ensure_ascii=False), encoding="utf-8")
     return {"file": path.name}
@@ -74,7 +74,7 @@ def _sequence(encoder: Encoder, field: SequenceField, events_path: Path) -> dict
     }
 
 
-def _write_events(events: Events, path: Path) -> None:
+def _write_events(events: UserEvents, path: Path) -> None:
     events.save(path)  # by user, then by time
     table = pq.ParquetFile(path).read().combine_chunks()
     users = pc.run_end_encode(table["user"].combine_chunks())
@@ -86,7 +86,7 @@ def _write_events(events: Events, path: Path) -> None:
 
 def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
     """The encoder again, without what only training needs. `spec` is `serving.json`."""
-    inputs = {one["vocabulary"]: tuple(Input(**part) for part in one["parts"]) for one in spec["ids"]}
+    inputs = {one["vocabulary"]: tuple(FieldInput(**part) for part in one["parts"]) for one in spec["ids"]}
     lists = {one.get("column") or one.get("name") or one["events"]: one for one in spec["sequences"]}
     histories = {name: one for name, one in lists.items() if "events" in one}
     schema = Schema(
@@ -115,7 +115,7 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         *(one["column"] for one in (*spec["values"], *spec["sequences"]) if "column" in one),
         *(one[key] for one in histories.values() for key in ("user", "time")),
     ]
-    plan = Plan(
+    plan = EncodingPlan(
         columns=spec.get("columns") or tuple(dict.fromkeys(named)),
         decimal=None,
         decimals={one["column"]: one.get("decimal", spec["decimal"]) for one in spec["values"]},
@@ -132,10 +132,10 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         histories={name: BuiltHistory(user=one["user"], time=one["time"]) for name, one in histories.items()},
         hashed={name: one["buckets"] for name, one in spec["vocabularies"].items() if "buckets" in one},
     )
-    vocabularies: dict[str, Table | Hashed] = {
-        name: Table(texts(json.loads((folder / one["file"]).read_bytes())))
+    vocabularies: dict[str, TableLookup | HashLookup] = {
+        name: TableLookup(texts(json.loads((folder / one["file"]).read_bytes())))
         if "file" in one
-        else Hashed(one["buckets"])
+        else HashLookup(one["buckets"])
         for name, one in spec["vocabularies"].items()
     }
     return Encoder(
@@ -143,8 +143,10 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
     )
 
 
-def _read_events(path: Path) -> Events:
+def _read_events(path: Path) -> UserEvents:
     by_user = json.loads(path.read_bytes())
     owners = np.repeat(np.arange(len(by_user)), [len(own["ids"]) for own in by_user.values()])
     times, ids = ([one for own in by_user.values() for one in own[key]] for key in ("times", "ids"))
-    return Events(Cells(texts(list(by_user)), owners), np.array(times, np.float64), np.array(ids, np.int32))
+    return UserEvents(
+        Cells(texts(list(by_user)), owners), np.array(times, np.float64), np.array(ids, np.int32)
+    )

@@ -91,7 +91,7 @@ def test_the_one_pair_that_matters_is_chosen_and_lets_a_linear_model_see_it():
 def test_statistics_are_counted_once_for_all_trials(tmp_path, monkeypatch):
     data = replace(SPLITS["row"], cache=tmp_path)
     first = featured(data)[0]
-    monkeypatch.setattr(prepare, "Counter", None)
+    monkeypatch.setattr(prepare, "ClickCounter", None)
     np.testing.assert_array_equal(featured(data)[0].train.statistics, first.train.statistics)
 
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from autoctr.config.config import build_config
-from autoctr.data.encoding.plan import Input
+from autoctr.data.encoding.plan import FieldInput
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.nn.network import Network
 from autoctr.report.analysis.internals import look_inside
@@ -100,7 +100,11 @@ def test_fields_are_named_only_while_units_still_belong_to_them():
 
 def test_permutation_importance_is_the_loss_from_shuffling_one_column():
     schema = make_schema((5, 7, 4), numeric=1, multi=2, history=3)
-    inputs = {"c0": [Input(column="c0")], "c1": [Input(column="at")], "c2": [Input(column="at")]}
+    inputs = {
+        "c0": [FieldInput(column="c0")],
+        "c1": [FieldInput(column="at")],
+        "c2": [FieldInput(column="at")],
+    }
     places = column_places(SimpleNamespace(fields=schema, inputs=inputs))
     assert places == {
         "c0": ("ids", [0]),

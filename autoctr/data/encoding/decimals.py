@@ -1,15 +1,15 @@
 """The decimal mark that each numeric column is read with when rows are scored."""
 
-from autoctr.data.encoding.plan import Plan
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.parsing.cells import may_contain
 from autoctr.data.parsing.numbers import MIXED, WHOLE, is_ambiguous, proven_mark
-from autoctr.data.readers.source import Batch
+from autoctr.data.readers.source import CellBatch
 from autoctr.data.schema import NumericField
 
 _NAMES = {".": "point", ",": "comma"}
 
 
-def stored_mark(plan: Plan, field: NumericField) -> str | None:
+def stored_mark(plan: EncodingPlan, field: NumericField) -> str | None:
     """Version 1 of the encoder stored only a declared mark, but large whole numbers need none."""
     if plan.decimal or field.name in plan.decimals:
         return plan.decimal or plan.decimals[field.name]
@@ -20,11 +20,11 @@ def stored_mark(plan: Plan, field: NumericField) -> str | None:
 class DecimalMarks:
     """The training file's marks, unless one is `declared`. A file that shows another earns a warning."""
 
-    def __init__(self, plan: Plan, declared: str | None) -> None:
+    def __init__(self, plan: EncodingPlan, declared: str | None) -> None:
         self._plan, self._declared = plan, declared
         self.warnings: dict[str, str] = {}  # by column
 
-    def __call__(self, batch: Batch, field: NumericField) -> str | None:
+    def __call__(self, batch: CellBatch, field: NumericField) -> str | None:
         name = field.name
         if name in batch.typed:
             return "."
@@ -49,7 +49,7 @@ class DecimalMarks:
                 )
         return mark
 
-    def _without_stored_mark(self, batch: Batch, field: NumericField) -> str | None:
+    def _without_stored_mark(self, batch: CellBatch, field: NumericField) -> str | None:
         """For version 1 of the encoder the file's own mark is used, as it was then."""
         cells = batch.columns[field.name]
         if not (ambiguous := is_ambiguous(cells.values)).any():

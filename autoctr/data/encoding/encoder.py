@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from autoctr.data.encoding.history import Events
-from autoctr.data.encoding.plan import FORMAT_VERSION, Plan
+from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
-from autoctr.data.encoding.stream import Stream
-from autoctr.data.encoding.transform import DecimalMark, Transform
-from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.encoding.stream import EncodedStream
+from autoctr.data.encoding.transform import BatchEncoder, DecimalMark
+from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
 from autoctr.data.parsing.cells import TEXT
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError, check_version
@@ -29,9 +29,9 @@ _EVENTS = "events-{}.parquet"
 
 @dataclass(frozen=True)
 class Encoder:
-    plan: Plan
-    vocabularies: Mapping[str, Table | Hashed]
-    events: Mapping[str, Events]
+    plan: EncodingPlan
+    vocabularies: Mapping[str, TableLookup | HashLookup]
+    events: Mapping[str, UserEvents]
 
     @property
     def schema(self) -> Schema:
@@ -46,14 +46,14 @@ class Encoder:
     def stored_keys(self) -> dict[str, StoredKeys]:
         """For each vocabulary that has a table, and for the users of each built history."""
         numbers = self.plan.number_keys
-        tables = {name: one for name, one in self.vocabularies.items() if isinstance(one, Table)}
+        tables = {name: one for name, one in self.vocabularies.items() if isinstance(one, TableLookup)}
         stored = {name: StoredKeys(table.values, name in numbers) for name, table in tables.items()}
         for name, history in self.plan.histories.items():
             stored[name] = StoredKeys(self.events[name].users, history.user in numbers)
         return stored
 
-    def transform(self, decimal_mark: DecimalMark, date_format: str | None = None) -> Transform:
-        return Transform(
+    def transform(self, decimal_mark: DecimalMark, date_format: str | None = None) -> BatchEncoder:
+        return BatchEncoder(
             self.plan, self.vocabularies, self.stored_keys, self.events, decimal_mark, date_format
         )
 
@@ -64,9 +64,9 @@ class Encoder:
         labelled: bool = False,
         keep: Sequence[str] = (),
         overrides: Mapping[str, object] | None = None,
-    ) -> Stream:
+    ) -> EncodedStream:
         """Encode a path, glob, folder or table chunk by chunk. `overrides` are keys of `Reading`."""
-        return Stream(self.plan, self.transform, source, labelled, keep, overrides or {})
+        return EncodedStream(self.plan, self.transform, source, labelled, keep, overrides or {})
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -76,7 +76,7 @@ class Encoder:
             folder / _VOCABULARIES, schema, compression="zstd", use_dictionary=["vocabulary"]
         ) as writer:
             for name, vocabulary in self.vocabularies.items():
-                if isinstance(vocabulary, Table) and (size := len(vocabulary.values)):
+                if isinstance(vocabulary, TableLookup) and (size := len(vocabulary.values)):
                     ids = np.arange(1, size + 1, dtype=np.int32)
                     writer.write(pa.table([pa.repeat(name, size), ids, vocabulary.values], schema=schema))
         for number, name in enumerate(self.plan.histories):
@@ -87,19 +87,23 @@ class Encoder:
         try:
             stored = json.loads((folder / _PLAN).read_bytes())
             check_version(folder / _PLAN, stored["version"], FORMAT_VERSION)
-            plan = Plan.model_validate({"first_release_keys": stored["version"] == 1} | stored)
+            plan = EncodingPlan.model_validate({"first_release_keys": stored["version"] == 1} | stored)
             values = pq.ParquetFile(folder / _VOCABULARIES).read(["value"])["value"]
-            vocabularies: dict[str, Table | Hashed] = {}
+            vocabularies: dict[str, TableLookup | HashLookup] = {}
             start = 0
             for name, vocabulary in plan.fields.vocabularies.items():
                 if name in plan.hashed:
-                    vocabularies[name] = Hashed(plan.hashed[name])
+                    vocabularies[name] = HashLookup(plan.hashed[name])
                 else:
-                    vocabularies[name] = Table(values.slice(start, vocabulary.size - 1).combine_chunks())
+                    vocabularies[name] = TableLookup(
+                        values.slice(start, vocabulary.size - 1).combine_chunks()
+                    )
                     start += vocabulary.size - 1
             if start != len(values):
                 raise ValueError(f"{_VOCABULARIES} does not belong to {_PLAN}")
-            events = {name: Events.load(folder / _EVENTS.format(n)) for n, name in enumerate(plan.histories)}
+            events = {
+                name: UserEvents.load(folder / _EVENTS.format(n)) for n, name in enumerate(plan.histories)
+            }
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]
             raise AutoCTRError(

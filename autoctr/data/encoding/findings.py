@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
 from autoctr.data.parsing.cells import Cells, Mask
-from autoctr.data.parsing.labels import Tally
+from autoctr.data.parsing.labels import BadCells
 from autoctr.data.schema import PADDING, UNKNOWN
 
 _MOST_KEYS_KEPT = 5000  # of each vocabulary's unseen ones
 
 
-class Findings:
+class EncodingIssues:
     def __init__(self) -> None:
-        self._unreadable: dict[tuple[str, str], Tally] = defaultdict(Tally)
+        self._unreadable: dict[tuple[str, str], BadCells] = defaultdict(BadCells)
         self._values: Counter[str] = Counter()
         self._unknown: Counter[str] = Counter()
         self._unseen_keys: dict[tuple[str, str], pa.Array] = {}  # by field and vocabulary
@@ -48,10 +48,10 @@ class Findings:
             if tally.count
         ]
 
-    def spelling_warnings(self, vocabularies: Mapping[str, Table | Hashed]) -> list[str]:
+    def spelling_warnings(self, vocabularies: Mapping[str, TableLookup | HashLookup]) -> list[str]:
         return [
             f"'{field}' has '{pair[0][:60]}' where training had '{pair[1][:60]}'. Letter case matters, so "
             "it is scored as an unseen value."
             for (field, name), keys in self._unseen_keys.items()
-            if isinstance(table := vocabularies[name], Table) and (pair := table.other_spelling(keys))
+            if isinstance(table := vocabularies[name], TableLookup) and (pair := table.other_spelling(keys))
         ]

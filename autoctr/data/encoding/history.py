@@ -18,7 +18,7 @@ from autoctr.data.parsing.cells import Cells, Floats, Integers, is_empty
 from autoctr.data.schema import PADDING
 
 
-class Events:
+class UserEvents:
     def __init__(self, users: Cells, times: Floats, items: Integers) -> None:
         known = ~is_empty(users.values)[users.codes] & ~np.isnan(times)
         users, times, items = users[known].compacted(), times[known], items[known]
@@ -49,11 +49,11 @@ class Events:
     def _times(self) -> Floats:
         return self._moments[self._keys % (len(self._moments) + 1)]
 
-    def after(self, earlier: Events, length: int, new_ids: Integers) -> Events:
+    def after(self, earlier: UserEvents, length: int, new_ids: Integers) -> UserEvents:
         """These events and each user's last `length` earlier ones, whose items get their `new_ids`."""
         codes = earlier._users.codes
         kept = np.searchsorted(codes, codes, side="right") - np.arange(len(codes)) <= length
-        return Events(
+        return UserEvents(
             Cells.of(pa.concat_arrays([earlier._users[kept].to_arrow(), self._users.to_arrow()])),
             np.r_[earlier._times[kept], self._times],
             np.r_[new_ids[earlier._items[kept]], self._items],
@@ -64,7 +64,7 @@ class Events:
         pq.write_table(table, path, compression="zstd")
 
     @classmethod
-    def load(cls, path: Path) -> Events:
+    def load(cls, path: Path) -> UserEvents:
         table = pq.ParquetFile(path).read()
         users = Cells.of(table["user"].combine_chunks())
         return cls(users, table["time"].to_numpy(), table["item"].to_numpy())

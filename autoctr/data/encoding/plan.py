@@ -5,13 +5,13 @@ from typing import Literal
 from autoctr.config.base import Settings
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.times import TimeFormat
-from autoctr.data.readers.part import Expected
+from autoctr.data.readers.part import ReaderHints
 from autoctr.data.schema import Schema
 
 FORMAT_VERSION = 2
 
 
-class Input(Settings):
+class FieldInput(Settings):
     column: str
     part: str | None = None  # hour, weekday or weekend, of a time column
 
@@ -21,7 +21,7 @@ class BuiltHistory(Settings):
     time: str
 
 
-class Plan(Settings):
+class EncodingPlan(Settings):
     version: int = FORMAT_VERSION
     columns: tuple[str, ...]  # all of the training file's, in order, to name those of a headerless file
     partitions: tuple[str, ...] = ()  # those of `columns` that came from the names of folders
@@ -34,7 +34,7 @@ class Plan(Settings):
     group: str | None
     negative_rate: float
     fields: Schema
-    inputs: dict[str, tuple[Input, ...]]  # per categorical field; several make a cross
+    inputs: dict[str, tuple[FieldInput, ...]]  # per categorical field; several make a cross
     times: dict[str, TimeFormat]  # per column
     separators: dict[str, str | None]  # per sequence field that is read from a column
     histories: dict[str, BuiltHistory]  # per sequence field that is built from events
@@ -44,9 +44,9 @@ class Plan(Settings):
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
 
     @property
-    def expected(self) -> Expected:
+    def expected(self) -> ReaderHints:
         """What a reader needs in order to give new rows the columns that training had."""
-        return Expected(
+        return ReaderHints(
             self.columns,
             self.label.column,
             self.partitions,

@@ -6,37 +6,39 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
 from autoctr.data.schema import PADDING, UNKNOWN, Rows, Schema
 
 Ids = NDArray[np.int32]
 
 
-def ids_in(target: Table | Hashed, source: Table | Hashed) -> Ids:
+def ids_in(target: TableLookup | HashLookup, source: TableLookup | HashLookup) -> Ids:
     """For each id of `source`, its value's id in `target`, or UNKNOWN."""
-    if isinstance(source, Hashed):
+    if isinstance(source, HashLookup):
         return np.arange(source.buckets + 1, dtype=np.int32)
     return np.insert(target.ids(source.values), 0, UNKNOWN)
 
 
 @dataclass(frozen=True)
 class Renumbering:
-    former: dict[str, Ids]  # per vocabulary: each new id's old one
-    latter: dict[str, Ids]  # each old id's new one
+    new_to_old: dict[str, Ids]  # per vocabulary: each new id's old one
+    old_to_new: dict[str, Ids]  # each old id's new one
 
     @classmethod
-    def between(cls, old: Mapping[str, Table | Hashed], new: Mapping[str, Table | Hashed]) -> "Renumbering":
+    def between(
+        cls, old: Mapping[str, TableLookup | HashLookup], new: Mapping[str, TableLookup | HashLookup]
+    ) -> "Renumbering":
         return cls(
             {name: ids_in(old[name], new[name]) for name in old},
             {name: ids_in(new[name], old[name]) for name in old},
         )
 
-    def with_former_ids(self, rows: Rows, schema: Schema) -> Rows:
+    def with_old_ids(self, rows: Rows, schema: Schema) -> Rows:
         ids, sequences, start = np.array(rows.ids), np.array(rows.sequences), 0
         for column, field in enumerate(schema.categorical):
-            ids[:, column] = self.former[field.vocabulary][ids[:, column]]
+            ids[:, column] = self.new_to_old[field.vocabulary][ids[:, column]]
         for run in schema.sequences:
             steps = sequences[:, start : start + run.length]
-            steps[:] = np.where(steps == PADDING, PADDING, self.former[run.vocabulary][steps])
+            steps[:] = np.where(steps == PADDING, PADDING, self.new_to_old[run.vocabulary][steps])
             start += run.length
         return replace(rows, ids=ids, sequences=sequences)

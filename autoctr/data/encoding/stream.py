@@ -11,25 +11,25 @@ from pydantic import ValidationError
 
 from autoctr.config.reading import Reading
 from autoctr.data.encoding.decimals import DecimalMarks
-from autoctr.data.encoding.plan import Plan
-from autoctr.data.encoding.transform import DecimalMark, Transform, placing_errors
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.transform import BatchEncoder, DecimalMark, locating_errors
 from autoctr.data.parsing.cells import JOINER, Mask
 from autoctr.data.parsing.labels import (
     UNREADABLE,
-    Tally,
+    BadCells,
     bad_label_error,
     bad_label_warning,
     check_clicks_within,
     read_counts,
 )
 from autoctr.data.readers import names
-from autoctr.data.readers.source import Batch, Source, unused_reading_keys
+from autoctr.data.readers.source import CellBatch, Source, unused_reading_keys
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 
 
 @dataclass(frozen=True)
-class Chunk:
+class EncodedChunk:
     rows: Rows
     kept: pa.Table
     malformed: Mask | None = None  # rows whose line could not be parsed
@@ -48,13 +48,13 @@ def _reading(overrides: Mapping[str, object]) -> Reading:
         raise AutoCTRError(f"data.{key}: {first['msg']}") from None
 
 
-class Stream:
+class EncodedStream:
     """Chunks in input order. `rows`, `unseen` and `warnings` are complete once they have all been taken."""
 
     def __init__(
         self,
-        plan: Plan,
-        start_pass: Callable[[DecimalMark, str | None], Transform],
+        plan: EncodingPlan,
+        start_pass: Callable[[DecimalMark, str | None], BatchEncoder],
         origin: object,
         labelled: bool,
         keep: Sequence[str],
@@ -78,14 +78,14 @@ class Stream:
         self._columns = list(dict.fromkeys([*wanted, *self._kept]))
         source.require(self._columns)
 
-    def _labels(self, batch: Batch, bad: Tally) -> NDArray[np.int8]:
+    def _labels(self, batch: CellBatch, bad: BadCells) -> NDArray[np.int8]:
         column = self._plan.label.column
-        with placing_errors(batch, column, self._source.place):
+        with locating_errors(batch, column, self._source.place):
             labels = self._plan.label.read(batch.columns[column], batch.decimals[column])
         bad.add(batch.columns[column], labels == UNREADABLE, batch.first_row)
         return labels
 
-    def _kept_text(self, batch: Batch, used: Mask) -> pa.Table:
+    def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
         columns = {}
         for name in self._kept:
             cells = batch.columns[name]
@@ -93,13 +93,13 @@ class Stream:
             columns[name] = values.cast(pa.string()).take(cells.codes[used])
         return pa.table(columns)
 
-    def _counted(self, batch: Batch, transform: Transform) -> Chunk:
+    def _counted(self, batch: CellBatch, transform: BatchEncoder) -> EncodedChunk:
         """A row of counts becomes a non-click and a click, weighted by how many it has of each."""
         plan, place, everything = self._plan, self._source.place, np.ones(len(batch), bool)
         assert plan.impressions is not None
-        with placing_errors(batch, plan.impressions, place):
+        with locating_errors(batch, plan.impressions, place):
             shown = read_counts(batch.columns[plan.impressions], batch.decimals[plan.impressions])
-        with placing_errors(batch, plan.label.column, place):
+        with locating_errors(batch, plan.label.column, place):
             clicks = read_counts(batch.columns[plan.label.column], batch.decimals[plan.label.column])
             check_clicks_within(clicks, shown)
         counts = np.column_stack([shown - clicks, clicks])  # [N,2]
@@ -107,16 +107,16 @@ class Stream:
         rows = transform(batch, everything, np.zeros(len(batch), np.int8), place)[origins]
         weights = (counts[origins, labels] * (1 if rows.weights is None else rows.weights)).astype(np.float32)
         kept = self._kept_text(batch, everything)
-        return Chunk(
+        return EncodedChunk(
             replace(rows, labels=labels.astype(np.uint8), weights=weights),
             kept.take(origins) if self._kept else kept,
         )
 
-    def __iter__(self) -> Iterator[Chunk]:
+    def __iter__(self) -> Iterator[EncodedChunk]:
         source, rule = self._source, self._plan.label
         marks = DecimalMarks(self._plan, source.reading.decimal)
         transform = self._start_pass(marks, source.reading.date_format)
-        bad, self.rows = Tally(), 0
+        bad, self.rows = BadCells(), 0
         for batch in source.batches(self._columns):
             if self._labelled and self._plan.impressions in batch.columns:
                 self.rows += len(batch)
@@ -128,7 +128,9 @@ class Stream:
             if used.any() and (source.reading.skip_bad_rows or not bad.count):
                 self.rows += int(used.sum())
                 rows = transform(batch, used, labels, source.place)
-                yield Chunk(rows, self._kept_text(batch, used), None if self._labelled else batch.malformed)
+                yield EncodedChunk(
+                    rows, self._kept_text(batch, used), None if self._labelled else batch.malformed
+                )
         if bad.count and not source.reading.skip_bad_rows:
             raise bad_label_error(rule, bad, source.place(bad.row))
         if self.rows == 0:

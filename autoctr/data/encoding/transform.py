@@ -11,62 +11,64 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.findings import Findings
-from autoctr.data.encoding.history import Events
-from autoctr.data.encoding.plan import Plan
+from autoctr.data.encoding.findings import EncodingIssues
+from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
-from autoctr.data.encoding.vocabulary import Hashed, Table
+from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
 from autoctr.data.parsing.cells import CellError, Cells, Floats, Mask, cross, keys_of
 from autoctr.data.parsing.labels import read_groups, read_weights
 from autoctr.data.parsing.lists import Entries, as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
-from autoctr.data.parsing.times import OrderCheck, read_times, time_part, with_setting
+from autoctr.data.parsing.times import DateOrderCheck, read_times, time_part, with_setting
 from autoctr.data.parsing.vectors import read_vectors
-from autoctr.data.readers.source import Batch
+from autoctr.data.readers.source import CellBatch
 from autoctr.data.schema import PADDING, CategoricalField, NumericField, Rows, SequenceField, VectorField
 from autoctr.errors import AutoCTRError
 
 Place = Callable[[int], str]
-DecimalMark = Callable[[Batch, NumericField], str | None]
+DecimalMark = Callable[[CellBatch, NumericField], str | None]
 
 
 @contextmanager
-def placing_errors(batch: Batch, column: str, place: Place) -> Iterator[None]:
+def locating_errors(batch: CellBatch, column: str, place: Place) -> Iterator[None]:
     try:
         yield
     except CellError as error:
         raise AutoCTRError(f"{place(batch.first_row + error.row)}, column '{column}': {error}") from None
 
 
-def entries_of(field: SequenceField, cells: Cells, plan: Plan, vocabulary: Table | Hashed) -> Entries:
+def entries_of(
+    field: SequenceField, cells: Cells, plan: EncodingPlan, vocabulary: TableLookup | HashLookup
+) -> Entries:
     separators = as_separators(plan.separators[field.name]) or vocabulary.free_separators
     return split_entries(cells.values, separators, weighted=field.weight_unit is not None)
 
 
-class Transform:
+class BatchEncoder:
     """One pass over a source."""
 
     def __init__(
         self,
-        plan: Plan,
-        vocabularies: Mapping[str, Table | Hashed],
+        plan: EncodingPlan,
+        vocabularies: Mapping[str, TableLookup | HashLookup],
         stored_keys: Mapping[str, StoredKeys],
-        events: Mapping[str, Events],
+        events: Mapping[str, UserEvents],
         decimal_mark: DecimalMark,
         date_format: str | None,
     ) -> None:
         self._plan, self._events, self._decimal_mark = plan, events, decimal_mark
         self._time_formats = {name: with_setting(known, date_format) for name, known in plan.times.items()}
         self._key_columns = {one.column for own in plan.inputs.values() for one in own if not one.part}
-        self._orders = {name: OrderCheck(known) for name, known in self._time_formats.items()}
-        self.vocabularies, self._stored_keys, self.findings = vocabularies, stored_keys, Findings()
+        self._orders = {name: DateOrderCheck(known) for name, known in self._time_formats.items()}
+        self.vocabularies, self._stored_keys, self.findings = vocabularies, stored_keys, EncodingIssues()
 
-    def __call__(self, batch: Batch, used: Mask, labels: NDArray[np.int8] | None, place: Place) -> Rows:
+    def __call__(self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None, place: Place) -> Rows:
         """The `used` rows of the batch, with weights and groups if there are `labels`."""
         plan, schema, count = self._plan, self._plan.fields, int(used.sum())
         seconds = {}
         for name in self._time_formats:
-            with placing_errors(batch, name, place):
+            with locating_errors(batch, name, place):
                 seconds[name] = self._seconds(name, batch, used)
         keys = keys_of({name: batch.columns[name] for name in self._key_columns})
         ids = np.empty((len(schema.categorical), count), np.int32)
@@ -74,7 +76,7 @@ class Transform:
             ids[position] = self._ids(category, batch, used, keys, seconds)
         values = np.empty((len(schema.numeric), count))
         for position, number in enumerate(schema.numeric):
-            with placing_errors(batch, number.name, place):
+            with locating_errors(batch, number.name, place):
                 values[position] = self._numbers(number, batch, used)
         sequences = [self._sequence(field, batch, used, seconds) for field in schema.sequences]
         vectors = [self._vectors(field, batch, used) for field in schema.vectors]
@@ -89,7 +91,7 @@ class Transform:
             return rows
         weights = groups = None
         if plan.weight in batch.columns:
-            with placing_errors(batch, plan.weight, place):
+            with locating_errors(batch, plan.weight, place):
                 weights = read_weights(batch.columns[plan.weight], batch.decimals[plan.weight], used)[used]
         if plan.group in batch.columns:
             groups = read_groups(batch.columns[plan.group])[used]
@@ -101,12 +103,12 @@ class Transform:
             if error := check.error:
                 raise AutoCTRError(f"{place(error.row)}, column '{name}': {error}")
 
-    def _note_unreadable(self, batch: Batch, name: str, is_text: Mask, noun: str, used: Mask) -> None:
+    def _note_unreadable(self, batch: CellBatch, name: str, is_text: Mask, noun: str, used: Mask) -> None:
         if is_text.any():
             cells = batch.columns[name]
             self.findings.note_unreadable(name, noun, cells, is_text[cells.codes] & used, batch.first_row)
 
-    def _seconds(self, name: str, batch: Batch, used: Mask) -> Floats:
+    def _seconds(self, name: str, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[name]
         read = read_times(cells, self._time_formats[name])
         self._orders[name].add(cells, batch.first_row)
@@ -125,7 +127,7 @@ class Transform:
     def _ids(
         self,
         field: CategoricalField,
-        batch: Batch,
+        batch: CellBatch,
         used: Mask,
         keys: Mapping[str, Cells],
         seconds: Mapping[str, Floats],
@@ -147,20 +149,20 @@ class Transform:
         self.findings.note_ids(field.name, ids)
         return ids
 
-    def _numbers(self, field: NumericField, batch: Batch, used: Mask) -> Floats:
+    def _numbers(self, field: NumericField, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[field.name]
         read = read_numbers(cells, self._decimal_mark(batch, field))
         self._note_unreadable(batch, field.name, read.is_text, "number", used)
         return read.values[cells.codes[used]]
 
-    def _vectors(self, field: VectorField, batch: Batch, used: Mask) -> NDArray[np.float32]:
+    def _vectors(self, field: VectorField, batch: CellBatch, used: Mask) -> NDArray[np.float32]:
         cells = batch.columns[field.name]
         read = read_vectors(cells.values, field.size)
         self._note_unreadable(batch, field.name, read.is_text, f"vector of {field.size} numbers", used)
         return read.values[cells.codes[used]]
 
     def _sequence(
-        self, field: SequenceField, batch: Batch, used: Mask, seconds: Mapping[str, Floats]
+        self, field: SequenceField, batch: CellBatch, used: Mask, seconds: Mapping[str, Floats]
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """Ids and weights, both [N, length]."""
         weights = None

@@ -28,7 +28,7 @@ def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableLookup:
     values: pa.Array  # id 1 first
 
     def ids(self, keys: pa.Array) -> NDArray[np.int32]:
@@ -57,7 +57,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Hashed:
+class HashLookup:
     buckets: int
     free_separators = _RARE_IN_NAMES
 
@@ -74,10 +74,12 @@ def merged_counts(counted: Sequence[tuple[pa.Array, Integers]]) -> tuple[pa.Arra
 
 def fit_table(
     keys: pa.Array, counts: Integers, min_count: int, max_size: int | None
-) -> tuple[Table, Vocabulary]:
+) -> tuple[TableLookup, Vocabulary]:
     kept = counts >= min_count
     ranked = pa.table({"count": counts[kept], "value": keys.filter(kept)})
     ranked = ranked.sort_by([("count", "descending"), ("value", "ascending")])[:max_size]
     levels, ids = np.unique(ranked["count"].to_numpy(), return_counts=True)
     frequencies = tuple(zip(levels[::-1].tolist(), ids[::-1].tolist(), strict=True))
-    return Table(ranked["value"].combine_chunks()), Vocabulary(size=len(ranked) + 1, frequencies=frequencies)
+    return TableLookup(ranked["value"].combine_chunks()), Vocabulary(
+        size=len(ranked) + 1, frequencies=frequencies
+    )

@@ -97,7 +97,7 @@ class LabelRule(Settings):
 
 
 @dataclass
-class Tally:
+class BadCells:
     """Cells with one and the same problem: how many, and the first."""
 
     count: int = 0
@@ -115,21 +115,21 @@ class Tally:
         return f"{self.count:,} {noun if self.count == 1 else noun + 's'}, first {shown}"
 
 
-def bad_label_error(rule: LabelRule, bad: Tally, place: str) -> AutoCTRError:
+def bad_label_error(rule: LabelRule, bad: BadCells, place: str) -> AutoCTRError:
     return AutoCTRError(
         f"{place}: the label '{rule.column}' is neither a click nor a non-click in {bad.describe('row')}. "
         f"{rule.remedy(bad.value)}"
     )
 
 
-def bad_label_warning(rule: LabelRule, bad: Tally, line: str) -> str:
+def bad_label_warning(rule: LabelRule, bad: BadCells, line: str) -> str:
     return f"The label '{rule.column}' cannot be read in {bad.describe('row')} at {line}. They were skipped."
 
 
 def read_weights(cells: Cells, decimal: str | None, used: NDArray[np.bool_]) -> NDArray[np.float32]:
     weights = read_numbers(cells, decimal).values
     valid = (weights >= 0) & (weights <= _HEAVIEST)
-    bad = Tally()
+    bad = BadCells()
     bad.add(cells, ~valid[cells.codes] & used, 0)
     if bad.count:
         raise CellError(bad.row, f"a weight must be a number from 0 to {_HEAVIEST:g}, not '{bad.value}'.")

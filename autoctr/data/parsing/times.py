@@ -119,7 +119,7 @@ def _first_two_numbers(values: pa.Array) -> tuple[Integers, Integers]:
     return to_numpy(first.cast("int8")), to_numpy(pc.if_else(is_empty(second), short, second).cast("int8"))
 
 
-class OrderCheck:
+class DateOrderCheck:
     """Notices a column whose dates show day and month only in the order that was not expected."""
 
     def __init__(self, known: TimeFormat) -> None:
@@ -181,7 +181,7 @@ def detect_time_format(cells: Cells, date_format: str | None, *, digits_too: boo
     found = with_setting(found, given.order)  # kept even if no date needs it yet
     if found.digits or not (year_last := matches(as_keys(cells.values), _YEAR_LAST + _CLOCK)).any():
         return found
-    check = OrderCheck(found)
+    check = DateOrderCheck(found)
     check.add(cells)
     if error := check.error:
         raise error

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.plan import Plan
-from autoctr.data.fingerprint import Rules
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.labels import (
     DROPPED,
     UNREADABLE,
+    BadCells,
     LabelRule,
-    Tally,
     bad_label_error,
     bad_label_warning,
     read_groups,
@@ -25,7 +25,7 @@ from autoctr.data.preprocessing.checks import leak_warnings, overlap_warnings, s
 from autoctr.data.preprocessing.clock import choose_clock, find_time_columns, seconds_of
 from autoctr.data.preprocessing.fit import Fitter
 from autoctr.data.preprocessing.impressions import expand
-from autoctr.data.preprocessing.refit import Basis, Refitter, growth_note
+from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note
 from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
 from autoctr.data.preprocessing.split import (
     SPLIT_NAMES,
@@ -37,17 +37,17 @@ from autoctr.data.preprocessing.split import (
     downsampled,
     split_rows,
 )
-from autoctr.data.preprocessing.staging import Staged
-from autoctr.data.readers.part import Expected
+from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.readers.part import ReaderHints
 from autoctr.data.readers.records import LIBFM_LIST
 from autoctr.data.readers.source import Source, unused_reading_keys
 from autoctr.data.store import RowWriter, map_rows
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
 
 
 def _read_labels(
-    config: DataConfig, staged: Staged, rule: LabelRule | None, warnings: list[str]
+    config: DataConfig, staged: StagedRows, rule: LabelRule | None, warnings: list[str]
 ) -> tuple[LabelRule, NDArray[np.int8]]:
     assert config.label is not None
     cells = staged.column(config.label)
@@ -61,9 +61,9 @@ def _read_labels(
             (one.first_row, one.first_row + len(one), one.decimals[rule.column]) for one in staged.batches
         ]
     for start, end, decimal in spans:
-        with staged.placing_errors(rule.column, start):
+        with staged.locating_errors(rule.column, start):
             labels[start:end] = rule.read(cells[start:end].compacted(), decimal)
-    bad = Tally()
+    bad = BadCells()
     bad.add(cells, labels == UNREADABLE, 0)
     if bad.count:
         if not config.skip_bad_rows or bad.count * 2 > len(labels):
@@ -76,7 +76,7 @@ def _read_labels(
 
 def _encode(
     encoder: Encoder,
-    staged: Staged,
+    staged: StagedRows,
     split: Split,
     labels: NDArray[np.int8],
     class_weights: NDArray[np.float32] | None,
@@ -98,13 +98,13 @@ def _encode(
 
 
 def _open(
-    config: DataConfig, main: Source, plan: Plan | None, rules: Rules
+    config: DataConfig, main: Source, plan: EncodingPlan | None, rules: InferenceRules
 ) -> tuple[DataConfig, list[str], list[str]]:
     """The config with its names resolved, the columns to read, and notes."""
-    first_release = rules is Rules.FIRST_RELEASE
+    first_release = rules is InferenceRules.FIRST_RELEASE
     if plan is None:
         as_list = LIBFM_LIST in config.columns
-        expected = Expected(label=config.label, as_list=as_list, first_release=first_release)
+        expected = ReaderHints(label=config.label, as_list=as_list, first_release=first_release)
         main.open(replace(expected, first_release_keys=first_release))
         config, notes = resolve_names(config, main)
         return config, columns_to_read(config, main), notes
@@ -124,16 +124,16 @@ def build(
     sources: Mapping[str, Source],
     scratch: Path,
     folder: Path,
-    basis: Basis | None,
-    rules: Rules,
-) -> tuple[Summary, Split]:
+    base: BaseEncoder | None,
+    rules: InferenceRules,
+) -> tuple[DatasetSummary, Split]:
     """`sources` are keyed by split name, the training one first."""
     main, *held_out = sources.values()
-    plan = basis.plan_under(config) if basis else None
+    plan = base.plan_under(config) if base else None
     config, columns, notes = _open(config, main, plan, rules)
     for source in held_out:
         source.open(main.expected_of_others(config.label))
-    staged = Staged([main, *held_out], columns, scratch / "staged.arrows")
+    staged = StagedRows([main, *held_out], columns, scratch / "staged.arrows")
     warnings = [*unused_reading_keys(config.reading, staged.sources), *main.warnings]
     warnings += [
         f"In the {name} file: {one}"
@@ -163,12 +163,12 @@ def build(
     whole = split_rows(config, labels, given, clock, groups)
     has_test = "test" in sources or ("valid" not in sources and config.test_share > 0)
     part_names = SPLIT_NAMES if has_test else SPLIT_NAMES[:2]
-    if basis and basis.trains_all_rows:
+    if base and base.trains_all_rows:
         whole, part_names = all_for_training(whole), SPLIT_NAMES[:1]
     split, negative_rate = downsampled(whole, labels, config.negative_rate, config.seed)
     rows, positives = count_classes(split, labels, part_names)
 
-    if basis is None:
+    if base is None:
         fitter = Fitter(config, staged, times, split.parts == TRAIN, split.parts != UNUSED, rules)
         fitter.add_columns()
         fitter.add_crosses()
@@ -177,12 +177,12 @@ def build(
         summaries = list(fitter.summaries.values())
         warnings += fitter.warnings
     else:
-        refitter = Refitter(config, staged, basis, split.parts == TRAIN)
+        refitter = Refitter(config, staged, base, split.parts == TRAIN)
         encoder, summaries = (
             refitter.encoder(labels, whole.parts == TRAIN, negative_rate),
             refitter.summaries(),
         )
-        notes.append(growth_note(basis.encoder, encoder))
+        notes.append(growth_note(base.encoder, encoder))
     encoder.save(folder)
     warnings += _encode(encoder, staged, split, labels, class_weights, folder)
 
@@ -216,7 +216,7 @@ def build(
         notes.append(f"Of {len(times)} time columns, '{clock[0]}' orders the rows. Choose with data.time.")
     if config.ignore:
         notes.append(f"Ignored, as data.ignore asks: {', '.join(config.ignore)}.")
-    summary = Summary(
+    summary = DatasetSummary(
         source=main.name,
         label=rule.column,
         split=split.description,

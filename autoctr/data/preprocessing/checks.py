@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.plan import Plan
-from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.schema import Rows
 from autoctr.metrics.auc import auc
 
@@ -41,7 +41,9 @@ def _binned(values: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.where(np.isnan(values), 0, bins)
 
 
-def _coded_columns(plan: Plan, rows: Rows) -> Iterator[tuple[str, NDArray[Any], NDArray[np.float64] | None]]:
+def _coded_columns(
+    plan: EncodingPlan, rows: Rows
+) -> Iterator[tuple[str, NDArray[Any], NDArray[np.float64] | None]]:
     for field, ids in zip(plan.fields.categorical, rows.ids.T, strict=True):
         if not field.is_cross:
             yield plan.inputs[field.name][0].column, np.unique(ids, return_inverse=True)[1], None
@@ -63,7 +65,7 @@ def _rows_only_with_clicks(labels: NDArray[np.uint8], codes: NDArray[Any]) -> in
     return count if count * np.log(labels.mean()) < np.log(_BY_CHANCE) else 0
 
 
-def leak_warnings(plan: Plan, train: Rows) -> list[str]:
+def leak_warnings(plan: EncodingPlan, train: Rows) -> list[str]:
     step = -(-len(train) // _SAMPLED_ROWS)
     rows = train[::step]
     labels = rows.clicks
@@ -102,7 +104,7 @@ def size_warnings(rows: int, clicks: int) -> list[str]:
     ]
 
 
-def overlap_warnings(staged: Staged, parts: Sequence[str], columns: Sequence[str]) -> list[str]:
+def overlap_warnings(staged: StagedRows, parts: Sequence[str], columns: Sequence[str]) -> list[str]:
     """For files that share rows. Some rows are equal by chance, as often as they are within one file."""
     if len(parts) < 2:
         return []

@@ -7,12 +7,12 @@ from autoctr.data.parsing.cells import Floats
 from autoctr.data.parsing.numbers import could_be_numbers
 from autoctr.data.parsing.times import TimeFormat, could_be_times, detect_time_format, read_times
 from autoctr.data.preprocessing.roles import history_targets
-from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.readers import names
 from autoctr.errors import AutoCTRError
 
 
-def find_time_columns(config: DataConfig, staged: Staged) -> dict[str, TimeFormat]:
+def find_time_columns(config: DataConfig, staged: StagedRows) -> dict[str, TimeFormat]:
     found = {}
     for name in staged.columns:
         declared = config.columns[name].kind if name in config.columns else None
@@ -30,7 +30,7 @@ def find_time_columns(config: DataConfig, staged: Staged) -> dict[str, TimeForma
         ):
             continue
         cells = staged.column(name)[: staged.starts[1]].compacted()
-        with staged.placing_errors(name):
+        with staged.locating_errors(name):
             known = detect_time_format(cells, config.date_format, digits_too=digits_too)
         if known is None and required:
             if declared == "time" or not could_be_numbers(cells.values):
@@ -44,18 +44,18 @@ def find_time_columns(config: DataConfig, staged: Staged) -> dict[str, TimeForma
     return found
 
 
-def seconds_of(staged: Staged, name: str, known: TimeFormat) -> Floats:
+def seconds_of(staged: StagedRows, name: str, known: TimeFormat) -> Floats:
     seconds = np.empty(len(staged))
     for batch in staged.batches:
         cells = batch.columns[name]
-        with staged.placing_errors(name, batch.first_row):
+        with staged.locating_errors(name, batch.first_row):
             read = read_times(cells, known)
         seconds[batch.first_row : batch.first_row + len(cells)] = read.values[cells.codes]
     return seconds
 
 
 def choose_clock(
-    config: DataConfig, staged: Staged, times: dict[str, TimeFormat]
+    config: DataConfig, staged: StagedRows, times: dict[str, TimeFormat]
 ) -> tuple[str, Floats] | None:
     """Of several, the fullest and then the finest: an event's own time, not a birthday or a click's time."""
     best, best_score = None, (-1.0, 0)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from autoctr.config.data import Column, DataConfig
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.history import Events
-from autoctr.data.encoding.plan import BuiltHistory, Input, Plan
-from autoctr.data.encoding.vocabulary import Hashed, Table, fit_table, merged_counts
-from autoctr.data.fingerprint import Rules
+from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.plan import BuiltHistory, EncodingPlan, FieldInput
+from autoctr.data.encoding.vocabulary import HashLookup, TableLookup, fit_table, merged_counts
+from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.cells import CellError, Cells, Floats, Integers, Mask, cross, is_empty
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.lists import Entries, as_separators, split_entries
@@ -19,9 +19,9 @@ from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.times import TIME_PARTS, TimeFormat, time_part
 from autoctr.data.parsing.vectors import usual_size
 from autoctr.data.preprocessing.clock import seconds_of
-from autoctr.data.preprocessing.infer import Verdict
+from autoctr.data.preprocessing.infer import KindChoice
 from autoctr.data.preprocessing.kinds import KindChooser
-from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.preprocessing.vectors import fit_vector
 from autoctr.data.readers import names
 from autoctr.data.schema import (
@@ -62,11 +62,11 @@ class Fitter:
     def __init__(
         self,
         config: DataConfig,
-        staged: Staged,
+        staged: StagedRows,
         times: dict[str, TimeFormat],
         trains: Mask,
         used: Mask,
-        rules: Rules,
+        rules: InferenceRules,
     ) -> None:
         self.kinds = KindChooser(
             config, staged, times, used & (np.arange(len(used)) < staged.starts[1]), trains, rules
@@ -74,14 +74,14 @@ class Fitter:
         self.config, self.staged, self.times, self.trains = config, staged, times, trains
         self.summaries: dict[str, ColumnSummary] = {}
         self.warnings: list[str] = []
-        self._inputs: dict[str, tuple[Input, ...]] = {}
+        self._inputs: dict[str, tuple[FieldInput, ...]] = {}
         self._numeric: list[NumericField] = []
         self._sequences: list[SequenceField] = []
         self._vectors: list[VectorField] = []
         self._separators: dict[str, str | None] = {}
         self._histories: dict[str, BuiltHistory] = {}
-        self._events: dict[str, Events] = {}
-        self._vocabularies: dict[str, Table | Hashed] = {}
+        self._events: dict[str, UserEvents] = {}
+        self._vocabularies: dict[str, TableLookup | HashLookup] = {}
         self._sizes: dict[str, Vocabulary] = {}
         self._listed: dict[str, list[tuple[pa.Array, Integers]]] = defaultdict(list)  # by given histories
 
@@ -89,7 +89,7 @@ class Fitter:
         # Given histories go first, because their entries count towards their targets' vocabularies.
         lists = [name for name, column in self.config.columns.items() if column.kind == "history"]
         for name in [*lists, *(name for name in self.staged.columns if name not in lists)]:
-            with self.staged.placing_errors(name):
+            with self.staged.locating_errors(name):
                 self._add_column(name)
         self.summaries = {name: self.summaries[name] for name in self.staged.columns}
         if constant := [
@@ -107,7 +107,7 @@ class Fitter:
         self.warnings += filter(None, [verdict.warning])
         missing = training.counts[is_empty(training.values)].sum()
         if "categorical" in (verdict.kind, verdict.also):
-            self._add_categorical(name, (Input(column=name),), training)
+            self._add_categorical(name, (FieldInput(column=name),), training)
         if "numeric" in (verdict.kind, verdict.also):
             read, counts = read_numbers(cells, self.staged.decimal(name)), cells[self.trains].counts
             values = read.values
@@ -121,7 +121,7 @@ class Fitter:
             for part in TIME_PARTS:
                 if np.count_nonzero((keys := time_part(seconds, part)).counts) > 1:
                     self._add_categorical(
-                        self._free_name(f"{name}.{part}"), (Input(column=name, part=part),), keys
+                        self._free_name(f"{name}.{part}"), (FieldInput(column=name, part=part),), keys
                     )
             missing = np.isnan(seconds).sum()
         elif verdict.kind in ("multi", "history"):
@@ -156,7 +156,7 @@ class Fitter:
     def _fit_vocabulary(self, name: str, keys: pa.Array, counts: Integers) -> None:
         own = self.config.columns.get(name, _NO_SETTINGS)
         if own.hash_buckets:
-            self._vocabularies[name] = Hashed(own.hash_buckets)
+            self._vocabularies[name] = HashLookup(own.hash_buckets)
             self._sizes[name] = Vocabulary(size=own.hash_buckets + 1)
             return
         if listed := self._listed.pop(name, None):
@@ -164,11 +164,11 @@ class Fitter:
         limits = (own.min_count or self.config.min_count, own.max_size or self.config.max_size)
         self._vocabularies[name], self._sizes[name] = fit_table(keys, counts, *limits)
 
-    def _add_categorical(self, name: str, inputs: tuple[Input, ...], training: Cells) -> None:
+    def _add_categorical(self, name: str, inputs: tuple[FieldInput, ...], training: Cells) -> None:
         self._inputs[name] = inputs
         self._fit_vocabulary(name, training.values, training.counts)
 
-    def _add_list(self, name: str, verdict: Verdict, training: Cells) -> int:
+    def _add_list(self, name: str, verdict: KindChoice, training: Cells) -> int:
         """Returns the number of empty lists."""
         own = self.config.columns.get(name, _NO_SETTINGS)
         entries = split_entries(training.values, as_separators(verdict.separator), weighted=verdict.weighted)
@@ -198,11 +198,13 @@ class Fitter:
         )
         return int((lengths == 0).sum())
 
-    def _cross_input(self, cross_name: str, typed: str) -> Input:
-        options = {name: Input(column=name) for name in self.staged.columns}
+    def _cross_input(self, cross_name: str, typed: str) -> FieldInput:
+        options = {name: FieldInput(column=name) for name in self.staged.columns}
         for name, known in self.times.items():
             if known.digits != "counter":
-                options = {f"{name}.{part}": Input(column=name, part=part) for part in TIME_PARTS} | options
+                options = {
+                    f"{name}.{part}": FieldInput(column=name, part=part) for part in TIME_PARTS
+                } | options
         found = options[
             names.require(typed, list(options), f"data.crosses.{cross_name}", self.staged.sources[0].name)
         ]
@@ -218,7 +220,7 @@ class Fitter:
             )
         return found
 
-    def _training_keys(self, one: Input) -> Cells:
+    def _training_keys(self, one: FieldInput) -> Cells:
         if one.part is None:
             return self.staged.column(one.column).keys[self.trains]
         return time_part(seconds_of(self.staged, one.column, self.times[one.column])[self.trains], one.part)
@@ -241,7 +243,7 @@ class Fitter:
             rows = sources & (labels == 1) if history.events == "clicks" else sources
             users, items = (self.staged.column(column).keys for column in (history.user, history.item))
             ids = self._vocabularies[history.item].ids(items.values)[items.codes[rows]]
-            self._events[name] = events = Events(users[rows], seconds[rows], ids)
+            self._events[name] = events = UserEvents(users[rows], seconds[rows], ids)
             self._histories[name] = BuiltHistory(user=history.user, time=time)
             self._sequences.append(
                 SequenceField(
@@ -273,7 +275,7 @@ class Fitter:
             for name, inputs in self._inputs.items()
         )
         numbers = self.staged.batches[0].typed - self.staged.sources[0].stored_as_text
-        plan = Plan(
+        plan = EncodingPlan(
             columns=tuple(self.staged.sources[0].columns),
             partitions=tuple(self.staged.sources[0].partition_columns),
             literal_quotes=self.config.quoting is False,
@@ -295,9 +297,11 @@ class Fitter:
             times={name: known for name, known in self.times.items() if name in timed},
             separators=self._separators,
             histories=self._histories,
-            first_release_keys=self.kinds.rules is Rules.FIRST_RELEASE,
+            first_release_keys=self.kinds.rules is InferenceRules.FIRST_RELEASE,
             number_keys=tuple(name for name in self._inputs if name in numbers),
-            hashed={name: one.buckets for name, one in self._vocabularies.items() if isinstance(one, Hashed)},
+            hashed={
+                name: one.buckets for name, one in self._vocabularies.items() if isinstance(one, HashLookup)
+            },
             clock=(clock, self.times[clock]) if clock else None,
         )
         return Encoder(plan, self._vocabularies, self._events)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.parsing.labels import check_clicks_within, read_counts
-from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.errors import AutoCTRError
 
 _MOST_ROWS = 1_000_000  # of each class, unless the file itself has a quarter as many
@@ -18,18 +18,18 @@ class Expanded(NamedTuple):
     note: str
 
 
-def _counts(staged: Staged, name: str) -> NDArray[np.int64]:
+def _counts(staged: StagedRows, name: str) -> NDArray[np.int64]:
     counts = []
     for batch in staged.batches:
-        with staged.placing_errors(name, batch.first_row):
+        with staged.locating_errors(name, batch.first_row):
             counts.append(read_counts(batch.columns[name], batch.decimals[name]))
     return np.concatenate(counts)
 
 
-def expand(staged: Staged, label: str, impressions: str, seed: int) -> Expanded:
+def expand(staged: StagedRows, label: str, impressions: str, seed: int) -> Expanded:
     """Repeats the staged rows. A class with too many impressions is sampled at random, and weighted."""
     shown, clicks = (_counts(staged, name) for name in (impressions, label))
-    with staged.placing_errors(label):
+    with staged.locating_errors(label):
         check_clicks_within(clicks, shown)
     counts = np.column_stack([shown - clicks, clicks])  # [rows,2]
     shares = np.minimum(max(_MOST_ROWS, 4 * len(staged)) / np.maximum(counts.sum(0, dtype=float), 1), 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.fingerprint import Rules
+from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.cells import Cells, Floats, Mask, as_keys, is_empty, matches
 from autoctr.data.parsing.lists import are_lists, are_weighted, likeliest_separator, proven_separator
 from autoctr.data.parsing.numbers import could_be_numbers, read_numbers
@@ -24,7 +24,7 @@ _WITH_UNIT = r"^[-+]?\d[\d.,]*( \pL{1,8}|(kg|km|cm|mm|ms|px|min|sec))$"
 
 
 @dataclass(frozen=True)
-class Verdict:
+class KindChoice:
     kind: str  # a column kind, or "ignored"
     reason: str
     separator: str | None = None
@@ -34,7 +34,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ColumnEvidence:
     """All that is known about one column."""
 
     name: str
@@ -45,7 +45,7 @@ class Evidence:
     line: Callable[[int], str]
     has_header: bool
     is_stored_as_text: bool  # in a format that could have stored numbers
-    rules: Rules
+    rules: InferenceRules
 
 
 def is_nearly_unique(training: Cells) -> bool:
@@ -58,25 +58,25 @@ def is_nearly_unique(training: Cells) -> bool:
     )
 
 
-def _row_id(name: str, reason: str) -> Verdict:
+def _row_id(name: str, reason: str) -> KindChoice:
     warning = f"'{name}' is {reason}, so it is left out. To use it anyway, give it a kind in data.columns."
-    return Verdict("ignored", reason, warning=warning)
+    return KindChoice("ignored", reason, warning=warning)
 
 
-def _categorical(name: str, training: Cells, reason: str, warning: str | None = None) -> Verdict:
+def _categorical(name: str, training: Cells, reason: str, warning: str | None = None) -> KindChoice:
     if not is_nearly_unique(training):
-        return Verdict("categorical", reason, warning=warning)
+        return KindChoice("categorical", reason, warning=warning)
     if warning:
-        return Verdict(
+        return KindChoice(
             "ignored", reason, warning=f"{warning} As categories its values are unique, so it is left out."
         )
     return _row_id(name, "nearly unique, like a row id")
 
 
-def _of_whole_numbers(column: Evidence, numbers: Floats, present: Mask) -> Verdict:
+def _of_whole_numbers(column: ColumnEvidence, numbers: Floats, present: Mask) -> KindChoice:
     name, training = column.name, column.training
     if is_nearly_unique(training):
-        if names.suggests_index(name) and (column.has_header or column.rules is Rules.FIRST_RELEASE):
+        if names.suggests_index(name) and (column.has_header or column.rules is InferenceRules.FIRST_RELEASE):
             return _row_id(name, "an index of the rows")
         span = numbers[present].max() - numbers[present].min() + 1
         if span <= len(column.cells) and not names.suggests_quantity(name):
@@ -84,23 +84,23 @@ def _of_whole_numbers(column: Evidence, numbers: Floats, present: Mask) -> Verdi
     if names.suggests_id(name):
         return _categorical(name, training, "whole numbers, named like an id")
     if names.suggests_quantity(name):
-        return Verdict("numeric", "whole numbers, named like an amount")
+        return KindChoice("numeric", "whole numbers, named like an amount")
     seen = present & (training.counts > 0)
     values, positions = np.unique(numbers[seen].astype(np.int64), return_inverse=True)
     shape = whole_number_shape(values, np.bincount(positions, training.counts[seen]).astype(np.int64))
-    if not shape.is_doubtful or column.rules is Rules.FIRST_RELEASE:
+    if not shape.is_doubtful or column.rules is InferenceRules.FIRST_RELEASE:
         if shape.is_quantity:
-            return Verdict("numeric", shape.reason)
+            return KindChoice("numeric", shape.reason)
         return _categorical(name, training, shape.reason)
     if is_nearly_unique(training):
-        return Verdict("numeric", "whole numbers that seldom repeat")
+        return KindChoice("numeric", "whole numbers that seldom repeat")
     if shape.is_quantity and not are_ranks(values):
-        return Verdict("numeric", f"{shape.reason}; read as categories too", also="categorical")
+        return KindChoice("numeric", f"{shape.reason}; read as categories too", also="categorical")
     reason = "whole numbers that may be ids by falling frequency" if shape.is_quantity else shape.reason
-    return Verdict("categorical", f"{reason}; read as numbers too", also="numeric")
+    return KindChoice("categorical", f"{reason}; read as numbers too", also="numeric")
 
 
-def _codes_with_a_point(column: Evidence, spelt: pa.Array, numbers: Floats) -> str | None:
+def _codes_with_a_point(column: ColumnEvidence, spelt: pa.Array, numbers: Floats) -> str | None:
     """Why these numbers with fractions are not amounts, if they are not."""
     if names.suggests_quantity(column.name):
         return None
@@ -117,10 +117,10 @@ def _codes_with_a_point(column: Evidence, spelt: pa.Array, numbers: Floats) -> s
     return None
 
 
-def _of_text(name: str, cells: Cells, training: Cells) -> Verdict:
+def _of_text(name: str, cells: Cells, training: Cells) -> KindChoice:
     values = cells.values.filter(training.counts > 0)
     if separator := proven_separator(values):
-        return Verdict("multi", f"several values in a cell, separated by '{separator}'", separator)
+        return KindChoice("multi", f"several values in a cell, separated by '{separator}'", separator)
     head = values[:200].filter(~is_empty(values[:200]))
     warning = None
     if len(head) >= 3 and matches(head, _WITH_UNIT).all():
@@ -131,18 +131,18 @@ def _of_text(name: str, cells: Cells, training: Cells) -> Verdict:
     return _categorical(name, training, "text", warning)
 
 
-def _of_lists(column: Evidence, values: pa.Array) -> Verdict | None:
+def _of_lists(column: ColumnEvidence, values: pa.Array) -> KindChoice | None:
     is_list = are_lists(values)
-    if column.rules is Rules.FIRST_RELEASE:
-        return Verdict("multi", "lists") if is_list else None
+    if column.rules is InferenceRules.FIRST_RELEASE:
+        return KindChoice("multi", "lists") if is_list else None
     if matches(values[:200], "[:=]").any():
         separator = likeliest_separator(values)
         if are_weighted(values, separator):
-            return Verdict("multi", "entries with weights, as name:weight", separator, weighted=True)
-    return Verdict("multi", "lists") if is_list else None
+            return KindChoice("multi", "entries with weights, as name:weight", separator, weighted=True)
+    return KindChoice("multi", "lists") if is_list else None
 
 
-def infer_kind(column: Evidence) -> Verdict:
+def infer_kind(column: ColumnEvidence) -> KindChoice:
     """Every `used` row must be readable as the kind; which readable kind is best is judged on `training`."""
     verdict = _infer_kind(column)
     if verdict.kind == "multi" and not verdict.weighted and are_lists_of_fractions(column.cells.values):
@@ -154,7 +154,7 @@ def infer_kind(column: Evidence) -> Verdict:
     return verdict
 
 
-def _infer_kind(column: Evidence) -> Verdict:
+def _infer_kind(column: ColumnEvidence) -> KindChoice:
     name, cells, training, decimal, line = (
         column.name,
         column.cells,
@@ -188,13 +188,13 @@ def _infer_kind(column: Evidence) -> Verdict:
     if is_code.any():
         return _categorical(name, training, "codes, such as digits with leading zeros")
     if (numbers[is_number] != np.floor(numbers[is_number])).any():
-        is_new = column.rules is not Rules.FIRST_RELEASE
+        is_new = column.rules is not InferenceRules.FIRST_RELEASE
         if is_new and (reason := _codes_with_a_point(column, spelt.filter(is_number), numbers[is_number])):
             return _categorical(name, training, reason)
-        return Verdict("numeric", "numbers with fractions")
+        return KindChoice("numeric", "numbers with fractions")
     if np.abs(numbers[is_number]).max() >= 2**53:
         are_digits = matches(spelt.filter(is_number), r"^-?\d+$").all() and not names.suggests_quantity(name)
         if are_digits or names.suggests_id(name):
             return _categorical(name, training, "too many digits for an amount")
-        return Verdict("numeric", "numbers, some huge or infinite")
+        return KindChoice("numeric", "numbers, some huge or infinite")
     return _of_whole_numbers(column, numbers, is_number)

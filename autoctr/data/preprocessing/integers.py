@@ -15,7 +15,7 @@ _FEW_VALUES = 12
 _FREQUENT = 6
 
 
-class Shape(NamedTuple):
+class IntegerGuess(NamedTuple):
     is_quantity: bool
     reason: str
     is_doubtful: bool = False  # the other reading is plausible too
@@ -34,19 +34,19 @@ def _has_long_tail(steps: NDArray[np.int64], counts: NDArray[np.int64]) -> bool:
     return bool(thins_out and median < 0.05 * steps[-1] and np.median(steps) < 0.3 * steps[-1])
 
 
-def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> Shape:
+def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> IntegerGuess:
     """`values` are distinct and ascending."""
     if len(values) <= 2:
-        return Shape(False, "only two values")
+        return IntegerGuess(False, "only two values")
     starts_like_ranks = bool(0 <= values[0] <= 2 and counts.argmax() <= 2)
     steps = values - values[0]
     steps //= np.gcd.reduce(steps)
     if len(steps) >= _DENSE_RANGE and len(steps) >= 0.9 * (steps[-1] + 1):
-        return Shape(False, "whole numbers that fill their range, as numbered ids do", True)
+        return IntegerGuess(False, "whole numbers that fill their range, as numbered ids do", True)
     if len(values) > max(_FEW_VALUES, counts.sum() / 2) and steps[-1] > 1.5 * len(steps):
-        return Shape(True, "whole numbers that seldom repeat")
+        return IntegerGuess(True, "whole numbers that seldom repeat")
     if _has_long_tail(steps, counts):
-        return Shape(True, "whole numbers, mostly small, with a long tail", starts_like_ranks)
+        return IntegerGuess(True, "whole numbers, mostly small, with a long tail", starts_like_ranks)
 
     adjacent = np.diff(steps) == 1
     below, above = np.append(0, counts[:-1] * adjacent), np.append(counts[1:] * adjacent, 0)
@@ -57,12 +57,12 @@ def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> 
     stands_out[peak] = below[peak] == above[peak] == 0
     ends_abruptly = len(values) <= _FEW_VALUES and (counts[:-1][~adjacent] >= 20).any()
     if ends_abruptly or stands_out.sum() > 0.15 * len(counts[counts >= _FREQUENT]):
-        return Shape(False, "whole numbers whose frequencies jump about, as those of codes do")
+        return IntegerGuess(False, "whole numbers whose frequencies jump about, as those of codes do")
     if counts[-max(1, len(counts) // 10) :].mean() * 4 > counts[peak] or counts[peak] < _FREQUENT:
-        return Shape(
+        return IntegerGuess(
             False, "whole numbers that are all about as common, as codes are", len(values) > _FEW_VALUES
         )
-    return Shape(True, "whole numbers that grow steadily rarer, as amounts do", starts_like_ranks)
+    return IntegerGuess(True, "whole numbers that grow steadily rarer, as amounts do", starts_like_ranks)
 
 
 def are_ranks(values: NDArray[np.int64]) -> bool:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from autoctr.config.data import Column, DataConfig
-from autoctr.data.fingerprint import Rules
+from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.cells import Cells, Mask, is_empty
 from autoctr.data.parsing.lists import are_weighted, likeliest_separator
 from autoctr.data.parsing.numbers import could_be_numbers
 from autoctr.data.parsing.times import TimeFormat
 from autoctr.data.parsing.vectors import are_vectors
-from autoctr.data.preprocessing.infer import Evidence, Verdict, infer_kind, is_nearly_unique
+from autoctr.data.preprocessing.infer import ColumnEvidence, KindChoice, infer_kind, is_nearly_unique
 from autoctr.data.preprocessing.roles import history_targets
-from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.readers.recbole import declared_separator
 
 _BY_FORMAT = "fixed by the file's format"
@@ -23,17 +23,21 @@ _BY_FORMAT = "fixed by the file's format"
 @dataclass(frozen=True)
 class KindChooser:
     config: DataConfig
-    staged: Staged
+    staged: StagedRows
     times: dict[str, TimeFormat]
     used: Mask  # the training file's rows that are stored
     trains: Mask
-    rules: Rules
+    rules: InferenceRules
 
     def why_vector(self, name: str) -> str | None:
         """Judged from the first values alone, so that such a column is never held whole."""
         if name in self.config.columns:
             return "set in data.columns" if self.config.columns[name].kind == "vector" else None
-        if self.rules is Rules.FIRST_RELEASE or self._by_role(name) or name in history_targets(self.config):
+        if (
+            self.rules is InferenceRules.FIRST_RELEASE
+            or self._by_role(name)
+            or name in history_targets(self.config)
+        ):
             return None
         if declared := self._kind_by_format(name):
             return _BY_FORMAT if declared == "vector" else None
@@ -43,26 +47,26 @@ class KindChooser:
         )
         return "lists of numbers of one length" if is_vector else None
 
-    def verdict(self, name: str, cells: Cells, training: Cells) -> Verdict:
+    def verdict(self, name: str, cells: Cells, training: Cells) -> KindChoice:
         """`training` are the keys of the training rows."""
         if verdict := self._by_role(name):
             return verdict
         if column := self.config.columns.get(name):
             return self._declared(name, column, cells, training)
         if name in history_targets(self.config):
-            return Verdict("categorical", "a history lists its values")
+            return KindChoice("categorical", "a history lists its values")
         if np.count_nonzero(training.counts) == 1:
             is_blank = training.counts[is_empty(training.values)].any()
-            return Verdict("ignored", "empty" if is_blank else "constant")
+            return KindChoice("ignored", "empty" if is_blank else "constant")
         if name in self.times and self.times[name].digits != "counter":
-            return Verdict("time", self.times[name].describe())
+            return KindChoice("time", self.times[name].describe())
         if kind := self._kind_by_format(name):
             is_weighted = kind == "weighted"
-            return Verdict(
+            return KindChoice(
                 "multi" if is_weighted else kind, _BY_FORMAT, declared_separator(name), weighted=is_weighted
             )
         source = self.staged.sources[0]
-        evidence = Evidence(
+        evidence = ColumnEvidence(
             name,
             cells,
             cells[self.trains],
@@ -75,26 +79,30 @@ class KindChooser:
         )
         return infer_kind(evidence)
 
-    def _by_role(self, name: str) -> Verdict | None:
+    def _by_role(self, name: str) -> KindChoice | None:
         if name == self.config.label:
-            return Verdict("label", "what is predicted")
+            return KindChoice("label", "what is predicted")
         for role in ("weight", "impressions"):
             if name == getattr(self.config, role):
-                return Verdict(role, f"set in data.{role}")
-        return Verdict("ignored", "set in data.ignore") if name in self.config.ignore else None
+                return KindChoice(role, f"set in data.{role}")
+        return KindChoice("ignored", "set in data.ignore") if name in self.config.ignore else None
 
     def _kind_by_format(self, name: str) -> str | None:
         is_libfm = re.fullmatch(r"(field|value)\d+", name)
-        return self.staged.sources[0].kinds.get(name) if is_libfm or self.rules is Rules.CURRENT else None
+        return (
+            self.staged.sources[0].kinds.get(name)
+            if is_libfm or self.rules is InferenceRules.CURRENT
+            else None
+        )
 
-    def _declared(self, name: str, column: Column, cells: Cells, training: Cells) -> Verdict:
+    def _declared(self, name: str, column: Column, cells: Cells, training: Cells) -> KindChoice:
         reason, separator, warning, weighted = "set in data.columns", None, None, column.weighted
         if column.kind in ("multi", "history"):
             values = cells.values.filter(cells[self.trains].counts > 0)
             separator = column.separator or likeliest_separator(values)
-            if weighted is None and column.kind == "multi" and self.rules is Rules.CURRENT:
+            if weighted is None and column.kind == "multi" and self.rules is InferenceRules.CURRENT:
                 weighted = self._kind_by_format(name) == "weighted" or are_weighted(values, separator)
                 reason += "; entries with weights, as name:weight" * weighted
         if column.kind == "categorical" and is_nearly_unique(training):
             warning = f"'{name}' is nearly unique, like a row id, so little can be learnt from it."
-        return Verdict(column.kind, reason, separator, warning, bool(weighted))
+        return KindChoice(column.kind, reason, separator, warning, bool(weighted))

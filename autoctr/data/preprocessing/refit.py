@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from autoctr.config.data import Column, DataConfig
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.history import Events
-from autoctr.data.encoding.plan import FORMAT_VERSION, Input, Plan
+from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan, FieldInput
 from autoctr.data.encoding.renumbering import ids_in
 from autoctr.data.encoding.transform import entries_of
-from autoctr.data.encoding.vocabulary import Hashed, Table, fit_table, merged_counts
+from autoctr.data.encoding.vocabulary import HashLookup, TableLookup, fit_table, merged_counts
 from autoctr.data.parsing.cells import Cells, Integers, Mask, cross, is_empty
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.times import time_part, with_setting
 from autoctr.data.preprocessing.clock import seconds_of
 from autoctr.data.preprocessing.fit import quantiles_of
-from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.readers import names
 from autoctr.data.schema import UNKNOWN, NumericField, SequenceField
 from autoctr.data.summary import ColumnSummary
@@ -29,7 +29,7 @@ _MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
-class Basis:
+class BaseEncoder:
     """An encoder whose fields a dataset is to have."""
 
     encoder: Encoder
@@ -37,7 +37,7 @@ class Basis:
     continued: str | None = None
     trains_all_rows: bool = False
 
-    def plan_under(self, config: DataConfig) -> Plan:
+    def plan_under(self, config: DataConfig) -> EncodingPlan:
         """With what `config` says on how these files are written."""
         plan = self.encoder.plan
         times = {name: with_setting(known, config.date_format) for name, known in plan.times.items()}
@@ -49,16 +49,16 @@ class Basis:
 class Refitter:
     """`trains` marks the rows to fit on."""
 
-    def __init__(self, config: DataConfig, staged: Staged, basis: Basis, trains: Mask) -> None:
+    def __init__(self, config: DataConfig, staged: StagedRows, base: BaseEncoder, trains: Mask) -> None:
         self.config, self.staged, self.trains = config, staged, trains
-        self.plan, self.old, self.grows = basis.plan_under(config), basis.encoder, bool(basis.continued)
+        self.plan, self.old, self.grows = base.plan_under(config), base.encoder, bool(base.continued)
 
     def encoder(self, labels: NDArray[np.int8], sources: Mask, negative_rate: float) -> Encoder:
         """`sources` are the training rows before downsampling."""
         schema = self.plan.fields
         vocabularies, sizes = dict(self.old.vocabularies), dict(schema.vocabularies)
         for name, old in self.old.vocabularies.items():
-            if isinstance(old, Table):
+            if isinstance(old, TableLookup):
                 stored = self.old.stored_keys[name]
                 counted = [
                     *((stored.respelled(keys), counts) for keys, counts in self._counted(name)),
@@ -93,7 +93,7 @@ class Refitter:
                 counted.append((entries.keys.values, entries.counts(cells.counts)))
         return counted
 
-    def _keys(self, one: Input) -> Cells:
+    def _keys(self, one: FieldInput) -> Cells:
         if one.part is None:
             return self._as_stored(one.column, one.column)[self.trains]
         return time_part(
@@ -111,19 +111,23 @@ class Refitter:
 
     def _number(self, name: str) -> NumericField:
         cells = self.staged.column(name)
-        with self.staged.placing_errors(name):
+        with self.staged.locating_errors(name):
             values = read_numbers(cells, self.staged.decimal(name)).values
         return NumericField(name=name, quantiles=quantiles_of(values, cells[self.trains].counts))
 
     def _events(
-        self, field: SequenceField, vocabulary: Table | Hashed, labels: NDArray[np.int8], sources: Mask
-    ) -> Events:
+        self,
+        field: SequenceField,
+        vocabulary: TableLookup | HashLookup,
+        labels: NDArray[np.int8],
+        sources: Mask,
+    ) -> UserEvents:
         history = self.plan.histories[field.name]
         rows = sources & (labels == 1) if self.config.histories[field.name].events == "clicks" else sources
         users = self._as_stored(history.user, field.name)
         items = self._as_stored(field.vocabulary, field.vocabulary)
         seconds = seconds_of(self.staged, history.time, self.plan.times[history.time])
-        events = Events(users[rows], seconds[rows], vocabulary.ids(items.values)[items.codes[rows]])
+        events = UserEvents(users[rows], seconds[rows], vocabulary.ids(items.values)[items.codes[rows]])
         if not self.grows:
             return events
         new_ids = ids_in(vocabulary, self.old.vocabularies[field.vocabulary])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from autoctr.data.parsing.cells import TEXT, CellError, Cells
 from autoctr.data.parsing.numbers import MIXED, merged_mark
 from autoctr.data.readers.part import BATCH_ROWS
-from autoctr.data.readers.source import Batch, Source
+from autoctr.data.readers.source import CellBatch, Source
 from autoctr.errors import AutoCTRError
 
 _HEAD_VALUES = 200
@@ -30,7 +30,7 @@ def _text_marks(marks: Sequence[Marks], typed: Sequence[frozenset[str]]) -> Mark
     }
 
 
-class Staged:
+class StagedRows:
     """Rows are numbered from 0 through all sources, the main one first."""
 
     def __init__(self, sources: Sequence[Source], columns: Sequence[str], file: Path) -> None:
@@ -66,12 +66,12 @@ class Staged:
                 ]
                 self.starts.append(self.starts[-1] + rows)
         self._source_starts = list(self.starts)
-        self.batches: list[Batch] = []
+        self.batches: list[CellBatch] = []
         row = 0
         stream = pa.ipc.open_stream(pa.memory_map(str(file)))
         for stored, own, numbers in zip(stream, decimals, typed, strict=True):
             cells = {name: Cells.of(stored[name]) for name in columns}
-            self.batches.append(Batch(cells, own, row, typed=numbers))
+            self.batches.append(CellBatch(cells, own, row, typed=numbers))
             row += len(stored)
 
     def __len__(self) -> int:
@@ -117,7 +117,7 @@ class Staged:
             codes[batch.first_row : batch.first_row + len(piece)] = renumbered.indices.to_numpy()[piece.codes]
         return Cells(merged.chunks[-1].dictionary, codes)
 
-    def fresh_batches(self) -> Iterator[Batch]:
+    def fresh_batches(self) -> Iterator[CellBatch]:
         """Copies, so that whatever a pass caches on the cells is freed batch by batch."""
         for batch in self.batches:
             yield replace(batch, columns={name: replace(cells) for name, cells in batch.columns.items()})
@@ -136,7 +136,7 @@ class Staged:
         return self.sources[index].line(row) + (" of the held-out file" if index else "")
 
     @contextmanager
-    def placing_errors(self, column: str, first_row: int = 0) -> Iterator[None]:
+    def locating_errors(self, column: str, first_row: int = 0) -> Iterator[None]:
         try:
             yield
         except CellError as error:

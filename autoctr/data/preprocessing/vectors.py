@@ -4,13 +4,13 @@ import numpy as np
 
 from autoctr.data.parsing.cells import Mask
 from autoctr.data.parsing.vectors import read_vectors
-from autoctr.data.preprocessing.staging import Staged
+from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.schema import VectorField
 
 _MOST_ROWS = 100_000  # enough for a mean and a spread
 
 
-def fit_vector(staged: Staged, name: str, size: int, trains: Mask) -> tuple[VectorField, float]:
+def fit_vector(staged: StagedRows, name: str, size: int, trains: Mask) -> tuple[VectorField, float]:
     """The field, and the share of training rows that have no vector."""
     step = -(-int(trains.sum()) // _MOST_ROWS)
     counts, sums, squares = np.zeros((3, size))

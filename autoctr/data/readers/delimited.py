@@ -21,11 +21,11 @@ from autoctr.data.readers.part import (
     LINES_SHOWN,
     LONGEST_CELL,
     BadLines,
-    Expected,
+    ReaderHints,
     TextFile,
     column_names,
 )
-from autoctr.data.readers.quotes import Span, judge_span, quoted_row, split_line
+from autoctr.data.readers.quotes import QuotedSpan, classify_span, quoted_row, split_line
 from autoctr.data.readers.streams import Lines, open_lines
 from autoctr.data.readers.totals import ends_with_totals
 from autoctr.errors import AutoCTRError
@@ -55,15 +55,15 @@ def _empty_rows(table: pa.Table) -> Mask:
 class DelimitedFile(TextFile):
     reading_keys = (*TextFile.reading_keys, "separator", "header", "skip_lines", "quoting")
 
-    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
-        super().__init__(path, reading, expected)
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
+        super().__init__(path, reading, hints)
         with open_lines(path, reading.encoding) as lines:
             head, size = list(islice(lines, reading.skip_lines or 0)), 0
             for line in islice(lines, _HEAD_LINES):
                 head.append(line)
                 if (size := size + len(line)) > _HEAD_CHARACTERS:
                     break
-        self._dialect = detect_dialect(self.name, head, reading, expected)
+        self._dialect = detect_dialect(self.name, head, reading, hints)
         self.columns = column_names(self._dialect.header, self.name)
         self.has_header = self._dialect.has_header
         if not self.has_header and self.columns == CRITEO_COLUMNS:
@@ -106,15 +106,15 @@ class DelimitedFile(TextFile):
                     f'{LONGEST_CELL:,} characters. Close it, or write a quote inside a cell as "".'
                 )
             return cells, len(taken), False
-        span = judge_span(cells, taken, separator, width) if len(taken) > 1 else None
-        if span is Span.EITHER:
+        span = classify_span(cells, taken, separator, width) if len(taken) > 1 else None
+        if span is QuotedSpan.EITHER:
             last = number + len(taken) - 1
             raise AutoCTRError(
                 f"{self.name}, line {number}: a quote opens here and closes on line {last}, but each of "
                 "these lines could also be a row. Set data.quoting=false if quotes are part of the text, "
                 "or data.quoting=true if this is one cell with line breaks."
             )
-        if span is Span.ONE_ROW or (span is None and len(cells) == width):
+        if span is QuotedSpan.ONE_ROW or (span is None and len(cells) == width):
             return cells, len(taken), False
         literal = split_line(first, separator)
         if len(literal) != width and separator not in ",;":  # those are quoted on purpose, tabs are not
@@ -152,7 +152,7 @@ class DelimitedFile(TextFile):
                 lines.append(number)
             elif "".join(cells).strip():
                 bad.add(number, f"has {len(cells)} fields where the table has {width}")
-                if self.expected.scoring:
+                if self.hints.scoring:
                     malformed.append(len(rows))
                     rows.append(_quoted([""] * width, separator))
                     lines.append(number)
@@ -171,7 +171,7 @@ class DelimitedFile(TextFile):
                 else:
                     waiting = deque(_split(text))
                     chunk, number = self._irregular_chunk(waiting, file, numbers, bad, stray)
-                if not self.expected.scoring and (empty := _empty_rows(chunk.table)).any():
+                if not self.hints.scoring and (empty := _empty_rows(chunk.table)).any():
                     chunk = _Chunk(chunk.table.filter(~empty), np.array(chunk.lines)[~empty].tolist())
                 yield chunk
 
@@ -193,7 +193,7 @@ class DelimitedFile(TextFile):
                     break
             elif lines:
                 self.malformed += [rows + row for row in malformed]
-                empty += int(_empty_rows(table).sum()) - len(malformed) if self.expected.scoring else 0
+                empty += int(_empty_rows(table).sum()) - len(malformed) if self.hints.scoring else 0
                 rows, last_line = rows + len(lines), lines[-1]
                 held.append(table)
                 if len(held) > 2:
@@ -212,9 +212,9 @@ class DelimitedFile(TextFile):
             yield self._without_totals(pa.concat_tables(held), last_line)
 
     def _without_totals(self, table: pa.Table, line: int) -> pa.Table:
-        if not ends_with_totals(table, by_name_alone=self.expected.first_release):
+        if not ends_with_totals(table, by_name_alone=self.hints.first_release):
             return table
-        if self.expected.scoring:
+        if self.hints.scoring:
             self.warnings.append(f"Line {line} looks like a line of totals. It is scored like the others.")
             return table
         totals = BadLines()

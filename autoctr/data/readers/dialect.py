@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from autoctr.config.reading import Reading
 from autoctr.data.readers.names import LABEL_NAMES, find, untyped
-from autoctr.data.readers.part import Expected
-from autoctr.data.readers.quotes import NUMBER, Span, judge_span, quoted_row, split_line
+from autoctr.data.readers.part import ReaderHints
+from autoctr.data.readers.quotes import NUMBER, QuotedSpan, classify_span, quoted_row, split_line
 from autoctr.errors import AutoCTRError
 
 CRITEO_COLUMNS = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
@@ -54,7 +54,11 @@ def _first_row(lines: Sequence[str], separator: str, quoting: bool | None) -> tu
         return lines[0].split(separator), 1
     cells, taken = quoted_row(lines, separator) or ([], [])
     alone = split_line(lines[0], separator)
-    if len(taken) > 1 and not quoting and judge_span(cells, taken, separator, len(cells)) is Span.ROWS:
+    if (
+        len(taken) > 1
+        and not quoting
+        and classify_span(cells, taken, separator, len(cells)) is QuotedSpan.ROWS
+    ):
         taken = []
     if not taken:
         return alone, 1
@@ -75,7 +79,7 @@ def _usual_width(rows: Sequence[_Row]) -> int:
     return max(widths, key=lambda width: (widths[width] * min(width, 3), width), default=0)
 
 
-def _best_separator(lines: Sequence[str], reading: Reading, expected: Expected) -> str:
+def _best_separator(lines: Sequence[str], reading: Reading, hints: ReaderHints) -> str:
     """The one that cuts the most lines into the same number of fields, and at best into the known number."""
 
     def agreeing(separator: str) -> tuple[float, bool]:
@@ -84,23 +88,23 @@ def _best_separator(lines: Sequence[str], reading: Reading, expected: Expected) 
         if not widths:
             return 0, False
         [(width, count)] = widths.most_common(1)
-        return count / len(rows), width in (len(expected.columns), len(expected.features))
+        return count / len(rows), width in (len(hints.columns), len(hints.features))
 
     shares = {separator: agreeing(separator) for separator in _SEPARATORS}
     best = max(shares, key=lambda separator: shares[separator])
-    if expected.scoring and _is_one_column(lines, best, reading, expected):
+    if hints.scoring and _is_one_column(lines, best, reading, hints):
         return _STAND_IN
     return best if shares[best][0] else ","
 
 
-def _is_one_column(lines: Sequence[str], separator: str, reading: Reading, expected: Expected) -> bool:
+def _is_one_column(lines: Sequence[str], separator: str, reading: Reading, hints: ReaderHints) -> bool:
     """For a model of one column, whose cells may be lists such as `a|b|c`."""
-    if len(expected.features) != 1:
+    if len(hints.features) != 1:
         return False
     rows = _parse(lines, separator, reading.quoting)
     if reading.header is False:
         return separator == "|" and not all(any(map(NUMBER.fullmatch, row.cells)) for row in rows)
-    named = [row for row in rows[:_MOST_TITLE_ROWS] if find(expected.features[0], row.cells)]
+    named = [row for row in rows[:_MOST_TITLE_ROWS] if find(hints.features[0], row.cells)]
     return bool(named) and named[0] is rows[0] and len(named[0].cells) == 1
 
 
@@ -119,9 +123,9 @@ def _is_header(first: _Row, below: Sequence[_Row]) -> bool:
     return not looks_like_data
 
 
-def _find_header(rows: Sequence[_Row], width: int, expected: Sequence[str]) -> _Row | None:
+def _find_header(rows: Sequence[_Row], width: int, hints: Sequence[str]) -> _Row | None:
     """The first row that has an expected name; failing that, the first full row, if it is not data."""
-    names = {untyped(name).strip().casefold() for name in expected or LABEL_NAMES}
+    names = {untyped(name).strip().casefold() for name in hints or LABEL_NAMES}
     in_use = len({position for row in rows for position, cell in enumerate(row.cells[:width]) if cell})
     top = [
         (index, row)
@@ -158,17 +162,17 @@ def _names_without_header(
     return [""] * width
 
 
-def detect_dialect(source: str, lines: Sequence[str], reading: Reading, expected: Expected) -> Dialect:
-    known, label = expected.columns, expected.label
+def detect_dialect(source: str, lines: Sequence[str], reading: Reading, hints: ReaderHints) -> Dialect:
+    known, label = hints.columns, hints.label
     skipped, separator = reading.skip_lines or 0, reading.separator
     if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # a first line meant for Excel
         skipped, separator = max(skipped, 1), separator or told[1]
     lines = lines[skipped:]
-    if expected.literal_quotes and reading.quoting is None:
+    if hints.literal_quotes and reading.quoting is None:
         reading = reading.model_copy(update={"quoting": False})
-    separator = separator or _best_separator(lines, reading, expected)
+    separator = separator or _best_separator(lines, reading, hints)
     quoting = False if len(separator) > 1 else reading.quoting
-    if quoting is None and expected.first_release:
+    if quoting is None and hints.first_release:
         quoting = True
     rows = _parse(lines, separator, quoting)
     if not rows:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.part import Expected
+from autoctr.data.readers.part import ReaderHints
 from autoctr.data.readers.streams import compression_of, first_bytes, open_bytes
-from autoctr.data.readers.tables import TypedPart
+from autoctr.data.readers.tables import TypedReader
 
 
 @contextmanager
@@ -23,9 +23,9 @@ def _record_batches(path: Path) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordB
             yield file.schema, map(file.get_batch, range(file.num_record_batches))
 
 
-class FeatherFile(TypedPart):
-    def __init__(self, path: Path, expected: Expected) -> None:
-        super().__init__(str(path), expected)
+class FeatherFile(TypedReader):
+    def __init__(self, path: Path, hints: ReaderHints) -> None:
+        super().__init__(str(path), hints)
         self._path = path
         with _record_batches(path) as (schema, _):
             self._describe(schema)

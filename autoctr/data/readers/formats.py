@@ -11,13 +11,13 @@ from autoctr.data.readers.feather import FeatherFile
 from autoctr.data.readers.json_lines import JsonLinesFile
 from autoctr.data.readers.libfm import FEATURE_NAME, LIBFFM_LINE, LIBFM_LINE, LibffmFile, LibfmFile
 from autoctr.data.readers.names import LABEL_NAMES, find
-from autoctr.data.readers.part import Expected, Part
+from autoctr.data.readers.part import Reader, ReaderHints
 from autoctr.data.readers.streams import first_bytes, open_lines
 from autoctr.data.readers.tables import ParquetFile
 from autoctr.data.readers.vowpal import VOWPAL_LINE, VowpalFile
 from autoctr.errors import AutoCTRError
 
-_TEXT_READERS: dict[str, Callable[[Path, Reading, Expected], Part]] = {
+_TEXT_READERS: dict[str, Callable[[Path, Reading, ReaderHints], Reader]] = {
     "csv": DelimitedFile,
     "jsonl": JsonLinesFile,
     "libfm": LibfmFile,
@@ -27,9 +27,9 @@ _TEXT_READERS: dict[str, Callable[[Path, Reading, Expected], Part]] = {
 _HEAD_LINES = 20
 
 
-def _names_columns(line: str, expected: Expected) -> bool:
+def _names_columns(line: str, hints: ReaderHints) -> bool:
     """Whether the line is a header, whatever the cells below it look like."""
-    names = [*expected.columns, *([expected.label] if expected.label else LABEL_NAMES)]
+    names = [*hints.columns, *([hints.label] if hints.label else LABEL_NAMES)]
     cells = [cell.strip().strip('"') for cell in re.split("[\t;,|\x01]", line)]
     return (
         bool(re.match(r"\W*[^\W\d]", line))
@@ -38,7 +38,7 @@ def _names_columns(line: str, expected: Expected) -> bool:
     )
 
 
-def _text_format(path: Path, head: Sequence[str], reading: Reading, expected: Expected) -> str:
+def _text_format(path: Path, head: Sequence[str], reading: Reading, hints: ReaderHints) -> str:
     def mostly(fits: Callable[[str], object]) -> bool:
         return sum(bool(fits(line)) for line in head) * 2 > len(head)
 
@@ -47,17 +47,17 @@ def _text_format(path: Path, head: Sequence[str], reading: Reading, expected: Ex
         raise AutoCTRError(f"{path} is one JSON array. Write it as JSON Lines, one object on each line.")
     if first.startswith("{"):
         return "jsonl"
-    if _names_columns(first, expected):
+    if _names_columns(first, hints):
         return "csv"
     if mostly(lambda line: line.startswith('{"')):
         return "jsonl"
     # The first release knew only libFM with spaces, and split the other forms into numbered columns.
-    is_split = bool(reading.separator) or expected.is_positional
-    is_split |= expected.first_release and not expected.columns
+    is_split = bool(reading.separator) or hints.is_positional
+    is_split |= hints.first_release and not hints.columns
     shapes = {"libfm": LIBFM_LINE} | ({} if is_split else {"libffm": LIBFFM_LINE})
     gap = " " if is_split else "[ \t]"
     # A row of one pair, or of a label alone, is taken for libFM only by a model that was trained on it.
-    is_sparse_model = bool(expected.columns) and all(map(FEATURE_NAME.fullmatch, expected.features))
+    is_sparse_model = bool(hints.columns) and all(map(FEATURE_NAME.fullmatch, hints.features))
     lines = [line for line in head if not (is_sparse_model and re.fullmatch(r"\s*[-+]?[01]\s*", line))]
     for form, shape in shapes.items():
         fitting = [one for one in lines if shape.fullmatch(one) and (is_sparse_model or re.search(gap, one))]
@@ -68,7 +68,7 @@ def _text_format(path: Path, head: Sequence[str], reading: Reading, expected: Ex
     return "csv"
 
 
-def _detect_format(path: Path, reading: Reading, expected: Expected) -> str:
+def _detect_format(path: Path, reading: Reading, hints: ReaderHints) -> str:
     start = first_bytes(path)
     if re.match(rb"PAR1(?![,;\t|\r\n])", start):
         return "parquet"
@@ -76,13 +76,13 @@ def _detect_format(path: Path, reading: Reading, expected: Expected) -> str:
         return "feather"
     with open_lines(path, reading.encoding) as lines:
         head = list(islice((line for line in lines if line.strip() and line[0] != "#"), _HEAD_LINES))
-    return _text_format(path, head, reading, expected) if head else "csv"
+    return _text_format(path, head, reading, hints) if head else "csv"
 
 
-def open_file(path: Path, reading: Reading, expected: Expected) -> Part:
-    form = reading.format or _detect_format(path, reading, expected)
+def open_file(path: Path, reading: Reading, hints: ReaderHints) -> Reader:
+    form = reading.format or _detect_format(path, reading, hints)
     if form == "parquet":
-        return ParquetFile(path, expected)
+        return ParquetFile(path, hints)
     if form == "feather":
-        return FeatherFile(path, expected)
-    return _TEXT_READERS[form](path, reading, expected)
+        return FeatherFile(path, hints)
+    return _TEXT_READERS[form](path, reading, hints)

@@ -10,7 +10,7 @@ from typing import Any
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import JOINER
 from autoctr.data.readers.names import find
-from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names
+from autoctr.data.readers.part import MOST_COLUMNS, ReaderHints, column_names
 from autoctr.data.readers.records import RecordFile
 from autoctr.errors import AutoCTRError
 
@@ -53,11 +53,11 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
     has_optional_keys = True
     usual_decimal = "."
 
-    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
-        super().__init__(path, reading, expected)
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
+        super().__init__(path, reading, hints)
         self._decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
-        parents = {name.partition(".")[0] for name in expected.columns if "." in name}
-        self._maps = [name for name in expected.columns if name not in parents]
+        parents = {name.partition(".")[0] for name in hints.columns if "." in name}
+        self._maps = [name for name in hints.columns if name not in parents]
         keys: dict[str, str] = {}
         numbers: set[str] = set()
         fractions: set[str] = set()
@@ -71,11 +71,11 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
                     strings.add(key)
             if len(keys) > MOST_COLUMNS:
                 break
-        keys = keys or dict.fromkeys(expected.features, "")
+        keys = keys or dict.fromkeys(hints.features, "")
         if not keys:
             raise AutoCTRError(f"{self.name} is empty.")
         # Records may spell a known column differently, and each must be read as it would be alone.
-        own = cache(lambda key: find(key, expected.columns) or key)
+        own = cache(lambda key: find(key, hints.columns) or key)
         names = list(dict.fromkeys(map(own, keys)))
         self.columns = column_names(names, self.name)
         self._keys = {
@@ -88,10 +88,10 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
 
         # A whole number beside strings such as "1,500" must not decide their decimal mark.
         self.typed = holding(fractions) | (holding(numbers) - holding(strings))
-        self._mixed = holding(fractions) & holding(strings) if expected.columns else frozenset()
+        self._mixed = holding(fractions) & holding(strings) if hints.columns else frozenset()
         self.typed -= self._mixed
         self.stored_as_text = frozenset(self.columns) - holding(numbers | fractions)
-        if expected.first_release:
+        if hints.first_release:
             self.typed = frozenset(self.columns if reading.decimal is None else ())
 
     def _parse(self, line: str) -> dict[str, str]:

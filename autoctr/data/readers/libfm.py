@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import JOINER, Cells
-from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names
+from autoctr.data.readers.part import MOST_COLUMNS, ReaderHints, column_names
 from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
 from autoctr.errors import first_few
 
@@ -34,8 +34,8 @@ class LibfmFile(RecordFile[tuple[str, dict[str, str]]]):
     otherwise the one multi-valued column `features`.
     """
 
-    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
-        super().__init__(path, reading, expected)
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
+        super().__init__(path, reading, hints)
         self._fields: int | None = None
         quantities: set[str] = set()
         labelled = has_query = False
@@ -43,15 +43,15 @@ class LibfmFile(RecordFile[tuple[str, dict[str, str]]]):
             labelled |= bool(label)
             has_query |= pairs.pop("qid", None) is not None
             quantities.update(index for index, value in pairs.items() if not _is_one(value))
-            if len(quantities) > MOST_COLUMNS and not expected.columns:
+            if len(quantities) > MOST_COLUMNS and not hints.columns:
                 break
-        known = [name for name in expected.columns if FEATURE_NAME.fullmatch(name) and name != "qid"]
+        known = [name for name in hints.columns if FEATURE_NAME.fullmatch(name) and name != "qid"]
         features = known or [f"value{index}" for index in sorted(quantities, key=int)]
         self._quantities = {"qid", *(name[len("value") :] for name in features if name.startswith("value"))}
         self._unread_values = sorted(quantities - self._quantities, key=int)
         if not known and len(features) <= MOST_COLUMNS:
-            features = [*([LIBFM_LIST] if expected.as_list else self._category_columns()), *features]
-        has_query |= "qid" in expected.columns
+            features = [*([LIBFM_LIST] if hints.as_list else self._category_columns()), *features]
+        has_query |= "qid" in hints.columns
         self.columns = column_names(["label"] * labelled + ["qid"] * has_query + list(features), self.name)
         self.label = "label" if labelled else None
         self.typed = frozenset(self.columns)
@@ -111,9 +111,9 @@ class LibffmFile(RecordFile[tuple[str, _Fields]]):
     Otherwise it is `fieldN`: a category, a list of them, or a list with weights.
     """
 
-    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
-        super().__init__(path, reading, expected)
-        known = [name for name in expected.columns if re.fullmatch(r"(field|value)\d+", name)]
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
+        super().__init__(path, reading, hints)
+        known = [name for name in hints.columns if re.fullmatch(r"(field|value)\d+", name)]
         self._numeric = {name[len("value") :] for name in known if name.startswith("value")}
         first_index: dict[str, str] = {}
         varied, listed, weighted = set(), set(), set()

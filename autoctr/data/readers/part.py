@@ -18,7 +18,7 @@ LINES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Expected:
+class ReaderHints:
     """What is known about a source before it is read."""
 
     columns: Sequence[str] = ()  # of the log that this one should match
@@ -56,7 +56,7 @@ def column_names(header: Sequence[str], source: str) -> list[str]:
     return names
 
 
-class Part(ABC):
+class Reader(ABC):
     """One file, or one table in memory."""
 
     name: str
@@ -102,25 +102,25 @@ class BadLines:
         return ", ".join(map(str, self.lines)) + (" and others" if self.count > LINES_SHOWN else "")
 
 
-class TextFile(Part):
+class TextFile(Reader):
     reading_keys: tuple[str, ...] = ("format", "decimal", "encoding", "skip_bad_rows")
 
-    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
         super().__init__(str(path))
-        self.path, self.reading, self.expected = path, reading, expected
+        self.path, self.reading, self.hints = path, reading, hints
 
     def report(self, bad: BadLines) -> None:
         """Stop, unless skipping is allowed."""
         if not bad.count:
             return
         if self.reading.skip_bad_rows:
-            fate = "kept in place with an empty score" if self.expected.scoring else "skipped"
+            fate = "kept in place with an empty score" if self.hints.scoring else "skipped"
             self.warnings.append(
                 f"Malformed rows {fate}: {bad.count:,} (line {bad.listed}). The first {bad.problem}."
             )
             return
         others = f" Malformed lines: {bad.listed}." if bad.count > 1 else ""
-        fate = "give such rows an empty score" if self.expected.scoring else "leave such rows out"
+        fate = "give such rows an empty score" if self.hints.scoring else "leave such rows out"
         raise AutoCTRError(
             f"{self.name}, line {bad.lines[0]}: this row {bad.problem}.{others} "
             f"Correct the file, or set data.skip_bad_rows=true to {fate}."

@@ -11,7 +11,7 @@ _MISSING = re.compile(r"(?i)|n/?a|nan|null|none|\\n")
 _FEWEST_ROWS_AS_PROOF = 5
 
 
-class Span(Enum):
+class QuotedSpan(Enum):
     """What the lines between an opening and a closing quote are."""
 
     ONE_ROW = auto()
@@ -47,17 +47,17 @@ def quoted_row(lines: Iterable[str], separator: str) -> tuple[list[str], list[st
     return cells or [""], taken
 
 
-def judge_span(cells: Sequence[str], lines: Sequence[str], separator: str, width: int) -> Span:
+def classify_span(cells: Sequence[str], lines: Sequence[str], separator: str, width: int) -> QuotedSpan:
     """`cells` are what CSV makes of the several `lines`. Each line may also be a row with a stray quote."""
     rows = [split_line(line, separator) for line in lines if line.strip()]
     fitting = [row for row in rows if len(row) == width]
     is_mostly_rows, is_long = len(fitting) * 2 > len(rows), len(fitting) >= _FEWEST_ROWS_AS_PROOF
     if len(cells) != width:
-        return Span.ROWS if len(rows[0]) == width or is_mostly_rows else Span.ONE_ROW
+        return QuotedSpan.ROWS if len(rows[0]) == width or is_mostly_rows else QuotedSpan.ONE_ROW
     if not is_mostly_rows or not (is_long or len(rows[0]) == width):
-        return Span.ONE_ROW
+        return QuotedSpan.ONE_ROW
     if width == 1:
-        return Span.EITHER
+        return QuotedSpan.EITHER
 
     def holds_words(position: int) -> bool:
         column = [row[position].strip() for row in fitting]
@@ -70,5 +70,5 @@ def judge_span(cells: Sequence[str], lines: Sequence[str], separator: str, width
     is_prose = bool(numeric) and all(map(holds_words, numeric))
     is_prose |= not re.search(rf"{re.escape(separator)}\S", inside) and f"{separator} " in inside
     if is_long:
-        return Span.EITHER if is_prose or len(rows[0]) != width else Span.ROWS
-    return Span.ONE_ROW if is_prose else Span.EITHER
+        return QuotedSpan.EITHER if is_prose or len(rows[0]) != width else QuotedSpan.ROWS
+    return QuotedSpan.ONE_ROW if is_prose else QuotedSpan.EITHER

@@ -42,7 +42,7 @@ class RecordFile(TextFile, Generic[Record]):
                     bad.add(number, str(error))
                     if not self.reading.skip_bad_rows and bad.count > LINES_SHOWN:
                         break
-                    if self.reading.skip_bad_rows and self.expected.scoring:
+                    if self.reading.skip_bad_rows and self.hints.scoring:
                         yield number, None
                 else:
                     yield number, record

@@ -18,7 +18,7 @@ from autoctr.data.readers import recbole
 from autoctr.data.readers.decimal_marks import MarkDetector
 from autoctr.data.readers.formats import open_file
 from autoctr.data.readers.names import find, match
-from autoctr.data.readers.part import LONGEST_CELL, Expected, Part
+from autoctr.data.readers.part import LONGEST_CELL, Reader, ReaderHints
 from autoctr.data.readers.paths import (
     Pattern,
     files_of_all,
@@ -31,11 +31,11 @@ from autoctr.data.readers.streams import explaining_errors
 from autoctr.data.readers.tables import MemoryTable
 from autoctr.errors import AutoCTRError, first_few
 
-__all__ = ["Batch", "Source", "find_files", "unused_reading_keys"]
+__all__ = ["CellBatch", "Source", "find_files", "unused_reading_keys"]
 
 
 @dataclass(frozen=True)
-class Batch:
+class CellBatch:
     columns: dict[str, Cells]
     # Each column's decimal mark, if known. A file's batches share this dict, and later rows update it.
     decimals: dict[str, str | None]
@@ -52,7 +52,7 @@ def _patterns(origin: object) -> list[Pattern]:
     return list(given) if all(isinstance(one, str | os.PathLike) for one in given) else []
 
 
-def _malformed(part: Part, start: int, rows: int) -> Mask | None:
+def _malformed(part: Reader, start: int, rows: int) -> Mask | None:
     found = part.malformed[bisect_left(part.malformed, start) : bisect_left(part.malformed, start + rows)]
     return np.isin(np.arange(start, start + rows), found) if found else None
 
@@ -61,12 +61,12 @@ class Source:
     def __init__(self, origin: object, reading: Reading, name: str = "the table") -> None:
         self.name, self.reading = name, reading
         self.files: list[Path] = []  # none for a table
-        self.parts: list[Part] = []
+        self.parts: list[Reader] = []
         self.columns: list[str] = []
         self.partition_columns: list[str] = []  # those of `columns` that come from folder names
         self._table: MemoryTable | None = None
         self._short_names: list[Path] = []
-        self._expected = Expected()
+        self._hints = ReaderHints()
         self._constants: list[dict[str, str]] = [{}]  # per part, the cells that its folders give
         self._partition_warnings: dict[str, str] = {}  # per column
         self._warnings: list[str] = []
@@ -99,16 +99,16 @@ class Source:
         """What `digest` leaves out of a table's types. Empty for files."""
         return self._table.types if self._table else ""
 
-    def open(self, expected: Expected) -> None:
+    def open(self, hints: ReaderHints) -> None:
         """Find each file's format and columns."""
-        self._expected = expected
+        self._hints = hints
         if self._table:
-            self._table.expect(expected)
+            self._table.expect(hints)
         if self.files:
             self._open_files()
         first, *others = self.parts
         self.columns = list(first.columns)
-        if not expected.first_release:
+        if not hints.first_release:
             for part in others:
                 if part.has_optional_keys:
                     self.columns += [name for name in part.columns if not find(name, self.columns)]
@@ -116,39 +116,39 @@ class Source:
             self._add_partitions()
 
     def _open_files(self) -> None:
-        stored = [name for name in self._expected.columns if name not in self._expected.partitions]
-        expected = replace(self._expected, columns=stored)
+        stored = [name for name in self._hints.columns if name not in self._hints.partitions]
+        hints = replace(self._hints, columns=stored)
         self.parts = []
         for path in self.files:
             with explaining_errors(path):
-                self.parts.append(open_file(path, self.reading, expected))
+                self.parts.append(open_file(path, self.reading, hints))
             if not (stored and self.parts[0].has_optional_keys):  # later parts may have no header
-                expected = replace(expected, columns=self.parts[0].columns)
+                hints = replace(hints, columns=self.parts[0].columns)
 
     def _add_partitions(self) -> None:
-        expected = self._expected
-        if expected.first_release:
+        hints = self._hints
+        if hints.first_release:
             self._constants = [{} for _ in self.files]
             return
         given = list(map(partition_values, self._short_names))
         above = list(map(values_above, self.files))
         names = list(dict.fromkeys(name for values in given for name in values))
-        for name in expected.columns:
+        for name in hints.columns:
             if find(name, self.columns) or find(name, names):
                 continue
             if own := next(filter(None, (find(name, list(values)) for values in above)), None):
                 names.append(own)
                 self._partition_warnings[name] = "is taken from the names of the folders above the file"
-            elif name in expected.partitions:
+            elif name in hints.partitions:
                 names.append(name)
                 self._partition_warnings[name] = "is read as empty: no folder above the file names it"
         self._constants = [{name: values.get(name, "") for name in names} for values in above]
         self.partition_columns = [name for name in names if not find(name, self.columns)]
         self.columns += self.partition_columns
 
-    def expected_of_others(self, label: str | None) -> Expected:
+    def expected_of_others(self, label: str | None) -> ReaderHints:
         """For the validation and test files that go with this one."""
-        return replace(self._expected, columns=self.columns, label=label, partitions=self.partition_columns)
+        return replace(self._hints, columns=self.columns, label=label, partitions=self.partition_columns)
 
     def require(self, columns: Sequence[str]) -> None:
         self._own_names(columns)
@@ -157,7 +157,7 @@ class Source:
     def kinds(self) -> dict[str, str]:
         """The column kinds that the format declares: categorical, numeric, multi, vector or weighted."""
         kinds = {name: kind for part in reversed(self.parts) for name, kind in part.kinds.items()}
-        return kinds | ({} if self._expected.first_release else recbole.declared_kinds(self.columns))
+        return kinds | ({} if self._hints.first_release else recbole.declared_kinds(self.columns))
 
     @property
     def stored_as_text(self) -> frozenset[str]:
@@ -197,7 +197,7 @@ class Source:
 
     def _own_names(self, columns: Sequence[str]) -> list[dict[str, str]]:
         """Per part, its name for each of `columns`. An optional key that it lacks is left out."""
-        known = self._expected.features
+        known = self._hints.features
         is_same_log = not known or bool(match(known, self.columns))
         found = []
         for part, constants in zip(self.parts, self._constants, strict=True):
@@ -208,7 +208,7 @@ class Source:
                 raise _lacking(part, missing, has_others=bool(own))
         return found
 
-    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str]) -> Iterator[CellBatch]:
         """The named columns, which each part may hold in another order or letter case."""
         own_names = self._own_names(columns)
         self._warnings = [
@@ -232,11 +232,11 @@ class Source:
                     row += len(batch)
 
     def _batches_of(
-        self, part: Part, columns: Sequence[str], own: dict[str, str], constants: dict[str, str], row: int
-    ) -> Iterator[Batch]:
+        self, part: Reader, columns: Sequence[str], own: dict[str, str], constants: dict[str, str], row: int
+    ) -> Iterator[CellBatch]:
         stored = {name: own[name] for name in columns if own.get(name) in part.columns}
         typed = frozenset(name for name in stored if stored[name] in part.typed)
-        detector = MarkDetector(part.usual_decimal, first_release=self._expected.first_release)
+        detector = MarkDetector(part.usual_decimal, first_release=self._hints.first_release)
         decimals: dict[str, str | None] = {
             name: "." if name in typed else self.reading.decimal for name in columns
         }
@@ -252,10 +252,10 @@ class Source:
                         texts([constants.get(own.get(name, ""), "")]), np.zeros(rows, np.int32)
                     )
             ordered = {name: read[name] for name in columns}
-            yield Batch(ordered, decimals, row + start, typed, _malformed(part, start, rows))
+            yield CellBatch(ordered, decimals, row + start, typed, _malformed(part, start, rows))
             start += rows
 
-    def _check_cell_lengths(self, batch: Batch) -> None:
+    def _check_cell_lengths(self, batch: CellBatch) -> None:
         for name, cells in batch.columns.items():
             if (
                 cells.values.nbytes <= LONGEST_CELL
@@ -269,7 +269,7 @@ class Source:
                 )
 
 
-def _lacking(part: Part, missing: Sequence[str], has_others: bool) -> AutoCTRError:
+def _lacking(part: Reader, missing: Sequence[str], has_others: bool) -> AutoCTRError:
     listed = first_few([f"'{name}'" for name in missing])
     present = first_few([name[:40] for name in part.columns]) or "none"
     noun = "column" if len(missing) == 1 else "columns"

@@ -23,7 +23,7 @@ from autoctr.data.readers.arrow_text import (
 )
 from autoctr.data.readers.frames import as_arrow, is_records
 from autoctr.data.readers.names import find
-from autoctr.data.readers.part import BATCH_BYTES, BATCH_ROWS, Expected, Part, column_names
+from autoctr.data.readers.part import BATCH_BYTES, BATCH_ROWS, Reader, ReaderHints, column_names
 from autoctr.data.readers.streams import compression_of, open_bytes
 from autoctr.errors import AutoCTRError
 
@@ -43,10 +43,10 @@ def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_duration(kind)
 
 
-class TypedPart(Part):
-    def __init__(self, name: str, expected: Expected) -> None:
+class TypedReader(Reader):
+    def __init__(self, name: str, hints: ReaderHints) -> None:
         super().__init__(name)
-        self._expected = expected
+        self._hints = hints
 
     def _describe(self, schema: pa.Schema) -> None:
         self._whole = {field.name for field in schema if self._stays_whole(field)}
@@ -63,16 +63,16 @@ class TypedPart(Part):
 
     def _stays_whole(self, field: pa.Field) -> bool:
         """A struct's fields are columns, unless it is Spark's vector or training had it as one column."""
-        known = self._expected.columns
+        known = self._hints.columns
         if not pa.types.is_struct(field.type) or any(name.startswith(f"{field.name}.") for name in known):
             return False
-        is_vector = is_spark_vector(field.type) and not self._expected.first_release_keys
+        is_vector = is_spark_vector(field.type) and not self._hints.first_release_keys
         return is_vector or find(field.name, known) is not None
 
     def _cells(self, table: pa.Table, columns: Sequence[str]) -> list[Cells]:
         table = _flattened(table, self._whole)
         return [
-            self._column(name, table[self._stored_names[name]], self._expected.first_release_keys)
+            self._column(name, table[self._stored_names[name]], self._hints.first_release_keys)
             for name in columns
         ]
 
@@ -98,9 +98,9 @@ def _batch_rows(rows: int, size: int) -> int:
     return max(256, min(BATCH_ROWS, BATCH_BYTES * rows // max(size, 1)))
 
 
-class ParquetFile(TypedPart):
-    def __init__(self, path: Path, expected: Expected) -> None:
-        super().__init__(str(path), expected)
+class ParquetFile(TypedReader):
+    def __init__(self, path: Path, hints: ReaderHints) -> None:
+        super().__init__(str(path), hints)
         self._file: Path | IO[bytes] = path
         with open_bytes(path) as stream:
             if compression_of(path):  # compressed as a whole, and Parquet is read from its end
@@ -135,17 +135,17 @@ class ParquetFile(TypedPart):
                 yield self._cells(pa.Table.from_batches([batch]), columns)
 
 
-class MemoryTable(TypedPart):
+class MemoryTable(TypedReader):
     reading_keys = ("decimal",)
 
     def __init__(self, table: Any, name: str) -> None:
-        super().__init__(name, Expected())
+        super().__init__(name, ReaderHints())
         self._given, self._table, self.has_optional_keys = table, as_arrow(table), is_records(table)
         self._hashed = self._table
         self._describe(self._table.schema)
 
-    def expect(self, expected: Expected) -> None:
-        self._expected = expected
+    def expect(self, hints: ReaderHints) -> None:
+        self._hints = hints
         if structs := [field for field in self._hashed.schema if pa.types.is_struct(field.type)]:
             known = [field for field in structs if self._stays_whole(field)]
             if maps := [field.name for field in known if not is_spark_vector(field.type)]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.part import MOST_COLUMNS, Expected, column_names
+from autoctr.data.readers.part import MOST_COLUMNS, ReaderHints, column_names
 from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
 from autoctr.errors import first_few
 
@@ -71,9 +71,9 @@ class VowpalFile(RecordFile[_Example]):
     A name that would be ambiguous becomes `namespace.name`. A feature that a row lacks is an empty cell.
     """
 
-    def __init__(self, path: Path, reading: Reading, expected: Expected) -> None:
-        super().__init__(path, reading, expected)
-        known = [name for name in expected.columns if name not in (_LABEL, _WEIGHT)]
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
+        super().__init__(path, reading, hints)
+        known = [name for name in hints.columns if name not in (_LABEL, _WEIGHT)]
         features = known or self._feature_columns()
         self._known = set(features)
         labelled = weighted = tagged = False
@@ -91,8 +91,8 @@ class VowpalFile(RecordFile[_Example]):
         self._unread = list(unread)
         self.kinds = {name: min(found, key=_KINDS.index) for name, found in kinds.items()}
         self.label = _LABEL if labelled else None
-        self.weight = _WEIGHT if weighted or _WEIGHT in expected.columns else None
-        tag = _TAG if tagged and expected.scoring and _TAG not in features else None  # for --keep
+        self.weight = _WEIGHT if weighted or _WEIGHT in hints.columns else None
+        tag = _TAG if tagged and hints.scoring and _TAG not in features else None  # for --keep
         self.columns = column_names([*filter(None, [self.label, self.weight, tag]), *features], self.name)
         self.typed = frozenset(self.columns)
 

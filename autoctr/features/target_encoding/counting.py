@@ -15,7 +15,7 @@ from autoctr.features.target_encoding.holdout import Floats, Holdout
 MOST_KEYS = 500_000  # of one column or pair. Past that the rarest count as unseen, in training rows too
 
 
-class Totals(NamedTuple):
+class LogTotals(NamedTuple):
     """Of all the logs that were counted."""
 
     rows: float
@@ -25,7 +25,7 @@ class Totals(NamedTuple):
     weight_unit: float  # its mean weight
 
 
-class Tally(NamedTuple):
+class KeyCounts(NamedTuple):
     """What is known of one column or pair."""
 
     keys: NDArray[np.int64]  # [U], rising
@@ -34,23 +34,25 @@ class Tally(NamedTuple):
     spread: float
 
 
-class Counted(NamedTuple):
+class KeyFeatures(NamedTuple):
     training: Floats  # [2,N]: rate and count
     known: Floats  # [2,U]: from all training rows
-    tally: Tally
+    tally: KeyCounts
 
 
 def _rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
     return np.log((clicks / prior + smoothing) / ((rows - clicks) / (1 - prior) + smoothing))
 
 
-class Counter:
+class ClickCounter:
     """Every row sees the `earlier` logs whole."""
 
-    def __init__(self, rows: Rows, holdout: Holdout, smoothing: float, earlier: Totals | None = None) -> None:
+    def __init__(
+        self, rows: Rows, holdout: Holdout, smoothing: float, earlier: LogTotals | None = None
+    ) -> None:
         self.holdout, self.smoothing = holdout, smoothing
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
-        earlier = earlier or Totals(0, 0, 0, len(rows), self.weights.mean())
+        earlier = earlier or LogTotals(0, 0, 0, len(rows), self.weights.mean())
         self.weights /= earlier.weight_unit
         self.clicks = self.weights * rows.clicks
         self.totals = earlier._replace(
@@ -66,7 +68,7 @@ class Counter:
         # A row early in time sees few others. Scaled up, its counts mean what a later row's do.
         self.growth = (earlier.first_rows - 1) / np.maximum(earlier.rows + holdout.counts(everyone), 1)
 
-    def count(self, keys: NDArray[np.int64], earlier: Tally | None = None) -> Counted:
+    def count(self, keys: NDArray[np.int64], earlier: KeyCounts | None = None) -> KeyFeatures:
         distinct, places = np.unique(np.r_[keys, earlier.keys] if earlier else keys, return_inverse=True)
         codes, sums = places[: len(keys)], np.zeros((3, len(distinct)))
         others, (weights, clicks) = (
@@ -84,10 +86,10 @@ class Counter:
         rates = seen * _rate(clicks, weights, self.priors, self.smoothing)
         counts = seen * np.log1p(others * self.growth)
         centre, spread = (earlier.centre, earlier.spread) if earlier else (counts.mean(), counts.std() + 0.1)
-        tally = Tally(distinct[kept], sums[:, kept], centre, spread)
+        tally = KeyCounts(distinct[kept], sums[:, kept], centre, spread)
         rows, weights, clicks = tally.sums
         known = [
             _rate(clicks, weights, self.prior, self.smoothing),
             (np.log1p(rows * (self.totals.first_rows / self.totals.rows)) - centre) / spread,
         ]
-        return Counted(np.stack([rates, (counts - centre) / spread]), np.stack(known), tally)
+        return KeyFeatures(np.stack([rates, (counts - centre) / spread]), np.stack(known), tally)

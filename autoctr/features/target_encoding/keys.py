@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from autoctr.data.schema import Rows, Schema
 from autoctr.features.numeric import QuantileBuckets
 
-Source = tuple[int, int]  # two columns, by their place among the categorical and then the numeric fields
+ColumnPair = tuple[int, int]  # two columns, by their place among the categorical and then the numeric fields
 ALONE = -1  # in place of a second column
 _BUCKETS = 16
 _MOST_CODES = 2**26  # so that the keys of all pairs fit one int64
 
 
-class Columns:
+class ColumnCodes:
     """The single-valued fields as whole numbers: ids as they are, numbers by their quantile bucket."""
 
     def __init__(self, schema: Schema) -> None:
@@ -32,7 +32,7 @@ class Columns:
         number = column - self._id_columns
         return self._buckets[number].encode(rows.values[:, number])[0][:, 0].astype(np.int64)
 
-    def keys(self, rows: Rows, source: Source) -> NDArray[np.int64]:
+    def keys(self, rows: Rows, source: ColumnPair) -> NDArray[np.int64]:
         first, second = source
         codes = self.codes(rows, first)
         return codes if second == ALONE else codes * self.sizes[second] + self.codes(rows, second)

@@ -6,20 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.features.target_encoding.counting import Counter
+from autoctr.features.target_encoding.counting import ClickCounter
 from autoctr.features.target_encoding.holdout import Floats, OtherFolds
-from autoctr.features.target_encoding.keys import Columns, Source
+from autoctr.features.target_encoding.keys import ColumnCodes, ColumnPair
 
 RANKING_ROWS = 100_000
 _MOST_COLUMNS = 48  # of a wider log, only the columns that say most alone are paired
 _SHRINKAGE = 10.0
 
 
-def rank_pairs(columns: Columns, rows: Rows) -> list[Source]:
+def rank_pairs(columns: ColumnCodes, rows: Rows) -> list[ColumnPair]:
     """Pairs, first those that explain most of what the columns' own click rates leave unexplained."""
     from sklearn.linear_model import LogisticRegression  # it loads an OpenMP runtime of its own
 
-    counter = Counter(rows, OtherFolds(len(rows)), smoothing=10)
+    counter = ClickCounter(rows, OtherFolds(len(rows)), smoothing=10)
     codes = [columns.codes(rows, column) for column in range(len(columns))]
     rates = np.column_stack([counter.count(column).training[0] for column in codes])
     additive = LogisticRegression(tol=1e-3, max_iter=1000).fit(rates, rows.clicks, counter.weights)

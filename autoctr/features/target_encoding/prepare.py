@@ -14,9 +14,9 @@ from autoctr.config.model import StatisticsConfig
 from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
-from autoctr.features.target_encoding.counting import Counter
+from autoctr.features.target_encoding.counting import ClickCounter
 from autoctr.features.target_encoding.holdout import EarlierRows, OtherFolds
-from autoctr.features.target_encoding.keys import ALONE, Columns, Source
+from autoctr.features.target_encoding.keys import ALONE, ColumnCodes, ColumnPair
 from autoctr.features.target_encoding.pairs import RANKING_ROWS, rank_pairs
 from autoctr.features.target_encoding.table import StatisticsTable
 from autoctr.files import replacing
@@ -34,7 +34,7 @@ def with_statistics(
 ) -> tuple[TrainingData, StatisticsTable]:
     """`check_time` is called between steps, and may raise to abandon the work. Counting goes on from
     `earlier`, in its pairs."""
-    columns = Columns(data.schema)
+    columns = ColumnCodes(data.schema)
     if not columns:
         raise UnsuitableModelError("model.statistics needs a categorical or numeric column. Remove the key.")
     try:
@@ -65,7 +65,7 @@ def _open(folder: Path, data: TrainingData) -> tuple[TrainingData, StatisticsTab
     return replace(data, schema=table.schema, train=train, valid=valid), table
 
 
-def _best_pairs(columns: Columns, data: TrainingData, most: int, home: Path) -> list[Source]:
+def _best_pairs(columns: ColumnCodes, data: TrainingData, most: int, home: Path) -> list[ColumnPair]:
     if not most or len(columns) * (len(columns) - 1) // 2 <= most:
         return list(combinations(range(len(columns)), 2))[:most]
     file = home / "pairs.json"
@@ -80,7 +80,7 @@ def _best_pairs(columns: Columns, data: TrainingData, most: int, home: Path) -> 
 
 def _build(
     folder: Path,
-    sources: list[Source],
+    sources: list[ColumnPair],
     smoothing: float,
     data: TrainingData,
     check_time: Callable[[], None],
@@ -96,12 +96,12 @@ def _build(
         )
     groups = data.train.groups if data.split_by == "group" else None
     holdout = OtherFolds(len(data.train), groups) if data.moments is None else EarlierRows(data.moments)
-    counter = Counter(data.train, holdout, smoothing, earlier.totals if earlier else None)
+    counter = ClickCounter(data.train, holdout, smoothing, earlier.totals if earlier else None)
     # Column by column on disk, because that is how it is written.
     train = np.lib.format.open_memmap(
         folder / "train.npy", "w+", np.float32, (len(data.train), width), fortran_order=True
     )
-    columns, tallies, known = Columns(data.schema), [], []
+    columns, tallies, known = ColumnCodes(data.schema), [], []
     for number, source in enumerate(sources):
         check_time()
         counted = counter.count(columns.keys(data.train, source), earlier.tally(number) if earlier else None)

@@ -13,8 +13,8 @@ from safetensors.numpy import load_file, save
 
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import UNKNOWN, Rows, Schema, StatisticsField
-from autoctr.features.target_encoding.counting import Tally, Totals
-from autoctr.features.target_encoding.keys import ALONE, Columns, Source
+from autoctr.features.target_encoding.counting import KeyCounts, LogTotals
+from autoctr.features.target_encoding.keys import ALONE, ColumnCodes, ColumnPair
 
 _FILE = "statistics.safetensors"
 
@@ -35,7 +35,7 @@ class StatisticsTable:
     """
 
     def __init__(self, schema: Schema, arrays: dict[str, NDArray[Any]]) -> None:
-        self.arrays, self._columns = arrays, Columns(schema)
+        self.arrays, self._columns = arrays, ColumnCodes(schema)
         self._offsets = self._columns.offsets(arrays["sources"])[:, None]
         alone = int((arrays["sources"][:, 1] == ALONE).sum())
         widths = {"columns": alone, "pairs": len(arrays["sources"]) - alone}
@@ -52,12 +52,12 @@ class StatisticsTable:
     def of(
         cls,
         schema: Schema,
-        sources: Sequence[Source],
-        tallies: Sequence[Tally],
+        sources: Sequence[ColumnPair],
+        tallies: Sequence[KeyCounts],
         known: Sequence[NDArray[Any]],
-        totals: Totals,
+        totals: LogTotals,
     ) -> StatisticsTable:
-        offsets = Columns(schema).offsets(np.array(sources))
+        offsets = ColumnCodes(schema).offsets(np.array(sources))
         arrays = {
             "sources": np.array(sources, np.int32),
             "keys": np.hstack([tally.keys + offset for tally, offset in zip(tallies, offsets, strict=True)]),
@@ -70,12 +70,12 @@ class StatisticsTable:
         return cls(schema, {name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[ColumnPair]:
         return [(first, second) for first, second in self.arrays["sources"].tolist()]
 
     @property
-    def totals(self) -> Totals:
-        return Totals(*self.arrays["totals"])
+    def totals(self) -> LogTotals:
+        return LogTotals(*self.arrays["totals"])
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -87,16 +87,16 @@ class StatisticsTable:
         bounds = np.r_[np.searchsorted(self.arrays["keys"], self._offsets[:, 0]), len(self.arrays["keys"])]
         return slice(bounds[number], bounds[number + 1])
 
-    def tally(self, number: int) -> Tally:
+    def tally(self, number: int) -> KeyCounts:
         """Of the source with this number."""
         span = self._span(number)
         keys = self.arrays["keys"][span] - self._offsets[number]
-        return Tally(keys, self.arrays["sums"][:, span], *self.arrays["scales"][number])
+        return KeyCounts(keys, self.arrays["sums"][:, span], *self.arrays["scales"][number])
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> StatisticsTable:
         """For grown vocabularies. What was known of a value that has lost its id is dropped."""
-        old_sizes, new_sizes = [*self._columns.sizes, 1], [*Columns(schema).sizes, 1]
-        latter = {column: ids.latter[field.vocabulary] for column, field in enumerate(schema.categorical)}
+        old_sizes, new_sizes = [*self._columns.sizes, 1], [*ColumnCodes(schema).sizes, 1]
+        latter = {column: ids.old_to_new[field.vocabulary] for column, field in enumerate(schema.categorical)}
         tallies, known = [], []
         for number, (first, second) in enumerate(self.sources):
             tally = self.tally(number)

@@ -30,7 +30,11 @@ def copy_weights(old: Network, new: Network, ids: Renumbering) -> None:
         rows = []
         for name, offset in before.offsets.items():
             size = new.layout.sizes[name]
-            former = torch.from_numpy(ids.former[name][:size]) if name in ids.former else torch.arange(size)
+            former = (
+                torch.from_numpy(ids.new_to_old[name][:size])
+                if name in ids.new_to_old
+                else torch.arange(size)
+            )
             rows.append(offset + former.long() * (former < old.layout.sizes[name]))
         weights[f"{path}.table.weight"] = weights[f"{path}.table.weight"][torch.cat(rows)]
     for name, tensor in new.state_dict().items():

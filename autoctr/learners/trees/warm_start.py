@@ -41,7 +41,7 @@ def _renumbered_booster(
     places = {column: place for place, column in enumerate(columns)}
     moved = [  # None where a value has dropped out of its sequence's commonest
         places.get(
-            one._replace(value=int(ids.latter[one.vocabulary][one.value])) if one.kind == "count" else one
+            one._replace(value=int(ids.old_to_new[one.vocabulary][one.value])) if one.kind == "count" else one
         )
         for one in old.columns()
     ]
@@ -59,7 +59,7 @@ def _renumbered_booster(
 
 def _former_categories(old: TreeFeatures, new: TreeFeatures, ids: Renumbering, column: int) -> NDArray[Any]:
     """For each of the column's categories, the one that the trees knew its value as."""
-    former = ids.former[new.schema.categorical[column].vocabulary][
+    former = ids.new_to_old[new.schema.categorical[column].vocabulary][
         : min(new.limits[column], new.max_categories)
     ]
     return former * (former < old.limits[column])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from autoctr.config.train import Metric
-from autoctr.data.encoding.plan import Plan
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.metrics.paired import Lift, PairedScorer, lift
@@ -15,7 +15,7 @@ from autoctr.metrics.paired import Lift, PairedScorer, lift
 Place = dict[str, list[int]]  # columns, by attribute of Rows
 
 
-def column_places(plan: Plan) -> dict[str, Place]:
+def column_places(plan: EncodingPlan) -> dict[str, Place]:
     """Where each column lies in encoded rows. A time's hour and weekday move together."""
     schema, found = plan.fields, defaultdict[str, Place](lambda: defaultdict(list))
     for position, field in enumerate(schema.categorical):

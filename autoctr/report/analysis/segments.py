@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.plan import Plan
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import UNKNOWN, Rows, Schema
 from autoctr.metrics.auc import auc_by_group
 from autoctr.metrics.scores import Floats, weights_of
@@ -24,7 +24,7 @@ class UserScores(NamedTuple):
     sizes: Floats  # their rows' total weights
 
 
-def user_scores(logits: Floats, rows: Rows, plan: Plan) -> UserScores | None:
+def user_scores(logits: Floats, rows: Rows, plan: EncodingPlan) -> UserScores | None:
     """Users are the data's groups, or else the known ids of a column whose name says that it holds users."""
     if plan.group and rows.groups is not None:
         column, users, kept = plan.group, rows.groups, np.ones(len(rows), bool)

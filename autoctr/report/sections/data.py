@@ -1,12 +1,12 @@
 """The data that the search ran on."""
 
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.report.page.parts import Gap, Part, Section, Table, Text
 
 _SPLITS = {"train": "training", "valid": "validation", "test": "test"}
 
 
-def data(summary: Summary) -> Section:
+def data(summary: DatasetSummary) -> Section:
     splits = [
         [_SPLITS[name], f"{rows:,}", f"{summary.positives[name]:,}", f"{summary.positives[name] / rows:.2%}"]
         for name, rows in summary.rows.items()

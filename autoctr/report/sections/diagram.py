@@ -12,7 +12,7 @@ from autoctr.config.blocks.cross import CoupledConfig
 from autoctr.config.config import Config, build_config
 from autoctr.config.model import NetworkConfig, TreesConfig
 from autoctr.console.text import run_name
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.choices import value_text
 from autoctr.report.facts import Facts
@@ -29,7 +29,7 @@ _HEADS = {
 _OUTPUT = Box("click probability", role="data")
 
 
-def model(facts: Facts, data: Summary | None) -> Section:
+def model(facts: Facts, data: DatasetSummary | None) -> Section:
     leader = facts.leader
     assert leader
     kinds = Counter(column.kind for column in data.columns) if data else Counter[str]()

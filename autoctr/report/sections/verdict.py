@@ -3,7 +3,7 @@
 from collections import Counter
 
 from autoctr.console.text import METRIC_NAMES, run_name
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.report.examine import Findings, Judgement, Rival
 from autoctr.report.facts import Facts
 from autoctr.report.page import charts
@@ -25,7 +25,7 @@ _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear d
 _MOST_REASONS, _MOST_WARNINGS = 3, 2
 
 
-def verdict(facts: Facts, findings: Findings, data: Summary | None) -> Section:
+def verdict(facts: Facts, findings: Findings, data: DatasetSummary | None) -> Section:
     if facts.leader is None:
         return _without_a_model(facts)
     judgement = findings.judgement
@@ -50,7 +50,7 @@ def verdict(facts: Facts, findings: Findings, data: Summary | None) -> Section:
     return Section("Verdict", heading, parts, tone)
 
 
-def _data_warnings(data: Summary, facts: Facts) -> list[str]:
+def _data_warnings(data: DatasetSummary, facts: Facts) -> list[str]:
     """Every suspected leak that the search's own warnings leave out, and the first few of the others."""
     leaks = [leak for leak in data.leaks if not any(leak in said for said in facts.warnings)]
     others = [warning for warning in data.warnings if warning not in data.leaks]

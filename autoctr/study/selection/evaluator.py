@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
-from autoctr.data.training import JUDGING_ROWS, spread_over
+from autoctr.data.training import MOST_VALIDATION_ROWS, spread_over
 from autoctr.learners.base import Fit
 from autoctr.metrics.paired import paired_difference
 from autoctr.metrics.scores import score_of_logits
@@ -15,7 +15,7 @@ from autoctr.metrics.scores import score_of_logits
 
 class Judge:
     def __init__(self, valid: Rows, metric: Metric) -> None:
-        self.metric, self._places = metric, spread_over(valid, JUDGING_ROWS)
+        self.metric, self._places = metric, spread_over(valid, MOST_VALIDATION_ROWS)
         self.rows = valid[self._places]
 
     def own_logits(self, result: Fit) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autoctr.config.config import build_config
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError, first_few
 from autoctr.space.locate import locate
 from autoctr.space.nodes import outline
@@ -30,7 +30,7 @@ def space_outline(space: Space) -> dict[str, str]:
     return lines | {f"search.{key}": str(getattr(space.search, key)) for key in _FIXED_FOR_A_STUDY}
 
 
-def contents_outline(summary: Summary) -> dict[str, str]:
+def contents_outline(summary: DatasetSummary) -> dict[str, str]:
     sizes = {
         f"{split} rows": f"{rows:,} with {summary.positives[split]:,} clicks"
         for split, rows in summary.rows.items()

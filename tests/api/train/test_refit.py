@@ -8,7 +8,7 @@ import autoctr
 from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.data.preprocessing.refit import Basis
+from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.learners.fit import fit, fit_without_validation
 from autoctr.learners.neural.step import Stepper
 from autoctr.learners.options import FitOptions
@@ -55,8 +55,11 @@ def test_on_more_rows_the_rate_decays_and_training_ends_at_the_same_epochs(monke
 def test_all_rows_are_encoded_as_if_they_had_been_the_training_file(given):
     log, settings = day(0), DataConfig(**DATA)
     tables = {"table": log[:900], "valid": log[900:1200], "test": log[1200:]} if given else {"table": log}
-    basis = Basis(load_dataset(settings, **tables).encoder, trains_all_rows=True)
-    whole, plain = load_dataset(settings, basis, **tables), load_dataset(settings, table=log, valid=log)
+    base_encoder = BaseEncoder(load_dataset(settings, **tables).encoder, trains_all_rows=True)
+    whole, plain = (
+        load_dataset(settings, base_encoder, **tables),
+        load_dataset(settings, table=log, valid=log),
+    )
     assert whole.schema == plain.schema and len(whole.valid) == 0 and whole.test is None
     assert whole.training.split_by == "time"
     for name in ("ids", "values", "sequences", "labels"):

@@ -31,7 +31,7 @@ def grown(bundle, log=TODAY, **overrides):
     """The dataset, whose training rows are all of `log`, and the model that training would start from."""
     inputs = gather_inputs(log, None, log, None, overrides, None, ())
     start, settings = open_warm_start(bundle, None, inputs)
-    dataset = load_dataset(settings.data, start.basis, **inputs.tables)
+    dataset = load_dataset(settings.data, start.base_encoder, **inputs.tables)
     return dataset, start.model_for(settings, dataset)
 
 

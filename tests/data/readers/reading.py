@@ -1,13 +1,13 @@
 """A source's cells as plain text."""
 
 from autoctr.config.reading import Reading
-from autoctr.data.readers.part import Expected
+from autoctr.data.readers.part import ReaderHints
 from autoctr.data.readers.source import Source
 
 
 def opened(path, known=(), label=None, scoring=False, **keys):
     source = Source(path, Reading(**keys))
-    source.open(Expected(known, label, scoring=scoring))
+    source.open(ReaderHints(known, label, scoring=scoring))
     return source
 
 

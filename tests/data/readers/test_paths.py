@@ -7,7 +7,7 @@ import pytest
 from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
-from autoctr.data.readers.part import Expected
+from autoctr.data.readers.part import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, decoded, kinds, load, read_all, sample_columns, save
@@ -69,7 +69,7 @@ def test_the_fingerprint_follows_partition_values_but_not_the_folder(tmp_path):
 
 def test_a_study_of_the_first_release_keeps_the_columns_it_had(tmp_path):
     source = Source(partitioned(tmp_path), Reading())
-    source.open(Expected(first_release=True))
+    source.open(ReaderHints(first_release=True))
     assert list(cells(source)) == ["site", "click"]
 
 

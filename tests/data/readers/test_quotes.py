@@ -5,7 +5,7 @@ import pytest
 
 from autoctr.config.reading import Reading
 from autoctr.data.readers import streams
-from autoctr.data.readers.part import Expected
+from autoctr.data.readers.part import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import as_text, assert_same_rows, load_whole, read_all, save
@@ -76,7 +76,7 @@ def test_quoted_line_breaks_of_real_csv_are_kept(tmp_path, position):
 
 def test_a_study_of_the_first_release_keeps_the_rows_it_had(tmp_path):
     source = Source(unquoted(tmp_path, {5: '"red shoes', 25: 'tv 55"'})[0], Reading())
-    source.open(Expected(first_release=True))
+    source.open(ReaderHints(first_release=True))
     assert len(cells(source)["click"]) == 20
 
 

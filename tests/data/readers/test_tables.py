@@ -13,7 +13,7 @@ from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
 from autoctr.data.parsing.cells import as_keys, texts
-from autoctr.data.readers.part import Expected
+from autoctr.data.readers.part import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, kinds, load, read_all, sample_columns, with_label
@@ -23,7 +23,7 @@ ID = UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 
 def keys(table, name="x"):
     source = Source(table, Reading())
-    source.open(Expected())
+    source.open(ReaderHints())
     spelt = [key for batch in source.batches([name]) for key in batch.columns[name].to_arrow().to_pylist()]
     return [as_keys(texts([key.lstrip("\x1f").replace("\x1f", "|")]))[0].as_py() for key in spelt]
 
