@@ -173,7 +173,7 @@ def check_inputs(
 
 
 def _parts_of(log: str) -> list[Path]:
-    from autoctr.data.readers.source import find_files
+    from autoctr.data.readers.paths import find_files
 
     try:
         return find_files(log)

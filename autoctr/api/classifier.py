@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from autoctr.api.train import train
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
-from autoctr.data.readers.tables import MemoryTable
+from autoctr.data.readers.frames import as_arrow
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import config_from, gather_inputs
 
@@ -111,7 +111,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         names = list(getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)]))
         if isinstance(X, np.ndarray):
             return pa.table([_arrow_column(column) for column in X.T], names)
-        return MemoryTable(X, "X")._table.rename_columns(names)
+        return as_arrow(X).rename_columns(names)
 
 
 def _arrow_column(cells: NDArray[Any]) -> pa.Array:

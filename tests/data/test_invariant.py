@@ -19,7 +19,8 @@ import pytest
 import autoctr
 from autoctr.bundle.bundle import encoder_of
 from autoctr.cli import main
-from autoctr.data.readers import delimited, records, tables
+from autoctr.data.readers import records, typed
+from autoctr.data.readers.formats import csv
 from autoctr.serving.scorer import Scorer
 from tests.data.logs import assert_same_rows, read_all
 
@@ -184,8 +185,8 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
             assert_same_rows(read_all(scorer._encoder, form), encoded[np.asarray(places)])
             check(bundle.predict(form), places, name)
 
-    monkeypatch.setattr(delimited, "BATCH_ROWS", 7)
-    monkeypatch.setattr(tables, "_batch_rows", lambda rows, size: 13)
+    monkeypatch.setattr(csv, "BATCH_ROWS", 7)
+    monkeypatch.setattr(typed, "_batch_rows", lambda rows, size: 13)
     monkeypatch.setattr(records, "_BATCH_CELLS", 300)
     for name, form in forms(rows, decimal, tmp_path).items():
         check(scorer.score(form), name=name)

@@ -5,7 +5,7 @@ from typing import Literal
 from autoctr.config.base import Settings
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.times import TimeFormat
-from autoctr.data.readers.part import ReaderHints
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.schema import Schema
 
 FORMAT_VERSION = 2

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.findings import EncodingIssues
 from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.issues import EncodingIssues
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
 from autoctr.data.encoding.vocabulary import HashLookup, TableLookup

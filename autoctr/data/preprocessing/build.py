@@ -22,7 +22,6 @@ from autoctr.data.parsing.labels import (
     read_groups,
 )
 from autoctr.data.preprocessing.checks import leak_warnings, overlap_warnings, size_warnings
-from autoctr.data.preprocessing.clock import choose_clock, find_time_columns, seconds_of
 from autoctr.data.preprocessing.fit import Fitter
 from autoctr.data.preprocessing.impressions import expand
 from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note
@@ -38,7 +37,8 @@ from autoctr.data.preprocessing.split import (
     split_rows,
 )
 from autoctr.data.preprocessing.staging import StagedRows
-from autoctr.data.readers.part import ReaderHints
+from autoctr.data.preprocessing.time_columns import choose_clock, find_time_columns, seconds_of
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.records import LIBFM_LIST
 from autoctr.data.readers.source import Source, unused_reading_keys
 from autoctr.data.store import RowWriter, map_rows

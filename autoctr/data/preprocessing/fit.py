@@ -18,10 +18,10 @@ from autoctr.data.parsing.lists import Entries, as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.times import TIME_PARTS, TimeFormat, time_part
 from autoctr.data.parsing.vectors import usual_size
-from autoctr.data.preprocessing.clock import seconds_of
 from autoctr.data.preprocessing.infer import KindChoice
 from autoctr.data.preprocessing.kinds import KindChooser
 from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.preprocessing.time_columns import seconds_of
 from autoctr.data.preprocessing.vectors import fit_vector
 from autoctr.data.readers import names
 from autoctr.data.schema import (

@@ -17,9 +17,9 @@ from autoctr.data.encoding.vocabulary import HashLookup, TableLookup, fit_table,
 from autoctr.data.parsing.cells import Cells, Integers, Mask, cross, is_empty
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.times import time_part, with_setting
-from autoctr.data.preprocessing.clock import seconds_of
 from autoctr.data.preprocessing.fit import quantiles_of
 from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.preprocessing.time_columns import seconds_of
 from autoctr.data.readers import names
 from autoctr.data.schema import UNKNOWN, NumericField, SequenceField
 from autoctr.data.summary import ColumnSummary

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.parsing.cells import TEXT, CellError, Cells
 from autoctr.data.parsing.numbers import MIXED, merged_mark
-from autoctr.data.readers.part import BATCH_ROWS
+from autoctr.data.readers.base import BATCH_ROWS
 from autoctr.data.readers.source import CellBatch, Source
 from autoctr.errors import AutoCTRError
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autoctr.data.parsing.cells import JOINER, TEXT, Cells, matches, text, texts, to_numpy
-from autoctr.data.readers.part import MOST_COLUMNS
+from autoctr.data.readers.base import MOST_COLUMNS
 
 PANDAS_TYPES = ("pandas.period", "pandas.interval")
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"  # but not tabs and line breaks

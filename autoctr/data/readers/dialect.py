@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from autoctr.config.reading import Reading
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.names import LABEL_NAMES, find, untyped
-from autoctr.data.readers.part import ReaderHints
 from autoctr.data.readers.quotes import NUMBER, QuotedSpan, classify_span, quoted_row, split_line
 from autoctr.errors import AutoCTRError
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Generic, TypeVar
 
 from autoctr.data.parsing.cells import JOINER, Cells, texts
-from autoctr.data.readers.part import LINES_SHOWN, BadLines, TextFile
+from autoctr.data.readers.base import LINES_SHOWN, BadLines, TextFile
 from autoctr.data.readers.streams import open_lines
 
 LIBFM_LIST = "features"  # the column of a line's features that have no field

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells, Mask, texts, to_numpy
 from autoctr.data.readers import recbole
+from autoctr.data.readers.base import LONGEST_CELL, Reader, ReaderHints
 from autoctr.data.readers.decimal_marks import MarkDetector
 from autoctr.data.readers.formats import open_file
 from autoctr.data.readers.names import find, match
-from autoctr.data.readers.part import LONGEST_CELL, Reader, ReaderHints
 from autoctr.data.readers.paths import (
     Pattern,
     files_of_all,
@@ -28,7 +28,7 @@ from autoctr.data.readers.paths import (
     values_above,
 )
 from autoctr.data.readers.streams import explaining_errors
-from autoctr.data.readers.tables import MemoryTable
+from autoctr.data.readers.typed import MemoryTable
 from autoctr.errors import AutoCTRError, first_few
 
 __all__ = ["CellBatch", "Source", "find_files", "unused_reading_keys"]

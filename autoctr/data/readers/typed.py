@@ -21,9 +21,9 @@ from autoctr.data.readers.arrow_text import (
     is_binary,
     is_spark_vector,
 )
+from autoctr.data.readers.base import BATCH_BYTES, BATCH_ROWS, Reader, ReaderHints, column_names
 from autoctr.data.readers.frames import as_arrow, is_records
 from autoctr.data.readers.names import find
-from autoctr.data.readers.part import BATCH_BYTES, BATCH_ROWS, Reader, ReaderHints, column_names
 from autoctr.data.readers.streams import compression_of, open_bytes
 from autoctr.errors import AutoCTRError
 

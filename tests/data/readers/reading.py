@@ -1,7 +1,7 @@
 """A source's cells as plain text."""
 
 from autoctr.config.reading import Reading
-from autoctr.data.readers.part import ReaderHints
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.data.readers import delimited
+from autoctr.data.readers.formats import csv
 from autoctr.errors import AutoCTRError
 from tests.data.logs import as_text, decoded, load_whole, read_all, save, with_label
 
@@ -13,7 +13,7 @@ LATE_COMMA = [*map(str, range(299)), "0,5"]
 
 @pytest.fixture(params=[100, 1000], ids=["many batches", "one batch"], autouse=True)
 def batch_size(request, monkeypatch, tmp_path):
-    monkeypatch.setattr(delimited, "BATCH_ROWS", request.param)
+    monkeypatch.setattr(csv, "BATCH_ROWS", request.param)
     monkeypatch.setenv("AUTOCTR_CACHE", str(tmp_path / "cache"))
 
 

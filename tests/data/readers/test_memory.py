@@ -13,7 +13,7 @@ from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
 from autoctr.data.parsing.cells import as_keys, texts
-from autoctr.data.readers.part import ReaderHints
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, kinds, load, read_all, sample_columns, with_label

@@ -7,7 +7,7 @@ import pytest
 from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
-from autoctr.data.readers.part import ReaderHints
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, decoded, kinds, load, read_all, sample_columns, save

@@ -5,7 +5,7 @@ import pytest
 
 from autoctr.config.reading import Reading
 from autoctr.data.readers import streams
-from autoctr.data.readers.part import ReaderHints
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import as_text, assert_same_rows, load_whole, read_all, save

@@ -6,15 +6,15 @@ from itertools import islice
 from pathlib import Path
 
 from autoctr.config.reading import Reading
-from autoctr.data.readers.delimited import DelimitedFile
-from autoctr.data.readers.feather import FeatherFile
-from autoctr.data.readers.json_lines import JsonLinesFile
-from autoctr.data.readers.libfm import FEATURE_NAME, LIBFFM_LINE, LIBFM_LINE, LibffmFile, LibfmFile
+from autoctr.data.readers.base import Reader, ReaderHints
+from autoctr.data.readers.formats.csv import DelimitedFile
+from autoctr.data.readers.formats.feather import FeatherFile
+from autoctr.data.readers.formats.jsonl import JsonLinesFile
+from autoctr.data.readers.formats.libfm import FEATURE_NAME, LIBFFM_LINE, LIBFM_LINE, LibffmFile, LibfmFile
+from autoctr.data.readers.formats.vw import VOWPAL_LINE, VowpalFile
 from autoctr.data.readers.names import LABEL_NAMES, find
-from autoctr.data.readers.part import Reader, ReaderHints
 from autoctr.data.readers.streams import first_bytes, open_lines
-from autoctr.data.readers.tables import ParquetFile
-from autoctr.data.readers.vowpal import VOWPAL_LINE, VowpalFile
+from autoctr.data.readers.typed import ParquetFile
 from autoctr.errors import AutoCTRError
 
 _TEXT_READERS: dict[str, Callable[[Path, Reading, ReaderHints], Reader]] = {

@@ -14,8 +14,7 @@ import pyarrow.csv
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells, Mask, is_empty, may_contain
-from autoctr.data.readers.dialect import CRITEO_COLUMNS, detect_dialect
-from autoctr.data.readers.part import (
+from autoctr.data.readers.base import (
     BATCH_BYTES,
     BATCH_ROWS,
     LINES_SHOWN,
@@ -25,6 +24,7 @@ from autoctr.data.readers.part import (
     TextFile,
     column_names,
 )
+from autoctr.data.readers.dialect import CRITEO_COLUMNS, detect_dialect
 from autoctr.data.readers.quotes import QuotedSpan, classify_span, quoted_row, split_line
 from autoctr.data.readers.streams import Lines, open_lines
 from autoctr.data.readers.totals import ends_with_totals

@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.part import ReaderHints
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.streams import compression_of, first_bytes, open_bytes
-from autoctr.data.readers.tables import TypedReader
+from autoctr.data.readers.typed import TypedReader
 
 
 @contextmanager

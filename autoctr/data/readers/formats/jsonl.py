@@ -9,8 +9,8 @@ from typing import Any
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import JOINER
+from autoctr.data.readers.base import MOST_COLUMNS, ReaderHints, column_names
 from autoctr.data.readers.names import find
-from autoctr.data.readers.part import MOST_COLUMNS, ReaderHints, column_names
 from autoctr.data.readers.records import RecordFile
 from autoctr.errors import AutoCTRError
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.part import MOST_COLUMNS, ReaderHints, column_names
+from autoctr.data.readers.base import MOST_COLUMNS, ReaderHints, column_names
 from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
 from autoctr.errors import first_few
 

@@ -5,7 +5,7 @@ import pytest
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.data.readers.part import LONGEST_CELL, MOST_COLUMNS
+from autoctr.data.readers.base import LONGEST_CELL, MOST_COLUMNS
 from autoctr.errors import AutoCTRError
 from tests.data.logs import (
     as_text,
