@@ -55,7 +55,7 @@ def run_ablation(
     from autoctr.console.ablation import say_ablation
     from autoctr.console.progress import Progress
     from autoctr.learners.base import Monitor
-    from autoctr.study.interrupts import Interrupts
+    from autoctr.signals import Interrupts
 
     def train(name: str, config: Config) -> Run:
         label = f"seed {len(ablation.rounds) + 1} of {seeds}"

@@ -114,7 +114,7 @@ def _stored_fingerprint(study: Path) -> str | None:
 def _write_report(request: Request, stopped: str) -> Path | None:
     """The search is already saved, so a failure here is only a warning."""
     from autoctr.api.report import report_search
-    from autoctr.study.interrupts import exit_status
+    from autoctr.signals import exit_status
     from autoctr.study.storage.folder import StudyFolder
 
     budget = request.budget

@@ -59,7 +59,7 @@ def search(
         overrides=overrides or (),
         verbose=not as_json,
     )
-    from autoctr.study.interrupts import exit_status
+    from autoctr.signals import exit_status
 
     if as_json:
         print_json(

@@ -25,8 +25,8 @@ from autoctr.study.execution.live import Live, Plan
 from autoctr.study.execution.pool import Crew
 from autoctr.study.execution.recovery import HANDED_BACK, LOST, TOO_LATE, deserves_retry, orphans, recover
 from autoctr.study.execution.worker import NOTHING_NEW, Worker
-from autoctr.study.interrupts import INTERRUPTED, Interrupts
-from autoctr.study.planning import sized, trial_rows
+from autoctr.signals import INTERRUPTED, Interrupts
+from autoctr.study.sampling.families import sized, trial_rows
 from autoctr.study.request import Request
 from autoctr.study.runner import TrialRunner, worth_keeping
 from autoctr.study.selection.evaluator import Judge

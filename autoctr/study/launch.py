@@ -12,7 +12,7 @@ from autoctr.study.budget import Budget
 from autoctr.study.coordinator import Search
 from autoctr.study.execution.joining import wait_for_search, work
 from autoctr.study.execution.live import Live, Plan
-from autoctr.study.interrupts import Interrupts, exit_status
+from autoctr.signals import Interrupts, exit_status
 from autoctr.study.listener import Listener
 from autoctr.study.request import Request
 from autoctr.study.selection.finalize import SearchResult, stored_result

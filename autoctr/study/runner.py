@@ -20,7 +20,7 @@ from autoctr.learners.hardware import resolve_hardware
 from autoctr.metrics.scores import score_of
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import latency_ms, marked_if_over, untrained_costs
-from autoctr.study.interrupts import enforcing
+from autoctr.signals import enforcing
 from autoctr.study.listener import Listener
 from autoctr.study.selection.evaluator import Judge
 from autoctr.study.storage.folder import StudyFolder

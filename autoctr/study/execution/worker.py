@@ -28,10 +28,10 @@ from autoctr.study.execution.recovery import (
     recover,
     settle,
 )
-from autoctr.study.planning import next_family
+from autoctr.study.sampling.families import next_family
 from autoctr.study.pruner import make_pruner
 from autoctr.study.runner import TrialRunner
-from autoctr.study.sampler import Tried, make_sampler, params_of, suggest
+from autoctr.study.sampling.sampler import Tried, make_sampler, params_of, suggest
 from autoctr.study.storage.database import DatabaseError
 from autoctr.study.storage.records import SETTLED, Entry
 

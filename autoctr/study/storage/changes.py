@@ -13,7 +13,7 @@ from autoctr.errors import AutoCTRError, first_few
 from autoctr.space.locate import locate
 from autoctr.space.nodes import outline
 from autoctr.space.space import Params, Space
-from autoctr.study.sampler import params_of
+from autoctr.study.sampling.sampler import params_of
 from autoctr.study.storage.records import ranked
 
 if TYPE_CHECKING:

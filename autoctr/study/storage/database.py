@@ -19,7 +19,7 @@ from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
-from autoctr.study.interrupts import undisturbed
+from autoctr.signals import undisturbed
 from autoctr.study.listener import Listener
 from autoctr.study.storage.server import Server
 

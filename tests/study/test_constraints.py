@@ -12,8 +12,8 @@ from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError
 from autoctr.space.nodes import OneOf
 from autoctr.space.settings import SearchConfig
-from autoctr.study.interrupts import Interrupts
-from autoctr.study.planning import next_family, sized, trial_rows
+from autoctr.signals import Interrupts
+from autoctr.study.sampling.families import next_family, sized, trial_rows
 from autoctr.study.pruner import make_pruner
 from autoctr.study.storage.records import Entry
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space

@@ -1,0 +1,1 @@
+"""Choosing the next trial: retries, starts, then the sampler."""
