@@ -1,21 +1,34 @@
-"""Stopping work from outside: Ctrl-C, SIGTERM, and training that does not notice that time is up."""
+"""All signal handling: Ctrl-C, SIGTERM, and interrupting work that overruns its time."""
 
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from enum import StrEnum
+from typing import Self
 
-from autoctr.learners.base import OutOfTimeError
-
-INTERRUPTED, TERMINATED = "interrupted", "terminated"
-_USUAL_HANDLERS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-_LOOK_EVERY = 0.2  # seconds
+_POLL_SECONDS = 0.2
 
 
-class _MainThread:
-    is_undisturbed = is_interrupt_due = False
+class Interruption(StrEnum):
+    """The values are stored in studies."""
+
+    INTERRUPTED = "interrupted"
+    TERMINATED = "terminated"
+
+
+def exit_status(stopped: str) -> int:
+    """The shell's status for an Interruption, and 0 for any other reason to stop."""
+    numbers: dict[str, int] = {
+        Interruption.INTERRUPTED: signal.SIGINT,
+        Interruption.TERMINATED: signal.SIGTERM,
+    }
+    return 128 + numbers[stopped] if stopped in numbers else 0
+
+
+def exception_for(number: int) -> BaseException:
+    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
 
 
 def _is_main_thread() -> bool:
@@ -23,70 +36,101 @@ def _is_main_thread() -> bool:
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
-    """Put off interrupts until the block ends. One inside a database call can break its session."""
-    if _MainThread.is_undisturbed or not _is_main_thread():
-        yield
-        return
-    _MainThread.is_undisturbed = True
+def handling(
+    handler: Callable[[int], None], names: tuple[str, ...] = ("SIGINT", "SIGTERM")
+) -> Iterator[None]:
+    """Use `handler` within the block. A signal that the caller handles or ignores (nohup) is left alone."""
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name) and _is_main_thread()]
+    replaced = {
+        number: signal.signal(number, lambda received, _: handler(received))
+        for number in numbers
+        if signal.getsignal(number)
+        is (signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+    }
     try:
         yield
     finally:
-        _MainThread.is_undisturbed = False
-        if _MainThread.is_interrupt_due:
-            _MainThread.is_interrupt_due = False
+        for number, default in replaced.items():
+            signal.signal(number, default)
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM and a closed terminal raise SystemExit, so that no half-written output is left."""
+
+    def unwind(number: int) -> None:
+        raise exception_for(number)
+
+    with handling(unwind, ("SIGTERM", "SIGHUP")):
+        yield
+
+
+def ignore_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+class _Deferral:
+    is_active = has_interrupt = False
+
+
+@contextmanager
+def deferring_interrupts() -> Iterator[None]:
+    """Delay `Interrupts` until the block ends. An exception inside a database call can break its session."""
+    if _Deferral.is_active or not _is_main_thread():
+        yield
+        return
+    _Deferral.is_active = True
+    try:
+        yield
+    finally:
+        _Deferral.is_active = False
+        if _Deferral.has_interrupt:
+            _Deferral.has_interrupt = False
             raise KeyboardInterrupt
 
 
 class Interrupts:
-    """Either signal raises KeyboardInterrupt once. After that, only a further Ctrl-C does."""
+    """The first Ctrl-C or SIGTERM raises KeyboardInterrupt. After that, only a further Ctrl-C does."""
 
-    received = ""  # INTERRUPTED or TERMINATED
-    is_ending = False  # the work is nearly over, so the first signal may as well wait
+    received: Interruption | None = None
+    is_finishing = False  # set it while saving results: a first signal is then only recorded
 
     def __enter__(self) -> Self:
-        self._replaced: dict[signal.Signals, Any] = {
-            number: usual
-            for number, usual in _USUAL_HANDLERS.items()
-            if _is_main_thread() and signal.getsignal(number) is usual
-        }
-        for number in self._replaced:
-            signal.signal(number, self._note)
+        self._handling = handling(self._receive)
+        self._handling.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, usual in self._replaced.items():
-            signal.signal(number, usual)
+        self._handling.__exit__(None, None, None)
 
-    def _note(self, number: int, _: object) -> None:
-        is_repeat = bool(self.received)
-        self.received = self.received or (INTERRUPTED if number == signal.SIGINT else TERMINATED)
-        if is_repeat and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        if is_repeat or self.is_ending:
+    def _receive(self, number: int) -> None:
+        if self.received:
+            if number == signal.SIGINT:
+                raise KeyboardInterrupt
             return
-        if not _MainThread.is_undisturbed:
+        self.received = Interruption.INTERRUPTED if number == signal.SIGINT else Interruption.TERMINATED
+        if self.is_finishing:
+            return
+        if not _Deferral.is_active:
             raise KeyboardInterrupt
-        _MainThread.is_interrupt_due = True
+        _Deferral.has_interrupt = True
 
     def raise_again(self) -> None:
-        """Python drops a KeyboardInterrupt that lands in a finaliser or a C callback."""
+        """Python drops a KeyboardInterrupt that lands in a finaliser or a C callback, so loops call this."""
         if self.received:
             raise KeyboardInterrupt
 
     def as_exception(self) -> BaseException:
-        return SystemExit(exit_status(TERMINATED)) if self.received == TERMINATED else KeyboardInterrupt()
-
-
-def exit_status(stopped: str) -> int:
-    return {INTERRUPTED: 128 + signal.SIGINT, TERMINATED: 128 + signal.SIGTERM}.get(stopped, 0)
+        return exception_for(signal.SIGTERM if self.received is Interruption.TERMINATED else signal.SIGINT)
 
 
 @contextmanager
-def enforcing(out_of_time: Callable[[], bool], leeway: float) -> Iterator[None]:
-    """Raise OutOfTimeError in the block if it still runs `leeway` seconds after its time.
+def raising_when_overdue(
+    error: type[Exception], out_of_time: Callable[[], bool], grace: float
+) -> Iterator[None]:
+    """Raise `error` in the block if it still runs `grace` seconds after its time.
 
-    Learners look at the time between steps, which is too seldom when one step or validation is very slow.
+    Learners check the time between steps, which is too seldom when one step or validation is very slow.
     Only the main thread of a POSIX process can be stopped like this.
     """
     if not _is_main_thread() or not hasattr(signal, "pthread_kill"):
@@ -95,15 +139,15 @@ def enforcing(out_of_time: Callable[[], bool], leeway: float) -> Iterator[None]:
     is_over, main = threading.Event(), threading.get_ident()
 
     def stop(*_: object) -> None:
-        if not is_over.is_set() and not _MainThread.is_undisturbed:
-            raise OutOfTimeError
+        if not is_over.is_set() and not _Deferral.is_active:
+            raise error
 
     def watch() -> None:
         in_time = time.monotonic()
-        while not is_over.wait(_LOOK_EVERY):
+        while not is_over.wait(_POLL_SECONDS):
             if not out_of_time():
                 in_time = time.monotonic()
-            elif time.monotonic() - in_time > leeway:
+            elif time.monotonic() - in_time > grace:
                 signal.pthread_kill(main, signal.SIGVTALRM)  # applications and schedulers use the others
                 is_over.wait(1)
 

@@ -25,7 +25,7 @@ from optuna.trial import FrozenTrial, TrialState
 import autoctr
 from autoctr.config.document import dump_yaml
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import SETTLED
+from autoctr.study.storage.records import RECORDED
 from benchmarks.frappe import row
 
 AUTOCTR = [sys.executable, "-m", "autoctr"]
@@ -165,7 +165,7 @@ def main() -> None:
         autoctr.load(soak.study / "best")
         trials, told = StudyFolder.open(soak.study).study.get_trials(), soak.told()
 
-    settled = [trial for trial in trials if trial.state in SETTLED]
+    settled = [trial for trial in trials if trial.state in RECORDED]
     values, configs = {one.number: one.value for one in settled}, Counter(str(one.params) for one in settled)
     hit = [one for one in trials if one.state == TrialState.FAIL and "config" in one.user_attrs]
     lost = (told - values.keys()) | {

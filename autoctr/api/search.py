@@ -18,7 +18,7 @@ from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 
 if TYPE_CHECKING:
-    from autoctr.study.request import Request
+    from autoctr.study.request import SearchRequest
     from autoctr.study.selection.finalize import SearchResult
     from autoctr.study.storage.server import Server
 
@@ -83,11 +83,11 @@ def search(
     from autoctr.console.search import SearchProgress, say_next_steps, say_result
     from autoctr.study.coordinator import NoModelError
     from autoctr.study.launch import run_search
-    from autoctr.study.request import Request
+    from autoctr.study.request import SearchRequest
 
     with SearchProgress(verbose=verbose, metric=loaded.search.metric) as listener:
         old = None if start_from is None else Path(start_from).expanduser()
-        request = Request(loaded, dataset, folder, budget, listener, workers, server, cluster, old)
+        request = SearchRequest(loaded, dataset, folder, budget, listener, workers, server, cluster, old)
         try:
             result = run_search(request)
         except NoModelError:
@@ -111,7 +111,7 @@ def _stored_fingerprint(study: Path) -> str | None:
     return StudyFolder.open(study).record.fingerprint
 
 
-def _write_report(request: Request, stopped: str) -> Path | None:
+def _write_report(request: SearchRequest, stopped: str) -> Path | None:
     """The search is already saved, so a failure here is only a warning."""
     from autoctr.api.report import report_search
     from autoctr.signals import exit_status

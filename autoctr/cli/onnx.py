@@ -7,7 +7,8 @@ from typer import Option
 
 import autoctr
 from autoctr.cli.options import BundlePath, Json
-from autoctr.cli.output import print_json, unwinding_on_signals
+from autoctr.cli.output import print_json
+from autoctr.signals import unwinding_on_signals
 
 
 @unwinding_on_signals()

@@ -1,9 +1,7 @@
 """What a command prints besides its own text: warnings, errors, and the object of `--json`."""
 
 import json
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,21 +65,6 @@ def showing_errors(*, as_json: bool) -> Iterator[None]:
     finally:
         if as_json and message and not _printed.has_json:
             print_json({"error": message})
-
-
-@contextmanager
-def unwinding_on_signals() -> Iterator[None]:
-    """SIGTERM and a closed terminal leave no half-written output. Training has handlers of its own."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
-    taken = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # as nohup's is not
-    for number in taken:
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def print_json(result: dict[str, Any]) -> None:

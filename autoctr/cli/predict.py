@@ -15,7 +15,8 @@ from autoctr.cli.options import (
     device_of,
     reading_of,
 )
-from autoctr.cli.output import print_json, unwinding_on_signals
+from autoctr.cli.output import print_json
+from autoctr.signals import unwinding_on_signals
 
 
 @unwinding_on_signals()

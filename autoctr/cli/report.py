@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from autoctr.cli.options import DeviceOption, Json, Study, device_of
-from autoctr.cli.output import print_json, unwinding_on_signals
+from autoctr.cli.output import print_json
+from autoctr.signals import unwinding_on_signals
 
 
 @unwinding_on_signals()

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +15,7 @@ from torch import Tensor
 
 from autoctr.errors import warn
 from autoctr.files import remove, replacing
+from autoctr.signals import exception_for, handling
 
 FORMAT_VERSION = 1
 LEAST_SECONDS_APART = 10.0
@@ -94,18 +93,8 @@ class CheckpointFolder:
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
         """Ctrl-C and SIGTERM unwind the run. Handlers that the caller has set are left alone."""
-        defaults: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-        is_main = threading.current_thread() is threading.main_thread()
-        taken = [
-            number for number, default in defaults.items() if is_main and signal.getsignal(number) is default
-        ]
-        for number in taken:
-            signal.signal(number, self._note_signal)
-        try:
+        with handling(self._note_signal):
             yield
-        finally:
-            for number in taken:
-                signal.signal(number, defaults[number])
         self.stop_if_asked()
 
     @contextmanager
@@ -117,9 +106,9 @@ class CheckpointFolder:
         finally:
             self._can_wait = False
 
-    def _note_signal(self, number: int, _: object) -> None:
+    def _note_signal(self, number: int) -> None:
         is_first = self._stop is None
-        self._stop = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+        self._stop = exception_for(number)
         if not (is_first and self._can_wait):
             raise self._stop
 

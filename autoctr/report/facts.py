@@ -10,7 +10,7 @@ from autoctr.config.train import Metric
 from autoctr.console.text import METRIC_NAMES
 from autoctr.report.analysis.history import search_clock
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import SETTLED, Ensemble, Entry, Finalist, ranked
+from autoctr.study.storage.records import RECORDED, Ensemble, Entry, Finalist, ranked
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Facts:
 
 def read_facts(folder: StudyFolder) -> Facts:
     record, everything = folder.record, folder.study.get_trials(deepcopy=False)
-    settled = [trial for trial in everything if trial.state in SETTLED]
+    settled = [trial for trial in everything if trial.state in RECORDED]
     trials = [
         Trial(
             Entry.of_trial(trial, record.metric), trial.params, _curve(trial, record.rows_per_step), ended_at

@@ -18,18 +18,18 @@ def _known_preset(name: str) -> str:
     return name
 
 
-class Start(Settings):
+class StartConfig(Settings):
     name: str
     config: Config
 
 
-def _read_start(value: Any) -> Start:
+def _read_start(value: Any) -> StartConfig:
     if isinstance(value, str):
-        return Start(name=_known_preset(value), config=load_config(value))
+        return StartConfig(name=_known_preset(value), config=load_config(value))
     if isinstance(value, Mapping) and len(value) == 1:
         ((name, document),) = value.items()
         if isinstance(document, Mapping) and document.keys() <= {"model", "train"}:
-            return Start(name=name, config=build_config(document))
+            return StartConfig(name=name, config=build_config(document))
     raise mistake("", "expected a preset's name, or a named config such as {wide: {model: ..., train: ...}}.")
 
 
@@ -39,7 +39,7 @@ class SearchConfig(Settings):
     max_latency_ms: Annotated[float, Field(gt=0)] | None = None
 
     baselines: tuple[Annotated[str, AfterValidator(_known_preset)], ...] = ("lr", "gbdt", "gbdt_lr")
-    start_from: tuple[Annotated[Start, BeforeValidator(_read_start)], ...] = ()
+    start_from: tuple[Annotated[StartConfig, BeforeValidator(_read_start)], ...] = ()
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     trial_rows: Annotated[int, Field(ge=100)] | Literal["auto", "all"] = "auto"
     pruner: Literal["percentile", "median", "halving", "hyperband", "none"] = "percentile"

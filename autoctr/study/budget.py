@@ -3,7 +3,8 @@
 import math
 import re
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from copy import copy
 
 from autoctr.errors import AutoCTRError
 
@@ -12,15 +13,18 @@ _SECONDS_IN = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_4
 _PART = r"(\d+(?:\.\d+)?)\s*(sec|min|s|m|h|d|)\s*"
 
 
-@dataclass(frozen=True)
+Clock = Callable[[], float]  # in seconds
+
+
 class Budget:
-    trials: int | None  # in the whole study, earlier runs included
-    seconds: float | None  # for this run
-    started: float = field(default_factory=time.monotonic)
+    """`trials` counts the whole study, earlier runs included. `seconds` count from now."""
+
+    def __init__(self, trials: int | None, seconds: float | None, clock: Clock = time.perf_counter) -> None:
+        self.trials, self.seconds, self.clock, self._started = trials, seconds, clock, clock()
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        return self.clock() - self._started
 
     @property
     def remaining(self) -> float:
@@ -38,8 +42,17 @@ class Budget:
     def out_of_time(self) -> bool:
         return not self.remaining
 
+    def timer(self, seconds: float | None) -> "Budget":
+        """A new budget on the same clock."""
+        return Budget(None, seconds, self.clock)
+
+    def extended(self, seconds: float) -> "Budget":
+        budget = copy(self)
+        budget.seconds = None if self.seconds is None else self.seconds + seconds
+        return budget
+
     def less(self, seconds: float) -> "Budget":
-        return self if self.seconds is None else replace(self, seconds=self.seconds - seconds)
+        return self.extended(-seconds)
 
     def __str__(self) -> str:
         limits = [f"{self.trials} trials"] if self.trials else []

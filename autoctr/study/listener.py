@@ -1,4 +1,4 @@
-"""What a search or a training run tells whoever is watching. This listener ignores it all."""
+"""Callbacks for the progress of a search or a training run. The base class does nothing."""
 
 from autoctr.learners.base import Evaluation
 from autoctr.study.storage.records import Entry

@@ -1,6 +1,5 @@
 """Training one candidate, and recording whatever became of it."""
 
-import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
@@ -18,11 +17,13 @@ from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.hardware import resolve_hardware
 from autoctr.metrics.scores import score_of
+from autoctr.signals import raising_when_overdue
 from autoctr.space.settings import SearchConfig
+from autoctr.study.budget import Budget
 from autoctr.study.constraints import latency_ms, marked_if_over, untrained_costs
-from autoctr.signals import enforcing
 from autoctr.study.listener import Listener
-from autoctr.study.selection.evaluator import Judge
+from autoctr.study.sampling.sampler import Suggestion
+from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry, Outcome, ranked
 from autoctr.study.storage.server import LAST_STEP
@@ -47,56 +48,53 @@ class TrialRunner:
     folder: StudyFolder
     dataset: Dataset
     settings: SearchConfig
-    judge: Judge
+    evaluator: Evaluator
     listener: Listener
-    leeway: float  # seconds, after which training that is out of time is broken off
+    budget: Budget  # of the whole run
 
     def attempt(self, config: Config, monitor: Monitor, /, **labels: Any) -> tuple[Entry, Fit | None]:
         """Train, turning this config's own failures into an outcome. `labels` are Entry fields."""
-        started, dataset = time.monotonic(), self.dataset
-        outcome: Outcome
+        timer, dataset = self.budget.timer(None), self.dataset
         result, details = None, dict[str, Any]()
         labels.setdefault("config", config.to_document())
         try:
-            with enforcing(monitor.out_of_time, self.leeway):
+            with raising_when_overdue(OutOfTimeError, monitor.out_of_time, self.budget.leeway):
                 result = fit(config, dataset.training, monitor)
-            outcome = "finished" if result.config == resolve_hardware(config) else "cut short"
+            outcome = Outcome.FINISHED if result.config == resolve_hardware(config) else Outcome.CUT_SHORT
             details = {
                 "valid": result.valid,
                 "parameters": result.model.parameter_count,
-                "latency_ms": latency_ms(result.model, dataset.valid),
+                "latency_ms": latency_ms(result.model, dataset.valid, timer.clock),
                 "config": make_bundle(result, dataset).config.to_document(),
             }
         except optuna.TrialPruned as pruned:
-            outcome, details = "pruned", {"valid": pruned.args[0]}
+            outcome, details = Outcome.PRUNED, {"valid": pruned.args[0]}
         except DivergedError as error:
-            outcome, details = "diverged", {"reason": str(error)}
+            outcome, details = Outcome.DIVERGED, {"reason": str(error)}
         except UnsuitableModelError as error:
-            outcome, details = "ruled out", {"reason": str(error)}
+            outcome, details = Outcome.RULED_OUT, {"reason": str(error)}
         except (AutoCTRError, OutOfTimeError, OSError, optuna.exceptions.OptunaError):
             raise  # no fault of this config
         except Exception as error:
-            outcome, details = "failed", {"reason": _in_one_line(error)}
-        entry = Entry(outcome=outcome, seconds=round(time.monotonic() - started, 2), **labels | details)
+            outcome, details = Outcome.FAILED, {"reason": _in_one_line(error)}
+        entry = Entry(outcome=outcome, seconds=round(timer.elapsed, 2), **labels | details)
         return entry, result if entry.has_model else None
 
     def run(
         self,
-        trial: optuna.Trial,
-        config: Config,
+        suggestion: Suggestion,
         out_of_time: Callable[[], bool],
-        gives_up_first: Callable[[], bool],
+        is_too_slow: Callable[[], bool],
         is_revoked: Callable[[], bool],
-        *,
-        may_prune: bool,
     ) -> Entry:
-        """Train, and store the model if it may be needed.
+        """Train a trial, and store its model if that may be needed.
 
-        While the study has no model, `gives_up_first` stands for `out_of_time` until the first validation.
+        While the study has no model, `is_too_slow` replaces `out_of_time` until the first validation.
         """
+        trial, config = suggestion.trial, suggestion.config
         curve: list[Evaluation] = []
         settings, record = self.settings, self.folder.record
-        has_model = any(entry.has_model for entry in self.folder.trials())
+        has_model = self.folder.has_model()
 
         def on_evaluation(evaluation: Evaluation) -> None:
             curve.append(evaluation)
@@ -105,13 +103,13 @@ class TrialRunner:
             if record.server and step > LAST_STEP:
                 return  # it trains on, unpruned
             trial.report(evaluation.valid[settings.metric], step)
-            if len(curve) >= settings.prune_from and trial.should_prune() and may_prune:
+            if len(curve) >= settings.prune_from and trial.should_prune() and not suggestion.is_start:
                 raise optuna.TrialPruned(
                     max((point.valid for point in curve), key=lambda valid: score_of(valid, settings.metric))
                 )
 
         def must_stop() -> bool:
-            return is_revoked() or (out_of_time() if has_model or curve else gives_up_first())
+            return is_revoked() or (out_of_time() if has_model or curve else is_too_slow())
 
         labels = {key: trial.user_attrs[key] for key in ("name", "family", "config")} | {
             "trial": trial.number
@@ -125,7 +123,7 @@ class TrialRunner:
         if is_revoked():
             raise OutOfTimeError
         if result is not None:
-            # In the order that they will have later, since that decides a tie.
+            # Sorted by number, because the earlier trial wins a tie.
             trials = sorted([*self.folder.stored_trials(), entry], key=lambda one: one.trial or 0)
             if entry in worth_keeping(trials, settings):
                 self.store(entry, result)  # before the trial counts as finished
@@ -133,19 +131,26 @@ class TrialRunner:
 
     def _refused_untrained(self, config: Config, labels: dict[str, Any]) -> Entry | None:
         try:
-            parameters, latency = untrained_costs(config, self.dataset.training, self.settings)
+            parameters, latency = untrained_costs(
+                config, self.dataset.training, self.settings, self.budget.clock
+            )
         except Exception:
-            return None  # training will say why
-        entry = Entry(outcome="finished", seconds=0, parameters=parameters, latency_ms=latency, **labels)
+            return None  # training will hit the same error and record it
+        entry = Entry(
+            outcome=Outcome.FINISHED, seconds=0, parameters=parameters, latency_ms=latency, **labels
+        )
         entry = marked_if_over(entry, self.settings)
         return None if entry.has_model else entry
 
+    def delete_beaten_models(self) -> None:
+        self.folder.keep_only(lambda trials: worth_keeping(trials, self.settings))
+
     def store(self, entry: Entry, result: Fit) -> None:
-        self.folder.store(entry, make_bundle(result, self.dataset), self.judge.own_logits(result))
+        self.folder.store(entry, make_bundle(result, self.dataset), self.evaluator.own_logits(result))
 
 
 def _in_one_line(error: Exception) -> str:
-    """With the place in the code, since no traceback is shown."""
+    """Includes the file and line, because no traceback is shown."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     message = "".join(str(error).strip().splitlines()[:1])[:_LONGEST_REASON]
     return f"{type(error).__name__}: {message} ({Path(place.filename).name}, line {place.lineno})"

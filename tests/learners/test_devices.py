@@ -111,7 +111,7 @@ def test_a_worker_whose_card_fails_is_replaced_but_not_for_ever(monkeypatch):
     life = Future()
     life.set_exception(DeviceError("The GPU failed."))
     monkeypatch.setattr(pool, "ProcessPoolExecutor", lambda *_, **__: Mock(submit=lambda *_: life))
-    workers = pool.Pool(1, None)
-    assert [workers.tend() for _ in range(4)] == [[]] + 3 * [["The GPU failed."]]
+    workers = pool.LocalPool(1, None)
+    assert [workers.refill() for _ in range(4)] == [[]] + 3 * [["The GPU failed."]]
     with pytest.raises(DeviceError):
-        workers.tend()
+        workers.refill()

@@ -175,13 +175,13 @@ class Bench:
     def check_whole(self, count):
         """`count` trials of different configs, none left running, and nothing half written."""
         trials = self.trials()
-        settled = [trial for trial in trials if trial.state != TrialState.FAIL]
+        recorded = [trial for trial in trials if trial.state != TrialState.FAIL]
         assert all(trial.state.is_finished() for trial in trials)
-        assert list(Counter(str(trial.params) for trial in settled).values()) == [1] * count
+        assert list(Counter(str(trial.params) for trial in recorded).values()) == [1] * count
         assert not list(self.study.rglob(".partial-*"))
         assert all(path.suffix == ".lock" for path in (self.study / "live").iterdir())
         assert (self.study / "best" / "bundle.json").is_file()
-        return settled
+        return recorded
 
 
 def mapped_files(pid):

@@ -10,12 +10,14 @@ import pytest
 import autoctr
 from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError
+from autoctr.signals import Interrupts
 from autoctr.space.nodes import OneOf
 from autoctr.space.settings import SearchConfig
-from autoctr.signals import Interrupts
-from autoctr.study.sampling.families import next_family, sized, trial_rows
 from autoctr.study.pruner import make_pruner
+from autoctr.study.sampling.families import next_family
+from autoctr.study.sampling.starts import sized
 from autoctr.study.storage.records import Entry
+from autoctr.study.subsampling import trial_rows
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
 
 FRAME = simulated_frame().assign(user=lambda frame: [f"u{n % 20}" for n in frame.index])
@@ -40,8 +42,8 @@ def test_group_auc_needs_groups(tmp_path):
 
 @pytest.mark.parametrize(("key", "limit"), [("max_parameters", 5000), ("max_latency_ms", 5000)])
 def test_a_model_over_a_limit_is_not_trained_and_cannot_win(key, limit, tmp_path, monkeypatch):
-    for module in ("limits", "trial"):  # a clock that does not depend on the machine
-        monkeypatch.setattr(f"autoctr.study.{module}.latency_ms", lambda model, _: model.parameter_count)
+    for module in ("constraints", "runner"):  # a clock that does not depend on the machine
+        monkeypatch.setattr(f"autoctr.study.{module}.latency_ms", lambda model, *_: model.parameter_count)
     space = tiny_space(model={"one_of": {"wide": WIDE, "tiny": TINY_MODEL}}, search=PLAIN | {key: limit})
     result = autoctr.search(space, FRAME, study=tmp_path, trials=4)
     assert {(one.family, one.outcome) for one in result.trials} == {

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from optuna.trial import TrialState
 
-from autoctr.study.execution.recovery import HANDED_BACK, LOST, TOO_LATE
+from autoctr.study.storage.trials import Discard
 from tests.study.processes import TRAIN, until
 
 KILLED = -signal.SIGKILL
@@ -28,7 +28,7 @@ def test_a_kill_at_each_delicate_step_loses_no_finished_trial(bench):
         ("autoctr.study.storage.folder._write", 1),  # the database is there, and study.json not yet
         ("optuna.Study.ask", 2),
         ("autoctr.bundle.bundle.write_manifest", 1),  # in the middle of saving a model
-        ("autoctr.study.execution.live.Live.deposit", 2),  # the model is saved, and its score not
+        ("autoctr.study.execution.live.LiveFolder.save_result", 2),  # the model is saved, and its score not
         ("optuna.Study.tell", 3),  # the score is half recorded
         ("autoctr.study.selection.finalize.quality_warnings", 1),
     ]
@@ -39,10 +39,12 @@ def test_a_kill_at_each_delicate_step_loses_no_finished_trial(bench):
         assert bench.finished().items() >= finished.items()
         finished = bench.finished()
     bench.search("--trials 6").ends()
-    settled = bench.check_whole(6)
+    recorded = bench.check_whole(6)
     lost = bench.trials(TrialState.FAIL)
-    assert [trial.user_attrs["reason"] for trial in lost] == [LOST] * 2  # the half-recorded one is not
-    assert all(trial.params in [one.params for one in settled] for trial in lost)
+    assert [trial.user_attrs["reason"] for trial in lost] == [
+        Discard.LOST.value
+    ] * 2  # the half-recorded one is not
+    assert all(trial.params in [one.params for one in recorded] for trial in lost)
     assert {path.name for path in (bench.study / "trials").iterdir()} == {str(n) for n in bench.finished()}
 
 
@@ -57,8 +59,8 @@ def test_kills_at_random_moments_lose_no_finished_trial(bench):
         assert told <= bench.finished().keys()
     count = len(bench.trials(TrialState.COMPLETE, TrialState.PRUNED)) + 2
     bench.search(f"--trials {count}").ends()
-    settled = [trial.params for trial in bench.check_whole(count)]
-    assert all(one.params in settled for one in bench.trials(TrialState.FAIL) if "config" in one.user_attrs)
+    recorded = [trial.params for trial in bench.check_whole(count)]
+    assert all(one.params in recorded for one in bench.trials(TrialState.FAIL) if "config" in one.user_attrs)
 
 
 def test_a_config_that_kills_its_process_is_retried_once(bench):
@@ -66,7 +68,7 @@ def test_a_config_that_kills_its_process_is_retried_once(bench):
     for _ in range(2):
         bench.search("--trials 2").ends(KILLED)
     assert "killed twice" in bench.search("--trials 2").ends()
-    assert outcomes(bench) == [LOST, "failed", "finished"]
+    assert outcomes(bench) == [Discard.LOST.value, "failed", "finished"]
 
 
 def test_sigterm_leaves_a_usable_best_and_sends_workers_home(bench):
@@ -93,7 +95,9 @@ def test_a_stopped_worker_hands_its_trial_back_and_an_orphaned_one_leaves(bench)
     assert "was killed" in orphan.ends(1)
     bench.release()
     bench.search("--trials 3").ends()
-    assert sorted(outcomes(bench)[:3]) == sorted([LOST, HANDED_BACK, HANDED_BACK])
+    assert sorted(outcomes(bench)[:3]) == sorted(
+        [Discard.LOST.value, Discard.WORKER_STOPPED.value, Discard.WORKER_STOPPED.value]
+    )
     assert [one.params for one in bench.check_whole(3)] == [one.params for one in bench.trials()[:3]]
 
 
@@ -110,7 +114,7 @@ def test_a_suspended_worker_drops_its_trial_and_takes_the_next(bench):
     bench.release()
     search.ends(), worker.ends()
     retry = bench.check_whole(2)[-1]
-    assert outcomes(bench)[own.number] == LOST
+    assert outcomes(bench)[own.number] == Discard.LOST.value
     assert (retry.params, retry.user_attrs["worker"]) == (own.params, own.user_attrs["worker"])
 
 
@@ -137,12 +141,14 @@ def test_trials_that_all_fail_alike_stop_the_search(bench):
 def test_time_ends_a_step_that_would_take_an_hour(order, bench):
     bench.write_grid(*order)
     constants = {
-        "autoctr.study.coordinator._TOO_SHORT_TO_START_OVER": 0,
-        "autoctr.study.coordinator._FIRST_TRIALS_SHARE": 0.3,
+        "autoctr.study.schedule._TOO_SHORT_TO_START_OVER": 0,
+        "autoctr.study.schedule._FOR_FIRST_VALIDATION": 0.3,
     }
     constants = constants if order[0] == "hang" else {}
     assert "Winner" in bench.search("--time 8s", constants=constants).ends()
-    assert outcomes(bench)[:2] == [TOO_LATE if does == "hang" else "finished" for does in order]
+    assert outcomes(bench)[:2] == [
+        Discard.OUT_OF_TIME.value if does == "hang" else "finished" for does in order
+    ]
 
 
 @pytest.mark.parametrize(("room", "message"), [(1000, "Cannot use"), (5_000_000, "Cannot write to")])

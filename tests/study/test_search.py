@@ -174,7 +174,7 @@ def test_time_never_ends_a_search_that_has_no_model(configs, tmp_path, monkeypat
 
     monkeypatch.setattr(trial_module, "fit", slow_fit)
     monkeypatch.setattr(
-        Budget, "elapsed", property(lambda budget: time.monotonic() - budget.started + skipped[0])
+        Budget, "elapsed", property(lambda budget: time.perf_counter() - budget._started + skipped[0])
     )
     space = tiny_space(train=QUICK | {"batch_size": {"choice": [128, 256][:configs]}})
     for seconds in (20, 70):

@@ -34,25 +34,25 @@ class Block(nn.Module):
 
 
 BlockType = TypeVar("BlockType", bound=type[Block])
-_BLOCKS: dict[type[BlockConfig], Callable[..., Block]] = {}
+BLOCKS: dict[type[BlockConfig], Callable[..., Block]] = {}
 
 
 def register_block(config_type: type[BlockConfig]) -> Callable[[BlockType], BlockType]:
     """Class decorator: build this block wherever a config of `config_type` stands."""
 
     def register(block_type: BlockType) -> BlockType:
-        _BLOCKS[config_type] = block_type
+        BLOCKS[config_type] = block_type
         return block_type
 
     return register
 
 
 def build_block(config: BlockConfig, shape: Shape, context: Context) -> Block:
-    if type(config) not in _BLOCKS:
+    if type(config) not in BLOCKS:
         raise AutoCTRError(f"block '{config.block}' has a config but no module. Add @register_block to one.")
     try:
         require(shape != () or not config.reads_input, "cannot follow a block that gives a logit")
-        return _BLOCKS[type(config)](config, shape, context)
+        return BLOCKS[type(config)](config, shape, context)
     except UnsuitableModelError as error:
         raise UnsuitableModelError(f"block '{config.block}': {error}") from None
 

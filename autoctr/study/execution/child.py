@@ -2,14 +2,15 @@
 
 import os
 import pickle
-import signal
 import threading
 import time
 
+from autoctr.signals import ignore_ctrl_c
 
-def follow(parent: int) -> None:
-    """Leave Ctrl-C to the search, and do not outlive it, however it ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+def exit_with_parent(parent: int) -> None:
+    """Leave Ctrl-C to the coordinator, and exit when it does, even if it is killed."""
+    ignore_ctrl_c()
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -19,7 +20,7 @@ def follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class Errand:
+class PickledTask:
     """A call that is unpacked only in the thread that makes it.
 
     Otherwise Dask's scheduler would import torch, and its logs could show the call's arguments.
@@ -28,5 +29,5 @@ class Errand:
     def __init__(self, packed: bytes) -> None:
         self._packed = packed
 
-    def __call__(self) -> str:
+    def __call__(self) -> bool:
         return pickle.loads(self._packed)()

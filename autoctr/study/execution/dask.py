@@ -5,19 +5,19 @@ from functools import partial
 from typing import Any
 
 from autoctr.errors import AutoCTRError
-from autoctr.study.execution.child import Errand
-from autoctr.study.execution.joining import Invitation, accept
-from autoctr.study.execution.pool import Crew
+from autoctr.study.execution.child import PickledTask
+from autoctr.study.execution.joining import WorkerSpec, run_task
+from autoctr.study.execution.pool import WorkerPool
 from autoctr.study.listener import Listener
 from autoctr.study.storage.database import DatabaseError
 
 _CONNECT_SECONDS = 10
 
 
-class Cluster(Crew):
+class DaskPool(WorkerPool):
     """Trials in one process would share torch's seed, so a Dask worker runs one, on all of its threads."""
 
-    def __init__(self, address: str, most: int | None, invited: Invitation, listener: Listener) -> None:
+    def __init__(self, address: str, most: int | None, worker_spec: WorkerSpec, listener: Listener) -> None:
         try:
             from distributed import Client
         except ImportError:
@@ -28,18 +28,19 @@ class Cluster(Crew):
             raise AutoCTRError(
                 f"--cluster: no Dask scheduler answers at {address}: {error}. Give its tcp://HOST:PORT."
             ) from None
-        self._address, self._most, self._invited, self._listener = address, most, invited, listener
+        self._address, self._most, self._worker_spec, self._listener = address, most, worker_spec, listener
         self._tasks: dict[str, Any] = {}  # Dask's futures, by worker
         self.size, self._announced = 0, -1
+        self.refill()
 
-    def tend(self) -> list[str]:
+    def refill(self) -> list[str]:
         from cloudpickle import dumps
 
         try:
             threads = self._client.nthreads()
         except Exception as silence:  # Dask has no one type for a closed client
             raise AutoCTRError(
-                f"The Dask scheduler at {self._address} has gone: {silence}. The same command goes on."
+                f"The Dask scheduler at {self._address} has gone: {silence}. The same command resumes."
             ) from None
         causes = []
         for worker, task in list(self._tasks.items()):
@@ -54,8 +55,8 @@ class Cluster(Crew):
         for worker in threads:
             if worker not in self._tasks and len(self._tasks) < (self._most or len(threads)):
                 key = f"autoctr-{uuid.uuid4().hex}"
-                errand = Errand(dumps(partial(accept, self._invited, threads[worker])))
-                self._tasks[worker] = self._client.submit(errand, key=key, workers=[worker])
+                task = PickledTask(dumps(partial(run_task, self._worker_spec, threads[worker])))
+                self._tasks[worker] = self._client.submit(task, key=key, workers=[worker])
         self.size = len(self._tasks)
         if self.size != self._announced:
             self._announced = self.size
@@ -63,5 +64,5 @@ class Cluster(Crew):
         return causes
 
     def close(self) -> None:
-        """The tasks end by themselves when they see that the search has."""
+        """The tasks end by themselves when they see that the search has ended."""
         self._client.close()

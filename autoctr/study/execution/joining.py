@@ -1,4 +1,4 @@
-"""Working for a search that another process leads."""
+"""The life of a worker outside the coordinator's process."""
 
 import os
 import shutil
@@ -15,14 +15,14 @@ from autoctr.data.cache import cannot_write, publish, scratch_folder
 from autoctr.data.dataset import Dataset, cached_dataset, cached_or_cleared, dataset_folder
 from autoctr.errors import AutoCTRError
 from autoctr.files import PARTIAL
-from autoctr.nn.blocks.base import _BLOCKS, Block
+from autoctr.nn.blocks.base import BLOCKS, Block
 from autoctr.space.load import assemble_space
 from autoctr.study.budget import Budget
-from autoctr.study.execution.live import Live, Plan
-from autoctr.study.execution.worker import NOTHING_NEW, Worker, now_and_then
+from autoctr.study.execution.live import LiveFolder, SearchSpec
+from autoctr.study.execution.worker import Worker, throttled
 from autoctr.study.listener import Listener
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.evaluator import Judge
+from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.changes import space_outline
 from autoctr.study.storage.database import quiet_optuna
 from autoctr.study.storage.folder import StudyFolder
@@ -33,89 +33,93 @@ _DERIVED = shutil.ignore_patterns("statistics-*", "sample-*", f"{PARTIAL}*")
 
 
 @dataclass(frozen=True)
-class Invitation:
-    """What a search hands to the workers that it starts, beyond what its folder may hold."""
+class WorkerSpec:
+    """What a pool's workers need and the study's folder cannot hold: a password, and the user's code."""
 
     study: Path
     server: Server | None = None
     blocks: dict[type[BlockConfig], Callable[..., Block]] = field(default_factory=dict)
 
 
-def invitation(study: Path, server: Server | None, plan: Plan) -> Invitation:
+def worker_spec_for(study: Path, server: Server | None, spec: SearchSpec) -> WorkerSpec:
     """Blocks from the user's own code travel with it, since a new process has not registered them."""
-    text = str(plan.documents)
+    text = str(spec.documents)
     blocks = {
         config: block
-        for config, block in _BLOCKS.items()
+        for config, block in BLOCKS.items()
         if not config.__module__.startswith("autoctr.") and config.model_fields["block"].default in text
     }
-    return Invitation(study.absolute(), server, blocks)
+    return WorkerSpec(study.absolute(), server, blocks)
 
 
-def accept(invited: Invitation, threads: int) -> str:
-    """The whole life of a local or a Dask worker."""
+def run_task(worker_spec: WorkerSpec, threads: int) -> bool:
+    """What a pool runs in each of its workers. Returns what `work` does."""
     torch.set_num_threads(threads)
-    _BLOCKS.update(invited.blocks)
-    BLOCK_CONFIGS.update({config.model_fields["block"].default: config for config in invited.blocks})
-    if not invited.study.is_dir():
+    BLOCKS.update(worker_spec.blocks)
+    BLOCK_CONFIGS.update({config.model_fields["block"].default: config for config in worker_spec.blocks})
+    if not worker_spec.study.is_dir():
         raise AutoCTRError(
-            f"{invited.study} is not there. Put the study on a file system that all machines share."
+            f"{worker_spec.study} is not there. Put the study on a file system that all machines share."
         )
-    plan = wait_for_search(invited.study, Budget(None, 5))
-    return work(StudyFolder.open(invited.study, invited.server), plan, Listener()) if plan else ""
+    spec = wait_for_search(worker_spec.study, Budget(None, 5))
+    return work(StudyFolder.open(worker_spec.study, worker_spec.server), spec, Listener()) if spec else False
 
 
-def wait_for_search(study: Path, patience: Budget) -> Plan | None:
-    live = Live(study)
-    while not (plan := live.plan()) and not patience.out_of_time():
+def wait_for_search(study: Path, deadline: Budget) -> SearchSpec | None:
+    live = LiveFolder(study)
+    while not (spec := live.spec()) and not deadline.out_of_time():
         time.sleep(_IDLE_SECONDS)
-    return plan
+    return spec
 
 
 @quiet_optuna()
 def work(
-    folder: StudyFolder, plan: Plan, listener: Listener, must_leave: Callable[[], bool] = lambda: False
-) -> str:
-    """Run trials until the search ends, or until `must_leave`. Returns NOTHING_NEW if that was the reason."""
-    live = Live(folder.path)
-    worker = _worker(folder, live, plan, listener)
+    folder: StudyFolder, spec: SearchSpec, listener: Listener, must_leave: Callable[[], bool] = lambda: False
+) -> bool:
+    """Run trials until the search ends, or until `must_leave`. Returns True if it ran out of new configs."""
+    live = LiveFolder(folder.path)
+    worker = _worker(folder, live, spec, listener)
 
     def is_over() -> bool:
-        present = live.plan()
-        return present is None or present.run != plan.run
+        present = live.spec()
+        return present is None or present.run != spec.run
 
     folder.database.listener, folder.database.may_wait = listener, lambda: not is_over() and not must_leave()
-    out_of_time = now_and_then(lambda: not live.is_open() or must_leave())
+    out_of_time = throttled(lambda: not live.is_open() or must_leave())
     try:
         while not is_over() and not must_leave():
-            if entry := live.is_open() and worker.run_trial(out_of_time, is_called_off=is_over):
+            if entry := live.is_open() and worker.run_trial(out_of_time, is_search_over=is_over):
                 listener.ended(entry)
-            elif worker.is_exhausted:
-                return NOTHING_NEW
+            elif worker.sampler.is_exhausted:
+                return True
             else:
                 listener.started("waiting for a trial")
                 time.sleep(_IDLE_SECONDS)
     finally:
         folder.database.close()
-    return ""
+    return False
 
 
-def _worker(folder: StudyFolder, live: Live, plan: Plan, listener: Listener) -> Worker:
-    if folder.record.server is None and plan.host != socket.gethostname():
+def _worker(folder: StudyFolder, live: LiveFolder, spec: SearchSpec, listener: Listener) -> Worker:
+    if folder.record.server is None and spec.host != socket.gethostname():
         raise AutoCTRError(
-            f"{folder.path} is kept in SQLite on {plan.host}, which other machines cannot share. "
+            f"{folder.path} is kept in SQLite on {spec.host}, which other machines cannot share. "
             "Start a study with --storage postgresql://..."
         )
-    space = assemble_space(plan.documents)
+    space = assemble_space(spec.documents)
     if space_outline(space) != folder.record.space:
         raise AutoCTRError(
             f"This autoctr reads the space of {folder.path} differently. Use the search's version."
         )
     listener.metric = space.search.metric
-    dataset = _dataset(folder.record.fingerprint, folder.path / plan.encoded)
-    judge = Judge(dataset.valid, space.search.metric)
-    runner = TrialRunner(folder, dataset, space.search, judge, listener, Budget(None, plan.seconds).leeway)
-    return Worker(runner, space.for_data(dataset.schema, folder.record.trial_rows), live, plan, is_lead=False)
+    dataset = _dataset(folder.record.fingerprint, folder.path / spec.encoded)
+    evaluator = Evaluator(dataset.valid, space.search.metric)
+    runner = TrialRunner(
+        folder, dataset, space.search, evaluator, listener, Budget(spec.trials, spec.seconds)
+    )
+    return Worker(
+        runner, space.for_data(dataset.schema, folder.record.trial_rows), live, spec, is_coordinator=False
+    )
 
 
 def share_dataset(dataset: Dataset, target: Path) -> None:

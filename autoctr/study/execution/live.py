@@ -1,8 +1,8 @@
 """`live/` in a study's folder: how the processes of a running search know of each other.
 
-One process leads: it keeps the budget, and alone writes `study.json` and `best/`. Any number run trials. The
-system frees a dead process's file locks, so a death shows at once. A heartbeat shows a frozen process. No
-two machines' clocks are compared.
+The coordinator keeps the budget, and alone writes `study.json` and `best/`. Any number of workers run trials.
+The system frees a dead process's file locks, so a death shows at once. A heartbeat shows a frozen process.
+No two machines' clocks are compared. The file names are fixed, so that two releases exclude each other.
 """
 
 import json
@@ -21,19 +21,19 @@ from pydantic import BaseModel
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.space.space import Params
+from autoctr.study.storage.folder import LIVE
 from autoctr.study.storage.records import Entry
 
-LIVE = "live"
-GRACE_SECONDS = 60.0  # a process that is silent for so long loses its trial, or its turn
+GRACE_SECONDS = 60.0  # a process that is frozen for so long loses its trial, or the trial lock
 _BEAT_SECONDS = 0.5
-_PLAN_VERSION = 1
+_SPEC_VERSION = 1
 _DELETE_TRIES, _DELETE_EVERY = 100, 0.02  # seconds
 
 
-class Plan(BaseModel):
+class SearchSpec(BaseModel):
     """What a worker needs to know about the present run."""
 
-    version: int = _PLAN_VERSION
+    version: int = _SPEC_VERSION
     run: str  # differs from run to run
     host: str
     documents: list[dict[str, Any]]  # of the space
@@ -85,59 +85,59 @@ def _repeating(step: Callable[[], None]) -> Iterator[None]:
         thread.join()
 
 
-class Live:
+class LiveFolder:
     def __init__(self, study: Path) -> None:
         self.path = study / LIVE
         self.shared_data = self.path / "data"
-        self._lead, self._turn = self.path / "lead.lock", self.path / "turn.lock"
-        self._plan, self._open = self.path / "plan.json", self.path / "open"
+        self._coordinator_lock, self._trial_lock = self.path / "lead.lock", self.path / "turn.lock"
+        self._spec, self._open = self.path / "plan.json", self.path / "open"
         self._silences: dict[int, tuple[int, float]] = {}  # by trial: its last beat, and the seconds since
 
     @contextmanager
-    def leading(self) -> Iterator[bool]:
-        """False if another process leads."""
+    def coordinating(self) -> Iterator[bool]:
+        """Yields False if another process is the coordinator."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._lead)
+        lock = FileLock(self._coordinator_lock)
         with suppress(Timeout):
-            lock.acquire(timeout=0.3)  # `has_lead` holds it for a moment
+            lock.acquire(timeout=0.3)  # `has_coordinator` holds it for a moment
         if not lock.is_locked:
             yield False
             return
         try:
-            self._withdraw_plan()
+            self._withdraw_spec()
             with _repeating(self._revoke_silent_claims):
                 yield True
         finally:
-            self._withdraw_plan()
+            self._withdraw_spec()
             lock.release()
 
-    def has_lead(self) -> bool:
-        return _is_locked(self._lead)
+    def has_coordinator(self) -> bool:
+        return _is_locked(self._coordinator_lock)
 
-    def _withdraw_plan(self) -> None:
+    def _withdraw_spec(self) -> None:
         self.close()
-        _delete(self._plan)
+        _delete(self._spec)
         shutil.rmtree(self.shared_data, ignore_errors=True)
 
-    def publish(self, plan: Plan) -> None:
+    def publish(self, spec: SearchSpec) -> None:
         # A space from Python may hold paths and NumPy numbers.
-        text = json.dumps(plan.model_dump(), default=lambda value: getattr(value, "item", value.__str__)())
-        with replacing(self._plan) as partial:
+        text = json.dumps(spec.model_dump(), default=lambda value: getattr(value, "item", value.__str__)())
+        with replacing(self._spec) as partial:
             partial.write_text(text, encoding="utf-8")
 
-    def plan(self) -> Plan | None:
+    def spec(self) -> SearchSpec | None:
         """None unless a search is running."""
         try:
-            stored = json.loads(self._plan.read_bytes())
+            stored = json.loads(self._spec.read_bytes())
         except OSError:
             return None
-        if not self.has_lead():
+        if not self.has_coordinator():
             return None
-        if stored["version"] != _PLAN_VERSION:
+        if stored["version"] != _SPEC_VERSION:
             raise AutoCTRError(
                 f"{self.path.parent} is being searched by another version of autoctr. Use that."
             )
-        return Plan.model_validate(stored)
+        return SearchSpec.model_validate(stored)
 
     def open(self) -> None:
         self._open.touch()
@@ -150,15 +150,15 @@ class Live:
         return self._open.exists()
 
     @contextmanager
-    def turn(self, wait_for_database: Callable[[], object]) -> Iterator[None]:
+    def trial_lock(self, wait_for_database: Callable[[], object]) -> Iterator[None]:
         """Trials are started and recovered by one process at a time, so none is handed out twice."""
-        lock = FileLock(self._turn)
+        lock = FileLock(self._trial_lock)
         try:
             while not _acquired(lock, GRACE_SECONDS):
-                wait_for_database()  # which may be all that the holder is doing
+                wait_for_database()  # the holder may only be waiting for it too
                 if _acquired(lock, GRACE_SECONDS / 10):
                     break
-                _delete(self._turn)  # the holder is frozen, so it is left with the old file
+                _delete(self._trial_lock)  # the holder is frozen; a new file gives a new lock
             yield
         finally:
             lock.release(force=True)
@@ -186,7 +186,7 @@ class Live:
         _delete(self._file(trial, "beat"))
 
     def _revoke_silent_claims(self) -> None:
-        """Silence is counted in this thread's own steps, so suspending everything at once harms nothing."""
+        """Silence is counted in beats of this thread, so that suspending the machine revokes nothing."""
         earlier, self._silences = self._silences, {}
         for path in self.path.glob("*.beat"):
             with suppress(FileNotFoundError), path.open("rb") as file:  # opening makes NFS ask its server
@@ -197,13 +197,13 @@ class Live:
             if silence >= GRACE_SECONDS:
                 self.revoke(trial)
 
-    def deposit(self, entry: Entry) -> None:
+    def save_result(self, entry: Entry) -> None:
         """Recording a result takes many database writes. From this one file, anyone can finish them."""
         assert entry.trial is not None
         with replacing(self._file(entry.trial, "result")) as partial:
             partial.write_text(entry.model_dump_json(), encoding="utf-8")
 
-    def deposited(self, trial: int) -> Entry | None:
+    def saved_result(self, trial: int) -> Entry | None:
         with suppress(FileNotFoundError):
             return Entry.model_validate_json(self._file(trial, "result").read_bytes())
         return None

@@ -11,9 +11,9 @@ from autoctr.learners.faults import DeviceError
 from autoctr.learners.hardware import thread_count
 from autoctr.resources import available_memory
 from autoctr.study.budget import Budget
-from autoctr.study.execution.child import follow
-from autoctr.study.execution.joining import Invitation, accept
-from autoctr.study.execution.pool import Crew
+from autoctr.study.execution.child import exit_with_parent
+from autoctr.study.execution.joining import WorkerSpec, run_task
+from autoctr.study.execution.pool import WorkerPool
 from autoctr.study.storage.database import DatabaseError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -40,43 +40,48 @@ def default_workers(budget: Budget, train: TrainConfig) -> int:
     return max(1, min(wanted, int(available_memory() / _BYTES_PER_WORKER)))
 
 
-def share_of(place: int, workers: int, cores: int, cards: list[str]) -> dict[str, str]:
+def worker_environment(place: int, workers: int, cores: int, cards: list[str]) -> dict[str, str]:
     """One worker's environment. With more workers than cards, they share cards in turn."""
     threads = max(1, cores // workers + (place < cores % workers))
     card = {"CUDA_VISIBLE_DEVICES": cards[place % len(cards)]} if cards else {}
     return dict.fromkeys(_THREAD_VARIABLES, str(threads)) | card
 
 
-class Pool(Crew):
-    """Each worker has an executor of its own, because one death ends all the processes of an executor."""
+class LocalPool(WorkerPool):
+    """Each worker has a joblib pool of its own, because one death ends all the processes of such a pool."""
 
-    def __init__(self, size: int, invited: Invitation) -> None:
-        self.size, self._invited = size, invited
-        self._workers: dict[int, tuple[ProcessPoolExecutor, Future[str]]] = {}
+    def __init__(self, size: int, worker_spec: WorkerSpec) -> None:
+        self.size, self._worker_spec = size, worker_spec
+        self._workers: dict[int, tuple[ProcessPoolExecutor, Future[bool]]] = {}
         self._device_faults = 0
 
-    def tend(self) -> list[str]:
+    def refill(self) -> list[str]:
         causes = []
-        for place, (executor, life) in list(self._workers.items()):
-            if not life.done():
+        for place, (executor, future) in list(self._workers.items()):
+            if not future.done():
                 continue
-            error = life.exception()
+            error = future.exception()
             if isinstance(error, DeviceError):
                 self._device_faults += 1
                 if self._device_faults > _DEVICE_FAULTS_PER_WORKER * self.size:
                     raise error
-            elif not isinstance(error, BrokenProcessPool | DatabaseError) and life.result():
+            elif not isinstance(error, BrokenProcessPool | DatabaseError) and future.result():
                 self.is_exhausted = True
                 continue
-            causes.append(" ".join(str(error or "it lost sight of the search.").split()))
+            causes.append(" ".join(str(error or "it found no running search.").split()))
             executor.shutdown(kill_workers=True)
             del self._workers[place]
         for place in set(range(self.size)) - set(self._workers):
-            share = share_of(place, self.size, thread_count(), visible_cards())
-            executor = ProcessPoolExecutor(1, initializer=follow, initargs=(os.getpid(),), env=share)
-            life = executor.submit(accept, self._invited, int(share[_THREAD_VARIABLES[0]]))
-            self._workers[place] = executor, life
+            share = worker_environment(place, self.size, thread_count(), visible_cards())
+            executor = ProcessPoolExecutor(
+                1, initializer=exit_with_parent, initargs=(os.getpid(),), env=share
+            )
+            future = executor.submit(run_task, self._worker_spec, int(share[_THREAD_VARIABLES[0]]))
+            self._workers[place] = executor, future
         return causes
+
+    def spare_threads(self) -> int:
+        return max(1, thread_count() // self.size)
 
     def close(self) -> None:
         while self._workers:

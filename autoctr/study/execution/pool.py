@@ -1,29 +1,35 @@
-"""Workers that a search starts and looks after. One that dies is replaced, and the others never notice."""
+"""The base of the executors that run trials in other processes, and replace workers that die."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 from autoctr.errors import AutoCTRError
+from autoctr.study.budget import Budget
+from autoctr.study.execution.executor import Executor
 
 
-class Crew(ABC):
-    size: int
-    is_exhausted = False  # a worker has found no untried config
-    _deaths = _trials = 0
+class WorkerPool(Executor):
+    """Its workers take trials by themselves, until the coordinator closes the `LiveFolder`."""
 
-    @abstractmethod
-    def tend(self) -> list[str]:
-        """Start the workers that are due, and give the causes of new deaths. Raises a worker's own error."""
+    _deaths = _ended = 0
 
     @abstractmethod
-    def close(self) -> None: ...
+    def refill(self) -> list[str]:
+        """Start missing workers, and return the causes of new deaths. Raises a worker's own error."""
 
-    def check(self, trials: int) -> None:
-        """Tend, but give up on workers that only die. `trials` is how many have been settled."""
-        if trials != self._trials:
-            self._trials, self._deaths = trials, 0
-        for cause in self.tend():
+    def supervise(self, ended: int) -> None:
+        """Refill, but give up on workers that keep dying while no trial ends."""
+        if ended != self._ended:
+            self._ended, self._deaths = ended, 0
+        for cause in self.refill():
             self._deaths += 1
             if self._deaths > 3 * self.size + 2:
                 raise AutoCTRError(
                     f"Workers died {self._deaths} times without ending a trial. The last: {cause}"
                 )
+
+    def advance(self, ended: int, budget: Budget, first_validation: Budget) -> bool:
+        self.supervise(ended)
+        return False
+
+    def will_start_trial(self, *, is_idle: bool) -> bool:
+        return self.size > 0 and is_idle

@@ -1,25 +1,34 @@
-"""Optuna's side of a trial: the sampler, and candidates that have not been tried yet."""
+"""The choice of the next trial. Every worker has a TrialSampler of its own, and asks Optuna itself."""
 
+import math
+import os
+import socket
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import Any
 
 import optuna
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
+from autoctr.config.config import Config
 from autoctr.errors import AutoCTRError
 from autoctr.space.nodes import Choice, Parameter
 from autoctr.space.settings import SearchConfig
-from autoctr.space.space import Candidate, Params, Space
+from autoctr.space.space import Params, Space
+from autoctr.study.budget import Budget
+from autoctr.study.sampling.families import next_family
+from autoctr.study.sampling.tried import TriedConfigs, params_of
+from autoctr.study.storage.database import DatabaseError
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import RECORDED, Entry, Outcome
+from autoctr.study.storage.trials import Discard, deserves_retry, discard, record
 
-_RANDOM_TRIES = 1000
 
-
-def make_sampler(study: optuna.Study, settings: SearchConfig, worker: str) -> optuna.samplers.BaseSampler:
+def make_sampler(study: optuna.Study, settings: SearchConfig, salt: str) -> optuna.samplers.BaseSampler:
     # A resumed run needs a new seed, and so does each worker, or they would repeat one random start.
-    seed = Random(f"{settings.seed}/{len(study.get_trials(deepcopy=False))}{worker}").getrandbits(32)
+    seed = Random(f"{settings.seed}/{len(study.get_trials(deepcopy=False))}{salt}").getrandbits(32)
     if settings.sampler != "tpe":  # a grid's points are enqueued whole
         return optuna.samplers.RandomSampler(seed)
     with warnings.catch_warnings():
@@ -36,58 +45,93 @@ def suggest(trial: optuna.Trial, parameter: Parameter) -> Any:
     return parameter.nearest(trial.suggest_float(name, low, high, step=step, log=parameter.log))
 
 
-def params_of(trial: FrozenTrial, space: Space) -> Params:
-    """A trial's values, moved to the nearest that the space has."""
-    known = space.parameters()
-    return {name: known[name].nearest(value) for name, value in trial.params.items() if name in known}
+@dataclass(frozen=True)
+class Suggestion:
+    trial: optuna.Trial
+    config: Config
+    is_start: bool  # starts are never pruned
 
 
-class Tried:
-    """TPE repeats itself in a small space, and a repeat would only give the same score again."""
+class TrialSampler:
+    """`space` is already fitted to the data. `salt` gives each worker its own random draws."""
 
-    def __init__(self, space: Space) -> None:
-        self.space, self.everything = space, space.all_candidates()
-        self.random = Random(space.search.seed)
-        self.keys: set[int | None] = set()
-        self._all_keys = {_key(candidate) for candidate in self.everything or ()}
-        self._keys_of_trials: dict[tuple[int, int], int | None] = {}
+    def __init__(
+        self, folder: StudyFolder, space: Space, starts: list[tuple[str, Params]], budget: Budget, salt: str
+    ) -> None:
+        self.folder, self.study, self.space, self.budget = folder, folder.study, space, budget
+        self.study.sampler = make_sampler(self.study, space.search, salt)
+        self.starts, self._start_names = list(starts), {name for name, _ in starts}
+        self.tried = TriedConfigs(space)
+        self.too_slow: set[int] = set()  # trials that this run gave up, and a longer one may try again
+        self.is_exhausted = False  # no untried config could be found
 
-    def update(self, trials: list[FrozenTrial]) -> None:
-        """These, and no others, count as tried from now on."""
-        self.keys = set(map(self._key_of, trials))
+    def ask(self) -> Suggestion | Entry | None:
+        """A new trial, the entry of an invalid draw that has been recorded, or None if there is no more.
 
-    def _key_of(self, trial: FrozenTrial) -> int | None:
-        draws = trial.number, len(trial.params)
-        if draws not in self._keys_of_trials:
+        The caller must hold the trial lock.
+        """
+        instead: Params | None = None
+        while True:
+            trials = self.study.get_trials(deepcopy=False)
+            counted = [one for one in trials if one.state in (*RECORDED, TrialState.RUNNING)]
+            self.tried.update(counted + [one for one in trials if one.number in self.too_slow])
+            if self.tried.is_everything() or len(counted) >= (self.budget.trials or math.inf):
+                self.is_exhausted |= bool(self.too_slow) and self.tried.is_everything()
+                return None
+            start = ""
+            if not any(
+                one.state == TrialState.WAITING for one in trials
+            ):  # a user's enqueued trial goes first
+                start, params = ("", instead) if instead is not None else self._fixed_params(trials)
+                if params:
+                    self.study.enqueue_trial(params)
+            trial = self.study.ask()
             try:
-                self._keys_of_trials[draws] = _key(self.space.at(params_of(trial, self.space)))
-            except AutoCTRError:
-                self._keys_of_trials[draws] = None
-        return self._keys_of_trials[draws]
+                candidate = self.space.draw(partial(suggest, trial))
+            except DatabaseError:
+                raise
+            except (AutoCTRError, ValueError) as error:  # valid values may clash, and enqueued ones be wrong
+                entry = self._entry(trial, "invalid", Outcome.RULED_OUT, str(error))
+                record(trial, entry, self.space.search)
+                return entry
+            if candidate not in self.tried:
+                labels = {
+                    "worker": f"{socket.gethostname()}:{os.getpid()}",
+                    "name": start or candidate.config.model.describe(),
+                    "family": self.space.family(candidate.params),
+                    "config": candidate.config.to_document(),  # last: a trial that has it has all the others
+                }
+                for key, value in labels.items():
+                    trial.set_user_attr(key, value)
+                return Suggestion(trial, candidate.config, bool(start))
+            discard(trial, Discard.REPEAT)
+            untried = self.tried.find_new()
+            self.is_exhausted = untried is None
+            if untried is None:
+                return None
+            instead = untried.params
 
-    def __contains__(self, candidate: Candidate) -> bool:
-        return _key(candidate) in self.keys
+    def _fixed_params(self, trials: list[FrozenTrial]) -> tuple[str, Params]:
+        """The next trial's name if it is a start, and the values that Optuna's sampler does not choose."""
+        for trial in trials:
+            if deserves_retry(trial) and not self.tried.has_config_of(trial):
+                name = trial.user_attrs["name"]
+                return name if name in self._start_names else "", params_of(trial, self.space)
+        self.starts = [start for start in self.starts if self.space.at(start[1]) not in self.tried]
+        if self.starts:
+            return self.starts.pop(0)
+        settings, families = self.space.search, self.space.families
+        if settings.sampler == "grid":
+            return "", self.tried.next_in_order().params
+        if settings.sampler == "random" or families is None:
+            return "", {}
+        # Running trials count too, or all workers would turn to one family at once.
+        running = [self._entry(one, "", Outcome.PRUNED) for one in trials if one.state == TrialState.RUNNING]
+        entries, by_time = self.folder.trials() + running, self.budget.seconds is not None
+        return "", {families.name: next_family(families, entries, settings.metric, by_time=by_time)}
 
-    def has_config_of(self, trial: FrozenTrial) -> bool:
-        return self._key_of(trial) in self.keys
-
-    def is_everything(self) -> bool:
-        return self.everything is not None and self._all_keys <= self.keys
-
-    def next_in_order(self) -> Candidate:
-        return next(candidate for candidate in self.everything or () if candidate not in self)
-
-    def find_new(self) -> Candidate | None:
-        return next((candidate for candidate in self._random_order() if candidate not in self), None)
-
-    def _random_order(self) -> Iterator[Candidate]:
-        if self.everything is not None:
-            yield from self.random.sample(self.everything, len(self.everything))
-            return
-        for _ in range(_RANDOM_TRIES):
-            with suppress(AutoCTRError):
-                yield self.space.sample(self.random)
-
-
-def _key(candidate: Candidate) -> int:
-    return hash(candidate.config.model_dump_json())
+    def _entry(
+        self, trial: optuna.Trial | FrozenTrial, name: str, outcome: Outcome, reason: str | None = None
+    ) -> Entry:
+        family = str(self.space.family(trial.params))
+        return Entry(trial=trial.number, name=name, family=family, outcome=outcome, seconds=0, reason=reason)

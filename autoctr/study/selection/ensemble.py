@@ -11,7 +11,7 @@ from autoctr.data.dataset import Dataset
 from autoctr.metrics.scores import measure_rows
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import excess
-from autoctr.study.selection.evaluator import Judge
+from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Ensemble, Entry
 
@@ -20,30 +20,30 @@ _CLEAR = 1.0  # paired standard errors
 
 def select(
     logits: Sequence[NDArray[np.float64]],
-    merit: Callable[[NDArray[np.float64]], float],
+    score: Callable[[NDArray[np.float64]], float],
     steps: int,
     is_allowed: Callable[[set[int]], bool],
 ) -> Counter[int]:
-    """Start from model 0 and keep adding whichever helps most, again if need be. Gives the best stage."""
+    """Start from model 0 and add the most helpful one, with replacement. Returns the best stage's counts."""
     chosen, total = [0], logits[0]
-    best, best_merit = Counter(chosen), merit(total)
+    best, best_score = Counter(chosen), score(total)
     for size in range(2, steps + 1):
-        merits = {
-            model: merit((total + logits[model]) / size)
+        scores = {
+            model: score((total + logits[model]) / size)
             for model in range(len(logits))
             if is_allowed({*chosen, model}) and {*chosen, model} != {0}
         }
-        if not merits:
+        if not scores:
             break
-        chosen.append(max(merits, key=merits.__getitem__))
+        chosen.append(max(scores, key=scores.__getitem__))
         total = total + logits[chosen[-1]]
-        if merits[chosen[-1]] > best_merit:
-            best, best_merit = Counter(chosen), merits[chosen[-1]]
+        if scores[chosen[-1]] > best_score:
+            best, best_score = Counter(chosen), scores[chosen[-1]]
     return best
 
 
 def find_ensemble(
-    winner: Entry, folder: StudyFolder, judge: Judge, settings: SearchConfig
+    winner: Entry, folder: StudyFolder, evaluator: Evaluator, settings: SearchConfig
 ) -> Ensemble | None:
     pool = [winner, *(entry for entry in folder.stored_runs() if entry.key != winner.key)]
     logits = [folder.logits(entry) for entry in pool]
@@ -52,12 +52,12 @@ def find_ensemble(
         over = excess([pool[member] for member in members], settings).values()
         return len(members) <= settings.ensemble_size and all(share <= 0 for share in over)
 
-    counts = select(logits, judge.merit, 2 * settings.ensemble_size, is_allowed)
+    counts = select(logits, evaluator.score, 2 * settings.ensemble_size, is_allowed)
     if len(counts) < 2:
         return None
     members, times = zip(*counts.most_common(), strict=True)
     weights = [round(count / sum(times), 4) for count in times]
-    gain, error = judge.gain(np.average([logits[m] for m in members], axis=0, weights=weights), logits[0])
+    gain, error = evaluator.gain(np.average([logits[m] for m in members], axis=0, weights=weights), logits[0])
     return Ensemble(
         members=[pool[member] for member in members],
         weights=weights,

@@ -13,16 +13,16 @@ from autoctr.metrics.paired import paired_difference
 from autoctr.metrics.scores import score_of_logits
 
 
-class Judge:
+class Evaluator:
     def __init__(self, valid: Rows, metric: Metric) -> None:
         self.metric, self._places = metric, spread_over(valid, MOST_VALIDATION_ROWS)
         self.rows = valid[self._places]
 
     def own_logits(self, result: Fit) -> NDArray[np.float64]:
-        """A model that trained on a sample was validated on just these rows."""
+        """The fit's logits on `rows`. A model that trained on a sample was validated on only those."""
         return result.logits if len(result.logits) == len(self.rows) else result.logits[self._places]
 
-    def merit(self, logits: NDArray[Any]) -> float:
+    def score(self, logits: NDArray[Any]) -> float:
         return score_of_logits(logits, self.rows, self.metric)
 
     def gain(self, logits: NDArray[Any], over: NDArray[Any]) -> tuple[float, float]:

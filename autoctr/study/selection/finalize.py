@@ -1,7 +1,6 @@
 """After the finals: the blend, the test scores and `best/`."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -12,10 +11,10 @@ from autoctr.bundle.finish import add_test_metrics, quality_warnings
 from autoctr.config.train import Metric
 from autoctr.metrics.scores import Metrics
 from autoctr.space.settings import SearchConfig
-from autoctr.study.runner import TrialRunner, worth_keeping
+from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.ensemble import ensemble_bundle, find_ensemble
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import Ensemble, Entry, Finalist, Summary
+from autoctr.study.storage.records import Ensemble, Entry, Finalist, Selection
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,19 @@ class SearchResult:
     report: Path | None = None
 
 
-def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Summary, Bundle, Bundle]:
-    """Gives the single winner and the best too. Everything is chosen before a test row is scored."""
+def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Selection, Bundle, Bundle]:
+    """Also returns the single winner and what was saved. Everything is chosen before a test row is scored."""
     folder, settings, dataset, winner = runner.folder, runner.settings, runner.dataset, finalists[0].run
     folder.set_winner(winner)
-    folder.keep_only(partial(worth_keeping, settings=settings))
-    ensemble = find_ensemble(winner, folder, runner.judge, settings) if settings.ensemble else None
+    runner.delete_beaten_models()
+    ensemble = find_ensemble(winner, folder, runner.evaluator, settings) if settings.ensemble else None
     best = single = folder.bundle(winner)
     if ensemble and ensemble.is_taken:
         best = ensemble_bundle(ensemble, folder, dataset)
         add_test_metrics(best, dataset)
     add_test_metrics(single, dataset)
     write_bundle(best, folder.best)
-    summary = Summary(
+    summary = Selection(
         finalists=finalists,
         ensemble=ensemble,
         single=single.metrics,

@@ -1,28 +1,18 @@
-"""A study's space and data are fixed. This shows how a rerun's differ, and carries the best trials over."""
+"""A study's space and data are fixed. This shows how those of a later run differ."""
 
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from autoctr.config.config import build_config
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError, first_few
-from autoctr.space.locate import locate
 from autoctr.space.nodes import outline
-from autoctr.space.space import Params, Space
-from autoctr.study.sampling.sampler import params_of
-from autoctr.study.storage.records import ranked
-
-if TYPE_CHECKING:
-    from autoctr.study.storage.folder import StudyFolder
+from autoctr.space.space import Space
 
 _FREE_TO_CHANGE = ("train.threads", "train.device", "version")
 _FIXED_FOR_A_STUDY = ("metric", "max_parameters", "max_latency_ms", "trial_rows")
 _MOST_DIFFERENCES_SHOWN = 10
-_TRIALS_CARRIED_OVER = 3
 
 
 def space_outline(space: Space) -> dict[str, str]:
@@ -54,21 +44,3 @@ def refuse_changes(study: Path, before: Mapping[str, str], after: Mapping[str, s
         + "\nUndo the change, or begin a new study with this one's best trials:"
         + f"\n  --study {shlex.quote(str(new))} --start-from {shlex.quote(str(study))}"
     )
-
-
-def best_as_starts(old: "StudyFolder", space: Space) -> list[tuple[str, Params]]:
-    """The old winner and runners-up, at the nearest points of the new space."""
-    best = ranked(old.trials(), old.record.metric)
-    if not best:
-        raise AutoCTRError(f"--start-from: {old.path} has no finished trial. Leave the option out.")
-    winner = old.record.winner and old.record.winner.trial
-    best.sort(key=lambda entry: entry.trial != winner)
-    trials, starts = {one.number: one for one in old.study.get_trials(deepcopy=False)}, []
-    for entry in best[:_TRIALS_CARRIED_OVER]:
-        assert entry.trial is not None and entry.config is not None
-        with suppress(AutoCTRError):
-            found = locate(space, build_config(entry.config)) or space.at(
-                params_of(trials[entry.trial], space)
-            )
-            starts.append((f"trial {entry.trial} of {old.path.resolve().name}", found.params))
-    return starts

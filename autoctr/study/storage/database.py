@@ -1,4 +1,4 @@
-"""Optuna's database: SQLite or PostgreSQL, with calls that outlast an outage."""
+"""Optuna's database: SQLite or PostgreSQL, with calls that are retried during an outage."""
 
 import json
 import logging
@@ -19,11 +19,11 @@ from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
-from autoctr.signals import undisturbed
+from autoctr.signals import deferring_interrupts
 from autoctr.study.listener import Listener
 from autoctr.study.storage.server import Server
 
-RESUME = "Every finished trial is kept, and the same command goes on."
+RESUME = "Every finished trial is kept, and the same command resumes."
 _LONGEST_OUTAGE = 3600  # seconds
 _RETRY_EVERY = 0.5
 # Without these, a server that vanishes without closing its connections would block a call for hours.
@@ -40,12 +40,12 @@ def _cause(error: BaseException) -> BaseException:
     return inner or error
 
 
-def _in_words(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     cause = _cause(error)
     return str(getattr(cause, "orig", cause)).strip().splitlines()[0].rstrip(".")
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     cause = _cause(error)
     if isinstance(original := getattr(cause, "orig", None), sqlite3.Error):
         return getattr(original, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
@@ -55,17 +55,17 @@ def _may_pass(error: BaseException) -> bool:
 def _cannot_open(place: Place, error: BaseException) -> DatabaseError:
     if isinstance(place, Path):
         return DatabaseError(
-            f"Cannot open {place}: {_in_words(error)}. Check the disk, restore it, or start a new study."
+            f"Cannot open {place}: {_describe(error)}. Check the disk, restore it, or start a new study."
         )
     return DatabaseError(
-        f"Cannot open {place.url}: {_in_words(error)}. "
+        f"Cannot open {place.url}: {_describe(error)}. "
         "Check the server. A study never stores its password: set PGPASSWORD or use ~/.pgpass."
     )
 
 
 @contextmanager
 def quiet_optuna() -> Iterator[None]:
-    """A search tells its own progress. The caller's logging is left as it was found."""
+    """A search shows its own progress. The caller's logging is left as it was found."""
     logger = logging.getLogger("optuna")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -118,7 +118,7 @@ def create_study(place: Place, name: str, direction: Literal["minimize", "maximi
 
 
 class Database:
-    """`study` reaches the database through this object, which stands in for its storage."""
+    """A proxy for Optuna's storage, through which `study` makes its calls."""
 
     def __init__(self, place: Place, name: str) -> None:
         self.label = str(place) if isinstance(place, Path) else place.url
@@ -146,20 +146,20 @@ class Database:
     def __getattr__(self, method: str) -> Any:
         if method.startswith("_") or not hasattr(BaseStorage, method):
             raise AttributeError(method)
-        return partial(self._patiently, getattr(self._cached, method))
+        return partial(self._with_retries, getattr(self._cached, method))
 
-    def _patiently(self, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    def _with_retries(self, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         away_since = None
         while True:
             try:
-                with undisturbed():
+                with deferring_interrupts():
                     result = call(*arguments, **keywords)
             except json.JSONDecodeError:
                 raise AutoCTRError(f"{self.label} is damaged. Restore it, or start a new study.") from None
             except (SQLAlchemyError, StorageInternalError) as error:
-                trouble = f"Cannot use {self.label}: {_in_words(error)}."
+                trouble = f"Cannot use {self.label}: {_describe(error)}."
                 is_long = away_since is not None and time.monotonic() - away_since > _LONGEST_OUTAGE
-                if is_long or not _may_pass(error) or not self.may_wait():
+                if is_long or not _is_transient(error) or not self.may_wait():
                     raise DatabaseError(f"{trouble} Check it and its disk. {RESUME}") from None
                 if away_since is None:
                     away_since = time.monotonic()

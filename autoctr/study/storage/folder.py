@@ -21,22 +21,21 @@ from autoctr.config.config import Config, build_config
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, check_version
-from autoctr.files import PARTIAL, remove, replacing
+from autoctr.files import PARTIAL, remove, replacing, surviving
 from autoctr.outputs import is_system_file
 from autoctr.space.nodes import outline
 from autoctr.space.space import Space
-from autoctr.study.execution.live import LIVE
 from autoctr.study.storage.changes import contents_outline, refuse_changes, space_outline
 from autoctr.study.storage.database import Database, create_study
-from autoctr.study.storage.records import SETTLED, Ending, Entry, Summary, ranked
+from autoctr.study.storage.records import RECORDED, Ending, Entry, Selection, ranked
 from autoctr.study.storage.server import Server, parse_storage, rows_per_step
 
 FORMAT_VERSION = 1
-_RECORD, _SQLITE = "study.json", "study.db"
+LIVE, _RECORD, _SQLITE = "live", "study.json", "study.db"
 
 
-class Record(BaseModel):
-    """`study.json`. Baselines and reruns stay out of Optuna's study, whose statistics they would bend."""
+class StudyRecord(BaseModel):
+    """`study.json`. Baselines and reruns stay out of Optuna's study, where they would mislead the sampler."""
 
     version: int = FORMAT_VERSION
     server: str | None = None  # PostgreSQL's URL, without a password; None for SQLite
@@ -53,11 +52,11 @@ class Record(BaseModel):
     reruns: dict[str, Entry] = {}  # of finalists, by key
     winner: Entry | None = None  # None until the finals are over
     ending: Ending | None = None  # these two are None while a search runs, and after it was killed
-    summary: Summary | None = None
+    summary: Selection | None = None
 
 
 def check_usable(path: Path) -> None:
-    """A folder may hold a study, nothing, or the beginnings of a study."""
+    """Raises unless `path` is a study, is empty, or holds only what a study's creation leaves first."""
     if not path.exists():
         return
     names = (
@@ -69,9 +68,9 @@ def check_usable(path: Path) -> None:
         raise AutoCTRError(f"{path} exists and is not a study. Give --study a new or empty folder.")
 
 
-def _describe(space: Space, dataset: Dataset, trial_rows: int | None) -> Record:
+def _describe(space: Space, dataset: Dataset, trial_rows: int | None) -> StudyRecord:
     data = space.data.model_dump(mode="json", exclude_defaults=True, exclude={"fingerprint"})
-    return Record(
+    return StudyRecord(
         space=space_outline(space),
         source=dataset.summary.source,
         data=outline(data, "data"),
@@ -83,7 +82,7 @@ def _describe(space: Space, dataset: Dataset, trial_rows: int | None) -> Record:
 
 
 class StudyFolder:
-    def __init__(self, path: Path, record: Record, server: Server | None = None) -> None:
+    def __init__(self, path: Path, record: StudyRecord, server: Server | None = None) -> None:
         self.path, self.record, self._server = path, record, server
         self.best = path / "best"
         self._entries: dict[int, Entry] = {}
@@ -110,7 +109,7 @@ class StudyFolder:
         try:
             stored = json.loads(file.read_bytes())
             check_version(file, stored["version"], FORMAT_VERSION)
-            record = Record.model_validate(stored)
+            record = StudyRecord.model_validate(stored)
         except (ValueError, KeyError, TypeError):
             raise AutoCTRError(f"{file} is damaged. Restore it, or start a new study.") from None
         if server and record.server is None:
@@ -126,11 +125,11 @@ class StudyFolder:
     def open_or_create(
         cls, path: Path, space: Space, dataset: Dataset, trial_rows: int | None, server: Server | None
     ) -> StudyFolder:
-        """Only for the process that leads the study."""
+        """Only the coordinator may call this."""
         if (path / _RECORD).is_file():
             folder = cls.open(path, server)
             folder.refuse_changes(space, dataset)
-            if server and folder.study:  # it has been found there, so the server has moved
+            if server and folder.study:  # opening it proves that the study is at this address now
                 folder.record.server = server.url
             return folder
         record = _describe(space, dataset, trial_rows)
@@ -143,7 +142,7 @@ class StudyFolder:
         return cls(path, record, server)
 
     def refuse_changes(self, space: Space, dataset: Dataset) -> None:
-        def lines(record: Record) -> dict[str, str]:
+        def lines(record: StudyRecord) -> dict[str, str]:
             if self.record.fingerprint == dataset.fingerprint:
                 return record.space
             return record.space | record.data | record.contents | {"data fingerprint": record.fingerprint}
@@ -151,10 +150,13 @@ class StudyFolder:
         refuse_changes(self.path, lines(self.record), lines(_describe(space, dataset, None)))
 
     def trials(self) -> list[Entry]:
-        settled = self.study.get_trials(deepcopy=False, states=SETTLED)
-        unread = (one for one in settled if one.number not in self._entries)
+        recorded = self.study.get_trials(deepcopy=False, states=RECORDED)
+        unread = (one for one in recorded if one.number not in self._entries)
         self._entries |= {one.number: Entry.of_trial(one, self.record.metric) for one in unread}
-        return [self._entries[one.number] for one in settled]
+        return [self._entries[one.number] for one in recorded]
+
+    def has_model(self) -> bool:
+        return any(entry.has_model for entry in self.trials())
 
     def add_baseline(self, entry: Entry) -> None:
         self.record.baselines[entry.name] = entry
@@ -168,12 +170,12 @@ class StudyFolder:
         self.record.winner = entry
         _write(self.path, self.record)
 
-    def set_ending(self, ending: Ending | None, summary: Summary | None) -> None:
+    def set_ending(self, ending: Ending | None, summary: Selection | None) -> None:
         self.record.ending, self.record.summary = ending, summary
         _write(self.path, self.record)
 
     def store(self, run: Entry, bundle: Bundle, logits: NDArray[np.float64]) -> None:
-        """Keep a run's model, and its logits on the judging rows."""
+        """Keep a run's model, and its logits on the evaluator's rows."""
         bundle.save(self.bundle_folder(run))
         self.store_logits(run, logits)
 
@@ -213,7 +215,7 @@ class StudyFolder:
 
     def keep_only(self, choose: Callable[[list[Entry]], list[Entry]]) -> None:
         """Delete the models of all trials but the chosen ones and the winner, and of their reruns."""
-        runs = self.stored_runs()  # read once: a trial that ends meanwhile has not been judged
+        runs = self.stored_runs()  # read once: `choose` would not have seen a trial that ends meanwhile
         chosen = choose([run for run in runs if not run.rerun])
         kept = {entry.trial for entry in (*chosen, self.record.winner) if entry}
         for run in runs:
@@ -229,6 +231,9 @@ class StudyFolder:
 
     def sweep(self) -> None:
         """Delete what killed processes were saving. No trial may be running."""
+        for folder in (self.best, *map(self.bundle_folder, self.record.baselines.values())):
+            if (old := surviving(folder)) != folder:  # a kill during its replacement left only this copy
+                old.rename(folder)
         whole = {run.key for run in (*self.stored_runs(), *self.record.baselines.values())}
         models = [*(self.path / "trials").glob("*"), *(self.path / "logits").glob("*")]
         ours = [path for path in models if re.match(rf"\d|baseline-|{re.escape(PARTIAL)}", path.name)]
@@ -252,6 +257,6 @@ class StudyFolder:
         return entry, build_config(entry.config or {})
 
 
-def _write(path: Path, record: Record) -> None:
+def _write(path: Path, record: StudyRecord) -> None:
     with replacing(path / _RECORD) as partial:
         partial.write_text(record.model_dump_json(indent=2), encoding="utf-8")

@@ -4,44 +4,75 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, Literal
+from enum import StrEnum
+from typing import Annotated, Any
 
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PlainSerializer, ValidationError, computed_field, model_validator
 
 from autoctr.config.train import Metric
 from autoctr.metrics.scores import score_of
 
-Outcome = Literal["finished", "cut short", "pruned", "diverged", "ruled out", "over limit", "failed"]
-SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)  # those in Optuna's FAIL were interrupted, or repeats
+RECORDED = (TrialState.COMPLETE, TrialState.PRUNED)  # trials in Optuna's FAIL state were discarded
+_OLD_LABEL = re.compile(r"(?:([\d,]+) rows)?(?:, )?(?:seed \+(\d+))?")
 _NOT_READABLE = "it was made outside autoctr, or its attributes are damaged"
+
+
+class Outcome(StrEnum):
+    """The values are stored in studies and shown to users."""
+
+    FINISHED = "finished"
+    CUT_SHORT = "cut short"
+    PRUNED = "pruned"
+    DIVERGED = "diverged"
+    RULED_OUT = "ruled out"
+    OVER_LIMIT = "over limit"
+    FAILED = "failed"
 
 
 class Entry(BaseModel):
     """One training run. A trial's fields are also its Optuna user attributes."""
 
     trial: int | None = None  # None for a baseline
-    rerun: str = ""  # how a finalist's further run differs from its trial, such as "seed +1"
+    rerun_rows: int = 0  # for a finalist that was trained again on more rows
+    rerun_seed: int = 0  # what was added to a finalist's seed
     name: str
     family: str = ""  # its branch of the space's first `one_of`
-    outcome: Outcome
+    outcome: Annotated[Outcome, PlainSerializer(str, return_type=str)]
     valid: dict[str, float] = {}
     parameters: int | None = None
     latency_ms: float | None = None
     seconds: float
     reason: str | None = None
-    config: dict[str, Any] | None = Field(None, repr=False)  # as drawn; with a model, it reproduces that
+    config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_old_label(cls, fields: Any) -> Any:
+        """The first release described a rerun only by its label."""
+        if not isinstance(fields, dict) or not (label := _OLD_LABEL.fullmatch(str(fields.get("rerun")))):
+            return fields
+        return {"rerun_rows": (label[1] or "0").replace(",", ""), "rerun_seed": label[2] or 0} | fields
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def rerun(self) -> str:
+        """How a finalist's further run differs from its trial, such as "seed +1". Empty for other runs."""
+        parts = {f"{self.rerun_rows:,} rows": self.rerun_rows, f"seed +{self.rerun_seed}": self.rerun_seed}
+        return ", ".join(text for text, number in parts.items() if number)
 
     @property
     def has_model(self) -> bool:
-        return self.outcome in ("finished", "cut short")
+        return self.outcome in (Outcome.FINISHED, Outcome.CUT_SHORT)
 
     @property
     def key(self) -> str:
         """Names the run's files."""
-        if self.trial is None:
-            return f"baseline-{self.name}"
-        return "-".join([str(self.trial), *re.findall(r"\w+", self.rerun.replace(",", ""))])
+        return (
+            f"baseline-{self.name}"
+            if self.trial is None
+            else run_key(self.trial, self.rerun_rows, self.rerun_seed)
+        )
 
     @classmethod
     def of_trial(cls, trial: FrozenTrial, metric: Metric) -> "Entry":
@@ -50,7 +81,9 @@ class Entry(BaseModel):
             entry = cls.model_validate(trial.user_attrs | {"trial": trial.number})
             if entry._is_whole(metric):
                 return entry
-        return cls(trial=trial.number, name="unknown", outcome="failed", seconds=0, reason=_NOT_READABLE)
+        return cls(
+            trial=trial.number, name="unknown", outcome=Outcome.FAILED, seconds=0, reason=_NOT_READABLE
+        )
 
     def _is_whole(self, metric: Metric) -> bool:
         numbers = [*self.valid.values(), self.seconds, self.latency_ms or 0]
@@ -66,7 +99,7 @@ class Entry(BaseModel):
 
 
 class Finalist(BaseModel):
-    run: Entry  # the model that stands for it
+    run: Entry  # its run under the first seed
     scores: list[float]  # the study's metric under each seed
 
     @property
@@ -93,7 +126,7 @@ class Ending(BaseModel):
     workers: int = 1
 
 
-class Summary(BaseModel):
+class Selection(BaseModel):
     """What the latest run of a search chose."""
 
     finalists: list[Finalist]  # by their mean over seeds; the first is the winner
@@ -101,6 +134,10 @@ class Summary(BaseModel):
     single: dict[str, dict[str, float]]  # the winner's metrics, by split
     best: dict[str, dict[str, float]]  # those of `best/`
     warnings: list[str]
+
+
+def run_key(trial: int | None, rows: int, seed: int) -> str:
+    return f"{trial}" + (f"-{rows}-rows" if rows else "") + (f"-seed-{seed}" if seed else "")
 
 
 def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:

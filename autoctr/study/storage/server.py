@@ -33,7 +33,7 @@ def parse_storage(text: str) -> Server:
         url = make_url(text)
     except (ArgumentError, ValueError):
         url = None
-    # Otherwise a piece of the password would pass for the host or the database, and be shown.
+    # Otherwise a piece of the password would be read as the host or the database, and be shown.
     before, _, _ = text.partition("://")[2].rpartition("@")
     if url is None or set(before) & set("@?/"):
         raise AutoCTRError(

@@ -16,9 +16,9 @@ import autoctr
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Evaluation
 from autoctr.report.facts import read_facts
-from autoctr.study.execution.recovery import LOST
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.server import parse_storage
+from autoctr.study.storage.trials import Discard
 from tests.logs import simulated_frame, tiny_space
 from tests.study.processes import mapped_files, until
 
@@ -120,10 +120,10 @@ def test_a_search_on_a_dask_cluster_goes_on_when_a_worker_is_killed(postgres, be
         search.ends()
         until(lambda: not cluster.scheduler.tasks)
         logs = str(cluster.get_logs())
-    settled = bench.check_whole(6)
-    (lost,) = (one for one in bench.trials() if one.user_attrs.get("reason") == LOST)
-    assert lost.params in [one.params for one in settled]
-    assert str(search.pid) not in {one.user_attrs["worker"].rpartition(":")[2] for one in settled}
+    recorded = bench.check_whole(6)
+    (lost,) = (one for one in bench.trials() if one.user_attrs.get("reason") == Discard.LOST.value)
+    assert lost.params in [one.params for one in recorded]
+    assert str(search.pid) not in {one.user_attrs["worker"].rpartition(":")[2] for one in recorded}
     assert_secret(bench, logs)
 
 

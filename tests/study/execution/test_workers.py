@@ -13,10 +13,10 @@ import autoctr
 from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import Budget
-from autoctr.study.execution.live import Live
-from autoctr.study.execution.local import default_workers, share_of
-from autoctr.study.execution.pool import Crew
-from autoctr.study.execution.recovery import LOST
+from autoctr.study.execution.live import LiveFolder
+from autoctr.study.execution.local import default_workers, worker_environment
+from autoctr.study.execution.pool import WorkerPool
+from autoctr.study.storage.trials import Discard
 from tests.study.processes import TRAIN, mapped_files, until
 
 
@@ -34,10 +34,10 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_ends_them_all(bench):
     until(lambda: len(bench.finished()) >= 6)
     search.send(signal.SIGINT, to_group=True)  # as a terminal does
     assert "Winner" in search.ends(130)
-    settled = bench.check_whole(len(bench.finished()))
-    (lost,) = (one for one in bench.trials() if one.user_attrs.get("reason") == LOST)
-    assert lost.params in [one.params for one in settled]
-    assert settled[0].number < 2 and settled[0].user_attrs["worker"].endswith(f":{other}")
+    recorded = bench.check_whole(len(bench.finished()))
+    (lost,) = (one for one in bench.trials() if one.user_attrs.get("reason") == Discard.LOST.value)
+    assert lost.params in [one.params for one in recorded]
+    assert recorded[0].number < 2 and recorded[0].user_attrs["worker"].endswith(f":{other}")
 
 
 def test_no_worker_outlives_a_killed_search(bench):
@@ -103,8 +103,8 @@ def test_a_worker_needs_a_running_search_on_this_machine(bench):
     bench.close_gate()
     search = bench.search("--trials 1")
     bench.hold(1)
-    plan = Live(bench.study).plan()
-    Live(bench.study).publish(plan.model_copy(update={"host": "elsewhere"}))
+    spec = LiveFolder(bench.study).spec()
+    LiveFolder(bench.study).publish(spec.model_copy(update={"host": "elsewhere"}))
     assert "SQLite on elsewhere" in bench.run("worker study").ends(1)
     bench.release()
     search.ends()
@@ -113,16 +113,16 @@ def test_a_worker_needs_a_running_search_on_this_machine(bench):
 
 def test_a_frozen_process_loses_its_turn(tmp_path, monkeypatch):
     monkeypatch.setattr("autoctr.study.execution.live.GRACE_SECONDS", 0.1)
-    live, waits = Live(tmp_path), []
-    with live.turn(list), live.turn(lambda: waits.append("for the database")):
+    live, waits = LiveFolder(tmp_path), []
+    with live.trial_lock(list), live.trial_lock(lambda: waits.append("for the database")):
         assert waits == ["for the database"]
 
 
 def test_cores_and_cards_are_divided():
-    shares = [share_of(place, 3, 8, ["4", "7"]) for place in range(3)]
+    shares = [worker_environment(place, 3, 8, ["4", "7"]) for place in range(3)]
     assert [share["OMP_NUM_THREADS"] for share in shares] == ["3", "3", "2"]
     assert [share["CUDA_VISIBLE_DEVICES"] for share in shares] == ["4", "7", "4"]
-    assert set(share_of(3, 4, 2, []).values()) == {"1"}
+    assert set(worker_environment(3, 4, 2, []).values()) == {"1"}
 
 
 @pytest.mark.parametrize(
@@ -148,21 +148,21 @@ def test_the_default_number_of_workers(trials, seconds, train, cards, gigabytes,
 
 
 def test_workers_that_only_die_are_given_up():
-    class Doomed(Crew):
+    class Doomed(WorkerPool):
         size = 1
 
-        def tend(self):
+        def refill(self):
             return ["a broken library"]
 
         def close(self):
             pass
 
-    crew = Doomed()
+    pool = Doomed()
     for trials in range(20):
-        crew.check(trials)
+        pool.supervise(trials)
     with pytest.raises(AutoCTRError, match=r"died 6 times.*a broken library"):
         for _ in range(20):
-            crew.check(19)
+            pool.supervise(19)
 
 
 def test_no_workers_is_refused_before_the_data_is_read():

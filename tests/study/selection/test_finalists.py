@@ -47,7 +47,7 @@ def test_time_that_the_finals_leave_goes_to_trials_and_only_a_clear_lead_wins(
 
     monkeypatch.setattr("autoctr.study.runner.fit", improving_fit)
     monkeypatch.setattr(Budget, "elapsed", property(lambda _: len(fits)))
-    monkeypatch.setattr("autoctr.study.coordinator.seconds_to_reserve", lambda *_, **__: 10)
+    monkeypatch.setattr("autoctr.study.schedule.seconds_to_reserve", lambda *_, **__: 10)
     monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", lambda *_: (lead, 0.002))
     space = tiny_space(search={"baselines": [], "finalists": 1, "keep": 1, "ensemble": False})
     result = autoctr.search(space, FRAME, study=tmp_path, time=12)

@@ -1,0 +1,44 @@
+"""The Executor interface, and the executor that runs trials in the coordinator's own process."""
+
+from abc import ABC, abstractmethod
+
+from autoctr.study.budget import Budget
+from autoctr.study.execution.worker import Worker
+
+
+class Executor(ABC):
+    size = 1  # how many trials it can run at a time
+    is_exhausted = False  # one of its workers has found no untried config
+
+    @abstractmethod
+    def advance(self, ended: int, budget: Budget, first_validation: Budget) -> bool:
+        """Keep trials running. Returns False if the caller should wait before it calls again.
+
+        `ended` is the number of trials that the study has recorded so far.
+        """
+
+    def will_start_trial(self, *, is_idle: bool) -> bool:
+        """Whether stopping now would prevent a first model. `is_idle` says that no trial is running."""
+        return True
+
+    def spare_threads(self) -> int | None:
+        """How many threads the coordinator may use while trials run. None means all."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Stop the workers, if there are any. Safe to repeat."""
+
+
+class InProcessExecutor(Executor):
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+
+    def advance(self, ended: int, budget: Budget, first_validation: Budget) -> bool:
+        sampler = self._worker.sampler
+        if sampler.tried.everything is not None and len(sampler.tried.everything) <= 1:
+            first_validation = budget.timer(None)  # there is no other config to give way to
+        entry = self._worker.run_trial(budget.out_of_time, first_validation.out_of_time)
+        if sampler.is_exhausted and sampler.too_slow and not self._worker.runner.folder.has_model():
+            sampler.is_exhausted, sampler.too_slow = False, set()  # the slow config is the only one left
+        self.is_exhausted = sampler.is_exhausted
+        return entry is not None

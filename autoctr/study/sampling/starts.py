@@ -1,0 +1,58 @@
+"""The configs that a search tries before it asks the sampler."""
+
+import math
+from contextlib import suppress
+
+from autoctr.config.config import Config, build_config
+from autoctr.config.train import TrainConfig
+from autoctr.errors import AutoCTRError
+from autoctr.space.locate import locate
+from autoctr.space.space import Params, Space
+from autoctr.study.listener import Listener
+from autoctr.study.sampling.tried import params_of
+from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import ranked
+
+_STEPS_PER_EPOCH = 64
+_PAIR_CELLS = 12_000_000  # rows times pairs
+_OLD_TRIALS = 3
+
+
+def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str, Params]]:
+    """The names and parameters of `search.start_from`, for trials on `rows` rows."""
+    located = [(one.name, locate(space, sized(one.config, rows))) for one in space.search.start_from]
+    if outside := [name for name, candidate in located if candidate is None]:
+        listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
+    return [(name, candidate.params) for name, candidate in located if candidate]
+
+
+def sized(config: Config, rows: int) -> Config:
+    """A starting config with a batch size (unless it has its own) and as many pairs as suit the rows."""
+    if config.model.kind == "network" and config.train.batch_size == TrainConfig().batch_size:
+        config = config.with_training(
+            batch_size=2 ** min(max(round(math.log2(rows / _STEPS_PER_EPOCH)), 8), 12)
+        )
+    if config.model.kind != "ensemble" and (statistics := config.model.statistics):
+        statistics = statistics.model_copy(update={"pairs": min(statistics.pairs, _PAIR_CELLS // rows + 1)})
+        config = config.model_copy(
+            update={"model": config.model.model_copy(update={"statistics": statistics})}
+        )
+    return config
+
+
+def best_as_starts(old: StudyFolder, space: Space) -> list[tuple[str, Params]]:
+    """The old winner and runners-up, at the nearest points of the new space."""
+    best = ranked(old.trials(), old.record.metric)
+    if not best:
+        raise AutoCTRError(f"--start-from: {old.path} has no finished trial. Leave the option out.")
+    winner = old.record.winner and old.record.winner.trial
+    best.sort(key=lambda entry: entry.trial != winner)
+    trials, starts = {one.number: one for one in old.study.get_trials(deepcopy=False)}, []
+    for entry in best[:_OLD_TRIALS]:
+        assert entry.trial is not None and entry.config is not None
+        with suppress(AutoCTRError):
+            found = locate(space, build_config(entry.config)) or space.at(
+                params_of(trials[entry.trial], space)
+            )
+            starts.append((f"trial {entry.trial} of {old.path.resolve().name}", found.params))
+    return starts
