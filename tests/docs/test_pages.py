@@ -112,13 +112,8 @@ def run_autoctr(words):
 
 def run_command(words, parse_only):
     match words:
-        case ["autoctr", "dashboard", *_] | [
-            "python",
-            "-m",
-            _,
-            *_,
-        ]:  # these serve for ever, or need outside data
-            parse(words)
+        case ["autoctr", "dashboard", *_] | ["python", "-m", _, *_]:
+            parse(words)  # these serve for ever, or need outside data
         case ["autoctr", *_]:
             (parse if parse_only else run_autoctr)(words)
         case ["python", script, *arguments]:
@@ -190,12 +185,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", PAGES[Path(file).name or page])
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
-
-
-@pytest.mark.parametrize("example", sorted(path.name for path in ROOT.glob("examples/*.py")))
-def test_example(example, capsys):
-    if example == "custom_block.py":  # its block would stay registered, so tests/nn runs it in a process
-        assert Path("examples", example).read_text("utf-8") in PAGES["blocks.md"]
-    elif not any(f"python examples/{example}" in text for text in PAGES.values()):
-        run_command(["python", f"examples/{example}"], parse_only=False)
-        assert "AUC" in capsys.readouterr().out

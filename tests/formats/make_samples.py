@@ -45,6 +45,7 @@ def main(folder: Path) -> None:
         output = folder / "bundles" / kind
         bundle = autoctr.train(config(kind), day(0, 400), output=output, overrides=SMALL.get(kind, {}))
         scores[kind] = bundle.predict(folder / "rows.csv").round(7).tolist()
+    autoctr.export_onnx(folder / "bundles" / "ensemble", folder / "export")
     (folder / "scores.json").write_text(json.dumps(scores) + "\n")
 
 

@@ -12,6 +12,7 @@ import autoctr
 from autoctr.config.config import load_config
 from autoctr.config.document import read_document
 from autoctr.errors import AutoCTRError
+from autoctr.serving.scorer import Scorer
 from tests.api.train.days import day
 
 V1 = Path(__file__).parent / "v1"
@@ -26,11 +27,16 @@ def holds(found, stored):
 
 
 @pytest.mark.parametrize("kind", SCORES)
-def test_a_bundle_scores_as_it_did_and_can_be_continued(kind):
+def test_a_bundle_scores_as_it_did_and_can_be_warm_started(kind):
     bundle = autoctr.load(V1 / "bundles" / kind)
     np.testing.assert_allclose(bundle.predict(V1 / "rows.csv"), SCORES[kind], atol=1e-5)
     assert np.std(SCORES[kind]) > 0.01
     assert autoctr.train(data=day(1, 600), start_from=bundle).metrics["valid"]["auc"] > 0.6
+
+
+def test_an_export_scores_as_its_bundle_did():
+    """The sample is the ensemble bundle, exported by the release that wrote version 1."""
+    np.testing.assert_allclose(Scorer(V1 / "export").score(V1 / "rows.csv"), SCORES["ensemble"], atol=1e-5)
 
 
 def test_a_config_keeps_every_value():
