@@ -42,7 +42,7 @@ def plain(text: object) -> str:
 
 
 def first_few(names: Sequence[str], limit: int = 12, separator: str = ", ") -> str:
-    """Join at most `limit` names, as in "a, b and 3 more". With a separator of lines, the count gets one."""
+    """Join at most `limit` names, as in "a, b and 3 more". Listed by lines, the count has its own line."""
     listed, hidden = separator.join(names[:limit]), len(names) - limit
     gap = separator if "\n" in separator else " "
     return f"{listed}{gap}and {hidden} more" if hidden > 0 else listed

@@ -16,9 +16,9 @@ _CURRENT_FOLDER, _SWAP = -100, 2  # AT_FDCWD; Linux's RENAME_EXCHANGE and macOS'
 
 
 def flush(path: Path) -> None:
-    """Put a file, or a folder's files, on the disk. A power cut may keep a rename but lose the data."""
+    """Sync a file or a folder's files to disk, or a power cut could keep a rename but lose the data."""
     for file in [one for one in path.rglob("*") if one.is_file()] if path.is_dir() else [path]:
-        with suppress(PermissionError), file.open("rb+") as opened:  # what is read-only was not written here
+        with suppress(PermissionError), file.open("rb+") as opened:  # a read-only file needs no sync
             os.fsync(opened.fileno())
 
 
@@ -33,19 +33,19 @@ def remove(path: Path) -> None:
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a scratch path; the file or folder made there becomes `target` if the block succeeds.
 
-    It takes the permissions of what it replaces. What killed writers of `target` left behind is removed.
+    It keeps the old target's permissions. Scratch paths left by killed writers of `target` are removed.
     """
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     for earlier in _scratch_paths(target):
-        with suppress(OSError), _holding(earlier) as is_abandoned:
+        with suppress(OSError), _locked(earlier) as is_abandoned:
             if is_abandoned:
                 _clean_up(earlier, target)
     scratch = target.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}")
-    with _holding(scratch):
+    with _locked(scratch):
         try:
             if target.is_file():
-                scratch.touch(0o600)  # a private file's new content is never open to others
+                scratch.touch(0o600)  # the target may be private, so others must not read this
             yield scratch
             flush(scratch)
             _copy_permissions(target, scratch)
@@ -59,7 +59,7 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def surviving(folder: Path) -> Path:
-    """`folder`, or where its old content lies if a writer was killed between moving it and moving the new."""
+    """`folder`, or its renamed old copy if a writer was killed before the new one was in place."""
     if folder.exists():
         return folder
     retired = (Path(f"{scratch}{_RETIRED}") for scratch in _scratch_paths(folder.resolve()))
@@ -67,16 +67,16 @@ def surviving(folder: Path) -> Path:
 
 
 def _scratch_paths(target: Path) -> set[Path]:
-    """Of all writers of `target` that have left a trace."""
+    """The scratch paths of all running or killed writers of `target`."""
     pattern = re.compile(rf"({re.escape(PARTIAL)}\w{{8}}-{re.escape(target.name)})({_RETIRED}|{_IN_USE})?")
     matches = (pattern.fullmatch(path.name) for path in target.parent.glob(f"{PARTIAL}*"))
     return {target.with_name(match[1]) for match in matches if match}
 
 
 @contextmanager
-def _holding(scratch: Path) -> Iterator[bool]:
-    """Lock a scratch path, and say whether that worked. The system frees the lock of a killed process."""
-    from filelock import FileLock, Timeout  # slow to import, and `--help` does without
+def _locked(scratch: Path) -> Iterator[bool]:
+    """Lock a scratch path and yield whether that worked. The system frees the lock of a killed process."""
+    from filelock import FileLock, Timeout  # imported here to keep `--help` quick
 
     file = Path(f"{scratch}{_IN_USE}")
     lock, is_taken = FileLock(file, timeout=0), False
@@ -109,7 +109,7 @@ def _copy_permissions(old: Path, new: Path) -> None:
     for child in new.iterdir() if new.is_dir() else ():
         _copy_permissions(old / child.name, child)
     if sys.platform != "win32":
-        for owner in (-1, old.stat().st_uid):  # anyone may keep a group of theirs, and only root the owner
+        for owner in (-1, old.stat().st_uid):  # the group alone first: only root may set the owner
             with suppress(OSError):
                 os.chown(new, owner, old.stat().st_gid)
     with suppress(OSError):  # some file systems have no permissions

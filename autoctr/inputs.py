@@ -23,7 +23,7 @@ class Inputs(NamedTuple):
 
 
 def paths_in(data: object) -> list[str]:
-    """The path or paths that `data` is. A table has none."""
+    """`data` as a list of paths. The list is empty for an in-memory table."""
     parts = data if isinstance(data, list | tuple) else [data]
     paths = [os.fspath(part) for part in parts if isinstance(part, str | os.PathLike)]
     return paths if len(paths) == len(parts) else []
@@ -59,7 +59,7 @@ def on_device(config: Config, device: Device | None) -> Config:
 
 
 def require_data(settings: DataConfig, inputs: Inputs) -> None:
-    """Whoever describes a log has one in mind, and must not get a model of the simulated one instead."""
+    """Refuse a label or reading keys without a log, which would silently train on simulated rows."""
     was_simulated_on_purpose = "simulated_rows" in settings.model_fields_set or settings.fingerprint
     if settings.path is not None or "table" in inputs.tables or was_simulated_on_purpose:
         return
@@ -72,7 +72,7 @@ def require_data(settings: DataConfig, inputs: Inputs) -> None:
 
 
 def parse_assignments(assignments: Sequence[str]) -> list[Section]:
-    """The layers of `--set`. A key that is set twice has no one meaning."""
+    """One config layer for each `--set`. A key that is given two different values is an error."""
     layers = list(map(parse_assignment, assignments))
     _refuse_conflicts(layers)
     return layers
@@ -119,7 +119,7 @@ def gather_inputs(
 
 
 def _refuse_conflicts(layers: Sequence[Section]) -> None:
-    """Mappings merge, so only a plain value or a list can be lost under a later one."""
+    """Refuse a key that two layers give different values. Mappings merge, so only leaves conflict."""
     first: dict[str, tuple[object, str]] = {}
     for key, value, origin in (leaf for layer in layers for leaf in _leaves(layer, "")):
         earlier, place = first.setdefault(key, (value, origin))

@@ -1,4 +1,4 @@
-"""Where results may be written: never over or among inputs, and never over anyone's other files."""
+"""Where results may be written: never over or among inputs, and never over the user's other files."""
 
 import json
 import os
@@ -28,7 +28,7 @@ EXPORT = FolderKind("export", "exporting", "serving.json", "files")
 
 _STUDY_RECORD = "study.json"
 _STUDY_ENTRIES = (_STUDY_RECORD, "study.db", "best", "trials", "logits", "live")
-_WRITTEN_IN_FOLDERS = ("name.json", "name.parquet")  # the kinds of file that could be taken for a log's part
+_WRITTEN_IN_FOLDERS = ("name.json", "name.parquet")  # examples of files that could be read as a log
 _SYSTEM_FILES = (
     *(".ds_store", "._*", ".appledouble", ".localized", "__macosx", "icon\r"),
     *("thumbs.db", "ehthumbs*.db", "desktop.ini", "*:zone.identifier"),
@@ -38,14 +38,14 @@ _REMEDY = "Choose another output."
 
 
 def is_system_file(name: str) -> bool:
-    """Whether a file manager or file system leaves this in folders unasked."""
+    """Whether a file manager or file system creates files of this name by itself."""
     return any(fnmatch(name.lower(), pattern) for pattern in _SYSTEM_FILES)
 
 
 def check_output(
     output: Path, *, logs: Iterable[str] = (), sources: Iterable[object] = (), is_folder: bool = False
 ) -> None:
-    """As `check_inputs`, and refuse the files that any bundle, export or study calls its own."""
+    """As `check_inputs`, and also refuse a path that belongs to a bundle, an export or a study."""
     check_inputs(output, logs=logs, sources=sources, is_folder=is_folder)
     _check_not_owned(output)
 
@@ -63,7 +63,7 @@ def check_study_folder(study: Path, *, logs: Iterable[str], sources: Iterable[ob
     replaced = [study / name for name in _STUDY_ENTRIES]
     check_inputs(study, logs=logs, sources=sources, is_folder=True, replaced=replaced)
     _check_not_owned(study)
-    if (study / "best").exists():  # which is otherwise found out when the search is over
+    if (study / "best").exists():  # checked now, so that the search does not fail at its end
         check_replaceable(study / "best", BUNDLE)
 
 
@@ -72,7 +72,7 @@ def check_replaceable(folder: Path, kind: FolderKind) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise AutoCTRError(f"{nearest} is a file, and the {kind.noun} is a folder. {_REMEDY}")
-    beside = nearest.resolve().parent if nearest == folder else nearest  # it is built beside its place
+    beside = nearest.resolve().parent if nearest == folder else nearest  # holds the scratch folder
     for needed in (nearest, beside):
         if not os.access(needed, os.W_OK):
             raise AutoCTRError(f"{needed} is not writable, so {folder} cannot be saved. {_REMEDY}")
@@ -81,17 +81,17 @@ def check_replaceable(folder: Path, kind: FolderKind) -> None:
             f"{folder} is a mount point, which cannot be replaced. Name a folder in it, such as "
             f"{folder / kind.noun}."
         )
-    if others := _other_paths(folder, kind):
+    if others := _unlisted_paths(folder, kind):
         raise _would_delete(folder, others[0], kind)
 
 
 @contextmanager
 def replacing_folder(folder: Path, kind: FolderKind) -> Iterator[Path]:
-    """As `replacing`. Files that were put there since `check_replaceable` stay, and cost no one a run."""
+    """As `replacing`, but keeps files that were added since `check_replaceable` instead of failing."""
     with replacing(folder) as partial:
         partial.mkdir()
         yield partial
-        for path in _other_paths(folder, kind):
+        for path in _unlisted_paths(folder, kind):
             old, new = folder / path, partial / path
             if new.exists() and not (new.is_dir() and old.is_dir()):
                 raise _would_delete(folder, path, kind)
@@ -99,19 +99,19 @@ def replacing_folder(folder: Path, kind: FolderKind) -> Iterator[Path]:
             if old.is_dir() and not old.is_symlink():
                 new.mkdir(exist_ok=True)
             elif old.is_symlink() or not _link(old, new):
-                with suppress(FileNotFoundError):  # an editor's files come and go
+                with suppress(FileNotFoundError):  # such as a swap file that an editor has just removed
                     shutil.copy2(old, new, follow_symlinks=False)
 
 
 def _link(old: Path, new: Path) -> bool:
-    """Unlike a copy, a link still gets what a running program writes to the file."""
+    """Try a hard link, so that a program which has the file open keeps writing to the kept file."""
     with suppress(OSError):
         new.hardlink_to(old)
     return new.exists()
 
 
-def _other_paths(folder: Path, kind: FolderKind) -> list[Path]:
-    own = _own_paths(folder, kind)
+def _unlisted_paths(folder: Path, kind: FolderKind) -> list[Path]:
+    own = _listed_paths(folder, kind)
     inside = sorted(path.relative_to(folder) for path in folder.rglob("*"))
     return [path for path in inside if path not in own and not any(map(is_system_file, path.parts))]
 
@@ -124,11 +124,11 @@ def _would_delete(folder: Path, path: Path, kind: FolderKind) -> AutoCTRError:
 
 
 def check_not_in_stored_model(output: Path) -> None:
-    """Refuse a path that is one of a bundle's or an export's own."""
+    """Refuse a path that the manifest of a bundle or an export lists."""
     place = output.resolve()
     for folder in place.parents:
         for kind in (BUNDLE, EXPORT):
-            if any(_is_same(place, folder / own) for own in _own_paths(folder, kind)):
+            if any(_is_same(place, folder / own) for own in _listed_paths(folder, kind)):
                 raise AutoCTRError(f"{output} belongs to the {kind.noun} {folder}. {_REMEDY}")
 
 
@@ -150,7 +150,7 @@ def check_inputs(
     """Refuse an output that would replace an input, or be read as one later.
 
     `logs` are files, folders or globs of rows. `sources` are a config's file or a bundle's folder; those that
-    are not paths are passed over. `replaced` is what would be lost, if that is not the whole output.
+    are not paths are ignored. `replaced` is what would be lost, if that is not the whole output.
     """
     files: list[Path] = []
     for source in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
@@ -177,7 +177,7 @@ def _parts_of(log: str) -> list[Path]:
 
     try:
         return find_files(log)
-    except AutoCTRError:  # which reading the log will report, if it is needed at all
+    except AutoCTRError:  # reported later, when the log is read
         return []
 
 
@@ -211,7 +211,7 @@ def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def _is_same(one: Path, other: Path) -> bool:
-    """Sees through links, and through letter case where the file system does."""
+    """Whether both name one file, following links and ignoring case where the file system does."""
     try:
         return one.samefile(other)
     except OSError:
@@ -222,12 +222,11 @@ def _is_within(path: Path, folder: Path) -> bool:
     return any(_is_same(one, folder) for one in _with_parents(path.resolve()))
 
 
-def _with_parents(path: Path) -> Iterator[Path]:
-    yield path
-    yield from path.parents
+def _with_parents(path: Path) -> tuple[Path, ...]:
+    return path, *path.parents
 
 
-def _own_paths(folder: Path, kind: FolderKind) -> set[Path]:
+def _listed_paths(folder: Path, kind: FolderKind) -> set[Path]:
     try:
         listed = json.loads((folder / kind.manifest).read_bytes())[kind.key]
         return {one for name in (kind.manifest, *listed) for one in _with_parents(Path(name))} - {Path()}

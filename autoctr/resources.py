@@ -20,13 +20,13 @@ _MEMORY_FILES = (  # a limit, its use, and the prefix of the keys in memory.stat
 
 @cache
 def usable_cores() -> int:
-    """joblib knows of CPU affinity, but reads only the topmost cgroup."""
+    """joblib covers CPU affinity but only the topmost cgroup, so nested ones and Slurm are added."""
     limits = [cpu_count(), _slurm_cores(), *map(_quota, _cgroups("cpu"))]
     return max(1, math.ceil(min(limits)))
 
 
 def available_memory() -> int:
-    """In bytes."""
+    """The bytes that can still be allocated under the tightest limit."""
     limits = [psutil.virtual_memory().available, _slurm_memory() - psutil.Process().memory_info().rss]
     limits += _left_under_ulimit()
     for group in _cgroups("memory"):
@@ -64,7 +64,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _quota(group: Path) -> float:
-    """In cores. No limit is written as `max` in v2 and as -1 in v1."""
+    """A cgroup's CPU quota, in cores. No limit is written as `max` in v2 and as -1 in v1."""
     for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             quota, period = (int(word) for name in names for word in (group / name).read_text().split())
@@ -85,7 +85,7 @@ def _memory_left(group: Path) -> Iterator[int]:
 
 
 def _slurm(name: str) -> float:
-    """Many clusters state a job's share, but do not enforce it with cgroups. A memory of 0 means all."""
+    """A Slurm job's limit, which many clusters do not enforce with cgroups. 0 means no limit."""
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) or math.inf if value.isdecimal() else math.inf
 

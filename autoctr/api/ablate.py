@@ -1,4 +1,4 @@
-"""Running an ablation."""
+"""`autoctr ablate`: retraining a config with one switch changed at a time."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writing a study's HTML report."""
+"""`autoctr.write_report`: writing a study's HTML report."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _stored_data(folder: StudyFolder) -> dict[str, Any] | None:
 
 
 def _find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dataset | str:
-    """The rows that the study was searched on, or why they are not at hand. `names` are those of `given`."""
+    """The rows that the study was searched on, or why they are unavailable. `names` labels `given`."""
     from autoctr.config.config import build_config
     from autoctr.data.dataset import cached_dataset, load_dataset
 
@@ -97,7 +97,7 @@ def _find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dat
 def _other_rows(
     folder: StudyFolder, found: Dataset, stored: dict[str, Any], given: dict[str, str]
 ) -> AutoCTRError:
-    """One fingerprint covers all files, so the one at fault is told from what else the study recorded."""
+    """An error naming the changed file. One fingerprint covers all files, so row counts identify it."""
     from autoctr.study.storage.changes import contents_outline
 
     names = {key: _name(key, stored[key]) for key in _SPLITS if key in stored} | given

@@ -103,7 +103,7 @@ def search(
 
 
 def _stored_fingerprint(study: Path) -> str | None:
-    """Given this, `load_dataset` reads an earlier release's study's columns as that release did."""
+    """`load_dataset` needs it to read an older study's columns as the release that wrote it did."""
     if not (study / "study.json").is_file():
         return None
     from autoctr.study.storage.folder import StudyFolder

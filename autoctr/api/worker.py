@@ -1,4 +1,4 @@
-"""Running trials for a search that another process coordinates."""
+"""`autoctr worker`: running trials for a search that another process coordinates."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from autoctr.study.budget import Budget, parse_duration
 
 def join_search(study: Path, storage: str | None, wait: str, device: Device | None = None) -> str:
     """Returns why the worker stopped."""
-    patience = Budget(None, parse_duration(wait, "--wait"))
+    timeout = Budget(None, parse_duration(wait, "--wait"))
 
     from autoctr.console.search import SearchProgress
     from autoctr.study.launch import run_worker
@@ -16,4 +16,4 @@ def join_search(study: Path, storage: str | None, wait: str, device: Device | No
 
     server = None if storage is None else parse_storage(storage)
     with SearchProgress(verbose=True) as listener:
-        return run_worker(study, server, patience, listener, device)
+        return run_worker(study, server, timeout, listener, device)

@@ -33,12 +33,12 @@ from autoctr.outputs import (
 )
 
 _CONFIG = "config.yaml"
-Reading = Mapping[str, object] | None
+ReadingKeys = Mapping[str, object] | None
 
 
 @dataclass(frozen=True)
 class Scored:
-    """What a pass over a file found."""
+    """The result of `predict_to_file` or `evaluate`."""
 
     rows: int
     unseen: dict[str, float]  # each column's share of values that have no id of their own
@@ -61,15 +61,15 @@ class Bundle:
     def parameter_count(self) -> int:
         return self._model.parameter_count
 
-    def predict(self, data: object, *, reading: Reading = None) -> NDArray[np.float64]:
-        """One click probability per row, in order. A line that `skip_bad_rows` passed over has NaN."""
+    def predict(self, data: object, *, reading: ReadingKeys = None) -> NDArray[np.float64]:
+        """One click probability per row, in order. A line that `skip_bad_rows` skipped has NaN."""
         chunks = self._encoder.read(data, overrides=reading)
         scores = np.concatenate([np.empty(0), *map(self._probabilities, chunks)])
         self._finish_pass(chunks)
         return scores
 
     def predict_to_file(
-        self, data: object, output: str | Path, *, keep: Sequence[str] = (), reading: Reading = None
+        self, data: object, output: str | Path, *, keep: Sequence[str] = (), reading: ReadingKeys = None
     ) -> Scored:
         """Stream the `keep` columns and `probability` to a CSV, TSV or Parquet file."""
         output = Path(output).expanduser()
@@ -79,7 +79,7 @@ class Bundle:
         write_scores(output, scores)
         return self._finish_pass(chunks)
 
-    def evaluate(self, data: object, *, reading: Reading = None) -> Scored:
+    def evaluate(self, data: object, *, reading: ReadingKeys = None) -> Scored:
         """Metrics on labelled rows."""
         chunks = self._encoder.read(data, labelled=True, overrides=reading)
         parts = [(self._model.logits(c.rows), c.rows.labels, c.rows.weights, c.rows.groups) for c in chunks]
@@ -100,7 +100,7 @@ class Bundle:
         return chunk.blanked(expit(self._model.logits(chunk.rows)))
 
     def _finish_pass(self, chunks: EncodedStream, metrics: Metrics | None = None) -> Scored:
-        """Warn of what was found in `chunks`, which have all been read."""
+        """Warn of unreadable and unseen values. Call it after all of `chunks` has been read."""
         found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.schema)]
         warn(*found)
         return Scored(chunks.rows, chunks.unseen, found, metrics)
@@ -146,7 +146,7 @@ def blend(members: Sequence[Bundle], weights: Sequence[float]) -> Bundle:
 
 
 def load_bundle(folder: Path, device: Device | None = None) -> Bundle:
-    """Starts again if the bundle is replaced meanwhile, so that no two bundles' files are mixed."""
+    """Loads again if the bundle is replaced meanwhile, so that no two bundles' files are mixed."""
     while True:
         place = surviving(folder)
         checksum = stored_checksum(place)

@@ -1,4 +1,4 @@
-"""The folder beside a bundle-to-be in which its training keeps checkpoints."""
+"""The checkpoint folder of `train`, which lies beside the output bundle."""
 
 import hashlib
 import shutil
@@ -15,8 +15,11 @@ _SUFFIX = ".autoctr-checkpoint"
 
 
 def _run_name(config: Config, fingerprint: str) -> str:
-    """Leaves out the paths, since the fingerprint covers the data, and the threads, so that a job can go on
-    on another node."""
+    """A hash of what a resumed run must share with the stopped one.
+
+    It omits the data's paths, which the fingerprint replaces, and the thread count, so that a job can resume
+    on another node.
+    """
     members = [member for member, _ in config.members()] if config.model.kind == "ensemble" else [config]
     digest = hashlib.sha256(fingerprint.encode())
     for member in members:
@@ -29,14 +32,14 @@ def _run_name(config: Config, fingerprint: str) -> str:
 def checkpoints_for(
     output: Path | None, config: Config, fingerprint: str
 ) -> Iterator[CheckpointFolder | None]:
-    """They are removed when the block, which should save the bundle too, succeeds."""
+    """Yield the run's checkpoints, and remove them on success. Save the bundle inside the block."""
     if output is None:
         yield None
         return
     home = Path(f"{output.resolve()}{_SUFFIX}")
     checkpoints = CheckpointFolder(home / _run_name(config, fingerprint))
     if not checkpoints.exist and any(home.glob("*/*.safetensors")):
-        warn(f"{home} is of other settings, data or hardware, so training starts from the beginning.")
+        warn(f"{home} is for other settings, data or hardware, so training starts from the beginning.")
     try:
         with checkpoints.catching_signals():
             yield checkpoints

@@ -1,4 +1,4 @@
-"""From a chosen model to its Bundle."""
+"""Making a Bundle of a chosen model, scoring it on the test rows and checking its quality."""
 
 import math
 

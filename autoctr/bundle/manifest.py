@@ -50,7 +50,7 @@ def _parse(folder: Path) -> Manifest:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Also checks that every listed file is whole."""
+    """Read the manifest and verify the checksum of every file that it lists."""
     if not (folder / MANIFEST).is_file():
         best = folder / "best"
         remedy = (

@@ -1,4 +1,4 @@
-"""The config for a run that continues a bundle, and what it may not change."""
+"""The config of a run that warm-starts from a bundle, and the keys that it may not change."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,11 +11,11 @@ from autoctr.errors import AutoCTRError, first_few
 from autoctr.inputs import Inputs
 
 _SOURCE_KEYS = ("path", "valid", "test", "simulated_rows", "fingerprint")
-_MADE_IDLE_BY = {"valid": ("split", "valid_share", "test_share"), "test": ("test_share",)}
+_UNUSED_WITH = {"valid": ("split", "valid_share", "test_share"), "test": ("test_share",)}
 _FREE_DATA_KEYS = {
     *_SOURCE_KEYS,
     *Reading.model_fields,
-    *_MADE_IDLE_BY["valid"],
+    *_UNUSED_WITH["valid"],
     "seed",
     "min_count",
     "max_size",
@@ -23,18 +23,18 @@ _FREE_DATA_KEYS = {
 
 
 def inherited_config(earlier: Config, inputs: Inputs) -> Config:
-    """A bundle's config without its own rows, under the new run's arguments."""
+    """The bundle's config, with its data files removed and the new run's arguments applied."""
     given = set(inputs.tables)
     for layer in inputs.overrides:
         given |= set(layer["data"]) if isinstance(layer.get("data"), Section) else set()
-    dropped = {*_SOURCE_KEYS, *(key for name in given for key in _MADE_IDLE_BY.get(name, ()))}
+    dropped = {*_SOURCE_KEYS, *(key for name in given for key in _UNUSED_WITH.get(name, ()))}
     document = earlier.to_document()
     document["data"] = {key: value for key, value in document["data"].items() if key not in dropped}
     return build_config(document, inputs.overrides)
 
 
 def check_same_model(earlier: Config, config: Config, label: str) -> None:
-    """`label` is the column that the bundle predicts."""
+    """Refuse changes to the model or its columns. `label` is the column that the bundle predicts."""
     data = changes_from(earlier, earlier.model_copy(update={"data": config.data}))
     fixed = [key for key in data if key.split(".")[1] not in (*_FREE_DATA_KEYS, "label")]
     if config.data.label and not names.find(config.data.label, [label]):

@@ -21,8 +21,9 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a trial's config as YAML that `train` reproduces."""
-    from autoctr.console.text import metrics_line, run_name, say
+    from autoctr.console.text import metrics_line, say
     from autoctr.study.storage.folder import StudyFolder
+    from autoctr.study.storage.records import run_name
 
     if output:
         check_output(output := output_file(output, "config", ".yaml", ".yml"))

@@ -8,6 +8,7 @@ from autoctr.config.base import Rate, Settings, mistake
 
 KEYS_FOR_ALL_MODELS = frozenset({"stop_on", "sample_rows", "seed", "threads", "device"})  # others: networks
 Metric = Literal["auc", "logloss", "group_auc"]
+METRIC_NAMES = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
 Device = Literal["auto", "cpu", "cuda"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from autoctr.ablation.run import Ablation, Line, Part
-from autoctr.config.train import Metric
-from autoctr.console.text import METRIC_NAMES, say, say_table
+from autoctr.config.train import METRIC_NAMES, Metric
+from autoctr.console.text import say, say_table
 
 
 def say_ablation(ablation: Ablation, on: Part) -> None:

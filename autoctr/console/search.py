@@ -4,11 +4,12 @@ import shlex
 from collections import Counter
 
 from autoctr.bundle.bundle import Bundle
+from autoctr.config.train import METRIC_NAMES
 from autoctr.console.progress import Progress
-from autoctr.console.text import METRIC_NAMES, metrics_line, run_name, say, say_fact, say_table
+from autoctr.console.text import metrics_line, say, say_fact, say_table
 from autoctr.study.listener import Listener
 from autoctr.study.selection.finalize import SearchResult
-from autoctr.study.storage.records import Ensemble, Entry, ranked
+from autoctr.study.storage.records import Ensemble, Entry, ranked, run_name
 
 _TRIALS_SHOWN = 8
 
@@ -29,7 +30,7 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
     outcomes = Counter(entry.outcome for entry in result.trials)
     say(f"\nStopped: {result.stopped}.")
     say(f"Trials: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.most_common())}.\n")
-    _say_board(result)
+    _say_leaderboard(result)
     say()
     if len(result.finalists[0].scores) > 1:
         means = ", ".join(f"trial {one.run.trial} {one.mean:.4f}" for one in result.finalists)
@@ -59,7 +60,7 @@ def say_next_steps(result: SearchResult) -> None:
     say(f"  autoctr dashboard {study}")
 
 
-def _say_board(result: SearchResult) -> None:
+def _say_leaderboard(result: SearchResult) -> None:
     board = ranked([*ranked(result.trials, result.metric)[:_TRIALS_SHOWN], *result.baselines], result.metric)
     metrics = list(dict.fromkeys([result.metric, "auc", "logloss"]))
     first, *others = (METRIC_NAMES[metric] for metric in metrics)

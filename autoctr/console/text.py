@@ -3,20 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from autoctr.config.train import METRIC_NAMES
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import plain
 
-if TYPE_CHECKING:
-    from autoctr.study.storage.records import Entry
-
-METRIC_NAMES = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
 _PIPE_WIDTH = 160
 
 
@@ -50,12 +47,6 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: 
 
 def metrics_line(metrics: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} {metrics[key]:.4f}" for key, name in METRIC_NAMES.items() if key in metrics)
-
-
-def run_name(run: "Entry") -> str:
-    return (
-        "baseline" if run.trial is None else f"trial {run.trial}" + (f" ({run.rerun})" if run.rerun else "")
-    )
 
 
 def short_path(path: str) -> str:

@@ -10,15 +10,15 @@ from autoctr.learners.trees.boosting import TreeModel
 from autoctr.learners.trees.serialisation import booster_to_bytes
 from autoctr.learners.trees.threads import tree_threads
 
-_LEAF = -1  # in place of a child
+_LEAF = -1  # the child index of a leaf
 
 
 @tree_threads()
 def final_booster(model: TreeModel, correction: float) -> bytes:
-    """A regression on leaves is a sum of leaf values too, so its weights replace the trees' own.
+    """The trees as XGBoost's bytes. For `gbdt_lr`, the regression's weights replace the leaf values.
 
-    Every constant goes into the first tree. The base score becomes 0.5, a margin of 0, so that no reader
-    can mistake it.
+    Every constant goes into the first tree. The base score becomes 0.5, a margin of 0, so that the
+    result is the same whether or not a runtime applies it.
     """
     document = json.loads(model.booster.save_raw("json"))
     settings, regression = document["learner"]["learner_model_param"], model.regression

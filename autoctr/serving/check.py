@@ -18,7 +18,7 @@ _BATCH_SIZES = (1, 7, 56)
 def largest_difference(
     folder: Path, members: Sequence[Mapping[str, Any]], model: Model, schema: Schema
 ) -> float:
-    """Between the two probabilities of a random row."""
+    """The largest difference between the export's and the model's probabilities, on random rows."""
     rows = _random_rows(schema, sum(_BATCH_SIZES))
     batches = [rows[places] for places in np.split(np.arange(len(rows)), np.cumsum(_BATCH_SIZES)[:-1])]
     exported = ExportedModel(folder, members)

@@ -85,7 +85,10 @@ def _write_events(events: UserEvents, path: Path) -> None:
 
 
 def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
-    """The encoder again, without what only training needs. `spec` is `serving.json`."""
+    """Rebuild the `Encoder` that `predict` uses from `spec`, the content of `serving.json`.
+
+    What only training needs, such as quantiles and counts, is left empty.
+    """
     inputs = {one["vocabulary"]: tuple(FieldInput(**part) for part in one["parts"]) for one in spec["ids"]}
     lists = {one.get("column") or one.get("name") or one["events"]: one for one in spec["sequences"]}
     histories = {name: one for name, one in lists.items() if "events" in one}

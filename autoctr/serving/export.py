@@ -19,14 +19,14 @@ from autoctr.serving.check import largest_difference
 from autoctr.serving.encoders import write_encoders
 from autoctr.serving.graph import Graph, Value
 from autoctr.serving.network import add_network
-from autoctr.serving.scorer import FORMAT_VERSION, MANIFEST
+from autoctr.serving.scorer import FORMAT_VERSION
 from autoctr.serving.statistics import look_up_statistics
 
-_BEYOND_ROUNDING = 1e-3
+_MAX_DIFFERENCE = 1e-3
 
 
 def export_bundle(bundle: Bundle, folder: Path) -> float:
-    """Returns the largest difference in probability that the check found."""
+    """Write the export, and return its largest difference from the bundle's probabilities."""
     schema, model = encoder_of(bundle).schema, model_of(bundle)
     with replacing_folder(folder, EXPORT) as partial:
         listed = members_of(bundle.config, model)
@@ -36,22 +36,24 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
             for stem, (config, member, weight) in zip(stems, listed, strict=True)
         ]
         difference = largest_difference(partial, members, model, schema)
-        if not difference < _BEYOND_ROUNDING:
+        if not difference < _MAX_DIFFERENCE:
             raise AutoCTRError(
                 f"The exported model's probabilities differ from the bundle's by up to {difference:.2g}, so "
                 "nothing was written. In evaluation mode, a block of your own must give each row one fixed "
                 "score, whatever else is in the batch."
             )
-        # Programs written for version 1 refuse a later one, so it is used only where they would go wrong.
+        # Scorers written for version 1 refuse later versions, so write 1 unless the model needs more.
         version = FORMAT_VERSION if schema.vectors or schema.has_entry_weights else 1
         manifest = {"version": version, "members": members} | write_encoders(encoder_of(bundle), partial)
         manifest["files"] = sorted(path.name for path in partial.iterdir())
-        (partial / MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8")
+        (partial / EXPORT.manifest).write_text(
+            json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8"
+        )
     return difference
 
 
 class _Exporter:
-    """Writes one single model's files."""
+    """Writes the files of one model. Its learner's `export` calls the `add_` methods."""
 
     def __init__(self, schema: Schema, stem: Path) -> None:
         self.schema, self.stem, self.graph = schema, stem, Graph(schema)

@@ -15,13 +15,13 @@ OPSET = 18
 BATCH = "batch"
 FLOAT32, FLOAT64, INT64 = ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT64
 _IR_VERSION = 8  # the one that came with OPSET, so that older runtimes accept the file
-_MOST_INLINE_BYTES = 1_500_000_000  # one protobuf message holds 2 GB
+_MAX_INLINE_BYTES = 1_500_000_000  # one protobuf message holds 2 GB
 
 Value = ir.Value
 
 
 class Graph:
-    """Its inputs are those arrays of encoded rows that have any columns."""
+    """A graph whose inputs are the arrays of `Rows`. An array without columns is left out."""
 
     def __init__(self, schema: Schema) -> None:
         self._graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name="autoctr")
@@ -70,11 +70,11 @@ class Graph:
         """[B,n]: the same `row` for each row of `like`."""
         return self("Expand", row, self("Concat", self("Shape", like, end=1), [len(row)], axis=0))
 
-    def below(self, ids: Value, limits: Any) -> Value:
+    def fold_unknown(self, ids: Value, limits: Any) -> Value:
         """Ids from their column's limit up become 0, the unknown id."""
         return self("Where", self("Less", ids, np.asarray(limits, np.int64)), ids, 0)
 
-    def absorb(self, other: ir.Graph, inputs: Sequence[Value]) -> Value:
+    def inline(self, other: ir.Graph, inputs: Sequence[Value]) -> Value:
         """Move a graph with one output into this one, and feed it `inputs`."""
         output, nodes = other.outputs.pop(), list(other)
         ir.convenience.replace_all_uses_with(list(other.inputs), inputs)
@@ -93,4 +93,4 @@ class Graph:
         RemoveUnusedNodesPass()(model)
         ClearMetadataAndDocStringPass()(model)  # torch notes the source path of every node
         size = sum(one.const_value.nbytes for one in self._graph.initializers.values() if one.const_value)
-        ir.save(model, path, external_data=f"{path.name}.data" if size > _MOST_INLINE_BYTES else None)
+        ir.save(model, path, external_data=f"{path.name}.data" if size > _MAX_INLINE_BYTES else None)

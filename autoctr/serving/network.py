@@ -1,4 +1,4 @@
-"""A network as graph nodes: its layout written by hand, and the rest traced by torch."""
+"""A network as graph nodes: the id lookup is built node by node, and torch traces the rest."""
 
 import logging
 import warnings
@@ -28,12 +28,12 @@ def add_network(
     correction: float,
 ) -> None:
     """Gives the graph the outputs `logit` and `probability`."""
-    raw = graph.absorb(_traced(network), _lookup(graph, network.layout, schema, features, statistics))
+    raw = graph.inline(_traced(network), _lookup(graph, network.layout, schema, features, statistics))
     logit = graph("Add", raw, np.float32(correction))
     graph.add_output("logit", logit)
     # onnxruntime's own Sigmoid is too coarse for the smallest probabilities.
-    against = graph("Exp", graph("Neg", logit))
-    graph.add_output("probability", graph("Reciprocal", graph("Add", against, np.float32(1))))
+    inverse_odds = graph("Exp", graph("Neg", logit))
+    graph.add_output("probability", graph("Reciprocal", graph("Add", inverse_odds, np.float32(1))))
 
 
 def _lookup(
@@ -66,7 +66,7 @@ def _lookup(
         parts.append((graph("Max", graph.sequences, UNKNOWN), weights))
     all_ids, all_scales = zip(*parts, strict=True)
     limits = [layout.sizes[field.vocabulary] for field in layout.fields for _ in field.slots]
-    return graph.below(graph.join(all_ids, INT64), limits), graph.join(all_scales, FLOAT32)
+    return graph.fold_unknown(graph.join(all_ids, INT64), limits), graph.join(all_scales, FLOAT32)
 
 
 class _Logit(nn.Module):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from autoctr.features.numeric import LogBuckets, NumericEncoding, PiecewiseLinear, QuantileBuckets, Scaled
 from autoctr.serving.graph import FLOAT64, INT64, Graph, Value
 
-Placed = tuple[Value, Value | float]  # zero-based positions and their scales, [B,M,slots]
+Positions = tuple[Value, Value | float]  # zero-based positions and their scales, [B,M,slots]
 
 
 def encode_numbers(graph: Graph, encodings: Sequence[NumericEncoding]) -> tuple[Value, Value]:
@@ -18,7 +18,7 @@ def encode_numbers(graph: Graph, encodings: Sequence[NumericEncoding]) -> tuple[
     missing = graph("IsNaN", values)
     lowest, highest = (_column([one.quantiles[end] for one in encodings]) for end in (0, -1))
     inside = graph.clip(graph("Where", missing, lowest, values), lowest, highest)
-    positions, scales = _PLACERS[type(encodings[0])](graph, inside, encodings)
+    positions, scales = _ENCODERS[type(encodings[0])](graph, inside, encodings)
     ids = graph("Where", missing, 0, graph("Add", positions, 1))
     scales = graph("Where", missing, 1 / encodings[0].slots, scales)
     return graph("Flatten", ids, axis=1), graph("Flatten", scales, axis=1)
@@ -33,12 +33,12 @@ def _padded(rows: Sequence[NDArray[np.float64]], filler: float) -> NDArray[np.fl
     return np.array([[*row, *[filler] * (width - len(row))] for row in rows])
 
 
-def _quantile_buckets(graph: Graph, x: Value, encodings: Sequence[QuantileBuckets]) -> Placed:
+def _quantile_buckets(graph: Graph, x: Value, encodings: Sequence[QuantileBuckets]) -> Positions:
     passed = graph("Greater", x, _padded([one.edges for one in encodings], np.inf))  # [B,M,edges]
     return graph("ReduceSum", graph.cast(passed, INT64), [2]), 1.0
 
 
-def _log_buckets(graph: Graph, x: Value, encodings: Sequence[LogBuckets]) -> Placed:
+def _log_buckets(graph: Graph, x: Value, encodings: Sequence[LogBuckets]) -> Positions:
     log = graph("Log", graph("Max", graph("Abs", x), 1.0))
     squared_log = graph.cast(graph("Mul", log, log), INT64)  # a cast truncates
     whole = graph.cast(graph.clip(x, -3.0, 2.0), INT64)
@@ -47,7 +47,7 @@ def _log_buckets(graph: Graph, x: Value, encodings: Sequence[LogBuckets]) -> Pla
     return graph("Sub", tokens, _column([one.lowest for one in encodings])), 1.0
 
 
-def _scaled(graph: Graph, x: Value, encodings: Sequence[Scaled]) -> Placed:
+def _scaled(graph: Graph, x: Value, encodings: Sequence[Scaled]) -> Positions:
     """Runtimes have no Asinh for float64. With m = max(|z|,1) and a = |z|/m, nothing overflows in
     asinh|z| = ln m + ln(a + √(a² + 1/m²))."""
     centred = graph("Sub", x, _column([one.median for one in encodings]))
@@ -61,11 +61,11 @@ def _scaled(graph: Graph, x: Value, encodings: Sequence[Scaled]) -> Placed:
     return graph("Expand", 0, graph("Shape", x)), signed
 
 
-def _piecewise_linear(graph: Graph, x: Value, encodings: Sequence[PiecewiseLinear]) -> Placed:
-    """A value's position is the sum of the shares that it covers of each stretch between two knots."""
+def _piecewise_linear(graph: Graph, x: Value, encodings: Sequence[PiecewiseLinear]) -> Positions:
+    """A value's position is the sum, over the segments between knots, of the share that lies below it."""
     starts = _padded([one.knots[:-1] for one in encodings], np.inf)
     widths = _padded([np.diff(one.knots) for one in encodings], 1.0)
-    covered = graph.clip(graph("Div", graph("Sub", x, starts), widths), 0.0, 1.0)  # [B,M,stretches]
+    covered = graph.clip(graph("Div", graph("Sub", x, starts), widths), 0.0, 1.0)  # [B,M,segments]
     position = graph("ReduceSum", covered, [2])
     lower = graph.cast(position, INT64)
     upper = graph("Min", graph("Add", lower, 1), _column([len(one.knots) - 1 for one in encodings]))
@@ -73,7 +73,7 @@ def _piecewise_linear(graph: Graph, x: Value, encodings: Sequence[PiecewiseLinea
     return graph("Concat", lower, upper, axis=2), graph("Concat", graph("Sub", 1.0, share), share, axis=2)
 
 
-_PLACERS: dict[type[NumericEncoding], Callable[[Graph, Value, Any], Placed]] = {
+_ENCODERS: dict[type[NumericEncoding], Callable[[Graph, Value, Any], Positions]] = {
     QuantileBuckets: _quantile_buckets,
     LogBuckets: _log_buckets,
     Scaled: _scaled,

@@ -19,16 +19,16 @@ class ExportedModel:
     """`members` are as in `serving.json`."""
 
     def __init__(self, folder: Path, members: Sequence[Mapping[str, Any]]) -> None:
-        self._members = [(member["weight"], _Member(folder, member)) for member in members]
+        self._members = [(member["weight"], _MemberSession(folder, member)) for member in members]
 
     def logits(self, rows: Rows) -> NDArray[np.float64]:
         return np.sum([weight * member.logits(rows) for weight, member in self._members], axis=0)
 
 
-class _Member:
+class _MemberSession:
     def __init__(self, folder: Path, member: Mapping[str, Any]) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = usable_cores()  # by default it takes the host's
+        options.intra_op_num_threads = usable_cores()  # the default ignores a container's limit
         self._graph = onnxruntime.InferenceSession(
             folder / member["graph"], options, providers=["CPUExecutionProvider"]
         )

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.errors import AutoCTRError, check_version, warn
+from autoctr.outputs import EXPORT
 from autoctr.serving.encoders import read_encoder
 from autoctr.serving.runtime import ExportedModel
 
-MANIFEST = "serving.json"
 FORMAT_VERSION = 2
 
 
@@ -20,9 +20,12 @@ class Scorer:
 
     def __init__(self, folder: str | Path) -> None:
         folder = Path(folder)
-        if not (folder / MANIFEST).is_file():
-            raise AutoCTRError(f"{folder} is not an export: it has no {MANIFEST}. `autoctr onnx` writes one.")
-        spec = json.loads((folder / MANIFEST).read_bytes())
+        file = folder / EXPORT.manifest
+        if not file.is_file():
+            raise AutoCTRError(
+                f"{folder} is not an export: it has no {file.name}. `autoctr onnx` writes one."
+            )
+        spec = json.loads(file.read_bytes())
         check_version(folder, spec["version"], FORMAT_VERSION)
         self._encoder, self._model = read_encoder(folder, spec), ExportedModel(folder, spec["members"])
 

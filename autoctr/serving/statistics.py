@@ -26,10 +26,10 @@ def look_up_statistics(graph: Graph, table: StatisticsTable) -> Value:
 
 def _keys(graph: Graph, table: StatisticsTable) -> Value:
     """[B,K]: each source's key, plus its offset."""
-    columns, sources = table._columns, table.arrays["sources"].astype(np.int64)
+    columns, sources = table.columns, table.arrays["sources"].astype(np.int64)
     parts = [graph.ids] if table.schema.categorical else []
     if table.schema.numeric:
-        parts.append(encode_numbers(graph, columns._buckets)[0])
+        parts.append(encode_numbers(graph, columns.buckets)[0])
     codes = graph("Mod", graph.join(parts, INT64), columns.sizes)
     first, second = (graph("Gather", codes, side, axis=1) for side in sources.T)
     is_pair = sources[:, 1] != ALONE

@@ -12,7 +12,7 @@ def add_tree_features(graph: Graph, model: TreeModel, statistics: Value | None) 
     """Gives the graph the output `features`, which is what `model.features.matrix` holds."""
     features, parts = model.features, []
     if features.schema.categorical and features.raw_ids:
-        parts.append(graph("Mod", graph.below(graph.ids, features.limits), features.max_categories))
+        parts.append(graph("Mod", graph.fold_unknown(graph.ids, features.limits), features.max_categories))
     if features.schema.numeric:
         clipped = graph.clip(graph("Sub", graph.values, features.medians), -LARGEST, LARGEST)
         parts.append(graph("Where", graph("IsNaN", graph.values), np.nan, clipped))

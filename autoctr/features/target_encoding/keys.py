@@ -18,10 +18,10 @@ class ColumnCodes:
     """The single-valued fields as whole numbers: ids as they are, numbers by their quantile bucket."""
 
     def __init__(self, schema: Schema) -> None:
-        self._buckets = [QuantileBuckets(field.quantiles, _BUCKETS) for field in schema.numeric]
+        self.buckets = [QuantileBuckets(field.quantiles, _BUCKETS) for field in schema.numeric]
         sizes = [schema.vocabularies[field.vocabulary].size for field in schema.categorical]
         self._id_columns = len(sizes)
-        self.sizes = [min(size, _MOST_CODES) for size in sizes] + [buckets.size for buckets in self._buckets]
+        self.sizes = [min(size, _MOST_CODES) for size in sizes] + [buckets.size for buckets in self.buckets]
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -30,7 +30,7 @@ class ColumnCodes:
         if column < self._id_columns:
             return rows.ids[:, column].astype(np.int64) % _MOST_CODES
         number = column - self._id_columns
-        return self._buckets[number].encode(rows.values[:, number])[0][:, 0].astype(np.int64)
+        return self.buckets[number].encode(rows.values[:, number])[0][:, 0].astype(np.int64)
 
     def keys(self, rows: Rows, source: ColumnPair) -> NDArray[np.int64]:
         first, second = source

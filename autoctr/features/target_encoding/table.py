@@ -35,8 +35,8 @@ class StatisticsTable:
     """
 
     def __init__(self, schema: Schema, arrays: dict[str, NDArray[Any]]) -> None:
-        self.arrays, self._columns = arrays, ColumnCodes(schema)
-        self._offsets = self._columns.offsets(arrays["sources"])[:, None]
+        self.arrays, self.columns = arrays, ColumnCodes(schema)
+        self._offsets = self.columns.offsets(arrays["sources"])[:, None]
         alone = int((arrays["sources"][:, 1] == ALONE).sum())
         widths = {"columns": alone, "pairs": len(arrays["sources"]) - alone}
         fields = [
@@ -95,7 +95,7 @@ class StatisticsTable:
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> StatisticsTable:
         """For grown vocabularies. What was known of a value that has lost its id is dropped."""
-        old_sizes, new_sizes = [*self._columns.sizes, 1], [*ColumnCodes(schema).sizes, 1]
+        old_sizes, new_sizes = [*self.columns.sizes, 1], [*ColumnCodes(schema).sizes, 1]
         latter = {column: ids.old_to_new[field.vocabulary] for column, field in enumerate(schema.categorical)}
         tallies, known = [], []
         for number, (first, second) in enumerate(self.sources):
@@ -112,7 +112,7 @@ class StatisticsTable:
     def features(self, rows: Rows) -> NDArray[np.float32]:
         """[N,2K]: all rates, then all counts."""
         keys, (rates, counts) = self.arrays["keys"], self.arrays["known"]
-        wanted = self._columns.all_keys(rows, self.arrays["sources"]) + self._offsets  # [K,N]
+        wanted = self.columns.all_keys(rows, self.arrays["sources"]) + self._offsets  # [K,N]
         places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
         seen = keys[places] == wanted
         parts = [

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autoctr.console.text import plain
+from autoctr.errors import plain
 from autoctr.metrics.paired import Lift
 
 Spec = dict[str, Any]

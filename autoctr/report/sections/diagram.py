@@ -11,13 +11,12 @@ from autoctr.config.blocks.basic import ConcatConfig
 from autoctr.config.blocks.cross import CoupledConfig
 from autoctr.config.config import Config, build_config
 from autoctr.config.model import NetworkConfig, TreesConfig
-from autoctr.console.text import run_name
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.choices import value_text
 from autoctr.report.facts import Facts
 from autoctr.report.page.parts import Box, Branches, Diagram, Flow, Gap, Part, Section, counted
-from autoctr.study.storage.records import Ensemble, Entry
+from autoctr.study.storage.records import Ensemble, Entry, run_name
 
 _HEADS = {
     "sum": "sum of the towers' logits",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autoctr.console.text import METRIC_NAMES
+from autoctr.config.train import METRIC_NAMES
 from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
 from autoctr.report.examine import Findings, Judgement
 from autoctr.report.facts import Facts

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from autoctr.console.text import METRIC_NAMES
+from autoctr.config.train import METRIC_NAMES
 from autoctr.metrics.scores import score_of
 from autoctr.report.analysis.history import pareto_front
 from autoctr.report.facts import Facts, Trial

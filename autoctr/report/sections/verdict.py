@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from autoctr.console.text import METRIC_NAMES, run_name
+from autoctr.config.train import METRIC_NAMES
 from autoctr.data.summary import DatasetSummary
 from autoctr.report.examine import Findings, Judgement, Rival
 from autoctr.report.facts import Facts
@@ -19,7 +19,7 @@ from autoctr.report.page.parts import (
     counted,
     listed,
 )
-from autoctr.study.storage.records import Entry
+from autoctr.study.storage.records import Entry, run_name
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 _MOST_REASONS, _MOST_WARNINGS = 3, 2

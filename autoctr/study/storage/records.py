@@ -140,6 +140,12 @@ def run_key(trial: int | None, rows: int, seed: int) -> str:
     return f"{trial}" + (f"-{rows}-rows" if rows else "") + (f"-seed-{seed}" if seed else "")
 
 
+def run_name(run: Entry) -> str:
+    return (
+        "baseline" if run.trial is None else f"trial {run.trial}" + (f" ({run.rerun})" if run.rerun else "")
+    )
+
+
 def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:
     """Those that gave a model, best first. The earlier one wins a tie."""
     return sorted((one for one in entries if one.has_model), key=lambda one: -score_of(one.valid, metric))
