@@ -8,6 +8,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Schema
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.hardware import pick_device
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 from autoctr.learners.registry import register_learner
@@ -21,6 +22,7 @@ class TreeLearner(Learner):
         return fit_trees(self.config, data, monitor, options)
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
+        pick_device(device or "cpu")  # trees score on the CPU, but asking for a missing GPU is an error
         return TreeModel.load(folder, self.config, schema, negative_rate)
 
     def check_warm_start(self, model: Model) -> None:
