@@ -61,6 +61,7 @@ def fill(folder, text):
             (scratch / name).write_text(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [pytest.param("exchange", marks=posix), "two renames"])
 def test_a_kill_at_any_step_leaves_the_old_or_the_new_folder(tmp_path, way):
     target, seen = tmp_path / "model", set()
@@ -74,7 +75,7 @@ def test_a_kill_at_any_step_leaves_the_old_or_the_new_folder(tmp_path, way):
     assert ("new", "new") in seen and seen <= {("old", "old"), ("new", "new")}
 
 
-def test_a_bundle_that_was_moved_aside_opens_and_can_be_continued(bundles, tmp_path):
+def test_a_bundle_that_was_moved_aside_opens_and_can_be_warm_started(bundles, tmp_path):
     bundles[0].save(tmp_path / "model")
     assert is_killed(tmp_path / "model", 1, "two renames") and not (tmp_path / "model").exists()
     np.testing.assert_array_equal(autoctr.load(tmp_path / "model").predict(FRAME), bundles[0].predict(FRAME))

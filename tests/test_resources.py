@@ -155,8 +155,9 @@ def threads_seen(monkeypatch):
     monkeypatch.setattr(Network, "forward", note_torch)
     monkeypatch.setattr(xgboost.Booster, "predict", note_openmp)
     torch.set_num_threads(2)
-    yield seen
-    assert torch.get_num_threads() == 2
+    with OPENMP.limit(limits=2):  # XGBoost may have a runtime of its own
+        yield seen
+        assert torch.get_num_threads() == 2
     torch.set_num_threads(callers)
 
 

@@ -22,6 +22,7 @@ X, Y = FRAME.drop(columns="click"), FRAME["click"]
 TREES = {"model": {"kind": "gbdt", "rounds": 10, "learning_rate": 0.5, "min_child_weight": 0, "l2": 1}}
 
 
+@pytest.mark.slow
 def test_it_gives_what_train_gives():
     classifier = CTRClassifier(TINY_CONFIG, random_state=3).fit(X, Y)
     bundle = autoctr.train(TINY_CONFIG, FRAME, label="click", seed=3, overrides={"data.test_share": 0})
@@ -30,6 +31,7 @@ def test_it_gives_what_train_gives():
     np.testing.assert_array_equal(copied.predict_proba(X), classifier.predict_proba(X))
 
 
+@pytest.mark.slow
 def test_cross_validation_of_a_pipeline():
     columns = make_column_transformer((OrdinalEncoder(), ["site", "device"]), remainder="passthrough")
     classifier = CTRClassifier(TINY_CONFIG, overrides={"data.columns.x0": "categorical"})
@@ -54,6 +56,10 @@ def test_a_shuffled_index_and_a_feature_called_label_do_not_matter():
     shuffled = FRAME.sample(frac=1, random_state=0)
     features = shuffled.drop(columns="click").rename(columns={"site": "label"})
     assert CTRClassifier(TREES).fit(features, shuffled["click"]).score(features, shuffled["click"]) > 0.75
+
+
+def test_the_device_reaches_training():
+    assert CTRClassifier(TREES, device="cpu").fit(X, Y).bundle_.config.train.device == "cpu"
 
 
 def test_weights_count():
@@ -82,6 +88,7 @@ def test_misuse_is_refused():
         CTRClassifier(TREES, overrides={"data.label": "site"}).fit(X, Y)
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_checks():
     excused = {"check_sample_weight_equivalence_on_dense_data": "repeating rows changes the validation split"}
     results = check_estimator(

@@ -23,6 +23,7 @@ def train_by_hand(parts, epochs):
             optimiser.step()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "preset", [one for one in preset_names() if load_config(one).model.kind == "network"]
 )
@@ -37,6 +38,7 @@ def test_every_parameter_gets_an_ordinary_gradient(preset):
     assert tables and all(table.weight.grad.any() for table in tables)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statistics", [None, {"pairs": 1}])
 def test_a_loop_of_ones_own_ends_in_a_bundle(statistics, tmp_path):
     frame, model = simulated_frame(), TINY_MODEL | {"statistics": statistics}

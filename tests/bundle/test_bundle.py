@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -29,17 +28,6 @@ def test_a_reloaded_bundle_scores_one_row_as_it_did_in_a_batch(config, tmp_path)
     np.testing.assert_allclose(loaded.predict(FRAME[7:8]), trained.predict(FRAME)[7:8], rtol=1e-5)
 
 
-def test_every_format_trains_and_scores_alike(bundle, tmp_path):
-    FRAME.to_csv(tmp_path / "log.csv.gz", index=False)
-    FRAME.to_csv(tmp_path / "log.tsv", sep="\t", index=False)
-    FRAME.to_parquet(tmp_path / "log.parquet")
-    sources = [*sorted(tmp_path.iterdir()), pl.from_pandas(FRAME)]
-    expected = bundle.predict(FRAME)
-    for source in sources:
-        np.testing.assert_array_equal(bundle.predict(source), expected)
-        np.testing.assert_array_equal(autoctr.train(TINY_CONFIG, source).predict(FRAME), expected)
-
-
 def test_columns_are_matched_by_name_and_unseen_values_get_a_score(bundle, tmp_path):
     new = pd.DataFrame(
         {"ID": ["007", "=1+1"], "Price": [None, 1e300], "Device": ["watch", "phone"], "Site": [None, "s1"]}
@@ -63,6 +51,7 @@ def test_evaluate_agrees_with_scikit_learn(bundle):
         bundle.evaluate(new[new.click == 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", [TINY_CONFIG, "gbdt"], ids=["network", "gbdt"])
 def test_a_number_near_a_billion_loses_no_auc(config):
     frame = simulated_frame(12_000)
@@ -94,6 +83,4 @@ def test_saving_replaces_a_bundle_but_no_other_file(bundle, tmp_path):
     FRAME.to_csv(tmp_path / "mine.csv", index=False)
     with pytest.raises(AutoCTRError, match=r"mine\.csv"):
         bundle.save(tmp_path)
-    with pytest.raises(AutoCTRError, match="is the input"):
-        bundle.predict_to_file(tmp_path / "mine.csv", tmp_path / "mine.csv")
     assert len(pd.read_csv(tmp_path / "mine.csv").columns) == 4

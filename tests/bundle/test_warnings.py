@@ -65,7 +65,7 @@ def test_the_library_prints_no_warning_itself(capsys):
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
 @pytest.mark.parametrize("bad", [[0], [3, 4], [29]], ids=["first", "middle", "last"])
-def test_a_line_that_is_passed_over_keeps_its_place(bundle, tmp_path, name, bad):
+def test_a_line_that_is_skipped_keeps_its_place(bundle, tmp_path, name, bad):
     rows, path, reading = FRAME[:30], tmp_path / name, {"skip_bad_rows": True}
     text = rows.to_csv(index=False) if name == "rows.csv" else rows.to_json(orient="records", lines=True)
     lines, expected = text.splitlines(), bundle.predict(rows)

@@ -26,6 +26,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_search_export_train_predict_evaluate(run):
     text = run("search --space space.yaml --data log.csv --label Click --trials 3 --study study")
     for expected in (
@@ -57,6 +58,7 @@ def test_search_export_train_predict_evaluate(run):
         assert run(f"evaluate {bundle} log.csv --json")["test"]["auc"] == pytest.approx(auc, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_without_data_it_says_that_the_log_is_simulated(run):
     text = run(
         "search --space space.yaml --trials 1 --set data.simulated_rows=2000 --set search.baselines=[]"
@@ -89,7 +91,6 @@ def test_inspect_space_and_models(run):
         ("train lr --data log.csv -o .", "would delete"),
         ("train din --data log.csv -o model", "no history column"),
         ("train space.yaml -o model", "autoctr search"),
-        ("predict nowhere log.csv -o scores.csv", "not a bundle"),
         ("predict nowhere log.csv -o scores.csv --set train.seed=1", "only data"),
         ("export nowhere -o best.yaml", "not a study"),
         ("dashboard nowhere", "not a study"),
@@ -101,6 +102,7 @@ def test_bad_input_gets_one_error_and_writes_nothing(run, line, expected):
     assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "space.yaml"]
 
 
+@pytest.mark.slow
 def test_a_real_log_from_search_to_scores(run, real_data):
     Path("criteo.tsv.gz").symlink_to(real_data / "criteo" / "criteo_head10k.tsv.gz")
     searched = run("search --space space.yaml --data criteo.tsv.gz --trials 2 --study study --json")

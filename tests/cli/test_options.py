@@ -55,6 +55,7 @@ def test_a_mistake_is_one_json_object_and_writes_nothing(command, contents, line
     assert contents() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -95,7 +96,8 @@ def test_the_version_is_the_installed_one(command):
     assert command("--version").out == f"autoctr {version('autoctr')}\n" == f"autoctr {autoctr.__version__}\n"
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a card")
+@pytest.mark.slow
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 @pytest.mark.parametrize(
     "line",
     [
@@ -104,7 +106,7 @@ def test_the_version_is_the_installed_one(command):
         *("train --from m --data parts -o new", "ablate deepfm --data log.csv", f"{SEARCH} --data log.csv"),
     ],
 )
-def test_every_command_looks_for_the_card_that_it_is_told_to_use(command, line):
+def test_every_command_refuses_a_missing_gpu(command, line):
     assert "no CUDA device" in command(f"{line} --device cuda", status=0 if "report" in line else 1).err
 
 
@@ -118,25 +120,19 @@ def test_the_device_replaces_that_of_every_member(command):
     assert list(DeviceName) == list(get_args(Device))
 
 
-def test_the_cpu_is_kept_to_beside_a_card(command, monkeypatch):
+@pytest.mark.slow
+def test_the_cpu_is_used_on_request_even_if_there_is_a_gpu(command, monkeypatch):
     rows = pd.read_csv("log.csv")
     for device in ("cpu", "auto"):
         expected = autoctr.train("lr", rows, device=device, output=device).predict(rows)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)  # any use of this card would fail
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)  # any use of this GPU would fail
     for bundle in (autoctr.load("cpu"), autoctr.load("auto", device="cpu")):
         np.testing.assert_allclose(bundle.predict(rows), expected, atol=1e-4)
     with pytest.raises(autoctr.AutoCTRError, match="Did you mean 'cuda'"):
         autoctr.load("cpu", device="cuda:0")
 
 
-def test_the_classifier_passes_on_its_device_and_the_warnings(command):
-    X = pd.read_csv("log.csv")
-    classifier = autoctr.CTRClassifier(TREES, device="cpu").fit(X, X.pop("click"))
-    assert classifier.bundle_.config.train.device == "cpu"
-    with pytest.warns(autoctr.AutoCTRWarning, match="'price' is not a number"):
-        assert len(classifier.predict_proba(X[:3].assign(price=["1.5", "dear", "2"]))) == 3
-
-
+@pytest.mark.slow
 def test_repeated_files_are_parts_of_one_log(command):
     both = "--data parts/a.csv --data parts/b.csv"
     held_out = "--valid log.csv --test test.csv --test parts/b.csv"

@@ -90,6 +90,7 @@ def test_the_functions_have_the_same_guard(command):
     assert not Path("~").exists()
 
 
+@pytest.mark.slow
 def test_what_a_file_manager_leaves_does_not_stop_a_save(command):
     for name in (".DS_Store", "Thumbs.db", "._config.yaml", "desktop.ini", "@eaDir/thumbnail"):
         for folder in ("m", "served", "study/best"):
@@ -100,12 +101,14 @@ def test_what_a_file_manager_leaves_does_not_stop_a_save(command):
     assert len(command(f"{RESUME} --json").json["trials"]) == 2
 
 
+@pytest.mark.slow
 def test_a_folder_that_was_only_looked_at_is_empty(command):
     Path("new").mkdir()
     Path("new/.DS_Store").touch()
     command("search --space space.yaml --data log.csv --study new --trials 1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "folder"), [("train trees.yaml --data parts -o m", "m"), (RESUME, "study/best")]
 )
@@ -160,13 +163,14 @@ def test_sigterm_leaves_nothing_of_a_prediction(command, contents, monkeypatch):
     assert contents() == before and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
 
 
-def test_a_users_file_in_best_is_refused_before_the_search_goes_on(command, contents):
+def test_a_users_file_in_best_is_refused_before_the_search_resumes(command, contents):
     Path("study/best/notes.txt").touch()
     before = contents()
     assert "holds notes.txt" in command(RESUME, status=1).err
     assert contents() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "culprit"),
     [

@@ -8,10 +8,13 @@ import sys
 import time
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
+
 import autoctr
 from autoctr.config.document import dump_yaml
 from tests.logs import simulated_frame, tiny_space
 
+pytestmark = pytest.mark.slow
 AUTOCTR = [sys.executable, "-m", "autoctr"]
 
 

@@ -129,6 +129,7 @@ def run_command(words, parse_only):
             assert parse_only, f"no test runs {words}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 def test_blocks_run(page, monkeypatch):
     program = types.ModuleType("page")

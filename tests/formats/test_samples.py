@@ -43,6 +43,7 @@ def test_a_config_keeps_every_value():
     assert holds(load_config(V1 / "config.yaml").to_document(), read_document(V1 / "config.yaml"))
 
 
+@pytest.mark.slow
 def test_a_space_is_searched(tmp_path):
     result = autoctr.search(
         V1 / "space.yaml", day(0, 400), study=tmp_path, trials=2, overrides=["search.finalists=1"]

@@ -42,6 +42,7 @@ def contents(package):
     return {path.relative_to(package).as_posix(): path.read_bytes() for path in files}
 
 
+@pytest.mark.slow
 def test_a_wheel_and_a_git_url_give_the_whole_package_and_it_runs(tmp_path):
     run(
         sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT

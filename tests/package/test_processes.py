@@ -13,7 +13,7 @@ import pytest
 import autoctr
 
 V1 = Path(__file__).parents[1] / "formats" / "v1"
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 
 FORKING = """
 import multiprocessing, sys
@@ -32,6 +32,7 @@ def again(model):
 
 first = {"lr": scores("lr")}
 assert not {"xgboost", "sklearn"} & set(sys.modules), "a network loaded another OpenMP runtime"
+assert "autoctr.study" not in sys.modules, "plain training loaded the search"
 first["gbdt"] = scores("gbdt")
 rows = f"{sys.argv[1]}/rows.csv"
 folder = f"{sys.argv[1]}/bundles"
@@ -51,7 +52,7 @@ print(json.dumps(autoctr.load("v1/bundles/network").predict("v1/rows.csv").tolis
 """
 
 
-def test_a_network_loads_no_xgboost_and_a_forked_child_trains_and_scores():
+def test_a_network_loads_no_xgboost_or_study_and_a_forked_child_trains_and_scores():
     environment = os.environ | {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", FORKING, V1], env=environment, cwd=V1.parents[2], check=True)
 

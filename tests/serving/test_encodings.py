@@ -1,4 +1,4 @@
-"""The graph's numeric encodings and the example's reading of cells, against those used in training."""
+"""The graph's numeric encodings, and a scorer written from docs/serving.md, against training's own."""
 
 import json
 
@@ -70,7 +70,7 @@ PIECES = [
 
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join) | st.floats().map(str))
-def test_the_example_spells_keys_as_training_does(cell):
+def test_the_documented_scorer_spells_keys_as_training_does(cell):
     assert key(cell) == as_keys(texts([cell]))[0].as_py()
 
 
@@ -90,7 +90,7 @@ def exported(log, folder, **data):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_the_example_reads_times_as_training_does(spelling, tmp_path):
+def test_the_documented_scorer_reads_times_as_training_does(spelling, tmp_path):
     log = raw_log(400)[["time", "site", "click"]]
     log["time"] = SPELLINGS[spelling](pd.to_datetime(log["time"])).astype(str).mask(log.index % 50 == 0, "")
     bundle, scorer = exported(log, tmp_path, columns={"time": "time"})
@@ -99,7 +99,7 @@ def test_the_example_reads_times_as_training_does(spelling, tmp_path):
     np.testing.assert_array_equal(scorer.encode(log.to_dict("records"))["ids"], chunk.rows.ids)
 
 
-def test_the_example_refuses_spellings_that_it_does_not_know(tmp_path):
+def test_the_documented_scorer_refuses_spellings_that_it_does_not_know(tmp_path):
     log = raw_log(400)[["time", "price", "click"]]
     _, scorer = exported(log, tmp_path)
     for cell in ({"price": "$1,200"}, {"time": "03/04/2024"}):

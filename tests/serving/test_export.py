@@ -67,6 +67,7 @@ def presets_to_export():
     return picked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", presets_to_export())
 def test_network_presets(preset, tmp_path):
     columns = ["site", "item", "user", *(["viewed"] if preset in ("din", "dien") else [])]
@@ -74,6 +75,7 @@ def test_network_presets(preset, tmp_path):
     assert_exports(config | {"data": only(*columns), "train": config["train"] | QUICK}, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_network_on_every_kind_of_column_is_one_standard_file(tmp_path):
     towers = {  # these and the pooling are choices that no preset makes
         mask: {"block": "cross", "depth": 1, "weight": {"kind": "half", "mask": mask}}
@@ -118,6 +120,7 @@ def test_a_log_with_one_kind_of_column(column, tmp_path):
     assert_exports({"data": only(column), "model": {"kind": "gbdt", "rounds": 20}}, tmp_path)
 
 
+@pytest.mark.slow
 def test_an_ensemble(tmp_path):
     members = [
         {"model": {"kind": "gbdt", "rounds": 20, "statistics": {"pairs": 2}}, "weight": 3},

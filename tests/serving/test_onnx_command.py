@@ -29,6 +29,7 @@ def saved(trees, tmp_path, monkeypatch):
     trees.save("model")
 
 
+@pytest.mark.slow
 def test_the_example_scores_a_file_without_torch(trees, tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["onnx", "model", "--json"])
@@ -81,6 +82,7 @@ def test_large_weights_go_beside_the_graph(trees, tmp_path, monkeypatch):
     assert onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx").get_outputs()[0].name == "features"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("forward", "message"),
     [

@@ -20,6 +20,7 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.mark.slow
 def test_any_file_of_the_cache_is_built_again(cache):
     expected = autoctr.train(CONFIG, LOG).predict(LOG)
     files = {file: file.read_bytes() for file in cache.rglob("*") if file.is_file()}

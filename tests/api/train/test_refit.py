@@ -16,18 +16,19 @@ from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 from tests.learners.simulated import additive, simulated
 from tests.logs import TINY_MODEL
 
-RESTLESS = QUICK | {"learning_rate": 0.3, "epochs": 8, "validate_every": 700, "grace_steps": 0, "decay": 0.5}
-COURSES = RECIPES | {
-    "network": {"model": TINY_MODEL, "train": RESTLESS | {"patience": 4}},
-    "averaged": {"model": TINY_MODEL, "train": RESTLESS | {"patience": 4, "average": 0.5}},
-    "pretrained": {"model": TINY_MODEL | {"pretrain": "fm"}, "train": RESTLESS},
+UNSTABLE = QUICK | {"learning_rate": 0.3, "epochs": 8, "validate_every": 700, "grace_steps": 0, "decay": 0.5}
+CONFIGS = RECIPES | {
+    "network": {"model": TINY_MODEL, "train": UNSTABLE | {"patience": 4}},
+    "averaged": {"model": TINY_MODEL, "train": UNSTABLE | {"patience": 4, "average": 0.5}},
+    "pretrained": {"model": TINY_MODEL | {"pretrain": "fm"}, "train": UNSTABLE},
 }
 ROWS = simulated(additive)
 
 
-@pytest.mark.parametrize("kind", COURSES)
-def test_a_course_repeats_its_run_without_the_validation_rows(kind):
-    settings = build_config(COURSES[kind])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_a_schedule_repeats_its_run_without_the_validation_rows(kind):
+    settings = build_config(CONFIGS[kind])
     first = fit(settings, ROWS)
     again = fit_without_validation(
         settings, replace(ROWS, valid=ROWS.valid[:0]), FitOptions(schedule=first.schedule)
@@ -35,6 +36,7 @@ def test_a_course_repeats_its_run_without_the_validation_rows(kind):
     np.testing.assert_array_equal(again.logits(ROWS.valid), first.model.logits(ROWS.valid))
 
 
+@pytest.mark.slow
 def test_on_more_rows_the_rate_decays_and_training_ends_at_the_same_epochs(monkeypatch):
     rows_by_rate, step = {}, Stepper.__call__
 
@@ -43,7 +45,7 @@ def test_on_more_rows_the_rate_decays_and_training_ends_at_the_same_epochs(monke
         rows_by_rate[rate] = rows_by_rate.get(rate, 0) + len(batch.ids)
         step(self, batch)
 
-    settings, few = build_config(COURSES["network"]), replace(ROWS, train=ROWS.train[:1000])
+    settings, few = build_config(CONFIGS["network"]), replace(ROWS, train=ROWS.train[:1000])
     schedule = replace(fit(settings, few).schedule, length=5, decays=(2, 3, 7))
     assert schedule.per_epoch == 2
     monkeypatch.setattr(Stepper, "__call__", counted)
@@ -66,6 +68,7 @@ def test_all_rows_are_encoded_as_if_they_had_been_the_training_file(given):
         np.testing.assert_array_equal(getattr(whole.train, name), getattr(plain.train, name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", RECIPES)
 def test_a_refit_learns_what_only_the_held_out_rows_show(kind, tmp_path):
     log, later = pd.concat([day(0, 1600), day(2, 400)]), day(2, 700)
@@ -82,6 +85,7 @@ def test_downsampling_is_still_corrected():
     assert bundle.predict(log).mean() == pytest.approx(log.click.mean(), abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_command_claims_no_score_for_the_refitted_model(run):
     day(0).to_csv("log.csv", index=False)
     command = "train lr --data log.csv -o model --refit --set train.epochs=1"
@@ -92,5 +96,6 @@ def test_the_command_claims_no_score_for_the_refitted_model(run):
         "parameters",
         "valid_before_refit",
         "test_before_refit",
+        "warnings",
     }
     assert "train.sample_rows=null" in run(f"{command} --set train.sample_rows=500", status=1)

@@ -15,13 +15,14 @@ from autoctr.learners.neural.step import Stepper
 from autoctr.learners.trees import boosting as trees
 from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 
+pytestmark = pytest.mark.slow
 LOG, CHECKPOINT = day(0, 1000), Path("model.autoctr-checkpoint")
 MLP = {"block": "mlp", "width": 8, "depth": 1, "dropout": 0.2, "batch_norm": True}
 NOISY = {"embedding": {"dim": 4}, "towers": {"implicit": MLP}}
 # Three validations an epoch, with decays, and a gradient norm that is always clipped.
-RESTLESS = QUICK | {"batch_size": 64, "validate_every": 300, "grace_steps": 0, "decay": 0.7, "patience": 9}
-RESTLESS |= {"learning_rate": 0.1, "clip_norm": 0.05, "embedding_l2": 0.01, "epochs": 3}
-NETWORK = {"data": DATA, "model": NOISY, "train": RESTLESS}
+UNSTABLE = QUICK | {"batch_size": 64, "validate_every": 300, "grace_steps": 0, "decay": 0.7, "patience": 9}
+UNSTABLE |= {"learning_rate": 0.1, "clip_norm": 0.05, "embedding_l2": 0.01, "epochs": 3}
+NETWORK = {"data": DATA, "model": NOISY, "train": UNSTABLE}
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +72,7 @@ CASES = {
     "ensemble": lambda: {
         "config": {"model": {"kind": "ensemble", "members": [RECIPES["gbdt_lr"], RECIPES["statistics"]] * 2}}
     },
-    "continued": lambda: {"start_from": autoctr.train(NETWORK, day(1, 500))},
+    "warm_start": lambda: {"start_from": autoctr.train(NETWORK, day(1, 500))},
 }
 
 
@@ -95,13 +96,13 @@ def test_ctrl_c_at_any_step_repeats_no_work_and_changes_no_digit(case, monkeypat
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("continued", [False, True])
-def test_a_run_on_a_gpu_resumes_too(continued):
-    settings = NETWORK | {"train": RESTLESS | {"device": "cuda", "precision": "float32", "average": 2}}
+@pytest.mark.parametrize("warm_start", [False, True])
+def test_a_run_on_a_gpu_resumes_too(warm_start):
+    settings = NETWORK | {"train": UNSTABLE | {"device": "cuda", "precision": "float32", "average": 2}}
     arguments = {
         "config": settings,
         "data": LOG,
-        "start_from": autoctr.train(settings, day(1)) if continued else None,
+        "start_from": autoctr.train(settings, day(1)) if warm_start else None,
     }
     with counting_steps([22]), pytest.raises(KeyboardInterrupt):
         autoctr.train(**arguments, output="model")
@@ -182,7 +183,7 @@ def test_a_checkpoint_of_another_run_is_not_used(change, recwarn):
 
 
 @contextmanager
-def no_room():
+def full_disk():
     """Writes then fail part of the way through, as on a full disk."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
@@ -195,7 +196,7 @@ def no_room():
 def test_a_full_disk_keeps_the_old_bundle_and_the_last_checkpoint(recwarn):
     old, expected = autoctr.train(config("gbdt"), LOG, output="model"), autoctr.train(NETWORK, LOG)
     stop_at(30)
-    with no_room(), pytest.raises(autoctr.AutoCTRError, match=r"Cannot write model.*last checkpoint"):
+    with full_disk(), pytest.raises(autoctr.AutoCTRError, match=r"Cannot write model.*last checkpoint"):
         autoctr.train(NETWORK, LOG, output="model")
     assert any("Cannot write a checkpoint" in str(one.message) for one in recwarn)
     assert_same(autoctr.load("model"), old)

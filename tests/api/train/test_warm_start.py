@@ -50,6 +50,7 @@ MANY_TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [RECIPES["network"], {"model": MANY_TABLES, "train": QUICK}, RECIPES["gbdt"], RECIPES["gbdt_lr"]],
@@ -66,6 +67,7 @@ def test_before_it_trains_the_grown_model_scores_old_and_new_values_as_yesterday
     np.testing.assert_allclose(scores(dataset, model, rows), bundle.predict(rows), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_carried_statistics_score_known_values_as_before():
     recipe = {"model": {"preset": "fm", "statistics": {"pairs": 100}}, "train": QUICK}
     bundle = autoctr.train(recipe | {"data": {"min_count": 1}}, day(0), valid=day(0))
@@ -73,7 +75,7 @@ def test_carried_statistics_score_known_values_as_before():
 
 
 def test_trees_take_a_value_that_is_no_longer_among_the_commonest_as_rare(monkeypatch):
-    monkeypatch.setattr(tree_features, "_COUNTED_VALUES", 8)
+    monkeypatch.setattr(tree_features, "COUNTED_VALUES", 8)
     recipe = {"model": RECIPES["gbdt"]["model"] | {"max_categories": 31}}
     bundle = autoctr.train(
         recipe, day(0), overrides={"data.columns": {"tags": "multi"}, "data.ignore": ["user"]}
@@ -106,6 +108,7 @@ def test_histories_reach_back_into_yesterday():
         assert [items[step - 1].as_py() for step in steps if step > 0] == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["network", "gbdt", "statistics", "ensemble"])
 def test_it_learns_the_new_items_and_keeps_those_that_today_lacks(kind, tmp_path):
     before, old, new = yesterday(kind), day(0, 700), day(2, 700)
@@ -128,6 +131,7 @@ def test_the_regression_follows_a_change_under_the_same_trees():
     assert after.metrics["test_at_start"]["auc"] < 0.3 and after.metrics["test"]["auc"] > 0.7
 
 
+@pytest.mark.slow
 def test_strong_l2_does_not_erase_an_id_that_today_lacks():
     before = autoctr.train("lr", day(0), overrides={"train.embedding_l2": 0.01, "train.learning_rate": 0.05})
     after = autoctr.train(data=day(2), start_from=before)
@@ -136,6 +140,7 @@ def test_strong_l2_does_not_erase_an_id_that_today_lacks():
     assert gaps[0] > 0.5 and gaps[1] == pytest.approx(gaps[0], rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["network", "gbdt", "gbdt_lr"])
 @pytest.mark.parametrize("refit", [False, True])
 def test_rows_that_only_do_harm_leave_the_model_as_it_was(kind, refit, recwarn):
@@ -178,7 +183,7 @@ def test_the_updated_regression_is_at_the_minimum_of_its_objective():
         ),
     ],
 )
-def test_what_cannot_be_continued_is_refused(kind, arguments, message):
+def test_a_change_to_the_model_or_its_columns_is_refused(kind, arguments, message):
     with pytest.raises(AutoCTRError, match=message):
         autoctr.train(**{"data": TODAY, "start_from": yesterday(kind)} | arguments)
 
@@ -189,6 +194,7 @@ def test_weights_that_are_found_by_a_hash_of_ids_are_refused():
         autoctr.train(data=TODAY, start_from=bundle)
 
 
+@pytest.mark.slow
 def test_a_daily_job_updates_one_folder(run):
     Path("tiny.yaml").write_text(dump_yaml(config("ensemble")))
     for number in range(3):
