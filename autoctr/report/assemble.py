@@ -5,16 +5,16 @@ from pathlib import Path
 
 from autoctr.config.train import Device
 from autoctr.data.dataset import Dataset
-from autoctr.report.examine import NO_TIME, examine
-from autoctr.report.facts import read_facts
+from autoctr.report.evaluation import NO_TIME, examine
 from autoctr.report.page.render import write_page
-from autoctr.report.sections.choices import choices
+from autoctr.report.sections.architecture import model
 from autoctr.report.sections.data import data
-from autoctr.report.sections.diagram import model
-from autoctr.report.sections.inside import inside
+from autoctr.report.sections.hyperparameters import choices
+from autoctr.report.sections.interpretation import inside
 from autoctr.report.sections.quality import quality
 from autoctr.report.sections.search import search
-from autoctr.report.sections.verdict import verdict
+from autoctr.report.sections.winner import verdict
+from autoctr.report.study_results import read_facts
 from autoctr.study.storage.folder import StudyFolder
 
 _SECONDS_FOR_THE_PAGE = 0.2

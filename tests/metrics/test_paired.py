@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from autoctr.metrics.paired import PairedScorer, lift, paired_difference
-from tests.report.rows import rows_of
+from tests.metrics.rows import rows_of
 
 
 def lift_of(ours, theirs, rows, metric="auc"):

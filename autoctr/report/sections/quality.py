@@ -4,12 +4,12 @@ import numpy as np
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
-from autoctr.report.examine import Findings, Judgement
-from autoctr.report.facts import Facts
+from autoctr.report.evaluation import Findings, Judgement
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Gap, Part, Section, Table, Text, counted
-from autoctr.report.sections.plots import baseline_colour
-from autoctr.report.sections.verdict import rows_text
+from autoctr.report.sections.trial_plots import baseline_colour
+from autoctr.report.sections.winner import rows_text
+from autoctr.report.study_results import Facts
 
 _CARD = METRIC_NAMES | {
     "normalised_entropy": "normalised entropy",

@@ -5,11 +5,17 @@ from itertools import accumulate
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.metrics.scores import score_of
-from autoctr.report.analysis.history import pareto_front
-from autoctr.report.facts import Facts, Trial
+from autoctr.report.analysis.search_history import pareto_front
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Gap, Part, Section, Table, counted
-from autoctr.report.sections.plots import baseline_colour, describe_run, leader_name, score_axis, trial_points
+from autoctr.report.sections.trial_plots import (
+    baseline_colour,
+    describe_run,
+    leader_name,
+    score_axis,
+    trial_points,
+)
+from autoctr.report.study_results import Facts, Trial
 from autoctr.study.storage.records import Entry, ranked
 
 _ON_THE_BOARD, _MOST_LISTED = 10, 2000

@@ -15,7 +15,8 @@ from distributed import LocalCluster
 import autoctr
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Evaluation
-from autoctr.report.facts import read_facts
+from autoctr.report.study_results import read_facts
+from autoctr.study.execution.recovery import LOST
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.server import parse_storage
 from autoctr.study.storage.trials import Discard

@@ -13,10 +13,10 @@ from autoctr.config.config import Config, build_config
 from autoctr.config.model import NetworkConfig, TreesConfig
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
-from autoctr.report.analysis.choices import value_text
-from autoctr.report.facts import Facts
+from autoctr.report.analysis.hyperparameters import value_text
 from autoctr.report.page.parts import Box, Branches, Diagram, Flow, Gap, Part, Section, counted
-from autoctr.study.storage.records import Ensemble, Entry, run_name
+from autoctr.report.study_results import Facts
+from autoctr.study.storage.records import Ensemble, Entry
 
 _HEADS = {
     "sum": "sum of the towers' logits",

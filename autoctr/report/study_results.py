@@ -6,8 +6,9 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from autoctr.config.train import METRIC_NAMES, Metric
-from autoctr.report.analysis.history import search_clock
+from autoctr.config.train import Metric
+from autoctr.console.text import METRIC_NAMES
+from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import RECORDED, Ensemble, Entry, Finalist, ranked
 

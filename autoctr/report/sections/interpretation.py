@@ -4,11 +4,10 @@ import numpy as np
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.report.analysis.internals import FieldView, Internals
-from autoctr.report.examine import Findings, Importance
-from autoctr.report.facts import Facts
+from autoctr.report.evaluation import Findings, Importance
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Gap, Part, Section, Text, listed
-from autoctr.study.storage.records import run_name
+from autoctr.report.study_results import Facts
 
 _MOST_COLUMNS, _MOST_FIELDS = 20, 24
 _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#64748b")

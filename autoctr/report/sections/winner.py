@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-from autoctr.config.train import METRIC_NAMES
-from autoctr.data.summary import DatasetSummary
-from autoctr.report.examine import Findings, Judgement, Rival
-from autoctr.report.facts import Facts
+from autoctr.console.text import METRIC_NAMES, run_name
+from autoctr.data.summary import Summary
+from autoctr.report.evaluation import Findings, Judgement, Rival
 from autoctr.report.page import charts
 from autoctr.report.page.parts import (
     Figure,
@@ -19,7 +18,8 @@ from autoctr.report.page.parts import (
     counted,
     listed,
 )
-from autoctr.study.storage.records import Entry, run_name
+from autoctr.report.study_results import Facts
+from autoctr.study.storage.records import Entry
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 _MOST_REASONS, _MOST_WARNINGS = 3, 2

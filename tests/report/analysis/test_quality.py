@@ -12,8 +12,8 @@ from autoctr.data.schema import CategoricalField, Schema
 from autoctr.report.analysis.quality import calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import sample
 from autoctr.report.analysis.segments import novelty, user_scores
+from tests.metrics.rows import rows_of
 from tests.nn.helpers import make_schema
-from tests.report.rows import rows_of
 
 RANDOM = np.random.default_rng(0)
 LOGITS = RANDOM.normal(-1, size=2000)

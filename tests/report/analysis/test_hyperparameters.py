@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from autoctr.config.config import build_config, load_config
-from autoctr.report.analysis.choices import effects, traits
-from autoctr.report.analysis.history import pareto_front, search_clock
+from autoctr.report.analysis.hyperparameters import effects, traits
+from autoctr.report.analysis.search_history import pareto_front, search_clock
 
 
 def random_trials(random, count=60, idle=20):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autoctr.report.facts import Facts
+from autoctr.console.text import run_name
 from autoctr.report.page import charts
 from autoctr.report.page.charts import Spec
-from autoctr.study.storage.records import Entry, run_name
+from autoctr.report.study_results import Facts
+from autoctr.study.storage.records import Entry
 
 _FENCE = 2  # interquartile ranges beyond the worse quartile
 _FEWEST_TO_CROP = 6

@@ -7,7 +7,7 @@ from typing import Any
 from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import score_of
-from autoctr.report.analysis.choices import (
+from autoctr.report.analysis.hyperparameters import (
     FEWEST_TRIALS,
     TRAITS,
     Effect,
@@ -16,10 +16,10 @@ from autoctr.report.analysis.choices import (
     traits,
     value_text,
 )
-from autoctr.report.facts import Facts
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Gap, Part, Section, Text, listed
-from autoctr.report.sections.plots import score_axis, trial_points
+from autoctr.report.sections.trial_plots import score_axis, trial_points
+from autoctr.report.study_results import Facts
 from autoctr.study.storage.records import Entry
 
 _MOST_EFFECTS, _PLOTTED = 12, 3

@@ -18,11 +18,11 @@ from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
 from autoctr.data.dataset import cached_dataset
 from autoctr.metrics.paired import Lift
-from autoctr.report.examine import examine
-from autoctr.report.facts import read_facts
+from autoctr.report.evaluation import examine
 from autoctr.report.page.render import write_page
-from autoctr.report.sections.diagram import model
-from autoctr.report.sections.verdict import verdict
+from autoctr.report.sections.architecture import model
+from autoctr.report.sections.winner import verdict
+from autoctr.report.study_results import read_facts
 from autoctr.study.storage.folder import StudyFolder
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import FRAME, make_running, text_of
@@ -116,7 +116,7 @@ def test_a_study_of_trees_says_what_it_lacks_and_a_leak_stands_beside_the_verdic
 def test_slow_scoring_is_fitted_to_the_time_by_sampling(study, monkeypatch):
     folder, dataset = opened(study)
     large = replace(dataset, test=dataset.test[np.arange(50_000) % 300])
-    monkeypatch.setattr("autoctr.report.examine.seconds_per_row", lambda *_: 1.0)
+    monkeypatch.setattr("autoctr.report.evaluation.seconds_per_row", lambda *_: 1.0)
     text = text_of(report_search(folder, large, 5000))
     assert "The lifts come from a sample of 2,000 of the 50,000 test rows" in text
     assert "Permutation importance" in text

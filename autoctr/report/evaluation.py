@@ -20,7 +20,7 @@ from autoctr.report.analysis.permutation import column_places, permutation_impor
 from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
 from autoctr.report.analysis.segments import Novelty, UserScores, novelty, user_scores
-from autoctr.report.facts import Facts
+from autoctr.report.study_results import Facts
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry
 
