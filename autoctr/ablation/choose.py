@@ -1,4 +1,4 @@
-"""From what the user asked for to the configs that will be trained."""
+"""Turning the `--switch` options into the configs that will be trained."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -11,11 +11,11 @@ _SECTIONS = ("data", "model", "train")
 _FEATURE_KEYS = ("ignore", "columns", "crosses", "histories", "min_count", "max_size", "negative_rate")
 _FORMS = "KEY=VALUE, or 'NAME={KEY: VALUE, ...}' with keys such as model.embedding.dim"
 
-Load = Callable[[Sequence[Section]], Config]  # the config, under further overrides
+Load = Callable[[Sequence[Section]], Config]  # loads the config with further overrides
 
 
 def choose_switches(load: Load, asked: Sequence[str]) -> dict[str, Config]:
-    """Each of `asked` names a suggested switch or spells out its own. With none, all that are suggested."""
+    """Each of `asked` names a suggested switch or defines a new one. By default all suggested ones run."""
     reference = load([])
     suggested = suggested_switches(reference)
     if not asked and not suggested:
@@ -57,7 +57,7 @@ def _check(name: str, config: Config, reference: Config) -> None:
         section, first, *_ = *key.split("."), ""
         if section == "data" and first not in _FEATURE_KEYS:
             raise AutoCTRError(
-                f"The switch '{name}' changes {key}, but all models must be judged on the same rows. Under "
+                f"The switch '{name}' changes {key}, but all models must be compared on the same rows. Under "
                 f"data it may change {', '.join(_FEATURE_KEYS)}."
             )
         if key == "train.seed":

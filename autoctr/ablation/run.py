@@ -55,7 +55,7 @@ def with_later_seed(config: Config, by: int) -> Config:
 
 
 class Ablation:
-    """`train` gets a switch's name and its seeded config."""
+    """The runs of an ablation. `train` is called with a switch's name and its config under one seed."""
 
     def __init__(
         self, reference: Config, switches: Mapping[str, Config], train: Callable[[str, Config], Run]
@@ -65,7 +65,7 @@ class Ablation:
         self.failures: dict[str, str] = {}
 
     def add_seed(self) -> None:
-        """A seed counts once all its runs have ended, so every mean is over the same seeds."""
+        """Train under the next seed. It counts only when complete, so all means are over the same seeds."""
         by = len(self.rounds)
         runs: dict[str | None, Run] = {None: self.train(REFERENCE, with_later_seed(self.reference, by))}
         for name, config in self.switches.items():
@@ -78,12 +78,12 @@ class Ablation:
 
     @property
     def metric(self) -> Metric:
-        """What the verdicts go by."""
+        """The metric that decides the verdicts."""
         wanted = self.reference.train.stop_on
         return wanted if wanted in self.rounds[0][None].scores else "auc"
 
     def lines(self) -> list[Line]:
-        """The reference, then the switches. Needs two seeds."""
+        """A line for the reference and then for each switch. At least two seeds must be complete."""
         return [self._line(None, self.reference), *(self._line(*item) for item in self.switches.items())]
 
     def _line(self, name: str | None, config: Config) -> Line:

@@ -28,7 +28,7 @@ _TURNED_OFF = {"batch_norm": False, "layer_norm": False, "hidden_gate": False, "
 
 
 def suggested_switches(config: Config) -> dict[str, Config]:
-    """By name. In a series, such as the number of experts, one of them is `config` itself."""
+    """The switches by name. In a series, such as the number of experts, one of them equals `config`."""
     document = config.to_document()
     by_kind = {"network": _of_network, "ensemble": _of_ensemble, "gbdt": _of_trees, "gbdt_lr": _of_trees}
     rules = by_kind.get(config.model.kind, lambda _: iter(()))
@@ -99,7 +99,7 @@ def _of_towers(document: Document) -> Switches:
 
 
 def _with_towers(document: Document, towers: Document) -> Document:
-    """Also takes out what the lost towers leave without effect."""
+    """Keep only these towers, and remove the settings that then have no effect."""
     model = document["model"] | {"towers": towers}
     if len(towers) == 1:
         model |= {"head": "sum", "loss": "none"}
@@ -109,7 +109,7 @@ def _with_towers(document: Document, towers: Document) -> Document:
 
 
 def _of_steps(document: Document) -> Switches:
-    """Each kind of block that is only a part of its tower."""
+    """Remove each kind of block in turn, unless that would leave a tower empty."""
     towers = document["model"]["towers"]
     for name in dict.fromkeys(block["block"] for block in _blocks(towers)):
         shorter = {tower: _without(_chain(chain), name) for tower, chain in towers.items()}
@@ -168,7 +168,7 @@ def _of_coupling(document: Document) -> Switches:
 
 
 def _of_layers(document: Document) -> Switches:
-    """Depth and regularisers, but not of DCNv3's and the coupled blocks, whose tables are their papers'."""
+    """Depth and regularisers. DCNv3's and the coupled blocks get their papers' switches instead."""
     for block in _blocks(document["model"]["towers"]):
         name = block["block"]
         if _is_half(block) or name == "coupled":

@@ -84,7 +84,7 @@ def pick_variant(value: Any, tag: str, variants: Mapping[str, type[Variant]], de
 
 
 def by_kind(*variants: type[Settings], default: str = "") -> BeforeValidator:
-    """Annotates a union of config types whose `kind` is a Literal of the names they answer to."""
+    """A validator for a union of config types. It picks the type whose `kind` Literal has the given name."""
     named = {
         name: variant for variant in variants for name in get_args(variant.model_fields["kind"].annotation)
     }

@@ -14,7 +14,7 @@ LONGEST_SEQUENCE = 1024
 ColumnKind = Literal["categorical", "numeric", "time", "multi", "history", "vector"]
 
 
-Paths = Text | Annotated[tuple[Text, ...], Field(min_length=1)]  # several are parts of one log
+Paths = Text | Annotated[tuple[Text, ...], Field(min_length=1)]  # several paths are read as one log
 Count = Annotated[int, Field(ge=1, le=2**30)]
 Length = Annotated[int, Field(ge=1, le=LONGEST_SEQUENCE)]
 

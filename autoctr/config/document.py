@@ -27,7 +27,7 @@ class SettingError(AutoCTRError):
 
     path: tuple[str, ...] = ()
     is_unused = False  # the value is valid, but the other keys give it no effect
-    is_standalone = False  # it would be a mistake whatever the other keys said
+    is_standalone = False  # it is wrong whatever the other keys say
 
 
 class Section(dict[str, Any]):
@@ -74,7 +74,7 @@ def parse_yaml(text: str, place: Callable[[int], str]) -> Any:
 
 
 def _refuse_deep_nesting(text: str, place: Callable[[int], str]) -> None:
-    # Events come without recursion, so this runs before the composer can overflow the stack.
+    # Parsing events needs no recursion, so this check runs before deep nesting can overflow the stack.
     depth = 0
     for event in YAML(typ="safe", pure=True).parse(text):
         depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
@@ -138,13 +138,13 @@ def parse_assignment(assignment: str, flag: str = "--set") -> Section:
     origin = f"{flag} {assignment}"
     if not equals or not key.strip():
         raise AutoCTRError(f"{origin}: expected key=value, such as train.batch_size=1024.")
-    # A date pattern or a lone separator would be YAML syntax, but is meant as itself.
+    # A date pattern or a lone separator looks like YAML syntax, but is meant as plain text.
     is_literal = text.startswith("%") or (len(text) == 1 and not text.isalnum())
     return nest(key.strip(), text if is_literal else parse_yaml(text, lambda _: origin), origin)
 
 
 def merge(base: Any, over: Any, merge_values: Callable[[Any, Any], Any] | None = None) -> Any:
-    """`over` laid on `base`. Mappings merge key by key, unless they name different blocks or kinds."""
+    """Merge `over` into `base`, key by key, unless the two name different blocks or kinds."""
     if isinstance(base, list) and isinstance(over, Mapping) and over and all(map(str.isdigit, over)):
         steps = merge({str(index): item for index, item in enumerate(base)}, over, merge_values)
         return list(steps.values())

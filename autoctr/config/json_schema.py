@@ -1,6 +1,6 @@
 """A JSON Schema of config files. It adds the short spellings to what pydantic derives from the types.
 
-Keys may be laid over a preset, which the schema cannot see into, so no key of a variant is required.
+Keys may override a preset, whose values the schema does not know, so no key of a variant is required.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ _NULL = {"type": "null"}
 
 
 def config_schema() -> Json:
-    """Covers the blocks that are registered when it is called."""
+    """The schema, for the blocks that are registered at the time of the call."""
     types: list[type[Settings]] = [Config, *BLOCK_CONFIGS.values()]
     references, generated = models_json_schema([(one, "validation") for one in types])
     definitions = _with_chains(generated["$defs"])

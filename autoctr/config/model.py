@@ -47,15 +47,15 @@ TowerLoss = Annotated[
 
 class ContrastiveConfig(Settings):
     weight: float = Field(1.0, gt=0)  # of the distance between two masked views of a row
-    alignment_weight: float = Field(0.01, ge=0)  # draws one field's vectors together
-    uniformity_weight: float = Field(0.01, ge=0)  # turns different fields' vectors apart
+    alignment_weight: float = Field(0.01, ge=0)  # pulls the vectors of one field together
+    uniformity_weight: float = Field(0.01, ge=0)  # pushes the vectors of different fields apart
     mask_rate: float = Field(0.5, gt=0, lt=1)
-    rows: int = Field(64, ge=1)  # of each batch, at most, pass through the encoder
+    rows: int = Field(64, ge=1)  # the most rows of a batch that pass through the encoder
 
 
 class StatisticsConfig(Settings):
-    pairs: int = Field(0, ge=0, le=1000)  # of columns, at most, beside the columns themselves
-    smoothing: float = Field(5.0, gt=0)  # a value's rate starts as if from so many average rows
+    pairs: int = Field(0, ge=0, le=1000)  # the most column pairs that get statistics
+    smoothing: float = Field(5.0, gt=0)  # the prior's weight, in rows at the mean click rate
 
 
 MODEL_CONFIGS: dict[str, type["ModelSettings"]] = {}

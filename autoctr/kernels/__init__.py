@@ -1,1 +1,1 @@
-"""What exists only for speed. Tests hold each part to the plain torch code that it stands in for."""
+"""Fused CPU kernels. They exist only for speed, and tests compare each with the plain torch code."""

@@ -136,7 +136,7 @@ def _rows_of(table: Array, rows: Array) -> Array:
     """[V,w], [n] -> [n·w]."""
     width = table.shape[1]
     held = np.empty((len(rows), width), table.dtype)
-    for place, row in enumerate(rows):  # a loop this short lets the rows' cache misses overlap
+    for place, row in enumerate(rows):  # a short loop lets the cache misses of several rows overlap
         held[place, 0], held[place, width - 1] = table[row, 0], table[row, width - 1]
     for place, row in enumerate(rows):
         for column in range(width):

@@ -11,7 +11,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from autoctr.kernels.common import Array, blank, raw, read, write
+from autoctr.kernels.common import Array, allocate, as_array, read, write
 from autoctr.kernels.compiling import inner, kernel
 
 _LANES = 32
@@ -24,14 +24,19 @@ class Attention(torch.autograd.Function):
     def forward(context: Any, projected: Tensor, scale: float) -> Tensor:
         context.save_for_backward(projected)
         context.scale = np.float32(scale)
-        output = blank(projected[:, :, 0])
-        _forward(raw(projected), context.scale, raw(output.unsqueeze(2)))
+        output = allocate(projected[:, :, 0])
+        _forward(as_array(projected), context.scale, as_array(output.unsqueeze(2)))
         return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         (projected,) = context.saved_tensors
-        _backward(raw(projected), context.scale, raw(gradient.unsqueeze(2)), raw(result := blank(projected)))
+        _backward(
+            as_array(projected),
+            context.scale,
+            as_array(gradient.unsqueeze(2)),
+            as_array(result := allocate(projected)),
+        )
         return result, None
 
 
@@ -159,9 +164,9 @@ def _through_softmax(gradient: Array, shares: Array, scale: np.float32) -> None:
 
 @inner
 def _exp(x: np.float32) -> np.float32:
-    """For x ≤ 0, as 2^whole times a Taylor series. The library's exp cannot be vectorised."""
+    """exp(x) for x ≤ 0, as a power of two times a Taylor series. The library's exp is not vectorised."""
     single = np.float32
-    x = single(-40) if x < single(-40) else x  # nothing beside 1, yet its products are no denormals
+    x = single(-40) if x < single(-40) else x  # negligible beside 1, but large enough to avoid denormals
     whole = np.floor(x * single(1.442695041) + single(0.5))
     rest, series = x - whole * single(0.693147181), single(1)
     for order in range(6, 0, -1):

@@ -1,4 +1,4 @@
-"""What the fused CPU layers share: the switch, bf16 and dropout."""
+"""What the fused CPU layers share: the flag that enables them, bf16 conversion and dropout masks."""
 
 import math
 from collections.abc import Iterator
@@ -16,14 +16,14 @@ from torch import Tensor
 from autoctr.kernels.compiling import inner
 
 Array = NDArray[Any]
-PART_ROWS = 64  # sums over a batch are formed in parts of so many rows, the same for any number of threads
+PART_ROWS = 64  # a batch is summed in parts of this many rows, so the thread count changes nothing
 _HUGE_FROM = 2**25  # bytes; the allocator reuses smaller blocks
 is_fused = ContextVar("is_fused", default=False)
 
 
 @contextmanager
 def fused(enabled: bool) -> Iterator[None]:
-    """Only our training step on the CPU turns this on. Anywhere else a network is plain torch."""
+    """Enable the fused kernels. Only the CPU training step does so; elsewhere a network is plain torch."""
     token = is_fused.set(enabled)
     try:
         yield
@@ -31,14 +31,14 @@ def fused(enabled: bool) -> Iterator[None]:
         is_fused.reset(token)
 
 
-def raw(tensor: Tensor) -> Array:
-    """The same memory if it is contiguous. NumPy has no bf16, so that appears as its bits."""
+def as_array(tensor: Tensor) -> Array:
+    """A NumPy view of the tensor, or a copy if it is not contiguous. bf16 appears as its uint16 bits."""
     tensor = tensor.detach().contiguous()
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-def blank(like: Tensor, *shape: int) -> Tensor:
-    """NumPy asks the system for huge pages, which are far quicker to fill and to look rows up in."""
+def allocate(like: Tensor, *shape: int) -> Tensor:
+    """Like `new_empty`. NumPy allocates large tensors, since it asks for huge pages, which are faster."""
     shape = shape or like.shape
     if not like.is_cpu or math.prod(shape) * like.itemsize < _HUGE_FROM:
         return like.new_empty(shape)
@@ -50,11 +50,11 @@ def part_sums(rows: int, *shape: int) -> Array:
 
 
 def read(value: Any) -> Any:
-    """In a kernel: an element of a `raw` array as float32."""
+    """Inside a kernel, read an element of an `as_array` array as float32."""
 
 
 def write(row: Array, column: int, value: Any) -> None:
-    """In a kernel: the reverse, rounding to the nearest."""
+    """Inside a kernel, write a float32 to an `as_array` array, rounding to the nearest value."""
 
 
 @overload(read)
@@ -77,12 +77,12 @@ def _write(row, column, value):  # type: ignore[no-untyped-def]
 
 
 def keep_level(keep: float) -> int:
-    """A chance of keeping, in 256ths."""
+    """The probability of keeping a unit, in 256ths."""
     return min(max(round(keep * 256), 1), 256)
 
 
 def draw_dropout(rate: float) -> tuple[int, int]:
-    """A seed and a level. A mask is a hash of the seed and the place, so backward needs no stored one."""
+    """Draw a seed and a keep level. The mask hashes the seed and the index, so backward can recompute it."""
     return (int(torch.randint(2**62, ())) if rate else 0), keep_level(1 - rate)
 
 

@@ -27,7 +27,7 @@ inner_in_order: Callable[[Any], Any] = numba.njit(fastmath=_IN_ORDER, error_mode
 
 
 class Kernel:
-    """Compiled on its first call, and kept on disk if some folder can be written."""
+    """A function that is compiled on its first call, and cached on disk if some folder is writable."""
 
     def __init__(self, function: Any, *, parallel: bool) -> None:
         self._function, self._parallel = function, parallel
@@ -46,7 +46,7 @@ class Kernel:
             return self.compiled[parallel](*arguments)
 
     def _dispatcher(self, parallel: bool) -> Any:
-        """Numba files its cache by name, so the name states all that the compiled code depends on."""
+        """Numba keys its cache by name, so the name includes everything that the compiled code depends on."""
         own = self._function
         named = FunctionType(own.__code__, own.__globals__, None, own.__defaults__, own.__closure__)
         named.__qualname__ = f"{own.__name__}_{'parallel' if parallel else 'serial'}_{self._version}"
@@ -54,7 +54,7 @@ class Kernel:
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
-    """Its `prange` loops are shared among threads."""
+    """Decorator for a kernel whose `prange` loops run on several threads."""
     return Kernel(function, parallel=True)
 
 
@@ -64,13 +64,13 @@ def serial_kernel(function: Callable[..., Any]) -> Kernel:
 
 @cache
 def _version_of(folder: Path) -> str:
-    """Numba notices changes to a kernel's own file only, so all that it uses must be in its folder."""
+    """A hash of the folder's source. Numba itself notices changes only in a kernel's own file."""
     return joblib.hash([path.read_bytes() for path in sorted(folder.glob("*.py"))])[:16]
 
 
 def _enable_caching(dispatcher: Any) -> None:
     """Numba tries NUMBA_CACHE_DIR, the installed package and the home folder. Our own cache comes last."""
-    with suppress(RuntimeError):  # none can be written
+    with suppress(RuntimeError):  # raised if none of them is writable
         dispatcher.enable_caching()
         return
     settings: Any = numba.config
@@ -84,7 +84,7 @@ def _enable_caching(dispatcher: Any) -> None:
 
 
 def _private(folder: Path) -> Path:
-    """Numba runs what it finds in its cache, so nobody else may be able to write there."""
+    """Create a folder that only this user can write to, since Numba runs the code in its cache."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     status = folder.lstat()
     if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):

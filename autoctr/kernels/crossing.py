@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from autoctr.kernels.common import (
     PART_ROWS,
     Array,
-    blank,
+    allocate,
+    as_array,
     draw_dropout,
     kept,
     part_sums,
-    raw,
     read,
     row_key,
     write,
@@ -39,20 +39,28 @@ class _Crossing(torch.autograd.Function):
     ) -> Tensor:
         context.save_for_backward(anchor, c, weights)
         context.draw, context.anchor_is_x = (seed, level), anchor is x
-        _forward(raw(anchor), raw(x), raw(c), raw(weights), seed, level, raw(output := blank(x)))
+        _forward(
+            as_array(anchor),
+            as_array(x),
+            as_array(c),
+            as_array(weights),
+            seed,
+            level,
+            as_array(output := allocate(x)),
+        )
         return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         anchor, c, weights = context.saved_tensors
-        to_anchor, to_c, sums = blank(anchor), blank(c), part_sums(len(c), *weights.shape)
+        to_anchor, to_c, sums = allocate(anchor), allocate(c), part_sums(len(c), *weights.shape)
         needs_x = context.draw[1] < 256 and not context.anchor_is_x
-        to_x = blank(gradient) if needs_x else gradient
+        to_x = allocate(gradient) if needs_x else gradient
         _backward(
-            *map(raw, (gradient, anchor, c, weights)),
+            *map(as_array, (gradient, anchor, c, weights)),
             *context.draw,
             np.float32(context.anchor_is_x),
-            *map(raw, (to_anchor, to_x if needs_x else gradient[:0], to_c)),
+            *map(as_array, (to_anchor, to_x if needs_x else gradient[:0], to_c)),
             sums,
         )
         return (

@@ -24,7 +24,7 @@ def has_lost_threads() -> bool:
 def _after_fork() -> None:
     if _Process.has_used_threads:
         _Process.has_lost_threads = True
-        if torch := sys.modules.get("torch"):  # an export is scored without it
+        if torch := sys.modules.get("torch"):  # an ONNX export is scored without torch
             torch.set_num_threads(1)
         threadpool_limits(1, user_api="openmp")  # XGBoost and scikit-learn bring runtimes of their own
 

@@ -8,12 +8,12 @@ from torch.nn import functional
 
 from autoctr.kernels.common import is_fused
 
-_LEAST_WIDTH, _LEAST_WORK = 64, 2e7  # multiplications; oneDNN takes longer to start
+_LEAST_WIDTH, _LEAST_WORK = 64, 2e7  # multiplications; below this, oneDNN's start-up cost outweighs its gain
 _HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """As `functional.linear`."""
+    """The same result as `functional.linear`."""
     if not (is_fused.get() and _HAS_AVX512 and x.dtype == torch.float32) or torch.is_autocast_enabled("cpu"):
         return functional.linear(x, weight, bias)
     if min(weight.shape) < _LEAST_WIDTH or x.numel() * len(weight) < _LEAST_WORK:

@@ -11,11 +11,11 @@ from autoctr.kernels import matmul
 from autoctr.kernels.common import (
     PART_ROWS,
     Array,
-    blank,
+    allocate,
+    as_array,
     draw_dropout,
     kept,
     part_sums,
-    raw,
     read,
     row_key,
     write,
@@ -37,8 +37,8 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 class _Dropout(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, seed: int, level: int) -> Tensor:
-        context.draw, output = (seed, level), blank(x)
-        values, results = (raw(one).reshape(len(x), -1) for one in (x, output))
+        context.draw, output = (seed, level), allocate(x)
+        values, results = (as_array(one).reshape(len(x), -1) for one in (x, output))
         ones = np.ones(values.shape[1], np.float32)
         _forward(values, 0 * ones, ones, 0 * ones, _NO_FLOOR, seed, level, results)
         return output
@@ -53,40 +53,40 @@ class _Norm(torch.autograd.Function):
     def forward(
         context: Any, x: Tensor, gain: Tensor, shift: Tensor, norm: Any, linear: Any, relu: bool, rate: float
     ) -> Tensor:
-        rows, values, origin = len(x), raw(x), raw(x[0].float())
+        rows, values, origin = len(x), as_array(x), as_array(x[0].float())
         _moments(values, origin, sums := part_sums(rows, 2, x.shape[1]))
         offset, square = sums.sum(0, np.float64) / rows
         mean, variance = (origin + offset).astype(np.float32), np.maximum(square - offset**2, 0)
         for running, now in (
-            (raw(norm.running_mean), mean + raw(linear.bias)),
-            (raw(norm.running_var), variance * rows / (rows - 1)),
+            (as_array(norm.running_mean), mean + as_array(linear.bias)),
+            (as_array(norm.running_var), variance * rows / (rows - 1)),
         ):
             running += norm.momentum * (now - running)
         norm.num_batches_tracked.add_(1)
         context.inverse = ((variance + norm.eps) ** -0.5).astype(np.float32)
         floor = np.float32(0) if relu else _NO_FLOOR
-        context.settings = mean, raw(gain) * context.inverse, raw(shift), floor, *draw_dropout(rate)
+        context.settings = mean, as_array(gain) * context.inverse, as_array(shift), floor, *draw_dropout(rate)
         context.save_for_backward(x)
-        _forward(values, *context.settings, raw(output := blank(x)))
+        _forward(values, *context.settings, as_array(output := allocate(x)))
         return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         (x,) = context.saved_tensors
-        rows, values, to_x = len(x), raw(x), blank(x)
+        rows, values, to_x = len(x), as_array(x), allocate(x)
         sums = part_sums(rows, 2, x.shape[1])
-        _through_activation(raw(gradient), values, *context.settings, raw(to_x), sums)
+        _through_activation(as_array(gradient), values, *context.settings, as_array(to_x), sums)
         to_shift, to_gain = sums.sum(0)
         to_gain *= context.inverse
         _through_norm(
-            raw(to_x), values, *context.settings[:2], to_shift / rows, to_gain * context.inverse / rows
+            as_array(to_x), values, *context.settings[:2], to_shift / rows, to_gain * context.inverse / rows
         )
         return to_x, torch.from_numpy(to_gain), torch.from_numpy(to_shift), None, None, None, None
 
 
 @kernel
 def _moments(x: Array, origin: Array, sums: Array) -> None:
-    """About one of the rows, so that a large mean does not swamp the variance."""
+    """Sum deviations from one of the rows, so that a large mean does not cost the variance its precision."""
     for part in prange(len(sums)):
         for row in range(part * PART_ROWS, min((part + 1) * PART_ROWS, len(x))):
             for column in range(x.shape[1]):

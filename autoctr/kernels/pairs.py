@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from autoctr.kernels.common import Array, blank, raw, read, write
+from autoctr.kernels.common import Array, allocate, as_array, read, write
 from autoctr.kernels.compiling import inner, kernel
 
 
@@ -32,13 +32,13 @@ class PartnerSum(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, partners: Tensor) -> Tensor:
         context.save_for_backward(x, partners)
-        _partner_sums(raw(x), raw(partners), raw(output := x.new_empty(len(x))))
+        _partner_sums(as_array(x), as_array(partners), as_array(output := x.new_empty(len(x))))
         return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, partners = context.saved_tensors
-        _scaled_partners(raw(x), raw(partners), raw(gradient), raw(result := blank(x)))
+        _scaled_partners(as_array(x), as_array(partners), as_array(gradient), as_array(result := allocate(x)))
         return result, None
 
 
@@ -48,15 +48,15 @@ class PairProducts(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
         rows, fields, dim = right.shape
-        output = blank(left, rows, fields * (fields - 1) // 2, dim)
-        context.inputs = raw(left.float()), raw(right.float())
-        _products(*context.inputs, raw(output))
+        output = allocate(left, rows, fields * (fields - 1) // 2, dim)
+        context.inputs = as_array(left.float()), as_array(right.float())
+        _products(*context.inputs, as_array(output))
         return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         results = [np.zeros_like(one) for one in context.inputs]
-        _through_products(raw(gradient), *context.inputs, *results)
+        _through_products(as_array(gradient), *context.inputs, *results)
         return tuple(map(torch.from_numpy, results))
 
 

@@ -1,4 +1,4 @@
-"""What every part of the network may read about the rows in hand."""
+"""The inputs of one batch, which every part of the network may read."""
 
 from dataclasses import dataclass, field
 

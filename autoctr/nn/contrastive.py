@@ -62,6 +62,6 @@ def alignment(embeddings: Tensor) -> Tensor:
 
 
 def uniformity(embeddings: Tensor) -> Tensor:
-    """The mean cosine between two fields of a row. As in the authors' code, a field also meets itself."""
+    """The mean cosine between two fields of a row. As in the authors' code, self-pairs are included."""
     lengths = torch.linalg.vector_norm(embeddings, dim=2, keepdim=True)  # [B,F,1]
     return (embeddings @ embeddings.mT / (lengths * lengths.mT + 1e-4)).mean()

@@ -56,7 +56,9 @@ class DIEN(nn.Module):
     def forward(self, steps: Steps, candidate: Tensor) -> tuple[Tensor, Tensor]:
         interests = torch.stack(self.extract(steps.vectors.permute(1, 2, 0).contiguous()))  # [T,d,B]
         scores = (interests * (self.match @ candidate.T)).sum(1)  # [T,B]
-        attention = masked_softmax(scores.T, steps.mask).T.contiguous()  # 0 at padding, so s stays put there
+        attention = masked_softmax(
+            scores.T, steps.mask
+        ).T.contiguous()  # 0 at padding, so s does not change there
         return self.evolve(interests, attention)[-1].T, interests.permute(2, 0, 1)
 
 

@@ -22,7 +22,7 @@ class Dice(nn.Module):
         norm = self.norm
         if self.training and counted is not None:
             standard = self._standardised(s, counted)
-        elif self.training and len(s) < 2:  # too few for a variance
+        elif self.training and len(s) < 2:  # too few rows for a variance
             standard = functional.batch_norm(s, norm.running_mean, norm.running_var, eps=norm.eps)
         else:
             standard = norm(s)

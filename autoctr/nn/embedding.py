@@ -9,7 +9,7 @@ from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import require
 from autoctr.nn.dien import DIEN, next_event_loss
 from autoctr.nn.din import DIN
-from autoctr.nn.pooling import Pool, Steps
+from autoctr.nn.pooling import Pooling, Steps
 from autoctr.nn.table import FieldTable
 
 
@@ -34,7 +34,7 @@ class Embedding(nn.Module):
         pooled = []
         for field, pool, sequence in zip(self.vectors.sequences, self.pools, sequences, strict=True):
             steps = Steps(*sequence)
-            if isinstance(pool, Pool):
+            if isinstance(pool, Pooling):
                 vector = pool(steps)
             elif isinstance(pool, DIN):
                 vector = pool(steps, self._candidate(field, single))
@@ -61,7 +61,7 @@ class Embedding(nn.Module):
 def _pool(config: MultiPooling | HistoryPooling, dim: int) -> nn.Module:
     if config.kind == "din":
         return DIN(config, dim)
-    return DIEN(dim) if config.kind == "dien" else Pool(config)
+    return DIEN(dim) if config.kind == "dien" else Pooling(config)
 
 
 def _require_columns(config: EmbeddingConfig, layout: Layout) -> None:

@@ -19,14 +19,14 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-class Linear(nn.Linear):
+class FastLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
 
 
 def affine(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
     """A linear layer with Xavier-normal weights and a zero bias."""
-    layer = Linear(inputs, outputs, bias=bias)
+    layer = FastLinear(inputs, outputs, bias=bias)
     if not layer.weight.is_meta:
         nn.init.xavier_normal_(layer.weight)
         if bias:
@@ -34,8 +34,8 @@ def affine(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
     return layer
 
 
-def started(shape: tuple[int, ...], fill: Callable[[Tensor], object]) -> nn.Parameter:
-    """A parameter that `fill` sets in place, except while sizing: arithmetic on the meta device is slow."""
+def initialised(shape: tuple[int, ...], fill: Callable[[Tensor], object]) -> nn.Parameter:
+    """A parameter that `fill` initialises in place. That is skipped on the meta device, where it is slow."""
     weight = torch.empty(shape)
     if not weight.is_meta:
         fill(weight)
@@ -43,7 +43,7 @@ def started(shape: tuple[int, ...], fill: Callable[[Tensor], object]) -> nn.Para
 
 
 def normal(*shape: int, std: float) -> nn.Parameter:
-    return started(shape, lambda weight: weight.normal_(std=std))
+    return initialised(shape, lambda weight: weight.normal_(std=std))
 
 
 def matrices(*shape: int) -> nn.Parameter:

@@ -39,13 +39,13 @@ class Network(nn.Module):
     def forward(self, ids: Tensor, scales: Tensor) -> Output:
         batch = Batch(ids, scales)
         if self.embedding:
-            with torch.autocast(ids.device.type, enabled=False):  # these matrices are too small to gain
+            with torch.autocast(ids.device.type, enabled=False):  # too small to gain from bf16
                 batch.embeddings = self.embedding(batch)
                 if self.contrastive and self.training:
                     batch.auxiliary_losses.append(self.contrastive(batch.embeddings))
         else:
             batch.embeddings = scales.new_empty(ids.shape[0], len(self.layout.fields), 0)
         outputs = [tower(batch.embeddings, batch) for tower in self.towers]
-        with torch.autocast(ids.device.type, enabled=False):  # bf16 logits would tie in their thousands
+        with torch.autocast(ids.device.type, enabled=False):  # bf16 would make many logits equal
             logit, tower_logits = self.head(outputs)
         return Output(logit, tower_logits, batch.auxiliary_losses)

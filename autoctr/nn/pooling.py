@@ -14,7 +14,7 @@ class Steps(NamedTuple):
     mask: Tensor  # [B,T], False at padding
 
 
-class Pool(nn.Module):
+class Pooling(nn.Module):
     """The sum, the mean, or in each dimension the largest value or the mean of the k largest. -> [B,d].
 
     k-max pooling usually keeps its k values apart. Here they are averaged, so a column stays one field.

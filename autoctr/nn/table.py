@@ -1,4 +1,4 @@
-"""Lookup tables. Every one gets the embedding L2 and the one-pass update."""
+"""Embedding tables. The optimiser applies the embedding L2 and its own one-pass Adam to each of them."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.features.layout import Field, Layout
-from autoctr.kernels.common import blank
+from autoctr.kernels.common import allocate
 from autoctr.nn.batch import Batch
 
 
@@ -20,7 +20,7 @@ class Table(nn.Module):
 
     def __init__(self, rows: int, width: int, init_std: float) -> None:
         super().__init__()
-        self.weight = nn.Parameter(blank(torch.empty(0), rows, width))
+        self.weight = nn.Parameter(allocate(torch.empty(0), rows, width))
         if not self.weight.is_meta:
             nn.init.normal_(self.weight, std=init_std)
         self.lookups: list[tuple[Tensor, Tensor]] | None = None

@@ -1,11 +1,11 @@
-"""The HTML report of a study, from its records to the file."""
+"""Building the HTML report of a study."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
 from autoctr.config.train import Device
 from autoctr.data.dataset import Dataset
-from autoctr.report.evaluation import NO_TIME, examine
+from autoctr.report.evaluation import NO_TIME, evaluate_models
 from autoctr.report.page.render import write_page
 from autoctr.report.sections.architecture import model
 from autoctr.report.sections.data import data
@@ -14,7 +14,7 @@ from autoctr.report.sections.interpretation import inside
 from autoctr.report.sections.quality import quality
 from autoctr.report.sections.search import search
 from autoctr.report.sections.winner import verdict
-from autoctr.report.study_results import read_facts
+from autoctr.report.study_results import read_results
 from autoctr.study.storage.folder import StudyFolder
 
 _SECONDS_FOR_THE_PAGE = 0.2
@@ -23,22 +23,25 @@ _SECONDS_FOR_THE_PAGE = 0.2
 def assemble(
     folder: StudyFolder, dataset: Dataset | str, output: Path, deadline: float, device: Device | None = None
 ) -> list[str]:
-    """`dataset` may instead be the reason why there is none. Returns what kept parts out, other than time."""
-    facts = read_facts(folder)
+    """Write the report, and return a warning for each part left out for a reason other than time.
+
+    If the data is not available, `dataset` is a sentence that says why.
+    """
+    results = read_results(folder)
     summary = None if isinstance(dataset, str) else dataset.summary
-    of_trials = [search(facts), choices(facts)]
-    findings = examine(folder, facts, dataset, deadline - _SECONDS_FOR_THE_PAGE, device)
-    sections = [verdict(facts, findings, summary), *of_trials]
-    if facts.leader:
-        sections += [model(facts, summary), quality(facts, findings), inside(facts, findings)]
+    of_trials = [search(results), choices(results)]
+    analysis = evaluate_models(folder, results, dataset, deadline - _SECONDS_FOR_THE_PAGE, device)
+    sections = [verdict(results, analysis, summary), *of_trials]
+    if results.leader:
+        sections += [model(results, summary), quality(results, analysis), inside(results, analysis)]
     about = [f"written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"]
     if summary:
         sections.append(data(summary))
         about.insert(0, f"{Path(summary.source).name}, {sum(summary.rows.values()):,} rows")
     write_page(output, f"Study {folder.path.resolve().name}", " · ".join(about), sections)
     problems = [
-        f"Baseline {name} is not compared: {why}." for name, why in findings.missing.items() if why != NO_TIME
+        f"Baseline {name} is not compared: {why}." for name, why in analysis.missing.items() if why != NO_TIME
     ]
-    if facts.leader and findings.obstacle != NO_TIME:
-        problems.append(f"The report has no scores of rows: {findings.obstacle}.")
+    if results.leader and analysis.skip_reason != NO_TIME:
+        problems.append(f"The report has no scores of rows: {analysis.skip_reason}.")
     return problems

@@ -15,48 +15,48 @@ from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.metrics.paired import Lift, PairedScorer, lift
 from autoctr.metrics.scores import Floats
-from autoctr.report.analysis.internals import Internals, look_inside
+from autoctr.report.analysis.internals import Internals, measure_internals
 from autoctr.report.analysis.permutation import column_places, permutation_importance
 from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
-from autoctr.report.analysis.segments import Novelty, UserScores, novelty, user_scores
-from autoctr.report.study_results import Facts
+from autoctr.report.analysis.segments import UnseenScores, UserScores, unseen_scores, user_scores
+from autoctr.report.study_results import StudyResults
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry
 
 NO_TIME = "there was no time for it. Run 'autoctr report' on this study, if need be with a longer --time"
 _FEWEST_ROWS, _MOST_ROWS = 1000, 1_000_000
 _SHUFFLED_ROWS, _SHUFFLED_CLICKS, _MOST_SHUFFLED_ROWS = 20_000, 1000, 200_000
-_INSIDE_ROWS = 2000
-_FOR_SCORES, _FOR_SHUFFLING = 0.6, 0.9  # shares of the time that is left by then
+_INTERNALS_ROWS = 2000
+_FOR_SCORES, _FOR_SHUFFLING = 0.6, 0.9  # shares of the time that is left when each step starts
 _SECONDS_FOR_CURVES = 3e-6  # for one row of the winner
 
 
-class Scores(NamedTuple):
+class ModelScores(NamedTuple):
     card: dict[str, float]
     roc: tuple[Floats, Floats]
 
 
-class Rival(NamedTuple):
-    """A baseline, or the top finalist in a blend."""
+class Comparison(NamedTuple):
+    """The winner against a baseline or, if the winner is a blend, against the top finalist."""
 
     entry: Entry
-    scores: Scores
+    scores: ModelScores
     lift: Lift  # of the winner over it
 
 
 @dataclass(frozen=True)
-class Judgement:
+class HeldOutScores:
     split: str  # "test" or "validation"
     rows: int
     of_rows: int
     metric: Metric
-    by_group: bool  # whether the intervals count groups as what was sampled
-    own: Scores
-    rivals: list[Rival]
+    by_group: bool  # whether the intervals treat groups, not rows, as the sampling units
+    own: ModelScores
+    comparisons: list[Comparison]
     calibration: Calibration
     users: UserScores | None
-    novelty: list[Novelty]
+    unseen_scores: list[UnseenScores]
 
 
 class Importance(NamedTuple):
@@ -65,78 +65,92 @@ class Importance(NamedTuple):
     losses: dict[str, Lift]
 
 
-class Member(NamedTuple):
+class _BlendMember(NamedTuple):
     entry: Entry
     config: Config
     model: Model
 
 
 @dataclass
-class Findings:
-    """Whatever is None here is explained by `obstacle`."""
+class ModelAnalysis:
+    """All that the report computes from models. `skip_reason` says why any part is None."""
 
-    judgement: Judgement | None = None
+    scored: HeldOutScores | None = None
     importance: Importance | None = None
-    insides: list[tuple[Entry, Internals]] | None = None
-    obstacle: str = NO_TIME
+    internals: list[tuple[Entry, Internals]] | None = None
+    skip_reason: str = NO_TIME
     missing: dict[str, str] = field(default_factory=dict)  # why a baseline was not scored
 
 
-def examine(
-    folder: StudyFolder, facts: Facts, dataset: Dataset | str, deadline: float, device: Device | None = None
-) -> Findings:
-    """`dataset` may instead be the reason why there is none. `deadline` is on the monotonic clock."""
-    if facts.leader is None:
-        return Findings(obstacle="no trial has given a model")
+def evaluate_models(
+    folder: StudyFolder,
+    results: StudyResults,
+    dataset: Dataset | str,
+    deadline: float,
+    device: Device | None = None,
+) -> ModelAnalysis:
+    """If the data is not available, `dataset` says why. `deadline` is on the monotonic clock."""
+    if results.leader is None:
+        return ModelAnalysis(skip_reason="no trial has given a model")
     if isinstance(dataset, str):
-        return Findings(obstacle=dataset)
+        return ModelAnalysis(skip_reason=dataset)
     if time.monotonic() > deadline:
-        return Findings()
+        return ModelAnalysis()
     try:
-        bundle = load_bundle(folder.best, device) if facts.has_winner else folder.bundle(facts.leader, device)
+        bundle = (
+            load_bundle(folder.best, device) if results.has_winner else folder.bundle(results.leader, device)
+        )
     except AutoCTRError as error:
-        return Findings(obstacle=f"the {facts.subject}'s model cannot be loaded. {error}".rstrip("."))
-    findings = Findings()
-    members = _members(bundle, facts)
-    rivals = _baselines(folder, facts, findings, deadline, device)
-    if facts.blend:
-        rivals += [(member.entry, member.model) for member in members if member.entry.key == facts.leader.key]
-    findings.judgement = _judge(model_of(bundle), rivals, dataset, facts, deadline)
+        return ModelAnalysis(
+            skip_reason=f"the {results.subject}'s model cannot be loaded. {error}".rstrip(".")
+        )
+    analysis = ModelAnalysis()
+    members = _members(bundle, results)
+    comparisons = _baselines(folder, results, analysis, deadline, device)
+    if results.blend:
+        comparisons += [
+            (member.entry, member.model) for member in members if member.entry.key == results.leader.key
+        ]
+    analysis.scored = _score_held_out(model_of(bundle), comparisons, dataset, results, deadline)
     if time.monotonic() < deadline:
-        rows = sample(dataset.valid, _INSIDE_ROWS)
+        rows = sample(dataset.valid, _INTERNALS_ROWS)
         looks = (
-            (entry, look_inside(model, config.model, rows))
+            (entry, measure_internals(model, config.model, rows))
             for entry, config, model in members
             if config.model.kind == "network"
         )
-        findings.insides = [(entry, inside) for entry, inside in looks if inside]
-        findings.importance = _shuffle(model_of(bundle), dataset, facts.metric, deadline)
-    return findings
+        analysis.internals = [(entry, inside) for entry, inside in looks if inside]
+        analysis.importance = _importance(model_of(bundle), dataset, results.metric, deadline)
+    return analysis
 
 
-def _members(bundle: Bundle, facts: Facts) -> list[Member]:
-    """The top finalist first."""
-    leader, model = facts.leader, model_of(bundle)
+def _members(bundle: Bundle, results: StudyResults) -> list[_BlendMember]:
+    """The winner's models, starting with the top finalist."""
+    leader, model = results.leader, model_of(bundle)
     assert leader
-    if not (facts.blend and isinstance(model, EnsembleModel)):
-        return [Member(leader, bundle.config, model)]
+    if not (results.blend and isinstance(model, EnsembleModel)):
+        return [_BlendMember(leader, bundle.config, model)]
     configs = (config for config, _ in bundle.config.members())
-    members = map(Member, facts.blend.members, configs, model.members)
+    members = map(_BlendMember, results.blend.members, configs, model.members)
     return sorted(members, key=lambda member: member.entry.key != leader.key)
 
 
 def _baselines(
-    folder: StudyFolder, facts: Facts, findings: Findings, deadline: float, device: Device | None
+    folder: StudyFolder,
+    results: StudyResults,
+    analysis: ModelAnalysis,
+    deadline: float,
+    device: Device | None,
 ) -> list[tuple[Entry, Model]]:
     loaded = []
-    for entry in (entry for entry in facts.baselines if entry.has_model):
+    for entry in (entry for entry in results.baselines if entry.has_model):
         if time.monotonic() > deadline:
-            findings.missing[entry.name] = NO_TIME
+            analysis.missing[entry.name] = NO_TIME
             continue
         try:
             loaded.append((entry, model_of(folder.bundle(entry, device))))
         except AutoCTRError:
-            findings.missing[entry.name] = "its model is missing or damaged"
+            analysis.missing[entry.name] = "its model is missing or damaged"
     return loaded
 
 
@@ -145,38 +159,42 @@ def _affordable(seconds_each: float, share: float, deadline: float) -> int:
     return _MOST_ROWS if math.isinf(seconds) else min(round_down(seconds / seconds_each), _MOST_ROWS)
 
 
-def _judge(
-    model: Model, rivals: list[tuple[Entry, Model]], dataset: Dataset, facts: Facts, deadline: float
-) -> Judgement:
-    test = dataset.test if facts.has_winner else None
+def _score_held_out(
+    model: Model,
+    comparisons: list[tuple[Entry, Model]],
+    dataset: Dataset,
+    results: StudyResults,
+    deadline: float,
+) -> HeldOutScores:
+    test = dataset.test if results.has_winner else None
     held_out = dataset.valid if test is None else test
-    cost = seconds_per_row([model, *(rival for _, rival in rivals)], held_out) + _SECONDS_FOR_CURVES
+    cost = seconds_per_row([model, *(other for _, other in comparisons)], held_out) + _SECONDS_FOR_CURVES
     rows = sample(held_out, max(_affordable(cost, _FOR_SCORES, deadline), _FEWEST_ROWS))
-    scorer, logits = PairedScorer(rows, usable_metric(facts.metric, rows)), model.logits(rows)
+    scorer, logits = PairedScorer(rows, usable_metric(results.metric, rows)), model.logits(rows)
     own, compared = scorer.estimate(logits), []
-    for entry, rival in rivals:
-        theirs = rival.logits(rows)
-        compared.append(Rival(entry, _scores(theirs, rows), lift(own, scorer.estimate(theirs))))
-    return Judgement(
+    for entry, other in comparisons:
+        theirs = other.logits(rows)
+        compared.append(Comparison(entry, _scores(theirs, rows), lift(own, scorer.estimate(theirs))))
+    return HeldOutScores(
         split="validation" if test is None else "test",
         rows=len(rows),
         of_rows=len(held_out),
         metric=scorer.metric,
         by_group=scorer.by_group,
         own=_scores(logits, rows),
-        rivals=compared,
+        comparisons=compared,
         calibration=calibration(logits, rows),
         users=user_scores(logits, rows, dataset.encoder.plan),
-        novelty=novelty(logits, rows, dataset.schema),
+        unseen_scores=unseen_scores(logits, rows, dataset.schema),
     )
 
 
-def _scores(logits: Floats, rows: Rows) -> Scores:
-    return Scores(scorecard(logits, rows), roc_curve(logits, rows))
+def _scores(logits: Floats, rows: Rows) -> ModelScores:
+    return ModelScores(scorecard(logits, rows), roc_curve(logits, rows))
 
 
-def _shuffle(model: Model, dataset: Dataset, metric: Metric, deadline: float) -> Importance | None:
-    """On validation rows, so that dropping a column because of it does not use the test rows."""
+def _importance(model: Model, dataset: Dataset, metric: Metric, deadline: float) -> Importance | None:
+    """Uses validation rows, so that the test rows play no part in a decision to drop a column."""
     valid, places = dataset.valid, column_places(dataset.encoder.plan)
     for_clicks = _SHUFFLED_CLICKS * len(valid) // dataset.summary.positives["valid"]
     wanted = min(max(_SHUFFLED_ROWS, round_down(for_clicks)), _MOST_SHUFFLED_ROWS)

@@ -14,23 +14,23 @@ from autoctr.study.storage.records import RECORDED, Ensemble, Entry, Finalist, r
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialResult:
     entry: Entry
     params: dict[str, Any]
     curve: list[tuple[int, float]]  # rows seen, and the study's metric
-    ended_at: float  # in seconds during which some trial ran
+    ended_at: float  # on a clock that runs only while some trial does
 
 
 @dataclass(frozen=True)
-class Facts:
+class StudyResults:
     metric: Metric
-    trials: list[Trial]
+    trials: list[TrialResult]
     running: int
-    abandoned: Counter[str]  # why trials ended without saying anything about their configs
+    abandoned: Counter[str]  # the reasons of trials that ended without a result for their config
     baselines: list[Entry]
     trial_rows: int | None
     ending: str | None  # why the last search stopped
-    has_winner: bool  # if not, `leader` is the best trial so far, and no test row may be scored for it
+    has_winner: bool  # if not, `leader` is the best trial so far, and must not be scored on test rows
     leader: Entry | None
     metrics: dict[str, dict[str, float]]  # the winner's or the leader's, by split
     warnings: list[str]
@@ -42,7 +42,7 @@ class Facts:
         return [trial.entry for trial in self.trials]
 
     @property
-    def scored(self) -> list[Trial]:
+    def scored(self) -> list[TrialResult]:
         return [trial for trial in self.trials if self.metric in trial.entry.valid]
 
     @property
@@ -66,11 +66,11 @@ class Facts:
         return self.metric_name[0].upper() + self.metric_name[1:]
 
 
-def read_facts(folder: StudyFolder) -> Facts:
+def read_results(folder: StudyFolder) -> StudyResults:
     record, everything = folder.record, folder.study.get_trials(deepcopy=False)
     settled = [trial for trial in everything if trial.state in RECORDED]
     trials = [
-        Trial(
+        TrialResult(
             Entry.of_trial(trial, record.metric), trial.params, _curve(trial, record.rows_per_step), ended_at
         )
         for trial, ended_at in zip(settled, search_clock([_span(trial) for trial in settled]), strict=True)
@@ -78,7 +78,7 @@ def read_facts(folder: StudyFolder) -> Facts:
     failed = (trial for trial in everything if trial.state == TrialState.FAIL)
     summary = record.summary
     leaders = ranked((trial.entry for trial in trials), record.metric)
-    return Facts(
+    return StudyResults(
         metric=record.metric,
         trials=trials,
         running=sum(trial.state == TrialState.RUNNING for trial in everything),
@@ -96,7 +96,7 @@ def read_facts(folder: StudyFolder) -> Facts:
 
 
 def _curve(trial: FrozenTrial, rows_per_step: int) -> list[tuple[int, float]]:
-    """Step 0 holds only a stand-in for the sampler."""
+    """The trial's learning curve. Step 0 is left out, since it holds only a placeholder for the sampler."""
     return sorted((step * rows_per_step, score) for step, score in trial.intermediate_values.items() if step)
 
 

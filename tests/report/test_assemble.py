@@ -18,11 +18,11 @@ from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
 from autoctr.data.dataset import cached_dataset
 from autoctr.metrics.paired import Lift
-from autoctr.report.evaluation import examine
+from autoctr.report.evaluation import evaluate_models
 from autoctr.report.page.render import write_page
 from autoctr.report.sections.architecture import model
 from autoctr.report.sections.winner import verdict
-from autoctr.report.study_results import read_facts
+from autoctr.report.study_results import read_results
 from autoctr.study.storage.folder import StudyFolder
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import FRAME, make_running, text_of
@@ -66,12 +66,14 @@ def test_the_verdict_has_the_saved_models_scores_on_the_test_rows(searched):
 )
 def test_the_headline_claims_no_more_than_the_intervals(searched, gains, heading):
     folder, dataset = opened(searched.folder)
-    facts = read_facts(folder)
-    findings = examine(folder, facts, dataset, np.inf)
-    rivals = sorted(findings.judgement.rivals, key=lambda rival: rival.entry.name != "lr")
-    rivals = [one._replace(lift=Lift(g, g - 0.01, g + 0.01)) for one, g in zip(rivals, gains, strict=False)]
-    findings.judgement = replace(findings.judgement, rivals=rivals)
-    assert verdict(facts, findings, None).heading == heading
+    results = read_results(folder)
+    analysis = evaluate_models(folder, results, dataset, np.inf)
+    comparisons = sorted(analysis.scored.comparisons, key=lambda other: other.entry.name != "lr")
+    comparisons = [
+        one._replace(lift=Lift(g, g - 0.01, g + 0.01)) for one, g in zip(comparisons, gains, strict=False)
+    ]
+    analysis.scored = replace(analysis.scored, comparisons=comparisons)
+    assert verdict(results, analysis, None).heading == heading
 
 
 def test_no_test_row_is_read_before_there_is_a_winner(study):
@@ -109,7 +111,7 @@ def test_a_study_of_trees_says_what_it_lacks_and_a_leak_stands_beside_the_verdic
     autoctr.search(space, simulated_frame().assign(paid=lambda f: f.click * 2.5), study=tmp_path, trials=1)
     text = text_of(autoctr.write_report(tmp_path))
     assert "'paid' may give the label away" in text.partition("How the search went")[0]
-    for words in ("boosted trees", "Permutation importance", "no learning curves", "No choice can be judged"):
+    for words in ("boosted trees", "Permutation importance", "no learning curves", "No choice can be tested"):
         assert words in text
 
 
@@ -173,11 +175,11 @@ def test_bad_arguments_get_one_message_and_change_nothing(study, tmp_path, run):
 
 
 def test_every_preset_has_a_diagram_that_names_its_blocks(searched, tmp_path):
-    facts, sections, blocks = read_facts(StudyFolder.open(searched.folder)), [], set()
+    results, sections, blocks = read_results(StudyFolder.open(searched.folder)), [], set()
     for name in preset_names():
         config = load_config(name)
-        leader = facts.leader.model_copy(update={"config": config.to_document()})
-        sections.append(model(replace(facts, leader=leader), None))
+        leader = results.leader.model_copy(update={"config": config.to_document()})
+        sections.append(model(replace(results, leader=leader), None))
         blocks |= {step.block for chain in getattr(config.model, "towers", {}).values() for step in chain}
     write_page(tmp_path / "all.html", "", "", sections)
     boxes = re.findall(

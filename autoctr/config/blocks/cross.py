@@ -39,7 +39,7 @@ class HalfWeight(Settings):
     kind: Literal["half"] = "half"
     mask: Literal["none", "self", "self_no_norm", "bernoulli", "top_k"] = "self"
     keep: float = Field(0.5, gt=0, le=1)  # the share of units that bernoulli and top_k let through
-    bias: Literal["after_mask", "before_mask"] = "after_mask"  # the authors' code; the paper
+    bias: Literal["after_mask", "before_mask"] = "after_mask"  # as in the authors' code, or as in the paper
     batch_norm: bool = False
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ from autoctr.config.blocks.base import BlockConfig
 class SENetConfig(BlockConfig):
     block: Literal["senet"] = "senet"
     reduction: Width = 3
-    activation: Literal["relu", "sigmoid"] = "sigmoid"  # with few fields, relu can shut every gate for good
+    activation: Literal["relu", "sigmoid"] = "sigmoid"  # with few fields, relu can zero every gate
 
 
 class EmbeddingGateConfig(BlockConfig):

@@ -15,7 +15,7 @@ from torch import Tensor
 from autoctr.config.train import CowClipConfig
 from autoctr.kernels import adam as table_kernels
 from autoctr.kernels.adam import BETA1, BETA2
-from autoctr.kernels.common import blank
+from autoctr.kernels.common import allocate
 
 if TYPE_CHECKING:
     from autoctr.nn.table import Table
@@ -28,7 +28,7 @@ class TableUpdate:
         self.l2, self.lazy = l2, lazy
         self.weight = table.weight.detach()  # [V,w]
         self.cowclip = cowclip if self.weight.shape[1] > 1 else None  # first-order weights are not clipped
-        self.mean, self.square = (blank(self.weight).zero_() for _ in range(2))
+        self.mean, self.square = (allocate(self.weight).zero_() for _ in range(2))
         self.lookups: list[tuple[Tensor, Tensor]] = []
         table.lookups = self.lookups
 

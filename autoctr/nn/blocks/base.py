@@ -38,7 +38,7 @@ BLOCKS: dict[type[BlockConfig], Callable[..., Block]] = {}
 
 
 def register_block(config_type: type[BlockConfig]) -> Callable[[BlockType], BlockType]:
-    """Class decorator: build this block wherever a config of `config_type` stands."""
+    """Class decorator: build this block wherever a config of `config_type` appears."""
 
     def register(block_type: BlockType) -> BlockType:
         BLOCKS[config_type] = block_type

@@ -11,7 +11,7 @@ from autoctr.nn.blocks.autoint import InteractingLayer
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require
 from autoctr.nn.blocks.cross_layers import VectorLayer, cross_layer
 from autoctr.nn.blocks.pairs import paired_fields
-from autoctr.nn.blocks.routing import Broker, Fuse, Regulation, Share
+from autoctr.nn.blocks.routing import Broker, Fuse, NoRouting, Regulation
 from autoctr.nn.layers import Dropout, affine, batch_norm
 
 
@@ -37,9 +37,9 @@ class Coupled(Block):
         may_widen = config.router.kind == "broker" and config.route_layers
         fusions = [Fuse(config.fusion, width, may_widen=may_widen) for _ in range(config.depth - 1)]
         self.fusions = nn.ModuleList(fusions)
-        self.input_router = _router(config.router, width, shape) if config.route_input else Share()
+        self.input_router = _router(config.router, width, shape) if config.route_input else NoRouting()
         self.routers = nn.ModuleList(
-            _router(config.router, fusion.width, shape) if config.route_layers else Share()
+            _router(config.router, fusion.width, shape) if config.route_layers else NoRouting()
             for fusion in fusions
         )
         self.last_fusion = Fuse(config.fusion, width, may_widen=False) if config.fuse_last else None
@@ -56,7 +56,7 @@ class Coupled(Block):
 
 
 class AttentionStep(nn.Module):
-    """An AutoInt layer on the stream seen as fields. It keeps the width, and has no use for the anchor."""
+    """An AutoInt layer on the stream seen as fields. It keeps the width, and ignores the anchor."""
 
     def __init__(self, shape: Shape, heads: int) -> None:
         super().__init__()
@@ -96,4 +96,4 @@ def _router(config: Router, inputs: int, shape: Shape) -> nn.Module:
         case "regulation":
             return Regulation(config, fields_of(shape)[0], prod(shape))
         case "none":
-            return Share()
+            return NoRouting()

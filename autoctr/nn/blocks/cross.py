@@ -38,12 +38,12 @@ class Cross(Block):
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         if self.heads > 1:
             x = x.unflatten(2, (self.heads, -1)).transpose(1, 2).flatten(0, 1)  # [B·heads,F,d/heads]
-        if self.splits_fields:  # so that every field meets both the plain and the masked half
+        if self.splits_fields:  # so that each field has units in the plain and in the masked half
             x = torch.cat(x.chunk(2, 2), 1)  # [B·heads,2F,d/2/heads]
         x = first = x.flatten(1)
         for layer in self.layers:
             anchor = x if self.exponential else first
-            if isinstance(layer, HalfLayer):  # it has dropout in its own pass over the batch
+            if isinstance(layer, HalfLayer):  # its fused kernel applies dropout itself
                 x = layer(anchor, x, dropout=self.dropout)
             else:
                 x = self.dropout(layer(anchor, x))

@@ -65,7 +65,7 @@ class MixtureLayer(nn.Module):
             functional.linear(x, self.down.flatten(0, 1)).tanh().unflatten(1, self.down.shape[:2])
         )  # [B,K,r]
         low = torch.bmm(low.transpose(0, 1), self.middle).tanh().transpose(0, 1)  # [B,K,r]
-        # The gates sum to one, so they can weigh the narrow vectors and one product serves all experts.
+        # The gates sum to one, so they can scale the low-rank vectors, and one product covers all experts.
         gated = (low * self.gate(x).softmax(1).unsqueeze(2)).flatten(1)  # [B,K·r]
         return _cross(anchor, x, gated, self.up.flatten(0, 1).T, self.bias)
 

@@ -15,13 +15,13 @@ from autoctr.nn.blocks.base import (
 )
 from autoctr.nn.layers import (
     affine,
+    initialised,
     layer_norm,
-    started,
 )
 
 
 def _start_orders(orders: Tensor) -> None:
-    """Each output starts as one input: its own if there are as many, or else a random one."""
+    """Start each output as a copy of one input: the same one if the counts match, or else a random one."""
     outputs, inputs = orders.shape
     orders.copy_(torch.eye(inputs) if inputs == outputs else (torch.randn_like(orders) / 0.01).softmax(1))
 
@@ -34,7 +34,7 @@ class EulerLayer(nn.Module):
 
     def __init__(self, inputs: int, dim: int, config: EulerConfig) -> None:
         super().__init__()
-        self.orders = started((config.orders, inputs), _start_orders)
+        self.orders = initialised((config.orders, inputs), _start_orders)
         self.log_bias = nn.Parameter(torch.zeros(config.orders, dim))
         self.angle_bias = nn.Parameter(torch.zeros(config.orders, dim))
         self.mix = affine(inputs * dim, config.orders * dim)

@@ -9,7 +9,7 @@ from autoctr.kernels.pairs import PairProducts, PairSum
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require_normalisable
 from autoctr.nn.blocks.pairs import Pairs, paired_fields
-from autoctr.nn.layers import FieldNorm, matrices, per_field, started
+from autoctr.nn.layers import FieldNorm, initialised, matrices, per_field
 
 
 @register_block(FMConfig)
@@ -63,7 +63,9 @@ class FmFM(Block):
         fields, dim = paired_fields(shape)
         self.pairs = Pairs(fields)
         if config.kernel == "full":
-            self.kernels = started((self.pairs.count, dim, dim), lambda stack: stack.copy_(torch.eye(dim)))
+            self.kernels = initialised(
+                (self.pairs.count, dim, dim), lambda stack: stack.copy_(torch.eye(dim))
+            )
         else:
             self.kernels = nn.Parameter(torch.ones(self.pairs.count, dim))
         self.output_shape = ()
@@ -91,7 +93,7 @@ class Bilinear(Block):
         self.norm: nn.Module = nn.Identity()
         if config.layer_norm:
             require_normalisable(dim, "an embedding size")
-            # At a gain of 1 the sum of P·d products would start far out on the sigmoid.
+            # With a gain of 1, the sum of P·d products would saturate the sigmoid at the start.
             self.norm = FieldNorm(fields, dim, gain=(self.pairs.count * dim) ** -0.25)
         self.output_shape = (self.pairs.count, dim) if config.output == "vectors" else ()
 
@@ -104,7 +106,7 @@ class Bilinear(Block):
             return (torch.bmm(left, self.weights) * right).transpose(0, 1)
         left = x[:, :-1]  # the last field is never on the left
         left = left @ self.weights[0] if self.sharing == "shared" else per_field(left, self.weights)
-        if not self.output_shape:  # field j meets the sum of all before it
+        if not self.output_shape:  # field j is multiplied by the sum of the earlier ones
             return (left.cumsum(1, dtype=x.dtype) * x[:, 1:]).sum((1, 2))
         if is_fused.get():
             return PairProducts.apply(left, x)

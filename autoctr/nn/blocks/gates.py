@@ -75,7 +75,7 @@ class ContextGate(Block):
     """x⊙2σ(MLP(context)) (FinalMLP, Mao et al. 2023). [F,d] -> [F,d].
 
     The context is the named fields, from a table of its own, or else a learned vector. That vector starts
-    random: at zero the ReLU would pass it no gradient, ever.
+    random: at zero the ReLU would never pass it a gradient.
     """
 
     def __init__(self, config: ContextGateConfig, shape: Shape, context: Context) -> None:

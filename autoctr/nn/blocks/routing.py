@@ -1,4 +1,4 @@
-"""How the coupled block joins its two streams (fusion) and hands the result back to them (routers)."""
+"""Fusions, which join the two streams of a coupled block, and routers, which split the result again."""
 
 import torch
 from torch import Tensor, nn
@@ -71,7 +71,7 @@ class Regulation(nn.Module):
         return tuple(norm((fields * shares[stream]).flatten(1)) for stream, norm in enumerate(self.norms))
 
 
-class Share(nn.Module):
+class NoRouting(nn.Module):
     """No routing: both streams get the same vector."""
 
     def forward(self, v: Tensor) -> tuple[Tensor, ...]:

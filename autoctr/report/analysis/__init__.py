@@ -1,1 +1,1 @@
-"""The numbers behind the report. Nothing here knows about studies or HTML."""
+"""The statistics behind the report. These modules know nothing about studies or HTML."""

@@ -1,6 +1,6 @@
-"""Which of a search's choices went with better scores.
+"""Hyperparameter importance: which of a search's choices are associated with better scores.
 
-Scores enter by rank, so one ruined trial does not decide, and pruned trials can take part.
+Scores are replaced by their ranks, so that one very bad trial cannot dominate and pruned trials can count.
 """
 
 from collections import defaultdict
@@ -15,9 +15,9 @@ from autoctr.config.blocks.basic import ConcatConfig
 from autoctr.config.blocks.cross import CoupledConfig, CrossConfig, CrossStream
 from autoctr.config.config import Config
 
-FEWEST_TRIALS = 8  # that drew a parameter, for it to be judged
+FEWEST_TRIALS = 8  # a parameter is tested only if this many trials drew it
 TRAITS = ("crossing type", "mask", "fusion", "expert count", "depth", "loss weighting")
-_MOST_LEVELS, _BANDS = 6, 3  # numbers with more values than that are cut into bands
+_MOST_LEVELS, _BANDS = 6, 3  # a number with more than 6 values is cut into 3 bands
 _FALSE_DISCOVERIES = 0.1
 
 
@@ -25,30 +25,30 @@ class Effect(NamedTuple):
     parameter: str
     trials: int  # that drew it
     explained: float  # the share of their ranks' variance, less what chance alone would explain
-    chance: float  # of so large a share if the parameter had no effect
+    p_value: float  # of the hypothesis that the parameter has no effect
     best: str  # the value or band with the best mean rank
     is_clear: bool = False
 
 
-def effects(params: Sequence[Mapping[str, Any]], merits: Sequence[float]) -> list[Effect]:
+def effects(params: Sequence[Mapping[str, Any]], scores: Sequence[float]) -> list[Effect]:
     """The Kruskal-Wallis test for each parameter, the most convincing first.
 
     Among many parameters some look good by luck, so `is_clear` follows Benjamini and Hochberg (1995).
     """
     drawn = defaultdict[str, list[tuple[Any, float]]](list)
-    for own, merit in zip(params, merits, strict=True):
+    for own, score in zip(params, scores, strict=True):
         for name, value in own.items():
-            drawn[name].append((value, merit))
+            drawn[name].append((value, score))
     judged = (_effect(name, *zip(*pairs, strict=True)) for name, pairs in drawn.items())
-    found = sorted((one for one in judged if one), key=lambda one: one.chance)
-    passing = (n for n, one in enumerate(found, 1) if one.chance <= _FALSE_DISCOVERIES * n / len(found))
+    found = sorted((one for one in judged if one), key=lambda one: one.p_value)
+    passing = (n for n, one in enumerate(found, 1) if one.p_value <= _FALSE_DISCOVERIES * n / len(found))
     clear = max(passing, default=0)
     return [one._replace(is_clear=place < clear) for place, one in enumerate(found)]
 
 
-def _effect(name: str, values: Sequence[Any], merits: Sequence[float]) -> Effect | None:
+def _effect(name: str, values: Sequence[Any], scores: Sequence[float]) -> Effect | None:
     labels, levels = np.unique(_levels(values), return_inverse=True)
-    _, places, ties = np.unique(merits, return_inverse=True, return_counts=True)
+    _, places, ties = np.unique(scores, return_inverse=True, return_counts=True)
     ranks = (ties.cumsum() - ties / 2)[places]
     count, freedom = len(ranks), len(labels) - 1
     if count < max(FEWEST_TRIALS, len(labels) + 2) or not freedom or len(ties) == 1:
@@ -82,7 +82,7 @@ def _levels(values: Sequence[Any]) -> list[str]:
 
 
 def traits(config: Config) -> dict[str, str | int]:
-    """Those of TRAITS that this model has. They come from the config, whatever the space called them."""
+    """The model's values for TRAITS. They are read from the config, so a space's own names do not matter."""
     model = config.model
     if model.kind != "network":
         return {}

@@ -46,11 +46,11 @@ class _Stack(NamedTuple):
     layers: list[nn.Module]
     fields: list[str]
     by_field: int  # how many of the first layers have units that belong to fields
-    pieces: int  # a field's units lie in so many runs
+    pieces: int  # the number of separate slices that hold each field's units
 
 
-def look_inside(model: Model, config: NetworkConfig, rows: Rows) -> Internals | None:
-    """None for a network with neither a cross layer nor a Broker."""
+def measure_internals(model: Model, config: NetworkConfig, rows: Rows) -> Internals | None:
+    """Measure the cross layers and Brokers on these rows. Returns None if the network has neither."""
     inner = model.inner if isinstance(model, TargetEncodedModel) else model
     assert isinstance(inner, NetworkModel)
     stacks, brokers = list(_stacks(inner.network, config)), dict(_brokers(inner.network, config))
@@ -80,7 +80,7 @@ def _array(tensors: list[Tensor]) -> Floats:
 
 
 def _blocks(network: Network, config: NetworkConfig) -> Iterator[tuple[str, Any, Any, list[str]]]:
-    """Each block's name, config and module, and the fields of its input if it still has them."""
+    """Yield each block's name, config and module, with the fields of its input if those are not yet mixed."""
 
     def walk(name: str, chain: Any, module: Any, fields: list[str]) -> Iterator[Any]:
         kinds = [step.block for step in chain]
@@ -125,7 +125,7 @@ def _brokers(network: Network, config: NetworkConfig) -> Iterator[tuple[str, Bro
 def _observe(
     model: Model, rows: Rows, stacks: list[_Stack], brokers: list[Broker]
 ) -> dict[tuple[nn.Module, str], Tensor]:
-    """Means over the rows, and over the heads of a cross block that has several."""
+    """Score the rows under hooks, and return what they record, averaged over rows and heads."""
     sums, counts = defaultdict[Any, Any](float), defaultdict[Any, int](int)
 
     def add(module: nn.Module, what: str, values: Tensor) -> None:
@@ -163,7 +163,7 @@ def _by_field(values: Tensor, stack: _Stack) -> Tensor:
 
 @torch.no_grad()
 def _weight_map(layer: Any, gates: Tensor | None, stack: _Stack) -> Tensor:
-    """[F,F]. A factorised matrix is multiplied out one field at a time, since whole it may be huge."""
+    """The [F,F] weight norms. A factorised matrix is multiplied out field by field to save memory."""
     right = None
     if isinstance(layer, VectorLayer):  # every unit gets the same inner product
         left, right = torch.ones_like(layer.project.weight.T), layer.project.weight

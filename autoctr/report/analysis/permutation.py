@@ -15,8 +15,8 @@ from autoctr.metrics.paired import Lift, PairedScorer, lift
 Place = dict[str, list[int]]  # columns, by attribute of Rows
 
 
-def column_places(plan: EncodingPlan) -> dict[str, Place]:
-    """Where each column lies in encoded rows. A time's hour and weekday move together."""
+def column_places(plan: Plan) -> dict[str, Place]:
+    """Where each column lies in encoded rows. The fields made from one time column share one entry."""
     schema, found = plan.fields, defaultdict[str, Place](lambda: defaultdict(list))
     for position, field in enumerate(schema.categorical):
         found[field.name if field.is_cross else plan.inputs[field.name][0].column]["ids"].append(position)
@@ -35,7 +35,10 @@ def column_places(plan: EncodingPlan) -> dict[str, Place]:
 def permutation_importance(
     model: Model, rows: Rows, places: Mapping[str, Place], metric: Metric
 ) -> dict[str, Lift]:
-    """Largest first. Click statistics follow their column, since the model looks them up itself."""
+    """The score lost by shuffling each column, largest first.
+
+    Click statistics are shuffled with their column, since the model looks them up from the ids.
+    """
     scorer, order = PairedScorer(rows, metric), np.random.default_rng(0).permutation(len(rows))
     intact, losses = scorer.estimate(model.logits(rows)), {}
     for name, place in places.items():

@@ -1,4 +1,4 @@
-"""How good one model's probabilities are. Row weights count everywhere."""
+"""Summary metrics, the ROC curve and calibration for one model. All of them use the row weights."""
 
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ def roc_curve(logits: NDArray[Any], rows: Rows) -> tuple[Floats, Floats]:
 
 
 class Calibration(NamedTuple):
-    """All are [bins]. `low` and `high` are Wilson's 95% interval of the observed rate."""
+    """A calibration curve. Each array is [bins]. `low` and `high` are Wilson's 95% interval of `observed`."""
 
     predicted: Floats
     observed: Floats

@@ -1,4 +1,4 @@
-"""Fitting the report's work to its time, by scoring fewer rows."""
+"""Choosing how many rows the report can score within its time limit."""
 
 import math
 import time
@@ -17,10 +17,10 @@ _MEASURING_SECONDS = 2e-6  # for one row of one model, mostly sorting
 
 
 def seconds_per_row(models: Sequence[Model], rows: Rows) -> float:
-    """To score a row with all these models and measure the scores."""
+    """Estimate the time to score one row with all these models and to compute its metrics."""
     probe, total = rows[np.arange(_PROBE_ROWS) % len(rows)], 0.0
     for model in models:
-        model.logits(probe[:2])  # the first call sets things up
+        model.logits(probe[:2])  # warm up, since the first call is slower
         started = time.perf_counter()
         model.logits(probe)
         total += (time.perf_counter() - started) / _PROBE_ROWS + _MEASURING_SECONDS
@@ -28,7 +28,7 @@ def seconds_per_row(models: Sequence[Model], rows: Rows) -> float:
 
 
 def round_down(count: float) -> int:
-    """To one significant digit, so that a slightly slower run usually picks the same rows."""
+    """Round down to one significant digit, so that a slightly slower run usually picks the same rows."""
     unit = 10 ** math.floor(math.log10(max(count, 1)))
     return int(count // unit * unit)
 
@@ -39,5 +39,5 @@ def sample(rows: Rows, most: int) -> Rows:
 
 
 def usable_metric(metric: Metric, rows: Rows) -> Metric:
-    """The per-group AUC needs a group with both classes, and these rows may have none."""
+    """Fall back to the plain AUC if no group in these rows has both classes."""
     return metric if is_measurable(metric, rows) else "auc"

@@ -1,21 +1,21 @@
-"""How a search went: its clock, and the trials that no other beats on both score and cost."""
+"""The Pareto front of score against cost, and the elapsed time of a search."""
 
 import math
 from collections.abc import Sequence
 
 
-def pareto_front(costs: Sequence[float], merits: Sequence[float]) -> list[int]:
-    """The places of the points on the front, cheapest first. Of equal points, the first stands for all."""
+def pareto_front(costs: Sequence[float], scores: Sequence[float]) -> list[int]:
+    """The indices of the points on the front, cheapest first. Of equal points, only the first is kept."""
     front, best = [], -math.inf
-    for place in sorted(range(len(costs)), key=lambda place: (costs[place], -merits[place])):
-        if merits[place] > best:
+    for place in sorted(range(len(costs)), key=lambda place: (costs[place], -scores[place])):
+        if scores[place] > best:
             front.append(place)
-            best = merits[place]
+            best = scores[place]
     return front
 
 
 def search_clock(spans: Sequence[tuple[float, float]]) -> list[float]:
-    """When each span ends, on a clock that runs only while some span does. So a pause is not counted."""
+    """The end of each span, on a clock that stops while no span is running, so that pauses do not count."""
     ends, idle, busy_until = [0.0] * len(spans), 0.0, 0.0
     for place in sorted(range(len(spans)), key=spans.__getitem__):
         start, end = spans[place]

@@ -14,7 +14,7 @@ from autoctr.report.analysis.quality import has_both_classes, scorecard
 
 _USER = re.compile(r"(user[ _-]?(id)?|uid)(:token)?", re.IGNORECASE)
 _MOST_COLUMNS = 8
-FEWEST_OF_A_CLASS = 5  # for a part of the rows to get scores
+FEWEST_OF_A_CLASS = 5  # a segment with fewer clicks or non-clicks gets no scores
 
 
 class UserScores(NamedTuple):
@@ -42,8 +42,8 @@ def user_scores(logits: Floats, rows: Rows, plan: EncodingPlan) -> UserScores | 
     return UserScores(column, len(np.unique(users[kept])), aucs, sizes)
 
 
-class Novelty(NamedTuple):
-    """The scores are None where there are too few clicks or non-clicks."""
+class UnseenScores(NamedTuple):
+    """Scores split by whether a column's id was seen in training. They are None with too few of a class."""
 
     column: str | None  # None: any column
     unseen_rows: int
@@ -51,8 +51,11 @@ class Novelty(NamedTuple):
     unseen: dict[str, float] | None
 
 
-def novelty(logits: Floats, rows: Rows, schema: Schema) -> list[Novelty]:
-    """First for any column, then for those with the most unseen ids. Empty if no id is unseen."""
+def unseen_scores(logits: Floats, rows: Rows, schema: Schema) -> list[UnseenScores]:
+    """Scores on rows with and without unseen ids: for any column, then for the most affected columns.
+
+    The list is empty if no id is unseen.
+    """
     is_unseen = rows.ids == UNKNOWN  # [N,columns]
     counts = is_unseen.sum(0)
     masks: list[tuple[str | None, NDArray[Any]]] = [
@@ -69,4 +72,4 @@ def novelty(logits: Floats, rows: Rows, schema: Schema) -> list[Novelty]:
         is_enough = np.bincount(part.clicks, minlength=2).min() >= FEWEST_OF_A_CLASS
         return scorecard(logits[kept], part) if is_enough and has_both_classes(part) else None
 
-    return [Novelty(column, int(mask.sum()), scores(~mask), scores(mask)) for column, mask in masks]
+    return [UnseenScores(column, int(mask.sum()), scores(~mask), scores(mask)) for column, mask in masks]

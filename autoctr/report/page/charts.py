@@ -18,7 +18,7 @@ SHADES = [[0, "#f8fafc"], [0.35, "#bcd3fa"], [0.7, "#3b76ee"], [1, "#172b6e"]]
 
 
 def label(text: object) -> str:
-    """Plotly reads tags and entities in every string that it shows."""
+    """Escape text for Plotly, which interprets HTML tags and entities in every string that it shows."""
     return html.escape(plain(text).replace("\n", " "), quote=False)
 
 
@@ -31,7 +31,10 @@ def axis(title: str = "", **settings: Any) -> Spec:
 def named_axis(
     names: Sequence[str], title: str = "", *, downwards: bool = False, longest: int = 28, **settings: Any
 ) -> Spec:
-    """Names stand at 0, 1, 2... As Plotly's categories they could be read as numbers or dates, or merge."""
+    """An axis with these names as ticks at 0, 1, 2 and so on.
+
+    A categorical axis could read names as numbers or dates, or merge equal ones.
+    """
     half = longest // 2
     short = [name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}" for name in names]
     ends = [-0.5, len(names) - 0.5]
@@ -40,7 +43,7 @@ def named_axis(
 
 
 def log_axis(title: str, values: Sequence[float]) -> Spec:
-    """With whole numbers as ticks, where Plotly would write a bare 2 and 5 between the powers of ten."""
+    """A log axis with full tick labels. Plotly would write a bare 2 and 5 between the powers of ten."""
     low, high = np.log10(min(values)), np.log10(max(values))
     steps = (1,) if high - low > 3 else (1, 3) if high - low > 1.5 else (1, 2, 5)
     ticks = [step * 10.0**power for power in range(int(low) - 2, int(high) + 2) for step in steps]
@@ -79,8 +82,8 @@ def line(x: Any, y: Any, name: str = "", **look: Any) -> Spec:
     return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": look} | texts
 
 
-def upright(x: float) -> Spec:
-    """A shape: a line over the whole height."""
+def vertical_line(x: float) -> Spec:
+    """A vertical line over the whole height, as a Plotly shape."""
     return {
         "type": "line",
         "x0": x,
@@ -104,7 +107,7 @@ def interval_text(lift: Lift) -> str:
 
 
 def bars(values: Sequence[float], colours: Sequence[str], hover: Sequence[str]) -> Spec:
-    """Lying bars, for a `named_axis`."""
+    """Horizontal bars, for a `named_axis`."""
     texts = {"hovertext": [label(text) for text in hover], "hoverinfo": "text", "showlegend": False}
     places = {"x": list(values), "y": list(range(len(values))), "orientation": "h", "width": 0.66}
     return {"type": "bar", "marker": {"color": list(colours)}} | places | texts

@@ -11,13 +11,13 @@ Tone = Literal["better", "worse", "unclear", "neutral"]
 
 
 @dataclass(frozen=True)
-class Text:
+class Paragraph:
     text: str
 
 
 @dataclass(frozen=True)
-class Gap:
-    """Says what is left out and why, or what to beware of."""
+class Notice:
+    """A note on what is left out and why, or a warning."""
 
     text: str
     is_warning: bool = False
@@ -33,13 +33,13 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     title: str
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     numbers_from: int = 1  # the first column that holds numbers
-    marked: Collection[int] = ()  # rows
+    marked: Collection[int] = ()  # the indices of highlighted rows
     is_folded: bool = False
     width: Width = "whole"
 
@@ -51,7 +51,7 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Statements:
-    items: Sequence[tuple[Tone, str, str]]  # with a few bold words and then the rest
+    items: Sequence[tuple[Tone, str, str]]  # a tone, a bold opening and the rest
     width: Width = "half"
 
 
@@ -82,14 +82,14 @@ class Diagram:
     is_folded: bool = False
 
 
-Part = Text | Gap | Figure | Table | Tiles | Statements | Diagram
+PagePart = Paragraph | Notice | Figure | PageTable | Tiles | Statements | Diagram
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     name: str  # in the page's menu
     heading: str
-    parts: Sequence[Part]
+    parts: Sequence[PagePart]
     tone: Tone = "neutral"
 
 

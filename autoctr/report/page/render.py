@@ -1,4 +1,4 @@
-"""From sections to one HTML file that needs nothing else."""
+"""Rendering sections as one self-contained HTML file."""
 
 import base64
 import hashlib
@@ -12,13 +12,13 @@ from typing import Any
 import jinja2
 
 from autoctr.files import replacing
-from autoctr.report.page.parts import Section
+from autoctr.report.page.parts import PageSection
 
 # The browser runs the page's own scripts and no other, and fetches nothing.
 _POLICY = "default-src 'none'; script-src {}; style-src 'unsafe-inline'; img-src data: blob:"
 
 
-def write_page(path: Path, title: str, subtitle: str, sections: Sequence[Section]) -> None:
+def write_page(path: Path, title: str, subtitle: str, sections: Sequence[PageSection]) -> None:
     page = _template().render(title=title, subtitle=subtitle, sections=sections)
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace", newline="\n")

@@ -1,4 +1,4 @@
-"""The winner as a diagram."""
+"""The Model section: a diagram of the winner's architecture."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,8 @@ from autoctr.config.model import NetworkConfig, TreesConfig
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.hyperparameters import value_text
-from autoctr.report.page.parts import Box, Branches, Diagram, Flow, Gap, Part, Section, counted
-from autoctr.report.study_results import Facts
+from autoctr.report.page.parts import Box, Branches, Diagram, Flow, Notice, PagePart, PageSection, counted
+from autoctr.report.study_results import StudyResults
 from autoctr.study.storage.records import Ensemble, Entry
 
 _HEADS = {
@@ -28,8 +28,8 @@ _HEADS = {
 _OUTPUT = Box("click probability", role="data")
 
 
-def model(facts: Facts, data: DatasetSummary | None) -> Section:
-    leader = facts.leader
+def model(results: StudyResults, data: Summary | None) -> PageSection:
+    leader = results.leader
     assert leader
     kinds = Counter(column.kind for column in data.columns) if data else Counter[str]()
     columns = ", ".join(
@@ -37,10 +37,10 @@ def model(facts: Facts, data: DatasetSummary | None) -> Section:
     )
     source = Box("columns", columns, "data")
     parts = [_diagram(leader, source, is_folded=False)]
-    if blend := facts.blend:
+    if blend := results.blend:
         parts = [_blend(blend, source), *parts]
         parts += [_diagram(one, source, is_folded=True) for one in blend.members if one.key != leader.key]
-    return Section("Model", f"The {facts.subject}, block by block", parts)
+    return PageSection("Model", f"The {results.subject}, block by block", parts)
 
 
 def _blend(blend: Ensemble, source: Box) -> Diagram:
@@ -53,12 +53,12 @@ def _blend(blend: Ensemble, source: Box) -> Diagram:
     return Diagram("The blend", flow, caption, "")
 
 
-def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> Part:
+def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
     title = f"{run_name(entry).capitalize()}: {entry.name}"
     try:
         config = build_config(entry.config or {})
     except AutoCTRError as error:
-        return Gap(f"{title} has no diagram. {error}")
+        return Notice(f"{title} has no diagram. {error}")
     own = config.model
     assert own.kind != "ensemble"
     flow: list[Box | Branches] = [source]
@@ -73,7 +73,7 @@ def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> Part:
 
 
 def _details(settings: BaseModel | Mapping[str, Any], *skipped: str) -> str:
-    """Such as "weight low_rank (rank 8) · depth 2". Switches that are off are left out."""
+    """Describe settings, as in "weight low_rank (rank 8) · depth 2". Options that are off are left out."""
     words = []
     for key, value in (settings.model_dump() if isinstance(settings, BaseModel) else settings).items():
         if key in ("block", "kind", *skipped) or not value:

@@ -1,12 +1,12 @@
-"""The data that the search ran on."""
+"""The Data section: the split, the columns and the warnings."""
 
-from autoctr.data.summary import DatasetSummary
-from autoctr.report.page.parts import Gap, Part, Section, Table, Text
+from autoctr.data.summary import Summary
+from autoctr.report.page.parts import Notice, PagePart, PageSection, PageTable, Paragraph
 
 _SPLITS = {"train": "training", "valid": "validation", "test": "test"}
 
 
-def data(summary: DatasetSummary) -> Section:
+def data(summary: Summary) -> PageSection:
     splits = [
         [_SPLITS[name], f"{rows:,}", f"{summary.positives[name]:,}", f"{summary.positives[name] / rows:.2%}"]
         for name, rows in summary.rows.items()
@@ -14,10 +14,10 @@ def data(summary: DatasetSummary) -> Section:
     columns = [
         [c.name, c.kind, c.reason, f"{c.distinct:,}", f"{c.missing_share:.1%}"] for c in summary.columns
     ]
-    parts: list[Part] = [
-        Text(" ".join([f"The label is '{summary.label}'. Split: {summary.split}.", *summary.notes])),
-        *(Gap(warning, is_warning=True) for warning in summary.warnings),
-        Table("Rows", "", ["split", "rows", "clicks", "click rate"], splits),
-        Table("Columns", "", ["column", "kind", "why", "distinct", "empty"], columns, 3, is_folded=True),
+    parts: list[PagePart] = [
+        Paragraph(" ".join([f"The label is '{summary.label}'. Split: {summary.split}.", *summary.notes])),
+        *(Notice(warning, is_warning=True) for warning in summary.warnings),
+        PageTable("Rows", "", ["split", "rows", "clicks", "click rate"], splits),
+        PageTable("Columns", "", ["column", "kind", "why", "distinct", "empty"], columns, 3, is_folded=True),
     ]
-    return Section("Data", "The data", parts)
+    return PageSection("Data", "The data", parts)

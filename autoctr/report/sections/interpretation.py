@@ -1,37 +1,37 @@
-"""Inside the model: the columns it leans on, its cross layers and its Brokers."""
+"""The Inside section: permutation importance, and measurements of cross layers and Brokers."""
 
 import numpy as np
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.report.analysis.internals import FieldView, Internals
-from autoctr.report.evaluation import Findings, Importance
+from autoctr.report.evaluation import Importance, ModelAnalysis
 from autoctr.report.page import charts
-from autoctr.report.page.parts import Figure, Gap, Part, Section, Text, listed
-from autoctr.report.study_results import Facts
+from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, listed
+from autoctr.report.study_results import StudyResults
 
 _MOST_COLUMNS, _MOST_FIELDS = 20, 24
 _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#64748b")
 
 
-def inside(facts: Facts, findings: Findings) -> Section:
-    if findings.importance:
-        parts: list[Part] = [_importance(findings.importance)]
+def inside(results: StudyResults, analysis: ModelAnalysis) -> PageSection:
+    if analysis.importance:
+        parts: list[PagePart] = [_importance(analysis.importance)]
     else:
-        parts = [Gap(f"The importance of columns is left out: {findings.obstacle}.")]
-    if findings.insides is None:
-        parts.append(Gap(f"Any cross layers and Brokers are left out: {findings.obstacle}."))
-    elif not findings.insides:
-        parts.append(Gap(f"The {facts.subject} has no cross layer or Broker to look into."))
+        parts = [Notice(f"The importance of columns is left out: {analysis.skip_reason}.")]
+    if analysis.internals is None:
+        parts.append(Notice(f"Any cross layers and Brokers are left out: {analysis.skip_reason}."))
+    elif not analysis.internals:
+        parts.append(Notice(f"The {results.subject} has no cross layer or Broker to look into."))
     shown = set[str]()
-    for entry, found in findings.insides or ():
+    for entry, found in analysis.internals or ():
         kinds = {kind for kind in ("fields", "masks", "gates") if getattr(found, kind)}
-        if shown and kinds <= shown:  # a blend's further members are shown only for what the first lacks
+        if shown and kinds <= shown:  # show another member only if it adds a kind of figure
             continue
         shown |= kinds
-        if facts.blend:
-            parts.append(Text(f"Inside one model of the blend: {run_name(entry)}, {entry.name}."))
+        if results.blend:
+            parts.append(Paragraph(f"Inside one model of the blend: {run_name(entry)}, {entry.name}."))
         parts += _network(found)
-    return Section("Inside", "Inside the model", parts)
+    return PageSection("Inside", "Inside the model", parts)
 
 
 def _importance(importance: Importance) -> Figure:
@@ -46,7 +46,7 @@ def _importance(importance: Importance) -> Figure:
     return Figure(
         "Permutation importance of columns",
         f"Each column is shuffled in turn among {importance.rows:,} validation rows. Whiskers are 95% "
-        "intervals, and grey bars are not clearly above zero. Columns that say the same can each look idle."
+        "intervals, and grey bars are not clearly above zero. Redundant columns can each look unimportant."
         + (f" Another {rest:,} matter less." if rest else ""),
         [trace | {"error_x": charts.whiskers(lifts, charts.INK)}],
         charts.layout(
@@ -58,20 +58,22 @@ def _importance(importance: Importance) -> Figure:
     )
 
 
-def _network(found: Internals) -> list[Part]:
-    parts: list[Part] = [figure for view in found.fields for figure in _fields(view)]
+def _network(found: Internals) -> list[PagePart]:
+    parts: list[PagePart] = [figure for view in found.fields for figure in _fields(view)]
     if found.masks:
         parts.append(_masks(found))
     if found.gates:
         parts.append(_gates(found))
     if found.mixed:
         reason = "all fields are mixed before its first cross layer, so no unit belongs to one"
-        parts.append(Gap(f"There are no field strengths or weight map for {listed(found.mixed)}: {reason}."))
+        parts.append(
+            Notice(f"There are no field strengths or weight map for {listed(found.mixed)}: {reason}.")
+        )
     return parts
 
 
 def _fields(view: FieldView) -> list[Figure]:
-    # A layer's size depends on the layers around it, so only shares within a layer compare.
+    # A layer's scale depends on its neighbours, so only shares within one layer are comparable.
     shares = view.strength / np.maximum(view.strength.sum(1, keepdims=True), 1e-30)  # [layers,F]
     kept = np.argsort(-shares.mean(0), kind="stable")[:_MOST_FIELDS]
     names, layers = [view.fields[place] for place in kept], [f"layer {n + 1}" for n in range(len(shares))]

@@ -1,15 +1,15 @@
-"""How good the winner's probabilities are."""
+"""The Quality section: the winner's ROC curve, calibration, and scores by user and for unseen ids."""
 
 import numpy as np
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
-from autoctr.report.evaluation import Findings, Judgement
+from autoctr.report.evaluation import HeldOutScores, ModelAnalysis
 from autoctr.report.page import charts
-from autoctr.report.page.parts import Figure, Gap, Part, Section, Table, Text, counted
+from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, PageTable, Paragraph, counted
 from autoctr.report.sections.trial_plots import baseline_colour
 from autoctr.report.sections.winner import rows_text
-from autoctr.report.study_results import Facts
+from autoctr.report.study_results import StudyResults
 
 _CARD = METRIC_NAMES | {
     "normalised_entropy": "normalised entropy",
@@ -18,29 +18,27 @@ _CARD = METRIC_NAMES | {
 _USER_BINS = 20
 
 
-def quality(facts: Facts, findings: Findings) -> Section:
-    heading, judgement = "How good its predictions are", findings.judgement
-    if judgement is None:
-        gap = (
-            f"ROC, calibration, per-user AUC and the scores for unseen ids are left out: {findings.obstacle}."
-        )
-        return Section("Quality", heading, [Gap(gap)])
-    figures = [_roc(facts, judgement), _calibration(judgement)]
-    segments = sorted([_users(judgement), _novelty(judgement)], key=lambda part: isinstance(part, Gap))
-    return Section(
+def quality(results: StudyResults, analysis: ModelAnalysis) -> PageSection:
+    heading, scored = "How good its predictions are", analysis.scored
+    if scored is None:
+        gap = f"ROC, calibration, per-user AUC and unseen-id scores are left out: {analysis.skip_reason}."
+        return PageSection("Quality", heading, [Notice(gap)])
+    figures = [_roc(results, scored), _calibration(scored)]
+    segments = sorted([_users(scored), _unseen_ids(scored)], key=lambda part: isinstance(part, Notice))
+    return PageSection(
         "Quality",
         heading,
-        [Text(f"On {rows_text(judgement)}."), _cards(facts, judgement), *figures, *segments],
+        [Paragraph(f"On {rows_text(scored)}."), _cards(results, scored), *figures, *segments],
     )
 
 
-def _cards(facts: Facts, judgement: Judgement) -> Table:
-    cards = [(facts.subject, judgement.own.card)] + [
+def _cards(results: StudyResults, scored: HeldOutScores) -> PageTable:
+    cards = [(results.subject, scored.own.card)] + [
         (entry.name if entry.trial is None else "top finalist", scores.card)
-        for entry, scores, _ in judgement.rivals
+        for entry, scores, _ in scored.comparisons
     ]
-    keys = [key for key in _CARD if key in judgement.own.card]
-    return Table(
+    keys = [key for key in _CARD if key in scored.own.card]
+    return PageTable(
         "Scores",
         "Normalised entropy is the logloss over that of always predicting the click rate: below 1 is better "
         "than that. Predicted over observed clicks should be near 1.",
@@ -50,12 +48,12 @@ def _cards(facts: Facts, judgement: Judgement) -> Table:
     )
 
 
-def _roc(facts: Facts, judgement: Judgement) -> Figure:
+def _roc(results: StudyResults, scored: HeldOutScores) -> Figure:
     traces = [charts.line([0, 1], [0, 1], color=charts.GREY, dash="dot", width=1)]
-    for entry, scores, _ in (rival for rival in judgement.rivals if rival.entry.trial is None):
-        colour = baseline_colour(facts, entry.name)
+    for entry, scores, _ in (other for other in scored.comparisons if other.entry.trial is None):
+        colour = baseline_colour(results, entry.name)
         traces.append(charts.line(*scores.roc, entry.name, color=colour, width=1.2))
-    traces.append(charts.line(*judgement.own.roc, facts.subject, color=charts.BLUE, width=2.5))
+    traces.append(charts.line(*scored.own.roc, results.subject, color=charts.BLUE, width=2.5))
     x, y = (
         charts.axis(f"share of {rows} above the threshold", range=[0, 1.005], tickformat=".0%")
         for rows in ("non-clicks", "clicks")
@@ -63,8 +61,8 @@ def _roc(facts: Facts, judgement: Judgement) -> Figure:
     return Figure("ROC", "The dotted line is chance.", traces, charts.layout(x, y, 340))
 
 
-def _calibration(judgement: Judgement) -> Figure:
-    predicted, observed, low, high, rows = judgement.calibration
+def _calibration(scored: HeldOutScores) -> Figure:
+    predicted, observed, low, high, rows = scored.calibration
     hover = [
         f"{n:,} rows: predicted {p:.2%}, observed {o:.2%}"
         for n, p, o in zip(rows, predicted, observed, strict=True)
@@ -85,12 +83,12 @@ def _calibration(judgement: Judgement) -> Figure:
     )
 
 
-def _users(judgement: Judgement) -> Part:
-    if judgement.users is None:
-        return Gap("Per-user AUC is left out: no column is known to hold users. Name one with data.group.")
-    column, users, aucs, sizes = judgement.users
+def _users(scored: HeldOutScores) -> PagePart:
+    if scored.users is None:
+        return Notice("Per-user AUC is left out: no column is known to hold users. Name one with data.group.")
+    column, users, aucs, sizes = scored.users
     if not len(aucs):
-        return Gap(
+        return Notice(
             f"Per-user AUC is left out: no user in '{column}' has both a click and a non-click in these rows."
         )
     counts = np.bincount(np.rint(aucs * _USER_BINS).astype(int), minlength=_USER_BINS + 1)
@@ -107,29 +105,33 @@ def _users(judgement: Judgement) -> Part:
         "line is the mean of their AUCs, weighted by rows. Users with few rows land on 0, ½ or 1.",
         [trace | {"hovertemplate": "%{y} users near %{x}<extra></extra>"}],
         charts.layout(
-            charts.axis("a user's AUC"), charts.axis("users"), 260, shapes=[charts.upright(mean)], bargap=0.08
+            charts.axis("a user's AUC"),
+            charts.axis("users"),
+            260,
+            shapes=[charts.vertical_line(mean)],
+            bargap=0.08,
         ),
-        "half" if judgement.novelty else "whole",
+        "half" if scored.unseen_scores else "whole",
     )
 
 
-def _novelty(judgement: Judgement) -> Part:
-    if not judgement.novelty:
-        return Gap("No id in these rows was unseen in training, so there are no scores for unseen ids.")
+def _unseen_ids(scored: HeldOutScores) -> PagePart:
+    if not scored.unseen_scores:
+        return Notice("No id in these rows was unseen in training, so there are no scores for unseen ids.")
     rows = [
         [
             "any column" if column is None else column,
-            f"{count / judgement.rows:.1%}" if count >= judgement.rows / 1000 else "<0.1%",
+            f"{count / scored.rows:.1%}" if count >= scored.rows / 1000 else "<0.1%",
             *(f"{card['auc']:.4f}" if card else "–" for card in cards),
             *(f"{card['predicted_over_observed']:.2f}" if card else "–" for card in cards),
         ]
-        for column, count, *cards in judgement.novelty
+        for column, count, *cards in scored.unseen_scores
     ]
-    return Table(
+    return PageTable(
         "Rows with seen and unseen ids",
         "Unseen includes ids too rare in training to have their own slot. P/O is predicted over observed "
         f"clicks. A dash means under {FEWEST_OF_A_CLASS} clicks or non-clicks.",
         ["id", "rows unseen", "AUC seen", "AUC unseen", "P/O seen", "P/O unseen"],
         rows,
-        width="half" if judgement.users and len(judgement.users.aucs) else "whole",
+        width="half" if scored.users and len(scored.users.aucs) else "whole",
     )

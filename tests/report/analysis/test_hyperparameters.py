@@ -22,21 +22,21 @@ def random_trials(random, count=60, idle=20):
 def test_effects_are_scipys_kruskal_wallis_and_benjamini_hochberg():
     random = np.random.default_rng(0)
     trials = random_trials(random)
-    merits = np.round([(one["mask"] == "self") - (np.log10(one["rate"]) + 2.5) ** 2 for one in trials], 1)
-    found = effects(trials, merits)
+    scores = np.round([(one["mask"] == "self") - (np.log10(one["rate"]) + 2.5) ** 2 for one in trials], 1)
+    found = effects(trials, scores)
     assert {one.parameter for one in found[:2] if one.is_clear} == {"rate", "mask"}
     assert [one.is_clear for one in found] == list(
-        stats.false_discovery_control([one.chance for one in found]) <= 0.1
+        stats.false_discovery_control([one.p_value for one in found]) <= 0.1
     )
 
     mask, rate = (next(one for one in found if one.parameter == name) for name in ("mask", "rate"))
     masks = np.array([one["mask"] for one in trials])
-    test = stats.kruskal(*(merits[masks == name] for name in set(masks)))
-    assert (mask.chance, mask.explained) == pytest.approx((test.pvalue, (test.statistic - 2) / 57))
+    test = stats.kruskal(*(scores[masks == name] for name in set(masks)))
+    assert (mask.p_value, mask.explained) == pytest.approx((test.pvalue, (test.statistic - 2) / 57))
     assert mask.best == "self"
     rates = np.array([one["rate"] for one in trials])
     thirds = np.split(np.argsort(rates), 3)
-    assert rate.chance == pytest.approx(stats.kruskal(*(merits[third] for third in thirds)).pvalue)
+    assert rate.p_value == pytest.approx(stats.kruskal(*(scores[third] for third in thirds)).pvalue)
     assert rate.best == f"{rates[thirds[1]].min():.3g} to {rates[thirds[1]].max():.3g}"
 
 
@@ -75,7 +75,7 @@ def test_traits_are_found_inside_branches():
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), max_size=12))
 def test_the_pareto_front_is_the_points_that_nothing_beats(points):
     unbeaten = {p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)}
-    front = pareto_front([cost for cost, _ in points], [merit for _, merit in points])
+    front = pareto_front([cost for cost, _ in points], [score for _, score in points])
     assert [points[place] for place in front] == sorted(unbeaten)
 
 

@@ -11,7 +11,7 @@ from autoctr.config.config import build_config
 from autoctr.data.encoding.plan import FieldInput
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.nn.network import Network
-from autoctr.report.analysis.internals import look_inside
+from autoctr.report.analysis.internals import measure_internals
 from autoctr.report.analysis.permutation import column_places, permutation_importance
 from tests.nn.blocks.cross_reference import WEIGHTS, cross_step
 from tests.nn.helpers import array, lin, ln, make_schema, random_rows, randomised, softmax
@@ -22,11 +22,11 @@ DIM = 4
 
 
 def inside(tower):
-    """The findings, the tower's last block, and each row's embeddings [F,d]."""
+    """The analysis, the tower's last block, and each row's embeddings [F,d]."""
     config = build_config({"model": {"embedding": {"dim": DIM}, "towers": {"tower": tower}}}).model
     network, embedded = randomised(Network(config, SCHEMA)).float(), []
     network.embedding.register_forward_hook(lambda _, __, output: embedded.extend(array(output)))
-    found = look_inside(NetworkModel(network, 4, 1.0), config, ROWS)
+    found = measure_internals(NetworkModel(network, 4, 1.0), config, ROWS)
     return found, network.towers[0].steps[-1], embedded
 
 

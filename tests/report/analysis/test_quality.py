@@ -11,7 +11,7 @@ from sklearn import metrics
 from autoctr.data.schema import CategoricalField, Schema
 from autoctr.report.analysis.quality import calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import sample
-from autoctr.report.analysis.segments import novelty, user_scores
+from autoctr.report.analysis.segments import unseen_scores, user_scores
 from tests.metrics.rows import rows_of
 from tests.nn.helpers import make_schema
 
@@ -81,7 +81,7 @@ def test_no_column_is_taken_for_users_unless_its_name_says_so():
 def test_rows_with_and_without_unseen_ids_are_scored_apart():
     place = np.arange(2000)
     ids = np.c_[place >= 3, place * 0 + 1, place % 4].astype(np.int32)
-    anywhere, many, few = novelty(LOGITS, rows_of(LABELS, ids=ids), make_schema((2, 2, 4)))
+    anywhere, many, few = unseen_scores(LOGITS, rows_of(LABELS, ids=ids), make_schema((2, 2, 4)))
     assert [(one.column, one.unseen_rows) for one in (anywhere, many, few)] == [
         (None, 502),
         ("c2", 500),

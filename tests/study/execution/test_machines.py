@@ -15,7 +15,7 @@ from distributed import LocalCluster
 import autoctr
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Evaluation
-from autoctr.report.study_results import read_facts
+from autoctr.report.study_results import read_results
 from autoctr.study.execution.recovery import LOST
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.server import parse_storage
@@ -140,7 +140,7 @@ def test_a_trial_may_see_more_rows_than_a_32_bit_step_holds(
     result = autoctr.search(tiny_space(), simulated_frame(), study=tmp_path, trials=1, storage=postgres.url)
     folder = StudyFolder.open(tmp_path)
     assert result.trials[0].outcome == "finished" and folder.record.rows_per_step == rows_per_step
-    seen = [rows for rows, _ in read_facts(folder).trials[0].curve]
+    seen = [rows for rows, _ in read_results(folder).trials[0].curve]
     assert seen == [1_200_000_000, 2_400_000_000, 3_600_000_000][: 1 if rows_per_step == 1 else 3]
 
 
