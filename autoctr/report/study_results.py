@@ -6,8 +6,7 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from autoctr.config.train import Metric
-from autoctr.console.text import METRIC_NAMES
+from autoctr.config.train import METRIC_NAMES, Metric
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import RECORDED, Ensemble, Entry, Finalist, ranked
@@ -68,12 +67,12 @@ class StudyResults:
 
 def read_results(folder: StudyFolder) -> StudyResults:
     record, everything = folder.record, folder.study.get_trials(deepcopy=False)
-    settled = [trial for trial in everything if trial.state in RECORDED]
+    recorded = [trial for trial in everything if trial.state in RECORDED]
     trials = [
         TrialResult(
             Entry.of_trial(trial, record.metric), trial.params, _curve(trial, record.rows_per_step), ended_at
         )
-        for trial, ended_at in zip(settled, search_clock([_span(trial) for trial in settled]), strict=True)
+        for trial, ended_at in zip(recorded, search_clock([_span(trial) for trial in recorded]), strict=True)
     ]
     failed = (trial for trial in everything if trial.state == TrialState.FAIL)
     summary = record.summary

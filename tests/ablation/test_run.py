@@ -11,6 +11,8 @@ from autoctr.cli import main
 from autoctr.config.document import dump_yaml
 from tests.logs import TINY_CONFIG, simulated_frame
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ablate(tmp_path, monkeypatch, capsys):

@@ -31,6 +31,7 @@ print(output.item())
 """
 
 
+@pytest.mark.slow
 def test_the_update_compiles_once_and_later_processes_get_the_same_bits(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (
@@ -40,6 +41,7 @@ def test_the_update_compiles_once_and_later_processes_get_the_same_bits(tmp_path
     assert first[0] == second[0]
 
 
+@pytest.mark.slow
 def test_the_cache_follows_code_that_a_kernel_takes_from_another_file(tmp_path):
     package = shutil.copytree(
         Path(autoctr.__file__).parent, tmp_path / "autoctr", ignore=shutil.ignore_patterns("*.nb?")

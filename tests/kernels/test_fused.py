@@ -14,6 +14,8 @@ from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from tests.nn.helpers import make_schema, random_rows, randomised, tensors
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = make_schema((30, 8, 20, 9), numeric=1, history=5)
 ROWS = 2 * common.PART_ROWS + 7
 

@@ -80,6 +80,7 @@ def test_weighted_and_grouped_intervals_match_a_bootstrap_of_whole_groups(metric
 
 
 @pytest.mark.parametrize("rate", [0.3, 0.02])
+@pytest.mark.slow
 def test_equally_good_models_are_called_different_one_time_in_twenty(rate):
     random, findings = np.random.default_rng(3), []
     for _ in range(1000):

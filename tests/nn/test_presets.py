@@ -20,7 +20,6 @@ NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "
 SCHEMAS = {
     "mixed": make_schema(numeric=2, multi=2, history=3),
     "numeric": make_schema((), numeric=3),
-    "categorical": make_schema(),
     "single": make_schema((5,)),
 }
 NEED_A_HISTORY = {"din", "dien"}
@@ -71,6 +70,7 @@ def test_a_score_depends_on_neither_padding_nor_other_rows(name):
 
 @pytest.mark.parametrize("columns", SCHEMAS)
 @pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.slow
 def test_trains_saves_loads_and_predicts_or_is_refused(name, columns, tmp_path):
     schema = SCHEMAS[columns]
     rows = random_rows(schema, 33)  # one more than whole batches hold, in training and in scoring

@@ -27,6 +27,8 @@ from autoctr.study.storage.folder import StudyFolder
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import FRAME, make_running, text_of
 
+pytestmark = pytest.mark.slow
+
 
 def opened(study):
     folder = StudyFolder.open(study)

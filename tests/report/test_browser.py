@@ -14,6 +14,8 @@ from autoctr.api.report import write_report
 from tests.report import studies
 from tests.report.studies import DEVICE, PRICE, RARE, SITE, START
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def open_report(visit):

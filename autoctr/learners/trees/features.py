@@ -13,7 +13,7 @@ COUNTED_VALUES = 32  # of each sequence, the most frequent
 LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
 
 
-class Column(NamedTuple):
+class TreeFeature(NamedTuple):
     kind: Literal["id", "number", "length", "count", "matches", "entry", "statistic"]
     field: str
     vocabulary: str = ""
@@ -53,23 +53,26 @@ class TreeFeatures:
             cells, rows.labels, weight=rows.weights, feature_types=kinds, enable_categorical=True
         )
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[TreeFeature]:
         """What each column of `matrix` holds."""
         schema = self.schema
-        columns = [Column("id", field.name, field.vocabulary) for field in schema.categorical if self.raw_ids]
-        columns += [Column("number", field.name) for field in schema.numeric]
+        columns = [
+            TreeFeature("id", field.name, field.vocabulary) for field in schema.categorical if self.raw_ids
+        ]
+        columns += [TreeFeature("number", field.name) for field in schema.numeric]
         for run in schema.sequences:
-            columns.append(Column("length", run.name, run.vocabulary))
+            columns.append(TreeFeature("length", run.name, run.vocabulary))
             columns += [
-                Column("count", run.name, run.vocabulary, value) for value in self._counted(run.vocabulary)
+                TreeFeature("count", run.name, run.vocabulary, value)
+                for value in self._counted(run.vocabulary)
             ]
             if any(field.name == run.target for field in schema.categorical):
-                columns.append(Column("matches", run.name, run.vocabulary))
+                columns.append(TreeFeature("matches", run.name, run.vocabulary))
         columns += [
-            Column("entry", one.name, value=place) for one in schema.vectors for place in range(one.size)
+            TreeFeature("entry", one.name, value=place) for one in schema.vectors for place in range(one.size)
         ]
         return columns + [
-            Column("statistic", group.name, value=place)
+            TreeFeature("statistic", group.name, value=place)
             for group in schema.statistics
             for place in range(group.width)
         ]

@@ -15,7 +15,7 @@ from autoctr.metrics.paired import Lift, PairedScorer, lift
 Place = dict[str, list[int]]  # columns, by attribute of Rows
 
 
-def column_places(plan: Plan) -> dict[str, Place]:
+def column_places(plan: EncodingPlan) -> dict[str, Place]:
     """Where each column lies in encoded rows. The fields made from one time column share one entry."""
     schema, found = plan.fields, defaultdict[str, Place](lambda: defaultdict(list))
     for position, field in enumerate(schema.categorical):

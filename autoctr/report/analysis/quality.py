@@ -1,4 +1,4 @@
-"""Summary metrics, the ROC curve and calibration for one model. All of them use the row weights."""
+"""DatasetSummary metrics, the ROC curve and calibration for one model. All of them use the row weights."""
 
 from typing import Any, NamedTuple
 

@@ -16,7 +16,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.hyperparameters import value_text
 from autoctr.report.page.parts import Box, Branches, Diagram, Flow, Notice, PagePart, PageSection, counted
 from autoctr.report.study_results import StudyResults
-from autoctr.study.storage.records import Ensemble, Entry
+from autoctr.study.storage.records import Ensemble, Entry, run_name
 
 _HEADS = {
     "sum": "sum of the towers' logits",
@@ -28,7 +28,7 @@ _HEADS = {
 _OUTPUT = Box("click probability", role="data")
 
 
-def model(results: StudyResults, data: Summary | None) -> PageSection:
+def model(results: StudyResults, data: DatasetSummary | None) -> PageSection:
     leader = results.leader
     assert leader
     kinds = Counter(column.kind for column in data.columns) if data else Counter[str]()

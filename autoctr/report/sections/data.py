@@ -1,12 +1,12 @@
 """The Data section: the split, the columns and the warnings."""
 
-from autoctr.data.summary import Summary
+from autoctr.data.summary import DatasetSummary
 from autoctr.report.page.parts import Notice, PagePart, PageSection, PageTable, Paragraph
 
 _SPLITS = {"train": "training", "valid": "validation", "test": "test"}
 
 
-def data(summary: Summary) -> PageSection:
+def data(summary: DatasetSummary) -> PageSection:
     splits = [
         [_SPLITS[name], f"{rows:,}", f"{summary.positives[name]:,}", f"{summary.positives[name] / rows:.2%}"]
         for name, rows in summary.rows.items()

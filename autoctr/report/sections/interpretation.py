@@ -8,6 +8,7 @@ from autoctr.report.evaluation import Importance, ModelAnalysis
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, listed
 from autoctr.report.study_results import StudyResults
+from autoctr.study.storage.records import run_name
 
 _MOST_COLUMNS, _MOST_FIELDS = 20, 24
 _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#64748b")

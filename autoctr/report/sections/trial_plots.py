@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autoctr.console.text import run_name
 from autoctr.report.page import charts
 from autoctr.report.page.charts import Spec
 from autoctr.report.study_results import StudyResults
-from autoctr.study.storage.records import Entry
+from autoctr.study.storage.records import Entry, run_name
 
 _FENCE = 2  # interquartile ranges beyond the worse quartile
 _FEWEST_TO_CROP = 6

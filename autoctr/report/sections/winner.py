@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from autoctr.console.text import METRIC_NAMES, run_name
-from autoctr.data.summary import Summary
+from autoctr.config.train import METRIC_NAMES
+from autoctr.data.summary import DatasetSummary
 from autoctr.report.evaluation import Comparison, HeldOutScores, ModelAnalysis
 from autoctr.report.page import charts
 from autoctr.report.page.parts import (
@@ -19,13 +19,13 @@ from autoctr.report.page.parts import (
     listed,
 )
 from autoctr.report.study_results import StudyResults
-from autoctr.study.storage.records import Entry
+from autoctr.study.storage.records import Entry, run_name
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 _MOST_REASONS, _MOST_WARNINGS = 3, 2
 
 
-def verdict(results: StudyResults, analysis: ModelAnalysis, data: Summary | None) -> PageSection:
+def verdict(results: StudyResults, analysis: ModelAnalysis, data: DatasetSummary | None) -> PageSection:
     if results.leader is None:
         return _without_a_model(results)
     scored = analysis.scored
@@ -55,7 +55,7 @@ def verdict(results: StudyResults, analysis: ModelAnalysis, data: Summary | None
     return PageSection("Verdict", heading, parts, tone)
 
 
-def _data_warnings(data: Summary, results: StudyResults) -> list[str]:
+def _data_warnings(data: DatasetSummary, results: StudyResults) -> list[str]:
     """Every suspected leak that the search's own warnings leave out, and the first few of the others."""
     leaks = [leak for leak in data.leaks if not any(leak in said for said in results.warnings)]
     others = [warning for warning in data.warnings if warning not in data.leaks]

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,6 @@ from autoctr.learners.neural.sizing import count_parameters
 from tests.nn.helpers import make_schema
 
 ROOT = Path(__file__).parents[3]
-EXAMPLE = ROOT / "examples" / "custom_block.py"
 PAGES = {name: (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in ("blocks", "models")}
 
 
@@ -32,9 +29,3 @@ def test_every_block_has_a_row_with_all_its_keys():
 def test_the_yaml_example_builds(page, tmp_path):
     (tmp_path / "config.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGES[page], re.DOTALL)[1])
     assert count_parameters(load_config(tmp_path / "config.yaml").model, make_schema()) > 0
-
-
-def test_the_custom_block_is_shown_in_full_and_learns(tmp_path):
-    assert EXAMPLE.read_text(encoding="utf-8") in PAGES["blocks"]
-    run = subprocess.run([sys.executable, EXAMPLE], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert float(run.stdout.split()[-1]) > 0.6

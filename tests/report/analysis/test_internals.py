@@ -107,11 +107,11 @@ def test_permutation_importance_is_the_loss_from_shuffling_one_column():
     }
     places = column_places(SimpleNamespace(fields=schema, inputs=inputs))
     assert places == {
-        "c0": ("ids", [0]),
-        "at": ("ids", [1, 2]),
-        "n0": ("values", [0]),
-        "tags": ("sequences", [0, 1]),
-        "seen": ("sequences", [2, 3, 4]),
+        "c0": {"ids": [0]},
+        "at": {"ids": [1, 2]},
+        "n0": {"values": [0]},
+        "tags": {"sequences": [0, 1]},
+        "seen": {"sequences": [2, 3, 4]},
     }
 
     def logits(rows):

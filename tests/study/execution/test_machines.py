@@ -16,7 +16,6 @@ import autoctr
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Evaluation
 from autoctr.report.study_results import read_results
-from autoctr.study.execution.recovery import LOST
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.server import parse_storage
 from autoctr.study.storage.trials import Discard
