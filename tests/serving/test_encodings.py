@@ -68,6 +68,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join) | st.floats().map(str))
 def test_the_documented_scorer_spells_keys_as_training_does(cell):
@@ -89,6 +90,7 @@ def exported(log, folder, **data):
     return bundle, Scorer(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_the_documented_scorer_reads_times_as_training_does(spelling, tmp_path):
     log = raw_log(400)[["time", "site", "click"]]

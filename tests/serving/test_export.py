@@ -97,6 +97,7 @@ def test_a_network_on_every_kind_of_column_is_one_standard_file(tmp_path):
     np.testing.assert_allclose(probability, bundle.predict(NEW_ROWS), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
