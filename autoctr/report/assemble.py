@@ -27,13 +27,13 @@ def assemble(
 
     If the data is not available, `dataset` is a sentence that says why.
     """
-    results = read_results(folder)
+    study = read_results(folder)
     summary = None if isinstance(dataset, str) else dataset.summary
-    of_trials = [search(results), choices(results)]
-    analysis = evaluate_models(folder, results, dataset, deadline - _SECONDS_FOR_THE_PAGE, device)
-    sections = [verdict(results, analysis, summary), *of_trials]
-    if results.leader:
-        sections += [model(results, summary), quality(results, analysis), inside(results, analysis)]
+    of_trials = [search(study), choices(study)]
+    analysis = evaluate_models(folder, study, dataset, deadline - _SECONDS_FOR_THE_PAGE, device)
+    sections = [verdict(study, analysis, summary), *of_trials]
+    if study.leader:
+        sections += [model(study, summary), quality(study, analysis), inside(study, analysis)]
     about = [f"written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"]
     if summary:
         sections.append(data(summary))
@@ -42,6 +42,6 @@ def assemble(
     problems = [
         f"Baseline {name} is not compared: {why}." for name, why in analysis.missing.items() if why != NO_TIME
     ]
-    if results.leader and analysis.skip_reason != NO_TIME:
+    if study.leader and analysis.skip_reason != NO_TIME:
         problems.append(f"The report has no scores of rows: {analysis.skip_reason}.")
     return problems

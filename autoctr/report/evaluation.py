@@ -84,34 +84,30 @@ class ModelAnalysis:
 
 def evaluate_models(
     folder: StudyFolder,
-    results: StudyResults,
+    study: StudyResults,
     dataset: Dataset | str,
     deadline: float,
     device: Device | None = None,
 ) -> ModelAnalysis:
     """If the data is not available, `dataset` says why. `deadline` is on the monotonic clock."""
-    if results.leader is None:
+    if study.leader is None:
         return ModelAnalysis(skip_reason="no trial has given a model")
     if isinstance(dataset, str):
         return ModelAnalysis(skip_reason=dataset)
     if time.monotonic() > deadline:
         return ModelAnalysis()
     try:
-        bundle = (
-            load_bundle(folder.best, device) if results.has_winner else folder.bundle(results.leader, device)
-        )
+        bundle = load_bundle(folder.best, device) if study.has_winner else folder.bundle(study.leader, device)
     except AutoCTRError as error:
-        return ModelAnalysis(
-            skip_reason=f"the {results.subject}'s model cannot be loaded. {error}".rstrip(".")
-        )
+        return ModelAnalysis(skip_reason=f"the {study.subject}'s model cannot be loaded. {error}".rstrip("."))
     analysis = ModelAnalysis()
-    members = _members(bundle, results)
-    comparisons = _baselines(folder, results, analysis, deadline, device)
-    if results.blend:
+    members = _members(bundle, study)
+    comparisons = _baselines(folder, study, analysis, deadline, device)
+    if study.blend:
         comparisons += [
-            (member.entry, member.model) for member in members if member.entry.key == results.leader.key
+            (member.entry, member.model) for member in members if member.entry.key == study.leader.key
         ]
-    analysis.scored = _score_held_out(model_of(bundle), comparisons, dataset, results, deadline)
+    analysis.scored = _score_held_out(model_of(bundle), comparisons, dataset, study, deadline)
     if time.monotonic() < deadline:
         rows = sample(dataset.valid, _INTERNALS_ROWS)
         looks = (
@@ -120,30 +116,26 @@ def evaluate_models(
             if config.model.kind == "network"
         )
         analysis.internals = [(entry, inside) for entry, inside in looks if inside]
-        analysis.importance = _importance(model_of(bundle), dataset, results.metric, deadline)
+        analysis.importance = _importance(model_of(bundle), dataset, study.metric, deadline)
     return analysis
 
 
-def _members(bundle: Bundle, results: StudyResults) -> list[_BlendMember]:
+def _members(bundle: Bundle, study: StudyResults) -> list[_BlendMember]:
     """The winner's models, starting with the top finalist."""
-    leader, model = results.leader, model_of(bundle)
+    leader, model = study.leader, model_of(bundle)
     assert leader
-    if not (results.blend and isinstance(model, EnsembleModel)):
+    if not (study.blend and isinstance(model, EnsembleModel)):
         return [_BlendMember(leader, bundle.config, model)]
     configs = (config for config, _ in bundle.config.members())
-    members = map(_BlendMember, results.blend.members, configs, model.members)
+    members = map(_BlendMember, study.blend.members, configs, model.members)
     return sorted(members, key=lambda member: member.entry.key != leader.key)
 
 
 def _baselines(
-    folder: StudyFolder,
-    results: StudyResults,
-    analysis: ModelAnalysis,
-    deadline: float,
-    device: Device | None,
+    folder: StudyFolder, study: StudyResults, analysis: ModelAnalysis, deadline: float, device: Device | None
 ) -> list[tuple[Entry, Model]]:
     loaded = []
-    for entry in (entry for entry in results.baselines if entry.has_model):
+    for entry in (entry for entry in study.baselines if entry.has_model):
         if time.monotonic() > deadline:
             analysis.missing[entry.name] = NO_TIME
             continue
@@ -163,14 +155,14 @@ def _score_held_out(
     model: Model,
     comparisons: list[tuple[Entry, Model]],
     dataset: Dataset,
-    results: StudyResults,
+    study: StudyResults,
     deadline: float,
 ) -> HeldOutScores:
-    test = dataset.test if results.has_winner else None
+    test = dataset.test if study.has_winner else None
     held_out = dataset.valid if test is None else test
     cost = seconds_per_row([model, *(other for _, other in comparisons)], held_out) + _SECONDS_FOR_CURVES
     rows = sample(held_out, max(_affordable(cost, _FOR_SCORES, deadline), _FEWEST_ROWS))
-    scorer, logits = PairedScorer(rows, usable_metric(results.metric, rows)), model.logits(rows)
+    scorer, logits = PairedScorer(rows, usable_metric(study.metric, rows)), model.logits(rows)
     own, compared = scorer.estimate(logits), []
     for entry, other in comparisons:
         theirs = other.logits(rows)

@@ -5,16 +5,8 @@ from torch import Tensor, nn
 
 from autoctr.config.blocks.high_order import AFNConfig
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    fields_of,
-    register_block,
-)
-from autoctr.nn.layers import (
-    matrices,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block
+from autoctr.nn.layers import matrices
 
 _FLOOR = 1e-5
 

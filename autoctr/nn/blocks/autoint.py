@@ -7,19 +7,9 @@ from autoctr.config.blocks.attention import AutoIntConfig
 from autoctr.kernels.attention import Attention
 from autoctr.kernels.common import is_fused
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    register_block,
-    require_normalisable,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, register_block, require_normalisable
 from autoctr.nn.blocks.pairs import paired_fields
-from autoctr.nn.layers import (
-    affine,
-    layer_norm,
-    matrices,
-)
+from autoctr.nn.layers import affine, layer_norm, matrices
 
 
 class InteractingLayer(nn.Module):

@@ -4,13 +4,7 @@ from torch import Tensor, nn
 
 from autoctr.config.blocks.high_order import CCPMConfig
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    fields_of,
-    register_block,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block
 
 _LAST_LENGTH = 3
 

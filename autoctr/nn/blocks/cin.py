@@ -10,16 +10,9 @@ from torch.nn import functional
 from autoctr.config.blocks.high_order import CINConfig
 from autoctr.kernels.common import is_fused
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    register_block,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, register_block
 from autoctr.nn.blocks.pairs import paired_fields
-from autoctr.nn.layers import (
-    affine,
-)
+from autoctr.nn.layers import affine
 
 _CACHED_CELLS = 2**20  # on the CPU, an intermediate of this size stays in the cache
 

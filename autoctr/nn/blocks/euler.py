@@ -5,19 +5,8 @@ from torch import Tensor, nn
 
 from autoctr.config.blocks.high_order import EulerConfig
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    fields_of,
-    register_block,
-    require_normalisable,
-)
-from autoctr.nn.layers import (
-    affine,
-    initialised,
-    layer_norm,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require_normalisable
+from autoctr.nn.layers import affine, initialised, layer_norm
 
 
 def _start_orders(orders: Tensor) -> None:

@@ -6,18 +6,9 @@ from torch.nn import functional
 
 from autoctr.config.blocks.attention import FiGNNConfig
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    register_block,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, register_block
 from autoctr.nn.blocks.pairs import paired_fields
-from autoctr.nn.layers import (
-    affine,
-    matrices,
-    per_field,
-)
+from autoctr.nn.layers import affine, matrices, per_field
 
 
 @register_block(FiGNNConfig)

@@ -7,18 +7,8 @@ from torch import Tensor, nn
 
 from autoctr.config.blocks.high_order import FinalConfig
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    register_block,
-)
-from autoctr.nn.layers import (
-    ACTIVATIONS,
-    Dropout,
-    affine,
-    batch_norm,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, register_block
+from autoctr.nn.layers import ACTIVATIONS, Dropout, affine, batch_norm
 
 
 class _Quadratic(nn.Module):

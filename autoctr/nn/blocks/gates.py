@@ -8,21 +8,8 @@ from autoctr.config.blocks.gates import ContextGateConfig, EmbeddingGateConfig, 
 from autoctr.errors import suggest
 from autoctr.features.layout import Field, Layout
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    fields_of,
-    register_block,
-    require,
-)
-from autoctr.nn.layers import (
-    ACTIVATIONS,
-    affine,
-    matrices,
-    normal,
-    per_field,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require
+from autoctr.nn.layers import ACTIVATIONS, affine, matrices, normal, per_field
 from autoctr.nn.table import FieldTable
 
 _CONTEXT_STD = 0.01

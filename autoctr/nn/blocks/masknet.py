@@ -5,19 +5,8 @@ from torch import Tensor, nn
 
 from autoctr.config.blocks.gates import MaskNetConfig
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    fields_of,
-    register_block,
-    require_normalisable,
-)
-from autoctr.nn.layers import (
-    Dropout,
-    FieldNorm,
-    affine,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require_normalisable
+from autoctr.nn.layers import Dropout, FieldNorm, affine
 
 
 class MaskBlock(nn.Module):

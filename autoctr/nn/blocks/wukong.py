@@ -5,18 +5,8 @@ from torch import Tensor, nn
 
 from autoctr.config.blocks.high_order import WukongConfig
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import (
-    Block,
-    Context,
-    Shape,
-    fields_of,
-    register_block,
-    require_normalisable,
-)
-from autoctr.nn.layers import (
-    affine,
-    normal,
-)
+from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require_normalisable
+from autoctr.nn.layers import affine, normal
 
 
 class WukongLayer(nn.Module):

@@ -28,8 +28,8 @@ _HEADS = {
 _OUTPUT = Box("click probability", role="data")
 
 
-def model(results: StudyResults, data: DatasetSummary | None) -> PageSection:
-    leader = results.leader
+def model(study: StudyResults, data: DatasetSummary | None) -> PageSection:
+    leader = study.leader
     assert leader
     kinds = Counter(column.kind for column in data.columns) if data else Counter[str]()
     columns = ", ".join(
@@ -37,10 +37,10 @@ def model(results: StudyResults, data: DatasetSummary | None) -> PageSection:
     )
     source = Box("columns", columns, "data")
     parts = [_diagram(leader, source, is_folded=False)]
-    if blend := results.blend:
+    if blend := study.blend:
         parts = [_blend(blend, source), *parts]
         parts += [_diagram(one, source, is_folded=True) for one in blend.members if one.key != leader.key]
-    return PageSection("Model", f"The {results.subject}, block by block", parts)
+    return PageSection("Model", f"The {study.subject}, block by block", parts)
 
 
 def _blend(blend: Ensemble, source: Box) -> Diagram:

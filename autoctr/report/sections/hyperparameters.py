@@ -26,10 +26,10 @@ _MOST_EFFECTS, _PLOTTED = 12, 3
 _GOLDEN = 0.618034  # multiples of the golden ratio give an even jitter, which separates equal points
 
 
-def choices(results: StudyResults) -> PageSection:
-    trials = results.scored
+def choices(study: StudyResults) -> PageSection:
+    trials = study.scored
     found = effects(
-        [one.params for one in trials], [score_of(one.entry.valid, results.metric) for one in trials]
+        [one.params for one in trials], [score_of(one.entry.valid, study.metric) for one in trials]
     )
     if found:
         parts: list[PagePart] = [
@@ -41,14 +41,12 @@ def choices(results: StudyResults) -> PageSection:
             Notice(f"No choice can be tested: that takes {FEWEST_TRIALS} scored trials that differ in it.")
         ]
     for name in (effect.parameter for effect in found[:_PLOTTED]):
-        parts.append(
-            _by_value(results, name, [(t.params[name], t.entry) for t in trials if name in t.params])
-        )
+        parts.append(_by_value(study, name, [(t.params[name], t.entry) for t in trials if name in t.params]))
     described, idle = [(_traits(trial.entry), trial.entry) for trial in trials], []
     for trait in TRAITS:
         pairs = [(own[trait], entry) for own, entry in described if trait in own]
         if len({value for value, _ in pairs}) > 1:
-            parts.append(_by_value(results, trait, pairs))
+            parts.append(_by_value(study, trait, pairs))
         else:
             idle.append(trait)
     if any(isinstance(part, Figure) for part in parts):
@@ -99,27 +97,27 @@ def _effects_figure(found: list[Effect]) -> Figure:
     )
 
 
-def _by_value(results: StudyResults, name: str, pairs: Sequence[tuple[Any, Entry]]) -> Figure:
+def _by_value(study: StudyResults, name: str, pairs: Sequence[tuple[Any, Entry]]) -> Figure:
     values, entries = [value for value, _ in pairs], [entry for _, entry in pairs]
-    scores = [entry.valid[results.metric] for entry in entries]
+    scores = [entry.valid[study.metric] for entry in entries]
     if is_scale(values):
         is_wide = min(values) > 0 and max(values) >= 10 * min(values)
         x, traces = (
             charts.log_axis("", values) if is_wide else charts.axis(),
-            trial_points(results, values, entries),
+            trial_points(study, values, entries),
         )
     else:
         are_numbers = all(type(value) in (int, float) for value in values)
         levels = list(dict.fromkeys(map(value_text, sorted(values, key=None if are_numbers else value_text))))
         places = [levels.index(value_text(value)) for value in values]
         spread = [place + (number * _GOLDEN % 1 - 0.5) / 2 for number, place in enumerate(places)]
-        x, traces = charts.named_axis(levels), trial_points(results, spread, entries)
+        x, traces = charts.named_axis(levels), trial_points(study, spread, entries)
         x["ticktext"] = [text.replace("_", "_<br>") if len(text) > 10 else text for text in x["ticktext"]]
         for level in range(len(levels)):
             middle = median(score for score, place in zip(scores, places, strict=True) if place == level)
             traces.append(
                 charts.line([level - 0.35, level + 0.35], [middle, middle], color=charts.INK, width=2)
             )
-    y, hidden = score_axis(results, scores)
-    title = f"{results.metric_title} by {name}"
+    y, hidden = score_axis(study, scores)
+    title = f"{study.metric_title} by {name}"
     return Figure(title, hidden.strip(), traces, charts.layout(x, y, 230, showlegend=False), "third")

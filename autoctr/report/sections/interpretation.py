@@ -14,7 +14,7 @@ _MOST_COLUMNS, _MOST_FIELDS = 20, 24
 _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#64748b")
 
 
-def inside(results: StudyResults, analysis: ModelAnalysis) -> PageSection:
+def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
     if analysis.importance:
         parts: list[PagePart] = [_importance(analysis.importance)]
     else:
@@ -22,14 +22,14 @@ def inside(results: StudyResults, analysis: ModelAnalysis) -> PageSection:
     if analysis.internals is None:
         parts.append(Notice(f"Any cross layers and Brokers are left out: {analysis.skip_reason}."))
     elif not analysis.internals:
-        parts.append(Notice(f"The {results.subject} has no cross layer or Broker to look into."))
+        parts.append(Notice(f"The {study.subject} has no cross layer or Broker to look into."))
     shown = set[str]()
     for entry, found in analysis.internals or ():
         kinds = {kind for kind in ("fields", "masks", "gates") if getattr(found, kind)}
         if shown and kinds <= shown:  # show another member only if it adds a kind of figure
             continue
         shown |= kinds
-        if results.blend:
+        if study.blend:
             parts.append(Paragraph(f"Inside one model of the blend: {run_name(entry)}, {entry.name}."))
         parts += _network(found)
     return PageSection("Inside", "Inside the model", parts)

@@ -18,22 +18,22 @@ _CARD = METRIC_NAMES | {
 _USER_BINS = 20
 
 
-def quality(results: StudyResults, analysis: ModelAnalysis) -> PageSection:
+def quality(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
     heading, scored = "How good its predictions are", analysis.scored
     if scored is None:
         gap = f"ROC, calibration, per-user AUC and unseen-id scores are left out: {analysis.skip_reason}."
         return PageSection("Quality", heading, [Notice(gap)])
-    figures = [_roc(results, scored), _calibration(scored)]
+    figures = [_roc(study, scored), _calibration(scored)]
     segments = sorted([_users(scored), _unseen_ids(scored)], key=lambda part: isinstance(part, Notice))
     return PageSection(
         "Quality",
         heading,
-        [Paragraph(f"On {rows_text(scored)}."), _cards(results, scored), *figures, *segments],
+        [Paragraph(f"On {rows_text(scored)}."), _cards(study, scored), *figures, *segments],
     )
 
 
-def _cards(results: StudyResults, scored: HeldOutScores) -> PageTable:
-    cards = [(results.subject, scored.own.card)] + [
+def _cards(study: StudyResults, scored: HeldOutScores) -> PageTable:
+    cards = [(study.subject, scored.own.card)] + [
         (entry.name if entry.trial is None else "top finalist", scores.card)
         for entry, scores, _ in scored.comparisons
     ]
@@ -48,12 +48,12 @@ def _cards(results: StudyResults, scored: HeldOutScores) -> PageTable:
     )
 
 
-def _roc(results: StudyResults, scored: HeldOutScores) -> Figure:
+def _roc(study: StudyResults, scored: HeldOutScores) -> Figure:
     traces = [charts.line([0, 1], [0, 1], color=charts.GREY, dash="dot", width=1)]
     for entry, scores, _ in (other for other in scored.comparisons if other.entry.trial is None):
-        colour = baseline_colour(results, entry.name)
+        colour = baseline_colour(study, entry.name)
         traces.append(charts.line(*scores.roc, entry.name, color=colour, width=1.2))
-    traces.append(charts.line(*scored.own.roc, results.subject, color=charts.BLUE, width=2.5))
+    traces.append(charts.line(*scored.own.roc, study.subject, color=charts.BLUE, width=2.5))
     x, y = (
         charts.axis(f"share of {rows} above the threshold", range=[0, 1.005], tickformat=".0%")
         for rows in ("non-clicks", "clicks")

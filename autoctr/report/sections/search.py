@@ -21,21 +21,21 @@ from autoctr.study.storage.records import Entry, ranked
 _LEADERBOARD_ROWS, _MOST_LISTED = 10, 2000
 
 
-def search(results: StudyResults) -> PageSection:
-    best = ranked(results.entries, results.metric)
+def search(study: StudyResults) -> PageSection:
+    best = ranked(study.entries, study.metric)
     parts: list[PagePart] = []
-    if best or results.baselines:
-        parts.append(_leaderboard(results, best))
-    if results.trials:
-        parts.append(_all_trials(results))
-    if results.scored:
-        parts += [_progress(results), _curves(results)]
+    if best or study.baselines:
+        parts.append(_leaderboard(study, best))
+    if study.trials:
+        parts.append(_all_trials(study))
+    if study.scored:
+        parts += [_progress(study), _curves(study)]
     else:
         parts.append(
             Notice("No trial has a validation score, so there are no figures of progress or learning.")
         )
     if best:
-        parts += [_costs(results, "parameters", "parameters"), _costs(results, "latency_ms", "latency")]
+        parts += [_costs(study, "parameters", "parameters"), _costs(study, "latency_ms", "latency")]
     return PageSection("Search", "How the search went", parts)
 
 
@@ -50,13 +50,11 @@ def _header(metrics: Sequence[str]) -> list[str]:
     return [*(METRIC_NAMES[metric] for metric in metrics), "parameters", "latency, ms", "seconds"]
 
 
-def _leaderboard(results: StudyResults, best: list[Entry]) -> PageTable:
-    shown = [
-        entry for place, entry in enumerate(best) if place < _LEADERBOARD_ROWS or results.is_leader(entry)
-    ]
-    board = ranked([*shown, *results.baselines], results.metric)
-    metrics = list(dict.fromkeys([results.metric, "auc", "logloss"]))
-    finals = {one.run.trial: one for one in results.finalists if len(one.scores) > 1 or one.run.rerun}
+def _leaderboard(study: StudyResults, best: list[Entry]) -> PageTable:
+    shown = [entry for place, entry in enumerate(best) if place < _LEADERBOARD_ROWS or study.is_leader(entry)]
+    board = ranked([*shown, *study.baselines], study.metric)
+    metrics = list(dict.fromkeys([study.metric, "auc", "logloss"]))
+    finals = {one.run.trial: one for one in study.finalists if len(one.scores) > 1 or one.run.rerun}
     rows = [
         [
             "baseline" if entry.trial is None else str(entry.trial),
@@ -67,85 +65,78 @@ def _leaderboard(results: StudyResults, best: list[Entry]) -> PageTable:
         for entry in board
     ]
     caption = "Scores are from validation rows. Latency is for 100 encoded rows."
-    if results.trial_rows:
-        caption += f" Trials trained on {results.trial_rows:,} of the rows."
+    if study.trial_rows:
+        caption += f" Trials trained on {study.trial_rows:,} of the rows."
     if finals:
-        first = results.finalists[0]
+        first = study.finalists[0]
         runs = counted(len(first.scores), "seed") + ", on more rows" * bool(first.run.rerun)
-        caption += f" The finals decide: the mean {results.metric_name} of {runs}."
-    if results.finalists and best and best[0].trial not in (one.run.trial for one in results.finalists):
+        caption += f" The finals decide: the mean {study.metric_name} of {runs}."
+    if study.finalists and best and best[0].trial not in (one.run.trial for one in study.finalists):
         caption += f" Trial {best[0].trial} fell out of the finals, or came after them without a clear lead."
-    if results.has_winner and results.ending:
-        caption += f" Why it stopped: {results.ending}."
+    if study.has_winner and study.ending:
+        caption += f" Why it stopped: {study.ending}."
     header = ["trial", "model", *["finals"] * bool(finals), *_header(metrics)]
-    marked = [place for place, entry in enumerate(board) if results.is_leader(entry)]
+    marked = [place for place, entry in enumerate(board) if study.is_leader(entry)]
     return PageTable("Leaderboard", caption, header, rows, numbers_from=2, marked=marked)
 
 
-def _all_trials(results: StudyResults) -> PageTable:
+def _all_trials(study: StudyResults) -> PageTable:
     rows = [
-        [
-            str(e.trial),
-            e.name,
-            e.outcome + (f": {e.reason}" if e.reason else ""),
-            *_cells(e, [results.metric]),
-        ]
-        for e in results.entries[-_MOST_LISTED:]
+        [str(e.trial), e.name, e.outcome + (f": {e.reason}" if e.reason else ""), *_cells(e, [study.metric])]
+        for e in study.entries[-_MOST_LISTED:]
     ]
-    title = "Every trial" if len(rows) == len(results.trials) else f"The last {len(rows):,} trials"
-    caption = " ".join(f"{count:,} abandoned: {reason}." for reason, count in results.abandoned.most_common())
-    header = ["trial", "model", "outcome", *_header([results.metric])]
+    title = "Every trial" if len(rows) == len(study.trials) else f"The last {len(rows):,} trials"
+    caption = " ".join(f"{count:,} abandoned: {reason}." for reason, count in study.abandoned.most_common())
+    header = ["trial", "model", "outcome", *_header([study.metric])]
     return PageTable(title, caption, header, rows, numbers_from=3, is_folded=True)
 
 
-def _progress(results: StudyResults) -> Figure:
-    trials = sorted(results.scored, key=lambda trial: trial.ended_at)
-    end = max(trial.ended_at for trial in results.trials)
+def _progress(study: StudyResults) -> Figure:
+    trials = sorted(study.scored, key=lambda trial: trial.ended_at)
+    end = max(trial.ended_at for trial in study.trials)
     unit, name = (3600, "hours") if end > 3 * 3600 else (60, "minutes") if end > 300 else (1, "seconds")
     traces = []
     if finished := [trial for trial in trials if trial.entry.has_model]:
-        scores = (trial.entry.valid[results.metric] for trial in finished)
-        best = list(accumulate(scores, min if results.metric == "logloss" else max))
+        scores = (trial.entry.valid[study.metric] for trial in finished)
+        best = list(accumulate(scores, min if study.metric == "logloss" else max))
         times = [*(trial.ended_at / unit for trial in finished), end / unit]
         traces.append(charts.line(times, [*best, best[-1]], "best so far", color=charts.BLUE, shape="hv"))
-    traces += trial_points(results, [one.ended_at / unit for one in trials], [one.entry for one in trials])
-    levels = {entry.name: entry.valid[results.metric] for entry in results.baselines if entry.has_model}
+    traces += trial_points(study, [one.ended_at / unit for one in trials], [one.entry for one in trials])
+    levels = {entry.name: entry.valid[study.metric] for entry in study.baselines if entry.has_model}
     for baseline, level in levels.items():
-        look = {"color": baseline_colour(results, baseline), "dash": "dot", "width": 1.5}
+        look = {"color": baseline_colour(study, baseline), "dash": "dot", "width": 1.5}
         traces.append(charts.line([0, end / unit], [level, level], baseline, **look))
-    y, hidden = score_axis(
-        results, [trial.entry.valid[results.metric] for trial in trials], [*levels.values()]
-    )
+    y, hidden = score_axis(study, [trial.entry.valid[study.metric] for trial in trials], [*levels.values()])
     return Figure(
-        f"Best {results.metric_name} against time",
+        f"Best {study.metric_name} against time",
         f"Each point is a trial{', and dotted lines are baselines' * bool(levels)}.{hidden}",
         traces,
         charts.layout(charts.axis(f"{name} during which trials ran", rangemode="tozero"), y, 340),
     )
 
 
-def _curves(results: StudyResults) -> PagePart:
-    trials = [trial for trial in results.scored if trial.curve]
+def _curves(study: StudyResults) -> PagePart:
+    trials = [trial for trial in study.scored if trial.curve]
     if not trials:
         return Notice("There are no learning curves, since only networks record them.")
     pruned = [trial for trial in trials if trial.entry.outcome == "pruned"]
-    leaders = [trial for trial in trials if results.is_leader(trial.entry)]
-    others = [one for one in trials if one.entry.outcome != "pruned" and not results.is_leader(one.entry)]
+    leaders = [trial for trial in trials if study.is_leader(trial.entry)]
+    others = [one for one in trials if one.entry.outcome != "pruned" and not study.is_leader(one.entry)]
     traces = [
-        _curves_trace(results, own, name, colour, width)
+        _curves_trace(study, own, name, colour, width)
         for own, name, colour, width in (
             (others, "finished", charts.PALE_BLUE, 1.2),
             (pruned, "pruned", charts.AMBER, 1.2),
-            (leaders, leader_name(results), charts.INK, 2.5),
+            (leaders, leader_name(study), charts.INK, 2.5),
         )
         if own
     ]
     rows, scores = zip(*(point for trial in trials for point in trial.curve), strict=True)
-    y, hidden = score_axis(results, scores)
+    y, hidden = score_axis(study, scores)
     return Figure(
         "Learning curves",
         "A dot ends each curve. A trial keeps its best point, not its last."
-        + " Trees have no curves." * (len(trials) < len(results.scored))
+        + " Trees have no curves." * (len(trials) < len(study.scored))
         + " The worst points are off the scale, until you double-click." * bool(hidden),
         traces,
         charts.layout(charts.log_axis("training rows seen", rows), y, 340),
@@ -153,11 +144,11 @@ def _curves(results: StudyResults) -> PagePart:
 
 
 def _curves_trace(
-    results: StudyResults, trials: list[TrialResult], name: str, colour: str, width: float
+    study: StudyResults, trials: list[TrialResult], name: str, colour: str, width: float
 ) -> charts.Spec:
     """One trace with gaps between the trials, since Plotly is slow with thousands of traces."""
     steps = [
-        (*point, describe_run(trial.entry, results), 6 * (point == trial.curve[-1]))
+        (*point, describe_run(trial.entry, study), 6 * (point == trial.curve[-1]))
         if point[0]
         else (None, None, "", 0)
         for trial in trials
@@ -168,28 +159,28 @@ def _curves_trace(
     return trace | {"mode": "lines+markers", "line": {"color": colour, "width": width}}
 
 
-def _costs(results: StudyResults, key: str, name: str) -> Figure:
+def _costs(study: StudyResults, key: str, name: str) -> Figure:
     trials, baselines = (
-        [entry for entry in entries if results.metric in entry.valid and getattr(entry, key)]
-        for entries in (results.entries, results.baselines)
+        [entry for entry in entries if study.metric in entry.valid and getattr(entry, key)]
+        for entries in (study.entries, study.baselines)
     )
     entries = [*trials, *baselines]
     costs, scores = (
         [getattr(entry, key) for entry in entries],
-        [entry.valid[results.metric] for entry in entries],
+        [entry.valid[study.metric] for entry in entries],
     )
-    front = pareto_front(costs, [score_of(entry.valid, results.metric) for entry in entries])
+    front = pareto_front(costs, [score_of(entry.valid, study.metric) for entry in entries])
     look = {"color": charts.GREY, "shape": "hv", "width": 1.5}
     traces = [charts.line([costs[n] for n in front], [scores[n] for n in front], "Pareto front", **look)]
-    traces += trial_points(results, costs[: len(trials)], trials)
+    traces += trial_points(study, costs[: len(trials)], trials)
     for entry in baselines:
-        place, hover = ([getattr(entry, key)], [entry.valid[results.metric]]), [describe_run(entry, results)]
-        colour = baseline_colour(results, entry.name)
+        place, hover = ([getattr(entry, key)], [entry.valid[study.metric]]), [describe_run(entry, study)]
+        colour = baseline_colour(study, entry.name)
         mark = charts.points(*place, "", hover, color=colour, symbol="diamond", size=10)
         named = {"text": [charts.label(entry.name)], "textposition": "top center", "cliponaxis": False}
         traces.append(mark | named | {"mode": "markers+text", "showlegend": False})
-    y, hidden = score_axis(results, scores or [0], scores[len(trials) :])
+    y, hidden = score_axis(study, scores or [0], scores[len(trials) :])
     x = charts.log_axis("ms to score 100 rows" if key == "latency_ms" else name, costs or [1])
     kinds = " Diamonds are baselines." * bool(baselines)
     caption = f"On the front, nothing cheaper is better.{kinds}{hidden}"
-    return Figure(f"{results.metric_title} against {name}", caption, traces, charts.layout(x, y))
+    return Figure(f"{study.metric_title} against {name}", caption, traces, charts.layout(x, y))

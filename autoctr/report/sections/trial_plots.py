@@ -14,10 +14,10 @@ _FEWEST_TO_CROP = 6
 
 
 def score_axis(
-    results: StudyResults, scores: Sequence[float], always: Sequence[float] = ()
+    study: StudyResults, scores: Sequence[float], always: Sequence[float] = ()
 ) -> tuple[Spec, str]:
     """A score axis that crops very bad outliers, and a sentence that says how many it hides."""
-    title, sign = f"validation {results.metric_name}", -1 if results.metric == "logloss" else 1
+    title, sign = f"validation {study.metric_name}", -1 if study.metric == "logloss" else 1
     signed = sign * np.array(scores)
     lower, upper = np.quantile(signed, [0.25, 0.75])
     fence = min([lower - _FENCE * (upper - lower), *(sign * score for score in always)])
@@ -30,41 +30,37 @@ def score_axis(
     return charts.axis(title, range=ends), f" Off the scale, until you double-click: the worst {hidden}."
 
 
-def describe_run(entry: Entry, results: StudyResults) -> str:
-    return f"{run_name(entry)}, {entry.name}: {entry.valid[results.metric]:.4f}, {entry.outcome}"
+def describe_run(entry: Entry, study: StudyResults) -> str:
+    return f"{run_name(entry)}, {entry.name}: {entry.valid[study.metric]:.4f}, {entry.outcome}"
 
 
-def trial_points(results: StudyResults, x: Sequence[float], entries: Sequence[Entry]) -> list[Spec]:
+def trial_points(study: StudyResults, x: Sequence[float], entries: Sequence[Entry]) -> list[Spec]:
     """Markers: filled for finished trials, hollow for pruned ones, and a star for the top finalist."""
     looks: dict[str, Spec] = {
         "pruned": {"color": charts.AMBER, "symbol": "circle-open", "size": 7},
         "over limit": {"color": charts.GREY, "symbol": "x"},
         "finished": {"color": charts.BLUE, "opacity": 0.7},
-        leader_name(results): {"color": charts.INK, "symbol": "star", "size": 14},
+        leader_name(study): {"color": charts.INK, "symbol": "star", "size": 14},
     }
 
     def kind(entry: Entry) -> str:
         return (
-            leader_name(results)
-            if results.is_leader(entry)
-            else "finished"
-            if entry.has_model
-            else entry.outcome
+            leader_name(study) if study.is_leader(entry) else "finished" if entry.has_model else entry.outcome
         )
 
     traces = []
     for name, look in looks.items():
         if own := [(at, entry) for at, entry in zip(x, entries, strict=True) if kind(entry) == name]:
-            scores = [entry.valid[results.metric] for _, entry in own]
-            hover = [describe_run(entry, results) for _, entry in own]
+            scores = [entry.valid[study.metric] for _, entry in own]
+            hover = [describe_run(entry, study) for _, entry in own]
             traces.append(charts.points([at for at, _ in own], scores, name, hover, **look))
     return traces
 
 
-def leader_name(results: StudyResults) -> str:
-    return "top finalist" if results.blend else results.subject
+def leader_name(study: StudyResults) -> str:
+    return "top finalist" if study.blend else study.subject
 
 
-def baseline_colour(results: StudyResults, name: str) -> str:
-    place = [entry.name for entry in results.baselines].index(name)
+def baseline_colour(study: StudyResults, name: str) -> str:
+    place = [entry.name for entry in study.baselines].index(name)
     return charts.BASELINE_COLOURS[place % len(charts.BASELINE_COLOURS)]

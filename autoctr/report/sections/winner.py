@@ -25,39 +25,36 @@ _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear d
 _MOST_REASONS, _MOST_WARNINGS = 3, 2
 
 
-def verdict(results: StudyResults, analysis: ModelAnalysis, data: DatasetSummary | None) -> PageSection:
-    if results.leader is None:
-        return _without_a_model(results)
+def verdict(study: StudyResults, analysis: ModelAnalysis, data: DatasetSummary | None) -> PageSection:
+    if study.leader is None:
+        return _without_a_model(study)
     scored = analysis.scored
-    heading, tone = _headline(results, analysis)
-    parts: list[PagePart] = [
-        Paragraph(_introduction(results, results.leader)),
-        _tiles(results, results.leader),
-    ]
+    heading, tone = _headline(study, analysis)
+    parts: list[PagePart] = [Paragraph(_introduction(study, study.leader)), _tiles(study, study.leader)]
     compared = {other.entry.name for other in _baselines(scored)}
-    statements = [_statement(other, results, scored) for other in scored.comparisons] if scored else []
+    statements = [_statement(other, study, scored) for other in scored.comparisons] if scored else []
     statements += [
-        _uncompared(entry, results, analysis) for entry in results.baselines if entry.name not in compared
+        _uncompared(entry, study, analysis) for entry in study.baselines if entry.name not in compared
     ]
     if scored and scored.comparisons:
-        parts += [Statements(statements), _lift_figure(results, scored)]
+        parts += [Statements(statements), _lift_figure(study, scored)]
     elif statements:
         parts.append(Statements(statements, "whole"))
     if not scored:
         parts.append(Notice(f"No rows were scored, so no lift has an interval: {analysis.skip_reason}."))
-    if not results.baselines:
+    if not study.baselines:
         parts.append(
-            Notice(f"No baseline was trained, so there is none to compare the {results.subject} with.")
+            Notice(f"No baseline was trained, so there is none to compare the {study.subject} with.")
         )
-    parts += (Notice(text, is_warning=True) for text in [*results.warnings, *_warnings(results, scored)])
+    parts += (Notice(text, is_warning=True) for text in [*study.warnings, *_warnings(study, scored)])
     if data:
-        parts += (Notice(text, is_warning=True) for text in _data_warnings(data, results))
+        parts += (Notice(text, is_warning=True) for text in _data_warnings(data, study))
     return PageSection("Verdict", heading, parts, tone)
 
 
-def _data_warnings(data: DatasetSummary, results: StudyResults) -> list[str]:
+def _data_warnings(data: DatasetSummary, study: StudyResults) -> list[str]:
     """Every suspected leak that the search's own warnings leave out, and the first few of the others."""
-    leaks = [leak for leak in data.leaks if not any(leak in said for said in results.warnings)]
+    leaks = [leak for leak in data.leaks if not any(leak in said for said in study.warnings)]
     others = [warning for warning in data.warnings if warning not in data.leaks]
     rest = [f"All {len(data.warnings)} warnings about the data are at the end."]
     return leaks + others[:_MOST_WARNINGS] + rest * (len(others) > _MOST_WARNINGS)
@@ -67,9 +64,9 @@ def _baselines(scored: HeldOutScores | None) -> list[Comparison]:
     return [other for other in scored.comparisons if other.entry.trial is None] if scored else []
 
 
-def _headline(results: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
+def _headline(study: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
     baselines = _baselines(analysis.scored)
-    subject = "the winner" if results.has_winner else "the leader so far"
+    subject = "the winner" if study.has_winner else "the leader so far"
 
     def names(finding: str) -> str:
         found = [other.entry.name for other in baselines if other.lift.finding == finding]
@@ -80,85 +77,85 @@ def _headline(results: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone
     if names("unclear"):
         return f"No clear difference between {subject} and {names('unclear')}", "unclear"
     if baselines:
-        is_all = 1 < len(baselines) == len(results.baselines)
+        is_all = 1 < len(baselines) == len(study.baselines)
         return f"{subject.capitalize()} beats {'every baseline' if is_all else names('better')}", "better"
-    assert results.leader
-    return f"{subject.capitalize()} is {'a blend' if results.blend else results.leader.name}", "neutral"
+    assert study.leader
+    return f"{subject.capitalize()} is {'a blend' if study.blend else study.leader.name}", "neutral"
 
 
-def _introduction(results: StudyResults, leader: Entry) -> str:
+def _introduction(study: StudyResults, leader: Entry) -> str:
     name = f"{run_name(leader)}, {leader.name}"
-    if not results.has_winner:
+    if not study.has_winner:
         return (
-            f"{_progress(results)} The best trial so far is {name}. Test rows are kept for the final choice, "
+            f"{_progress(study)} The best trial so far is {name}. Test rows are kept for the final choice, "
             "so every score here is from validation rows."
         )
-    seeds = len(results.finalists[0].scores) if results.finalists else 1
-    how = f"the best validation {results.metric_name}" + (f" over {seeds} seeds" if seeds > 1 else "")
-    if results.blend:
+    seeds = len(study.finalists[0].scores) if study.finalists else 1
+    how = f"the best validation {study.metric_name}" + (f" over {seeds} seeds" if seeds > 1 else "")
+    if study.blend:
         return (
-            f"The winner is a blend of {len(results.blend.members)} models, chosen on validation rows and "
+            f"The winner is a blend of {len(study.blend.members)} models, chosen on validation rows and "
             f"saved as best/. The top finalist is {name}."
         )
     return f"The winner is {name}. It had {how} among the finalists, and is saved as best/."
 
 
-def _progress(results: StudyResults) -> str:
-    if results.ending:
-        return f"The search stopped without a winner: {results.ending.rstrip('.')}."
+def _progress(study: StudyResults) -> str:
+    if study.ending:
+        return f"The search stopped without a winner: {study.ending.rstrip('.')}."
     return "The search has recorded no end: it is still running, was killed, or stopped with an error."
 
 
-def outcomes(results: StudyResults) -> str:
-    counts = Counter[str](entry.outcome for entry in results.entries)
-    counts += Counter({"running": results.running, "abandoned": results.abandoned.total()})
+def outcomes(study: StudyResults) -> str:
+    counts = Counter[str](entry.outcome for entry in study.entries)
+    counts += Counter({"running": study.running, "abandoned": study.abandoned.total()})
     return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common())
 
 
-def _tiles(results: StudyResults, leader: Entry) -> Tiles:
-    test, valid = results.metrics.get("test"), results.metrics["valid"]
+def _tiles(study: StudyResults, leader: Entry) -> Tiles:
+    test, valid = study.metrics.get("test"), study.metrics["valid"]
     tiles = [
         (f"Test {METRIC_NAMES[metric]}", f"{test[metric]:.4f}", f"validation {valid[metric]:.4f}")
         if test and metric in test
         else (f"Validation {METRIC_NAMES[metric]}", f"{valid[metric]:.4f}", "")
-        for metric in dict.fromkeys([results.metric, "auc", "logloss"])
+        for metric in dict.fromkeys([study.metric, "auc", "logloss"])
     ]
-    members = results.blend.members if results.blend else [leader]
+    members = study.blend.members if study.blend else [leader]
     latency = sum(member.latency_ms or 0 for member in members)
     size = charts.brief(sum(member.parameters or 0 for member in members))
     tiles.append(("Parameters", size, f"{charts.brief(latency)} ms to score 100 rows"))
-    trials = len(results.trials) + results.running + results.abandoned.total()
-    return Tiles([*tiles, ("Trials", f"{trials:,}", outcomes(results))])
+    trials = len(study.trials) + study.running + study.abandoned.total()
+    return Tiles([*tiles, ("Trials", f"{trials:,}", outcomes(study))])
 
 
 def _compared_name(entry: Entry) -> str:
     return entry.name if entry.trial is None else "the top finalist"
 
 
-def _statement(other: Comparison, results: StudyResults, scored: HeldOutScores) -> tuple[Tone, str, str]:
+def _statement(other: Comparison, study: StudyResults, scored: HeldOutScores) -> tuple[Tone, str, str]:
     metric, lift = scored.metric, other.lift
     scores = f"{METRIC_NAMES[metric]} {scored.own.card[metric]:.4f} against {other.scores.card[metric]:.4f}"
-    text = f"{scores}: {charts.interval_text(lift)}.{_baseline_caveats(other.entry, results)}"
+    text = f"{scores}: {charts.interval_text(lift)}.{_baseline_caveats(other.entry, study)}"
     return lift.finding, f"{_LEADS[lift.finding]} {_compared_name(other.entry)}", text
 
 
-def _baseline_caveats(entry: Entry, results: StudyResults) -> str:
+def _baseline_caveats(entry: Entry, study: StudyResults) -> str:
     if entry.trial is not None:
         return ""
-    assert results.leader
-    own, leaders = ((one.config or {}).get("train", {}).get("sample_rows") for one in (entry, results.leader))
+    assert study.leader
+    own, leaders = ((one.config or {}).get("train", {}).get("sample_rows") for one in (entry, study.leader))
     notes = [" Time ran out before this baseline had finished training."] * (entry.outcome == "cut short")
     if own and own != leaders:
-        notes.append(f" It trained on only {own:,} rows, and the {results.subject} on more.")
+        notes.append(f" It trained on only {own:,} rows, and the {study.subject} on more.")
     return "".join(notes)
 
 
-def _uncompared(entry: Entry, results: StudyResults, analysis: ModelAnalysis) -> tuple[Tone, str, str]:
+def _uncompared(entry: Entry, study: StudyResults, analysis: ModelAnalysis) -> tuple[Tone, str, str]:
     lead = f"Not compared with {entry.name}"
     if not entry.has_model:
         return "unclear", lead, f"That baseline gave no model ({entry.outcome}): {entry.reason}"
-    own = results.metrics["valid"][results.metric]
-    scores = f"Validation {results.metric_name} is {own:.4f} against {entry.valid[results.metric]:.4f}"
+    own = study.metrics["valid"][study.metric]
+    scores = f"Validation {study.metric_name} is {own:.4f} against {entry.valid[study.metric]:.4f}"
     why = f", without an interval: {analysis.missing[entry.name]}" if entry.name in analysis.missing else ""
     return "unclear", lead, f"{scores}{why}."
 
@@ -168,7 +165,7 @@ def rows_text(scored: HeldOutScores) -> str:
     return f"{sampled}{scored.of_rows:,} {scored.split} rows"
 
 
-def _lift_figure(results: StudyResults, scored: HeldOutScores) -> Figure:
+def _lift_figure(study: StudyResults, scored: HeldOutScores) -> Figure:
     comparisons, traces = scored.comparisons, []
     for place, (entry, _, lift) in enumerate(comparisons):
         colour, hover = charts.TONES[lift.finding], f"{_compared_name(entry)}: {charts.interval_text(lift)}"
@@ -188,43 +185,41 @@ def _lift_figure(results: StudyResults, scored: HeldOutScores) -> Figure:
         f"Paired 95% intervals on {rows_text(scored)}. They cover which {units} were held "
         "out, not the variation between seeds. Baselines are presets, untuned."
     )
-    return Figure(f"The {results.subject}'s lift", caption, traces, layout)
+    return Figure(f"The {study.subject}'s lift", caption, traces, layout)
 
 
-def _warnings(results: StudyResults, scored: HeldOutScores | None) -> list[str]:
-    assert results.leader
+def _warnings(study: StudyResults, scored: HeldOutScores | None) -> list[str]:
+    assert study.leader
     warnings = []
-    if results.leader.outcome == "cut short":
-        warnings.append(f"Time ran out before {run_name(results.leader)} had finished training.")
+    if study.leader.outcome == "cut short":
+        warnings.append(f"Time ran out before {run_name(study.leader)} had finished training.")
     if scored is None:
         return warnings
     if scored.split == "validation":
-        why = "The data has no test rows. " if results.has_winner else ""
-        warnings.append(
-            f"{why}The {results.subject} was picked on these same rows, so its lift is optimistic."
-        )
+        why = "The data has no test rows. " if study.has_winner else ""
+        warnings.append(f"{why}The {study.subject} was picked on these same rows, so its lift is optimistic.")
     if scored.rows < scored.of_rows and scored.comparisons:
         warnings.append(
             f"The lifts come from {rows_text(scored)}, so their intervals are wider than they could be. "
             "'autoctr report' with a longer --time scores more rows, up to a million."
         )
-    if scored.metric != results.metric:
+    if scored.metric != study.metric:
         warnings.append("No group in these rows has both a click and a non-click, so lifts are in plain AUC.")
     return warnings
 
 
-def _without_a_model(results: StudyResults) -> PageSection:
-    reasons = Counter(entry.reason for entry in results.entries if entry.reason) + results.abandoned
+def _without_a_model(study: StudyResults) -> PageSection:
+    reasons = Counter(entry.reason for entry in study.entries if entry.reason) + study.abandoned
     statements: list[tuple[Tone, str, str]] = [
         ("worse", counted(count, "trial"), reason) for reason, count in reasons.most_common(_MOST_REASONS)
     ]
-    has_ended_trials = bool(results.trials or results.abandoned)
-    trials = f"Trials: {outcomes(results)}." if outcomes(results) else "No trial has started."
+    has_ended_trials = bool(study.trials or study.abandoned)
+    trials = f"Trials: {outcomes(study)}." if outcomes(study) else "No trial has started."
     return PageSection(
         "Verdict",
         "No trial has given a model" if has_ended_trials else "No trial has ended yet",
         [
-            Paragraph(f"{_progress(results)} {trials}"),
+            Paragraph(f"{_progress(study)} {trials}"),
             *([Statements(statements, "whole")] if statements else []),
             Notice("With no model there is no winner, so Model, Quality and Inside are left out."),
         ],
