@@ -9,15 +9,7 @@ from typing import TYPE_CHECKING, Any
 from autoctr.config.config import Config
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import (
-    Overrides,
-    config_from,
-    file_of,
-    gather_inputs,
-    logs_of,
-    on_device,
-    require_data,
-)
+from autoctr.inputs import Overrides, config_from, file_of, gather_inputs, logs_of, on_device, require_data
 from autoctr.outputs import BUNDLE, check_inputs, check_output, check_replaceable
 
 if TYPE_CHECKING:

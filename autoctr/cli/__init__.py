@@ -1,29 +1,19 @@
 """The `autoctr` command. A command imports what it needs when it runs, which keeps `--help` quick."""
 
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import autoctr
-from autoctr.cli import (
-    ablate,
-    dashboard,
-    evaluate,
-    export,
-    inspect,
-    models,
-    onnx,
-    predict,
-    report,
-    schema,
-    search,
-    space,
-    train,
-    worker,
-)
 from autoctr.cli.options import Command
 from autoctr.cli.output import showing_errors, showing_warnings
+
+_COMMANDS = (  # in the order of --help
+    *("inspect", "space", "models", "report", "search", "worker", "dashboard", "export"),
+    *("train", "ablate", "predict", "evaluate", "onnx", "schema"),
+)
 
 app = typer.Typer(
     help="AutoML search for click-through-rate models.",
@@ -32,23 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    inspect.inspect,
-    space.space,
-    models.models,
-    report.report,
-    search.search,
-    worker.worker,
-    dashboard.dashboard,
-    export.export,
-    train.train,
-    ablate.ablate,
-    predict.predict,
-    evaluate.evaluate,
-    onnx.onnx,
-    schema.schema,
-):
-    app.command(cls=Command)(command)
+for name in _COMMANDS:  # each is the function of that name in the module of that name
+    app.command(cls=Command)(getattr(import_module(f"autoctr.cli.{name}"), name))
 
 
 def _print_version(is_asked: bool) -> None:

@@ -1,20 +1,14 @@
 """`autoctr ablate`."""
 
 import json
-from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Test, Valid, device_of
+from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Test, Valid
 from autoctr.cli.output import print_json
 
 _INTERRUPTED_STATUS = 130
-
-
-class HeldOut(StrEnum):
-    valid = "valid"
-    test = "test"
 
 
 def ablate(
@@ -32,7 +26,7 @@ def ablate(
         ),
     ] = None,
     seeds: Annotated[int, Option(metavar="N", min=2, max=1000, help="Runs of each config.")] = 5,
-    on: Annotated[HeldOut, Option(help="The rows to compare on.")] = HeldOut.valid,
+    on: Annotated[Literal["valid", "test"], Option(help="The rows to compare on.")] = "valid",
     only_list: Annotated[bool, Option("--list", help="Show the switches, and train nothing.")] = False,
     overrides: Set = None,
     seed: Seed = None,
@@ -45,9 +39,7 @@ def ablate(
     from autoctr.console.text import say_table
     from autoctr.inputs import gather_inputs
 
-    inputs = gather_inputs(
-        data, label, valid, test, overrides or (), seed, ("data", "train"), device_of(device)
-    )
+    inputs = gather_inputs(data, label, valid, test, overrides or (), seed, ("data", "train"), device)
     reference, switches = plan_ablation(config, inputs, switch or ())
     if only_list:
         changes = {name: changes_from(reference, one) for name, one in switches.items()}
@@ -56,11 +48,10 @@ def ablate(
         else:
             say_table(("switch", "changes"), [(name, _assignments(own)) for name, own in changes.items()])
         return
-    rows: Literal["valid", "test"] = "test" if on is HeldOut.test else "valid"
-    ablation = run_ablation(reference, switches, seeds, rows, verbose=not as_json)
+    ablation = run_ablation(reference, switches, seeds, on, verbose=not as_json)
     if as_json:
         first, *others = (line.model_dump() for line in ablation.lines())
-        found = {"on": rows, "seeds": len(ablation.rounds), "metric": ablation.metric}
+        found = {"on": on, "seeds": len(ablation.rounds), "metric": ablation.metric}
         print_json(found | {"reference": first, "switches": others})
     if len(ablation.rounds) < seeds:
         raise Exit(_INTERRUPTED_STATUS)

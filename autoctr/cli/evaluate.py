@@ -1,15 +1,7 @@
 """`autoctr evaluate`."""
 
 import autoctr
-from autoctr.cli.options import (
-    BundlePath,
-    DeviceOption,
-    Json,
-    ReadingOverrides,
-    RowsPath,
-    device_of,
-    reading_of,
-)
+from autoctr.cli.options import BundlePath, DeviceOption, Json, ReadingOverrides, RowsPath, reading_of
 from autoctr.cli.output import print_json
 from autoctr.signals import unwinding_on_signals
 
@@ -26,7 +18,7 @@ def evaluate(
     from autoctr.console.text import metrics_line, say, say_unseen
 
     reading = reading_of(overrides)
-    scored = autoctr.load(bundle, device=device_of(device)).evaluate(file, reading=reading)
+    scored = autoctr.load(bundle, device=device).evaluate(file, reading=reading)
     if as_json:
         print_json({"rows": scored.rows, "test": scored.metrics, "unseen": scored.unseen})
     else:

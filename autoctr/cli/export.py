@@ -1,12 +1,11 @@
 """`autoctr export`."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from autoctr.cli.options import Json, Study
+from autoctr.cli.options import Json, OptionalFile, Study
 from autoctr.cli.output import print_json
 from autoctr.files import replacing
 from autoctr.outputs import check_output, output_file
@@ -14,9 +13,7 @@ from autoctr.outputs import check_output, output_file
 
 def export(
     study: Study,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="[default: print it]")
-    ] = None,
+    output: OptionalFile = None,
     trial: Annotated[int | None, Option(metavar="N", help="[default: the single winner]")] = None,
     as_json: Json = False,
 ) -> None:

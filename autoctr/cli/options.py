@@ -1,20 +1,13 @@
 """The arguments and options that several commands share."""
 
 from copy import copy
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 from typer.core import TyperCommand, TyperOption
 
-
-class DeviceName(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-
-
+DeviceName = Literal["auto", "cpu", "cuda"]  # the config's `Device`, which is slow to import
 Data = Annotated[
     list[str] | None,
     Option(
@@ -43,6 +36,7 @@ ReadingOverrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="How the file is written, such as data.encoding=latin-1."),
 ]
+OptionalFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="[default: print it]")]
 Study = Annotated[Path, Argument(help="The study's folder.")]
 Storage = Annotated[
     str | None,
@@ -66,11 +60,6 @@ class Command(TyperCommand):
             if len(values := dict.fromkeys(given.get(option.name or "", ()))) > 1:
                 ctx.fail(f"{option.opts[0]} takes one value, but is given {' and '.join(values)}. Keep one.")
         return super().parse_args(ctx, args)
-
-
-def device_of(name: DeviceName | None) -> Any:
-    """The device as the string that configs store."""
-    return name and name.value
 
 
 def reading_of(assignments: list[str] | None) -> dict[str, Any]:

@@ -6,15 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import autoctr
-from autoctr.cli.options import (
-    BundlePath,
-    DeviceOption,
-    Json,
-    ReadingOverrides,
-    RowsPath,
-    device_of,
-    reading_of,
-)
+from autoctr.cli.options import BundlePath, DeviceOption, Json, ReadingOverrides, RowsPath, reading_of
 from autoctr.cli.output import print_json
 from autoctr.signals import unwinding_on_signals
 
@@ -35,7 +27,7 @@ def predict(
     from autoctr.console.text import say, say_unseen
 
     reading = reading_of(overrides)
-    scored = autoctr.load(bundle, device=device_of(device)).predict_to_file(
+    scored = autoctr.load(bundle, device=device).predict_to_file(
         file, output, keep=keep or (), reading=reading
     )
     if as_json:

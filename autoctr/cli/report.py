@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from autoctr.cli.options import DeviceOption, Json, Study, device_of
+from autoctr.cli.options import DeviceOption, Json, Study
 from autoctr.cli.output import print_json
 from autoctr.signals import unwinding_on_signals
 
@@ -31,7 +31,7 @@ def report(
     from autoctr.api.report import write_report
     from autoctr.console.text import say
 
-    path = write_report(study, output, data=data, valid=valid, test=test, time=time, device=device_of(device))
+    path = write_report(study, output, data=data, valid=valid, test=test, time=time, device=device)
     if as_json:
         print_json({"report": str(path)})
     else:

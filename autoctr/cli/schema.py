@@ -1,20 +1,13 @@
 """`autoctr schema`."""
 
 import json
-from pathlib import Path
-from typing import Annotated
 
-from typer import Option
-
+from autoctr.cli.options import OptionalFile
 from autoctr.files import replacing
 from autoctr.outputs import check_output, output_file
 
 
-def schema(
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="[default: print it]")
-    ] = None,
-) -> None:
+def schema(output: OptionalFile = None) -> None:
     """Write a JSON Schema of configs, for completion in editors."""
     from autoctr.config.json_schema import config_schema
 

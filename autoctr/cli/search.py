@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 import autoctr
-from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Storage, Test, Valid, device_of
+from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Storage, Test, Valid
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def search(
         cluster=cluster,
         start_from=start_from,
         seed=seed,
-        device=device_of(device),
+        device=device,
         overrides=overrides or (),
         verbose=not as_json,
     )

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import autoctr
-from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Test, Valid, device_of
+from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Test, Valid
 from autoctr.cli.output import print_json
 
 
@@ -45,7 +45,7 @@ def train(
         refit=refit,
         start_from=start_from,
         seed=seed,
-        device=device_of(device),
+        device=device,
         overrides=overrides or (),
         verbose=not as_json,
     )

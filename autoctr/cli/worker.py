@@ -4,12 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from autoctr.cli.options import (
-    DeviceOption,
-    Storage,
-    Study,
-    device_of,
-)
+from autoctr.cli.options import DeviceOption, Storage, Study
 
 
 def worker(
@@ -22,5 +17,5 @@ def worker(
     from autoctr.api.worker import join_search
     from autoctr.console.text import say
 
-    stopped = join_search(study, storage, wait, device_of(device))
+    stopped = join_search(study, storage, wait, device)
     say(f"Stopped: {stopped}.")

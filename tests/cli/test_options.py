@@ -117,7 +117,7 @@ def test_the_device_replaces_that_of_every_member(command):
     )
     command("train blend.yaml --data log.csv --device cpu -o new")
     assert [one.train.device for one, _ in autoctr.load("new").config.members()] == ["cpu", "cpu"]
-    assert list(DeviceName) == list(get_args(Device))
+    assert get_args(DeviceName) == get_args(Device)
 
 
 @pytest.mark.slow
