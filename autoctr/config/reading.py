@@ -8,11 +8,15 @@ from pydantic import Field, field_validator, model_validator
 
 from autoctr.config.base import Settings, Text, mistake
 
+# Each names a module of autoctr.data.readers.formats. Detection tries them in this order: binary formats
+# first, and last csv, which accepts any text.
+FileFormat = Literal["parquet", "feather", "jsonl", "libfm", "libffm", "vw", "csv"]
+
 
 class Reading(Settings):
     """How one file is written. Whatever is left unset is detected."""
 
-    format: Literal["csv", "parquet", "feather", "jsonl", "libfm", "libffm", "vw"] | None = None
+    format: FileFormat | None = None
     encoding: str = "utf-8"
     separator: str | None = None
     header: bool | None = None

@@ -34,7 +34,7 @@ def _private_temporary_folder() -> Path:
     try:
         folder = Path(tempfile.gettempdir(), f"autoctr-cache-{getpass.getuser() if user is None else user}")
         folder.mkdir(mode=0o700, exist_ok=True)
-        if user in (None, folder.lstat().st_uid):  # anyone can make a folder of that name
+        if user in (None, folder.lstat().st_uid):  # another user may have made this folder
             return folder
     except OSError:
         pass
@@ -76,8 +76,8 @@ def _checksum(path: Path) -> int:
 
 
 def publish(built: Path, target: Path) -> None:
-    """Move a finished folder into place in one step. When two processes race, the first one's stays."""
-    if not (built / _CHECKSUMS).exists():  # a copy of a published folder brings its own
+    """Move a finished folder into place in one step. If two processes race, the first one wins."""
+    if not (built / _CHECKSUMS).exists():  # a copy of a published folder already has checksums
         checksums = {path.name: _checksum(path) for path in built.iterdir() if path.is_file()}
         (built / _CHECKSUMS).write_text(json.dumps(checksums), "utf-8")
     target.parent.mkdir(parents=True, exist_ok=True)

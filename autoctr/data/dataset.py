@@ -30,7 +30,7 @@ from autoctr.files import replacing
 from autoctr.metrics.auc import auc
 
 CACHE_VERSION = 3  # raise it whenever the same data and settings would be encoded differently
-_ATTEMPTS = 3  # at reading a log that is replaced meanwhile
+_ATTEMPTS = 3  # a log that changes while it is read is read again
 _RECORD, _MOMENTS = "dataset.json", "moments.npy"
 
 
@@ -44,12 +44,12 @@ class Dataset:
     fingerprint: str
     best_possible_auc: float | None  # known only for the simulated log
     summary: DatasetSummary
-    training: TrainingData  # all that learners get
+    training: TrainingData  # the part that learners get, without the test rows
     first_release_fingerprint: str | None = None  # known when the log itself was read
 
     @property
     def log_fingerprint(self) -> str:
-        """Of the rows and settings alone, whatever basis they were encoded on."""
+        """The fingerprint of the rows and settings, without the part for a base encoder."""
         return self.fingerprint.partition("-")[0]
 
     def has_fingerprint(self, stored: str | None) -> bool:
@@ -57,7 +57,7 @@ class Dataset:
         return stored is not None and stored in (self.log_fingerprint, self.first_release_fingerprint)
 
 
-class _Record(BaseModel):
+class _DatasetRecord(BaseModel):
     version: int = CACHE_VERSION
     summary: DatasetSummary
     best_possible_auc: float | None
@@ -84,36 +84,32 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
 def _cache_key(fingerprint: str, base: BaseEncoder | None) -> str:
     if base is None:
         return fingerprint
-    parts = [fingerprint, base.continued and base.continued[:16], "all" * base.trains_all_rows]
+    parts = [fingerprint, (base.warm_start_digest or "")[:16], "all" * base.trains_all_rows]
     return "-".join(filter(None, parts))
 
 
+def _write_record(
+    folder: Path, config: DataConfig, summary: DatasetSummary, split: Split, simulated_log: Path | None
+) -> None:
+    best = _best_possible_auc(simulated_log, split) if simulated_log else None
+    split_by: SplitBy = "group" if config.split == "group" else "row"
+    if (moments := split.training_moments()) is not None:
+        split_by = "time"
+        np.save(folder / _MOMENTS, moments)
+    record = _DatasetRecord(summary=summary, best_possible_auc=best, split_by=split_by)
+    (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")
+
+
 def _open(folder: Path, fingerprint: str) -> Dataset:
-    record = _Record.model_validate_json((folder / _RECORD).read_bytes())
+    record = _DatasetRecord.model_validate_json((folder / _RECORD).read_bytes())
     encoder = Encoder.load(folder)
     sizes = record.summary.rows | {"valid": record.summary.rows.get("valid", 0)}
     parts = map_rows(folder, sizes)
     moments = np.load(folder / _MOMENTS, mmap_mode="r") if record.split_by == "time" else None
-    training = TrainingData(
-        encoder.schema,
-        parts["train"],
-        parts["valid"],
-        encoder.negative_rate,
-        record.split_by,
-        moments,
-        folder,
-    )
-    return Dataset(
-        encoder.schema,
-        encoder,
-        parts["train"],
-        parts["valid"],
-        parts.get("test"),
-        fingerprint,
-        record.best_possible_auc,
-        record.summary,
-        training,
-    )
+    schema, train, valid, test = encoder.schema, parts["train"], parts["valid"], parts.get("test")
+    training = TrainingData(schema, train, valid, encoder.negative_rate, record.split_by, moments, folder)
+    best = record.best_possible_auc
+    return Dataset(schema, encoder, train, valid, test, fingerprint, best, record.summary, training)
 
 
 def dataset_folder(fingerprint: str) -> Path:
@@ -132,7 +128,7 @@ def cached_dataset(fingerprint: str) -> Dataset | None:
 def cached_or_cleared(fingerprint: str) -> Dataset | None:
     """As `cached_dataset`, but a damaged one is deleted, to make way for a new one."""
     folder = dataset_folder(fingerprint)
-    if not folder.is_dir():  # asked first, so that one that another process publishes meanwhile is spared
+    if not folder.is_dir():  # checked first, so that a dataset published meanwhile is not deleted
         return None
     if (dataset := cached_dataset(fingerprint)) is None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -149,44 +145,36 @@ def _cached(
     simulated_log: Path | None,
     base: BaseEncoder | None,
     expected: str | None,
-) -> tuple[Dataset, str]:
-    """The dataset, and the name of its training rows' source."""
+) -> Dataset:
+    """Open the dataset from the cache, building it first if it is not there."""
     for _ in range(_ATTEMPTS):
         sources = _sources(config, origins)
         if simulated_log:
             sources["train"].name = "the built-in simulated click log"
         fingerprint = fingerprint_of(config, sources, expected)
         key = _cache_key(fingerprint.text, base)
-        if dataset := cached_or_cleared(key):
-            return replace(dataset, first_release_fingerprint=fingerprint.in_first_release), sources[
-                "train"
-            ].name
-        with scratch_folder() as scratch:
-            built = scratch / "dataset"
-            summary, split = build(config, sources, scratch, built, base, fingerprint.rules)
-            has_files = any(isinstance(one, str | Path | tuple) for one in origins.values())
-            if has_files and fingerprint_of(config, _sources(config, origins), expected) != fingerprint:
-                continue
-            best = _best_possible_auc(simulated_log, split) if simulated_log else None
-            split_by: SplitBy = "group" if config.split == "group" else "row"
-            if (moments := split.training_moments()) is not None:
-                split_by = "time"
-                np.save(built / _MOMENTS, moments)
-            record = _Record(summary=summary, best_possible_auc=best, split_by=split_by)
-            (built / _RECORD).write_text(record.model_dump_json(), "utf-8")
-            publish(built, dataset_folder(key))
-        dataset = _open(dataset_folder(key), key)
-        return replace(dataset, first_release_fingerprint=fingerprint.in_first_release), sources["train"].name
+        if not (dataset := cached_or_cleared(key)):
+            with scratch_folder() as scratch:
+                built = scratch / "dataset"
+                summary, split = build(config, sources, scratch, built, base, fingerprint.rules)
+                has_files = any(isinstance(one, str | Path | tuple) for one in origins.values())
+                if has_files and fingerprint_of(config, _sources(config, origins), expected) != fingerprint:
+                    continue
+                _write_record(built, config, summary, split, simulated_log)
+                publish(built, dataset_folder(key))
+            dataset = _open(dataset_folder(key), key)
+        summary = dataset.summary.model_copy(update={"source": sources["train"].name})  # files may have moved
+        return replace(dataset, summary=summary, first_release_fingerprint=fingerprint.in_first_release)
     raise AutoCTRError(
         f"{sources['train'].name} keeps changing while it is read. Wait until it is written, or use a copy."
     )
 
 
 def _check_tables(config: DataConfig, origins: Mapping[str, object]) -> None:
-    """The config refuses keys that its paths make idle; tables given in their place do the same."""
-    idle = {"train": "simulated_rows", "valid": "split valid_share test_share", "test": "test_share"}
+    """Refuse keys that have no effect beside the given tables, as the config does for paths."""
+    unused = {"train": "simulated_rows", "valid": "split valid_share test_share", "test": "test_share"}
     for name in origins:
-        for key in idle[name].split():
+        for key in unused[name].split():
             if getattr(config, key) != DataConfig.model_fields[key].default:
                 raise AutoCTRError(f"data.{key} has no effect when the {name} rows are given. Remove it.")
     if origins and "train" not in origins:
@@ -219,15 +207,12 @@ def load_dataset(
             origins["train"] = simulated_log = _simulated_log(config)
             hidden = (*config.ignore, simulate.TRUE_PROBABILITY)
             config = config.model_copy(update={"label": config.label or "click", "ignore": hidden})
-        dataset, source = _cached(config, origins, simulated_log, base, expected or config.fingerprint)
-    except OSError as error:  # the sources report their own, so this one is the cache's
+        dataset = _cached(config, origins, simulated_log, base, expected or config.fingerprint)
+    except OSError as error:  # sources turn their own errors into messages, so this is from the cache
         raise cannot_write(error.strerror or error) from None
-    warnings = list(dataset.summary.warnings)
     if config.fingerprint not in (None, dataset.log_fingerprint):
-        warnings.append(
+        dataset.summary.warnings.append(
             f"The data or its settings differ from those this config was exported with (fingerprint "
             f"{dataset.log_fingerprint}, not {config.fingerprint}), so its scores will differ too."
         )
-    notes = [note for note in dataset.summary.notes if not note.endswith(f": {simulate.TRUE_PROBABILITY}.")]
-    summary = dataset.summary.model_copy(update={"source": source, "warnings": warnings, "notes": notes})
-    return replace(dataset, summary=summary)
+    return dataset

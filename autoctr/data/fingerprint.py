@@ -6,12 +6,14 @@ its columns are read as they were then.
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from autoctr.config.data import DataConfig
+from autoctr.data.readers.partitions import partition_values
 from autoctr.data.readers.source import Source
+from autoctr.data.readers.streams import explaining_errors
 
 _PATH_KEYS = {"path", "valid", "test", "fingerprint"}
 _FIRST_RELEASE_KEYS = (
@@ -34,15 +36,33 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint_of(config: DataConfig, sources: Mapping[str, Source], expected: str | None) -> Fingerprint:
-    contents = {name: source.digest(config.ignore) for name, source in sources.items()}
+    contents = {name: content_digest(source, config.ignore) for name, source in sources.items()}
     settings = config.model_dump(mode="json", exclude=_PATH_KEYS, exclude_defaults=True)
     old = _hash([_as_in_first_release(config, settings), contents])
     if expected == old:
         return Fingerprint(old, InferenceRules.FIRST_RELEASE, old)
-    contents = {
-        name: contents[name] + source.partition_digest() + source.types for name, source in sources.items()
-    }
+    contents = {name: contents[name] + _added_since_first_release(source) for name, source in sources.items()}
     return Fingerprint(_hash([InferenceRules.CURRENT, settings, contents]), InferenceRules.CURRENT, old)
+
+
+def content_digest(source: Source, ignored: Sequence[str]) -> str:
+    """Files are hashed without being parsed, so that a cached dataset is found quickly."""
+    digest = hashlib.sha256()
+    for path in source.files:
+        with explaining_errors(path), path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    if source.table:
+        with explaining_errors(source.name):
+            digest.update(source.table.digest(ignored))
+    return digest.hexdigest()
+
+
+def _added_since_first_release(source: Source) -> str:
+    """A table's types, or a hash of the files' partition values."""
+    if source.table:
+        return source.table.types
+    values = [partition_values(path.parts) for path in source.relative_paths]
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest() if any(values) else ""
 
 
 def _hash(parts: list[Any]) -> str:
@@ -50,7 +70,7 @@ def _hash(parts: list[Any]) -> str:
 
 
 def _as_in_first_release(config: DataConfig, changed: dict[str, Any]) -> dict[str, Any]:
-    """Its keys in its order, defaults included. A later key that is set makes the hash differ."""
+    """The settings as that release hashed them, defaults included, and then any newer key that is set."""
     everything = config.model_dump(mode="json")
     columns = {
         name: {key: column[key] for key in _FIRST_RELEASE_COLUMN_KEYS.split()} | changed["columns"][name]

@@ -62,7 +62,7 @@ class SequenceField(Settings):
 
 class VectorField(Settings):
     name: str
-    means: tuple[float, ...]  # of each entry, in the training rows
+    means: tuple[float, ...]  # the mean of each entry in the training rows
     spreads: tuple[float, ...]
 
     @property

@@ -1,4 +1,4 @@
-"""What was read and decided, for people."""
+"""The summary of a dataset that `inspect` and the report show."""
 
 from pydantic import BaseModel
 

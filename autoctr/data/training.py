@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from autoctr.data.schema import Rows, Schema
 
 SplitBy = Literal["row", "time", "group"]
-_FEWEST_GROUPS = 20  # a sample of fewer would stand for those groups only
-MOST_VALIDATION_ROWS = 200_000  # of the validation rows, at most, judge a model that trained on a sample
+_FEWEST_GROUPS = 20  # a sample of fewer groups would not be representative
+MOST_VALIDATION_ROWS = 200_000  # for evaluating a model that trained on a sample
 
 
 def spread_over_classes(rows: Rows, most: int) -> NDArray[np.intp]:
-    """About `most` places, rising and evenly spaced within each class, so that rare clicks are kept."""
+    """About `most` sorted row indices, evenly spaced within each class so that rare clicks are kept."""
     if len(rows) <= most:
         return np.arange(len(rows))
     classes = (np.flatnonzero(rows.clicks == label) for label in (0, 1))
@@ -27,8 +27,8 @@ def spread_over_classes(rows: Rows, most: int) -> NDArray[np.intp]:
 
 
 def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
-    """About `most` places to measure a model on. Groups are taken whole, which keeps their pairs of rows."""
-    if len(rows) > most and rows.groups is not None:  # their numbers are hashes, so this is a fair draw
+    """About `most` row indices to evaluate on. Groups are taken whole, as the per-group AUC needs."""
+    if len(rows) > most and rows.groups is not None:  # group numbers are hashes, so this is a random draw
         places = np.flatnonzero(rows.groups % 2**32 < most / len(rows) * 2**32)
         clicks, enough = rows.clicks[places].sum(), len(np.unique(rows.groups[places])) >= _FEWEST_GROUPS
         if enough and most / 2 < len(places) < 2 * most and 0 < clicks < len(places):
@@ -45,8 +45,8 @@ class TrainingData:
     valid: Rows
     negative_rate: float = 1.0  # the share of training negatives that downsampling kept
     split_by: SplitBy = "row"
-    moments: NDArray[np.int32] | None = None  # under a split by time: each training row's, rising
-    cache: Path | None = None  # for what is derived from these rows
+    moments: NDArray[np.int32] | None = None  # under a split by time, the rank of each training row's time
+    cache: Path | None = None  # the folder for features that are derived from these rows
 
     def sampled(self, rows: int | None) -> Self:
         if rows is None or rows >= len(self.train):

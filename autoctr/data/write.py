@@ -1,4 +1,4 @@
-"""Writing predicted probabilities beside the columns that were carried through."""
+"""Writing predicted probabilities beside the input columns that `--keep` names."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain

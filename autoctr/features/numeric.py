@@ -41,7 +41,7 @@ class NumericEncoding(ABC):
 
 class QuantileBuckets(NumericEncoding):
     def fit(self, bins: int) -> None:
-        # The minimum has a bucket to itself: in counts, zero is usually a class apart.
+        # The minimum has its own bucket, since a count of zero usually behaves differently.
         self.edges = np.unique(self.at(np.arange(bins) / bins))
         self.size = len(self.edges) + 2
 

@@ -20,7 +20,7 @@ import autoctr
 from autoctr.bundle.bundle import encoder_of
 from autoctr.cli import main
 from autoctr.data.readers import records, typed
-from autoctr.data.readers.formats import csv
+from autoctr.data.readers.formats import csv, parquet
 from autoctr.serving.scorer import Scorer
 from tests.data.logs import assert_same_rows, read_all
 
@@ -155,6 +155,7 @@ def forms(rows, decimal, folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "trained_on", "seed"),
     [("network", ".", 0), ("trees", ",", 1), ("trees", "typed", 2)],
@@ -186,7 +187,8 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
             check(bundle.predict(form), places, name)
 
     monkeypatch.setattr(csv, "BATCH_ROWS", 7)
-    monkeypatch.setattr(typed, "_batch_rows", lambda rows, size: 13)
+    for module in (typed, parquet):
+        monkeypatch.setattr(module, "batch_rows", lambda rows, size: 13)
     monkeypatch.setattr(records, "_BATCH_CELLS", 300)
     for name, form in forms(rows, decimal, tmp_path).items():
         check(scorer.score(form), name=name)

@@ -3,14 +3,14 @@
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.parsing.cells import may_contain
 from autoctr.data.parsing.numbers import MIXED, WHOLE, is_ambiguous, proven_mark
-from autoctr.data.readers.source import CellBatch
+from autoctr.data.readers.batch import CellBatch
 from autoctr.data.schema import NumericField
 
 _NAMES = {".": "point", ",": "comma"}
 
 
 def stored_mark(plan: EncodingPlan, field: NumericField) -> str | None:
-    """Version 1 of the encoder stored only a declared mark, but large whole numbers need none."""
+    """The mark from training. Version 1 stored none, but its quantiles show a column of large integers."""
     if plan.decimal or field.name in plan.decimals:
         return plan.decimal or plan.decimals[field.name]
     median = field.quantiles[len(field.quantiles) // 2]
@@ -18,7 +18,7 @@ def stored_mark(plan: EncodingPlan, field: NumericField) -> str | None:
 
 
 class DecimalMarks:
-    """The training file's marks, unless one is `declared`. A file that shows another earns a warning."""
+    """Chooses the `declared` mark or else training's, and warns if the scored file shows another."""
 
     def __init__(self, plan: EncodingPlan, declared: str | None) -> None:
         self._plan, self._declared = plan, declared

@@ -16,8 +16,7 @@ from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
 from autoctr.data.encoding.stream import EncodedStream
-from autoctr.data.encoding.transform import BatchEncoder, DecimalMark
-from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
+from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, TableLookup
 from autoctr.data.parsing.cells import TEXT
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError, check_version
@@ -30,7 +29,7 @@ _EVENTS = "events-{}.parquet"
 @dataclass(frozen=True)
 class Encoder:
     plan: EncodingPlan
-    vocabularies: Mapping[str, TableLookup | HashLookup]
+    vocabularies: Mapping[str, IdLookup]
     events: Mapping[str, UserEvents]
 
     @property
@@ -44,18 +43,13 @@ class Encoder:
 
     @cached_property
     def stored_keys(self) -> dict[str, StoredKeys]:
-        """For each vocabulary that has a table, and for the users of each built history."""
+        """The keys of each vocabulary that has a table, and the users of each built history."""
         numbers = self.plan.number_keys
         tables = {name: one for name, one in self.vocabularies.items() if isinstance(one, TableLookup)}
         stored = {name: StoredKeys(table.values, name in numbers) for name, table in tables.items()}
         for name, history in self.plan.histories.items():
             stored[name] = StoredKeys(self.events[name].users, history.user in numbers)
         return stored
-
-    def transform(self, decimal_mark: DecimalMark, date_format: str | None = None) -> BatchEncoder:
-        return BatchEncoder(
-            self.plan, self.vocabularies, self.stored_keys, self.events, decimal_mark, date_format
-        )
 
     def read(
         self,
@@ -66,7 +60,7 @@ class Encoder:
         overrides: Mapping[str, object] | None = None,
     ) -> EncodedStream:
         """Encode a path, glob, folder or table chunk by chunk. `overrides` are keys of `Reading`."""
-        return EncodedStream(self.plan, self.transform, source, labelled, keep, overrides or {})
+        return EncodedStream(self, source, labelled, keep, overrides or {})
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -89,7 +83,7 @@ class Encoder:
             check_version(folder / _PLAN, stored["version"], FORMAT_VERSION)
             plan = EncodingPlan.model_validate({"first_release_keys": stored["version"] == 1} | stored)
             values = pq.ParquetFile(folder / _VOCABULARIES).read(["value"])["value"]
-            vocabularies: dict[str, TableLookup | HashLookup] = {}
+            vocabularies: dict[str, IdLookup] = {}
             start = 0
             for name, vocabulary in plan.fields.vocabularies.items():
                 if name in plan.hashed:

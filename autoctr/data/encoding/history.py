@@ -50,7 +50,7 @@ class UserEvents:
         return self._moments[self._keys % (len(self._moments) + 1)]
 
     def after(self, earlier: UserEvents, length: int, new_ids: Integers) -> UserEvents:
-        """These events and each user's last `length` earlier ones, whose items get their `new_ids`."""
+        """Put each user's last `length` events from `earlier` before these, renumbered by `new_ids`."""
         codes = earlier._users.codes
         kept = np.searchsorted(codes, codes, side="right") - np.arange(len(codes)) <= length
         return UserEvents(

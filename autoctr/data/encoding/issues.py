@@ -1,29 +1,42 @@
 """What a pass over rows could not read, and which values had no id."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
-from autoctr.data.parsing.cells import Cells, Mask
+from autoctr.data.encoding.vocabulary import IdLookup, TableLookup
+from autoctr.data.parsing.cells import Locator, Mask
 from autoctr.data.parsing.labels import BadCells
+from autoctr.data.readers.batch import CellBatch
 from autoctr.data.schema import PADDING, UNKNOWN
 
-_MOST_KEYS_KEPT = 5000  # of each vocabulary's unseen ones
+_MOST_KEYS_KEPT = 5000  # unseen keys per field, to look for mistakes of letter case
+
+
+class CellKind(NamedTuple):
+    """What a cell should have held, and the advice for when it does not."""
+
+    noun: str
+    advice: str = ""
 
 
 class EncodingIssues:
     def __init__(self) -> None:
-        self._unreadable: dict[tuple[str, str], BadCells] = defaultdict(BadCells)
+        self._unreadable: dict[tuple[str, CellKind], BadCells] = defaultdict(BadCells)
         self._values: Counter[str] = Counter()
         self._unknown: Counter[str] = Counter()
         self._unseen_keys: dict[tuple[str, str], pa.Array] = {}  # by field and vocabulary
 
-    def note_unreadable(self, column: str, noun: str, cells: Cells, rows: Mask, first_row: int) -> None:
-        self._unreadable[column, noun].add(cells, rows, first_row)
+    def note_unreadable(
+        self, batch: CellBatch, column: str, is_text: Mask, used: Mask, expected: CellKind
+    ) -> None:
+        if is_text.any():
+            cells = batch.columns[column]
+            self._unreadable[column, expected].add(cells, is_text[cells.codes] & used, batch.first_row)
 
     def note_ids(self, field: str, ids: NDArray[np.int32]) -> None:
         self._values[field] += int(np.count_nonzero(ids != PADDING))
@@ -40,15 +53,14 @@ class EncodingIssues:
         """Each field's share of values without an id."""
         return {name: self._unknown[name] / max(count, 1) for name, count in self._values.items()}
 
-    def unreadable_warnings(self, line: Callable[[int], str]) -> list[str]:
+    def unreadable_warnings(self, line: Locator) -> list[str]:
         return [
-            f"'{name}' is not a {noun} in {tally.describe('row')} at {line(tally.row)}. Read as missing."
-            + (" If that is a time, set data.date_format to its pattern." if noun == "time" else "")
-            for (name, noun), tally in self._unreadable.items()
-            if tally.count
+            f"'{name}' is not a {noun} in {bad.describe('row')} at {line(bad.row)}. Read as missing.{advice}"
+            for (name, (noun, advice)), bad in self._unreadable.items()
+            if bad.count
         ]
 
-    def spelling_warnings(self, vocabularies: Mapping[str, TableLookup | HashLookup]) -> list[str]:
+    def spelling_warnings(self, vocabularies: Mapping[str, IdLookup]) -> list[str]:
         return [
             f"'{field}' has '{pair[0][:60]}' where training had '{pair[1][:60]}'. Letter case matters, so "
             "it is scored as an unseen value."

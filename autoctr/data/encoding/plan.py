@@ -26,8 +26,8 @@ class EncodingPlan(Settings):
     columns: tuple[str, ...]  # all of the training file's, in order, to name those of a headerless file
     partitions: tuple[str, ...] = ()  # those of `columns` that came from the names of folders
     literal_quotes: bool = False  # whether data.quoting was off, so that quotes are part of the values
-    decimal: Literal[".", ","] | None  # as declared
-    decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as training showed; since version 2
+    decimal: Literal[".", ","] | None  # data.decimal, if it was set
+    decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as detected; since version 2
     label: LabelRule
     impressions: str | None = None
     weight: str | None
@@ -44,7 +44,7 @@ class EncodingPlan(Settings):
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
 
     @property
-    def expected(self) -> ReaderHints:
+    def reader_hints(self) -> ReaderHints:
         """What a reader needs in order to give new rows the columns that training had."""
         return ReaderHints(
             self.columns,

@@ -35,7 +35,7 @@ def _common_spelling(keys: pa.Array, are_numbers: bool) -> pa.Array:
 
 
 def _as_text(digits: str) -> str:
-    """Only control characters were ever stored as text and are now given in hexadecimal."""
+    """Decode hexadecimal digits that hide control characters, which version 1 stored as text."""
     try:
         word = bytes.fromhex(digits).decode()
     except ValueError:
@@ -49,7 +49,7 @@ class StoredKeys:
 
     @cached_property
     def _are_numbers(self) -> bool:
-        """Text counts if it is padded to one scale. Otherwise 2.1 and 2.10 may be two versions."""
+        """Text keys count as numbers only if padded to one scale, since 2.1 and 2.10 may be versions."""
         if self._were_typed or not may_contain(self._values, b"."):
             return self._were_typed
         fractions = self._values.filter(matches(self._values, _FRACTION))

@@ -1,7 +1,8 @@
 """Reading new rows with a fitted encoder, for `predict` and `evaluate`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,21 +12,22 @@ from pydantic import ValidationError
 
 from autoctr.config.reading import Reading
 from autoctr.data.encoding.decimals import DecimalMarks
-from autoctr.data.encoding.plan import EncodingPlan
-from autoctr.data.encoding.transform import BatchEncoder, DecimalMark, locating_errors
-from autoctr.data.parsing.cells import JOINER, Mask
+from autoctr.data.encoding.transform import BatchEncoder
+from autoctr.data.parsing.cells import JOINER, Mask, locating_errors
 from autoctr.data.parsing.labels import (
     UNREADABLE,
     BadCells,
     bad_label_error,
     bad_label_warning,
-    check_clicks_within,
-    read_counts,
 )
 from autoctr.data.readers import names
-from autoctr.data.readers.source import CellBatch, Source, unused_reading_keys
+from autoctr.data.readers.batch import CellBatch
+from autoctr.data.readers.source import Source, unused_reading_keys
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
+
+if TYPE_CHECKING:
+    from autoctr.data.encoding.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class EncodedChunk:
     malformed: Mask | None = None  # rows whose line could not be parsed
 
     def blanked(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        """A malformed line keeps its place, but any number for it would be made up."""
+        """The scores, with NaN for malformed lines, which keep their place in the output."""
         return scores if self.malformed is None else np.where(self.malformed, np.nan, scores)
 
 
@@ -53,8 +55,7 @@ class EncodedStream:
 
     def __init__(
         self,
-        plan: EncodingPlan,
-        start_pass: Callable[[DecimalMark, str | None], BatchEncoder],
+        encoder: "Encoder",
         origin: object,
         labelled: bool,
         keep: Sequence[str],
@@ -63,9 +64,10 @@ class EncodedStream:
         self.unseen: dict[str, float] = {}
         self.warnings: list[str] = []
         self.rows = 0
-        self._plan, self._start_pass, self._labelled = plan, start_pass, labelled
+        self._plan = plan = encoder.plan
+        self._encoder, self._labelled = encoder, labelled
         self._source = source = Source(origin, _reading(overrides))
-        source.open(replace(plan.expected, scoring=not labelled))
+        source.open(replace(plan.reader_hints, scoring=not labelled))
         self._kept = [
             names.require(name, source.columns, "--keep", source.name) for name in dict.fromkeys(keep)
         ]
@@ -76,11 +78,11 @@ class EncodedStream:
             for name in filter(None, (plan.impressions, plan.weight, plan.group)):
                 (wanted if names.find(name, source.columns) else self._absent).append(name)
         self._columns = list(dict.fromkeys([*wanted, *self._kept]))
-        source.require(self._columns)
+        source.match_columns(self._columns)  # names a missing column before any row is read
 
     def _labels(self, batch: CellBatch, bad: BadCells) -> NDArray[np.int8]:
         column = self._plan.label.column
-        with locating_errors(batch, column, self._source.place):
+        with locating_errors(self._source.place, column, batch.first_row):
             labels = self._plan.label.read(batch.columns[column], batch.decimals[column])
         bad.add(batch.columns[column], labels == UNREADABLE, batch.first_row)
         return labels
@@ -93,18 +95,12 @@ class EncodedStream:
             columns[name] = values.cast(pa.string()).take(cells.codes[used])
         return pa.table(columns)
 
-    def _counted(self, batch: CellBatch, transform: BatchEncoder) -> EncodedChunk:
-        """A row of counts becomes a non-click and a click, weighted by how many it has of each."""
-        plan, place, everything = self._plan, self._source.place, np.ones(len(batch), bool)
-        assert plan.impressions is not None
-        with locating_errors(batch, plan.impressions, place):
-            shown = read_counts(batch.columns[plan.impressions], batch.decimals[plan.impressions])
-        with locating_errors(batch, plan.label.column, place):
-            clicks = read_counts(batch.columns[plan.label.column], batch.decimals[plan.label.column])
-            check_clicks_within(clicks, shown)
-        counts = np.column_stack([shown - clicks, clicks])  # [N,2]
+    def _from_counts(self, batch: CellBatch, impressions: str, transform: BatchEncoder) -> EncodedChunk:
+        """Turn each row of counts into a non-click and a click, weighted by how many it has of each."""
+        counts = batch.click_counts(self._plan.label.column, impressions, self._source.place)  # [N,2]
+        everything = np.ones(len(batch), bool)
         origins, labels = np.nonzero(counts)
-        rows = transform(batch, everything, np.zeros(len(batch), np.int8), place)[origins]
+        rows = transform(batch, everything, np.zeros(len(batch), np.int8))[origins]
         weights = (counts[origins, labels] * (1 if rows.weights is None else rows.weights)).astype(np.float32)
         kept = self._kept_text(batch, everything)
         return EncodedChunk(
@@ -115,19 +111,19 @@ class EncodedStream:
     def __iter__(self) -> Iterator[EncodedChunk]:
         source, rule = self._source, self._plan.label
         marks = DecimalMarks(self._plan, source.reading.decimal)
-        transform = self._start_pass(marks, source.reading.date_format)
+        transform = BatchEncoder(self._encoder, source.place, marks, source.reading.date_format)
         bad, self.rows = BadCells(), 0
         for batch in source.batches(self._columns):
             if self._labelled and self._plan.impressions in batch.columns:
                 self.rows += len(batch)
-                yield self._counted(batch, transform)
+                yield self._from_counts(batch, self._plan.impressions, transform)
                 continue
             labels = self._labels(batch, bad) if self._labelled else None
             used = np.ones(len(batch), bool) if labels is None else labels >= 0
-            # After a bad label that will stop the pass, only the counting of such labels goes on.
+            # Once a bad label is certain to stop the pass, the rest is read only to count such labels.
             if used.any() and (source.reading.skip_bad_rows or not bad.count):
                 self.rows += int(used.sum())
-                rows = transform(batch, used, labels, source.place)
+                rows = transform(batch, used, labels)
                 yield EncodedChunk(
                     rows, self._kept_text(batch, used), None if self._labelled else batch.malformed
                 )
@@ -137,14 +133,14 @@ class EncodedStream:
             raise AutoCTRError(
                 f"{source.name} has no rows{' with a usable label' if self._labelled else ''}."
             )
-        transform.check_date_orders(source.place)
-        self.unseen = transform.findings.unseen
+        transform.check_date_orders()
+        self.unseen = transform.issues.unseen
         self.warnings = [
             *unused_reading_keys(source.reading, [source]),
             *source.warnings,
             *([bad_label_warning(rule, bad, source.line(bad.row))] if bad.count else []),
             *marks.warnings.values(),
-            *transform.findings.unreadable_warnings(source.line),
-            *transform.findings.spelling_warnings(transform.vocabularies),
+            *transform.issues.unreadable_warnings(source.line),
+            *transform.issues.spelling_warnings(self._encoder.vocabularies),
             *(f"The column '{name}' is absent, so the metrics do without it." for name in self._absent),
         ]

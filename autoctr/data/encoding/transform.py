@@ -3,72 +3,60 @@
 A row's encoding depends on the fitted encoder and on that row alone. Nothing is inferred from a batch.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.history import UserEvents
-from autoctr.data.encoding.issues import EncodingIssues
+from autoctr.data.encoding.issues import CellKind, EncodingIssues
 from autoctr.data.encoding.plan import EncodingPlan
-from autoctr.data.encoding.spellings import StoredKeys
-from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
-from autoctr.data.parsing.cells import CellError, Cells, Floats, Mask, cross, keys_of
+from autoctr.data.encoding.vocabulary import IdLookup
+from autoctr.data.parsing.cells import Cells, Floats, Locator, Mask, cross, keys_of, locating_errors
 from autoctr.data.parsing.labels import read_groups, read_weights
 from autoctr.data.parsing.lists import Entries, as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
-from autoctr.data.parsing.times import DateOrderCheck, read_times, time_part, with_setting
+from autoctr.data.parsing.times import DateOrderCheck, read_times, time_part, with_date_format
 from autoctr.data.parsing.vectors import read_vectors
-from autoctr.data.readers.source import CellBatch
+from autoctr.data.readers.batch import CellBatch
 from autoctr.data.schema import PADDING, CategoricalField, NumericField, Rows, SequenceField, VectorField
-from autoctr.errors import AutoCTRError
 
-Place = Callable[[int], str]
-DecimalMark = Callable[[CellBatch, NumericField], str | None]
+if TYPE_CHECKING:
+    from autoctr.data.encoding.encoder import Encoder
 
+MarkChooser = Callable[[CellBatch, NumericField], str | None]
 
-@contextmanager
-def locating_errors(batch: CellBatch, column: str, place: Place) -> Iterator[None]:
-    try:
-        yield
-    except CellError as error:
-        raise AutoCTRError(f"{place(batch.first_row + error.row)}, column '{column}': {error}") from None
+_TIME = CellKind("time", " If that is a time, set data.date_format to its pattern.")
 
 
-def entries_of(
-    field: SequenceField, cells: Cells, plan: EncodingPlan, vocabulary: TableLookup | HashLookup
-) -> Entries:
+def entries_of(field: SequenceField, cells: Cells, plan: EncodingPlan, vocabulary: IdLookup) -> Entries:
     separators = as_separators(plan.separators[field.name]) or vocabulary.free_separators
     return split_entries(cells.values, separators, weighted=field.weight_unit is not None)
 
 
 class BatchEncoder:
-    """One pass over a source."""
+    """Encodes the batches of one pass over a source, and collects the issues that it meets."""
 
     def __init__(
-        self,
-        plan: EncodingPlan,
-        vocabularies: Mapping[str, TableLookup | HashLookup],
-        stored_keys: Mapping[str, StoredKeys],
-        events: Mapping[str, UserEvents],
-        decimal_mark: DecimalMark,
-        date_format: str | None,
+        self, encoder: "Encoder", place: Locator, decimal_mark: MarkChooser, date_format: str | None = None
     ) -> None:
-        self._plan, self._events, self._decimal_mark = plan, events, decimal_mark
-        self._time_formats = {name: with_setting(known, date_format) for name, known in plan.times.items()}
+        self._plan = plan = encoder.plan
+        self._encoder, self._place, self._decimal_mark = encoder, place, decimal_mark
+        self._time_formats = {
+            name: with_date_format(known, date_format) for name, known in plan.times.items()
+        }
         self._key_columns = {one.column for own in plan.inputs.values() for one in own if not one.part}
         self._orders = {name: DateOrderCheck(known) for name, known in self._time_formats.items()}
-        self.vocabularies, self._stored_keys, self.findings = vocabularies, stored_keys, EncodingIssues()
+        self.issues = EncodingIssues()
 
-    def __call__(self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None, place: Place) -> Rows:
-        """The `used` rows of the batch, with weights and groups if there are `labels`."""
+    def __call__(self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None) -> Rows:
+        """Encode the `used` rows of the batch, with weights and groups if there are `labels`."""
         plan, schema, count = self._plan, self._plan.fields, int(used.sum())
         seconds = {}
         for name in self._time_formats:
-            with locating_errors(batch, name, place):
+            with locating_errors(self._place, name, batch.first_row):
                 seconds[name] = self._seconds(name, batch, used)
         keys = keys_of({name: batch.columns[name] for name in self._key_columns})
         ids = np.empty((len(schema.categorical), count), np.int32)
@@ -76,7 +64,7 @@ class BatchEncoder:
             ids[position] = self._ids(category, batch, used, keys, seconds)
         values = np.empty((len(schema.numeric), count))
         for position, number in enumerate(schema.numeric):
-            with locating_errors(batch, number.name, place):
+            with locating_errors(self._place, number.name, batch.first_row):
                 values[position] = self._numbers(number, batch, used)
         sequences = [self._sequence(field, batch, used, seconds) for field in schema.sequences]
         vectors = [self._vectors(field, batch, used) for field in schema.vectors]
@@ -91,37 +79,32 @@ class BatchEncoder:
             return rows
         weights = groups = None
         if plan.weight in batch.columns:
-            with locating_errors(batch, plan.weight, place):
+            with locating_errors(self._place, plan.weight, batch.first_row):
                 weights = read_weights(batch.columns[plan.weight], batch.decimals[plan.weight], used)[used]
         if plan.group in batch.columns:
             groups = read_groups(batch.columns[plan.group])[used]
         return replace(rows, labels=labels[used].astype(np.uint8), weights=weights, groups=groups)
 
-    def check_date_orders(self, place: Place) -> None:
-        """After the last batch, so that the size of batches plays no part."""
+    def check_date_orders(self) -> None:
+        """Call this after the last batch, so that the outcome does not depend on the batch size."""
         for name, check in self._orders.items():
-            if error := check.error:
-                raise AutoCTRError(f"{place(error.row)}, column '{name}': {error}")
-
-    def _note_unreadable(self, batch: CellBatch, name: str, is_text: Mask, noun: str, used: Mask) -> None:
-        if is_text.any():
-            cells = batch.columns[name]
-            self.findings.note_unreadable(name, noun, cells, is_text[cells.codes] & used, batch.first_row)
+            with locating_errors(self._place, name):
+                check.raise_if_reversed()
 
     def _seconds(self, name: str, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[name]
         read = read_times(cells, self._time_formats[name])
         self._orders[name].add(cells, batch.first_row)
-        self._note_unreadable(batch, name, read.is_text, "time", used)
+        self.issues.note_unreadable(batch, name, read.is_text, used, _TIME)
         return read.values[cells.codes[used]]
 
     def _look_up(self, vocabulary: str, keys: pa.Array, *, are_bytes: bool) -> NDArray[np.int32]:
-        if stored := self._stored_keys.get(vocabulary):
+        if stored := self._encoder.stored_keys.get(vocabulary):
             return stored.positions(keys, are_bytes=are_bytes) + 1
-        return self.vocabularies[vocabulary].ids(keys)
+        return self._encoder.vocabularies[vocabulary].ids(keys)
 
     def _as_stored(self, name: str, keys: Cells, *, are_bytes: bool) -> Cells:
-        stored = self._stored_keys.get(name)
+        stored = self._encoder.stored_keys.get(name)
         return keys.renamed(stored.respelled(keys.values, are_bytes=are_bytes)) if stored else keys
 
     def _ids(
@@ -145,20 +128,21 @@ class BatchEncoder:
         distinct = self._look_up(field.vocabulary, own.values, are_bytes=are_bytes and not field.is_cross)
         ids = distinct.take(own.codes)
         if not field.is_cross:
-            self.findings.note_keys(field.name, field.vocabulary, own.values, distinct)
-        self.findings.note_ids(field.name, ids)
+            self.issues.note_keys(field.name, field.vocabulary, own.values, distinct)
+        self.issues.note_ids(field.name, ids)
         return ids
 
     def _numbers(self, field: NumericField, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[field.name]
         read = read_numbers(cells, self._decimal_mark(batch, field))
-        self._note_unreadable(batch, field.name, read.is_text, "number", used)
+        self.issues.note_unreadable(batch, field.name, read.is_text, used, CellKind("number"))
         return read.values[cells.codes[used]]
 
     def _vectors(self, field: VectorField, batch: CellBatch, used: Mask) -> NDArray[np.float32]:
         cells = batch.columns[field.name]
         read = read_vectors(cells.values, field.size)
-        self._note_unreadable(batch, field.name, read.is_text, f"vector of {field.size} numbers", used)
+        expected = CellKind(f"vector of {field.size} numbers")
+        self.issues.note_unreadable(batch, field.name, read.is_text, used, expected)
         return read.values[cells.codes[used]]
 
     def _sequence(
@@ -169,15 +153,15 @@ class BatchEncoder:
         if history := self._plan.histories.get(field.name):
             cells = batch.columns[history.user]
             users = self._as_stored(field.name, cells.keys, are_bytes=cells.are_bytes)[used]
-            steps = self._events[field.name].before(users, seconds[history.time], field.length)
+            steps = self._encoder.events[field.name].before(users, seconds[history.time], field.length)
         else:
-            cells, vocabulary = batch.columns[field.name], self.vocabularies[field.vocabulary]
+            cells, vocabulary = batch.columns[field.name], self._encoder.vocabularies[field.vocabulary]
             entries = entries_of(field, cells, self._plan, vocabulary)
             ids = self._look_up(field.vocabulary, entries.keys.values, are_bytes=cells.are_bytes)
-            self.findings.note_keys(field.name, field.vocabulary, entries.keys.values, ids)
+            self.issues.note_keys(field.name, field.vocabulary, entries.keys.values, ids)
             padded = entries.padded(ids, field.length, keep="last" if field.kind == "history" else "first")
             steps = padded[cells.codes[used]]
             if field.weight_unit:
                 weights = entries.padded_weights(field.length)[cells.codes[used]]
-        self.findings.note_ids(field.name, steps)
+        self.issues.note_ids(field.name, steps)
         return steps, (steps != PADDING).astype(np.float32) if weights is None else weights

@@ -13,7 +13,7 @@ from autoctr.data.parsing.cells import Cells, Integers, may_contain, stable_hash
 from autoctr.data.schema import UNKNOWN, Vocabulary
 
 _RARE_IN_NAMES = ("|", "^", ";")
-_MOST_CASE_VARIANTS = 0.01  # of a vocabulary whose letter case carries no meaning
+_MOST_CASE_VARIANTS = 0.01  # with a larger share of such pairs, letter case is taken to be meaningful
 
 
 def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
@@ -36,7 +36,7 @@ class TableLookup:
 
     @cached_property
     def free_separators(self) -> tuple[str, ...]:
-        """Those that no value contains. They split text, where training had typed lists."""
+        """The separators that no value contains. They split text cells if training had typed lists."""
         return tuple(mark for mark in _RARE_IN_NAMES if not may_contain(self.values, mark.encode()))
 
     def other_spelling(self, unseen: pa.Array) -> tuple[str, str] | None:
@@ -65,8 +65,11 @@ class HashLookup:
         return (stable_hash(keys) % np.uint64(self.buckets)).astype(np.int32) + 1
 
 
+IdLookup = TableLookup | HashLookup
+
+
 def merged_counts(counted: Sequence[tuple[pa.Array, Integers]]) -> tuple[pa.Array, Integers]:
-    """Several lists of keys with their counts, as one."""
+    """Merge several lists of keys, adding up the counts of equal keys."""
     merged = Cells.of(pa.concat_arrays([keys for keys, _ in counted]))
     weights = np.concatenate([counts for _, counts in counted])
     return merged.values, np.bincount(merged.codes, weights).astype(np.int64)

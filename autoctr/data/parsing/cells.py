@@ -6,7 +6,8 @@ run once per distinct value rather than once per row.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from autoctr.data.parsing.sql import evaluate
+from autoctr.errors import AutoCTRError
 
 TEXT = pa.large_string()
 JOINER = "\x1f"  # precedes each entry of a typed list, and joins the parts of a cross
@@ -24,8 +26,9 @@ JOINER = "\x1f"  # precedes each entry of a typed list, and joins the parts of a
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
+Locator = Callable[[int], str]  # from a row's number to its file and line
 
-SPELLINGS = {
+_SPELLINGS = {
     **dict.fromkeys(("NaN", "nan", "NULL", "\\N"), ""),
     **dict.fromkeys(("True", "TRUE"), "true"),
     **dict.fromkeys(("False", "FALSE"), "false"),
@@ -68,7 +71,7 @@ def is_empty(values: pa.Array) -> Mask:
 
 
 def may_contain(values: pa.Array, *characters: bytes) -> bool:
-    """A search of the raw bytes, which spares most columns a pass with a regular expression."""
+    """Search the raw bytes. This is much faster than a regular expression, and rules most columns out."""
     _, offsets, data = values.buffers()
     if data is None or not len(values):
         return False
@@ -101,21 +104,21 @@ def as_keys(values: pa.Array) -> pa.Array:
         if (exponents := matches(values, _EXPONENT_FORM)).any():
             plain = [_spell_number(value) for value in values.filter(exponents).to_pylist()]
             values = pc.replace_with_mask(values, exponents, texts(plain))
-    respelt = pc.index_in(values, _constants(tuple(SPELLINGS)))
+    respelt = pc.index_in(values, _constants(tuple(_SPELLINGS)))
     if respelt.null_count == len(values):
         return values
-    return pc.coalesce(texts(list(SPELLINGS.values())).take(respelt), values)
+    return pc.coalesce(texts(list(_SPELLINGS.values())).take(respelt), values)
 
 
 @dataclass(frozen=True)
 class Cells:
     values: pa.Array  # distinct, with no nulls
     codes: Integers  # [rows]; positions in `values`
-    are_bytes: bool = False  # as stored; each value is then either their text or their hexadecimal digits
+    are_bytes: bool = False  # stored as bytes, so each value is their text or their hexadecimal digits
 
     @classmethod
     def of(cls, column: pa.Array) -> Cells:
-        """From text without nulls, plain or already a dictionary."""
+        """Build from a text or dictionary array that has no nulls."""
         if not pa.types.is_dictionary(column.type):
             column = column.dictionary_encode()
         values = column.dictionary
@@ -137,6 +140,7 @@ class Cells:
 
     @cached_property
     def keys(self) -> Cells:
+        """The cells as categories: spellings of one value, such as 7 and 7.0, are merged."""
         merged = self.renamed(as_keys(self.values))
         return Cells(merged.values, merged.codes)  # never `self`: a cycle would delay freeing the arrays
 
@@ -146,7 +150,7 @@ class Cells:
         return np.bincount(self.codes, minlength=len(self.values))
 
     def compacted(self) -> Cells:
-        """Without the values that no row has."""
+        """Drop the values that no row has."""
         used = self.counts > 0
         return Cells(self.values.filter(used), (np.cumsum(used, dtype=np.int32) - 1)[self.codes])
 
@@ -161,7 +165,7 @@ class Cells:
 
 
 def keys_of(columns: Mapping[str, Cells]) -> dict[str, Cells]:
-    """Each column's `keys`. Those of few values share one call, since Arrow's cost is then per call."""
+    """Each column's `keys`. Small columns are converted together, since Arrow's overhead is per call."""
     small = {name: cells for name, cells in columns.items() if len(cells.values) <= _FEW_VALUES}
     joined = as_keys(pa.concat_arrays([texts([]), *(cells.values for cells in small.values())]))
     keys, start = {name: cells.keys for name, cells in columns.items() if name not in small}, 0
@@ -187,8 +191,16 @@ def cross(columns: Sequence[Cells]) -> Cells:
 
 
 class CellError(Exception):
-    """A cell that cannot be read. Whoever knows the file turns `row` into a line number."""
+    """A cell that cannot be read. `locating_errors` turns `row` into a file and line."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(problem)
         self.row = row
+
+
+@contextmanager
+def locating_errors(place: Locator, column: str, first_row: int = 0) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        raise AutoCTRError(f"{place(first_row + error.row)}, column '{column}': {error}") from None

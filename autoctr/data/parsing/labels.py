@@ -12,7 +12,7 @@ from autoctr.data.parsing.cells import CellError, Cells, as_keys, is_among, is_e
 from autoctr.data.parsing.numbers import is_missing, read_numbers
 from autoctr.errors import AutoCTRError, suggest
 
-DROPPED = -1  # the middle of a rating
+DROPPED = -1  # a rating between the two thresholds
 UNREADABLE = -2
 
 _YES = ("1", "+1", "true", "t", "yes", "y")
@@ -20,12 +20,12 @@ _NO = ("0", "-1", "false", "f", "no", "n")
 _HEAVIEST = 1e30  # sums of weights must fit float32
 
 
-def _spelt_alike(cells: Cells) -> Cells:
+def _label_keys(cells: Cells) -> Cells:
     lower = pc.utf8_lower(cells.keys.values)
     return cells.keys.renamed(pc.replace_substring_regex(lower, r"^(-?\d+),0+$", r"\1"))
 
 
-def _typed(values: tuple[str, ...]) -> list[str]:
+def _configured_keys(values: tuple[str, ...]) -> list[str]:
     return pc.utf8_lower(as_keys(texts(values))).to_pylist()
 
 
@@ -38,10 +38,10 @@ class LabelRule(Settings):
 
     @classmethod
     def fit(cls, config: DataConfig, column: str, cells: Cells) -> "LabelRule":
-        """Beside a named positive value, the commonest other value is the negative one."""
-        positive, negative = _typed(config.positive), _typed(config.negative)
+        """If only the positive value is configured, the commonest other value becomes the negative one."""
+        positive, negative = _configured_keys(config.positive), _configured_keys(config.negative)
         if positive:
-            spelt = _spelt_alike(cells)
+            spelt = _label_keys(cells)
             named = is_among(spelt.values, positive)
             if not spelt.counts[named].any():
                 found = spelt.values.take(np.argsort(-spelt.counts)[:50]).to_pylist()
@@ -73,12 +73,12 @@ class LabelRule(Settings):
                 [ratings >= self.positive_from, low, ~np.isnan(ratings)], [1, 0, DROPPED], UNREADABLE
             )
             return outcomes.astype(np.int8)[cells.codes]
-        cells = _spelt_alike(cells)
+        cells = _label_keys(cells)
         negative = is_among(cells.values, self.negative if self.positive else _NO)
         if not self.positive:
             zero, minus_one = (is_among(cells.values, [value]) for value in ("0", "-1"))
             rarer = min(minus_one, zero, key=lambda chosen: int(cells.counts[chosen].sum()))
-            negative &= ~rarer  # when both occur, one of them is a third value
+            negative &= ~rarer  # a column with both 0 and -1 has three values, which is an error
         outcomes = np.select([is_among(cells.values, self.positive or _YES), negative], [1, 0], UNREADABLE)
         return outcomes.astype(np.int8)[cells.codes]
 
@@ -98,7 +98,7 @@ class LabelRule(Settings):
 
 @dataclass
 class BadCells:
-    """Cells with one and the same problem: how many, and the first."""
+    """Counts the cells that have one problem, and remembers the first."""
 
     count: int = 0
     row: int = 0
@@ -137,7 +137,7 @@ def read_weights(cells: Cells, decimal: str | None, used: NDArray[np.bool_]) -> 
 
 
 def read_groups(cells: Cells) -> NDArray[np.int64]:
-    """A hash, so that batches and files agree without a table of all groups."""
+    """Number the groups by a hash, so that batches and files agree without a table of all groups."""
     return stable_hash(cells.keys.values).view(np.int64)[cells.keys.codes]
 
 
@@ -150,12 +150,3 @@ def read_counts(cells: Cells, decimal: str | None) -> NDArray[np.int64]:
             row, f"with data.impressions this is a count, a whole number from 0 up, not '{value}'."
         )
     return np.where(valid, counts, 0).astype(np.int64)[cells.codes]
-
-
-def check_clicks_within(clicks: NDArray[np.int64], impressions: NDArray[np.int64]) -> None:
-    if (excess := clicks > impressions).any():
-        row = int(excess.argmax())
-        raise CellError(
-            row,
-            f"{clicks[row]:,} clicks are more than the {impressions[row]:,} impressions. Correct the row.",
-        )

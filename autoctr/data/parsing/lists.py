@@ -29,7 +29,7 @@ _MAPPING = r"(?s)^\{.*\}$"
 _WEIGHTED = r"""^['"]?(?P<name>.*?)['"]?\s*[:=]\s*(?P<weight>[+-]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?)$"""
 _HEAVIEST = 1e30
 _PROBED_VALUES = 5000
-# JSON first, for its escapes. DuckDB's own cast reads Python's spelling, and NumPy's once it has commas.
+# Try JSON first, since only it undoes escapes. DuckDB's own cast reads lists as Python prints them.
 _UNBRACKET = r"""array_to_string(coalesce(
     try_cast(try_cast(v AS JSON) AS VARCHAR[]),
     try_cast(v AS VARCHAR[]),
@@ -51,7 +51,7 @@ class Entries:
         return np.bincount(self.keys.codes, weights, len(self.keys.values)).astype(np.int64)
 
     def padded(self, ids: Integers, length: int, keep: Literal["first", "last"]) -> NDArray[np.int32]:
-        """[distinct cells, length], from one id per key."""
+        """[distinct cells, length]: each cell's ids, then PADDING. `ids` holds one id for each key."""
         return self._laid_out(ids[self.keys.codes].astype(np.int32), length, keep, PADDING)
 
     def padded_weights(self, length: int) -> NDArray[np.float32]:
@@ -88,7 +88,7 @@ def _split(values: pa.Array, separators: Sequence[str], *, mappings: bool) -> pa
 
 
 def _names_and_weights(words: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The weight's text is null where an entry has none."""
+    """Split `name:weight` entries. The weight is null where an entry has none."""
     found = pc.extract_regex(pc.utf8_trim_whitespace(words), _WEIGHTED)
     names, weights = (pc.struct_field(found, part) for part in ("name", "weight"))
     return pc.coalesce(names, words), pc.replace_substring(weights, ",", ".")
@@ -109,7 +109,7 @@ def split_entries(values: pa.Array, separators: Sequence[str], *, weighted: bool
 
 
 def are_weighted(values: pa.Array, separator: str | None) -> bool:
-    """Whole numbers after a colon may also be ids, as in `genre:12|genre:5` or `colour:3|size:5`."""
+    """Whether entries are `name:weight`, and not ids with a colon, as in `genre:12` or `colour:3|size:5`."""
     lists = _split(values[:_PROBED_VALUES], as_separators(separator), mappings=True)
     words = pc.utf8_trim_whitespace(lists.flatten())
     filled = ~is_empty(as_keys(words))
@@ -135,7 +135,7 @@ def are_lists(values: pa.Array) -> bool:
 
 
 def likeliest_separator(values: pa.Array) -> str | None:
-    """For a column that is known to hold several values per cell."""
+    """The most used separator, for a column that is known to hold several values per cell."""
     head = pc.utf8_trim_whitespace(values[:_PROBED_VALUES])
     head = head.filter(~matches(head, f"^{JOINER}|{_BRACKETED}"))
     uses = {mark: to_numpy(pc.match_substring(head, mark)).sum() for mark in _SEPARATORS}

@@ -53,7 +53,7 @@ def is_missing(values: pa.Array) -> Mask:
 
 
 def _undecorated(values: pa.Array) -> pa.Array:
-    """Without currency and percent signs, and with ordinary digits, spaces and minus signs."""
+    """Remove currency and percent signs, and normalise digits, spaces and minus signs."""
     decorated = matches(values, _DECORATED) & ~matches(values, r"^[\d.,+-]*\d$")
     if not decorated.any():
         return values
@@ -83,7 +83,7 @@ def proven_mark(values: pa.Array) -> str | None:
 
 
 def is_ambiguous(values: pa.Array) -> Mask:
-    """Numbers such as 1.234, whose value depends on the decimal mark."""
+    """Which values are numbers such as 1.234, whose value depends on the decimal mark."""
     return matches(_undecorated(pc.utf8_trim_whitespace(values)), _EITHER)
 
 

@@ -49,11 +49,11 @@ Order = Literal["day_first", "month_first"]
 
 
 class TimeFormat(Settings):
-    """What the spelling of a time leaves open, as the training file settled it."""
+    """How the training file wrote a column's times, where a single cell does not show it."""
 
     order: Order | None = None
     digits: str | None = None  # unix, spreadsheet, counter (no calendar, only an order), or a pattern
-    pattern: str | None = None  # the user's own
+    pattern: str | None = None  # from data.date_format
 
     def describe(self) -> str:
         numbers = {"unix": "Unix times", "spreadsheet": "spreadsheet date numbers"}
@@ -111,7 +111,7 @@ def _digit_style(values: pa.Array) -> str | None:
 
 
 def _first_two_numbers(values: pa.Array) -> tuple[Integers, Integers]:
-    """Of dates that end with the year. Both are 0 for any other value."""
+    """The two numbers before the year in dates such as 03/04/2024. Both are 0 for other values."""
     parts = pc.extract_regex(values, _YEAR_LAST + _CLOCK)
     first, second, short = (
         pc.struct_field(parts, name).fill_null("0") for name in ("first", "second", "short")
@@ -134,19 +134,18 @@ class DateOrderCheck:
                 row, value = cells.first(proves)
                 self.shown[order] = first_row + row, value
 
-    @property
-    def error(self) -> CellError | None:
+    def raise_if_reversed(self) -> None:
         if self._expected is None or self._expected in self.shown or not self.shown:
-            return None
+            return
         [(order, (row, value))] = self.shown.items()
-        return CellError(
+        raise CellError(
             row,
             f"the dates in this column, such as '{value}', are not {self._expected}. "
             f"Set data.date_format={order}.",
         )
 
 
-def with_setting(known: TimeFormat, date_format: str | None) -> TimeFormat:
+def with_date_format(known: TimeFormat, date_format: str | None) -> TimeFormat:
     if date_format is None:
         return known
     return known.model_copy(update={"pattern" if "%" in date_format else "order": date_format})
@@ -168,23 +167,22 @@ def _spelling(values: pa.Array, given: TimeFormat, digits_too: bool) -> TimeForm
 
 
 def could_be_times(first_values: pa.Array, date_format: str | None, *, digits_too: bool) -> bool:
-    return _spelling(first_values, with_setting(TimeFormat(), date_format), digits_too) is not None
+    return _spelling(first_values, with_date_format(TimeFormat(), date_format), digits_too) is not None
 
 
 def detect_time_format(cells: Cells, date_format: str | None, *, digits_too: bool) -> TimeFormat | None:
     """None unless the column holds times. Bare numbers count as times only with `digits_too`."""
-    given = with_setting(TimeFormat(), date_format)
+    given = with_date_format(TimeFormat(), date_format)
     spread = np.linspace(0, len(cells.values) - 1, min(len(cells.values), _PROBED_VALUES)).astype(int)
     found = _spelling(cells.values.take(spread), given, digits_too)
     if found is None or found.pattern:
         return found
-    found = with_setting(found, given.order)  # kept even if no date needs it yet
+    found = with_date_format(found, given.order)  # kept even if no date needs it yet
     if found.digits or not (year_last := matches(as_keys(cells.values), _YEAR_LAST + _CLOCK)).any():
         return found
     check = DateOrderCheck(found)
     check.add(cells)
-    if error := check.error:
-        raise error
+    check.raise_if_reversed()
     if found.order is None and len(check.shown) != 1:
         row, value = cells.first(year_last)
         raise CellError(
@@ -205,7 +203,7 @@ def _with_own_pattern(values: pa.Array, pattern: str) -> Floats:
 
 
 def _from_any_digits(values: pa.Array) -> Floats:
-    """Where training had no bare numbers. One that fits two patterns, as 20101112 does, is not read."""
+    """Read bare numbers when training had none. One that fits two patterns, like 20101112, is missing."""
     readings = np.array([_from_digits(values, style) for style in _DIGIT_PATTERNS])  # [patterns, values]
     fits = np.isfinite(readings).sum(axis=0)
     counted = np.fmax(_from_digits(values, "unix"), _from_digits(values, "spreadsheet"))

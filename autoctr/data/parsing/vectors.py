@@ -19,16 +19,16 @@ class Vectors(NamedTuple):
     """One entry per distinct cell."""
 
     values: NDArray[np.float32]  # [cells, size]; NaN where missing
-    is_text: Mask  # not a vector of this size
+    is_text: Mask  # the cell is filled, but is no vector of this size
 
 
-class _Entries(NamedTuple):
+class _NumberLists(NamedTuple):
     numbers: NDArray[np.float64]  # of all cells, end to end
     lengths: NDArray[np.int64]  # [cells]
     is_text: Mask  # [cells]
 
 
-def _entries(values: pa.Array) -> _Entries:
+def _entries(values: pa.Array) -> _NumberLists:
     values = pc.replace_substring_regex(values, rf"^{JOINER}|^\s*[\[({{]?\s*|\s*[\])}}]?\s*$", "")
     has_decimal_commas = matches(values, "[|;^]")
     values = pc.if_else(has_decimal_commas, pc.replace_substring(values, ",", "."), values)
@@ -43,7 +43,7 @@ def _entries(values: pa.Array) -> _Entries:
         is_number = matches(words, _NUMBER)
         is_text[to_numpy(pc.list_parent_indices(lists))[~is_number & ~is_missing(words)]] = True
         numbers = pc.if_else(is_number, words, text("nan")).cast(pa.float64())
-    return _Entries(to_numpy(numbers), to_numpy(lists.value_lengths().fill_null(0)), is_text)
+    return _NumberLists(to_numpy(numbers), to_numpy(lists.value_lengths().fill_null(0)), is_text)
 
 
 def read_vectors(values: pa.Array, size: int) -> Vectors:
@@ -63,7 +63,7 @@ def usual_size(values: pa.Array) -> int:
 
 
 def are_vectors(values: pa.Array) -> bool:
-    """Lists of ids may have one length too, but have no fractions or signs, and more than two values."""
+    """Lists of ids may have one length too, so a vector also needs fractions, signs, or only 0 and 1."""
     numbers, lengths, is_text = _entries(values[:_PROBED_VALUES])
     size = usual_size(values)
     fits = (lengths == size) & ~is_text

@@ -1,4 +1,4 @@
-"""Abbreviated time zones. DuckDB would take BST for Bangladesh, and PST for summer time too."""
+"""Abbreviated time zones. DuckDB would read BST as Bangladesh's time, and shift PST in summer."""
 
 import numpy as np
 import pyarrow as pa
@@ -53,7 +53,7 @@ def as_if_utc(values: pa.Array) -> pa.Array:
 
 
 def in_utc(cells: Cells, chosen: Mask) -> tuple[pa.Array, Floats]:
-    """The `chosen` values with UTC for their zone, and how many seconds ahead that was. NaN if unknown."""
+    """Replace zone names with UTC. Also return the `chosen` values' offsets in seconds, NaN if unknown."""
     values, ahead = cells.values, np.zeros(len(cells.values))
     if not (chosen := chosen & matches(values, r":\d\d.*[A-Za-z]{2}")).any():
         return values, ahead

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from autoctr.config.data import DataConfig
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.labels import (
     DROPPED,
@@ -22,8 +23,12 @@ from autoctr.data.parsing.labels import (
     read_groups,
 )
 from autoctr.data.preprocessing.checks import leak_warnings, overlap_warnings, size_warnings
-from autoctr.data.preprocessing.fit import Fitter
+from autoctr.data.preprocessing.columns import add_columns
+from autoctr.data.preprocessing.derived import add_crosses, add_histories
+from autoctr.data.preprocessing.fields import FitInput, FittedFields
+from autoctr.data.preprocessing.fit import encoder_from
 from autoctr.data.preprocessing.impressions import expand
+from autoctr.data.preprocessing.kinds import KindChooser
 from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note
 from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
 from autoctr.data.preprocessing.split import (
@@ -37,10 +42,11 @@ from autoctr.data.preprocessing.split import (
     split_rows,
 )
 from autoctr.data.preprocessing.staging import StagedRows
-from autoctr.data.preprocessing.time_columns import choose_clock, find_time_columns, seconds_of
+from autoctr.data.preprocessing.time_columns import choose_row_times, find_time_columns
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.records import LIBFM_LIST
 from autoctr.data.readers.source import Source, unused_reading_keys
+from autoctr.data.simulate import TRUE_PROBABILITY
 from autoctr.data.store import RowWriter, map_rows
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
@@ -84,31 +90,29 @@ def _encode(
 ) -> list[str]:
     positions = split.positions()
     writer = RowWriter(folder, int((positions >= 0).sum()))
-    transform = encoder.transform(lambda batch, field: batch.decimals[field.name])  # each file's own
+    transform = BatchEncoder(encoder, staged.place, lambda batch, field: batch.decimals[field.name])
     for batch in staged.fresh_batches():
-        own = slice(batch.first_row, batch.first_row + len(batch))
-        if (used := positions[own] >= 0).any():
-            rows = transform(batch, used, labels[own], staged.place)
+        if (used := positions[batch.span] >= 0).any():
+            rows = transform(batch, used, labels[batch.span])
             if class_weights is not None and (class_weights != 1).any():
                 given = np.float32(1) if rows.weights is None else rows.weights
                 rows = replace(rows, weights=class_weights[rows.clicks] * given)
-            writer.write(positions[own][used], rows)
+            writer.write(positions[batch.span][used], rows)
     writer.close()
-    return transform.findings.unreadable_warnings(staged.line)
+    return transform.issues.unreadable_warnings(staged.line)
 
 
 def _open(
     config: DataConfig, main: Source, plan: EncodingPlan | None, rules: InferenceRules
 ) -> tuple[DataConfig, list[str], list[str]]:
-    """The config with its names resolved, the columns to read, and notes."""
-    first_release = rules is InferenceRules.FIRST_RELEASE
+    """Open the main source. Return the config with its names resolved, the columns to read, and notes."""
+    old = rules is InferenceRules.FIRST_RELEASE
     if plan is None:
         as_list = LIBFM_LIST in config.columns
-        expected = ReaderHints(label=config.label, as_list=as_list, first_release=first_release)
-        main.open(replace(expected, first_release_keys=first_release))
+        main.open(ReaderHints(label=config.label, as_list=as_list, first_release=old, first_release_keys=old))
         config, notes = resolve_names(config, main)
         return config, columns_to_read(config, main), notes
-    main.open(replace(plan.expected, first_release=first_release))
+    main.open(replace(plan.reader_hints, first_release=old))
     roles = {
         "label": plan.label.column,
         "impressions": plan.impressions,
@@ -127,12 +131,12 @@ def build(
     base: BaseEncoder | None,
     rules: InferenceRules,
 ) -> tuple[DatasetSummary, Split]:
-    """`sources` are keyed by split name, the training one first."""
+    """Write the encoder and the encoded rows to `folder`. `sources` are keyed by part, training first."""
     main, *held_out = sources.values()
     plan = base.plan_under(config) if base else None
     config, columns, notes = _open(config, main, plan, rules)
     for source in held_out:
-        source.open(main.expected_of_others(config.label))
+        source.open(main.hints_for_held_out(config.label))
     staged = StagedRows([main, *held_out], columns, scratch / "staged.arrows")
     warnings = [*unused_reading_keys(config.reading, staged.sources), *main.warnings]
     warnings += [
@@ -152,15 +156,15 @@ def build(
         rule, labels = _read_labels(config, staged, plan.label if plan else None, warnings)
     if plan is None:
         times = find_time_columns(config, staged)
-        clock = choose_clock(config, staged, times)
+        row_times = choose_row_times(config, staged, times)
     else:
         times = plan.times | dict([plan.clock] if plan.clock else [])
-        clock = (plan.clock[0], seconds_of(staged, *plan.clock)) if plan.clock else None
+        row_times = (plan.clock[0], staged.seconds(*plan.clock)) if plan.clock else None
     given = np.repeat(
         np.array([SPLIT_NAMES.index(name) for name in sources], np.int8), np.diff(staged.starts)
     )
     groups = read_groups(staged.column(config.group)) if config.group and config.split == "group" else None
-    whole = split_rows(config, labels, given, clock, groups)
+    whole = split_rows(config, labels, given, row_times, groups)
     has_test = "test" in sources or ("valid" not in sources and config.test_share > 0)
     part_names = SPLIT_NAMES if has_test else SPLIT_NAMES[:2]
     if base and base.trains_all_rows:
@@ -168,20 +172,21 @@ def build(
     split, negative_rate = downsampled(whole, labels, config.negative_rate, config.seed)
     rows, positives = count_classes(split, labels, part_names)
 
+    time = row_times[0] if row_times else None
+    data = FitInput(config, staged, times, labels, split.parts == TRAIN, whole.parts == TRAIN)
     if base is None:
-        fitter = Fitter(config, staged, times, split.parts == TRAIN, split.parts != UNUSED, rules)
-        fitter.add_columns()
-        fitter.add_crosses()
-        fitter.add_histories(clock, labels, whole.parts == TRAIN)
-        encoder = fitter.encoder(rule, negative_rate, clock[0] if clock else None)
-        summaries = list(fitter.summaries.values())
-        warnings += fitter.warnings
-    else:
-        refitter = Refitter(config, staged, base, split.parts == TRAIN)
+        fields, used = FittedFields(data), (split.parts != UNUSED) & (given == TRAIN)
+        add_columns(fields, KindChooser(config, staged, times, used, data.trains, rules))
+        add_crosses(fields)
+        add_histories(fields, row_times)
         encoder, summaries = (
-            refitter.encoder(labels, whole.parts == TRAIN, negative_rate),
-            refitter.summaries(),
+            encoder_from(fields, rule, negative_rate, time, rules),
+            list(fields.summaries.values()),
         )
+        warnings += fields.warnings
+    else:
+        refitter = Refitter(data, base)
+        encoder, summaries = refitter.encoder(negative_rate), refitter.summaries()
         notes.append(growth_note(base.encoder, encoder))
     encoder.save(folder)
     warnings += _encode(encoder, staged, split, labels, class_weights, folder)
@@ -206,16 +211,11 @@ def build(
         notes.append(
             f"{negative_rate:.1%} of the training non-clicks were kept; probabilities are corrected for it."
         )
-    if (
-        clock
-        and not plan
-        and len(times) > 1
-        and not config.time
-        and (split.times is not None or config.histories)
-    ):
-        notes.append(f"Of {len(times)} time columns, '{clock[0]}' orders the rows. Choose with data.time.")
-    if config.ignore:
-        notes.append(f"Ignored, as data.ignore asks: {', '.join(config.ignore)}.")
+    uses_time = split.times is not None or config.histories
+    if uses_time and len(times) > 1 and not (plan or config.time):
+        notes.append(f"Of {len(times)} time columns, '{time}' orders the rows. Choose with data.time.")
+    if ignored := [name for name in config.ignore if name != TRUE_PROBABILITY]:
+        notes.append(f"Ignored, as data.ignore asks: {', '.join(ignored)}.")
     summary = DatasetSummary(
         source=main.name,
         label=rule.column,

@@ -27,9 +27,8 @@ def _held_out_auc(labels: NDArray[np.uint8], codes: NDArray[Any]) -> float:
     scores = np.empty(len(labels))
     for learn, score in ((0, 1), (1, 0)):
         clicks = np.bincount(codes[learn::2], labels[learn::2], size)
-        scores[score::2] = ((clicks + rate) / (np.bincount(codes[learn::2], minlength=size) + 1))[
-            codes[score::2]
-        ]
+        rates = (clicks + rate) / (np.bincount(codes[learn::2], minlength=size) + 1)
+        scores[score::2] = rates[codes[score::2]]
     return auc(scores, labels)
 
 
@@ -55,7 +54,7 @@ def _coded_columns(
 
 
 def _rows_only_with_clicks(labels: NDArray[np.uint8], codes: NDArray[Any]) -> int:
-    """A later outcome, such as a purchase or its amount, has a usual value, and others only after a click."""
+    """Count the rows whose unusual value comes only with a click, as a purchase does. 0 if by chance."""
     sizes = np.bincount(codes)
     clicks, usual = np.bincount(codes, labels), sizes.argmax()
     others, their_clicks = len(codes) - sizes[usual], labels.sum() - clicks[usual]
@@ -94,7 +93,7 @@ def leak_warnings(plan: EncodingPlan, train: Rows) -> list[str]:
 
 
 def size_warnings(rows: int, clicks: int) -> list[str]:
-    """For the validation rows."""
+    """Warn if the validation rows have too few of a class."""
     fewest, noun = min((clicks, "clicks"), (rows - clicks, "non-clicks"))
     if fewest >= _FEWEST_TO_RANK:
         return []
@@ -105,7 +104,7 @@ def size_warnings(rows: int, clicks: int) -> list[str]:
 
 
 def overlap_warnings(staged: StagedRows, parts: Sequence[str], columns: Sequence[str]) -> list[str]:
-    """For files that share rows. Some rows are equal by chance, as often as they are within one file."""
+    """Warn of files that share more rows than the duplicates within one file would explain."""
     if len(parts) < 2:
         return []
     hashes = np.zeros(len(staged), np.uint64)

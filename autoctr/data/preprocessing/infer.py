@@ -1,6 +1,5 @@
 """Deciding what a column holds from its name and values. Labels play no part."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autoctr.data.fingerprint import InferenceRules
-from autoctr.data.parsing.cells import Cells, Floats, Mask, as_keys, is_empty, matches
+from autoctr.data.parsing.cells import Cells, Floats, Locator, Mask, as_keys, is_empty, matches
 from autoctr.data.parsing.lists import are_lists, are_weighted, likeliest_separator, proven_separator
 from autoctr.data.parsing.numbers import could_be_numbers, read_numbers
 from autoctr.data.parsing.vectors import are_lists_of_fractions
-from autoctr.data.preprocessing.integers import are_ranks, whole_number_shape
+from autoctr.data.preprocessing.integers import are_ranks, guess_integer_kind
 from autoctr.data.readers import names
 
 _NEARLY_UNIQUE = 0.98
-_FEWEST_ROWS_TO_JUDGE = 30
+_FEWEST_ROWS_FOR_ROW_ID = 30
 _CODE = r"^(0\d+|\d{2,}e\d+|\de\d{4,})$"  # 007, and hexadecimal ids that happen to read as 68e12345
 _DOTTED_ID = r"^\d{6,}\.\d{9,}$"  # more digits than a float holds
 _MOST_VERSIONS = 200
@@ -31,6 +30,7 @@ class KindChoice:
     warning: str | None = None
     weighted: bool = False
     also: str | None = None  # a second kind that the column is read as
+    is_constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class ColumnEvidence:
     name: str
     cells: Cells
     training: Cells
-    used: Mask  # the rows that are stored
+    used: Mask  # the rows that are kept, whichever part they go to
     decimal: str | None
-    line: Callable[[int], str]
+    line: Locator
     has_header: bool
     is_stored_as_text: bool  # in a format that could have stored numbers
     rules: InferenceRules
@@ -52,7 +52,7 @@ def is_nearly_unique(training: Cells) -> bool:
     counts = training.counts[~is_empty(training.values)]
     rows = counts.sum()
     return bool(
-        rows >= _FEWEST_ROWS_TO_JUDGE
+        rows >= _FEWEST_ROWS_FOR_ROW_ID
         and np.count_nonzero(counts) >= _NEARLY_UNIQUE * rows
         and rows * 2 > len(training)
     )
@@ -87,16 +87,16 @@ def _of_whole_numbers(column: ColumnEvidence, numbers: Floats, present: Mask) ->
         return KindChoice("numeric", "whole numbers, named like an amount")
     seen = present & (training.counts > 0)
     values, positions = np.unique(numbers[seen].astype(np.int64), return_inverse=True)
-    shape = whole_number_shape(values, np.bincount(positions, training.counts[seen]).astype(np.int64))
-    if not shape.is_doubtful or column.rules is InferenceRules.FIRST_RELEASE:
-        if shape.is_quantity:
-            return KindChoice("numeric", shape.reason)
-        return _categorical(name, training, shape.reason)
+    guess = guess_integer_kind(values, np.bincount(positions, training.counts[seen]).astype(np.int64))
+    if not guess.is_doubtful or column.rules is InferenceRules.FIRST_RELEASE:
+        if guess.is_quantity:
+            return KindChoice("numeric", guess.reason)
+        return _categorical(name, training, guess.reason)
     if is_nearly_unique(training):
         return KindChoice("numeric", "whole numbers that seldom repeat")
-    if shape.is_quantity and not are_ranks(values):
-        return KindChoice("numeric", f"{shape.reason}; read as categories too", also="categorical")
-    reason = "whole numbers that may be ids by falling frequency" if shape.is_quantity else shape.reason
+    if guess.is_quantity and not are_ranks(values):
+        return KindChoice("numeric", f"{guess.reason}; read as categories too", also="categorical")
+    reason = "whole numbers that may be ids by falling frequency" if guess.is_quantity else guess.reason
     return KindChoice("categorical", f"{reason}; read as numbers too", also="numeric")
 
 
@@ -143,44 +143,38 @@ def _of_lists(column: ColumnEvidence, values: pa.Array) -> KindChoice | None:
 
 
 def infer_kind(column: ColumnEvidence) -> KindChoice:
-    """Every `used` row must be readable as the kind; which readable kind is best is judged on `training`."""
-    verdict = _infer_kind(column)
-    if verdict.kind == "multi" and not verdict.weighted and are_lists_of_fractions(column.cells.values):
+    """Of the kinds that can read every `used` row, choose the best by the training rows."""
+    choice = _infer_kind(column)
+    if choice.kind == "multi" and not choice.weighted and are_lists_of_fractions(column.cells.values):
         warning = (
             f"'{column.name}' holds lists of numbers whose lengths differ, so each number is read as a "
             "category. For a vector, give every list the same length."
         )
-        return replace(verdict, warning=warning)
-    return verdict
+        return replace(choice, warning=warning)
+    return choice
 
 
 def _infer_kind(column: ColumnEvidence) -> KindChoice:
-    name, cells, training, decimal, line = (
-        column.name,
-        column.cells,
-        column.training,
-        column.decimal,
-        column.line,
-    )
+    name, cells, training = column.name, column.cells, column.training
     present = np.bincount(cells.codes[column.used], minlength=len(cells.values)) > 0
-    if verdict := _of_lists(column, cells.values.filter(present)):
-        return verdict
+    if choice := _of_lists(column, cells.values.filter(present)):
+        return choice
     if not could_be_numbers(cells.values):
         return _of_text(name, cells, training)
 
-    numbers, is_text = read_numbers(cells, decimal)
+    numbers, is_text = read_numbers(cells, column.decimal)
     is_number = present & ~np.isnan(numbers)
     spelt = pc.utf8_trim_whitespace(cells.values)
     is_code = is_number & matches(spelt, _CODE)
     if (is_text := is_text & present).any():
-        verdict = _of_text(name, cells, training)
+        choice = _of_text(name, cells, training)
         mostly_numbers = cells.counts[is_text].sum() * 2 < cells.counts[is_number].sum()
-        if verdict.kind == "multi" or not mostly_numbers or is_code.any() or names.suggests_id(name):
-            return verdict
+        if choice.kind == "multi" or not mostly_numbers or is_code.any() or names.suggests_id(name):
+            return choice
         row, value = cells.first(is_text)
         warning = (
-            f"'{name}' holds numbers but also text, first '{value}' at {line(row)}, so it is not read as "
-            "numbers. Give it the kind numeric in data.columns to read the text as missing."
+            f"'{name}' holds numbers but also text, first '{value}' at {column.line(row)}, so it is not "
+            "read as numbers. Give it the kind numeric in data.columns to read the text as missing."
         )
         return _categorical(name, training, "numbers mixed with text", warning)
     if not is_number.any():

@@ -2,7 +2,7 @@
 
 A quantity's values grow steadily rarer away from the commonest one. Codes are common or rare regardless
 of their neighbours. Frequencies cannot tell counts from ids that were numbered by falling frequency, nor
-evenly spread amounts from numbered ids. Such a shape is doubtful, and the model gets both readings.
+evenly spread amounts from numbered ids. In such doubtful cases the model gets the column both ways.
 """
 
 from typing import NamedTuple
@@ -34,7 +34,7 @@ def _has_long_tail(steps: NDArray[np.int64], counts: NDArray[np.int64]) -> bool:
     return bool(thins_out and median < 0.05 * steps[-1] and np.median(steps) < 0.3 * steps[-1])
 
 
-def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> IntegerGuess:
+def guess_integer_kind(values: NDArray[np.int64], counts: NDArray[np.int64]) -> IntegerGuess:
     """`values` are distinct and ascending."""
     if len(values) <= 2:
         return IntegerGuess(False, "only two values")
@@ -66,6 +66,6 @@ def whole_number_shape(values: NDArray[np.int64], counts: NDArray[np.int64]) -> 
 
 
 def are_ranks(values: NDArray[np.int64]) -> bool:
-    """Of a doubtful quantity. Counts start at 0 or have gaps in their tail; ids by frequency do not."""
+    """Whether a doubtful quantity looks like ids by frequency. Counts start at 0 or have gaps."""
     is_long_or_from_one = len(values) > 2 * _FEW_VALUES or values[0] > 0
     return bool(is_long_or_from_one) and len(values) >= 0.9 * (values[-1] - values[0] + 1)

@@ -15,7 +15,7 @@ from autoctr.data.parsing.vectors import are_vectors
 from autoctr.data.preprocessing.infer import ColumnEvidence, KindChoice, infer_kind, is_nearly_unique
 from autoctr.data.preprocessing.roles import history_targets
 from autoctr.data.preprocessing.staging import StagedRows
-from autoctr.data.readers.recbole import declared_separator
+from autoctr.data.readers.names import declared_kinds
 
 _BY_FORMAT = "fixed by the file's format"
 
@@ -25,12 +25,12 @@ class KindChooser:
     config: DataConfig
     staged: StagedRows
     times: dict[str, TimeFormat]
-    used: Mask  # the training file's rows that are stored
+    used: Mask  # the training file's rows that are kept, whichever part they go to
     trains: Mask
     rules: InferenceRules
 
     def why_vector(self, name: str) -> str | None:
-        """Judged from the first values alone, so that such a column is never held whole."""
+        """The reason, if this is a vector column. Only its first values are read, to save memory."""
         if name in self.config.columns:
             return "set in data.columns" if self.config.columns[name].kind == "vector" else None
         if (
@@ -47,24 +47,25 @@ class KindChooser:
         )
         return "lists of numbers of one length" if is_vector else None
 
-    def verdict(self, name: str, cells: Cells, training: Cells) -> KindChoice:
+    def choose(self, name: str, cells: Cells, training: Cells) -> KindChoice:
         """`training` are the keys of the training rows."""
-        if verdict := self._by_role(name):
-            return verdict
+        if choice := self._by_role(name):
+            return choice
         if column := self.config.columns.get(name):
             return self._declared(name, column, cells, training)
         if name in history_targets(self.config):
             return KindChoice("categorical", "a history lists its values")
         if np.count_nonzero(training.counts) == 1:
             is_blank = training.counts[is_empty(training.values)].any()
-            return KindChoice("ignored", "empty" if is_blank else "constant")
+            return KindChoice("ignored", "empty" if is_blank else "constant", is_constant=True)
         if name in self.times and self.times[name].digits != "counter":
             return KindChoice("time", self.times[name].describe())
         if kind := self._kind_by_format(name):
+            separator = (
+                " " if declared_kinds([name]).get(name) == "multi" else None
+            )  # as RecBole writes lists
             is_weighted = kind == "weighted"
-            return KindChoice(
-                "multi" if is_weighted else kind, _BY_FORMAT, declared_separator(name), weighted=is_weighted
-            )
+            return KindChoice("multi" if is_weighted else kind, _BY_FORMAT, separator, weighted=is_weighted)
         source = self.staged.sources[0]
         evidence = ColumnEvidence(
             name,
@@ -73,7 +74,7 @@ class KindChooser:
             self.used,
             self.staged.decimal(name),
             self.staged.line,
-            has_header=not source.headerless,
+            has_header=source.parts[0].has_header is not False,
             is_stored_as_text=name in source.stored_as_text,
             rules=self.rules,
         )

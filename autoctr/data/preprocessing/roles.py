@@ -49,9 +49,10 @@ def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[
         if (name := getattr(config, key))
     }
     ignore = tuple(own(name, "ignore") for name in config.ignore)
-    if source.weight and not config.weight and source.weight not in (*ignore, *columns):
-        singles["weight"] = source.weight
-        notes.append(f"'{source.weight}' is taken as the rows' weight, as in all files of this form.")
+    weight = source.parts[0].weight
+    if weight and not config.weight and weight not in (*ignore, *columns):
+        singles["weight"] = weight
+        notes.append(f"'{weight}' is taken as the rows' weight, as in all files of this form.")
     config = config.model_copy(
         update={"label": label, "columns": columns, "histories": histories, "ignore": ignore, **singles}
     )
@@ -99,7 +100,7 @@ def _check_roles(config: DataConfig, label: str, columns: list[str]) -> None:
 
 
 def columns_to_read(config: DataConfig, source: Source) -> list[str]:
-    """Ignored columns are not even parsed, unless they have another job."""
+    """All columns but the ignored ones that have no other role, such as group or time."""
     needed = {
         config.weight,
         config.impressions,

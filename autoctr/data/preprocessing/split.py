@@ -21,7 +21,7 @@ Parts = NDArray[np.int8]
 class Split:
     parts: Parts  # [rows]; TRAIN, VALID, TEST or UNUSED
     description: str
-    remedy: str  # for a part that turns out to have one class
+    remedy: str  # the advice for when a part has only one class
     times: Floats | None = None  # [rows]; set when the rows are to be stored in this order
 
     def positions(self) -> NDArray[np.int32]:
@@ -54,7 +54,7 @@ def _stratified(labels: NDArray[np.int8], shares: tuple[float, float], rng: np.r
 
 
 def _cut_blocks(sizes: NDArray[np.int64], shares: tuple[float, float]) -> Parts | None:
-    """Cut a row of blocks (equal times, or groups) at the boundaries nearest to the shares."""
+    """Give each block of rows (one time, or one group) a part, cutting as near to the shares as possible."""
     cuts = 2 if shares[1] else 1
     if len(sizes) <= cuts:
         return None

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from autoctr.data.parsing.cells import TEXT, CellError, Cells
+from autoctr.data.parsing.cells import TEXT, Cells, Floats, locating_errors
 from autoctr.data.parsing.numbers import MIXED, merged_mark
+from autoctr.data.parsing.times import TimeFormat, read_times
 from autoctr.data.readers.base import BATCH_ROWS
-from autoctr.data.readers.source import CellBatch, Source
+from autoctr.data.readers.batch import CellBatch
+from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 
 _HEAD_VALUES = 200
@@ -82,13 +84,13 @@ class StagedRows:
         return next((one.decimals[name] for one in self.batches if one.decimals[name] != MIXED), MIXED)
 
     def written_decimal(self, name: str) -> str | None:
-        """The mark of the column's first text. None if its numbers are typed, or none shows a mark."""
+        """The mark to store for scoring. None if the column is typed, or shows no single mark."""
         main = (batch for batch in self.batches if batch.first_row < self.starts[1])
         marks = (batch.decimals[name] for batch in main if name not in batch.typed)
         return next((mark for mark in marks if mark != MIXED), None)
 
     def repeat(self, times: NDArray[np.int64]) -> None:
-        """Let each row stand so many `times`. Messages still give its place in its source."""
+        """Repeat each row the given number of `times`. Messages still name its line in its source."""
         self._origins = np.repeat(np.arange(len(self)), times)
         firsts = np.r_[0, np.cumsum(times)]
         repeated = []
@@ -114,11 +116,19 @@ class StagedRows:
         merged = pa.chunked_array([piece.values for piece in pieces]).dictionary_encode()
         codes = np.empty(len(self), np.int32)
         for batch, piece, renumbered in zip(self.batches, pieces, merged.chunks, strict=True):
-            codes[batch.first_row : batch.first_row + len(piece)] = renumbered.indices.to_numpy()[piece.codes]
+            codes[batch.span] = renumbered.indices.to_numpy()[piece.codes]
         return Cells(merged.chunks[-1].dictionary, codes)
 
+    def seconds(self, name: str, known: TimeFormat) -> Floats:
+        seconds = np.empty(len(self))
+        for batch in self.batches:
+            cells = batch.columns[name]
+            with self.locating_errors(name, batch.first_row):
+                seconds[batch.span] = read_times(cells, known).values[cells.codes]
+        return seconds
+
     def fresh_batches(self) -> Iterator[CellBatch]:
-        """Copies, so that whatever a pass caches on the cells is freed batch by batch."""
+        """Yield copies of the batches, so that what a pass caches on the cells is freed as it goes."""
         for batch in self.batches:
             yield replace(batch, columns={name: replace(cells) for name, cells in batch.columns.items()})
 
@@ -135,9 +145,5 @@ class StagedRows:
         index, row = self._locate(row)
         return self.sources[index].line(row) + (" of the held-out file" if index else "")
 
-    @contextmanager
-    def locating_errors(self, column: str, first_row: int = 0) -> Iterator[None]:
-        try:
-            yield
-        except CellError as error:
-            raise AutoCTRError(f"{self.place(first_row + error.row)}, column '{column}': {error}") from None
+    def locating_errors(self, column: str, first_row: int = 0) -> AbstractContextManager[None]:
+        return locating_errors(self.place, column, first_row)

@@ -5,7 +5,7 @@ import numpy as np
 from autoctr.config.data import DataConfig
 from autoctr.data.parsing.cells import Floats
 from autoctr.data.parsing.numbers import could_be_numbers
-from autoctr.data.parsing.times import TimeFormat, could_be_times, detect_time_format, read_times
+from autoctr.data.parsing.times import TimeFormat, could_be_times, detect_time_format
 from autoctr.data.preprocessing.roles import history_targets
 from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.readers import names
@@ -44,23 +44,17 @@ def find_time_columns(config: DataConfig, staged: StagedRows) -> dict[str, TimeF
     return found
 
 
-def seconds_of(staged: StagedRows, name: str, known: TimeFormat) -> Floats:
-    seconds = np.empty(len(staged))
-    for batch in staged.batches:
-        cells = batch.columns[name]
-        with staged.locating_errors(name, batch.first_row):
-            read = read_times(cells, known)
-        seconds[batch.first_row : batch.first_row + len(cells)] = read.values[cells.codes]
-    return seconds
-
-
-def choose_clock(
+def choose_row_times(
     config: DataConfig, staged: StagedRows, times: dict[str, TimeFormat]
 ) -> tuple[str, Floats] | None:
-    """Of several, the fullest and then the finest: an event's own time, not a birthday or a click's time."""
+    """The column that orders the rows, and its seconds.
+
+    Of several, the one with the fewest gaps and then the most distinct values wins. That is usually the
+    event's own time, and not a birthday or the time of a click.
+    """
     best, best_score = None, (-1.0, 0)
     for name in [config.time] if config.time else times:
-        seconds = seconds_of(staged, name, times[name])
+        seconds = staged.seconds(name, times[name])
         main = seconds[: staged.starts[1]]
         score = (round(float(np.isfinite(main).mean()), 1), len(np.unique(main)) if len(times) > 1 else 0)
         if score > best_score:

@@ -32,7 +32,7 @@ def is_spark_vector(kind: pa.DataType) -> bool:
 
 
 def _is_pair(kind: pa.DataType) -> bool:
-    """An entry of a map, as Polars and older Parquet writers give it."""
+    """Whether this is a map's entry, as Polars and older Parquet writers store it."""
     return pa.types.is_struct(kind) and [field.name for field in kind] == ["key", "value"]
 
 
@@ -106,7 +106,7 @@ def _from_spark_vectors(column: pa.Array) -> pa.Array:
 
 
 def _from_struct(column: pa.Array, first_release: bool) -> pa.Array:
-    """As a map's entries, `name:value`."""
+    """Write a struct as the entries of a map, `name:value`."""
     if is_spark_vector(column.type):
         return _from_spark_vectors(column)
     words = pa.repeat(text(""), len(column))
@@ -118,7 +118,7 @@ def _from_struct(column: pa.Array, first_release: bool) -> pa.Array:
 
 
 def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
-    """`first_release` spells UUIDs, decimals, times and periods as the keys that it stored."""
+    """With `first_release`, UUIDs, decimals, times and periods are spelt as in that release's encoders."""
     kind = column.type
     if pa.types.is_integer(kind) or kind in (pa.string(), TEXT):
         return _cast(column)
@@ -148,7 +148,7 @@ def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     words = _cast(column)
     is_padded = pa.types.is_decimal(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind)
-    if is_padded and not first_release:  # with zeros, up to the column's scale or unit
+    if is_padded and not first_release:  # Arrow pads fractions with zeros, up to the column's scale
         return pc.replace_substring_regex(words, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
     return words
 

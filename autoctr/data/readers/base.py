@@ -1,13 +1,18 @@
-"""What the readers of all formats share."""
+"""The base classes of all readers, and the limits on what they read."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells
+from autoctr.data.readers.names import LABEL_NAMES, find
+from autoctr.data.readers.streams import first_bytes, open_lines
 from autoctr.errors import AutoCTRError
 
 MOST_COLUMNS = 2000
@@ -15,19 +20,20 @@ LONGEST_CELL = 100_000  # characters
 BATCH_ROWS = 65_536  # so that a batch's codes fit 16 bits
 BATCH_BYTES = 24 << 20
 LINES_SHOWN = 5
+_HEAD_LINES = 20
 
 
 @dataclass(frozen=True)
 class ReaderHints:
     """What is known about a source before it is read."""
 
-    columns: Sequence[str] = ()  # of the log that this one should match
+    columns: Sequence[str] = ()  # the training log's, which this source should match
     label: str | None = None
     partitions: Sequence[str] = ()  # those of `columns` that came from folders, which a lone part may lack
     literal_quotes: bool = False  # stands for data.quoting=false, unless that key is set
-    scoring: bool = False  # every row comes out, even an empty or malformed one
+    scoring: bool = False  # keep every row, even an empty or malformed one
     as_list: bool = False  # asks a libFM file for one list instead of fields
-    first_release: bool = False  # find the rows and columns that a study of that release had
+    first_release: bool = False  # read rows and columns as the first release did, so its studies resume
     first_release_keys: bool = False  # spell typed values as that release did
 
     @property
@@ -41,7 +47,7 @@ class ReaderHints:
 
 
 def column_names(header: Sequence[str], source: str) -> list[str]:
-    """Without surrounding spaces; a column with no name is called after its position."""
+    """Strip the names, name blank ones after their position, and refuse duplicates."""
     if len(header) > MOST_COLUMNS:
         raise AutoCTRError(
             f"{source} has {len(header):,} columns; the limit is {MOST_COLUMNS:,}. "
@@ -56,33 +62,80 @@ def column_names(header: Sequence[str], source: str) -> list[str]:
     return names
 
 
-class Reader(ABC):
-    """One file, or one table in memory."""
+@dataclass(frozen=True)
+class FileHead:
+    """The start of a file, from which its format is detected."""
 
-    name: str
+    path: Path
+    reading: Reading
+    hints: ReaderHints
+
+    @cached_property
+    def start(self) -> bytes:
+        return first_bytes(self.path)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The first lines that are neither blank nor comments."""
+        with open_lines(self.path, self.reading.encoding) as lines:
+            return list(islice((line for line in lines if line.strip() and line[0] != "#"), _HEAD_LINES))
+
+    @cached_property
+    def records(self) -> list[str]:
+        """The same lines, or none if the first is a header, which only a delimited file has."""
+        first, hints = "".join(self.lines[:1]).strip(), self.hints
+        names = [*hints.columns, *([hints.label] if hints.label else LABEL_NAMES)]
+        cells = [cell.strip().strip('"') for cell in re.split("[\t;,|\x01]", first)]
+        starts_with_word = re.match(r"(?![|'])\W*[^\W\d]", first)
+        return [] if starts_with_word and any(find(cell, names) for cell in cells) else self.lines
+
+    def mostly(self, fits: Callable[[str], object]) -> bool:
+        return sum(bool(fits(line)) for line in self.records) * 2 > len(self.records)
+
+    @property
+    def prefers_delimited(self) -> bool:
+        """The first release split libffm and Vowpal Wabbit lines into columns, and its models need that."""
+        is_old_training = self.hints.first_release and not self.hints.columns
+        return bool(self.reading.separator) or self.hints.is_positional or is_old_training
+
+
+class Reader(ABC):
+    """Reads one part of a source: a file, or a table in memory."""
+
     columns: list[str]
-    reading_keys: tuple[str, ...] = ("format", "decimal")  # those that have an effect on this format
-    label: str | None = None  # when the format itself says which column that is
-    weight: str | None = None  # likewise
-    has_header: bool | None = None  # None in formats that have no such line
+    reading_keys: tuple[str, ...] = ("format", "decimal")  # the keys of `Reading` that affect this format
+    label: str | None = None  # the label column, if the format defines one
+    weight: str | None = None  # the column of row weights, if the format defines one
+    has_header: bool | None = None  # None in formats that have no header line
     has_optional_keys = False  # whether a record may leave a column out
     typed: frozenset[str] = frozenset()  # columns stored as numbers, whose text always has a decimal point
     stored_as_text: frozenset[str] = frozenset()
-    usual_decimal: str | None = None  # of numbers in text, unless they show another mark
+    usual_decimal: str | None = None  # the decimal mark to assume when the text shows none
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, reading: Reading, hints: ReaderHints) -> None:
+        self.name, self.reading, self.hints = name, reading, hints
         self.warnings: list[str] = []
-        self.malformed: list[int] = []  # the rows of this pass that stand in for lines that cannot be parsed
-        self.kinds: dict[str, str] = {}  # those that the format itself decides
+        self.malformed: list[int] = []  # the empty rows of this pass that replace unparsable lines
+        self.kinds: dict[str, str] = {}  # the column kinds that the format declares
 
     @abstractmethod
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        """Between 1 and BATCH_ROWS rows at a time."""
+        """Yield the named columns, between 1 and BATCH_ROWS rows at a time."""
 
     def place(self, row: int) -> str:
         """Where the user finds the row that `batches` gave as number `row`, counted from 0."""
         return f"row {row + 1}"
+
+
+class FileReader(Reader):
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
+        super().__init__(str(path), reading, hints)
+        self.path = path
+
+    @staticmethod
+    @abstractmethod
+    def recognises(head: FileHead) -> bool:
+        """Whether the file is in this format, given that it is in none of those listed before it."""
 
 
 class BadLines:
@@ -91,7 +144,7 @@ class BadLines:
     def __init__(self) -> None:
         self.count = 0
         self.lines: list[int] = []
-        self.problem = ""  # of the first, in words that follow "this row"
+        self.problem = ""  # the first line's, worded to follow "this row"
 
     def add(self, line: int, problem: str) -> None:
         self.count, self.problem = self.count + 1, self.problem or problem
@@ -102,15 +155,11 @@ class BadLines:
         return ", ".join(map(str, self.lines)) + (" and others" if self.count > LINES_SHOWN else "")
 
 
-class TextFile(Reader):
+class TextFile(FileReader):
     reading_keys: tuple[str, ...] = ("format", "decimal", "encoding", "skip_bad_rows")
 
-    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
-        super().__init__(str(path))
-        self.path, self.reading, self.hints = path, reading, hints
-
     def report(self, bad: BadLines) -> None:
-        """Stop, unless skipping is allowed."""
+        """Raise an error for the malformed lines, or warn of them if they may be skipped."""
         if not bad.count:
             return
         if self.reading.skip_bad_rows:

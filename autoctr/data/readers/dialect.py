@@ -17,7 +17,7 @@ CRITEO_COLUMNS = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in 
 
 # The first wins a tie: commas also occur in numbers and lists.
 _SEPARATORS = ("\t", ";", ",", "|", "\x01", "::")
-_STAND_IN = "\x1f"  # for a separator of several characters, which parsers do not take, or for none
+_STAND_IN = "\x1f"  # replaces a separator of several characters, or marks a file of one column
 _NO_NAME = re.compile(r"(?i)|na|nan|null|\\n|[0-9a-f]{8,}")
 _MOST_TITLE_ROWS = 30
 
@@ -34,7 +34,7 @@ class _Row(NamedTuple):
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    quoting: bool | None  # None leaves it to each row
+    quoting: bool | None  # None decides row by row
     header: list[str]
     has_header: bool
     lines_before_data: int
@@ -49,7 +49,7 @@ class Dialect:
 
 
 def _first_row(lines: Sequence[str], separator: str, quoting: bool | None) -> tuple[list[str], int]:
-    """Its cells, and how many lines they take."""
+    """The first row's cells, and how many lines they take."""
     if '"' not in lines[0] or quoting is False or len(separator) > 1:
         return lines[0].split(separator), 1
     cells, taken = quoted_row(lines, separator) or ([], [])
@@ -80,7 +80,7 @@ def _usual_width(rows: Sequence[_Row]) -> int:
 
 
 def _best_separator(lines: Sequence[str], reading: Reading, hints: ReaderHints) -> str:
-    """The one that cuts the most lines into the same number of fields, and at best into the known number."""
+    """The separator that gives most lines the same number of fields. The training width breaks ties."""
 
     def agreeing(separator: str) -> tuple[float, bool]:
         rows = _parse(lines, separator, reading.quoting)
@@ -98,7 +98,7 @@ def _best_separator(lines: Sequence[str], reading: Reading, hints: ReaderHints) 
 
 
 def _is_one_column(lines: Sequence[str], separator: str, reading: Reading, hints: ReaderHints) -> bool:
-    """For a model of one column, whose cells may be lists such as `a|b|c`."""
+    """Whether a file for a one-column model is that column, whose lists (`a|b|c`) look like fields."""
     if len(hints.features) != 1:
         return False
     rows = _parse(lines, separator, reading.quoting)

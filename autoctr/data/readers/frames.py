@@ -21,7 +21,7 @@ _PLAIN_COLUMNS = ({str}, {bytes}, {bool}, {int, float})
 
 
 def _kind(cell: Any) -> object:
-    """Cells of one kind share an Arrow type without any of them changing. None for a missing cell."""
+    """A key that is equal for cells that fit one Arrow type unchanged. None for a missing cell."""
     if isinstance(cell, _LISTS):
         return list
     if isinstance(cell, Mapping):
@@ -44,7 +44,7 @@ def _as_entries(cell: Any) -> Any:
 
 def _from_lists(cells: Sequence[Any]) -> pa.Array:
     layouts = {(cell.dtype.char, cell.ndim) if isinstance(cell, np.ndarray) else None for cell in cells}
-    if layouts in ({("f", 1)}, {("d", 1)}, {("i", 1)}, {("l", 1)}):  # spares a Python object for each entry
+    if layouts in ({("f", 1)}, {("d", 1)}, {("i", 1)}, {("l", 1)}):  # avoids a Python object for each entry
         return pa.array(cells)
     lists = [sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell for cell in cells]
     entries = list(chain.from_iterable(lists))
@@ -84,13 +84,13 @@ def _of_one_kind(kind: object, cells: Sequence[Any]) -> pa.Array:
         return texts(list(map(str, cells)))
 
 
-def _among_others(kind: object, cells: Sequence[Any]) -> pa.Array:
+def _as_text_cells(kind: object, cells: Sequence[Any]) -> pa.Array:
     if kind is dict or isinstance(cells[0], bool):
         return texts(list(map(str, cells)))
     array = _of_one_kind(kind, cells)
     words = texts(list(map(str, cells))) if array.type == pa.float64() else as_text(array)
     if pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
-        # Among text, 12.345 could be taken for 12345, but 1.2345e+1 cannot.
+        # Write 12.345 as 1.2345e+1, which a decimal comma in the column's text cannot change.
         for zeros, digits in enumerate(("", r"\d", r"\d\d")):
             words = pc.replace_substring_regex(
                 words, rf"^(-?[1-9])({digits})\.(\d{{3}})$", rf"\1.\2\3e+{zeros}"
@@ -99,7 +99,7 @@ def _among_others(kind: object, cells: Sequence[Any]) -> pa.Array:
 
 
 def _from_objects(cells: Sequence[Any]) -> pa.Array:
-    """Arrow alone would fit a cell to its neighbours: True as 1.0, a time as its date, a word as a list."""
+    """Convert each type of cell apart. Arrow would coerce them to one type, turning True into 1.0."""
     types = set(map(type, cells)) - {NoneType}
     if any(types <= plain for plain in _PLAIN_COLUMNS):
         try:
@@ -112,7 +112,7 @@ def _from_objects(cells: Sequence[Any]) -> pa.Array:
             rows[kind].append(row)
     if not rows:
         return pa.nulls(len(cells))
-    convert = _of_one_kind if len(rows) == 1 else _among_others
+    convert = _of_one_kind if len(rows) == 1 else _as_text_cells
     values = pa.concat_arrays([convert(kind, [cells[row] for row in own]) for kind, own in rows.items()])
     places = np.full(len(cells), -1)
     places[np.concatenate(list(rows.values()))] = np.arange(len(values))
@@ -120,7 +120,7 @@ def _from_objects(cells: Sequence[Any]) -> pa.Array:
 
 
 def _from_pandas(column: Any) -> pa.Array:
-    """A Series or an Index."""
+    """Convert a pandas Series or Index."""
     column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if hasattr(column.dtype, "categories"):
         codes = column.codes

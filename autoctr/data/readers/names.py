@@ -7,7 +7,9 @@ from functools import lru_cache
 from autoctr.errors import AutoCTRError, suggest
 
 LABEL_NAMES = ("label", "click", "clicked", "is_click", "isclick", "is_clicked", "clk", "y", "target")
-RECBOLE_TYPE = re.compile(r"(?i):(token|float|token_seq|float_seq)$")
+# RecBole's column names, such as `user_id:token`, declare their kinds in any format.
+_RECBOLE_KINDS = {"token": "categorical", "float": "numeric", "token_seq": "multi", "float_seq": "vector"}
+_RECBOLE_TYPE = re.compile(r"(?i):(token|float|token_seq|float_seq)$")
 
 _TIME_WORDS = "time timestamp ts date datetime dt hour day epoch unixtime at"
 _ID_WORDS = (
@@ -21,8 +23,14 @@ _INDEX_NAME = re.compile(r"column1|unnamed: \d+|__index_level_\d+__|index|idx|ro
 
 
 def untyped(name: str) -> str:
-    """Without the type that RecBole writes after a name, as in `label:float`."""
-    return RECBOLE_TYPE.sub("", name)
+    """The name without its RecBole type."""
+    return _RECBOLE_TYPE.sub("", name)
+
+
+def declared_kinds(columns: Sequence[str]) -> dict[str, str]:
+    return {
+        name: _RECBOLE_KINDS[found[1].lower()] for name in columns if (found := _RECBOLE_TYPE.search(name))
+    }
 
 
 @lru_cache(maxsize=10_000)
@@ -39,7 +47,7 @@ def find(name: str, columns: Sequence[str]) -> str | None:
 
 
 def match(names: Sequence[str], columns: Sequence[str], taken: Sequence[str] = ()) -> dict[str, str]:
-    """The column of each name that has one. A column that is exactly one of `taken` serves no other name."""
+    """Map each name to its column, if any. A column named in `taken` matches only its own name."""
     found = {name: find(name, columns) for name in names}
     return {name: own for name, own in found.items() if own and (own == name or own not in taken)}
 

@@ -20,7 +20,7 @@ class QuotedSpan(Enum):
 
 
 def split_line(line: str, separator: str) -> list[str]:
-    """Quotes count only in pairs that enclose a whole cell within this line."""
+    """Split one line into cells. A quote is text unless it is one of a pair around a whole cell."""
     line = line.rstrip("\r\n")
     if '"' not in line:
         return line.split(separator)
@@ -48,7 +48,7 @@ def quoted_row(lines: Iterable[str], separator: str) -> tuple[list[str], list[st
 
 
 def classify_span(cells: Sequence[str], lines: Sequence[str], separator: str, width: int) -> QuotedSpan:
-    """`cells` are what CSV makes of the several `lines`. Each line may also be a row with a stray quote."""
+    """Decide whether `lines` are the one row `cells`, as CSV reads them, or rows with stray quotes."""
     rows = [split_line(line, separator) for line in lines if line.strip()]
     fitting = [row for row in rows if len(row) == width]
     is_mostly_rows, is_long = len(fitting) * 2 > len(rows), len(fitting) >= _FEWEST_ROWS_AS_PROOF
@@ -61,9 +61,8 @@ def classify_span(cells: Sequence[str], lines: Sequence[str], separator: str, wi
 
     def holds_words(position: int) -> bool:
         column = [row[position].strip() for row in fitting]
-        return sum(not (NUMBER.fullmatch(one) or _MISSING.fullmatch(one)) for one in column) * 2 >= len(
-            column
-        )
+        words = sum(not (NUMBER.fullmatch(one) or _MISSING.fullmatch(one)) for one in column)
+        return words * 2 >= len(column)
 
     numeric = [position for position, cell in enumerate(cells) if NUMBER.fullmatch(cell.strip())]
     inside = "".join(cell for cell in cells if "\n" in cell or "\r" in cell)

@@ -1,4 +1,4 @@
-"""What the formats with one self-describing record per line share. They are parsed in Python."""
+"""The base class of formats that have one self-describing record on each line, parsed in Python."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -17,15 +17,17 @@ Record = TypeVar("Record")
 
 
 def entries_text(entries: Sequence[tuple[str, str]]) -> str:
-    """Names and their weights as a cell: one category if that is all they are, and otherwise a list."""
+    """The cell for some names and their weights: a single entry as it is, and several as a list."""
     words = [name if float(weight) == 1 else f"{name}:{weight}" for name, weight in entries]
     return words[0] if len(words) == 1 else "".join(JOINER + word for word in words)
 
 
 class RecordFile(TextFile, Generic[Record]):
+    _file_warnings: Sequence[str] = ()  # found when the file is opened, and given after every pass
+
     @abstractmethod
     def _parse(self, line: str) -> Record:
-        """Raises ValueError with words that follow "this row"."""
+        """For a malformed line, raise a ValueError whose message can follow "this row"."""
 
     @abstractmethod
     def _cells(self, record: Record, columns: Sequence[str]) -> list[str]: ...
@@ -67,6 +69,7 @@ class RecordFile(TextFile, Generic[Record]):
         if rows:
             yield _by_column(rows)
         self.report(bad)
+        self.warnings += self._file_warnings
 
 
 def _by_column(rows: list[list[str]]) -> list[Cells]:

@@ -42,6 +42,7 @@ _UNREAD_FORMATS = {
 
 @contextmanager
 def explaining_errors(name: object) -> Iterator[None]:
+    """Turn the errors of reading a file into a message that names it."""
     try:
         yield
     except (OSError, EOFError, lzma.LZMAError, pa.ArrowInvalid) as error:
@@ -86,7 +87,7 @@ class Lines(Iterator[str]):
 
     def __init__(self, file: TextIO, path: Path) -> None:
         self._file, self._path = file, path
-        self.count = 0  # of the lines taken
+        self.count = 0  # the lines read so far
 
     def __next__(self) -> str:
         if line := self._completed(""):
@@ -94,14 +95,14 @@ class Lines(Iterator[str]):
         raise StopIteration
 
     def chunk(self) -> str:
-        """Many whole lines at once. Empty at the end of the file."""
+        """Read many whole lines at once. The text is empty at the end of the file."""
         return self._completed(self._file.read(_CHUNK))
 
     def _completed(self, start: str) -> str:
         end = self._file.readline(LONGEST_LINE + 1)
         text = (start + end).removeprefix("" if self.count else "\ufeff")
         if not self.count and re.match("PK\x03\x04|[^\r\n\0]*\0", text):
-            raise UnicodeError
+            raise UnicodeError  # a binary file that happens to decode; `open_lines` words the message
         if text and text[-1] not in "\r\n":
             text += "\n"
         self.count += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)

@@ -12,21 +12,21 @@ from numpy.typing import NDArray
 from autoctr.data.schema import Rows
 from autoctr.features.target_encoding.holdout import Floats, Holdout
 
-MOST_KEYS = 500_000  # of one column or pair. Past that the rarest count as unseen, in training rows too
+MOST_KEYS = 500_000  # per column or pair. Rarer keys count as unseen, in training rows too
 
 
 class LogTotals(NamedTuple):
-    """Of all the logs that were counted."""
+    """Sums over all the logs that were counted. A warm start adds a log."""
 
     rows: float
     weight: float
     clicks: float
     first_rows: float  # in the first log
-    weight_unit: float  # its mean weight
+    weight_unit: float  # the first log's mean weight
 
 
 class KeyCounts(NamedTuple):
-    """What is known of one column or pair."""
+    """The sums for each value of one column or pair."""
 
     keys: NDArray[np.int64]  # [U], rising
     sums: Floats  # [3,U]: rows, weight and clicks
@@ -37,7 +37,7 @@ class KeyCounts(NamedTuple):
 class KeyFeatures(NamedTuple):
     training: Floats  # [2,N]: rate and count
     known: Floats  # [2,U]: from all training rows
-    tally: KeyCounts
+    counts: KeyCounts
 
 
 def _rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
@@ -45,7 +45,7 @@ def _rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
 
 
 class ClickCounter:
-    """Every row sees the `earlier` logs whole."""
+    """A row's features use the rows that `holdout` allows, and all `earlier` logs."""
 
     def __init__(
         self, rows: Rows, holdout: Holdout, smoothing: float, earlier: LogTotals | None = None
@@ -63,18 +63,16 @@ class ClickCounter:
         self.prior = (self.totals.clicks + 0.5) / (self.totals.weight + 1)
         everyone = np.zeros(len(rows), np.intp)
         clicks, weights = holdout.sums(everyone, self.clicks, self.weights)
-        # [N]: even the prior is blind to the row's label
+        # [N]: the prior leaves out the row's own label too
         self.priors = (earlier.clicks + clicks + 0.5) / (earlier.weight + weights + 1)
-        # A row early in time sees few others. Scaled up, its counts mean what a later row's do.
+        # An early row has few rows before it, so its counts are scaled up to be comparable with later ones.
         self.growth = (earlier.first_rows - 1) / np.maximum(earlier.rows + holdout.counts(everyone), 1)
 
     def count(self, keys: NDArray[np.int64], earlier: KeyCounts | None = None) -> KeyFeatures:
         distinct, places = np.unique(np.r_[keys, earlier.keys] if earlier else keys, return_inverse=True)
         codes, sums = places[: len(keys)], np.zeros((3, len(distinct)))
-        others, (weights, clicks) = (
-            self.holdout.counts(codes),
-            self.holdout.sums(codes, self.weights, self.clicks),
-        )
+        others = self.holdout.counts(codes)
+        weights, clicks = self.holdout.sums(codes, self.weights, self.clicks)
         if earlier:
             sums[:, places[len(keys) :]] = earlier.sums
             others, weights, clicks = np.stack([others, weights, clicks]) + sums[:, codes]
@@ -86,10 +84,10 @@ class ClickCounter:
         rates = seen * _rate(clicks, weights, self.priors, self.smoothing)
         counts = seen * np.log1p(others * self.growth)
         centre, spread = (earlier.centre, earlier.spread) if earlier else (counts.mean(), counts.std() + 0.1)
-        tally = KeyCounts(distinct[kept], sums[:, kept], centre, spread)
-        rows, weights, clicks = tally.sums
+        kept_counts = KeyCounts(distinct[kept], sums[:, kept], centre, spread)
+        rows, weights, clicks = kept_counts.sums
         known = [
             _rate(clicks, weights, self.prior, self.smoothing),
             (np.log1p(rows * (self.totals.first_rows / self.totals.rows)) - centre) / spread,
         ]
-        return KeyFeatures(np.stack([rates, (counts - centre) / spread]), np.stack(known), tally)
+        return KeyFeatures(np.stack([rates, (counts - centre) / spread]), np.stack(known), kept_counts)

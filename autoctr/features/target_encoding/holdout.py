@@ -14,15 +14,15 @@ Codes = NDArray[np.intp]  # [N], from 0 to the number of distinct values
 class Holdout(ABC):
     @abstractmethod
     def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        """For each row, each amount summed over the rows that it may see and that share its code."""
+        """For each row, each amount summed over the allowed rows that share its code."""
 
     def counts(self, codes: Codes) -> Floats:
-        """The same for the number of rows. No label is involved, so more rows may be in sight."""
+        """The number of such rows. No label can leak through it, so a subclass may allow more rows."""
         return self.sums(codes, np.ones(len(codes)))[0]
 
 
 class OtherFolds(Holdout):
-    """Folds are random, or hold whole groups when validation rows are of other groups too."""
+    """Allows the rows of other folds. Under a split by group, each fold holds whole groups."""
 
     def __init__(self, rows: int, groups: NDArray[np.int64] | None = None) -> None:
         self.by_group = groups is not None
@@ -39,7 +39,7 @@ class OtherFolds(Holdout):
 
 
 class EarlierRows(Holdout):
-    """The rows are in time order. Those of one moment do not see each other."""
+    """Allows the rows with a strictly earlier time. The rows must be in time order."""
 
     def __init__(self, moments: NDArray[Any]) -> None:
         self.moments = np.asarray(moments)

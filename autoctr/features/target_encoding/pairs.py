@@ -11,13 +11,13 @@ from autoctr.features.target_encoding.holdout import Floats, OtherFolds
 from autoctr.features.target_encoding.keys import ColumnCodes, ColumnPair
 
 RANKING_ROWS = 100_000
-_MOST_COLUMNS = 48  # of a wider log, only the columns that say most alone are paired
+_MOST_COLUMNS = 48  # in a wider log, only the most predictive columns are paired
 _SHRINKAGE = 10.0
 
 
 def rank_pairs(columns: ColumnCodes, rows: Rows) -> list[ColumnPair]:
-    """Pairs, first those that explain most of what the columns' own click rates leave unexplained."""
-    from sklearn.linear_model import LogisticRegression  # it loads an OpenMP runtime of its own
+    """Rank pairs by how well they explain the residuals of an additive model of the columns' rates."""
+    from sklearn.linear_model import LogisticRegression  # imported late: it loads another OpenMP runtime
 
     counter = ClickCounter(rows, OtherFolds(len(rows)), smoothing=10)
     codes = [columns.codes(rows, column) for column in range(len(columns))]
@@ -35,7 +35,7 @@ def rank_pairs(columns: ColumnCodes, rows: Rows) -> list[ColumnPair]:
 
 
 def _gain(keys: NDArray[np.int64], residuals: Floats, curvature: Floats) -> float:
-    """How far residuals of one key agree. A row's agreement with itself is left out, so noise gains 0."""
+    """How much the residuals of equal keys correlate. Squares are subtracted, so noise gains about 0."""
     if keys.max() > 4 * len(keys):
         keys = np.unique(keys, return_inverse=True)[1]
     sums, squares, weights = (np.bincount(keys, amount) for amount in (residuals, residuals**2, curvature))

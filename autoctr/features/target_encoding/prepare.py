@@ -32,13 +32,16 @@ def with_statistics(
     check_time: Callable[[], None],
     earlier: StatisticsTable | None = None,
 ) -> tuple[TrainingData, StatisticsTable]:
-    """`check_time` is called between steps, and may raise to abandon the work. Counting goes on from
-    `earlier`, in its pairs."""
+    """Return the data with its statistics, and the table that gives later rows theirs.
+
+    `check_time` is called between steps, and may raise to abandon the work. A warm start passes the
+    `earlier` table, whose pairs are kept and whose counts are added to.
+    """
     columns = ColumnCodes(data.schema)
     if not columns:
         raise UnsuitableModelError("model.statistics needs a categorical or numeric column. Remove the key.")
     try:
-        with scratch_folder() as scratch:  # mapped files outlive their names
+        with scratch_folder() as scratch:  # a mapped file stays readable after it is deleted
             home = (data.cache or scratch) / f"statistics-v{_VERSION}-{len(data.train)}"
             alone = [(column, ALONE) for column in range(len(columns))]
             sources = earlier.sources if earlier else alone + _best_pairs(columns, data, config.pairs, home)
@@ -89,7 +92,7 @@ def _build(
     folder.mkdir()
     width = 2 * len(sources)
     needed = 4 * width * (len(data.train) + len(data.valid))
-    if needed > _MOST_OF_FREE_DISK * shutil.disk_usage(folder).free:  # a full disk kills a mapped write
+    if needed > _MOST_OF_FREE_DISK * shutil.disk_usage(folder).free:  # a full disk would kill the process
         raise UnsuitableModelError(
             f"the statistics need {needed / 1e9:.1f} GB, over half of the cache's free disk. "
             "Lower model.statistics.pairs."
@@ -97,18 +100,20 @@ def _build(
     groups = data.train.groups if data.split_by == "group" else None
     holdout = OtherFolds(len(data.train), groups) if data.moments is None else EarlierRows(data.moments)
     counter = ClickCounter(data.train, holdout, smoothing, earlier.totals if earlier else None)
-    # Column by column on disk, because that is how it is written.
+    # Column-major on disk, because it is written a column at a time.
     train = np.lib.format.open_memmap(
         folder / "train.npy", "w+", np.float32, (len(data.train), width), fortran_order=True
     )
-    columns, tallies, known = ColumnCodes(data.schema), [], []
+    columns, counts, known = ColumnCodes(data.schema), [], []
     for number, source in enumerate(sources):
         check_time()
-        counted = counter.count(columns.keys(data.train, source), earlier.tally(number) if earlier else None)
+        counted = counter.count(
+            columns.keys(data.train, source), earlier.key_counts(number) if earlier else None
+        )
         train[:, number], train[:, len(sources) + number] = counted.training
-        tallies.append(counted.tally._replace(sums=counted.tally.sums.astype(np.float32)))
+        counts.append(counted.counts._replace(sums=counted.counts.sums.astype(np.float32)))
         known.append(counted.known.astype(np.float32))
-    table = StatisticsTable.of(data.schema, sources, tallies, known, counter.totals)
+    table = StatisticsTable.of(data.schema, sources, counts, known, counter.totals)
     table.save(folder)
     valid = np.lib.format.open_memmap(folder / "valid.npy", "w+", np.float32, (len(data.valid), width))
     step = _CELLS_PER_CHUNK // width

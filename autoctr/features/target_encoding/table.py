@@ -20,18 +20,18 @@ _FILE = "statistics.safetensors"
 
 
 class StatisticsTable:
-    """For K sources, the columns before the pairs, `arrays` holds:
+    """A source is a column or a pair. For K sources, the columns first, `arrays` holds:
 
     sources  [K,2]
     keys     [U]: every source's known keys plus its offset, rising
     known    [2,U]: their rates and counts
     unseen   [K]: the count feature of any other key
 
-    and, only so that counting can go on in a later log:
+    and, for warm starts only:
 
     sums     [3,U]: each key's rows, weight and clicks
     scales   [K,2]: the centre and spread of the count feature
-    totals   [5]: as in `Totals`
+    totals   [5]: as in `LogTotals`
     """
 
     def __init__(self, schema: Schema, arrays: dict[str, NDArray[Any]]) -> None:
@@ -53,18 +53,18 @@ class StatisticsTable:
         cls,
         schema: Schema,
         sources: Sequence[ColumnPair],
-        tallies: Sequence[KeyCounts],
+        counts: Sequence[KeyCounts],
         known: Sequence[NDArray[Any]],
         totals: LogTotals,
     ) -> StatisticsTable:
         offsets = ColumnCodes(schema).offsets(np.array(sources))
         arrays = {
             "sources": np.array(sources, np.int32),
-            "keys": np.hstack([tally.keys + offset for tally, offset in zip(tallies, offsets, strict=True)]),
+            "keys": np.hstack([one.keys + offset for one, offset in zip(counts, offsets, strict=True)]),
             "known": np.hstack(known, dtype=np.float32),
-            "unseen": np.array([-tally.centre / tally.spread for tally in tallies], np.float32),
-            "sums": np.hstack([tally.sums for tally in tallies], dtype=np.float32),
-            "scales": np.array([(tally.centre, tally.spread) for tally in tallies]),
+            "unseen": np.array([-one.centre / one.spread for one in counts], np.float32),
+            "sums": np.hstack([one.sums for one in counts], dtype=np.float32),
+            "scales": np.array([(one.centre, one.spread) for one in counts]),
             "totals": np.array(totals, np.float64),
         }
         return cls(schema, {name: np.ascontiguousarray(array) for name, array in arrays.items()})
@@ -87,27 +87,28 @@ class StatisticsTable:
         bounds = np.r_[np.searchsorted(self.arrays["keys"], self._offsets[:, 0]), len(self.arrays["keys"])]
         return slice(bounds[number], bounds[number + 1])
 
-    def tally(self, number: int) -> KeyCounts:
-        """Of the source with this number."""
+    def key_counts(self, number: int) -> KeyCounts:
         span = self._span(number)
         keys = self.arrays["keys"][span] - self._offsets[number]
         return KeyCounts(keys, self.arrays["sums"][:, span], *self.arrays["scales"][number])
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> StatisticsTable:
-        """For grown vocabularies. What was known of a value that has lost its id is dropped."""
+        """The table under the ids of new vocabularies. Values that have lost their id are dropped."""
         old_sizes, new_sizes = [*self.columns.sizes, 1], [*ColumnCodes(schema).sizes, 1]
-        latter = {column: ids.old_to_new[field.vocabulary] for column, field in enumerate(schema.categorical)}
-        tallies, known = [], []
+        old_to_new = {
+            column: ids.old_to_new[field.vocabulary] for column, field in enumerate(schema.categorical)
+        }
+        counts, known = [], []
         for number, (first, second) in enumerate(self.sources):
-            tally = self.tally(number)
-            keys, kept = np.zeros_like(tally.keys), np.ones(len(tally.keys), bool)
-            for column, old in zip((first, second), np.divmod(tally.keys, old_sizes[second]), strict=True):
-                new = latter[column][old] if column in latter else old
+            one = self.key_counts(number)
+            keys, kept = np.zeros_like(one.keys), np.ones(len(one.keys), bool)
+            for column, old in zip((first, second), np.divmod(one.keys, old_sizes[second]), strict=True):
+                new = old_to_new[column][old] if column in old_to_new else old
                 keys, kept = keys * new_sizes[column] + new, kept & ((new != UNKNOWN) | (old == UNKNOWN))
             order = np.flatnonzero(kept)[np.argsort(keys[kept])]
-            tallies.append(tally._replace(keys=keys[order], sums=tally.sums[:, order]))
+            counts.append(one._replace(keys=keys[order], sums=one.sums[:, order]))
             known.append(self.arrays["known"][:, self._span(number)][:, order])
-        return self.of(schema, self.sources, tallies, known, self.totals)
+        return self.of(schema, self.sources, counts, known, self.totals)
 
     def features(self, rows: Rows) -> NDArray[np.float32]:
         """[N,2K]: all rates, then all counts."""

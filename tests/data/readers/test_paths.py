@@ -7,6 +7,7 @@ import pytest
 from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
+from autoctr.data.fingerprint import content_digest
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
@@ -59,12 +60,12 @@ def test_the_fingerprint_follows_partition_values_but_not_the_folder(tmp_path):
         return load_dataset(DataConfig(path=str(folder))).fingerprint
 
     folder = partitioned(tmp_path / "log")
-    before, digest = fingerprint(folder), Source(folder, Reading()).digest(())
+    before, digest = fingerprint(folder), content_digest(Source(folder, Reading()), ())
     folder = folder.rename(tmp_path / "copy=1")
     assert fingerprint(folder) == before
     (folder / "dt=2024-05-10/country=fr").rename(folder / "dt=2024-05-10/country=it")
     assert fingerprint(folder) != before
-    assert Source(folder, Reading()).digest(()) == digest  # which the first release's studies stored
+    assert content_digest(Source(folder, Reading()), ()) == digest  # which the first release's studies stored
 
 
 def test_a_study_of_the_first_release_keeps_the_columns_it_had(tmp_path):

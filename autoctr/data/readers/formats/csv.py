@@ -1,4 +1,4 @@
-"""CSV and its relatives. Arrow parses each chunk of lines; an irregular one is first sorted out in Python."""
+"""CSV and its relatives. Arrow parses each chunk of lines; Python first repairs an irregular chunk."""
 
 import io
 from collections import deque
@@ -20,6 +20,7 @@ from autoctr.data.readers.base import (
     LINES_SHOWN,
     LONGEST_CELL,
     BadLines,
+    FileHead,
     ReaderHints,
     TextFile,
     column_names,
@@ -36,7 +37,7 @@ _HEAD_CHARACTERS = 1 << 20
 
 class _Chunk(NamedTuple):
     table: pa.Table
-    lines: Sequence[int]  # on which each row starts
+    lines: Sequence[int]  # the line on which each row starts
     malformed: Sequence[int] = ()  # rows of the table
 
 
@@ -54,6 +55,10 @@ def _empty_rows(table: pa.Table) -> Mask:
 
 class DelimitedFile(TextFile):
     reading_keys = (*TextFile.reading_keys, "separator", "header", "skip_lines", "quoting")
+
+    @staticmethod
+    def recognises(head: FileHead) -> bool:
+        return True
 
     def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
         super().__init__(path, reading, hints)
@@ -84,7 +89,7 @@ class DelimitedFile(TextFile):
         )
 
     def _regular_chunk(self, text: str, lines: range) -> _Chunk | None:
-        """None unless each of the lines is one whole row."""
+        """Parse the text with Arrow. Return None unless each line is one whole row."""
         try:
             table = self._parsed(text, quoting=self._dialect.quoting is not False)
         except pa.ArrowInvalid:
@@ -93,7 +98,10 @@ class DelimitedFile(TextFile):
             return None
         if len(table) == len(lines):
             return _Chunk(table, lines)
-        return _Chunk(table, [at for at, line in zip(lines, _split(text), strict=True) if line.strip("\r\n")])
+        return _Chunk(
+            table,
+            [at for at, line in zip(lines, io.StringIO(text, newline=""), strict=True) if line.strip("\r\n")],
+        )
 
     def _quoted_cells(self, lines: Iterator[str], first: str, number: int) -> tuple[list[str], int, bool]:
         """The cells of the row that starts with the line `first`, its lines, and whether a quote is stray."""
@@ -117,14 +125,17 @@ class DelimitedFile(TextFile):
         if span is QuotedSpan.ONE_ROW or (span is None and len(cells) == width):
             return cells, len(taken), False
         literal = split_line(first, separator)
-        if len(literal) != width and separator not in ",;":  # those are quoted on purpose, tabs are not
+        if len(literal) != width and separator not in ",;":  # writers of tabs seldom quote
             literal = first.rstrip("\r\n").split(separator)
         return literal, 1, len(literal) == width and len(first) <= LONGEST_CELL
 
     def _irregular_chunk(
         self, waiting: deque[str], file: Lines, numbers: range, bad: BadLines, stray: BadLines
     ) -> tuple[_Chunk, int]:
-        """Also the next line's number. A quote may be followed into `file`; unused lines stay `waiting`."""
+        """Parse the `waiting` lines one by one. Return their chunk and the number of the next line.
+
+        An open quote may draw more lines from `file`. Those that end up in no row stay in `waiting`.
+        """
         separator, width = self._dialect.delimiter, len(self.columns)
 
         def ahead() -> Iterator[str]:
@@ -169,7 +180,7 @@ class DelimitedFile(TextFile):
                 if chunk := self._regular_chunk(text, numbers):
                     number, waiting = numbers.stop, deque()
                 else:
-                    waiting = deque(_split(text))
+                    waiting = deque(io.StringIO(text, newline=""))
                     chunk, number = self._irregular_chunk(waiting, file, numbers, bad, stray)
                 if not self.hints.scoring and (empty := _empty_rows(chunk.table)).any():
                     chunk = _Chunk(chunk.table.filter(~empty), np.array(chunk.lines)[~empty].tolist())
@@ -184,7 +195,7 @@ class DelimitedFile(TextFile):
         return super().place(row)
 
     def _tables(self) -> Iterator[pa.Table]:
-        """Each is held back until the next is read, since the last one may end with a line of totals."""
+        """Yield the chunks' rows. The last two chunks are held back, to check for a line of totals."""
         bad, stray, rows, empty, last_line = BadLines(), BadLines(), 0, 0, 0
         held: deque[pa.Table] = deque()
         for table, lines, malformed in self._chunks(bad, stray):
@@ -229,12 +240,8 @@ class DelimitedFile(TextFile):
                 yield [Cells.of(rows[name].dictionary_encode().combine_chunks()) for name in columns]
 
 
-def _split(text: str) -> Iterator[str]:
-    return io.StringIO(text, newline="")
-
-
 def _joined(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Up to the size of a batch."""
+    """Join small tables, up to the size of a batch."""
     pending: list[pa.Table] = []
     for table in tables:
         together = [*pending, table]
@@ -246,3 +253,6 @@ def _joined(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         pending = together
     if pending:
         yield pa.concat_tables(pending)
+
+
+READER = DelimitedFile

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.base import ReaderHints
+from autoctr.data.readers.base import FileHead, FileReader, ReaderHints
 from autoctr.data.readers.streams import compression_of, first_bytes, open_bytes
 from autoctr.data.readers.typed import TypedReader
 
@@ -18,20 +19,26 @@ def _record_batches(path: Path) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordB
         if not first_bytes(path).startswith(b"ARROW1"):
             reader = pa.ipc.open_stream(stream)
             yield reader.schema, iter(reader)
-        else:  # read from its end, so one that is compressed as a whole is unpacked first
+        else:  # this form is read from its end, so a compressed one is unpacked first
             file = pa.ipc.open_file(stream.read() if compression_of(path) else stream)
             yield file.schema, map(file.get_batch, range(file.num_record_batches))
 
 
-class FeatherFile(TypedReader):
-    def __init__(self, path: Path, hints: ReaderHints) -> None:
-        super().__init__(str(path), hints)
-        self._path = path
+class FeatherFile(TypedReader, FileReader):
+    @staticmethod
+    def recognises(head: FileHead) -> bool:
+        return head.start.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff"))
+
+    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
+        super().__init__(path, reading, hints)
         with _record_batches(path) as (schema, _):
             self._describe(schema)
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        with _record_batches(self._path) as (_, batches):
+        with _record_batches(self.path) as (_, batches):
             for batch in batches:
                 batch.validate(full=True)  # Arrow would trust the offsets of a damaged file
                 yield from self._batches_of(pa.Table.from_batches([batch]), columns)
+
+
+READER = FeatherFile

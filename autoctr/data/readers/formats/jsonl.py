@@ -1,6 +1,7 @@
 """JSON Lines."""
 
 import json
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import JOINER
-from autoctr.data.readers.base import MOST_COLUMNS, ReaderHints, column_names
+from autoctr.data.readers.base import MOST_COLUMNS, FileHead, ReaderHints, column_names
 from autoctr.data.readers.names import find
 from autoctr.data.readers.records import RecordFile
 from autoctr.errors import AutoCTRError
@@ -30,7 +31,7 @@ def _text(value: Any) -> str:
 
 
 def _among_text(cell: str) -> str:
-    """There 12.345 could be taken for 12345, but 1.2345e+1 cannot."""
+    """Write the number 12.345 as 1.2345e+1, which a decimal comma in the column's strings cannot change."""
     return f"{Decimal(cell):e}" if type(cell) is _Number and cell[-4:-3] == "." else cell
 
 
@@ -53,6 +54,15 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
     has_optional_keys = True
     usual_decimal = "."
 
+    @staticmethod
+    def recognises(head: FileHead) -> bool:
+        first = "".join(head.lines[:1]).strip()
+        if re.match(r"\[\s*(\{|$)", first):
+            raise AutoCTRError(
+                f"{head.path} is one JSON array. Write it as JSON Lines, one object on each line."
+            )
+        return first.startswith("{") or head.mostly(lambda line: line.startswith('{"'))
+
     def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
         super().__init__(path, reading, hints)
         self._decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
@@ -74,7 +84,7 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
         keys = keys or dict.fromkeys(hints.features, "")
         if not keys:
             raise AutoCTRError(f"{self.name} is empty.")
-        # Records may spell a known column differently, and each must be read as it would be alone.
+        # Records may spell a known column in several ways, and each spelling must reach that column.
         own = cache(lambda key: find(key, hints.columns) or key)
         names = list(dict.fromkeys(map(own, keys)))
         self.columns = column_names(names, self.name)
@@ -118,3 +128,6 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
             _among_text(cell) if name in self._mixed else cell
             for name, cell in zip(columns, cells, strict=True)
         ]
+
+
+READER = JsonLinesFile

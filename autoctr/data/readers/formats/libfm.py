@@ -1,30 +1,37 @@
-"""libFM or libsvm (`label index:value ...`) and libffm (`label field:index:value ...`)."""
+"""libFM and libsvm: `label index:value ...`."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from autoctr.config.reading import Reading
-from autoctr.data.parsing.cells import JOINER, Cells
-from autoctr.data.readers.base import MOST_COLUMNS, ReaderHints, column_names
-from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
+from autoctr.data.parsing.cells import JOINER
+from autoctr.data.readers.base import MOST_COLUMNS, FileHead, ReaderHints, column_names
+from autoctr.data.readers.records import LIBFM_LIST, RecordFile
 from autoctr.errors import first_few
 
-LIBFM_LINE = re.compile(r"\s*([^\s:,;]+\s+)?((qid|\d+):[-+.\deE]+(\s+|$))+(#.*\s*)?")
-LIBFFM_LINE = re.compile(r"\s*([-+.\d]+\s+)?(\d+:\d+:[-+.\deE]+(\s+|$))+(#.*\s*)?")
-FEATURE_NAME = re.compile(rf"(field|value)\d+|{LIBFM_LIST}|qid")
-
-_Fields = dict[str, list[tuple[str, str]]]  # each field's indices and values
+_LINE = re.compile(r"\s*([^\s:,;]+\s+)?((qid|\d+):[-+.\deE]+(\s+|$))+(#.*\s*)?")
+_FEATURE_NAME = re.compile(rf"(field|value)\d+|{LIBFM_LIST}|qid")
 
 
-def _label_and_tokens(line: str) -> tuple[str, list[str]]:
+def label_and_tokens(line: str) -> tuple[str, list[str]]:
     tokens = line.partition("#")[0].split()
     return tokens.pop(0) if tokens and ":" not in tokens[0] else "", tokens
 
 
-def _is_one(value: str) -> bool:
+def is_one(value: str) -> bool:
     return value == "1" or float(value) == 1
+
+
+def has_lines_like(shape: re.Pattern[str], head: FileHead) -> bool:
+    """A lone pair or a lone label could be any text, so it counts only for a model trained on this format."""
+    is_sparse_model = bool(head.hints.columns) and all(map(_FEATURE_NAME.fullmatch, head.hints.features))
+    gap = " " if head.prefers_delimited else "[ \t]"
+    lines = [
+        line for line in head.records if not (is_sparse_model and re.fullmatch(r"\s*[-+]?[01]\s*", line))
+    ]
+    fitting = [line for line in lines if shape.fullmatch(line) and (is_sparse_model or re.search(gap, line))]
+    return len(fitting) * 2 > len(lines) or bool(head.records and not lines)
 
 
 class LibfmFile(RecordFile[tuple[str, dict[str, str]]]):
@@ -34,6 +41,10 @@ class LibfmFile(RecordFile[tuple[str, dict[str, str]]]):
     otherwise the one multi-valued column `features`.
     """
 
+    @staticmethod
+    def recognises(head: FileHead) -> bool:
+        return has_lines_like(_LINE, head)
+
     def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
         super().__init__(path, reading, hints)
         self._fields: int | None = None
@@ -42,13 +53,17 @@ class LibfmFile(RecordFile[tuple[str, dict[str, str]]]):
         for label, pairs in self._records():
             labelled |= bool(label)
             has_query |= pairs.pop("qid", None) is not None
-            quantities.update(index for index, value in pairs.items() if not _is_one(value))
+            quantities.update(index for index, value in pairs.items() if not is_one(value))
             if len(quantities) > MOST_COLUMNS and not hints.columns:
                 break
-        known = [name for name in hints.columns if FEATURE_NAME.fullmatch(name) and name != "qid"]
+        known = [name for name in hints.columns if _FEATURE_NAME.fullmatch(name) and name != "qid"]
         features = known or [f"value{index}" for index in sorted(quantities, key=int)]
         self._quantities = {"qid", *(name[len("value") :] for name in features if name.startswith("value"))}
-        self._unread_values = sorted(quantities - self._quantities, key=int)
+        if unread := sorted(quantities - self._quantities, key=int):
+            self._file_warnings = [
+                "These indices had no value but 1 in training, so their other values here are read as 1: "
+                f"{first_few(unread)}."
+            ]
         if not known and len(features) <= MOST_COLUMNS:
             features = [*([LIBFM_LIST] if hints.as_list else self._category_columns()), *features]
         has_query |= "qid" in hints.columns
@@ -73,7 +88,7 @@ class LibfmFile(RecordFile[tuple[str, dict[str, str]]]):
         return [f"field{place}" for place in range(1, max(counts, default=0) + 1)]
 
     def _parse(self, line: str) -> tuple[str, dict[str, str]]:
-        label, tokens = _label_and_tokens(line)
+        label, tokens = label_and_tokens(line)
         try:
             pairs = dict(token.split(":") for token in tokens)
             for index, value in pairs.items():
@@ -96,76 +111,5 @@ class LibfmFile(RecordFile[tuple[str, dict[str, str]]]):
             cells.update((f"field{place}", index) for place, index in enumerate(indices, 1))
         return [cells[name] if name in cells else pairs.get(name[len("value") :], "0") for name in columns]
 
-    def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        yield from super().batches(columns)
-        if self._unread_values:
-            self.warnings.append(
-                "These indices had no value but 1 in training, so their other values here are read as 1: "
-                f"{first_few(self._unread_values)}."
-            )
 
-
-class LibffmFile(RecordFile[tuple[str, _Fields]]):
-    """Field N is the numeric column `valueN`, 0 where absent, if it has one index and values other than 1.
-
-    Otherwise it is `fieldN`: a category, a list of them, or a list with weights.
-    """
-
-    def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
-        super().__init__(path, reading, hints)
-        known = [name for name in hints.columns if re.fullmatch(r"(field|value)\d+", name)]
-        self._numeric = {name[len("value") :] for name in known if name.startswith("value")}
-        first_index: dict[str, str] = {}
-        varied, listed, weighted = set(), set(), set()
-        labelled = False
-        for label, fields in self._records():
-            labelled |= bool(label)
-            for field, entries in fields.items():
-                if len(entries) > 1:
-                    listed.add(field)
-                for index, value in entries:
-                    if first_index.setdefault(field, index) != index:
-                        varied.add(field)
-                    if not _is_one(value):
-                        weighted.add(field)
-        for field in sorted(first_index, key=int):
-            if field in weighted - varied - listed:
-                self.kinds[f"value{field}"] = "numeric"
-            else:
-                kind = "weighted" if field in weighted else "multi" if field in listed else "categorical"
-                self.kinds[f"field{field}"] = kind
-        self._unread = sorted(set(first_index) - {name[5:] for name in known}, key=int) if known else []
-        self.columns = column_names(["label"] * labelled + (known or list(self.kinds)), self.name)
-        self.label = "label" if labelled else None
-        self.typed = frozenset(self.columns)
-
-    def _parse(self, line: str) -> tuple[str, _Fields]:
-        label, tokens = _label_and_tokens(line)
-        fields: _Fields = defaultdict(list)
-        try:
-            float(label or 0)
-            for token in tokens:
-                field, index, value = token.split(":")
-                int(field), int(index), float(value)
-                fields[field].append((index, value))
-        except ValueError:
-            raise ValueError("is not a label followed by field:index:value triples") from None
-        if crowded := [field for field in self._numeric if len(fields.get(field, ())) > 1]:
-            raise ValueError(f"has several entries in field {crowded[0]}, which held one number in training")
-        return label, fields
-
-    def _cells(self, record: tuple[str, _Fields], columns: Sequence[str]) -> list[str]:
-        label, fields = record
-
-        def cell(name: str) -> str:
-            entries = fields.get(name[5:], [])
-            if name.startswith("value"):
-                return entries[0][1] if entries else "0"
-            return entries_text(entries)
-
-        return [label if name == "label" else cell(name) for name in columns]
-
-    def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        yield from super().batches(columns)
-        if self._unread:
-            self.warnings.append(f"Fields that training lacked are left out: {first_few(self._unread)}.")
+READER = LibfmFile

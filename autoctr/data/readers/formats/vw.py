@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autoctr.config.reading import Reading
-from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.base import MOST_COLUMNS, ReaderHints, column_names
+from autoctr.data.readers.base import MOST_COLUMNS, FileHead, ReaderHints, column_names
 from autoctr.data.readers.records import LIBFM_LIST, RecordFile, entries_text
 from autoctr.errors import first_few
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-# Stricter than the format, so as to leave files that are separated by bars alone.
-VOWPAL_LINE = re.compile(
+# Stricter than the format, so that files with a bar as their separator do not match.
+_LINE = re.compile(
     rf"\s*(({_NUMBER}[ \t]+){{1,3}}([^\s|]+ *)?|'[^\s|]* *)?"
     r"((\|[^|]*)*?\|[^\s|]+ +[^\s|]|\|[^|]*$)"
     rf"|{_NUMBER}(\|[^|]*)*?\|\w* +[^\s|]+(=[^\s|]|:{_NUMBER}(\s|\||$))"  # a label that touches the bar
@@ -71,6 +70,14 @@ class VowpalFile(RecordFile[_Example]):
     A name that would be ambiguous becomes `namespace.name`. A feature that a row lacks is an empty cell.
     """
 
+    @staticmethod
+    def recognises(head: FileHead) -> bool:
+        return (
+            not head.prefers_delimited
+            and head.mostly(_LINE.match)
+            and bool(_LINE.match(head.lines[0].strip()))
+        )
+
     def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
         super().__init__(path, reading, hints)
         known = [name for name in hints.columns if name not in (_LABEL, _WEIGHT)]
@@ -88,7 +95,8 @@ class VowpalFile(RecordFile[_Example]):
                     kinds[name].add(_kind_and_text(name, own)[0])
                 else:
                     unread[name] = None
-        self._unread = list(unread)
+        if unread:
+            self._file_warnings = [f"Features that training lacked are left out: {first_few(list(unread))}."]
         self.kinds = {name: min(found, key=_KINDS.index) for name, found in kinds.items()}
         self.label = _LABEL if labelled else None
         self.weight = _WEIGHT if weighted or _WEIGHT in hints.columns else None
@@ -124,7 +132,7 @@ class VowpalFile(RecordFile[_Example]):
         return [*(column(*one) for one in own), *lists]
 
     def _by_column(self, example: _Example) -> dict[str, list[_Feature]]:
-        """From the columns' names alone, which is all that a model keeps of them."""
+        """Assign features to columns by the columns' names, since a model stores nothing else about them."""
         columns = defaultdict(list)
         for one in example.features:
             choices = (f"{one.namespace}.{one.name}", one.namespace, one.name)
@@ -155,7 +163,5 @@ class VowpalFile(RecordFile[_Example]):
                 cells[name] = _kind_and_text(name, own)[1]
         return [cells.get(name, "") for name in columns]
 
-    def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        yield from super().batches(columns)
-        if self._unread:
-            self.warnings.append(f"Features that training lacked are left out: {first_few(self._unread)}.")
+
+READER = VowpalFile

@@ -1,0 +1,138 @@
+"""Fitting the fields that are read from one column each."""
+
+import numpy as np
+
+from autoctr.data.encoding.plan import FieldInput
+from autoctr.data.parsing.cells import CellError, Cells
+from autoctr.data.parsing.lists import as_separators, split_entries
+from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.times import TIME_PARTS, time_part
+from autoctr.data.parsing.vectors import read_vectors, usual_size
+from autoctr.data.preprocessing.fields import DEFAULT_COLUMN, FittedFields, quantiles_of, summarise
+from autoctr.data.preprocessing.infer import KindChoice
+from autoctr.data.preprocessing.kinds import KindChooser
+from autoctr.data.schema import NumericField, SequenceField, VectorField
+from autoctr.data.summary import ColumnSummary
+
+_LONGEST_BY_DEFAULT = {"multi": 256, "history": 50}
+_MOST_VECTOR_ROWS = 100_000  # enough for a mean and a spread
+
+
+def add_columns(fields: FittedFields, kinds: KindChooser) -> None:
+    config, staged = fields.data.config, fields.data.staged
+    # History columns go first, because their entries count towards their targets' vocabularies.
+    histories = [name for name, column in config.columns.items() if column.kind == "history"]
+    constant = []
+    for name in dict.fromkeys([*histories, *staged.columns]):
+        with staged.locating_errors(name):
+            if reason := kinds.why_vector(name):
+                _add_vector(fields, name, reason)
+            elif _add_column(fields, name, kinds).is_constant:
+                constant.append(f"'{name}'")
+    fields.summaries = {name: fields.summaries[name] for name in staged.columns}
+    if constant:
+        fields.warnings.append(f"Constant in the training rows, and so left out: {', '.join(constant)}.")
+
+
+def _add_column(fields: FittedFields, name: str, kinds: KindChooser) -> KindChoice:
+    cells, trains = fields.data.staged.column(name), fields.data.trains
+    keys = cells.keys[trains]
+    choice = kinds.choose(name, cells, keys)
+    fields.warnings += filter(None, [choice.warning])
+    missing_share = None
+    if "categorical" in (choice.kind, choice.also):
+        fields.add_categorical(name, (FieldInput(column=name),), keys)
+    if "numeric" in (choice.kind, choice.also):
+        missing_share = _add_number(fields, name, cells)
+    elif choice.kind == "time":
+        missing_share = _add_time_parts(fields, name)
+    elif choice.kind in ("multi", "history"):
+        missing_share = _add_list(fields, name, choice, cells[trains])
+    fields.summaries[name] = summarise(name, choice.kind, choice.reason, keys, missing_share)
+    return choice
+
+
+def _add_number(fields: FittedFields, name: str, cells: Cells) -> float:
+    """Returns the share of training rows without a value, as the next two functions do."""
+    values, is_text = read_numbers(cells, fields.data.staged.decimal(name))
+    counts = cells[fields.data.trains].counts
+    if counts[is_text].any() and not counts[~np.isnan(values)].any():
+        row, value = cells.first(is_text)
+        raise CellError(row, f"'{value}' is not a number, nor is any cell here. Check the column.")
+    fields.numeric.append(NumericField(name=name, quantiles=quantiles_of(values, counts)))
+    return float(counts[np.isnan(values)].sum() / counts.sum())
+
+
+def _add_time_parts(fields: FittedFields, name: str) -> float:
+    data = fields.data
+    seconds = data.seconds(name)[data.trains]
+    for part in TIME_PARTS:
+        if np.count_nonzero((keys := time_part(seconds, part)).counts) > 1:
+            field = f"{name}.{part}"
+            while field in (*data.staged.columns, *data.config.crosses, *data.config.histories):
+                field += "_"
+            fields.add_categorical(field, (FieldInput(column=name, part=part),), keys)
+    return float(np.isnan(seconds).mean())
+
+
+def _add_list(fields: FittedFields, name: str, choice: KindChoice, training: Cells) -> float:
+    own = fields.data.config.columns.get(name, DEFAULT_COLUMN)
+    entries = split_entries(training.values, as_separators(choice.separator), weighted=choice.weighted)
+    counts = entries.counts(training.counts)
+    if own.target:
+        fields.history_entries[own.target].append((entries.keys.values, counts))
+    else:
+        fields.fit_vocabulary(name, entries.keys.values, counts)
+    lengths = entries.lengths[training.codes]
+    usual = int(np.quantile(lengths, 0.999, method="higher"))
+    length = own.length or max(1, min(usual, _LONGEST_BY_DEFAULT[choice.kind]))
+    if own.length is None and (cut := int((lengths > length).sum())):
+        fields.warnings.append(
+            f"{cut:,} training rows have more than {length} entries in '{name}' and keep the "
+            f"{'last' if own.target else 'first'} {length}. Set its length in data.columns."
+        )
+    weight_unit = None
+    if choice.weighted:
+        sizes = np.abs(entries.weights[training.counts[entries.owners] > 0])
+        weight_unit = float(np.median(sizes)) if len(sizes) else 1.0
+    fields.separators[name] = choice.separator
+    fields.sequences.append(
+        SequenceField(
+            name=name,
+            kind="history" if own.target else "multi",
+            vocabulary=own.target or name,
+            length=length,
+            target=own.target,
+            weight_unit=weight_unit,
+        )
+    )
+    return float((lengths == 0).mean())
+
+
+def _add_vector(fields: FittedFields, name: str, reason: str) -> None:
+    """Works a batch at a time, since the text of all vectors may not fit in memory."""
+    staged, trains = fields.data.staged, fields.data.trains
+    if not (size := usual_size(staged.head(name))):
+        raise CellError(0, "a vector is a list of numbers, such as [0.1, 0.2], and there is none here.")
+    step = -(-int(trains.sum()) // _MOST_VECTOR_ROWS)
+    counts, sums, squares = np.zeros((3, size))
+    rows = missing = 0
+    for batch in staged.batches:
+        cells = batch.columns[name][trains[batch.span]][::step].compacted()
+        vectors = read_vectors(cells.values, size).values[cells.codes].astype(np.float64)  # [N,size]
+        known = ~np.isnan(vectors)
+        counts += known.sum(0)
+        sums += np.nansum(vectors, 0)
+        squares += np.nansum(vectors**2, 0)
+        rows, missing = rows + len(cells), missing + int((~known.any(1)).sum())
+    means = sums / np.maximum(counts, 1)
+    spreads = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - means**2, 0))
+    spreads[spreads <= 1e-6 * np.abs(means)] = 1  # constant, up to rounding
+    fields.vectors.append(
+        VectorField(name=name, means=tuple(means.tolist()), spreads=tuple(spreads.tolist()))
+    )
+    distinct = min(max(len(batch.columns[name].values) for batch in staged.batches), int(trains.sum()))
+    reason = f"{reason}; {size} numbers each"
+    fields.summaries[name] = ColumnSummary(
+        name=name, kind="vector", reason=reason, distinct=distinct, missing_share=missing / rows
+    )
