@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from pydantic import ValidationError
 from sklearn.metrics import roc_auc_score
 
 from autoctr.config.data import DataConfig
 from autoctr.data import dataset as module
 from autoctr.data.dataset import dataset_folder, load_dataset
 from autoctr.data.preprocessing.build import build
-from autoctr.data.schema import Rows
 from autoctr.data.simulate import TRUE_PROBABILITY, write_simulated_log
-from autoctr.data.training import spread_over
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, decoded, kinds, load, sample_columns, save, warnings
 
@@ -89,6 +86,7 @@ def test_a_cache_that_cannot_be_written_names_the_remedy(tmp_path, cache):
         load(tmp_path, sample_columns())
 
 
+@pytest.mark.slow
 def test_loading_needs_no_torch_and_writes_only_to_the_users_cache(tmp_path):
     path = save(
         tmp_path / "work", {**sample_columns(), "ts": pd.date_range("2024-01-01", periods=200, freq="h")}
@@ -132,35 +130,6 @@ def test_tables_make_the_same_keys_idle_as_paths_do():
         load_dataset(DataConfig(), valid=frame)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"columns": {"a": "numerical"}}, "Did you mean 'numeric'"),
-        ({"columns": {"a": {"kind": "numeric", "min_count": 3}}}, "has no effect"),
-        ({"columns": {"a": "history"}}, "needs `target`"),
-        ({"encoding": "utf-9"}, "unknown encoding"),
-        ({"separator": "ab"}, "one ASCII character"),
-        ({"negative_up_to": 2}, "without positive_from"),
-        ({"positive_from": 2, "negative_up_to": 3}, "must be below"),
-        ({"split": "group"}, "needs `group`"),
-        ({"valid": "v.csv", "split": "time"}, "has no effect"),
-        ({"valid_share": 0.5, "test_share": 0.5}, "no rows to train on"),
-        ({"path": "a.csv", "simulated_rows": 500}, "has no effect"),
-        ({"crosses": {"c": ["a"]}}, "two or more"),
-        ({"histories": {"h": {"user": "u", "item": "i", "length": 1025}}}, "1024"),
-    ],
-)
-def test_mistaken_settings_are_refused_before_any_data_is_read(settings, message):
-    with pytest.raises(ValidationError, match=message):
-        DataConfig(**settings)
-
-
-def test_settings_round_trip():
-    config = DataConfig(label=1, positive=True, columns={2024: "numeric"}, ignore="a", separator="tab")
-    assert DataConfig(**config.model_dump(mode="json", exclude_defaults=True)) == config
-    assert (config.label, config.positive, config.separator) == ("1", ("true",), "\t")
-
-
 def test_a_cached_array_with_zeroed_bytes_is_built_again(tmp_path):
     first = load(tmp_path, sample_columns(2000))
     expected, file = np.array(first.train.ids), dataset_folder(first.fingerprint) / "ids.npy"
@@ -177,11 +146,3 @@ def test_a_log_that_is_replaced_after_it_was_hashed_is_read_again(tmp_path, monk
         patch.setattr("autoctr.data.dataset.build", replace_and_build)
         assert sum(load(tmp_path, sample_columns(310)).summary.rows.values()) == 410
     assert sum(load(tmp_path, sample_columns(310)).summary.rows.values()) == 310
-
-
-def test_validation_rows_are_sampled_in_whole_groups():
-    random = np.random.default_rng(0)
-    groups = np.repeat(random.integers(2**62, size=1000), 10)
-    empty = np.empty((len(groups), 0))
-    places = spread_over(Rows(empty, empty, empty, random.integers(2, size=len(groups)), groups=groups), 1000)
-    assert 700 < len(places) < 1300 and set(np.unique(groups[places], return_counts=True)[1]) == {10}

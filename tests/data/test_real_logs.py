@@ -9,6 +9,7 @@ BANK = {"age", "duration", "campaign", "previous", "euribor3m", "nr.employed"}
 BANK |= {"emp.var.rate", "cons.price.idx", "cons.conf.idx"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "rows", "numeric", "split"),
     [

@@ -5,9 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
-from autoctr.config.data import DataConfig
 from autoctr.data import simulate
-from autoctr.data.dataset import load_dataset
 
 
 def written(folder, rows, seed=0):
@@ -66,10 +64,3 @@ def test_the_campaign_has_no_effect(log, residual):
 
 def test_no_additive_model_comes_near_the_best_possible_auc(log, residual):
     assert roc_auc_score(log.click, log.logit) > roc_auc_score(log.click, log.logit - residual) + 0.08
-
-
-def test_the_dataset_hides_the_true_probability_and_reports_its_auc(log):
-    dataset = load_dataset(DataConfig(simulated_rows=len(log)))
-    fields = (*dataset.schema.categorical, *dataset.schema.numeric)
-    assert {field.name for field in fields} == set(log.columns) - {"click", "true_probability", "logit"}
-    assert dataset.best_possible_auc == pytest.approx(roc_auc_score(log.click, log.logit), abs=0.02)

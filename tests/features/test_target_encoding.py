@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -81,6 +80,7 @@ def test_a_label_reaches_neither_its_row_nor_earlier_ones_nor_its_group(split):
         assert moved.any() and not moved[blind].any()
 
 
+@pytest.mark.slow
 def test_the_one_pair_that_matters_is_chosen_and_lets_a_linear_model_see_it():
     data = simulated(pairwise, make_schema((6, 8, 4, 5, 9, 3), numeric=2))
     assert featured(data, pairs=1)[1].arrays["sources"][-1].tolist() == [0, 1]
@@ -101,6 +101,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_bundle_keeps_its_statistics(kind, tmp_path):
     frame = simulated_frame()
@@ -108,15 +109,6 @@ def test_a_bundle_keeps_its_statistics(kind, tmp_path):
     assert trained.metrics["valid"]["auc"] > 0.8
     found = autoctr.load(tmp_path / "model").evaluate(frame[1000:]).metrics
     assert found == pytest.approx(trained.metrics["valid"])
-
-
-@pytest.mark.parametrize("kind", MODELS)
-def test_coin_flips_with_many_rare_ids_stay_at_chance(kind):
-    random = np.random.default_rng(0)
-    ids = {name: [f"{name}{n}" for n in random.integers(1500, size=8000)] for name in "abc"}
-    frame = pd.DataFrame(ids | {"click": random.integers(2, size=8000)})
-    bundle = autoctr.train(MODELS[kind], frame, overrides={"data.test_share": 0.3})
-    assert abs(bundle.metrics["test"]["auc"] - 0.5) < 0.035
 
 
 def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():

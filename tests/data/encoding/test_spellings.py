@@ -1,19 +1,28 @@
 """A value has one key in every batch and format, and keys that the first release stored are still found."""
 
 import json
+import unicodedata
 from datetime import datetime
 from decimal import Decimal
 from hashlib import md5
 from uuid import UUID
 
 import pyarrow as pa
+import pyarrow.feather
 import pytest
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.serving.encoders import read_encoder, write_encoders
-from tests.data.logs import read_all, save, with_label
+from tests.data.logs import (
+    as_text,
+    assert_same_rows,
+    load_whole,
+    read_all,
+    save,
+    with_label,
+)
 
 UUIDS = [UUID(bytes=md5(bytes([n])).digest()) for n in range(3)]
 DECIMALS = pa.array([Decimal("1.5"), Decimal("2.25"), Decimal(30)], pa.decimal128(9, 2))
@@ -95,3 +104,12 @@ def test_versions_stay_apart():
     encoder = trained(pa.array(["2.1", "2.10", "2.2"]))
     *known, unseen = (row[0] for row in ids(encoder, ["2.1", "2.10", "2.2", "2.20"]))
     assert (sorted(known), unseen) == ([1, 2, 3], 0)
+
+
+@pytest.mark.parametrize(("trained", "scored"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_may_be_written_apart_from_their_letters(tmp_path, trained, scored):
+    cities = [["Zürich", "서울", "Bern"][n % 3] for n in range(60)]
+    text = as_text(with_label(city=cities, visited=[f"{city}|São Paulo|x" for city in cities]))
+    dataset = load_whole(tmp_path, unicodedata.normalize(trained, text))
+    path = save(tmp_path, unicodedata.normalize(scored, text), "new")
+    assert_same_rows(read_all(dataset.encoder, path, labelled=True), dataset.train)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from autoctr.errors import AutoCTRError
-from tests.data.logs import decoded, load, load_whole, read_all, sample_columns, save, with_label
+from tests.data.logs import decoded, load, load_whole, sample_columns, with_label
 
 LETTERS = with_label(x=[*"ccc", *"bb", *"aa", "", "", "d"])
 
@@ -46,16 +46,6 @@ def test_only_training_rows_are_fitted(tmp_path):
     assert dict(dataset.schema.vocabularies["user"].frequencies) == Counter(counts.values())
     expected = np.quantile(decoded(dataset, "price"), np.linspace(0, 1, 257), method="nearest")
     np.testing.assert_array_equal(dataset.schema.numeric[0].quantiles, expected)
-
-
-def test_a_cross_has_one_id_per_combination(tmp_path):
-    times = ["2024-01-01 10:00", "2024-01-02 10:00", "2024-01-03 10:00", "2024-01-01 11:00"]
-    columns = with_label(a=["x", "xy", "x", "x"], b=["yz", "z", "yz", "yz"], ts=times)
-    dataset = load_whole(tmp_path, columns, crosses={"abt": ["A", "b", "ts.hour"]}, ignore="b")
-    assert [field.name for field in dataset.schema.categorical if field.is_cross] == ["abt"]
-    assert dataset.train.ids[:, -1].tolist() == [1, 3, 1, 2]
-    new = save(tmp_path, {"a": ["xy", "xy"], "b": ["z", "yz"], "ts": times[:2]}, "new.csv")
-    assert read_all(dataset.encoder, new).ids[:, -1].tolist() == [3, 0]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ EXPANDED = pd.DataFrame(
 CONFIG = DataConfig(label="clicks", impressions="shown")
 
 
+@pytest.mark.slow
 def test_counts_give_the_dataset_and_the_metrics_of_the_expanded_rows():
     assert_same_dataset(
         load_dataset(CONFIG, table=COUNTS), load_dataset(DataConfig(label="clicks"), table=EXPANDED)

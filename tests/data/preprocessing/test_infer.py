@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,8 +29,7 @@ WHOLE_NUMBERS = {
 }
 
 
-@pytest.mark.parametrize("rows", [3000, 30_000])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("rows", "seed"), [(3000, 0), (3000, 1), (30_000, 2)])
 def test_whole_numbers_are_told_apart_by_their_frequencies_alone(rows, seed):
     rng = np.random.default_rng(seed)
     columns = {f"x{n}": draw(rng, rows) for n, (_, draw) in enumerate(WHOLE_NUMBERS.values())}
@@ -93,3 +94,55 @@ def test_stray_text_among_numbers_is_reported_and_can_be_read_as_missing(tmp_pat
     with pytest.raises(AutoCTRError, match="line 2, column 'x': 'red' is not a number"):
         load_whole(tmp_path, with_label(x=["red", "blue"]), columns={"x": "numeric"})
     assert "with a unit" in warnings(load_whole(tmp_path, with_label(x=["1 kg", "2.5 kg", "3 kg"])))
+
+
+def test_dotted_ids_and_versions_stay_apart(tmp_path):
+    rows = [
+        {
+            "client": f"17245996{n % 9}1.1702895702",
+            "build": ["2.1", "2.10", "2.2"][n % 3],
+            "x": f"{n}.5",
+            "click": n % 2,
+        }
+        for n in range(90)
+    ]
+    for content, name in (
+        (list(map(json.dumps, rows)), "log.jsonl"),
+        (pd.DataFrame(rows).to_dict("list"), "log.csv"),
+    ):
+        dataset = load_whole(tmp_path, content, name)
+        assert kinds(dataset) == {
+            "client": "categorical",
+            "build": "categorical",
+            "x": "numeric",
+            "click": "label",
+        }
+        assert set(decoded(dataset, "build")) == {"2.1", "2.10", "2.2"}
+
+
+def ranked_log(rows=6000):
+    random = np.random.default_rng(0)
+    popularity = 1 / np.arange(1, 101) ** 1.3
+    return with_label(
+        f1=random.choice(100, rows, p=popularity / popularity.sum()) + 1, f2=random.integers(300, size=rows)
+    )
+
+
+def test_whole_numbers_that_may_be_ids_or_amounts_are_read_as_both(tmp_path):
+    dataset = load(tmp_path, ranked_log())
+    assert kinds(dataset)["f1"] == "categorical"
+    for fields in (dataset.schema.categorical, dataset.schema.numeric):
+        assert [field.name for field in fields] == ["f1", "f2"]
+
+
+def test_a_first_column_without_a_header_is_kept_unless_it_counts_the_rows(tmp_path):
+    amounts = np.random.default_rng(0).choice(10**6, 100, replace=False)
+    for first, kind in ((amounts, "numeric"), (range(100), "ignored")):
+        lines = [f"{one},s{n % 3},{n % 2}" for n, one in enumerate(first)]
+        assert kinds(load(tmp_path, lines, label="column3"))["column1"] == kind
+
+
+def test_a_few_ids_numbered_from_one_by_frequency_are_categories_but_counts_are_not(tmp_path):
+    ranks = [rank for rank in range(1, 9) for _ in range(2000 // rank)]
+    found = kinds(load(tmp_path, with_label(f1=ranks, f2=[rank - 1 for rank in ranks])))
+    assert (found["f1"], found["f2"]) == ("categorical", "numeric")

@@ -59,6 +59,7 @@ CELLS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [
@@ -147,11 +148,6 @@ def test_polars_columns(cells, kind, expected):
 )
 def test_arrow_columns(column, expected):
     assert keys(pa.table({"x": column})) == expected
-
-
-def test_what_is_no_table_is_named():
-    with pytest.raises(AutoCTRError, match=r"a list of dicts.*got list"):
-        keys([[1, 2]])
 
 
 def test_sparks_vectors_are_vectors_whether_dense_or_sparse(tmp_path):

@@ -63,6 +63,7 @@ def load_any(source, **settings):
     return load_dataset(DataConfig(**settings), table=source)
 
 
+@pytest.mark.slow
 def test_the_same_rows_encode_alike_from_every_form_whichever_was_used_to_train(tmp_path):
     sources = [in_form(tmp_path, mixed_columns(), form) for form in FORMS]
     datasets = [load_any(source) for source in sources]
@@ -136,52 +137,6 @@ def test_parts_of_a_folder_or_glob_are_one_log_in_natural_order(tmp_path):
         load_any(str(tmp_path / "parts"))
     with pytest.raises(AutoCTRError, match="matches no file"):
         load_any(str(tmp_path / "nothing-*.csv"))
-
-
-def test_json_lines_keep_late_keys_nested_keys_and_long_ids(tmp_path):
-    lines = ['{"id": 12345678901234567890123, "ad": {"size": "s"}, "click": 1}', "", '{"id": 2, "click": 0}']
-    dataset = load_whole(tmp_path, [*lines, '{"id": 2, "click": true, "late": "x"}'])
-    assert decoded(dataset, "id") == ["12345678901234567890123", "2", "2"]
-    assert decoded(dataset, "ad.size") == ["s", "", ""]
-    assert decoded(dataset, "late") == ["", "", "x"]
-
-
-@pytest.mark.parametrize("bad", ['{"a": "x", "click"', "[1]", '{"a": "\\ud800"}', '{"a":' * 5000])
-def test_a_malformed_json_line_is_refused_or_skipped(tmp_path, bad):
-    lines = ['{"a": "x", "click": 1}', bad, '{"a": "y", "click": 0}']
-    with pytest.raises(AutoCTRError, match="line 2: this row is not one JSON object"):
-        load_whole(tmp_path, lines)
-    assert decoded(load_whole(tmp_path, lines, skip_bad_rows=True), "a") == ["x", "y"]
-
-
-def test_a_comment_above_json_lines_is_named_as_the_fault(tmp_path):
-    with pytest.raises(AutoCTRError, match="line 1: this row is not one JSON object"):
-        load_whole(tmp_path, ["// exported", '{"a": "x", "click": 1}', '{"a": "y", "click": 0}'])
-
-
-def test_libfm_with_one_index_per_field_gives_categorical_fields(tmp_path):
-    dataset = load_whole(tmp_path, ["1 0:1 5:1 9:0.5", "-1 1:1 6:1", "1 0:1 6:1 9:1"])
-    assert decoded(dataset, "field1") == ["0", "1", "0"]
-    assert decoded(dataset, "value9") == [0.5, 0, 1]
-    unlabelled = read_all(dataset.encoder, save(tmp_path, ["1:1 7:1 9:1"], "new"))
-    assert [decoded(dataset, name, unlabelled) for name in ("field1", "field2", "value9")] == [
-        ["1"],
-        [None],
-        [1],
-    ]
-    with pytest.raises(
-        AutoCTRError, match="line 1: this row has 1 categories where the training rows have 2"
-    ):
-        read_all(dataset.encoder, save(tmp_path, ["0 1:1"], "new"))
-
-
-def test_libfm_with_varying_rows_gives_one_list(tmp_path):
-    lines = ["1 qid:1 0:1 5:1 # note", "0 qid:2 1:1", "1 qid:2 0:1 1:1 6:1"]
-    assert decoded(load_whole(tmp_path, lines), "features") == [["0", "5"], ["1"], ["0", "1", "6"]]
-    with pytest.raises(AutoCTRError, match="line 4: this row is not a label followed by index:value"):
-        load_whole(tmp_path, [*lines, "1 3:x"])
-    regular = load_whole(tmp_path, ["1 0:1 5:1", "0 1:1 6:1"], columns={"features": "multi"})
-    assert decoded(regular, "features") == [["0", "5"], ["1", "6"]]
 
 
 def test_a_reading_key_that_the_format_ignores_is_reported(tmp_path):

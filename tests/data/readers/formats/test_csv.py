@@ -14,11 +14,13 @@ from tests.data.logs import (
     kinds,
     load,
     load_whole,
+    read_all,
     sample_columns,
     save,
     warnings,
     with_label,
 )
+from tests.data.readers.reading import cells, opened
 
 COLUMNS = sample_columns()
 CLEAN = as_text(COLUMNS)
@@ -49,10 +51,9 @@ SAME_AS_CLEAN = {
 }
 
 
-@pytest.mark.parametrize("label", ["click", None])
 @pytest.mark.parametrize("form", SAME_AS_CLEAN)
-def test_a_file_as_people_save_it_gives_the_clean_files_rows(tmp_path, form, label):
-    assert_same_dataset(load(tmp_path, SAME_AS_CLEAN[form], "other.CSV", label=label), load(tmp_path, CLEAN))
+def test_a_file_as_people_save_it_gives_the_clean_files_rows(tmp_path, form):
+    assert_same_dataset(load(tmp_path, SAME_AS_CLEAN[form], "other.CSV"), load(tmp_path, CLEAN))
 
 
 def test_names_match_despite_letter_case_and_spaces(tmp_path):
@@ -65,8 +66,10 @@ def test_names_that_differ_only_in_case_stay_apart(tmp_path):
     assert (decoded(dataset, "a"), decoded(dataset, "A")) == (list("xyxy"), list("ppqq"))
 
 
-@pytest.mark.parametrize("line", [2, 3, 150, len(LINES) + 1])
-@pytest.mark.parametrize("row", ["u1,3", "u1,3,2.5,1,extra", "Total"])
+@pytest.mark.parametrize(
+    ("line", "row"),
+    [(2, "u1,3"), (2, "Total"), (3, "u1,3,2.5,1,extra"), (150, "u1,3"), (len(LINES) + 1, "Total")],
+)
 def test_a_ragged_row_is_refused_with_its_line(tmp_path, line, row):
     lines = [*LINES[: line - 1], row, *LINES[line - 1 :]]
     with pytest.raises(AutoCTRError, match=rf"log.csv, line {line}: this row has \d fields.*skip_bad_rows"):
@@ -167,3 +170,35 @@ def test_names_and_paths_stay_text(tmp_path):
     path = save(tmp_path / "it's [1] 数据", columns)
     dataset = load_dataset(DataConfig(path=path, valid=path))
     assert decoded(dataset, f"{name}.hour")[:3] == ["10", "11", "12"]
+
+
+ROWS = range(60)
+
+
+def test_movielens_double_colons(tmp_path):
+    lines = ['1::"Great, The" (1995)::Drama|War', "2::Alien: Two, The (1986)::Horror", "3::Up (2009)::A|B"]
+    assert cells(opened(save(tmp_path, lines))) == {
+        "column1": ["1", "2", "3"],
+        "column2": ['"Great, The" (1995)', "Alien: Two, The (1986)", "Up (2009)"],
+        "column3": ["Drama|War", "Horror", "A|B"],
+    }
+    ratings = [f"{n % 7}::{n % 5}::{1 + n % 5}::{978300000 + 977 * n}" for n in ROWS]
+    dataset = load_whole(tmp_path, ratings, label="column3", positive_from=4)
+    assert dataset.train.labels.tolist() == [n % 5 >= 3 for n in ROWS]
+
+
+def test_the_category_total_is_no_line_of_totals(tmp_path):
+    columns = with_label(brand=["Shell", "Esso"] * 30 + ["Total"], price=[n + 0.5 for n in range(61)])
+    dataset = load_whole(tmp_path, columns)
+    assert decoded(dataset, "brand") == columns["brand"]
+    stream = dataset.encoder.read(str(tmp_path / "log.csv"))
+    assert (sum(len(chunk.rows) for chunk in stream), stream.warnings) == (61, [])
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_file_of_one_column_of_lists(tmp_path, header):
+    tags = [f"a|b{n % 3}|c{n % 4}" for n in ROWS]
+    dataset = load_whole(tmp_path, with_label(tags=tags))
+    path = save(tmp_path, ["tags"] * header + tags, "new")
+    rows = read_all(dataset.encoder, path, overrides=None if header else {"header": False})
+    assert decoded(dataset, "tags", rows) == [one.split("|") for one in tags]

@@ -1,0 +1,48 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from autoctr.config.data import DataConfig
+from autoctr.data.dataset import load_dataset
+from tests.data.logs import kinds, load_whole, warnings, with_label
+
+RANDOM = np.random.default_rng(0)
+
+
+VECTORS = RANDOM.normal(size=(40, 3)).astype(np.float32)
+
+
+VECTOR_SPELLINGS = {
+    "json": lambda row: json.dumps(row.tolist()),
+    "numpy": lambda row: np.array2string(row, formatter={"float": "{: .8e}".format}),
+    "tuple": lambda row: str(tuple(row.tolist())),
+    "spaces": lambda row: " ".join(map(str, row)),
+    "commas": lambda row: ",".join(map(str, row)),
+    "bars and decimal commas": lambda row: "|".join(map(str, row)).replace(".", ","),
+}
+
+
+@pytest.mark.parametrize("spelling", VECTOR_SPELLINGS)
+def test_vectors_as_text(spelling, tmp_path):
+    dataset = load_whole(tmp_path, with_label(x=["", *map(VECTOR_SPELLINGS[spelling], VECTORS[1:])]))
+    assert kinds(dataset)["x"] == "vector" and np.isnan(dataset.train.vectors[0]).all()
+    np.testing.assert_allclose(dataset.train.vectors[1:], VECTORS[1:], rtol=1e-6)
+    np.testing.assert_allclose(dataset.schema.vectors[0].spreads, VECTORS[1:].std(0), rtol=1e-5)
+
+
+def test_a_vector_of_another_size_is_missing_with_a_warning():
+    encoder = load_dataset(DataConfig(), table=pd.DataFrame(with_label(x=list(VECTORS)))).encoder
+    stream = encoder.read(pd.DataFrame({"x": [[1.5, 2.5], [1.0, None, 3.0]]}))
+    np.testing.assert_array_equal(next(iter(list(stream))).rows.vectors, [[np.nan] * 3, [1, np.nan, 3]])
+    assert "'x' is not a vector of 3 numbers in 1 row" in stream.warnings[0]
+
+
+def test_lists_of_ids_stay_lists_and_ragged_numbers_are_warned_of():
+    columns = {
+        "ids": RANDOM.integers(9, size=(40, 3)).tolist(),
+        "ragged": [row[: 1 + n % 3] for n, row in enumerate(VECTORS)],
+    }
+    dataset = load_dataset(DataConfig(), table=pd.DataFrame(with_label(**columns)))
+    assert kinds(dataset)["ids"] == "multi" and "'ragged' holds lists of numbers" in warnings(dataset)
