@@ -18,7 +18,7 @@ _SAMPLES = 50
 
 
 def checked(space: Space, mistakes: Mistakes) -> Space:
-    """The space, knowing which of its keys are conditional. What is wrong with it goes to `mistakes`."""
+    """Returns the space with its conditional keys marked, and adds its errors to `mistakes`."""
     reachable = list(nodes.parameters(space.tree))
     if sum(len(parameter.extremes()) for parameter, _ in reachable) > 5 * MAX_PARAMETERS:
         raise AutoCTRError(f"{space.name}: more than {5 * MAX_PARAMETERS:,} listed values. Use ranges.")
@@ -59,7 +59,7 @@ class _Checker:
         self.space, self.mistakes = space, mistakes
 
     def try_value(self, name: str, values: Mapping[str, Any]) -> None:
-        """A conditional parameter is tried where it has an effect. Having none anywhere is a mistake."""
+        """A conditional parameter is tried in a config that uses it. It is a mistake if no config does."""
         if not self._is_held_back(name, picking(values), self.try_draw(picking(values))):
             return
         if not any(name in self.try_draw(pick) for pick in _at_random(values)):
@@ -69,7 +69,7 @@ class _Checker:
         return name not in drawn and name in self._drawn(replace(self.space, conditional=frozenset()), pick)
 
     def try_draw(self, pick: Picker) -> Mapping[str, Any]:
-        """Gives the values that were drawn."""
+        """Returns the values that were drawn."""
         try:
             return self.space.draw(pick).params
         except AutoCTRError as error:

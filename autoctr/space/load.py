@@ -40,7 +40,7 @@ def load_space(source: str | Path | Mapping[str, Any], overrides: Sequence[Secti
 
 
 def assemble_space(documents: Sequence[Mapping[str, Any]]) -> Space:
-    """A space again, from its `documents`."""
+    """Rebuild a space from its `documents`, in another process."""
     return _assemble("space", [Section(document) for document in documents])
 
 

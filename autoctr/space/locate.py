@@ -44,7 +44,7 @@ def _matches(node: Any, target: Any, key: str) -> Iterator[Params]:
     elif isinstance(node, OneOf):
         for name, branch in node.branches.items():
             yield from ({node.name: name} | params for params in _matches(branch, target, key))
-    elif key == "model.preset":  # gone from a built config, so each name has to be tried
+    elif key == "model.preset":  # a built config does not name its preset, so each name has to be tried
         yield from ({node.name: name} for name in node.options) if isinstance(node, Choice) else [{}]
     elif isinstance(node, Choice | Range):
         if node.nearest(_bare(target)) == _bare(target):
@@ -63,7 +63,7 @@ def _matches(node: Any, target: Any, key: str) -> Iterator[Params]:
 
 
 def _bare(target: Any) -> Any:
-    """A variant's name, which may stand for it."""
+    """The `kind` or `block` of a mapping, since a space may write that name in its place."""
     return target.get("kind", target.get("block", target)) if isinstance(target, Mapping) else target
 
 

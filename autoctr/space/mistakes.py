@@ -14,14 +14,14 @@ Built = TypeVar("Built")
 class Mistakes:
     def __init__(self) -> None:
         self._found: dict[str, AutoCTRError] = {}
-        self.has_gaps = False  # wrong parts were left out, which may make sound ones look wrong
+        self.has_gaps = False  # invalid parts were dropped, so later errors may only follow from that
 
     def add(self, error: AutoCTRError) -> None:
         if not self.has_gaps or (isinstance(error, SettingError) and error.is_standalone):
             self._found.setdefault(str(error), error)
 
     def take(self, other: "Mistakes") -> bool:
-        """Says whether there were any."""
+        """Add the mistakes of `other`, and return whether it had any."""
         self._found |= other._found
         return bool(other._found)
 
@@ -33,7 +33,7 @@ class Mistakes:
             self.add(error)
 
     def build(self, build: Callable[[Section], Built], document: Section) -> Built | None:
-        """Validation stops at a document's first mistake. Without that key, it shows the next."""
+        """Validation stops at a document's first mistake. Drop that key and repeat, to find them all."""
         is_first = True
         while True:
             try:
@@ -42,7 +42,7 @@ class Mistakes:
             except SettingError as error:
                 if is_first or error.is_standalone:
                     self.add(error)
-                is_tag = error.path[-1:] in (("block",), ("kind",))  # which gives its siblings their meaning
+                is_tag = error.path[-1:] in (("block",), ("kind",))  # its siblings mean nothing without it
                 rest = _without(document, error.path[:-1] if is_tag else error.path)
             if repr(rest) == repr(document):
                 return None

@@ -20,7 +20,7 @@ class Choice:
         return self.options
 
     def extremes(self) -> Sequence[Any]:
-        """The values that must be valid for all to be."""
+        """If these values are valid, all are."""
         return self.options
 
     def sample(self, random: Random) -> Any:

@@ -40,8 +40,8 @@ class Space:
     tree: Any  # the `model` and `train` sections, with parameters in them
     data: DataConfig
     search: SearchConfig
-    documents: tuple[Section, ...] = ()  # that it was made of, for other processes to make it again
-    idle: frozenset[str] = frozenset()  # keys that the data gives no effect, which are not drawn
+    documents: tuple[Section, ...] = ()  # its sources, from which workers rebuild it
+    idle: frozenset[str] = frozenset()  # keys that have no effect on this data, and so are not drawn
     sample_rows: int | None = None  # for every config that does not set its own
     conditional: frozenset[KeyPath] = frozenset()  # keys that have an effect only under some values of others
 
@@ -61,7 +61,7 @@ class Space:
         return params.get(self.families.name, "") if self.families else ""
 
     def draw(self, pick: Picker) -> Candidate:
-        """Decide the space. `pick` is asked only about parameters that affect the result."""
+        """Draw one config. `pick` is asked only about parameters that affect the result."""
         return self._candidate(*self.decide(pick))
 
     def decide(self, pick: Picker) -> tuple[Params, Section]:
@@ -82,7 +82,7 @@ class Space:
             held_back -= {path}
 
     def _has_effect(self, path: KeyPath, node: Any, params: Params, held_back: frozenset[KeyPath]) -> bool:
-        """The config knows: it refuses a value that the other keys leave unused."""
+        """Found by building the config, which refuses a value that the other keys leave unused."""
         for parameter, branches in nodes.parameters(node):
             for value in parameter.extremes():
                 probe = picking({**params, **branches, parameter.name: value})
@@ -94,7 +94,7 @@ class Space:
         return True
 
     def _document(self, pick: Picker, held_back: frozenset[KeyPath]) -> tuple[Section, dict[KeyPath, Any]]:
-        """Also gives the open values at the paths that are `held_back`, which the document lacks."""
+        """The document without the `held_back` paths, and the undecided nodes at those paths."""
         waiting = {}
 
         def decide(node: Any, key: str, path: KeyPath) -> Any:

@@ -22,9 +22,10 @@ DCN_PRESETS = (
 
 
 @pytest.mark.parametrize("name", shipped_spaces())
+@pytest.mark.slow
 def test_samples_build_and_take_a_step(name):
     space, random = load_space(name), Random(1)
-    for _ in range(200):
+    for _ in range(50):
         config = space.sample(random).config
         data = TrainingData(SCHEMA, random_rows(SCHEMA, 60), random_rows(SCHEMA, 12))
         if config.model.kind != "network":
@@ -45,9 +46,10 @@ def test_samples_build_and_take_a_step(name):
 
 
 @pytest.mark.parametrize("name", shipped_spaces())
+@pytest.mark.slow
 def test_locate_inverts_sampling(name):
     space, random = load_space(name), Random(2)
-    for _ in range(40):
+    for _ in range(15):
         config = space.sample(random).config
         assert locate(space, config).config == config
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.study.fakes import FakeSearch
 from tests.study.processes import Bench
 
 
@@ -10,3 +11,8 @@ def bench(tmp_path):
     for command in bench.commands:
         command.stop()
         print(command.output)  # shown if the test has failed
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    return FakeSearch(tmp_path, monkeypatch)

@@ -15,6 +15,7 @@ from autoctr.study.storage.folder import StudyFolder
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import text_of
 
+pytestmark = pytest.mark.slow
 FRAME = simulated_frame()
 SPACE = tiny_space(search={"baselines": [], "seeds": 1})
 NOBODY = 65534

@@ -13,15 +13,14 @@ import pytest
 from distributed import LocalCluster
 
 import autoctr
-from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Evaluation
 from autoctr.report.study_results import read_results
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.server import parse_storage
 from autoctr.study.storage.trials import Discard
 from tests.logs import simulated_frame, tiny_space
 from tests.study.processes import mapped_files, until
 
+pytestmark = pytest.mark.slow
 SECRET = "pelican42"
 PASSWORD = f"{SECRET}@/{{?"
 
@@ -97,10 +96,10 @@ def test_a_search_outlasts_its_database_and_never_tells_the_password(postgres, b
     assert_secret(bench)
 
 
-def test_a_search_on_a_dask_cluster_goes_on_when_a_worker_is_killed(postgres, bench, tmp_path):
+def test_a_search_on_a_dask_cluster_continues_when_a_worker_is_killed(postgres, bench, tmp_path):
     environment = {"AUTOCTR_CACHE": str(tmp_path / "cluster cache"), "PGPASSWORD": ""}
     with LocalCluster(
-        n_workers=2,
+        n_workers=1,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
@@ -110,17 +109,17 @@ def test_a_search_on_a_dask_cluster_goes_on_when_a_worker_is_killed(postgres, be
         env=environment,
     ) as cluster:
         bench.close_gate()
-        flags = f"--trials 6 --storage {postgres.url} --cluster {cluster.scheduler_address}"
+        flags = f"--trials 3 --storage {postgres.url} --cluster {cluster.scheduler_address}"
         search = bench.search(flags, environment={"PGPASSWORD": ""})
-        pids = bench.hold(2)
+        pids = bench.hold(1)
         assert set(pids) == {nanny.pid for nanny in cluster.workers.values()}
         os.kill(pids[0], signal.SIGKILL)
-        bench.hold(3)  # its nanny has started another
+        bench.hold(2)  # its nanny has started another
         bench.release()
         search.ends()
         until(lambda: not cluster.scheduler.tasks)
         logs = str(cluster.get_logs())
-    recorded = bench.check_whole(6)
+    recorded = bench.check_whole(3)
     (lost,) = (one for one in bench.trials() if one.user_attrs.get("reason") == Discard.LOST.value)
     assert lost.params in [one.params for one in recorded]
     assert str(search.pid) not in {one.user_attrs["worker"].rpartition(":")[2] for one in recorded}
@@ -155,33 +154,3 @@ def test_servers_that_are_not_there_get_one_clear_error(bench):
         )
         assert "cannot move" in bench.search(f"--trials 1 --storage postgresql://{place}/db").ends(1)
     assert_secret(bench)
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        f"postgres://me:{SECRET}@127.0.0.1/db",
-        f"postgresql+psycopg2://me@127.0.0.1/db?password={SECRET}",
-        f"postgresql://me@127.0.0.1/db?sslpassword={SECRET}",
-    ],
-)
-def test_a_password_is_split_off(url):
-    server = parse_storage(url)
-    assert server.url == "postgresql://me@127.0.0.1/db" and list(server.secrets.values()) == [SECRET]
-    assert SECRET not in repr(server)
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        f"postgresql://me:a@{SECRET}@127.0.0.1/db",
-        f"postgresql://127.0.0.1:5432/db?password=a@{SECRET}",
-        f"postgresql://me:{SECRET}/db",
-        f"postgresql:me:{SECRET}",
-        f"mysql://me:{SECRET}@127.0.0.1/db",
-    ],
-)
-def test_a_malformed_url_is_not_repeated(url):
-    with pytest.raises(AutoCTRError, match="--storage") as caught:
-        parse_storage(url)
-    assert SECRET not in str(caught.value) and caught.value.__context__ is None

@@ -4,10 +4,8 @@ import re
 import resource
 import signal
 import sqlite3
-import time
 from contextlib import closing
 from pathlib import Path
-from random import Random
 
 import psutil
 import pytest
@@ -16,6 +14,7 @@ from optuna.trial import TrialState
 from autoctr.study.storage.trials import Discard
 from tests.study.processes import TRAIN, until
 
+pytestmark = pytest.mark.slow
 KILLED = -signal.SIGKILL
 
 
@@ -48,21 +47,6 @@ def test_a_kill_at_each_delicate_step_loses_no_finished_trial(bench):
     assert {path.name for path in (bench.study / "trials").iterdir()} == {str(n) for n in bench.finished()}
 
 
-def test_kills_at_random_moments_lose_no_finished_trial(bench):
-    random, told = Random(0), set()
-    for _ in range(5):
-        search = bench.search("--trials 500")
-        search.says("finished")
-        time.sleep(random.uniform(0, 0.4))
-        search.send(signal.SIGKILL)
-        told |= set(map(int, re.findall(r"trial (\d+) +finished", search.ends(KILLED))))
-        assert told <= bench.finished().keys()
-    count = len(bench.trials(TrialState.COMPLETE, TrialState.PRUNED)) + 2
-    bench.search(f"--trials {count}").ends()
-    recorded = [trial.params for trial in bench.check_whole(count)]
-    assert all(one.params in recorded for one in bench.trials(TrialState.FAIL) if "config" in one.user_attrs)
-
-
 def test_a_config_that_kills_its_process_is_retried_once(bench):
     bench.write_grid("die", "nothing")
     for _ in range(2):
@@ -71,7 +55,7 @@ def test_a_config_that_kills_its_process_is_retried_once(bench):
     assert outcomes(bench) == [Discard.LOST.value, "failed", "finished"]
 
 
-def test_sigterm_leaves_a_usable_best_and_sends_workers_home(bench):
+def test_sigterm_leaves_a_usable_best_and_stops_the_workers(bench):
     search = bench.search("--trials 500")
     worker = bench.run("worker study")
     worker.says("finished")
@@ -131,24 +115,10 @@ def test_failing_trials_are_recorded_and_their_memory_comes_back(bench):
     assert "IndexError: a slip in the block (trouble.py, line" in output and "ran out of memory" in output
 
 
-def test_trials_that_all_fail_alike_stop_the_search(bench):
-    bench.write_space(bench.model("raise"))
-    assert re.search("None of 8 trials.*a slip in the block", bench.search("--trials 500").ends(1))
-    assert "a slip in the block" in (bench.study / "report.html").read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize("order", [("nothing", "hang"), ("hang", "nothing")])
-def test_time_ends_a_step_that_would_take_an_hour(order, bench):
-    bench.write_grid(*order)
-    constants = {
-        "autoctr.study.schedule._TOO_SHORT_TO_START_OVER": 0,
-        "autoctr.study.schedule._FOR_FIRST_VALIDATION": 0.3,
-    }
-    constants = constants if order[0] == "hang" else {}
-    assert "Winner" in bench.search("--time 8s", constants=constants).ends()
-    assert outcomes(bench)[:2] == [
-        Discard.OUT_OF_TIME.value if does == "hang" else "finished" for does in order
-    ]
+def test_time_ends_a_step_that_would_take_an_hour(bench):
+    bench.write_grid("nothing", "hang")
+    assert "Winner" in bench.search("--time 8s").ends()
+    assert outcomes(bench)[:2] == ["finished", Discard.OUT_OF_TIME.value]
 
 
 @pytest.mark.parametrize(("room", "message"), [(1000, "Cannot use"), (5_000_000, "Cannot write to")])

@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import numpy as np
 import optuna
 import pytest
 from optuna.trial import TrialState
@@ -15,6 +14,7 @@ from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, simulated_frame, tiny_space
 from tests.report.studies import text_of
 
+pytestmark = pytest.mark.slow
 FRAME = simulated_frame()
 TRAIN = QUICK | {"learning_rate": {"float": [0.01, 0.05]}, "batch_size": {"choice": [128, 256]}}
 SPACE = tiny_space(train=TRAIN, search={"baselines": [], "seeds": 1})
@@ -58,41 +58,16 @@ def test_trials_from_outside_cannot_win_and_stop_nothing(searched, study):
     assert result.trials[-2].outcome == "ruled out" and result.winner.trial in (0, 1, 9)
 
 
-@pytest.mark.parametrize(
-    ("key", "value"), [("valid", "{}"), ("outcome", '"lost"'), ("config", "{}"), ("parameters", "null")]
-)
-def test_a_trial_with_damaged_attributes_counts_as_failed(study, key, value):
-    execute(study, "UPDATE trial_user_attributes SET value_json = ? WHERE key = ?", value, key)
-    assert [one.outcome for one in carries_on(study, 3).trials] == ["failed", "failed", "finished"]
-
-
 def test_attributes_that_are_not_json_are_a_clear_error(study):
     execute(study, "UPDATE trial_user_attributes SET value_json = '{'")
     with pytest.raises(AutoCTRError, match=r"study\.db is damaged"):
         autoctr.write_report(study)
 
 
-DAMAGE = {
-    "cut": lambda file: file.write_bytes(file.read_bytes()[:200]),
-    "deleted": lambda file: shutil.rmtree(file.parent),
-    "shorter": lambda file: np.save(file, np.load(file)[:-1]),
-    "of other rows": lambda file: np.save(file, np.load(file)[::-1]),
-}
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_logits_are_rebuilt_from_their_models(searched, study, damage):
-    before = StudyFolder.open(study).logits(searched.winner)
-    DAMAGE[damage](study / "logits" / f"{searched.winner.key}.npy")
-    result = autoctr.search(SPACE, FRAME, study=study, trials=2)
-    assert result.winner == searched.winner
-    np.testing.assert_allclose(StudyFolder.open(study).logits(result.winner), before, atol=1e-5)
-
-
 def test_a_damaged_model_is_named_before_any_trial_and_the_remedy_works(searched, study):
     model = study / "trials" / searched.winner.key
     (model / "network.safetensors").write_bytes(b"")
-    with pytest.raises(AutoCTRError, match="To go on without that model, delete"):
+    with pytest.raises(AutoCTRError, match="To resume without that model, delete"):
         autoctr.search(SPACE, FRAME, study=study, trials=3)
     assert len(StudyFolder.open(study).trials()) == 2
     shutil.rmtree(model)

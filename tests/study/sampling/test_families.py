@@ -1,0 +1,29 @@
+from collections import Counter
+
+import pytest
+
+from autoctr.space.nodes import OneOf
+from autoctr.study.sampling.families import next_family
+from autoctr.study.storage.records import Entry
+
+
+@pytest.mark.parametrize(("by_time", "wanted"), [(False, [16, 8, 4]), (True, [7, 14, 7])])
+def test_the_leading_family_gets_half_of_the_budget(by_time, wanted):
+    aucs, seconds = {"a": 0.8, "b": 0.7, "c": 0.6}, {"a": 4, "b": 1, "c": 1}
+    families, trials = OneOf("model", ("c", "b", "a"), dict.fromkeys(aucs)), []
+    for _ in range(28):
+        name = next_family(families, trials, "auc", by_time=by_time)
+        trials.append(
+            Entry(name="", family=name, outcome="finished", valid={"auc": aucs[name]}, seconds=seconds[name])
+        )
+    counts = Counter(entry.family for entry in trials)
+    assert [counts[name] for name in "abc"] == pytest.approx(wanted, abs=1)
+
+
+def test_a_family_that_is_pruned_at_once_does_not_get_most_turns():
+    families, trials = OneOf("model", ("good", "poor"), dict.fromkeys(["good", "poor"])), []
+    for _ in range(40):
+        name = next_family(families, trials, "auc", by_time=True)
+        outcome, seconds = ("finished", 4) if name == "good" else ("pruned", 0.1)
+        trials.append(Entry(name="", family=name, outcome=outcome, valid={"auc": 0.7}, seconds=seconds))
+    assert sum(entry.family == "poor" for entry in trials) <= 21

@@ -1,0 +1,83 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
+
+import autoctr
+from autoctr.study.selection.ensemble import select
+from autoctr.study.storage.folder import StudyFolder
+from tests.logs import QUICK, simulated_frame
+
+FRAME = simulated_frame()
+
+
+def test_selection_takes_complements_and_leaves_noise():
+    random = np.random.default_rng(0)
+    first, second, noise = random.normal(size=(3, 2000))
+    labels = random.random(2000) < expit(2 * (first + second))
+
+    def chosen(is_allowed):
+        return select([first, 3 * noise, second], lambda z: roc_auc_score(labels, z), 2, is_allowed)
+
+    assert chosen(lambda members: True) == {0: 1, 2: 1}
+    assert chosen(lambda members: 2 not in members) == {0: 1}
+
+
+def two_signals():
+    """Stumps miss the pair, and a network that sees only two buckets misses the wave."""
+    random = np.random.default_rng(0)
+    a, b, x = random.integers(4, size=6000), random.integers(4, size=6000), random.random(6000)
+    click = random.random(6000) < expit(1.2 * ((a + b) % 2 * 2 - 1) + 1.7 * np.sin(8 * np.pi * x))
+    frame = pd.DataFrame({"a": [f"a{n}" for n in a], "b": [f"b{n}" for n in b], "x": x, "click": click})
+    families = {
+        "pairs": {"preset": "fm", "features": {"numeric": "quantile_buckets", "bins": 2}},
+        "stumps": {"kind": "gbdt", "max_depth": 1, "rounds": 100, "learning_rate": 0.5},
+    }
+    return frame, {"model": {"one_of": families}, "train": QUICK, "search": {"baselines": [], "seeds": 1}}
+
+
+@pytest.mark.slow
+def test_a_clearly_better_ensemble_becomes_best_as_one_bundle(tmp_path):
+    frame, space = two_signals()
+    result = autoctr.search(space, frame, study=tmp_path, trials=2)
+    assert result.best.metrics["test"]["auc"] > result.single.metrics["test"]["auc"] + 0.03
+    members = [autoctr.train(member.config, frame).predict(frame) for member in result.ensemble.members]
+    wanted = expit(np.average(logit(members), axis=0, weights=result.ensemble.weights))
+    np.testing.assert_allclose(autoctr.load(tmp_path / "best").predict(frame), wanted, atol=1e-6)
+    again = autoctr.train(tmp_path / "best" / "config.yaml", frame)
+    assert again.metrics["valid"] == pytest.approx(result.best.metrics["valid"])
+    assert StudyFolder.open(tmp_path).config_of(None)[1] == result.single.config
+
+
+@pytest.mark.slow
+def test_an_ensemble_of_presets_trains_as_the_weighted_mean_of_its_members():
+    members = [{"model": "lr", "train": QUICK}, {"model": {"preset": "gbdt", "rounds": 5}}]
+    config = {"model": {"kind": "ensemble", "members": [members[0] | {"weight": 3}, members[1]]}}
+    first, second = (logit(autoctr.train(member, FRAME).predict(FRAME)) for member in members)
+    wanted = expit(0.75 * first + 0.25 * second)
+    assert autoctr.train(config, FRAME).predict(FRAME) == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "gain", "is_taken"),
+    [
+        ({}, 0.003, True),
+        ({}, 0.001, False),
+        ({"max_parameters": 15}, 0.003, None),
+        ({"ensemble": False}, 0.003, None),
+    ],
+)
+def test_a_blend_is_taken_only_if_wanted_within_limits_and_clearly_better(
+    settings, gain, is_taken, fake, monkeypatch
+):
+    def choose_both(logits, score, steps, is_allowed):
+        return Counter([0, 1] if is_allowed({0, 1}) else [0])
+
+    monkeypatch.setattr("autoctr.study.selection.ensemble.select", choose_both)
+    monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", lambda *_: (gain, 0.002))
+    result = fake(2, **{"ensemble": True} | settings)
+    assert (result.ensemble and result.ensemble.is_taken) == is_taken
+    assert (result.best is not result.single) == bool(is_taken)

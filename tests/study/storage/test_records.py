@@ -1,0 +1,31 @@
+import optuna
+import pytest
+import yaml
+
+from autoctr.study.storage.records import Entry
+from tests.study.fakes import entry
+
+
+@pytest.mark.parametrize(
+    ("label", "key"),
+    [
+        ("", "3"),
+        ("seed +2", "3-seed-2"),
+        ("1,200 rows", "3-1200-rows"),
+        ("1,200 rows, seed +1", "3-1200-rows-seed-1"),
+    ],
+)
+def test_the_first_releases_labels_name_the_same_files(label, key):
+    old = entry(trial=3, rerun=label)
+    assert (old.key, old.rerun) == (key, label)
+    assert Entry.model_validate(yaml.safe_load(yaml.safe_dump(old.model_dump()))) == old
+
+
+@pytest.mark.parametrize(
+    "damage", [{}, {"valid": {}}, {"outcome": "lost"}, {"config": {}}, {"parameters": None}]
+)
+def test_a_trial_with_damaged_attributes_counts_as_failed(damage):
+    config = {"data": {}, "model": {}, "train": {}}
+    whole = entry(valid={"auc": 0.7, "logloss": 0.5}, parameters=1, config=config).model_dump()
+    trial = optuna.trial.create_trial(value=0.7, user_attrs=whole | damage)
+    assert Entry.of_trial(trial, "auc").outcome == ("failed" if damage else "finished")

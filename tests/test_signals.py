@@ -1,0 +1,32 @@
+import signal
+
+import pytest
+
+from autoctr.signals import Interrupts, deferring_interrupts, handling
+
+
+@pytest.fixture(autouse=True)
+def default_ctrl_c():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_ctrl_c_waits_for_a_deferring_block_and_can_be_raised_again():
+    steps = []
+    with Interrupts() as interrupts:
+        interrupts.raise_again()
+        with pytest.raises(KeyboardInterrupt), deferring_interrupts():
+            signal.raise_signal(signal.SIGINT)
+            steps.append("after the signal")
+        with pytest.raises(KeyboardInterrupt):
+            interrupts.raise_again()
+    assert steps and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_the_callers_own_handler_is_left_alone():
+    heard = []
+    signal.signal(signal.SIGINT, lambda *_: heard.append("theirs"))
+    with handling(lambda _: heard.append("ours")):
+        signal.raise_signal(signal.SIGINT)
+    assert heard == ["theirs"]
