@@ -92,6 +92,7 @@ def test_a_fault_of_the_card_is_told_from_one_of_the_config(message, wanted, mon
         train("lr", DATA)
 
 
+@pytest.mark.slow
 def test_a_search_blames_no_config_for_a_failed_card_and_frees_it_between_trials(tmp_path, monkeypatch):
     def search():
         settings = ["search.baselines=[]", "search.finalists=1", "search.seeds=1", "train.epochs=1"]

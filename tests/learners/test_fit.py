@@ -27,6 +27,7 @@ def scores(result):
     return result.model.logits(DATA.valid)
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_result_and_the_callers_state_is_kept():
     first = train(SMALL, DATA, epochs=1, threads=None, **QUICK)
     torch.manual_seed(123)
@@ -87,6 +88,7 @@ def test_divergence_is_reported(batch_size):
         train({"preset": "ecn", "embedding": {"dim": 4}}, DATA, learning_rate=1e6, batch_size=batch_size)
 
 
+@pytest.mark.slow
 def test_rare_clicks_train_with_a_tiny_batch():
     data = simulated(lambda rows: np.where(rows.ids[:, 0] == 1, -2.7, -8))
     assert data.train.clicks.mean() < 0.015
@@ -114,6 +116,7 @@ def test_the_unknown_slot_learns_the_average_of_the_known_values():
     assert sigmoid(hidden.logits(unseen))[0] == pytest.approx(data.train.clicks.mean(), abs=0.08)
 
 
+@pytest.mark.slow
 def test_bf16_trains_the_towers_in_bf16_and_scores_in_float32(monkeypatch):
     seen, forward = set(), MLP.forward
 
@@ -141,6 +144,7 @@ def test_a_processor_without_native_bf16_gets_float32(precision, monkeypatch, re
 
 
 @pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
+@pytest.mark.slow
 def test_the_downsampling_correction_restores_calibration(model):
     full = simulated(lambda rows: additive(rows) - 3, count=30_000)
     kept = (full.train.clicks == 1) | (np.random.default_rng(5).random(len(full.train)) < 0.2)

@@ -64,6 +64,7 @@ def log(rows=3000):
     ]
 
 
+@pytest.mark.slow
 def test_a_new_learner_is_searched_blended_saved_and_loaded(tmp_path):
     model = {"kind": "click_rate", "column": {"choice": [0, 1]}, "smoothing": {"choice": [1, 5]}}
     space = {"model": model, "search": {"baselines": [], "keep": 4}}
@@ -78,6 +79,7 @@ def test_a_new_learner_is_searched_blended_saved_and_loaded(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_what_a_learner_does_not_implement_is_refused_by_name(tmp_path):
     bundle = autoctr.train({"model": {"kind": "click_rate"}}, log(), label="click")
     with pytest.raises(autoctr.AutoCTRError, match="kind click_rate cannot be exported"):

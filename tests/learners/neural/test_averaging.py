@@ -52,6 +52,7 @@ def test_batch_norms_match_what_the_average_gives_in_evaluation():
         torch.testing.assert_close(norm.running_var, inputs.var(0), rtol=0.02, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_it_smooths_a_jittery_run_and_is_the_model_that_is_kept():
     data, settings = simulated(additive), {"learning_rate": 0.5, "batch_size": 16, "epochs": 2}
     result, checkpoints = train_watched("lr", data, average=1, **settings)

@@ -58,5 +58,6 @@ def test_no_step_waits_for_a_value(name, settings, monkeypatch):
     assert waits_in_a_step(name, settings, monkeypatch, as_on_a_gpu=True) == []
 
 
+@pytest.mark.slow
 def test_the_cpu_s_own_step_would_be_caught(monkeypatch):
     assert torch.ops.aten.nonzero.default in waits_in_a_step("din", {}, monkeypatch, as_on_a_gpu=False)

@@ -1,9 +1,13 @@
+import pytest
+
 """Attention over a history must find what its mean loses. The logs here are simulated."""
 
 import numpy as np
 
 from tests.learners.simulated import simulated, train
 from tests.nn.helpers import make_schema
+
+pytestmark = pytest.mark.slow
 
 
 def test_din_beats_mean_pooling_where_clicks_depend_on_the_candidate_being_in_the_history():

@@ -132,6 +132,7 @@ def small_network(dtype=torch.float32):
 @UPDATES
 @pytest.mark.parametrize("name", SETTINGS)
 @pytest.mark.parametrize("variant", ["dense", "lazy"])
+@pytest.mark.slow
 def test_many_steps_equal_the_reference(kind, dtype, device, name, variant):
     config = TrainConfig(learning_rate=0.003, batch_size=ROWS, embedding_update=variant, **SETTINGS[name])
     network, loss = small_network(dtype)

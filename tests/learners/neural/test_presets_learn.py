@@ -11,6 +11,9 @@ from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
 from tests.nn.helpers import make_schema, random_rows, sigmoid
 
+pytestmark = pytest.mark.slow
+
+
 NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
 MARGIN = 0.15  # of AUC
 
