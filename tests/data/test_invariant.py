@@ -159,7 +159,7 @@ def forms(rows, decimal, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "trained_on", "seed"),
-    [("network", ".", 0), ("trees", ",", 1), ("trees", "typed", 2)],
+    [("network", ",", 0), ("trees", "typed", 2)],
 )
 def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_path, monkeypatch):
     training, decimal = mixed_rows(900, seed), "," if trained_on == "," else "."

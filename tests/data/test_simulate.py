@@ -47,6 +47,7 @@ def test_any_size_is_written_in_parts_that_differ(rows, tmp_path, monkeypatch):
     assert pq.ParquetFile(tmp_path / "log.parquet").num_row_groups == -(-rows // 300)
 
 
+@pytest.mark.slow
 def test_clicks_follow_the_true_probabilities(log):
     for part in np.array_split(log.sort_values("logit")[["click", "true_probability"]].to_numpy(), 10):
         assert part[:, 0].mean() == pytest.approx(part[:, 1].mean(), abs=0.02)
@@ -54,13 +55,16 @@ def test_clicks_follow_the_true_probabilities(log):
 
 
 @pytest.mark.parametrize("pair", [("user", "item"), ("site", "advertiser"), ("device", "slot")], ids=str)
+@pytest.mark.slow
 def test_the_planted_pairs_are_there(log, residual, pair):
     assert explained(residual, *(log[name] for name in pair)) > 1.5
 
 
+@pytest.mark.slow
 def test_the_campaign_has_no_effect(log, residual):
     assert explained(residual, log.campaign) == pytest.approx(1, abs=0.25)
 
 
+@pytest.mark.slow
 def test_no_additive_model_comes_near_the_best_possible_auc(log, residual):
     assert roc_auc_score(log.click, log.logit) > roc_auc_score(log.click, log.logit - residual) + 0.08

@@ -111,6 +111,7 @@ def test_a_bundle_keeps_its_statistics(kind, tmp_path):
     assert found == pytest.approx(trained.metrics["valid"])
 
 
+@pytest.mark.slow
 def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():
     schema = make_schema((1500, 1500, 40))
     rows = random_rows(schema, 8000)

@@ -7,6 +7,9 @@ import pyarrow as pa
 from autoctr.data.parsing.cells import matches, may_contain
 from autoctr.data.parsing.numbers import MIXED, PROBED_VALUES, merged_mark, proven_mark, share_of_numbers
 
+_PLAIN_WITH_POINT = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)?)?$"
+_PROVES_POINT = r"^-?0\.|\.(\d\d?|\d{4,})$"
+
 
 class MarkDetector:
     """A column's own numbers decide its mark. If they show none, the file's other columns decide.
@@ -32,10 +35,12 @@ class MarkDetector:
             if not (has_comma or may_contain(values, b".")):
                 continue
             head = values[:PROBED_VALUES]
-            if not matches(head, r"\d").any() or (share := share_of_numbers(head)) < 0.5:
+            if not has_comma and matches(head, _PLAIN_WITH_POINT).all():  # the usual case, kept fast
+                share, shown = 1.0, "." if matches(head, _PROVES_POINT).any() else proven_mark(values)
+            elif matches(values, r"\d[.,]\d").any() and (share := share_of_numbers(head)) >= 0.5:
+                shown = proven_mark(values)
+            else:
                 continue
-            # Most columns prove a point at once, and need no pass over all their values.
-            shown = "." if not has_comma and proven_mark(head) == "." else proven_mark(values)
             self._of_column[name] = self._merged(self._of_column.get(name), shown)
             if share == 1:
                 shown_by_numbers.append(shown)

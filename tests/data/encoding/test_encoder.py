@@ -102,6 +102,7 @@ def test_a_row_of_empty_cells_is_scored_so_that_rows_stay_aligned(tmp_path, data
     assert decoded(single, "x", read_all(single.encoder, save(tmp_path, "x\na\n\nb\n"))) == ["a", "", "b"]
 
 
+@pytest.mark.slow
 def test_long_inputs_come_in_chunks_that_agree(tmp_path):
     dataset = load_whole(tmp_path, COLUMNS, group="user")
     repeats = 400

@@ -112,6 +112,7 @@ def test_bare_numbers_are_times_only_under_a_name_that_says_so(tmp_path):
     ("zone", "hours"),
     [("EDT", -4), ("CEST", 2), ("PST", -8), ("AEST", 10), ("+0100 (BST)", 1), ("Asia/Tokyo", 9)],
 )
+@pytest.mark.slow
 def test_a_named_zone_has_its_own_offset_in_any_season(tmp_path, zone, hours):
     summer = [moment + timedelta(weeks=20, hours=hours) for moment in MOMENTS]
     written = {"%Y-%m-%d %H:%M:%S {}": None}

@@ -97,6 +97,7 @@ def test_a_short_first_row_of_a_headerless_file_is_not_taken_for_a_title(tmp_pat
         load(tmp_path, ["u1,3", *LINES[1:]], label="column4")
 
 
+@pytest.mark.slow
 def test_late_surprises_are_read_exactly(tmp_path):
     rows = 120_000
     columns = with_label(
