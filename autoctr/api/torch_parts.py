@@ -26,7 +26,7 @@ from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import start_from
-from autoctr.learners.neural.trainer import trained_fm
+from autoctr.learners.neural.trainer import set_output_bias, trained_fm
 from autoctr.learners.target_encoded import TargetEncodedModel
 from autoctr.metrics.scores import measure_rows
 from autoctr.nn.loss import training_loss
@@ -60,13 +60,15 @@ class TorchParts:
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         assert isinstance(config.model, NetworkConfig)
-        self.config, self._settings, self._dataset, self._statistics = config, config.model, dataset, None
+        self._settings, self._dataset, self._statistics = config.model, dataset, None
         data = dataset.training.sampled(config.train.sample_rows)
-        if config.model.statistics:
-            data, self._statistics = with_statistics(config.model.statistics, data, lambda: None)
+        self.config = config = config.for_rows(len(data.train))
+        if self._settings.statistics:
+            data, self._statistics = with_statistics(self._settings.statistics, data, lambda: None)
         with seeded_threads(config.train.seed, None, torch.device("cpu")):
-            self._network = Network(config.model, data.schema)
-        if config.model.pretrain:
+            self._network = Network(self._settings, data.schema)
+        set_output_bias(self._network, config.train, data.train)
+        if self._settings.pretrain:
             start_from(trained_fm(resolve_hardware(config), data, Monitor()), self._network)
         self.train: TorchDataset[Item] = EncodedRows(data.train, self._network.layout)
         self.valid: TorchDataset[Item] = EncodedRows(data.valid, self._network.layout)
@@ -82,7 +84,7 @@ class TorchParts:
     def bundle(self) -> Bundle:
         """A copy of the module as it is now, with the encoder and its validation and test metrics."""
         dataset, negative_rate = self._dataset, self._dataset.encoder.negative_rate
-        model: Model = NetworkModel(deepcopy(self._network), self.config.train.batch_size, negative_rate)
+        model: Model = NetworkModel(deepcopy(self._network), self.config.train.rows_per_batch, negative_rate)
         if self._statistics:
             model = TargetEncodedModel(model, self._statistics, negative_rate)
         logits = model.logits(dataset.valid)

@@ -8,13 +8,24 @@ from pydantic import field_validator, model_validator
 
 from autoctr.config.base import Settings, mistake
 from autoctr.config.data import DataConfig
-from autoctr.config.document import Section, dump_yaml, merge, nest, read_document, validate
-from autoctr.config.model import EnsembleConfig, Member, ModelConfig, refuse_unused_training
-from autoctr.config.presets import expand_preset, preset_names
+from autoctr.config.document import Section, dump_yaml, nest, read_document, validate
+from autoctr.config.model import (
+    EnsembleConfig,
+    Member,
+    ModelConfig,
+    refuse_unused_training,
+    used_training_keys,
+)
+from autoctr.config.presets import expand_preset, merge_configs, preset_names
 from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError, suggest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_DEFAULTS_OF_VERSION_1 = {"batch_size": 512, "output_bias": "zero"}
+
+
+def unknown_version(version: object) -> str:
+    return f"format {version} is not known here ({FORMAT_VERSION} is). Upgrade autoctr."
 
 
 class Config(Settings):
@@ -26,8 +37,8 @@ class Config(Settings):
     @field_validator("version")
     @classmethod
     def _check_version(cls, version: int) -> int:
-        if version != FORMAT_VERSION:
-            raise mistake("", f"format {version} is not known here ({FORMAT_VERSION} is). Upgrade autoctr.")
+        if not 1 <= version <= FORMAT_VERSION:
+            raise mistake("", unknown_version(version))
         return version
 
     @model_validator(mode="after")
@@ -39,6 +50,17 @@ class Config(Settings):
         """An ensemble's models as configs of their own, with their weights."""
         assert self.model.kind == "ensemble"
         return [(Config(data=self.data, model=m.model, train=m.train), m.weight) for m in self.model.members]
+
+    @property
+    def training_keys(self) -> frozenset[str]:
+        """The `train` keys that have an effect."""
+        return used_training_keys(self.model, self.train)
+
+    def for_rows(self, rows: int) -> Self:
+        """With the batch size decided, for this many training rows."""
+        if "batch_size" not in self.training_keys:
+            return self
+        return self.with_training(batch_size=self.train.batch_size_for(rows))
 
     def with_training(self, **changes: Any) -> Self:
         return self.model_copy(update={"train": self.train.model_copy(update=changes)})
@@ -55,7 +77,7 @@ class Config(Settings):
         model = self.model.model_dump(mode="json")
         return {
             "model": _shorten({"kind": model.pop("kind")} | model),
-            "train": self.train.model_dump(mode="json", include=set(self.model.training_keys)),
+            "train": _shorten(self.train.model_dump(mode="json", include=set(self.training_keys))),
         }
 
     def to_yaml(self) -> str:
@@ -83,10 +105,22 @@ def build_config(document: Mapping[str, Any], overrides: Sequence[Section] = ())
     for override in overrides:
         model = override.get("model")
         if isinstance(model, str) or (isinstance(model, Mapping) and "preset" in model):
-            merged = merge(merged.without("model"), expand_preset(override))
+            merged = merge_configs(merged.without("model"), expand_preset(override))
         else:
-            merged = merge(merged, override)
-    return validate(Config, merged)
+            merged = merge_configs(merged, override)
+    return _migrated(validate(Config, merged))
+
+
+def _migrated(config: Config) -> Config:
+    """A config of version 1 keeps that version's defaults, so that it still gives the same model."""
+    if config.version == FORMAT_VERSION:
+        return config
+    if config.model.kind == "ensemble":
+        members, weights = zip(*config.members(), strict=True)
+        return ensemble_of([_migrated(one.model_copy(update={"version": 1})) for one in members], weights)
+    unset = config.training_keys - config.train.model_fields_set
+    kept = {key: value for key, value in _DEFAULTS_OF_VERSION_1.items() if key in unset}
+    return config.model_copy(update={"version": FORMAT_VERSION}).with_training(**kept)
 
 
 def read_with_data_paths(path: Path) -> Section:

@@ -171,7 +171,8 @@ def validate(model: type[Model], document: Mapping[str, Any], prefix: str = "") 
     except ValidationError as error:
         first = error.errors()[0]
     context = first.get("ctx", {})
-    keys: list[Any] = [*first["loc"], *filter(None, context.get("key", "").split("."))]
+    place = [key for key in first["loc"] if key != "constrained-int"]  # pydantic's name for a union's member
+    keys: list[Any] = [*place, *filter(None, context.get("key", "").split("."))]
     message = first["msg"].removeprefix("Value error, ")
     if isinstance(first["input"], Mapping) and {"choice", "int", "float", "one_of"} & set(first["input"]):
         message = (

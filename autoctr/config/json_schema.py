@@ -45,7 +45,7 @@ def config_schema() -> Json:
         "anyOf": [{"const": name, "description": describe_preset(name)} for name in preset_names()]
     }
     root = definitions.pop(Config.__name__)
-    root["properties"]["version"] = {"const": FORMAT_VERSION}
+    root["properties"]["version"] = {"enum": list(range(1, FORMAT_VERSION + 1))}
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return header | root | {"title": "autoctr config", "$defs": dict(sorted(definitions.items()))}
 

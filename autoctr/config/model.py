@@ -8,7 +8,7 @@ from pydantic import Field, SerializeAsAny, WrapValidator, field_validator, mode
 from autoctr.config.base import Settings, Width, by_kind, mistake, pick_variant
 from autoctr.config.blocks.base import BlockConfig, Chain
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
-from autoctr.config.train import KEYS_FOR_ALL_MODELS, TrainConfig
+from autoctr.config.train import KEYS_FOR_ADAM, KEYS_FOR_ALL_MODELS, TrainConfig
 
 
 class PlainHead(Settings):
@@ -73,6 +73,11 @@ class ModelSettings(Settings):
         if "kind" in vars(cls).get("__annotations__", {}):
             MODEL_CONFIGS[cls.model_fields["kind"].default] = cls
 
+    @property
+    def is_shallow(self) -> bool:
+        """Whether `train.optimizer: adagrad` can train it."""
+        return False
+
     def describe(self) -> str:
         """A few words for a leaderboard, such as "cross(full, exp)×3 + mlp×2"."""
         return str(type(self).model_fields["kind"].default)
@@ -127,6 +132,19 @@ class NetworkConfig(SingleModelSettings):
         if self.head.kind == "bilinear" and len(self.towers) != 2:
             raise mistake("head", f"the bilinear head joins two towers, and there are {len(self.towers)}.")
         return self
+
+    @property
+    def is_shallow(self) -> bool:
+        steps = [step for chain in self.towers.values() for step in chain]
+        blocks, embedding = sorted(step.block for step in steps), self.embedding or EmbeddingConfig()
+        return (
+            blocks in (["linear"], ["fm", "linear"], ["fwfm", "linear"], ["ffm", "linear"])
+            and all(getattr(step, "output", "logit") == "logit" for step in steps)
+            and len(steps) == len(self.towers)
+            and self.head.kind == "sum"
+            and embedding.pooling.kind == embedding.history.kind == "mean"
+            and not (embedding.skip_crosses or self.contrastive or self.pretrain)
+        )
 
     def _architecture(self) -> str:
         towers = (" > ".join(map(_describe_block, chain)) for chain in self.towers.values())
@@ -225,8 +243,21 @@ ModelConfig = Annotated[
 ]
 
 
+def used_training_keys(model: ModelSettings, train: TrainConfig) -> frozenset[str]:
+    return model.training_keys if train.optimizer.kind == "adam" else model.training_keys - KEYS_FOR_ADAM
+
+
 def refuse_unused_training(model: ModelSettings, train: TrainConfig) -> None:
-    for key in sorted(train.model_dump(exclude_defaults=True).keys() - model.training_keys):
+    changed = {key for key, field in TrainConfig.model_fields.items() if getattr(train, key) != field.default}
+    for key in sorted(changed - used_training_keys(model, train)):
         if isinstance(model, EnsembleConfig):
             raise mistake(f"train.{key}", "has no effect on an ensemble. Set it in each member's `train`.")
+        if key in model.training_keys:
+            raise mistake(f"train.{key}", "is for Adam. AdaGrad takes its settings under `train.optimizer`.")
         raise mistake(f"train.{key}", "is for networks. Trees take their settings under `model`.")
+    if train.optimizer.kind == "adagrad" and not model.is_shallow:
+        raise mistake(
+            "train.optimizer",
+            "adagrad trains a linear tower, alone or beside one of fm, fwfm and ffm, with mean pooling and "
+            "the sum head. Use adam for this model.",
+        )

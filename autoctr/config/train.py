@@ -1,12 +1,18 @@
 """The `train` section."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from autoctr.config.base import Rate, Settings, mistake
+from autoctr.config.base import BARE_NAME, Rate, Settings, by_kind, mistake
 
 KEYS_FOR_ALL_MODELS = frozenset({"stop_on", "sample_rows", "seed", "threads", "device"})  # others: networks
+KEYS_FOR_ADAM = frozenset(
+    {"learning_rate", "batch_size", "embedding_l2", "embedding_update", "cowclip", "clip_norm"}
+    | {"grace_steps", "average", "precision"}
+)
+_LEAST_BATCH, _MOST_BATCH, _MOST_STEPS_PER_EPOCH = 512, 16_384, 500
 Metric = Literal["auc", "logloss", "group_auc"]
 METRIC_NAMES = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
 Device = Literal["auto", "cpu", "cuda"]
@@ -19,20 +25,36 @@ class CowClipConfig(Settings):
     base_batch_size: int = Field(1024, ge=1)  # the batch that learning_rate and embedding_l2 were tuned for
 
 
+class AdamConfig(Settings):
+    """Its settings stand directly under `train`."""
+
+    kind: Literal["adam"] = "adam"
+
+
+class AdaGradConfig(Settings):
+    kind: Literal["adagrad"] = "adagrad"
+    learning_rate: float = Field(0.1, gt=0)
+    l2: float = Field(1.0, ge=0)  # against an epoch's summed loss, so it holds back rare values most
+    occurrence_l2: float = Field(0.01, ge=0)  # on each weight, once for every row that uses it
+
+
 class TrainConfig(Settings):
+    optimizer: Annotated[AdamConfig | AdaGradConfig, by_kind(AdamConfig, AdaGradConfig)] = AdamConfig()
     learning_rate: float = Field(2e-3, gt=0)
-    batch_size: int = Field(512, ge=2)
+    batch_size: Annotated[int, Field(ge=2)] | Literal["auto"] = "auto"
     embedding_l2: float = Field(1e-4, ge=0)
     embedding_update: Literal["dense", "lazy"] = "dense"
     cowclip: CowClipConfig | None = None
     clip_norm: float = Field(10.0, gt=0)
     unknown_rate: Rate = 0.002  # share of training cells hidden, so that every unknown slot is trained
     epochs: float = Field(100, gt=0)
+    anneal_epochs: Annotated[float, Field(gt=0)] | None = None  # the rate falls linearly to 0, and stops
     validate_every: int = Field(1_000_000, ge=100)  # rows, at most; also at the end of each epoch
     decay: float = Field(0.1, gt=0, le=1)  # multiplies the learning rate after a validation with no gain
     patience: int = Field(2, ge=1)
     grace_steps: int = Field(150, ge=0)  # no decay or stop this early: many networks start on a plateau
     average: float = Field(0, ge=0)  # validate and keep the weights' running average over so many validations
+    output_bias: Literal["base_rate", "zero"] = "base_rate"  # at the start
     stop_on: Metric = "auc"
     sample_rows: Annotated[int, Field(ge=100)] | None = None  # train on only this many rows
     seed: Seed = 0
@@ -41,9 +63,21 @@ class TrainConfig(Settings):
     device: Device = "auto"
 
     @property
+    def rows_per_batch(self) -> int:
+        return _LEAST_BATCH if self.batch_size == "auto" else self.batch_size
+
+    def batch_size_for(self, rows: int) -> int:
+        """Each step passes over all tables, which grow with the log, so `auto` bounds an epoch's steps."""
+        size = self.rows_per_batch
+        if self.batch_size == "auto" and not self.cowclip:
+            while size < _MOST_BATCH and rows > size * _MOST_STEPS_PER_EPOCH:
+                size *= 2
+        return size
+
+    @property
     def batch_growth(self) -> float:
         """The factor that CowClip's large-batch rule scales by."""
-        return self.batch_size / self.cowclip.base_batch_size if self.cowclip else 1.0
+        return self.rows_per_batch / self.cowclip.base_batch_size if self.cowclip else 1.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -51,3 +85,11 @@ class TrainConfig(Settings):
         if self.cowclip and self.embedding_l2 * self.batch_growth > self.cowclip.ratio:
             raise mistake("embedding_l2", "times the batch growth must not exceed cowclip.ratio. Lower it.")
         return self
+
+
+def names_adagrad(train: object) -> bool:
+    """Whether a `train` section, as it was written, chooses AdaGrad."""
+    optimizer = train.get("optimizer") if isinstance(train, Mapping) else None
+    if isinstance(optimizer, Mapping):
+        optimizer = optimizer.get("kind", optimizer.get(BARE_NAME))
+    return optimizer == "adagrad"

@@ -14,6 +14,7 @@ from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import PADDING, UNKNOWN, Rows, Schema
 from autoctr.features.numeric import NUMERIC_ENCODINGS
 
+_CELLS_PER_PART = 500_000  # columns are written one by one, so a part should fit the processor's cache
 LARGEST_SCALE = 10.0  # of a vector's standardised entry or a list's weight, so that no outlier swamps a row
 
 
@@ -82,7 +83,15 @@ class Layout:
     def lookup(self, rows: Rows) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """Ids and scales, both [N, slots]. Padding has id 0 and scale 0."""
         ids = np.empty((len(rows), self.slot_count), np.int32)
-        scales = np.ones(ids.shape, np.float32)
+        scales = np.empty(ids.shape, np.float32)
+        step = max(256, _CELLS_PER_PART // max(self.slot_count, 1))
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            self._fill(ids[part], scales[part], rows if len(rows) <= step else rows[part])
+        return ids, scales
+
+    def _fill(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
+        scales[:] = 1
         categories, first_sequence = rows.ids.shape[1], self.slot_count - rows.sequences.shape[1]
         ids[:, :categories] = rows.ids
         for column, encoding in enumerate(self._encodings):
@@ -102,4 +111,3 @@ class Layout:
                 rows.entry_weights / self.weight_units, -LARGEST_SCALE, LARGEST_SCALE
             )
         ids *= ids < self._limits  # ids rarer than min_count become UNKNOWN, which is 0
-        return ids, scales

@@ -35,7 +35,8 @@ class Kernel:
         self.compiled: dict[bool, Any] = {}  # by whether it is parallel
 
     def __call__(self, *arguments: Any) -> Any:
-        parallel = self._parallel and not has_lost_threads()
+        # The serial form compiles several times as fast, which matters to workers on a cold install.
+        parallel = self._parallel and not has_lost_threads() and numba.get_num_threads() > 1
         if parallel not in self.compiled:
             self.compiled[parallel] = self._dispatcher(parallel)
             _enable_caching(self.compiled[parallel])

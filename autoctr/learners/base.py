@@ -63,6 +63,8 @@ class Monitor:
     # Asked where stopping still leaves a usable model. It may turn true before `out_of_time` does.
     may_keep_partial: Callable[[], bool] = lambda: False
 
+    on_boosting_round: Callable[[float], None] = lambda score: None  # of `train.stop_on`; higher is better
+
     def check_time(self) -> None:
         if self.out_of_time():
             raise OutOfTimeError
@@ -90,3 +92,4 @@ class Fit:
     logits: NDArray[np.float64]  # of the validation rows
     schedule: Schedule = Schedule()
     seconds: float = 0.0
+    is_cut_short: bool = False  # by the time limit

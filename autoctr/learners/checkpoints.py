@@ -17,7 +17,7 @@ from autoctr.errors import warn
 from autoctr.files import remove, replacing
 from autoctr.signals import exception_for, handling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LEAST_SECONDS_APART = 10.0
 MOST_SHARE_OF_TIME = 0.03  # that saving may take
 

@@ -57,7 +57,8 @@ class EnsembleLearner(Learner):
             logits = model.logits(data.valid)
         resolved = ensemble_of([member.config for member in fits], self.weights)
         schedule = Schedule(parts=tuple(member.schedule for member in fits))
-        return Fit(model, resolved, measure_rows(logits, data.valid), logits, schedule)
+        valid, is_cut_short = measure_rows(logits, data.valid), any(one.is_cut_short for one in fits)
+        return Fit(model, resolved, valid, logits, schedule, is_cut_short=is_cut_short)
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
         models = [

@@ -23,7 +23,8 @@ def fit(
         data = data.sampled(config.train.sample_rows)
         if options.schedule is None:
             check_measurable(config.train.stop_on, data.valid)
-        result = learner_for(resolve_hardware(config)).fit(data, monitor or Monitor(), options)
+        config = resolve_hardware(config).for_rows(len(data.train))
+        result = learner_for(config).fit(data, monitor or Monitor(), options)
     return replace(result, seconds=time.monotonic() - started)
 
 

@@ -49,7 +49,7 @@ def resolve_hardware(config: Config) -> Config:
     """Fix the thread count and precision, since both change the last digits of a result."""
     device = pick_device(config.train.device)
     config = config.with_training(threads=thread_count(config.train.threads))
-    if "precision" not in config.model.training_keys or config.train.precision == "float32":
+    if "precision" not in config.training_keys or config.train.precision == "float32":
         return config
     if has_native_bf16(device):
         return config.with_training(precision="bf16")

@@ -43,6 +43,11 @@ class Head(nn.Module):
             )
             self.bilinear = matrices(config.chunks, *(width // config.chunks for width in widths))
 
+    @torch.no_grad()
+    def start_at(self, logit: float) -> None:
+        """Set the biases so that towers which give 0 yield `logit`."""
+        self.bias.fill_(logit if self.kind.startswith("mean") else logit / len(self.bias))
+
     def forward(self, outputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The logit [B] and the towers' logits [B,towers]."""
         flat = [output.reshape(output.shape[0], -1).to(self.bias.dtype) for output in outputs]

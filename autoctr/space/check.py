@@ -27,7 +27,7 @@ def checked(space: Space, mistakes: Mistakes) -> Space:
     if space.search.sampler == "grid" and nodes.count(space.tree) > SMALL_ENOUGH_TO_LIST:
         message = (
             f"{space.name}: search.sampler is grid, which takes at most {SMALL_ENOUGH_TO_LIST:,} configs "
-            "and no range without a step. Narrow the space, or use tpe or random."
+            "and no range without a step. Narrow the space, or use another sampler."
         )
         mistakes.add(AutoCTRError(message))
     by_name, checker = space.parameters(), _Checker(space, mistakes)

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
-from autoctr.config.config import read_with_data_paths
+from autoctr.config.config import FORMAT_VERSION, read_with_data_paths, unknown_version
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, merge, validate
 from autoctr.errors import AutoCTRError, suggest
@@ -19,21 +19,27 @@ from autoctr.space.space import Space
 
 DEFAULT_SPACE = "auto"
 _FIXED_SECTIONS = ("data", "search")
-_OPEN_SECTIONS = ("version", "model", "train", "one_of")
-_SECTIONS = (*_OPEN_SECTIONS, "extends", "define", *_FIXED_SECTIONS)
+_OPEN_SECTIONS = ("model", "train", "one_of")
+_SECTIONS = ("version", *_OPEN_SECTIONS, "extends", "define", *_FIXED_SECTIONS)
 _PACKAGE = Path(__file__).parents[1]
 
 
-def shipped_spaces() -> dict[str, Path]:
+def shipped_spaces(*, first_release: bool = False) -> dict[str, Path]:
     """A wheel has them inside the package, and a checkout beside it."""
     folders = (_PACKAGE / "search_spaces", _PACKAGE.parent / "search_spaces")
     folder = next(folder for folder in folders if folder.is_dir())
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    earlier = (folder / "v1").glob("*.yaml") if first_release else ()
+    return {path.stem: path for path in (*sorted(folder.glob("*.yaml")), *earlier)}
 
 
-def load_space(source: str | Path | Mapping[str, Any], overrides: Sequence[Section] = ()) -> Space:
-    """`source` is a file, the name of a shipped space, or the document itself."""
-    name, layers = _read(source)
+def load_space(
+    source: str | Path | Mapping[str, Any], overrides: Sequence[Section] = (), *, first_release: bool = False
+) -> Space:
+    """`source` is a file, the name of a shipped space, or the document itself.
+
+    With `first_release`, the shipped spaces are the ones that release had.
+    """
+    name, layers = _read(source, shipped_spaces(first_release=first_release))
     space = _assemble(name, [*layers, *overrides])
     _check_start_from(space, layers, overrides)
     return space
@@ -49,21 +55,21 @@ def load_data_section(source: str | None, overrides: Sequence[Section]) -> DataC
     for override in overrides:
         for key in override.without("data"):
             raise override.error(key, "", "only data.* keys apply here.")
-    layers = _read(source)[1] if source else []
+    layers = _read(source, shipped_spaces())[1] if source else []
     return validate(DataConfig, _fixed_section([*layers, *overrides], "data"), "data")
 
 
-def _read(source: str | Path | Mapping[str, Any]) -> tuple[str, list[Section]]:
+def _read(source: str | Path | Mapping[str, Any], shipped: Mapping[str, Path]) -> tuple[str, list[Section]]:
     if isinstance(source, Mapping):
-        return "space", _with_parents(Section(source), Path(), ())
-    path = _find(str(source), Path())
-    return path.stem, _with_parents(read_with_data_paths(path), path.parent, (path.resolve(),))
+        return "space", _with_parents(Section(source), Path(), (), shipped)
+    path = _find(str(source), Path(), shipped)
+    return path.stem, _with_parents(read_with_data_paths(path), path.parent, (path.resolve(),), shipped)
 
 
-def _find(source: str, folder: Path) -> Path:
-    path, shipped = folder / source, shipped_spaces()
+def _find(source: str, folder: Path, shipped: Mapping[str, Path]) -> Path:
+    path = folder / source
     if path.is_file():
-        return path
+        return shipped[path.stem] if path.resolve() in map(Path.resolve, shipped_spaces().values()) else path
     # `search_spaces/NAME.yaml` also means the shipped file, so the README's commands work in any folder.
     written = Path(source)
     if written.stem in shipped and (source == written.stem or written.parent == Path("search_spaces")):
@@ -71,19 +77,23 @@ def _find(source: str, folder: Path) -> Path:
     raise AutoCTRError(f"'{source}' is neither a file nor a shipped space. {suggest(written.stem, shipped)}")
 
 
-def _with_parents(document: Section, folder: Path, visited: tuple[Path, ...]) -> list[Section]:
+def _with_parents(
+    document: Section, folder: Path, visited: tuple[Path, ...], shipped: Mapping[str, Path]
+) -> list[Section]:
     """The documents that `document` extends, oldest first, and then itself."""
     if "extends" not in document:
         return [document]
     try:
-        parent = _find(str(document["extends"]), folder)
+        parent = _find(str(document["extends"]), folder, shipped)
     except AutoCTRError as error:
         raise document.error("extends", "extends", str(error)) from None
     if parent.resolve() in visited or len(visited) > 20:
         raise document.error(
             "extends", "extends", f"'{parent}' leads back here, or too far. Break the chain."
         )
-    parents = _with_parents(read_with_data_paths(parent), parent.parent, (*visited, parent.resolve()))
+    parents = _with_parents(
+        read_with_data_paths(parent), parent.parent, (*visited, parent.resolve()), shipped
+    )
     return [*parents, document.without("extends")]
 
 
@@ -92,6 +102,8 @@ def _assemble(name: str, layers: Sequence[Section]) -> Space:
     for layer in layers:
         for key in layer.without(*_SECTIONS):
             mistakes.add(layer.error(key, key, f"unknown key '{key}'. {suggest(key, _SECTIONS)}"))
+        if layer.get("version", 1) not in range(1, FORMAT_VERSION + 1):  # a config may serve as a space
+            mistakes.add(layer.error("version", "version", unknown_version(layer["version"])))
         if "extends" in layer:
             mistakes.add(layer.error("extends", "extends", "belongs in the space's file."))
     with mistakes.noting():

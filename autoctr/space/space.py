@@ -10,7 +10,7 @@ from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, SettingError
 from autoctr.config.model import MODEL_CONFIGS
 from autoctr.config.presets import expand_preset
-from autoctr.config.train import TrainConfig
+from autoctr.config.train import KEYS_FOR_ADAM, TrainConfig, names_adagrad
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
 from autoctr.space import nodes
@@ -27,6 +27,13 @@ SMALL_ENOUGH_TO_LIST = 2000
 def picking(params: Mapping[str, Any]) -> Picker:
     """These values, and the first value of every other parameter."""
     return lambda parameter: params.get(parameter.name, parameter.extremes()[0])
+
+
+def _is_shallow(document: Section) -> bool:
+    try:
+        return build_config(document).model.is_shallow
+    except AutoCTRError:
+        return False  # the whole config will have the same mistake
 
 
 class Candidate(NamedTuple):
@@ -54,8 +61,11 @@ class Space:
     @property
     def families(self) -> OneOf | None:
         """The `one_of` that chooses the whole model, if there is one."""
-        node = self.tree.get("model") if isinstance(self.tree, Mapping) else self.tree
-        return node if isinstance(node, OneOf) else None
+        return self._model_node if isinstance(self._model_node, OneOf) else None
+
+    @property
+    def _model_node(self) -> Any:
+        return self.tree.get("model") if isinstance(self.tree, Mapping) else self.tree
 
     def family(self, params: Mapping[str, Any]) -> str:
         return params.get(self.families.name, "") if self.families else ""
@@ -121,11 +131,25 @@ class Space:
         document = Section(document)
         if "model" in document:
             document["model"] = decide(document["model"], "model", ("model",))
-        model = expand_preset(document.without("train")).get("model")
-        kind = MODEL_CONFIGS.get(str(model.get("kind"))) if isinstance(model, Mapping) else None
-        if kind and self._has_choice_of_model and isinstance(train := document.get("train"), Mapping):
-            document["train"] = Section(train).without(*TrainConfig.model_fields.keys() - kind.training_keys)
+        if isinstance(train := document.get("train"), Mapping):
+            document["train"] = self._for_model(Section(train), document.without("train"), decide)
         return decide(document, "", ()), waiting
+
+    def _for_model(self, train: Section, document: Section, decide: Callable[..., Any]) -> Section:
+        """`train` without the keys that are meant for other models than the drawn one, or for Adam."""
+        has_other_optimizers = nodes.count(train.get("optimizer")) > 1
+        model = expand_preset(document).get("model")
+        kind = MODEL_CONFIGS.get(str(model.get("kind"))) if isinstance(model, Mapping) else None
+        if kind and self._has_choice_of_model:
+            train = train.without(*TrainConfig.model_fields.keys() - kind.training_keys)
+        if "optimizer" not in train:
+            return train
+        has_other_models = nodes.count(self._model_node) > 1
+        if has_other_models and not _is_shallow(document):
+            return train.without("optimizer")
+        train["optimizer"] = decide(train["optimizer"], "optimizer", ("train", "optimizer"))
+        is_for_others = names_adagrad(train) and (has_other_models or has_other_optimizers)
+        return train.without(*KEYS_FOR_ADAM) if is_for_others else train
 
     def _candidate(self, params: Params, document: Section) -> Candidate:
         config = build_config(document).model_copy(update={"data": self.data})
@@ -140,7 +164,7 @@ class Space:
     @property
     def _has_choice_of_model(self) -> bool:
         """Whether `train` may be meant for other models than the drawn one."""
-        model: Any = self.tree.get("model") if isinstance(self.tree, Mapping) else self.tree
+        model = self._model_node
         return isinstance(model, OneOf) or any(isinstance(model.get(k), Choice) for k in ("preset", "kind"))
 
     def at(self, params: Mapping[str, Any]) -> Candidate:

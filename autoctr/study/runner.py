@@ -15,7 +15,6 @@ from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
-from autoctr.learners.hardware import resolve_hardware
 from autoctr.metrics.scores import score_of
 from autoctr.signals import raising_when_overdue
 from autoctr.space.settings import SearchConfig
@@ -27,9 +26,11 @@ from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry, Outcome, ranked
 from autoctr.study.storage.server import LAST_STEP
+from autoctr.study.trial_timer import TrialTimer
 
 _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the best
 _LONGEST_REASON = 300
+_TOO_SLOW = "too slow for this --time: it had no validation score when its share ran out"
 
 
 def worth_keeping(trials: list[Entry], settings: SearchConfig) -> list[Entry]:
@@ -60,7 +61,7 @@ class TrialRunner:
         try:
             with raising_when_overdue(OutOfTimeError, monitor.out_of_time, self.budget.leeway):
                 result = fit(config, dataset.training, monitor)
-            outcome = Outcome.FINISHED if result.config == resolve_hardware(config) else Outcome.CUT_SHORT
+            outcome = Outcome.CUT_SHORT if result.is_cut_short else Outcome.FINISHED
             details = {
                 "valid": result.valid,
                 "parameters": result.model.parameter_count,
@@ -94,10 +95,11 @@ class TrialRunner:
         trial, config = suggestion.trial, suggestion.config
         curve: list[Evaluation] = []
         settings, record = self.settings, self.folder.record
-        has_model = self.folder.has_model()
+        has_model, timer = self.folder.has_model(), TrialTimer(self.budget, self.folder.trials(), settings)
 
         def on_evaluation(evaluation: Evaluation) -> None:
             curve.append(evaluation)
+            timer.note_score(score_of(evaluation.valid, settings.metric))
             self.listener.validated(evaluation)
             step = evaluation.rows_seen // record.rows_per_step
             if record.server and step > LAST_STEP:
@@ -109,7 +111,9 @@ class TrialRunner:
                 )
 
         def must_stop() -> bool:
-            return is_revoked() or (out_of_time() if has_model or curve else is_too_slow())
+            return (
+                is_revoked() or timer.is_overdue() or (out_of_time() if has_model or curve else is_too_slow())
+            )
 
         labels = {key: trial.user_attrs[key] for key in ("name", "family", "config")} | {
             "trial": trial.number
@@ -117,8 +121,15 @@ class TrialRunner:
         self.listener.started(f"trial {trial.number}: {labels['name']}")
         if refused := self._refused_untrained(config, labels):
             return refused
-        monitor = Monitor(on_evaluation, must_stop, may_keep_partial=out_of_time)
-        entry, result = self.attempt(config, monitor, **labels)
+        note_round = timer.note_score if config.train.stop_on == settings.metric else lambda score: None
+        try:
+            entry, result = self.attempt(
+                config, Monitor(on_evaluation, must_stop, out_of_time, note_round), **labels
+            )
+        except OutOfTimeError:
+            if is_revoked() or out_of_time() or not timer.is_overdue():
+                raise
+            return Entry(outcome=Outcome.PRUNED, seconds=round(timer.elapsed, 2), reason=_TOO_SLOW, **labels)
         entry = marked_if_over(entry, settings)
         if is_revoked():
             raise OutOfTimeError

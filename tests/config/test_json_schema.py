@@ -75,7 +75,7 @@ def test_short_spellings_pass_both(text):
     [
         "train: {}",
         "model: dcn_v9",
-        "{model: lr, version: 2}",
+        "{model: lr, version: 99}",
         "{model: lr, train: {learning_rat: 0.1}}",
         "{model: lr, train: {batch_size: 1}}",
         "{model: lr, data: {columns: {price: number}}}",

@@ -40,7 +40,9 @@ def test_an_export_scores_as_its_bundle_did():
 
 
 def test_a_config_keeps_every_value():
-    assert holds(load_config(V1 / "config.yaml").to_document(), read_document(V1 / "config.yaml"))
+    assert holds(
+        load_config(V1 / "config.yaml").to_document(), read_document(V1 / "config.yaml").without("version")
+    )
 
 
 @pytest.mark.slow

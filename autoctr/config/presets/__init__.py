@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autoctr.config.document import Section, merge, parse_yaml
+from autoctr.config.train import KEYS_FOR_ADAM, names_adagrad
 from autoctr.errors import suggest
 
 _FOLDER = Path(__file__).parent
@@ -43,4 +44,11 @@ def expand_preset(document: Mapping[str, Any]) -> Section:
         message = f"unknown preset '{name}'. {suggest(name, preset_names())}"
         raise model.error("preset", "model.preset", message)
     document["model"] = model.without("preset")
-    return merge(expand_preset(_read(name).without("description")), document)
+    return merge_configs(expand_preset(_read(name).without("description")), document)
+
+
+def merge_configs(base: Section, over: Section) -> Section:
+    """A layer that chooses AdaGrad drops what the layers under it said about Adam."""
+    if names_adagrad(over.get("train")) and isinstance(base.get("train"), Mapping):
+        base = Section(base | {"train": Section(base["train"]).without(*KEYS_FOR_ADAM)}, base.origins)
+    return merge(base, over)

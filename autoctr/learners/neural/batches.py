@@ -1,8 +1,8 @@
 """Shuffled training batches, sliced from arrays a chunk at a time so that rows can stay on disk."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,9 @@ from autoctr.config.train import TrainConfig
 from autoctr.data.schema import UNKNOWN, Rows
 from autoctr.features.layout import Layout
 from autoctr.learners.base import CELLS_PER_CHUNK
+from autoctr.resources import available_memory
 
+_MOST_KEPT_BYTES, _MOST_KEPT_SHARE = 600_000_000, 0.1
 _RUNS = 250_000  # larger logs are shuffled as about this many runs of neighbouring rows, to read less
 
 
@@ -25,14 +27,22 @@ class TrainingBatch(NamedTuple):
     weights: Tensor | None  # [B], with mean 1 over the training rows
 
     def at(self, index: slice | Tensor) -> "TrainingBatch":
-        weights = None if self.weights is None else self.weights[index]
-        return TrainingBatch(self.ids[index], self.scales[index], self.labels[index], weights)
+        if isinstance(index, slice):
+            return self._map(lambda part: part[index])
+        return self._map(lambda part: part.index_select(0, index))
+
+    def to(self, device: torch.device) -> "TrainingBatch":
+        return self._map(lambda part: part.to(device))
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "TrainingBatch":
+        weights = None if self.weights is None else change(self.weights)
+        return TrainingBatch(change(self.ids), change(self.scales), change(self.labels), weights)
 
 
 def even_batches(chunk: TrainingBatch, config: TrainConfig) -> Iterator[TrainingBatch]:
     """A last batch of a few rows would be noisy, and batch norm cannot train on one."""
     rows = len(chunk.ids)
-    count = min(math.ceil(rows / config.batch_size), rows // 2)
+    count = min(math.ceil(rows / config.rows_per_batch), rows // 2)
     for batch in range(count):
         yield chunk.at(slice(batch * rows // count, (batch + 1) * rows // count))
 
@@ -60,34 +70,47 @@ class Batches:
                 yield self._batches(runs)
 
     def _batches(self, runs: NDArray[np.int64]) -> Iterator[TrainingBatch]:
-        size = self.config.batch_size
+        size = self.config.rows_per_batch
         chunk_rows = max(4 * size, 4 * self.run_length, CELLS_PER_CHUNK // self.layout.slot_count)
         for chunk in np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows)):
             index = (chunk[:, None] * self.run_length + np.arange(self.run_length)).ravel()
-            rows = self._hide_cells(self.rows[self.random.permutation(index[index < len(self.rows)])])
-            yield from even_batches(self.on_device(rows), self.config)
+            batch = self._take_rows(self.random.permutation(index[index < len(self.rows)]))
+            self._hide_cells(batch.ids.numpy(), batch.scales.numpy())
+            yield from even_batches(batch.to(self.device), self.config)
 
-    def on_device(self, rows: Rows) -> TrainingBatch:
-        ids, scales = (torch.from_numpy(array).to(self.device) for array in self.layout.lookup(rows))
-        labels = torch.from_numpy(rows.clicks.astype(np.float32)).to(self.device)
-        if rows.weights is None:
-            return TrainingBatch(ids, scales, labels, None)
-        weights = torch.from_numpy(rows.weights / self.mean_weight).to(self.device)
-        return TrainingBatch(ids, scales, labels, weights)
+    def _take_rows(self, index: NDArray[np.int64]) -> TrainingBatch:
+        if self._all_rows is None:
+            return self.looked_up(self.rows[index])
+        return self._all_rows.at(torch.from_numpy(index))
 
-    def _hide_cells(self, rows: Rows) -> Rows:
-        """Blank a few cells of these copied rows. Otherwise a column with no rare or missing value would
-        meet its first one at prediction time, with a slot that was never trained."""
-        ids, values = np.ascontiguousarray(rows.ids), np.ascontiguousarray(rows.values)
-        sequences = np.ascontiguousarray(rows.sequences)
+    @cached_property
+    def _all_rows(self) -> TrainingBatch | None:
+        """Looked up once for all epochs, if that takes little of the memory."""
+        size = 8 * len(self.rows) * self.layout.slot_count
+        fits = size < min(_MOST_KEPT_BYTES, _MOST_KEPT_SHARE * available_memory())
+        return self.looked_up(self.rows) if fits else None
 
-        def pick(cells: int) -> NDArray[np.int64]:
-            return self.random.integers(
-                max(cells, 1), size=self.random.binomial(cells, self.config.unknown_rate)
-            )
+    def looked_up(self, rows: Rows) -> TrainingBatch:
+        weights = None if rows.weights is None else torch.from_numpy(rows.weights / self.mean_weight)
+        ids, scales = map(torch.from_numpy, self.layout.lookup(rows))
+        return TrainingBatch(ids, scales, torch.from_numpy(rows.clicks.astype(np.float32)), weights)
 
-        ids.ravel()[pick(ids.size)] = UNKNOWN
-        values.ravel()[pick(values.size)] = np.nan
-        steps = pick(sequences.size)
-        sequences.ravel()[steps] = np.minimum(sequences.ravel()[steps], UNKNOWN)  # padding stays padding
-        return replace(rows, ids=ids, values=values, sequences=sequences)
+    def _hide_cells(self, ids: NDArray[np.int32], scales: NDArray[np.float32]) -> None:
+        """Blank a few cells of these copied rows [B,S]. Otherwise a column with no rare or missing value
+        would meet its first one at prediction time, with a slot that was never trained."""
+
+        def pick(columns: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+            cells = len(ids) * columns
+            count = self.random.binomial(cells, self.config.unknown_rate)
+            return np.divmod(self.random.integers(max(cells, 1), size=count), max(columns, 1))
+
+        categories, steps = self.rows.ids.shape[1], self.rows.sequences.shape[1]
+        ids[pick(categories)] = UNKNOWN
+        numbers = [field.slots for field in self.layout.fields if field.kind == "numeric"]
+        rows, columns = pick(len(numbers))
+        width = len(numbers[0]) if numbers else 0
+        for slot in range(width):
+            place = rows, categories + columns * width + slot
+            ids[place], scales[place] = UNKNOWN, 1 / width
+        rows, columns = pick(steps)
+        ids[rows, ids.shape[1] - steps + columns] = UNKNOWN  # padding keeps its scale of 0

@@ -44,7 +44,7 @@ class NetworkLearner(Learner):
         with torch.random.fork_rng(devices=[]):
             network = Network(self.settings, schema)
         copy_weights(_network(model), network, ids)
-        return NetworkModel(network, self.config.train.batch_size, negative_rate)
+        return NetworkModel(network, self.config.train.rows_per_batch, negative_rate)
 
     def export(self, model: Model, exporter: Exporter) -> None:
         exporter.add_network(_network(model), self.settings.features)

@@ -50,4 +50,4 @@ class NetworkModel(Model):
         with torch.random.fork_rng(devices=[]):  # loading should not move the caller's random state
             network = Network(config.model, schema)
         network.load_state_dict(load_file(folder / _WEIGHTS))
-        return cls(network.to(device), config.train.batch_size, negative_rate)
+        return cls(network.to(device), config.train.rows_per_batch, negative_rate)

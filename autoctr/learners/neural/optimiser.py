@@ -23,6 +23,7 @@ class Optimiser(ABC, Generic[Update]):
 
     def __init__(self, network: nn.Module, config: TrainConfig, steps_per_epoch: int) -> None:
         self.config, self.learning_rate, self.steps = config, config.learning_rate, 0
+        self.annealing = 1.0  # the factor on the learning rate
         self.warm_up_steps = steps_per_epoch if config.cowclip else 1
         self.tables = [module for module in network.modules() if isinstance(module, Table)]
         l2, lazy = config.embedding_l2 * config.batch_growth, config.embedding_update == "lazy"
@@ -41,7 +42,8 @@ class Optimiser(ABC, Generic[Update]):
     def advance(self) -> None:
         self.steps += 1
         warm_up = min(1.0, self.steps / self.warm_up_steps)
-        rates = self.learning_rate * self.config.batch_growth**0.5 * warm_up, self.learning_rate
+        rate = self.learning_rate * self.annealing
+        rates = rate * self.config.batch_growth**0.5 * warm_up, rate
         if rates != self._rates:
             self._rates = rates
             self.dense_rate.fill_(rates[0])
@@ -99,7 +101,7 @@ class HostOptimiser(Optimiser[TableAdam]):
         divisor = torch.tensor(1 / clip, dtype=torch.float32) if clip < 1 else None
         fused_adam(dense, self.applied.add_(1), self.dense_rate, divisor)
         for update in self.updates:
-            update.step(self.learning_rate, clip)
+            update.step(self._rates[1], clip)
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"squared_norms": [float(update.squared_norm) for update in self.updates]}

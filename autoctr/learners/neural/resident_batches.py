@@ -28,7 +28,7 @@ class ResidentBatches(Batches):
     def __init__(self, rows: Rows, layout: Layout, config: TrainConfig, device: torch.device) -> None:
         super().__init__(rows, layout, config, device)
         self.generator = torch.Generator(device).manual_seed(config.seed)
-        self.chunk_rows = max(4 * config.batch_size, CELLS_PER_CHUNK // layout.slot_count)
+        self.chunk_rows = max(4 * config.rows_per_batch, CELLS_PER_CHUNK // layout.slot_count)
         self.whole = TrainingBatch(
             *(
                 None if part is None else part.new_empty(len(rows), *part.shape[1:])  # type: ignore[arg-type]
@@ -54,6 +54,9 @@ class ResidentBatches(Batches):
         self.is_number = torch.tensor([field.kind == "numeric" for _, field in slots], device=device)
         cells = [field.slots.start if field.kind == "numeric" else slot for slot, field in slots]
         self.cells = torch.tensor(cells, device=device)  # a number's slots are hidden together
+
+    def on_device(self, rows: Rows) -> TrainingBatch:
+        return self.looked_up(rows).to(self.device)
 
     def random_state(self) -> dict[str, Any]:
         return super().random_state() | {"device": self.generator.get_state().tolist()}

@@ -1,22 +1,26 @@
 """The training loop for networks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import chain, islice
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import logit
 from torch import Tensor
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
+from autoctr.config.train import TrainConfig
+from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError, Schedule
 from autoctr.learners.checkpoints import Checkpoint, prefixed, under
 from autoctr.learners.hardware import pick_device, seeded_threads
+from autoctr.learners.neural.adagrad import AdaGrad, rows_per_call
 from autoctr.learners.neural.anchor import anchor_tables, merge_anchors
 from autoctr.learners.neural.averaging import RunningAverage
 from autoctr.learners.neural.batches import TrainingBatch
@@ -24,7 +28,7 @@ from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import fm_config, start_from
 from autoctr.learners.neural.resident_batches import make_batches
 from autoctr.learners.neural.sizing import build_if_it_fits
-from autoctr.learners.neural.state import restore_state, take_state
+from autoctr.learners.neural.state import AnyOptimiser, restore_state, take_state
 from autoctr.learners.neural.step import Stepper
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.metrics.scores import Metrics, measure_rows, score_of
@@ -36,9 +40,15 @@ _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after th
 def fit_network(
     config: Config, data: TrainingData, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS
 ) -> Fit:
-    device = pick_device(config.train.device)
+    device = pick_device(config.train.device if config.train.optimizer.kind == "adam" else "cpu")
     with seeded_threads(config.train.seed, config.train.threads, device):
         return NetworkTrainer(config, data, monitor, device, options).run()
+
+
+def set_output_bias(network: Network, config: TrainConfig, rows: Rows) -> None:
+    if config.output_bias == "base_rate":
+        rate = float(np.average(rows.clicks, weights=rows.weights))
+        network.head.start_at(float(logit(np.clip(rate, 1e-6, 1 - 1e-6))))
 
 
 def trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
@@ -53,7 +63,7 @@ def _fit_fm(
         result = fit_network(config, data, Monitor(out_of_time=monitor.out_of_time), options)
     except UnsuitableModelError as error:
         raise UnsuitableModelError(f"model.pretrain: {error}") from None
-    if result.config != config:  # cut short, so no config could reproduce what starts from it
+    if result.is_cut_short:  # no config could reproduce what starts from it
         raise OutOfTimeError
     assert isinstance(result.model, NetworkModel)
     return result.model.network, result.schedule
@@ -63,6 +73,7 @@ def _fit_fm(
 class _Progress:
     intervals: int = 0  # that have ended
     batches: int = 0  # of the next interval
+    rows: int = 0
     decays: list[int] = field(default_factory=list)  # the intervals after which the rate decayed
     stalls: int = 0
     best: Metrics | None = None
@@ -81,21 +92,35 @@ class NetworkTrainer:
     ) -> None:
         assert isinstance(config.model, NetworkConfig)
         self.config, self.data, self.monitor, self.options = config, data, monitor, options
-        batch_size = min(config.train.batch_size, len(data.train))
+        settings, rows = config.train, len(data.train)
+        batch_size = min(settings.rows_per_batch, rows)
         self.network = build_if_it_fits(config.model, data.schema, batch_size, device)
         self.pretraining: tuple[Schedule, ...] = ()
         self._set_first_weights()  # before the optimiser, which takes note of the tables' norms
-        self.batches = make_batches(data.train, self.network.layout, config.train, device)
+        if settings.optimizer.kind == "adagrad":
+            settings = settings.model_copy(update={"batch_size": rows_per_call(rows)})
+        elif options.start:
+            anchor_tables(self.network)
+        self.batches = make_batches(data.train, self.network.layout, settings, device)
         if options.schedule:  # so that each interval is the same share of an epoch as it was
             self.batches.intervals_per_epoch = options.schedule.per_epoch
-        steps_per_epoch = math.ceil(len(data.train) / batch_size)
-        span = config.train.average * steps_per_epoch / self.batches.intervals_per_epoch
+        steps_per_epoch = math.ceil(rows / batch_size)
+        span = settings.average * steps_per_epoch / self.batches.intervals_per_epoch
         self.average = RunningAverage(self.network, span, batch_size) if span else None
         validated = self.average.network if self.average else self.network
-        self.model = NetworkModel(validated, config.train.batch_size, data.negative_rate)
-        self.step = Stepper(self.network, config.model.loss, config.train, steps_per_epoch)
-        self.optimiser = self.step.optimiser
+        self.model = NetworkModel(validated, config.train.rows_per_batch, data.negative_rate)
+        self.step: Callable[[TrainingBatch], None]
+        self.optimiser: AnyOptimiser
+        if settings.optimizer.kind == "adagrad":
+            self.optimiser = AdaGrad(
+                self.network, settings.optimizer, rows, is_warm_start=bool(options.start)
+            )
+            self.step = self.optimiser.step
+        else:
+            self.step = stepper = Stepper(self.network, config.model.loss, settings, steps_per_epoch)
+            self.optimiser = stepper.optimiser
         self.progress, self.epoch_start = _Progress(), self.batches.random_state()
+        self.is_cut_short = False
         self.best_weights: dict[str, Tensor] = {}
         self.best_logits: NDArray[np.float64] | None = None
 
@@ -103,8 +128,9 @@ class NetworkTrainer:
         assert isinstance(self.config.model, NetworkConfig)
         if isinstance(self.options.start, NetworkModel):
             self.network.load_state_dict(self.options.start.network.state_dict())
-            anchor_tables(self.network)
-        elif self.config.model.pretrain:
+            return
+        set_output_bias(self.network, self.config.train, self.data.train)
+        if self.config.model.pretrain:
             fm, schedule = _fit_fm(self.config, self.data, self.monitor, self.options.part(0))
             start_from(fm, self.network)
             self.pretraining = (schedule,)
@@ -129,9 +155,8 @@ class NetworkTrainer:
         schedule = self.options.schedule or Schedule(
             progress.best_after, self.batches.intervals_per_epoch, tuple(progress.decays), self.pretraining
         )
-        return Fit(
-            self.model, self.config, progress.best or measure_rows(logits, self.data.valid), logits, schedule
-        )
+        valid = progress.best or measure_rows(logits, self.data.valid)
+        return Fit(self.model, self.config, valid, logits, schedule, is_cut_short=self.is_cut_short)
 
     def _begin(self) -> None:
         if saved := self.options.load():
@@ -139,14 +164,15 @@ class NetworkTrainer:
             self.best_weights = {name: one.clone() for name, one in under("best", saved.tensors).items()}
             if not self.progress.has_ended:
                 self.batches.set_random_state(saved.facts["epoch_start"])
-                restore_state(saved, self.step, self.average)
+                restore_state(saved, self.network, self.optimiser, self.average)
         elif self.options.start and not self.options.schedule:
             self._validate()  # the starting weights stay unless others do better
 
     def _train(self) -> None:
         settings, schedule, progress = self.config.train, self.options.schedule, self.progress
         per_epoch = self.batches.intervals_per_epoch
-        last = schedule.length if schedule else math.ceil(settings.epochs * per_epoch * (1 - 1e-12))
+        epochs = min(settings.epochs, settings.anneal_epochs or math.inf)
+        last = schedule.length if schedule else self._intervals_in(epochs)
         self.epoch_start, intervals = self.batches.random_state(), self.batches.intervals()
         # A resumed run draws its epoch's earlier batches again, which brings the shuffling to where it was.
         for _ in chain.from_iterable(islice(intervals, progress.intervals % per_epoch)):
@@ -160,6 +186,7 @@ class NetworkTrainer:
                 if progress.best is None:
                     raise
                 self.config = self.config.with_training(epochs=progress.intervals / per_epoch)
+                self.is_cut_short = True
                 break
             progress.intervals, progress.batches = progress.intervals + 1, 0
             if schedule is None:
@@ -167,13 +194,25 @@ class NetworkTrainer:
             elif progress.intervals in schedule.decays:
                 self._decay()
 
+    def _intervals_in(self, epochs: float) -> int:
+        return math.ceil(epochs * self.batches.intervals_per_epoch * (1 - 1e-12))
+
+    def _annealing(self, rows: float) -> float:
+        """The factor on the learning rate after this many rows. It reaches 0 at the end of an interval."""
+        if (epochs := self.config.train.anneal_epochs) is None:
+            return 1.0
+        total = self._intervals_in(epochs) * len(self.data.train) / self.batches.intervals_per_epoch
+        return max(0.0, 1 - rows / total)
+
     def train_on(self, batches: Iterator[TrainingBatch]) -> None:
         self.network.train()
         for batch in batches:
             self.monitor.check_time()
             if self.options.is_due():
                 self._save()
+            self.optimiser.annealing = self._annealing(self.progress.rows + len(batch.ids) / 2)
             self.step(batch)
+            self.progress.rows += len(batch.ids)
             self.progress.batches += 1
             if self.average:
                 self.average.note_step(batch)
@@ -192,7 +231,7 @@ class NetworkTrainer:
             self.best_weights |= {name: one.clone() for name, one in self.model.network.state_dict().items()}
         if gain > _LEAST_GAIN:
             progress.stalls = 0
-        elif self.optimiser.steps > settings.grace_steps:
+        elif self.optimiser.steps > settings.grace_steps or isinstance(self.optimiser, AdaGrad):
             progress.stalls += 1
             self._decay()
         done, per_epoch = progress.intervals, self.batches.intervals_per_epoch
@@ -211,6 +250,6 @@ class NetworkTrainer:
 
     def _save(self) -> None:
         self.optimiser.check()
-        outcome, state = self._outcome(), take_state(self.step, self.average)
+        outcome, state = self._outcome(), take_state(self.network, self.optimiser, self.average)
         facts = outcome.facts | state.facts | {"epoch_start": self.epoch_start}
         self.options.save(Checkpoint(facts, outcome.tensors | state.tensors))

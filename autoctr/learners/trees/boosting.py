@@ -86,6 +86,8 @@ class _Stopping(xgboost.callback.EarlyStopping):
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         stalled = super().after_iteration(model, epoch, evals_log)
+        latest = [*evals_log["valid"].values()][-1][-1]
+        self.monitor.on_boosting_round(latest if self.maximize else -latest)
         self.ran_out = not stalled and (self.monitor.out_of_time() or self.monitor.may_keep_partial())
         return stalled or self.ran_out
 
@@ -100,7 +102,7 @@ def fit_trees(
 def _fit(config: Config, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
     """Only the finished model gets a checkpoint: XGBoost cannot resume its random state."""
     assert isinstance(config.model, TreesConfig)
-    features = TreeFeatures(config.model, data.schema)
+    features, asked = TreeFeatures(config.model, data.schema), config
     if saved := options.load():
         booster = booster_from_bytes(saved.tensors["trees"].numpy().tobytes())
         regression = {name: one.numpy().copy() for name, one in under("regression", saved.tensors).items()}
@@ -115,7 +117,8 @@ def _fit(config: Config, data: TrainingData, monitor: Monitor, options: FitOptio
             tensors = {"trees": as_tensor(booster_to_bytes(model.booster))} | prefixed("regression", weights)
             options.save(Checkpoint({"rounds": rounds}, tensors))
     logits = model.logits(data.valid)
-    return Fit(model, config, measure_rows(logits, data.valid), logits, Schedule(rounds))
+    valid = measure_rows(logits, data.valid)
+    return Fit(model, config, valid, logits, Schedule(rounds), is_cut_short=config != asked)
 
 
 def _train(

@@ -135,6 +135,13 @@ def _coupled(block: CoupledConfig) -> Flow:
 
 
 def _training(config: Config) -> str:
-    keys = {"sample_rows", "learning_rate", "batch_size", "embedding_l2"} & config.model.training_keys
+    keys = {
+        "sample_rows",
+        "learning_rate",
+        "batch_size",
+        "embedding_l2",
+        "anneal_epochs",
+    } & config.training_keys
+    keys |= {"optimizer"} if config.train.optimizer.kind != "adam" else set()
     details = _details(config.train.model_dump(include=keys))
     return f"Training: {details}." if details else ""

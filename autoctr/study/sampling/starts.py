@@ -4,7 +4,6 @@ import math
 from contextlib import suppress
 
 from autoctr.config.config import Config, build_config
-from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError
 from autoctr.space.locate import locate
 from autoctr.space.space import Params, Space
@@ -13,8 +12,9 @@ from autoctr.study.sampling.tried import params_of
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import ranked
 
-_STEPS_PER_EPOCH = 64
+_STEPS_PER_EPOCH = 128
 _PAIR_CELLS = 12_000_000  # rows times pairs
+_ANNEAL_EPOCHS, _AT_ROWS = 4, 100_000  # with Adam; a larger log needs fewer
 _OLD_TRIALS = 3
 
 
@@ -27,11 +27,12 @@ def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str
 
 
 def sized(config: Config, rows: int) -> Config:
-    """A starting config with a batch size (unless it has its own) and as many pairs as suit the rows."""
-    if config.model.kind == "network" and config.train.batch_size == TrainConfig().batch_size:
-        config = config.with_training(
-            batch_size=2 ** min(max(round(math.log2(rows / _STEPS_PER_EPOCH)), 8), 12)
-        )
+    """With as many pairs as suit the rows, and a batch size and a schedule unless it has its own."""
+    if "batch_size" in config.training_keys and config.train.batch_size == "auto":
+        exponent = min(max(round(math.log2(rows / _STEPS_PER_EPOCH)), 8), 12)
+        config = config.with_training(batch_size=2**exponent)
+    if "anneal_epochs" in config.training_keys and config.train.anneal_epochs is None:
+        config = config.with_training(anneal_epochs=max(round(_ANNEAL_EPOCHS * (_AT_ROWS / rows) ** 0.4), 1))
     if config.model.kind != "ensemble" and (statistics := config.model.statistics):
         statistics = statistics.model_copy(update={"pairs": min(statistics.pairs, _PAIR_CELLS // rows + 1)})
         config = config.model_copy(

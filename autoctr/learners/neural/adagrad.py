@@ -1,0 +1,101 @@
+"""`train.optimizer: adagrad`: a shallow network's weights, stepped for every row by a compiled loop."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from autoctr.config.train import AdaGradConfig
+from autoctr.errors import DivergedError
+from autoctr.kernels import adagrad
+from autoctr.kernels.common import Array
+from autoctr.learners.neural.batches import TrainingBatch
+from autoctr.nn.blocks.basic import Linear
+from autoctr.nn.blocks.factorisation import FM, FwFM
+from autoctr.nn.blocks.pair_tables import FFM
+from autoctr.nn.network import Network
+
+_CALLS_PER_EPOCH = 32  # between two calls the rate is annealed, and `l2` shrinks the whole table
+_MOST_ROWS_PER_CALL = 65_536
+_PAIRS = {Linear: adagrad.LINEAR, FM: adagrad.FM, FwFM: adagrad.FWFM, FFM: adagrad.FFM}
+
+
+def rows_per_call(rows: int) -> int:
+    return min(max(math.ceil(rows / _CALLS_PER_EPOCH), 2), _MOST_ROWS_PER_CALL)
+
+
+class AdaGrad:
+    """Works on the network's own memory. After a warm start, `l2` pulls towards the starting weights."""
+
+    def __init__(self, network: Network, config: AdaGradConfig, rows: int, *, is_warm_start: bool) -> None:
+        self.config, self.rows = config, rows
+        self.learning_rate, self.annealing, self.steps = config.learning_rate, 1.0, 0
+        blocks: dict[type, Any] = {type(block): block for block in network.modules() if type(block) in _PAIRS}
+        self.pairs = max(_PAIRS[kind] for kind in blocks)
+        linear = blocks[Linear].weights
+        owner = blocks.get(FFM) or network.embedding
+        vectors = owner.vectors.table.weight if owner else torch.empty(len(linear.table.weight), 0)
+        strengths = blocks[FwFM].strengths if FwFM in blocks else torch.empty(0)
+        tensors = network.head.bias, linear.table.weight.flatten(), vectors, strengths
+        self.weights = tuple(tensor.detach().numpy() for tensor in tensors)
+        self.squares = tuple(np.ones(len(array), np.float32) for array in self.weights)
+        self.anchors = [table.copy() for table in self.weights[1:3]] if is_warm_start else None
+
+        fields = network.layout.fields
+        self.slots = (
+            np.array([linear.offsets[field.vocabulary] for field in fields for _ in field.slots], np.int64),
+            np.array([0, *(field.slots.stop for field in fields)], np.uint32),
+            np.array(
+                [
+                    0
+                    if field in linear.sequences
+                    else len(field.slots) ** (-0.5 * (field in linear.projected))
+                    for field in fields
+                ],
+                np.float32,
+            ),
+        )
+
+    def step(self, batch: TrainingBatch) -> None:
+        count, rate = len(batch.ids), np.float32(self.learning_rate * self.annealing)
+        row_weights = np.ones(count, np.float32) if batch.weights is None else batch.weights.numpy()
+        rows = batch.ids.numpy(), batch.scales.numpy(), batch.labels.numpy(), row_weights
+        l2 = np.float32(self.config.occurrence_l2)
+        squared_logits = adagrad.adagrad_rows(
+            rows, self.slots, self.weights, self.squares, self.pairs, rate, l2
+        )
+        self.steps += count
+        if not math.isfinite(squared_logits):
+            raise DivergedError(
+                f"training diverged within {self.steps:,} rows. Lower train.optimizer.learning_rate."
+            )
+        if self.config.l2:
+            self._shrink(rate * np.float32(self.config.l2 * count / self.rows))
+
+    def _shrink(self, amount: np.float32) -> None:
+        """The proximal step of L2, so that no amount can overshoot."""
+        for number, (table, squares) in enumerate(zip(self.weights[1:3], self.squares[1:3], strict=True)):
+            kept: Array = 1 / (1 + amount / np.sqrt(squares))
+            kept = kept if table.ndim == 1 else kept[:, None]
+            table *= kept
+            if self.anchors:
+                table += (1 - kept) * self.anchors[number]
+
+    def check(self) -> None:
+        """Every step has already checked."""
+
+    def release(self) -> None:
+        """The network was never changed for training."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            str(number): torch.from_numpy(array) for number, array in enumerate(self.squares) if array.size
+        }
+
+    def facts(self) -> dict[str, Any]:
+        return {"steps": self.steps, "learning_rate": self.learning_rate}
+
+    def restore(self, facts: dict[str, Any]) -> None:
+        self.steps, self.learning_rate = facts["steps"], facts["learning_rate"]

@@ -1,0 +1,36 @@
+"""The time that one trial may take from the others."""
+
+import math
+
+from autoctr.metrics.scores import score_of
+from autoctr.space.settings import SearchConfig
+from autoctr.study.budget import Budget
+from autoctr.study.storage.records import Entry, ranked
+
+_SHARE_OF_TIME = 0.1
+_TIMES_THE_LEADER = 4
+_LEAST_SECONDS = 20  # a process's first trials also compile
+
+
+class TrialTimer:
+    """A trial that is behind the best one gets a tenth of the time, or a few times that one's seconds."""
+
+    def __init__(self, budget: Budget, trials: list[Entry], settings: SearchConfig) -> None:
+        self._timer, self._score, self._lead = budget.timer(None), -math.inf, -math.inf
+        leaders = ranked(trials, settings.metric)
+        if budget.seconds and leaders and settings.pruner != "none":
+            self._lead = score_of(leaders[0].valid, settings.metric)
+            seconds = max(
+                _SHARE_OF_TIME * budget.seconds, _TIMES_THE_LEADER * leaders[0].seconds, _LEAST_SECONDS
+            )
+            self._timer = budget.timer(seconds)
+
+    @property
+    def elapsed(self) -> float:
+        return self._timer.elapsed
+
+    def note_score(self, score: float) -> None:
+        self._score = max(self._score, score)
+
+    def is_overdue(self) -> bool:
+        return self._score < self._lead and self._timer.out_of_time()
