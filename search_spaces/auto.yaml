@@ -26,7 +26,7 @@ model:
       kind: gbdt
       rounds: 3000
       patience: 50
-      learning_rate: {float: [0.02, 0.2], log: true}
+      learning_rate: {float: [0.02, 0.4], log: true}
       max_depth: {int: [2, 10]}
       min_child_weight: {float: [0.5, 100], log: true}
       l2: {float: [0.1, 1000], log: true}
@@ -43,12 +43,21 @@ model:
 
     shallow:
       statistics: *maybe_statistics
+      embedding:
+        dim: {choice: [4, 8, 16, 32, 64, 128]}
       towers:
         linear: linear
         explicit:
           one_of:
             pairs: {block: {choice: [fm, fwfm, fmfm]}}
             cin: *cin
+
+    field_aware:
+      statistics: *maybe_statistics
+      embedding: null
+      towers:
+        linear: linear
+        explicit: {block: ffm, dim: {choice: [2, 4, 8, 16, 32]}}
 
     deep:
       statistics: *maybe_statistics
@@ -75,10 +84,21 @@ model:
 
 # Drawn only for networks.
 train:
-  learning_rate: {float: [1e-3, 1e-2], log: true}
+  learning_rate: {float: [1e-3, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024, 2048, 4096]}
   embedding_l2: {float: [1e-6, 0.2], log: true}
   average: 0.5
+  anneal_epochs: {int: [1, 40], log: true}
+  decay: 1
+  patience: 4
+  optimizer:   # drawn only for the models that AdaGrad can train; Adam's keys are then left out
+    one_of:
+      adagrad:
+        kind: adagrad
+        learning_rate: {float: [0.005, 0.5], log: true}
+        l2: {float: [0.03, 300], log: true}
+        occurrence_l2: {float: [1e-4, 0.3], log: true}
+      adam: adam
 
 search:
   # Cheapest first. Batch sizes and numbers of pairs are fitted to the log's size.

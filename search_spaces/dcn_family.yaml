@@ -50,7 +50,7 @@ define:
 model:
   # Keys beside a `one_of` apply to all its branches.
   embedding:
-    dim: {choice: [4, 8, 16]}
+    dim: {choice: [4, 8, 16, 32, 64]}
   features:
     numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets, scaled]}
     min_count: {choice: [1, 5, 20]}   # rarer values share one slot
@@ -107,10 +107,13 @@ model:
             no_router: {router: none}
 
 train:
-  learning_rate: {float: [5e-4, 1e-2], log: true}
-  batch_size: {choice: [256, 512, 1024, 2048]}
+  learning_rate: {float: [5e-4, 3e-2], log: true}
+  batch_size: {choice: [256, 512, 1024, 2048, 4096]}
   embedding_l2: {float: [1e-8, 0.2], log: true}   # moves AUC more than most of the architecture does
   average: 0.5                                    # validate averaged weights, so pruning spares slow starters
+  anneal_epochs: {int: [1, 40], log: true}        # the rate falls to zero over so many epochs, so short runs finish
+  decay: 1                                        # and it falls in no other way
+  patience: 4
 
 search:
   baselines: [lr, gbdt, gbdt_lr]                # trained once, for comparison

@@ -11,7 +11,7 @@ define:
 
 model:
   embedding:
-    dim: {choice: [4, 8, 16, 32]}
+    dim: {choice: [4, 8, 16, 32, 64]}
   features:
     numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets, scaled]}
     min_count: {choice: [1, 5, 20]}
@@ -46,14 +46,29 @@ model:
       towers:
         explicit:
           one_of:
-            ffm: {block: ffm, dim: {choice: [2, 4, 8]}}
+            ffm: {block: ffm, dim: {choice: [2, 4, 8, 16]}}
             poly2: {block: poly2}
 
 train:
   learning_rate: {float: [5e-4, 2e-2], log: true}
-  batch_size: {choice: [256, 512, 1024, 2048]}
+  batch_size: {choice: [256, 512, 1024, 2048, 4096]}
   embedding_l2: {float: [1e-8, 0.2], log: true}
   average: 0.5
+  anneal_epochs: {int: [1, 40], log: true}
+  decay: 1
+  patience: 4
+  optimizer:   # drawn only for the models that AdaGrad can train; Adam's keys are then left out
+    one_of:
+      adagrad:
+        kind: adagrad
+        learning_rate: {float: [0.005, 0.5], log: true}
+        l2: {float: [0.03, 300], log: true}
+        occurrence_l2: {float: [1e-4, 0.3], log: true}
+      adam: adam
 
 search:
-  start_from: [fm, deepfm, fwfm, xdeepfm]
+  start_from:
+    - fm: {model: fm, train: {optimizer: adagrad, anneal_epochs: 6}}
+    - fwfm: {model: fwfm, train: {optimizer: adagrad, anneal_epochs: 6}}
+    - deepfm
+    - xdeepfm

@@ -24,10 +24,13 @@ model:
       dropout: {float: [0, 0.5]}
 
 train:
-  learning_rate: {float: [5e-4, 1e-2], log: true}
+  learning_rate: {float: [5e-4, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024]}
   embedding_l2: {float: [1e-8, 0.2], log: true}
   average: 0.5
+  anneal_epochs: {int: [1, 40], log: true}
+  decay: 1
+  patience: 4
 
 search:
   start_from: [dnn, din, dien]

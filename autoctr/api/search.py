@@ -20,6 +20,7 @@ from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 if TYPE_CHECKING:
     from autoctr.study.request import SearchRequest
     from autoctr.study.selection.finalize import SearchResult
+    from autoctr.study.storage.folder import StudyRecord
     from autoctr.study.storage.server import Server
 
 _DEFAULT_TIME, _DEFAULT_SIMULATED_TIME = "10m", "2m"
@@ -56,7 +57,8 @@ def search(
     """
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train", "search"), device)
     on_device = [nest("train.device", device, "--device")] if device else []
-    loaded = load_space(space, [*inputs.overrides, *on_device])
+    layers = [*inputs.overrides, *on_device]
+    loaded = load_space(space, layers)
     require_data(loaded.data, inputs)
     if trials is not None and trials < 1:
         raise AutoCTRError(f"--trials must be at least 1, got {trials}.")
@@ -74,7 +76,11 @@ def search(
 
     from autoctr.data.dataset import load_dataset
 
-    dataset = load_dataset(loaded.data, None, _stored_fingerprint(folder), **inputs.tables)
+    stored = _stored_record(folder)
+    if stored:
+        loaded = stored.space_among(loaded, lambda: load_space(space, layers, first_release=True))
+    # Given its fingerprint, an earlier release's study has its columns read as that release did.
+    dataset = load_dataset(loaded.data, None, stored.fingerprint if stored else None, **inputs.tables)
     if verbose:
         say_data(dataset.summary)
         say_search_settings(loaded.name, len(loaded.parameters()), loaded.search.metric, budget, folder)
@@ -102,13 +108,12 @@ def search(
     return result
 
 
-def _stored_fingerprint(study: Path) -> str | None:
-    """`load_dataset` needs it to read an older study's columns as the release that wrote it did."""
+def _stored_record(study: Path) -> StudyRecord | None:
     if not (study / "study.json").is_file():
         return None
     from autoctr.study.storage.folder import StudyFolder
 
-    return StudyFolder.open(study).record.fingerprint
+    return StudyFolder.open(study).record
 
 
 def _write_report(request: SearchRequest, stopped: str) -> Path | None:

@@ -2,13 +2,21 @@
 
 from typing import Any
 
-from autoctr.config.config import load_config
+from autoctr.config.config import Config, load_config
+from autoctr.data.schema import Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.registry import learner_for
 from autoctr.study.runner import TrialRunner
 from autoctr.study.schedule import SearchSchedule
 from autoctr.study.storage.records import Outcome
+
+# On raw ids alone, trees often lose to logistic regression, which would flatter every trial.
+_STRONGER = {"gbdt": "gbdt_statistics", "gbdt_lr": "gbdt_lr_statistics"}
+
+
+def baseline_config(name: str, schema: Schema) -> Config:
+    return load_config(_STRONGER.get(name, name) if schema.categorical or schema.numeric else name)
 
 
 def train_baselines(runner: TrialRunner, schedule: SearchSchedule, training: dict[str, Any]) -> None:
@@ -25,7 +33,8 @@ def train_baselines(runner: TrialRunner, schedule: SearchSchedule, training: dic
         monitor = Monitor(listener.validated, budget.timer(seconds).out_of_time)
         listener.started(f"baseline {name}")
         try:
-            entry, result = runner.attempt(load_config(name).with_training(**training), monitor, name=name)
+            config = baseline_config(name, runner.dataset.schema).with_training(**training)
+            entry, result = runner.attempt(config, monitor, name=name)
         except OutOfTimeError:
             listener.note(f"Baseline {name} needs more than its share of the time, so it is left out.")
             continue

@@ -69,7 +69,7 @@ class Coordinator:
         self.schedule = SearchSchedule(self.budget, settings, bool(rows), len(dataset.test or ()))
         self.policy = StopPolicy(self.budget.trials, earlier_trials=len(self.folder.trials()))
         self.runner = TrialRunner(self.folder, dataset, settings, evaluator, self.listener, self.budget)
-        worker = Worker(self.runner, self.space, live, self.spec, is_coordinator=True)
+        self.worker = worker = Worker(self.runner, self.space, live, self.spec, is_coordinator=True)
         self.sampler = worker.sampler
         self.executor: Executor = InProcessExecutor(worker)
         self.interrupts = Interrupts()
@@ -144,7 +144,7 @@ class Coordinator:
             share_dataset(self.request.dataset, self.live.shared_data)
             self.spec.encoded = str(self.live.shared_data.relative_to(self.folder.path))
         self.live.publish(self.spec)
-        self.executor = self.request.worker_pool(self.spec) or self.executor
+        self.executor = self.request.executor(self.spec, self.worker)
 
     def _leaders(self) -> list[Entry]:
         return ranked(self.folder.trials(), self.settings.metric)
@@ -153,12 +153,15 @@ class Coordinator:
         return self.schedule.for_trials(self._leaders(), before_finals=not self.folder.record.winner)
 
     def _run_trials(self, *, needs_baselines: bool) -> Stop:
-        """The baselines wait for the first trial, so that there is a model as early as possible."""
         self.live.open()
         first_validation = self.schedule.for_first_validation()
         while True:
             self._catch_up()
-            if needs_baselines and self._leaders():
+            if (
+                needs_baselines
+                and self._leaders()
+                and (self.schedule.is_time_for_baselines() or self._check_stop())
+            ):
                 needs_baselines = False
                 self._train_baselines()
                 self._catch_up()

@@ -2,28 +2,69 @@
 
 import math
 
+import numpy as np
 import optuna
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
 
-from autoctr.space.settings import SearchConfig
 from autoctr.space.space import Space
 
 _LONGEST_RUN = 30  # validations; sets the number of Hyperband's brackets
+_STARTUP_TRIALS, _FEWEST_PEERS = 4, 3
+_NEARLY_DONE = 0.75  # of a schedule; pruning later would lose a model to save little
 
 
-def steps_per_validation(space: Space, train_rows: int, rows_per_step: int) -> int:
-    rows = space.sample_rows or train_rows
+class SchedulePruner(optuna.pruners.BasePruner):
+    """Prunes a trial whose best score is under a percentile of the finished trials' at the same point.
+
+    An annealed run gains most near its end, so its point is the share of its schedule, and it is spared if
+    the others' later gains would make it the best. It is compared within its family, once that is possible.
+    """
+
+    def __init__(self, percentile: float, steps_per_epoch: float) -> None:
+        self.percentile, self.steps_per_epoch = percentile, steps_per_epoch
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        sign, length = (1 if study.direction == StudyDirection.MAXIMIZE else -1), self._length(trial)
+        step = trial.last_step
+        if step is None or (length and step >= _NEARLY_DONE * length):
+            return False
+        finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        peers = [
+            one for one in finished if one.intermediate_values and bool(self._length(one)) == bool(length)
+        ]
+        family = [one for one in peers if one.user_attrs.get("family") == trial.user_attrs.get("family")]
+        peers = family if len(family) >= _FEWEST_PEERS else peers
+        if len(peers) < _FEWEST_PEERS or len(finished) < _STARTUP_TRIALS:
+            return False
+
+        def best_by(one: FrozenTrial, until: float) -> float:
+            steps, values = zip(*sorted(one.intermediate_values.items()), strict=True)
+            return float(np.interp(until, steps, np.maximum.accumulate(sign * np.array(values))))
+
+        own = best_by(trial, step)
+        then = np.array([best_by(one, step * (self._length(one) / length if length else 1)) for one in peers])
+        if own >= np.percentile(then, self.percentile):
+            return False
+        at_the_end = np.array([best_by(one, math.inf) for one in peers])
+        return not length or own + np.percentile(at_the_end - then, 75) < at_the_end.max()
+
+    def _length(self, trial: FrozenTrial) -> float:
+        """Of its annealing, in steps, or 0 without one."""
+        try:
+            return float(trial.user_attrs["config"]["train"]["anneal_epochs"] * self.steps_per_epoch)
+        except (KeyError, TypeError):
+            return 0
+
+
+def make_pruner(space: Space, train_rows: int, rows_per_step: int) -> optuna.pruners.BasePruner:
+    settings, rows = space.search, space.sample_rows or train_rows
     intervals = math.ceil(rows / space.at({}).config.train.validate_every)
-    return max(rows // intervals // rows_per_step, 1)
-
-
-def make_pruner(settings: SearchConfig, interval: int) -> optuna.pruners.BasePruner:
-    """`interval` is the number of steps from one validation to the next."""
+    interval = max(rows // intervals // rows_per_step, 1)  # the steps from one validation to the next
     first = settings.prune_from * interval
     match settings.pruner:
         case "percentile":
-            return optuna.pruners.PercentilePruner(
-                100 - settings.prune_below, n_startup_trials=4, n_min_trials=3
-            )
+            return SchedulePruner(settings.prune_below, rows / rows_per_step)
         case "median":
             return optuna.pruners.MedianPruner()
         case "halving":

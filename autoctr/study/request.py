@@ -7,10 +7,12 @@ from autoctr.data.dataset import Dataset
 from autoctr.space.space import Space
 from autoctr.study.budget import Budget
 from autoctr.study.execution.dask import DaskPool
+from autoctr.study.execution.executor import Executor, InProcessExecutor
 from autoctr.study.execution.joining import worker_spec_for
 from autoctr.study.execution.live import SearchSpec
-from autoctr.study.execution.local import LocalPool, default_workers
+from autoctr.study.execution.local import InProcessWithPool, LocalPool, default_workers, is_short
 from autoctr.study.execution.pool import WorkerPool
+from autoctr.study.execution.worker import Worker
 from autoctr.study.listener import Listener
 from autoctr.study.storage.server import Server
 
@@ -27,13 +29,25 @@ class SearchRequest:
     cluster: str | None = None
     start_from: Path | None = None
 
+    def executor(self, spec: SearchSpec, worker: Worker) -> Executor:
+        """`worker` is the coordinator's own."""
+        if (
+            not (self.workers or self.cluster)
+            and is_short(self.budget)
+            and (size := self._local_workers()) > 1
+        ):
+            return InProcessWithPool(worker, size, worker_spec_for(self.path, self.server, spec))
+        return self.worker_pool(spec) or InProcessExecutor(worker)
+
     def worker_pool(self, spec: SearchSpec) -> WorkerPool | None:
         """None if this process runs its trials itself."""
         worker_spec = worker_spec_for(self.path, self.server, spec)
         if self.cluster:
             return DaskPool(self.cluster, self.workers, worker_spec, self.listener)
+        return LocalPool(size, worker_spec) if (size := self._local_workers()) > 1 else None
+
+    def _local_workers(self) -> int:
         workers = self.workers or default_workers(self.budget, self.space.at({}).config.train)
-        if workers == 1:
-            return None
-        self.listener.note(f"Trials run on {workers} workers.")
-        return LocalPool(workers, worker_spec)
+        if workers > 1:
+            self.listener.note(f"Trials run on {workers} workers.")
+        return workers

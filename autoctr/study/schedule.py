@@ -9,7 +9,7 @@ from autoctr.study.selection.finalists import seconds_to_reserve
 from autoctr.study.storage.records import Entry
 
 # Shares of the time budget.
-_FOR_BASELINES = 0.15
+_BEFORE_BASELINES, _FOR_BASELINES = 0.3, 0.15
 _LEAST_TO_FINALIZE, _MOST_TO_FINALIZE = 0.01, 0.12
 _MOST_UNUSED = 0.04
 _FOR_FIRST_VALIDATION = 0.75
@@ -24,6 +24,10 @@ class SearchSchedule:
     settings: SearchConfig
     is_sampled: bool = False  # trials train on a sample of the rows
     test_rows: int = 0
+
+    def is_time_for_baselines(self) -> bool:
+        """They wait for the first trials, so that a good model comes as early as possible."""
+        return self.budget.elapsed >= _BEFORE_BASELINES * (self.budget.seconds or 0)
 
     def for_baselines(self) -> Budget:
         seconds = self.budget.seconds

@@ -2,7 +2,7 @@
 
 from autoctr.space.settings import SearchConfig
 
-_FEWEST_ROWS, _ROWS_PER_SECOND, _UNTIMED_ROWS = 150_000, 200, 1_000_000
+_FEWEST_ROWS, _ROWS_PER_SECOND, _UNTIMED_ROWS = 300_000, 4000, 2_000_000
 
 
 def trial_rows(settings: SearchConfig, rows: int, seconds: float | None) -> int | None:

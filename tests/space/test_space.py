@@ -168,3 +168,15 @@ data: {lable: click}
         space_of(text)
     for word in ("mpl", "widht", "dropout", "below high", "batch_size", "chioce", "acu", "seeds", "lable"):
         assert word in str(caught.value)
+
+
+def test_adagrad_reaches_only_shallow_models_and_they_then_draw_none_of_adams_keys():
+    model = {"preset": {"choice": ["lr", "deepfm", "gbdt"]}}
+    optimizer = {"one_of": {"adagrad": {"kind": "adagrad", "l2": {"choice": [1, 2]}}, "adam": "adam"}}
+    space = load_space({"model": model, "train": {"optimizer": optimizer, "batch_size": {"choice": [8, 16]}}})
+    assert {(one.params["model.preset"], *sorted(one.params)[1:]) for one in space.all_candidates()} == {
+        ("lr", "train.optimizer", "train.optimizer.adagrad.l2"),
+        ("lr", "train.batch_size", "train.optimizer"),
+        ("deepfm", "train.batch_size"),
+        ("gbdt",),
+    }

@@ -81,7 +81,8 @@ class FakeLearner(Learner):
             monitor.on_evaluation(Evaluation(epoch * len(data.train), epoch, valid))
             if monitor.out_of_time():
                 break
-        return Fit(model, config.with_training(epochs=epoch), valid, logits)
+        is_cut_short = epoch < config.train.epochs
+        return Fit(model, config.with_training(epochs=epoch), valid, logits, is_cut_short=is_cut_short)
 
     def load(self, folder, schema, negative_rate, device):
         return FakeModel(self.search.clock, *json.loads((folder / "fake.json").read_text()))

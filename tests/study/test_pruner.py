@@ -2,16 +2,15 @@ import numpy as np
 import optuna
 import pytest
 
-from autoctr.space.settings import SearchConfig
-from autoctr.study.pruner import make_pruner
+from autoctr.space.load import load_space
+from autoctr.study.pruner import SchedulePruner, make_pruner
 
 
 @pytest.mark.parametrize("direction", ["maximize", "minimize"])
 @pytest.mark.parametrize("pruner", ["percentile", "median", "halving", "hyperband", "none"])
 def test_each_pruner_drops_a_hopeless_trial_and_keeps_a_leader(pruner, direction):
-    study = optuna.create_study(
-        study_name="fixed", direction=direction, pruner=make_pruner(SearchConfig(pruner=pruner), 100)
-    )
+    space = load_space({"model": "lr", "search": {"pruner": pruner}})
+    study = optuna.create_study(study_name="fixed", direction=direction, pruner=make_pruner(space, 100, 1))
 
     def survives(level, *, may_prune=True):
         trial, value = study.ask(), level if direction == "maximize" else -level
@@ -27,3 +26,29 @@ def test_each_pruner_drops_a_hopeless_trial_and_keeps_a_leader(pruner, direction
         survives(level, may_prune=False)
     assert survives(0.9)
     assert survives(0.5) == (pruner == "none")
+
+
+@pytest.mark.parametrize(
+    ("family", "curve", "is_pruned"),
+    [
+        ("fm", [0.60, 0.62], True),
+        ("fm", [0.60, 0.725], False),  # behind, but the others' last gain would make it the best
+        ("fm", [0.60, 0.60, 0.60, 0.60, 0.60, 0.60], False),  # nearly done
+        ("lr", [0.60, 0.62], False),  # level with its own family
+    ],
+)
+def test_annealed_trials_are_compared_at_the_same_share_of_their_schedules(family, curve, is_pruned):
+    study = optuna.create_study(direction="maximize", pruner=SchedulePruner(50, steps_per_epoch=10))
+
+    def trial_with(family, epochs, curve):
+        trial = study.ask()
+        trial.set_user_attr("family", family)
+        trial.set_user_attr("config", {"train": {"anneal_epochs": epochs}})
+        for epoch, value in enumerate(curve, 1):
+            trial.report(value, 10 * epoch)
+        return trial
+
+    for gain in (0.05, 0.06, 0.07, 0.12):
+        study.tell(trial_with("fm", 4, [0.80 - gain, 0.76, 0.77, 0.80]), 0.80)
+        study.tell(trial_with("lr", 4, [0.61, 0.63, 0.63, 0.63]), 0.63)
+    assert trial_with(family, 8, curve).should_prune() == is_pruned

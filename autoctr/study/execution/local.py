@@ -1,23 +1,27 @@
 """Workers on this machine: joblib's processes, with the cores and GPUs divided among them."""
 
+import math
 import os
 from concurrent.futures import Future
 
 import torch
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
 
 from autoctr.config.train import TrainConfig
 from autoctr.learners.faults import DeviceError
-from autoctr.learners.hardware import thread_count
+from autoctr.learners.hardware import thread_count, torch_threads
 from autoctr.resources import available_memory
 from autoctr.study.budget import Budget
 from autoctr.study.execution.child import exit_with_parent
+from autoctr.study.execution.executor import InProcessExecutor
 from autoctr.study.execution.joining import WorkerSpec, run_task
 from autoctr.study.execution.pool import WorkerPool
+from autoctr.study.execution.worker import Worker
 from autoctr.study.storage.database import DatabaseError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
-_LONG_SECONDS, _MANY_TRIALS = 300, 50
+_LEAST_SECONDS, _LONG_SECONDS, _MANY_TRIALS = 30, 300, 50
 _BYTES_PER_WORKER = 3e9
 _DEVICE_FAULTS_PER_WORKER = 3  # a new process may cure one, but not a broken card
 
@@ -29,15 +33,20 @@ def visible_cards() -> list[str]:
 
 
 def default_workers(budget: Budget, train: TrainConfig) -> int:
-    """Trials gain little from further threads, so a long search gives each core, or each GPU, its own.
+    """Trials gain little from further threads, so each core, or each GPU, gets its own.
 
-    A short one stays in one process, where it starts at once and can be repeated exactly.
+    A search of a few seconds or trials stays in one process, where it can be repeated exactly.
     """
-    if (budget.seconds or _LONG_SECONDS) < _LONG_SECONDS or (budget.trials or _MANY_TRIALS) < _MANY_TRIALS:
-        return 1
     cards = len(visible_cards()) if train.device != "cpu" else 0
+    least_seconds = _LONG_SECONDS if cards else _LEAST_SECONDS
+    if (budget.seconds or math.inf) < least_seconds or (budget.trials or math.inf) < _MANY_TRIALS:
+        return 1
     wanted = cards or thread_count() // (train.threads or 1)
     return max(1, min(wanted, int(available_memory() / _BYTES_PER_WORKER)))
+
+
+def is_short(budget: Budget) -> bool:
+    return (budget.seconds or math.inf) < _LONG_SECONDS
 
 
 def worker_environment(place: int, workers: int, cores: int, cards: list[str]) -> dict[str, str]:
@@ -50,8 +59,8 @@ def worker_environment(place: int, workers: int, cores: int, cards: list[str]) -
 class LocalPool(WorkerPool):
     """Each worker has a joblib pool of its own, because one death ends all the processes of such a pool."""
 
-    def __init__(self, size: int, worker_spec: WorkerSpec) -> None:
-        self.size, self._worker_spec = size, worker_spec
+    def __init__(self, size: int, worker_spec: WorkerSpec, *, leaves_a_share: bool = False) -> None:
+        self.size, self._worker_spec, self._shares = size, worker_spec, size + leaves_a_share
         self._workers: dict[int, tuple[ProcessPoolExecutor, Future[bool]]] = {}
         self._device_faults = 0
 
@@ -72,7 +81,7 @@ class LocalPool(WorkerPool):
             executor.shutdown(kill_workers=True)
             del self._workers[place]
         for place in set(range(self.size)) - set(self._workers):
-            share = worker_environment(place, self.size, thread_count(), visible_cards())
+            share = worker_environment(place, self._shares, thread_count(), visible_cards())
             executor = ProcessPoolExecutor(
                 1, initializer=exit_with_parent, initargs=(os.getpid(),), env=share
             )
@@ -81,8 +90,28 @@ class LocalPool(WorkerPool):
         return causes
 
     def spare_threads(self) -> int:
-        return max(1, thread_count() // self.size)
+        return max(1, thread_count() // self._shares)
 
     def close(self) -> None:
         while self._workers:
             self._workers.popitem()[1][0].shutdown(kill_workers=True)
+
+
+class InProcessWithPool(InProcessExecutor):
+    """For a short search: the coordinator is one of the workers, so the first trial waits for no process."""
+
+    def __init__(self, worker: Worker, size: int, worker_spec: WorkerSpec) -> None:
+        super().__init__(worker)
+        self.size, self._pool = size, LocalPool(size - 1, worker_spec, leaves_a_share=True)
+
+    def advance(self, ended: int, budget: Budget, first_validation: Budget) -> bool:
+        self._pool.supervise(ended)
+        threads = self.spare_threads()
+        with torch_threads(threads), threadpool_limits(threads, "blas"):
+            return super().advance(ended, budget, first_validation)
+
+    def spare_threads(self) -> int:
+        return self._pool.spare_threads()
+
+    def close(self) -> None:
+        self._pool.close()

@@ -13,7 +13,7 @@ from autoctr.learners.hardware import release_device_memory
 from autoctr.space.space import Space
 from autoctr.study.execution.live import LiveFolder, SearchSpec
 from autoctr.study.execution.recovery import recover
-from autoctr.study.pruner import make_pruner, steps_per_validation
+from autoctr.study.pruner import make_pruner
 from autoctr.study.runner import TrialRunner
 from autoctr.study.sampling.sampler import Suggestion, TrialSampler
 from autoctr.study.storage.database import DatabaseError
@@ -44,8 +44,7 @@ class Worker:
         self.runner, self.live, self.is_coordinator = runner, live, is_coordinator
         folder, salt = runner.folder, "" if is_coordinator else uuid.uuid4().hex
         self.sampler = TrialSampler(folder, space, spec.starts, runner.budget, salt)
-        steps = steps_per_validation(space, len(runner.dataset.train), folder.record.rows_per_step)
-        folder.study.pruner = make_pruner(space.search, steps)
+        folder.study.pruner = make_pruner(space, len(runner.dataset.train), folder.record.rows_per_step)
 
     def run_trial(
         self,

@@ -15,10 +15,10 @@ from optuna.trial import FrozenTrial, TrialState
 from autoctr.config.config import Config
 from autoctr.errors import AutoCTRError
 from autoctr.space.nodes import Choice, Parameter
-from autoctr.space.settings import SearchConfig
 from autoctr.space.space import Params, Space
 from autoctr.study.budget import Budget
 from autoctr.study.sampling.families import next_family
+from autoctr.study.sampling.local import LocalSampler
 from autoctr.study.sampling.tried import TriedConfigs, params_of
 from autoctr.study.storage.database import DatabaseError
 from autoctr.study.storage.folder import StudyFolder
@@ -26,9 +26,12 @@ from autoctr.study.storage.records import RECORDED, Entry, Outcome
 from autoctr.study.storage.trials import Discard, deserves_retry, discard, record
 
 
-def make_sampler(study: optuna.Study, settings: SearchConfig, salt: str) -> optuna.samplers.BaseSampler:
+def make_sampler(folder: StudyFolder, space: Space, budget: Budget, salt: str) -> optuna.samplers.BaseSampler:
+    settings, earlier = space.search, len(folder.study.get_trials(deepcopy=False))
     # A resumed run needs a new seed, and so does each worker, or they would repeat one random start.
-    seed = Random(f"{settings.seed}/{len(study.get_trials(deepcopy=False))}{salt}").getrandbits(32)
+    seed = Random(f"{settings.seed}/{earlier}{salt}").getrandbits(32)
+    if settings.sampler == "local":
+        return LocalSampler(space, folder.trials, budget, seed)
     if settings.sampler != "tpe":  # a grid's points are enqueued whole
         return optuna.samplers.RandomSampler(seed)
     with warnings.catch_warnings():
@@ -59,7 +62,7 @@ class TrialSampler:
         self, folder: StudyFolder, space: Space, starts: list[tuple[str, Params]], budget: Budget, salt: str
     ) -> None:
         self.folder, self.study, self.space, self.budget = folder, folder.study, space, budget
-        self.study.sampler = make_sampler(self.study, space.search, salt)
+        self.study.sampler = make_sampler(folder, space, budget, salt)
         self.starts, self._start_names = list(starts), {name for name, _ in starts}
         self.tried = TriedConfigs(space)
         self.too_slow: set[int] = set()  # trials that this run gave up, and a longer one may try again

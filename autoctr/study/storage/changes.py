@@ -10,7 +10,7 @@ from autoctr.errors import AutoCTRError, first_few
 from autoctr.space.nodes import outline
 from autoctr.space.space import Space
 
-_FREE_TO_CHANGE = ("train.threads", "train.device", "version")
+_FREE_TO_CHANGE = ("train.threads", "train.device")
 _FIXED_FOR_A_STUDY = ("metric", "max_parameters", "max_latency_ms", "trial_rows")
 _MOST_DIFFERENCES_SHOWN = 10
 

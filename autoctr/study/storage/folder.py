@@ -7,6 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
@@ -53,6 +54,14 @@ class StudyRecord(BaseModel):
     winner: Entry | None = None  # None until the finals are over
     ending: Ending | None = None  # these two are None while a search runs, and after it was killed
     summary: Selection | None = None
+
+    def space_among(self, present: Space, as_first_released: Callable[[], Space]) -> Space:
+        """A study that began with a shipped space keeps that version of it."""
+        if space_outline(present) != self.space:
+            with suppress(AutoCTRError):
+                if space_outline(earlier := as_first_released()) == self.space:
+                    return earlier
+        return present
 
 
 def check_usable(path: Path) -> None:

@@ -29,7 +29,7 @@ def draws(count, *, sign=1, salt="", **search):
 
 def sampler_of(salt="", starts=(), **search):
     space = replace(SPACE, search=SearchConfig(**search))
-    folder = SimpleNamespace(study=optuna.create_study(direction="maximize"))
+    folder = SimpleNamespace(study=optuna.create_study(direction="maximize"), trials=list)
     return TrialSampler(folder, space, list(starts), Budget(None, None), salt)
 
 

@@ -15,6 +15,7 @@ from autoctr.study.storage.folder import FORMAT_VERSION, StudyFolder
 from tests.report.studies import text_of
 
 SAMPLES = Path(__file__).parent / "samples"
+SHORT = ["search.baselines=[]", "search.seeds=1"]
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -73,3 +74,13 @@ def test_a_sweep_keeps_the_only_copy_of_a_model_that_was_being_replaced(fake):
     fake.folder.sweep()
     assert autoctr.load(fake.path / "best").metrics == best.metrics
     assert (fake.path / "trials" / "baseline-lr").is_dir() and not list(fake.path.rglob(".partial-*"))
+
+
+@pytest.mark.slow
+def test_a_study_keeps_the_shipped_space_that_it_began_with(tmp_path):
+    """The first release made this sample, with `auto`."""
+    study = shutil.copytree(SAMPLES / "auto", tmp_path / "study")
+    log = pd.read_csv(SAMPLES / "v1" / "log.csv")
+    first, second = autoctr.search("auto", log, study=study, trials=2, overrides=SHORT).trials
+    assert second.name == "gbdt on pair statistics" and second.has_model
+    assert autoctr.train(first.config, log).metrics["valid"]["auc"] == pytest.approx(first.valid["auc"])

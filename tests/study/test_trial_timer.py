@@ -1,0 +1,26 @@
+import pytest
+
+from tests.study.fakes import rate_of
+
+
+def search(fake, rate, epoch_seconds, **settings):
+    """A quick trial at the rate 0.2, then a slow one of ten epochs."""
+    fake.epoch_seconds = lambda config: 0.1 if config.train.learning_rate == 0.2 else epoch_seconds
+    train = {"epochs": 10, "learning_rate": {"choice": [0.2, rate]}}
+    result = fake(seconds=1000, train=train, **{"sampler": "grid", "pruner": "percentile"} | settings)
+    assert rate_of(result.trials[1]) == rate
+    return result.trials[1]
+
+
+@pytest.mark.parametrize(
+    ("rate", "settings", "outcome", "seconds"),
+    [(0.1, {}, "cut short", 120), (0.4, {}, "finished", 400), (0.1, {"pruner": "none"}, "finished", 400)],
+)
+def test_a_slow_trial_gets_a_tenth_of_the_time_unless_it_leads(fake, rate, settings, outcome, seconds):
+    trial = search(fake, rate, 40, **settings)
+    assert (trial.outcome, trial.seconds) == (outcome, seconds)
+
+
+def test_a_trial_with_no_score_by_then_is_recorded_as_too_slow(fake):
+    trial = search(fake, 0.4, 150)
+    assert trial.outcome == "pruned" and "too slow" in trial.reason
