@@ -30,7 +30,7 @@ from autoctr.files import replacing
 from autoctr.learners.base import Evaluation, Monitor
 from autoctr.learners.fit import fit
 from autoctr.space.load import load_space
-from autoctr.space.settings import SearchConfig
+from autoctr.space.space import Space
 from autoctr.study.pruner import make_pruner
 from benchmarks.splits import TABLES, split_table
 from benchmarks.tables import WORK
@@ -53,17 +53,19 @@ class Point(NamedTuple):
     seconds: float  # since training began
 
 
-Curve = list[Point]
+class Curve(NamedTuple):
+    labels: dict[str, Any]  # the user attributes that the pruner reads
+    points: list[Point]
 
 
-def sampled_networks(name: str, dataset: Dataset) -> Iterator[Config]:
+def sampled_networks(name: str, dataset: Dataset) -> Iterator[tuple[str, Config]]:
     space = load_space(name).for_data(dataset.schema)
-    configs = (space.sample(Random(seed)).config for seed in count())
-    return (config for config in configs if config.model.kind == "network")
+    drawn = (space.sample(Random(seed)) for seed in count())
+    return ((space.family(params), config) for params, config in drawn if config.model.kind == "network")
 
 
-def record(config: Config, dataset: Dataset) -> Curve:
-    curve, started = Curve(), time.process_time()
+def record(config: Config, dataset: Dataset) -> list[Point]:
+    curve, started = list[Point](), time.process_time()
 
     def note(evaluation: Evaluation) -> None:
         curve.append(Point(evaluation.rows_seen, evaluation.valid["auc"], time.process_time() - started))
@@ -79,22 +81,26 @@ def curves_of(table: str, arguments: argparse.Namespace) -> list[Curve]:
     if len(curves) < arguments.configs:
         dataset = load_dataset(DataConfig(**split_table(table, arguments.samples, arguments.originals, 0)))
         record(load_config("lr").with_training(epochs=1), dataset)  # loads kernels, outside any timing
-        for config in islice(sampled_networks(arguments.space, dataset), len(curves), arguments.configs):
-            curves.append(record(config, dataset))
+        for family, config in islice(
+            sampled_networks(arguments.space, dataset), len(curves), arguments.configs
+        ):
+            curves.append(({"family": family, "config": config.to_document()}, record(config, dataset)))
             with replacing(file) as partial:
                 partial.write_text(json.dumps(curves))
-    return [[Point(*point) for point in curve] for curve in curves if curve]
+    return [Curve(labels, [Point(*point) for point in points]) for labels, points in curves if points]
 
 
-def replay(curves: list[Curve], settings: SearchConfig, order: int) -> tuple[float, float, float]:
+def replay(recorded: list[Curve], space: Space, order: int) -> tuple[float, float, float]:
     """The share of the unpruned time used, the share of the best three pruned, and the AUC lost."""
-    curves = Random(order).sample(curves, len(curves))
-    pruner = make_pruner(settings, curves[0][0].rows)
+    labels, curves = zip(*Random(order).sample(recorded, len(recorded)), strict=True)
+    settings, pruner = space.search, make_pruner(space, curves[0][0].rows, 1)
     study = optuna.create_study(study_name=str(order), direction="maximize", pruner=pruner)
     finals = np.array([max(point.auc for point in curve) for curve in curves])
     seconds, survives = 0.0, np.ones(len(curves), bool)
     for number, curve in enumerate(curves):
         trial = study.ask()
+        for key, value in labels[number].items():
+            trial.set_user_attr(key, value)
         for done, point in enumerate(curve, 1):
             trial.report(point.auc, point.rows)
             if done >= settings.prune_from and trial.should_prune():
@@ -126,8 +132,9 @@ def main() -> None:
     print(f"Time used; best three pruned; validation AUC lost. Means over {_ORDERS} orders of the trials.\n")
     print("| pruner |", " | ".join(curves), "|\n|---|" + "---|" * len(curves))
     for name, keys in PRUNERS.items():
+        space = load_space({"model": "lr", "search": keys})
         means = [
-            np.mean([replay(own, SearchConfig(**keys), order) for order in range(_ORDERS)], axis=0)
+            np.mean([replay(own, space, order) for order in range(_ORDERS)], axis=0)
             for own in curves.values()
         ]
         cells = [f"{used:.0%}; {pruned:.0%}; {lost:.4f}" for used, pruned, lost in means]
