@@ -13,8 +13,15 @@ KEYS_FOR_ADAM = frozenset(
     | {"grace_steps", "average", "precision"}
 )
 _LEAST_BATCH, _MOST_BATCH, _MOST_STEPS_PER_EPOCH = 512, 16_384, 500
-Metric = Literal["auc", "logloss", "group_auc"]
-METRIC_NAMES = {"auc": "AUC", "logloss": "logloss", "group_auc": "per-group AUC"}
+Metric = Literal["auc", "logloss", "group_auc", "ndcg", "mrr"]
+GROUP_METRICS: tuple[Metric, ...] = ("group_auc", "ndcg", "mrr")  # these need `data.group`
+METRIC_NAMES = {
+    "auc": "AUC",
+    "logloss": "logloss",
+    "group_auc": "per-group AUC",
+    "ndcg": "NDCG",
+    "mrr": "MRR",
+}
 Device = Literal["auto", "cpu", "cuda"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 

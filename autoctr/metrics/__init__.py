@@ -1,1 +1,1 @@
-"""AUC, logloss, and paired differences between models. This package needs only NumPy and SciPy."""
+"""AUC, logloss, NDCG, MRR and paired differences between models. This package needs only NumPy and SciPy."""

@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from autoctr.config.train import Metric
-from autoctr.metrics.auc import Array, auc_by_group, auc_with_influence
-from autoctr.metrics.scores import Floats, LabelledRows, row_losses, weights_of
+from autoctr.config.train import GROUP_METRICS, Metric
+from autoctr.metrics.auc import Array, auc_with_influence
+from autoctr.metrics.scores import Floats, LabelledRows, by_group, row_losses, weights_of
 
 CONFIDENCE = 0.95
 UNKNOWN_ERROR = 1.0  # replaces an infinite error in results that are stored as JSON
@@ -52,15 +52,14 @@ class PairedScorer:
             _, numbers, sizes = np.unique(rows.groups, return_inverse=True, return_counts=True)
             if count**2 / np.square(sizes).sum() >= _FEWEST_GROUPS:
                 self._units = numbers
-        self.by_group = metric == "group_auc" or bool(self._units.max() + 1 < count)
+        self.by_group = metric in GROUP_METRICS or bool(self._units.max() + 1 < count)
         # The rarer class holds nearly all the information, so its size bounds the degrees of freedom.
         self._rarer = int(np.bincount(rows.clicks[self._weights > 0], minlength=2).min())
 
     def estimate(self, logits: Array) -> Estimate:
         labels, weights = self.rows.clicks, self._weights
-        if self.metric == "group_auc":
-            assert self.rows.groups is not None
-            score, influence = _weighted_mean(*auc_by_group(logits, labels, weights, self.rows.groups))
+        if self.metric in GROUP_METRICS:
+            score, influence = _weighted_mean(*by_group(logits, self.rows, self.metric))
         else:
             if self.metric == "logloss":
                 score, by_row = _weighted_mean(-row_losses(logits, labels), weights)

@@ -6,9 +6,10 @@ from typing import Any, NotRequired, Protocol, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.config.train import Metric
+from autoctr.config.train import GROUP_METRICS, Metric
 from autoctr.errors import AutoCTRError
 from autoctr.metrics.auc import Array, auc, auc_by_group
+from autoctr.metrics.ranking import ranks_by_group
 
 Floats = NDArray[np.float64]
 
@@ -28,6 +29,8 @@ class Metrics(TypedDict):
     auc: float
     logloss: float
     group_auc: NotRequired[float]
+    ndcg: NotRequired[float]
+    mrr: NotRequired[float]
 
 
 def weights_of(rows: LabelledRows) -> Floats:
@@ -41,13 +44,16 @@ def row_losses(logits: Array, labels: Array) -> Floats:
 def measure(
     logits: Array, labels: Array, weights: Array | None = None, groups: Array | None = None
 ) -> Metrics:
-    """The labels must hold both classes. `group_auc` is left out unless some group does too."""
+    """The labels must hold both classes. Metrics within groups are left out unless a group does too."""
     logits = logits.astype(np.float64)
     weights = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
     logloss = float(np.average(row_losses(logits, labels), weights=weights))
     metrics = Metrics(auc=auc(logits, labels, weights), logloss=logloss)
-    if groups is not None and not np.isnan(mean := _group_auc(logits, labels, weights, groups)):
+    if groups is not None and not np.isnan(mean := _mean(*auc_by_group(logits, labels, weights, groups))):
+        ranks = ranks_by_group(logits, labels, weights, groups)
         metrics["group_auc"] = mean
+        metrics["ndcg"] = _mean(ranks.ndcg, ranks.weights)
+        metrics["mrr"] = _mean(ranks.reciprocal_rank, ranks.weights)
     return metrics
 
 
@@ -64,19 +70,27 @@ def score_of_logits(logits: Array, rows: LabelledRows, metric: Metric) -> float:
     """Like `score_of`, but computes only this metric. An AUC is NaN if the rows lack a class."""
     if metric == "logloss":
         return -float(np.average(row_losses(logits, rows.clicks), weights=weights_of(rows)))
-    if metric == "group_auc" and rows.groups is not None:
-        return _group_auc(logits, rows.clicks, weights_of(rows), rows.groups)
+    if metric in GROUP_METRICS and rows.groups is not None:
+        return _mean(*by_group(logits, rows, metric))
     return auc(logits, rows.clicks, weights_of(rows))
 
 
-def _group_auc(logits: Array, labels: Array, weights: Array, groups: Array) -> float:
-    aucs, sizes = auc_by_group(logits, labels, weights, groups)
-    return float(np.average(aucs, weights=sizes)) if len(aucs) else np.nan
+def by_group(logits: Array, rows: LabelledRows, metric: Metric) -> tuple[Array, Array]:
+    """The metric and the weight of each group that has both classes."""
+    assert rows.groups is not None
+    if metric == "group_auc":
+        return auc_by_group(logits, rows.clicks, weights_of(rows), rows.groups)
+    ranks = ranks_by_group(logits, rows.clicks, weights_of(rows), rows.groups)
+    return ranks.ndcg if metric == "ndcg" else ranks.reciprocal_rank, ranks.weights
+
+
+def _mean(values: Array, weights: Array) -> float:
+    return float(np.average(values, weights=weights)) if len(values) else np.nan
 
 
 def is_measurable(metric: Metric, rows: LabelledRows) -> bool:
-    """The per-group AUC needs a group that has both classes. The other metrics need no groups."""
-    if metric != "group_auc":
+    """A metric within groups needs a group that has both classes. The other metrics need no groups."""
+    if metric not in GROUP_METRICS:
         return True
     return rows.groups is not None and not np.isnan(score_of_logits(np.zeros(len(rows.clicks)), rows, metric))
 
@@ -85,8 +99,10 @@ def check_measurable(metric: Metric, rows: LabelledRows) -> None:
     if is_measurable(metric, rows):
         return
     if rows.groups is None:
-        raise AutoCTRError("The metric group_auc needs data.group, the column of users. Set it, or use auc.")
+        raise AutoCTRError(
+            f"The metric {metric} needs data.group, the column of users or requests. Set it, or use auc."
+        )
     raise AutoCTRError(
-        "No group has both a click and a non-click among the validation rows, so there is no group_auc. "
+        f"No group has both a click and a non-click among the validation rows, so there is no {metric}. "
         "Use auc, or hold out more rows."
     )

@@ -33,7 +33,8 @@ def test_metrics_equal_pair_counting(seed, decimals, weighted):
     each = [(count_pairs(logits[own], labels[own], weights[own]), weights[own].sum()) for own in members]
     mixed = np.array([pair for pair in each if pair[0] is not None])
     assert 1 < len(mixed) < len(each)
-    assert measure(logits, labels, given, groups) == pytest.approx(
+    found = measure(logits, labels, given, groups)
+    assert {name: found[name] for name in ("auc", "logloss", "group_auc")} == pytest.approx(
         {
             "auc": count_pairs(logits, labels, weights),
             "logloss": -(weights * np.log(chance)).sum() / weights.sum(),

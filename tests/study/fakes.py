@@ -125,7 +125,7 @@ class FakeSearch:
     def __call__(
         self, trials=None, seconds=None, *, resume=False, model=TINY_MODEL, train=ANY_RATE, **search
     ):
-        data = {"group": "user"} if search.get("metric") == "group_auc" else {}
+        data = {"group": "user"} if search.get("metric") in ("group_auc", "ndcg") else {}
         space = load_space({"model": model, "train": train, "data": data, "search": PLAIN | search})
         dataset = load_dataset(space.data, table=FRAME)
         self.path = self.path if resume else next(self._paths)

@@ -5,7 +5,7 @@ from autoctr.errors import DivergedError, UnsuitableModelError
 from tests.study.fakes import rate_of, rates
 
 
-@pytest.mark.parametrize("metric", ["logloss", "group_auc"])
+@pytest.mark.parametrize("metric", ["logloss", "group_auc", "ndcg"])
 def test_the_metric_is_what_optuna_sees_and_what_chooses_the_winner(metric, fake):
     result = fake(3, metric=metric, **rates(0.1, 0.6, 0.3))
     assert result.winner.trial == result.study.best_trial.number == 1

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save
 
 from autoctr.config.config import Config
 from autoctr.config.model import TreesConfig
+from autoctr.config.train import GROUP_METRICS
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
@@ -24,7 +25,7 @@ from autoctr.learners.trees.features import TreeFeatures
 from autoctr.learners.trees.leaf_regression import Regression, fit_regression, update_regression
 from autoctr.learners.trees.serialisation import booster_from_bytes, booster_to_bytes
 from autoctr.learners.trees.threads import tree_threads
-from autoctr.metrics.scores import measure_rows, score_of
+from autoctr.metrics.scores import measure_rows, score_of, score_of_logits
 from autoctr.resources import available_memory
 
 _TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"
@@ -178,8 +179,9 @@ def _boost(
     else:
         watched_rows = data.valid[spread_over(data.valid, _most_rows(settings, data))]
 
-        def group_auc(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
-            return "group_auc", measure_rows(scores, watched_rows).get("group_auc", 0.5)
+        def within_groups(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
+            score = score_of_logits(scores, watched_rows, config.train.stop_on)
+            return "within_groups", 0.5 if np.isnan(score) else score
 
         stopping = _Stopping(settings.patience, monitor, maximize=config.train.stop_on != "logloss")
         booster = xgboost.train(
@@ -187,7 +189,7 @@ def _boost(
             boosted,
             settings.rounds,
             evals=[(features.matrix(watched_rows), "valid")],
-            custom_metric=group_auc if config.train.stop_on == "group_auc" else None,
+            custom_metric=within_groups if config.train.stop_on in GROUP_METRICS else None,
             callbacks=[stopping],
             verbose_eval=False,
             xgb_model=earlier,

@@ -11,7 +11,7 @@ from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import excess
 from autoctr.study.storage.records import Entry, Outcome
 
-_CHANCE_LEVEL = {"auc": 0.5, "group_auc": 0.5, "logloss": 1.0}
+_CHANCE_LEVEL = {"auc": 0.5, "group_auc": 0.5, "logloss": 1.0, "ndcg": 0.0, "mrr": 0.0}  # or below it
 
 
 class Discard(Enum):
