@@ -1,6 +1,7 @@
 """`autoctr dashboard`."""
 
-from typing import Annotated
+import warnings
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -14,14 +15,17 @@ def dashboard(
     port: Annotated[int, Option(min=1, max=65_535)] = 8080,
 ) -> None:
     """Open a study in Optuna's dashboard."""
-    from optuna_dashboard import run_server
+    from optuna_dashboard import wsgi
 
     from autoctr.console.text import say
+    from autoctr.study.dashboard import described_storage
     from autoctr.study.storage.folder import StudyFolder
 
-    storage = StudyFolder.open(study.expanduser()).database.storage
+    server: Any = wsgi(described_storage(StudyFolder.open(study.expanduser())))  # a Bottle
     say(f"Serving {study} at http://{host}:{port}/ until Ctrl-C.")
     try:
-        run_server(storage, host=host, port=port)
+        # Optuna warns of rare parameters whenever a page asks for importances.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            server.run(host=host, port=port, quiet=True)
     except OSError as error:
         raise AutoCTRError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None

@@ -34,9 +34,11 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a page. It must log no error, open no dialog, and ask for nothing outside its own address."""
-    context, faults = browser.new_context(viewport={"width": 1280, "height": 900}), []
+    laptop = browser.new_context(viewport={"width": 1280, "height": 900})
+    phone = browser.new_context(viewport={"width": 390, "height": 844}, has_touch=True, is_mobile=True)
+    faults = []
 
-    def visit(address):
+    def visit(address, on_phone=False):
         def allow_only_own(route):
             if route.request.url.startswith(address):
                 route.continue_()
@@ -44,7 +46,7 @@ def visit(browser):
                 faults.append(f"requested {route.request.url}")
                 route.abort()
 
-        page = context.new_page()
+        page = (phone if on_phone else laptop).new_page()
         page.route("**/*", allow_only_own)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
@@ -53,5 +55,6 @@ def visit(browser):
         return page
 
     yield visit
-    context.close()
+    laptop.close()
+    phone.close()
     assert faults == []

@@ -16,11 +16,24 @@ from tests.report.studies import DEVICE, PRICE, RARE, SITE, START
 
 pytestmark = pytest.mark.slow
 
+# The texts of figures that cross their figure's edge, or another text. A box is a little larger than its ink.
+UNREADABLE = """() => [...document.querySelectorAll(".plot")].flatMap(plot => {
+  const edge = plot.getBoundingClientRect(), slack = 2;
+  const texts = [...plot.querySelectorAll("svg text")].map(t => [t.textContent, t.getBoundingClientRect()])
+    .filter(([words, box]) => words && box.width);
+  const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > slack
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > slack;
+  return texts.filter(([, a]) => a.left < edge.left - slack || a.right > edge.right + slack
+    || a.top < edge.top - slack || a.bottom > edge.bottom + slack
+    || texts.some(([, b]) => a != b && overlap(a, b))
+  ).map(([words]) => `${plot.closest("figure").firstElementChild.textContent}: ${words}`);
+})"""
+
 
 @pytest.fixture
 def open_report(visit):
-    def open_report(path):
-        page = visit(path.as_uri())
+    def open_report(path, on_phone=False):
+        page = visit(path.as_uri(), on_phone)
         page.wait_for_selector("body[data-drawn]", timeout=120_000)
         return page
 
@@ -80,8 +93,31 @@ def test_every_figure_is_drawn_and_names_stay_text(searched, open_report):
     with page.expect_download():
         weights.locator(".modebar-btn").first.click()
 
-    page.set_viewport_size({"width": 400, "height": 800})
-    page.wait_for_function("() => document.documentElement.scrollWidth <= 400")
+    curves = figure(page, "Learning curves").locator(".plot").evaluate("plot => plot.data")
+    points = [one for t in curves for one in zip(t["x"], t["y"], t["hovertext"], strict=True) if one[0]]
+    assert len(points) > 10
+    for rows, score, hover in points:
+        assert hover.replace("<br>", "").endswith(f"AUC {score:.4f} after {rows:,} rows")
+    assert "PED-ANOVA" in page.locator("#choices").inner_text()
+    assert page.evaluate(UNREADABLE) == []
+
+
+def test_on_a_phone_labels_are_whole_and_a_swipe_scrolls(searched, open_report):
+    page = open_report(searched.folder / "report.html", on_phone=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate(UNREADABLE) == []
+    assert page.locator(".modebar-btn").count() == 0
+    finger = page.context.new_cdp_session(page)
+    for title in ("Learning curves", "Field-by-field"):
+        plot = figure(page, title).locator(".plot")
+        plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
+        state = "plot => [scrollY, plot.layout.xaxis.range, plot.layout.yaxis.range]"
+        top, *ranges = plot.evaluate(state)
+        for step, kind in enumerate(["touchStart", *["touchMove"] * 8, "touchEnd"]):
+            touches = [] if kind == "touchEnd" else [{"x": 250, "y": 460 - 15 * step}]
+            finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+        page.wait_for_function("top => scrollY > top + 60", arg=top, timeout=5000)
+        assert plot.evaluate(state)[1:] == ranges
 
 
 @pytest.mark.parametrize(
@@ -113,7 +149,7 @@ def test_the_dashboard_draws_a_study(searched, visit):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     command = [sys.executable, "-m", "autoctr", "dashboard", searched.folder, "--port", str(port)]
-    with subprocess.Popen(command) as server:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             while server.poll() is None:
                 with socket.socket() as probe:
@@ -125,6 +161,18 @@ def test_the_dashboard_draws_a_study(searched, visit):
             page.wait_for_selector("#graph-hyperparameter-importances .point", state="attached")
             page.wait_for_selector("#graph-intermediate-values .js-line", state="attached")
             page.get_by_text("train.learning_rate").first.wait_for()
+            shown = page.locator("body").inner_text()
             page.close()
         finally:
             server.terminate()
+        assert server.stderr.read() == ""
+    finalists = [f"trial {one.run.trial}, {one.run.name}" for one in searched.finalists]
+    for words in (
+        "<i>study",
+        "validation AUC",
+        f"best/ is trial {searched.winner.trial}",
+        "PED-ANOVA",
+        *finalists,
+    ):
+        assert words in shown
+    assert "Objective 0" not in shown and searched.study.user_attrs == {}

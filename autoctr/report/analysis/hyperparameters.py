@@ -3,12 +3,13 @@
 Scores are replaced by their ranks, so that one very bad trial cannot dominate and pruned trials can count.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from numpy.typing import NDArray
+from scipy.special import bdtr, chdtrc
 
 from autoctr.config.blocks.base import BlockConfig
 from autoctr.config.blocks.basic import ConcatConfig
@@ -16,49 +17,111 @@ from autoctr.config.blocks.cross import CoupledConfig, CrossConfig, CrossStream
 from autoctr.config.config import Config
 
 FEWEST_TRIALS = 8  # a parameter is tested only if this many trials drew it
+FEWEST_OF_A_VALUE = 6  # the median of fewer trials has no 95% interval
 TRAITS = ("crossing type", "mask", "fusion", "expert count", "depth", "loss weighting")
 _MOST_LEVELS, _BANDS = 6, 3  # a number with more than 6 values is cut into 3 bands
 _FALSE_DISCOVERIES = 0.1
 
 
+class Level(NamedTuple):
+    """One value of a parameter, or one band of its values."""
+
+    name: str
+    members: list[int]  # the places of its trials
+    median: float
+    interval: tuple[float, float] | None  # of the median; None with too few trials
+
+
 class Effect(NamedTuple):
     parameter: str
-    trials: int  # that drew it
+    family: str  # the one that it was judged in, if several drew it
+    trials: list[int]  # the places of those that it was judged on
     explained: float  # the share of their ranks' variance, less what chance alone would explain
     p_value: float  # of the hypothesis that the parameter has no effect
-    best: str  # the value or band with the best mean rank
+    levels: list[Level]
     is_clear: bool = False
 
+    @property
+    def best(self) -> Level | None:
+        """The value with the best median, if the effect is clear and two values or more had enough trials."""
+        enough = sorted((level for level in self.levels if level.interval), key=lambda level: -level.median)
+        if self.is_clear and len(enough) > 1 and enough[0].median > enough[1].median:
+            return enough[0]
+        return None
 
-def effects(params: Sequence[Mapping[str, Any]], scores: Sequence[float]) -> list[Effect]:
-    """The Kruskal-Wallis test for each parameter, the most convincing first.
+
+def effects(
+    params: Sequence[Mapping[str, Any]], scores: Sequence[float], families: Sequence[str] | None = None
+) -> list[Effect]:
+    """The Kruskal-Wallis test for each parameter, the most convincing first. Trials are in order of time.
 
     Among many parameters some look good by luck, so `is_clear` follows Benjamini and Hochberg (1995).
     """
-    drawn = defaultdict[str, list[tuple[Any, float]]](list)
-    for own, score in zip(params, scores, strict=True):
-        for name, value in own.items():
-            drawn[name].append((value, score))
-    judged = (_effect(name, *zip(*pairs, strict=True)) for name, pairs in drawn.items())
-    found = sorted((one for one in judged if one), key=lambda one: one.p_value)
+    families = families or [""] * len(params)
+    drawn = defaultdict[str, list[int]](list)
+    for place, own in enumerate(params):
+        for name in own:
+            drawn[name].append(place)
+    found = []
+    for name, places in drawn.items():
+        family, counts = "", Counter(families[place] for place in places)
+        # Across families, a shared parameter would get the credit for the family that favours its value.
+        if len(counts) > 1 and any(params[place][name] != families[place] for place in places):
+            family = counts.most_common(1)[0][0]
+            places = [place for place in places if families[place] == family]
+        own_scores = np.array([scores[place] for place in places])
+        levels = levels_of([params[place][name] for place in places], own_scores)
+        if test := _rank_test(levels, own_scores):
+            found.append(Effect(name, family, places, *test, levels))
+    found.sort(key=lambda one: one.p_value)
     passing = (n for n, one in enumerate(found, 1) if one.p_value <= _FALSE_DISCOVERIES * n / len(found))
     clear = max(passing, default=0)
     return [one._replace(is_clear=place < clear) for place, one in enumerate(found)]
 
 
-def _effect(name: str, values: Sequence[Any], scores: Sequence[float]) -> Effect | None:
-    labels, levels = np.unique(_levels(values), return_inverse=True)
+def _rank_test(levels: list[Level], scores: NDArray[Any]) -> tuple[float, float] | None:
+    """The share explained and the p-value, or None if these trials cannot tell."""
     _, places, ties = np.unique(scores, return_inverse=True, return_counts=True)
     ranks = (ties.cumsum() - ties / 2)[places]
-    count, freedom = len(ranks), len(labels) - 1
-    if count < max(FEWEST_TRIALS, len(labels) + 2) or not freedom or len(ties) == 1:
+    count, freedom = len(ranks), len(levels) - 1
+    if count < max(FEWEST_TRIALS, len(levels) + 2) or not freedom or len(ties) == 1:
         return None
-    means = np.bincount(levels, ranks) / np.bincount(levels)
-    statistic = (count - 1) * means[levels].var() / ranks.var()
+    has_level = np.zeros((count, len(levels)))
+    for column, level in enumerate(levels):
+        has_level[level.members, column] = 1
+    means = has_level @ (ranks @ has_level / has_level.sum(0))  # [trials]
+    statistic = (count - 1) * means.var() / ranks.var()
     explained = max((statistic - freedom) / (count - 1 - freedom), 0)
-    return Effect(
-        name, count, float(explained), float(chdtrc(freedom, statistic)), str(labels[means.argmax()])
-    )
+    return float(explained), float(chdtrc(freedom, statistic / _inflation(has_level, ranks)))
+
+
+def _inflation(has_level: NDArray[Any], ranks: NDArray[Any]) -> float:
+    """Bartlett's factor for the variance of a correlation between two series that each resemble their past.
+
+    A sampler copies the values of good trials while scores rise, so idle values would look important too.
+    """
+    x, y = has_level - has_level.mean(0), ranks - ranks.mean()
+    products = sum(np.vdot(x[lag:], x[:-lag]) * (y[lag:] @ y[:-lag]) for lag in range(1, len(y) // 4 + 1))
+    return max(1 + 2 * float(products / (np.vdot(x, x) * (y @ y))), 1)
+
+
+def levels_of(values: Sequence[Any], scores: Sequence[float] | NDArray[Any]) -> list[Level]:
+    """The trials grouped by value, in the values' order. Tests and figures share these groups."""
+    names, members = _level_names(values), defaultdict[str, list[int]](list)
+    are_numbers = all(type(value) in (int, float) for value in values)
+    for place in sorted(range(len(values)), key=(values if are_numbers else names).__getitem__):
+        members[names[place]].append(place)
+    return [
+        Level(name, places, *_median(np.sort(np.asarray(scores)[places]))) for name, places in members.items()
+    ]
+
+
+def _median(ordered: NDArray[Any]) -> tuple[float, tuple[float, float] | None]:
+    """The interval runs between order statistics, so it assumes no distribution."""
+    count = len(ordered)
+    outside = int((bdtr(np.arange(count), count, 0.5) <= 0.025).sum())
+    interval = (float(ordered[outside - 1]), float(ordered[-outside])) if outside else None
+    return float(np.median(ordered)), interval
 
 
 def is_scale(values: Sequence[Any]) -> bool:
@@ -72,7 +135,7 @@ def value_text(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _levels(values: Sequence[Any]) -> list[str]:
+def _level_names(values: Sequence[Any]) -> list[str]:
     if not is_scale(values):
         return [value_text(value) for value in values]
     numbers = np.array(values)

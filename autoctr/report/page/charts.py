@@ -1,6 +1,7 @@
 """Pieces of Plotly figures, as plain data: Plotly's own classes would take seconds to build them."""
 
 import html
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ BLUE, PALE_BLUE, AMBER, GREY, INK, GRID = "#2563eb", "#a9c2f5", "#d97706", "#94a
 TONES = {"better": "#15803d", "worse": "#c62828", "unclear": "#64748b"}
 BASELINE_COLOURS = ("#7c3aed", "#0d9488", "#db2777", "#65a30d", "#78716c")
 SHADES = [[0, "#f8fafc"], [0.35, "#bcd3fa"], [0.7, "#3b76ee"], [1, "#172b6e"]]
+_PHONE_LABEL, _HOVER_LINE = 22, 40  # characters
+_LINE_HEIGHT = 14  # pixels
 
 
 def label(text: object) -> str:
@@ -22,9 +25,15 @@ def label(text: object) -> str:
     return html.escape(plain(text).replace("\n", " "), quote=False)
 
 
+def wrapped(text: str, width: int) -> str:
+    """A `label` in lines of at most `width` characters, broken after a dot, underscore or space."""
+    lines = re.findall(rf"(?s).{{1,{width}}}$|.{{1,{width - 1}}}(?:[_ ]|\.(?!\d))|.{{{width}}}", text)
+    return "<br>".join(map(label, lines))
+
+
 def axis(title: str = "", **settings: Any) -> Spec:
     look = {"gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "B", "ticks": ""}
-    look |= {"ticklabelstandoff": 4}
+    look |= {"ticklabelstandoff": 4, "autotickangles": [0, 90]}
     return {"title": {"text": label(title), "standoff": 10, "font": {"size": 12}}} | look | settings
 
 
@@ -71,8 +80,25 @@ def layout(x: Spec, y: Spec, height: int = 320, **settings: Any) -> Spec:
     } | settings
 
 
+def for_phones(layout: Spec) -> Spec:
+    """The same layout for a narrow screen: names on the left are wrapped, and the legend gets room."""
+    y, height = layout["yaxis"], layout["height"]
+    if names := y.get("ticktext"):
+        y = y | {"ticktext": [wrapped(html.unescape(name), _PHONE_LABEL) for name in names]}
+        lines = 1 + max(name.count("<br>") for name in y["ticktext"])
+        height += _LINE_HEIGHT * (lines - 1) * len(names)
+    elif layout.get("showlegend", True):
+        height += 2 * _LINE_HEIGHT
+    return layout | {"yaxis": y, "height": height}
+
+
+def _hover(texts: Sequence[str]) -> list[str]:
+    """Plotly would cut off a line that is wider than the figure."""
+    return [wrapped(text, _HOVER_LINE) for text in texts]
+
+
 def points(x: Any, y: Any, name: str, hover: Sequence[str], **marker: Any) -> Spec:
-    texts = {"name": label(name), "hovertext": [label(text) for text in hover], "hoverinfo": "text"}
+    texts = {"name": label(name), "hovertext": _hover(hover), "hoverinfo": "text"}
     return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": {"size": 8} | marker} | texts
 
 
@@ -108,7 +134,7 @@ def interval_text(lift: Lift) -> str:
 
 def bars(values: Sequence[float], colours: Sequence[str], hover: Sequence[str]) -> Spec:
     """Horizontal bars, for a `named_axis`."""
-    texts = {"hovertext": [label(text) for text in hover], "hoverinfo": "text", "showlegend": False}
+    texts = {"hovertext": _hover(hover), "hoverinfo": "text", "showlegend": False}
     places = {"x": list(values), "y": list(range(len(values))), "orientation": "h", "width": 0.66}
     return {"type": "bar", "marker": {"color": list(colours)}} | places | texts
 

@@ -1,15 +1,26 @@
-// The buttons are listed because Plotly's own set has one that uploads the figure.
-const settings = {
-  responsive: true,
-  displaylogo: false,
-  modeBarButtons: [["toImage", "zoom2d", "pan2d", "autoScale2d", "resetScale2d"]],
-};
+const narrow = matchMedia("(max-width: 600px)"); // as in style.css
+const touch = matchMedia("(any-pointer: coarse)");
 
-(async () => {
+async function draw() {
+  // Under a finger a drag must scroll the page, and a toolbar would stay on top of the data.
+  const canZoom = !narrow.matches && !touch.matches;
+  const settings = {
+    responsive: true,
+    displaylogo: false,
+    displayModeBar: canZoom && "hover",
+    showAxisDragHandles: canZoom,
+    // The buttons are listed because Plotly's own set has one that uploads the figure.
+    modeBarButtons: [["toImage", "zoom2d", "pan2d", "autoScale2d", "resetScale2d"]],
+  };
+  delete document.body.dataset.drawn;
   for (const plot of document.querySelectorAll(".plot")) {
-    const [data, layout] = JSON.parse(plot.nextElementSibling.textContent);
-    await Plotly.newPlot(plot, data, layout, settings);
+    const [data, wide] = JSON.parse(plot.nextElementSibling.textContent);
+    const layout = narrow.matches ? JSON.parse(plot.dataset.phone) : wide;
+    await Plotly.newPlot(plot, data, { ...layout, dragmode: canZoom && "zoom" }, settings);
     await new Promise((resume) => setTimeout(resume)); // so that the page can be read meanwhile
   }
   document.body.dataset.drawn = "";
-})();
+}
+
+let drawing = draw();
+narrow.addEventListener("change", () => (drawing = drawing.then(draw)));

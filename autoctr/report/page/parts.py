@@ -30,6 +30,7 @@ class Figure:
     data: list[dict[str, Any]]  # Plotly's traces and layout, where users' text must pass through `label`
     layout: dict[str, Any]
     width: Width = "half"
+    least_pixels: int = 0  # on a screen narrower than this, the figure scrolls sideways
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 
 from autoctr.files import replacing
+from autoctr.report.page.charts import for_phones
 from autoctr.report.page.parts import PageSection
 
 # The browser runs the page's own scripts and no other, and fetches nothing.
@@ -37,6 +38,7 @@ def _template() -> jinja2.Template:
     )
     environment.policies["json.dumps_function"] = _dumps
     environment.filters["kind"] = lambda part: type(part).__name__
+    environment.filters["for_phones"] = for_phones
     return environment.from_string(
         (own / "page.html").read_text(encoding="utf-8"),
         {

@@ -1,61 +1,87 @@
 """The Choices section: hyperparameter importance, and scores by the value of each choice."""
 
 from collections.abc import Sequence
-from statistics import median
 from typing import Any
 
 from autoctr.config.config import build_config
 from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import score_of
 from autoctr.report.analysis.hyperparameters import (
+    FEWEST_OF_A_VALUE,
     FEWEST_TRIALS,
     TRAITS,
     Effect,
+    Level,
     effects,
     is_scale,
+    levels_of,
     traits,
-    value_text,
 )
 from autoctr.report.page import charts
-from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, listed
+from autoctr.report.page.parts import (
+    Figure,
+    Notice,
+    PagePart,
+    PageSection,
+    PageTable,
+    Paragraph,
+    counted,
+    listed,
+)
 from autoctr.report.sections.trial_plots import score_axis, trial_points
 from autoctr.report.study_results import StudyResults
 from autoctr.study.storage.records import Entry
 
-_MOST_EFFECTS, _PLOTTED = 12, 3
+_MOST_EFFECTS, _FEWEST_PLOTTED = 9, 3
 _GOLDEN = 0.618034  # multiples of the golden ratio give an even jitter, which separates equal points
+_DASHBOARD = (
+    "The dashboard's importances answer another question, so they differ. Its method, PED-ANOVA, asks how "
+    "closely the best tenth of the finished trials agree on a value. Its shares add up to 1 even if nothing "
+    "matters, and a value that the sampler kept copying gets a large one. The shares here ask whether the "
+    "value goes with the rank of all scored trials, and are zero where chance explains as much."
+)
 
 
 def choices(study: StudyResults) -> PageSection:
     trials = study.scored
     found = effects(
-        [one.params for one in trials], [score_of(one.entry.valid, study.metric) for one in trials]
+        [one.params for one in trials],
+        [score_of(one.entry.valid, study.metric) for one in trials],
+        [one.entry.family for one in trials],
     )
+    shown = found[:_MOST_EFFECTS]
     if found:
         parts: list[PagePart] = [
-            Paragraph(_conclusion(found, len(trials))),
-            _effects_figure(found[:_MOST_EFFECTS]),
+            Paragraph(_conclusion(found, len(trials), len(study.trials) - len(trials))),
+            _effects_figure(shown),
+            _best_values(shown),
         ]
     else:
         parts = [
             Notice(f"No choice can be tested: that takes {FEWEST_TRIALS} scored trials that differ in it.")
         ]
-    for name in (effect.parameter for effect in found[:_PLOTTED]):
-        parts.append(_by_value(study, name, [(t.params[name], t.entry) for t in trials if name in t.params]))
+    for effect in (one for place, one in enumerate(shown) if one.best or place < _FEWEST_PLOTTED):
+        pairs = [(trials[place].params[effect.parameter], trials[place].entry) for place in effect.trials]
+        parts.append(_by_value(study, _title(effect), pairs, ""))
     described, idle = [(_traits(trial.entry), trial.entry) for trial in trials], []
     for trait in TRAITS:
         pairs = [(own[trait], entry) for own, entry in described if trait in own]
         if len({value for value, _ in pairs}) > 1:
-            parts.append(_by_value(study, trait, pairs))
+            scope = "The deepest block of every network" if trait == "depth" else "Every network that has one"
+            parts.append(_by_value(study, trait, pairs, f"{scope}, whatever its branch of the space."))
         else:
             idle.append(trait)
     if any(isinstance(part, Figure) for part in parts):
         parts.append(
             Paragraph(
-                "Dots are finished trials, rings are pruned ones at their best point, and bars are medians. "
-                "The sampler favours what worked, so choices are correlated; 'autoctr ablate' isolates one."
+                "Dots are finished trials, and rings are pruned ones at their best point. A value with "
+                f"{FEWEST_OF_A_VALUE} trials or more has a bar at its median, in a band that is the median's "
+                "95% interval. Brackets count trials. The sampler favours what worked, so choices are "
+                "correlated; 'autoctr ablate' isolates one."
             )
         )
+    if found:
+        parts.append(Notice(_DASHBOARD))
     if idle:
         parts.append(Notice(f"No figure by {listed(idle)}: the scored trials do not differ in that."))
     return PageSection("Choices", "Which choices mattered", parts)
@@ -68,56 +94,83 @@ def _traits(entry: Entry) -> dict[str, str | int]:
         return {}
 
 
-def _conclusion(found: list[Effect], trials: int) -> str:
-    if clear := [f"{effect.parameter} (best: {effect.best})" for effect in found if effect.is_clear]:
-        return f"Over {trials:,} trials, the score was clearly associated with {listed(clear)}."
-    return f"Over {trials:,} trials no choice stands out from chance. The figures below are hints at most."
+def _title(effect: Effect) -> str:
+    return f"{effect.parameter} in {effect.family}" if effect.family else effect.parameter
+
+
+def _conclusion(found: list[Effect], trials: int, unscored: int) -> str:
+    clear = [_title(effect) for effect in found if effect.is_clear]
+    if len(clear) > _MOST_EFFECTS:
+        clear[_MOST_EFFECTS:] = [f"{len(clear) - _MOST_EFFECTS} more"]
+    finding = (
+        f"the score was clearly associated with {listed(clear)}."
+        if clear
+        else "no choice stands out from chance. The figures below are hints at most."
+    )
+    left_out = f" That leaves out {counted(unscored, 'trial')} with no score." if unscored else ""
+    return f"Over {trials:,} trials, {finding}{left_out}"
 
 
 def _effects_figure(found: list[Effect]) -> Figure:
-    notes = [f"best: {one.best}; {one.trials} trials" for one in found]
-    hover = [f"{one.parameter}: {one.explained:.0%}, p = {one.p_value:.2g}" for one in found]
+    hover = [f"{_title(one)}: {one.explained:.0%}, p = {one.p_value:.2g}" for one in found]
     colours = [charts.BLUE if one.is_clear else "#cbd5e1" for one in found]
     trace = charts.bars([one.explained for one in found], colours, hover)
-    trace |= {"text": [charts.label(note) for note in notes], "textposition": "outside", "cliponaxis": False}
-    reach = max(1.5 * max(one.explained for one in found), 0.1)
-    x = charts.axis(
-        "share of the ranking explained",
-        tickformat=".0%",
-        range=[0, reach],
-        tickvals=[n / 5 for n in range(6)],
-    )
-    y = charts.named_axis([one.parameter for one in found], downwards=True, longest=56)
+    reach = max(1.05 * max(one.explained for one in found), 0.1)
+    x = charts.axis("share of ranks explained", tickformat=".0%", range=[0, reach], nticks=5)
+    y = charts.named_axis([_title(one) for one in found], downwards=True, longest=52)
     caption = (
-        "Each parameter is tested alone, among the trials that drew it, with the strongest evidence on top. "
-        "Blue bars are significant, allowing for how many were tested."
+        "Each parameter is tested alone, among the trials that drew it. If several families drew it, only "
+        "the commonest counts. Blue bars are significant, allowing for how many were tested."
     )
-    return Figure(
-        "Parameters of the space", caption, [trace], charts.layout(x, y, 70 + 24 * len(found)), "whole"
-    )
+    return Figure("Parameters of the space", caption, [trace], charts.layout(x, y, 70 + 28 * len(found)))
 
 
-def _by_value(study: StudyResults, name: str, pairs: Sequence[tuple[Any, Entry]]) -> Figure:
+def _best_values(found: list[Effect]) -> PageTable:
+    rows = [
+        [_title(one), one.best.name, f"{len(one.best.members):,} of {len(one.trials):,}"]
+        if one.best
+        else [_title(one), "too few trials" if one.is_clear else "none is clear", f"{len(one.trials):,}"]
+        for one in found
+    ]
+    caption = (
+        f"The best value has the best median among those with {FEWEST_OF_A_VALUE} trials or more. It takes "
+        "two such values, and a significant parameter."
+    )
+    return PageTable("Best values", caption, ["parameter", "best value", "trials"], rows, 2, width="half")
+
+
+def _by_value(study: StudyResults, name: str, pairs: Sequence[tuple[Any, Entry]], caption: str) -> Figure:
     values, entries = [value for value, _ in pairs], [entry for _, entry in pairs]
     scores = [entry.valid[study.metric] for entry in entries]
+    levels = levels_of(values, scores)
     if is_scale(values):
         is_wide = min(values) > 0 and max(values) >= 10 * min(values)
-        x, traces = (
-            charts.log_axis("", values) if is_wide else charts.axis(),
-            trial_points(study, values, entries),
-        )
+        x, places = charts.log_axis("", values) if is_wide else charts.axis(), values
+        spans = [(values[level.members[0]], values[level.members[-1]]) for level in levels]
     else:
-        are_numbers = all(type(value) in (int, float) for value in values)
-        levels = list(dict.fromkeys(map(value_text, sorted(values, key=None if are_numbers else value_text))))
-        places = [levels.index(value_text(value)) for value in values]
-        spread = [place + (number * _GOLDEN % 1 - 0.5) / 2 for number, place in enumerate(places)]
-        x, traces = charts.named_axis(levels), trial_points(study, spread, entries)
-        x["ticktext"] = [text.replace("_", "_<br>") if len(text) > 10 else text for text in x["ticktext"]]
-        for level in range(len(levels)):
-            middle = median(score for score, place in zip(scores, places, strict=True) if place == level)
-            traces.append(
-                charts.line([level - 0.35, level + 0.35], [middle, middle], color=charts.INK, width=2)
-            )
-    y, hidden = score_axis(study, scores)
-    title = f"{study.metric_title} by {name}"
-    return Figure(title, hidden.strip(), traces, charts.layout(x, y, 230, showlegend=False), "third")
+        x = charts.named_axis([level.name for level in levels])
+        x["ticktext"] = [
+            f"{charts.wrapped(level.name, max(40 // len(levels), 8))}<br>({len(level.members)})"
+            for level in levels
+        ]
+        level_of = {member: place for place, level in enumerate(levels) for member in level.members}
+        places = [level_of[number] + (number * _GOLDEN % 1 - 0.5) / 2 for number in range(len(values))]
+        spans = [(place - 0.35, place + 0.35) for place in range(len(levels))]
+    traces = trial_points(study, places, entries, size=6)
+    for level, span in zip(levels, spans, strict=True):
+        traces += _median_bar(level, *span)
+    y, hidden = score_axis(study, scores, [level.median for level in levels if level.interval])
+    title, layout = f"{study.metric_title} by {name}", charts.layout(x, y, 250, showlegend=False)
+    return Figure(title, (caption + hidden).strip(), traces, layout, "third")
+
+
+def _median_bar(level: Level, left: float, right: float) -> list[charts.Spec]:
+    if level.interval is None:
+        return []
+    low, high = level.interval
+    band = charts.line([left, right, right, left], [low, low, high, high], width=0)
+    bar = charts.line([left, right], [level.median, level.median], color=charts.INK, width=2)
+    return [
+        band | {"fill": "toself", "fillcolor": "rgba(30, 41, 59, 0.12)"},
+        bar | {"name": charts.label(level.name)},
+    ]

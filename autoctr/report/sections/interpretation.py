@@ -95,9 +95,7 @@ def _fields(view: FieldView) -> list[Figure]:
         charts.layout(charts.named_axis(layers), fields, height),
     )
     maps = view.weights[:, kept][:, :, kept].round(5)
-    layout = charts.layout(
-        charts.named_axis(names, tickangle=-90 if len(names) > 12 else -45), fields, height
-    )
+    layout = charts.layout(charts.named_axis(names, tickangle=-90), fields, height)
     if len(maps) > 1:
         buttons = [
             {"label": name, "method": "restyle", "args": [{"z": [z]}]}
@@ -111,6 +109,7 @@ def _fields(view: FieldView) -> list[Figure]:
         "weights, all rows are alike.",
         [charts.heatmap(maps[0], "from %{x} into %{y}: %{z:.3g}")],
         layout,
+        least_pixels=180 + 15 * len(names),
     )
     return [strength, weights]
 

@@ -1,5 +1,6 @@
 """The Search section: the leaderboard, progress over time, learning curves, and score against cost."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -16,9 +17,10 @@ from autoctr.report.sections.trial_plots import (
     trial_points,
 )
 from autoctr.report.study_results import StudyResults, TrialResult
-from autoctr.study.storage.records import Entry, ranked
+from autoctr.study.storage.records import Entry, ranked, run_name
 
 _LEADERBOARD_ROWS, _MOST_LISTED = 10, 2000
+_MOST_CURVES = 30  # of finished trials, and again of pruned ones
 
 
 def search(study: StudyResults) -> PageSection:
@@ -122,6 +124,9 @@ def _curves(study: StudyResults) -> PagePart:
     pruned = [trial for trial in trials if trial.entry.outcome == "pruned"]
     leaders = [trial for trial in trials if study.is_leader(trial.entry)]
     others = [one for one in trials if one.entry.outcome != "pruned" and not study.is_leader(one.entry)]
+    others.sort(key=lambda one: -score_of(one.entry.valid, study.metric))
+    others, pruned = others[:_MOST_CURVES], pruned[:: math.ceil(len(pruned) / _MOST_CURVES) or 1]
+    shown = [*leaders, *others, *pruned]
     traces = [
         _curves_trace(study, own, name, colour, width)
         for own, name, colour, width in (
@@ -131,13 +136,15 @@ def _curves(study: StudyResults) -> PagePart:
         )
         if own
     ]
-    rows, scores = zip(*(point for trial in trials for point in trial.curve), strict=True)
+    rows, scores = zip(*(point for trial in shown for point in trial.curve), strict=True)
     y, hidden = score_axis(study, scores)
     return Figure(
         "Learning curves",
         "A dot ends each curve. A trial keeps its best point, not its last."
+        + f" These are {len(shown)} of {len(trials):,} curves: the best, and a sample of the pruned."
+        * (len(shown) < len(trials))
         + " Trees have no curves." * (len(trials) < len(study.scored))
-        + " The worst points are off the scale, until you double-click." * bool(hidden),
+        + " The worst points are off the scale." * bool(hidden),
         traces,
         charts.layout(charts.log_axis("training rows seen", rows), y, 340),
     )
@@ -148,7 +155,7 @@ def _curves_trace(
 ) -> charts.Spec:
     """One trace with gaps between the trials, since Plotly is slow with thousands of traces."""
     steps = [
-        (*point, describe_run(trial.entry, study), 6 * (point == trial.curve[-1]))
+        (*point, _describe_point(study, trial.entry, *point), 6 * (point == trial.curve[-1]))
         if point[0]
         else (None, None, "", 0)
         for trial in trials
@@ -157,6 +164,10 @@ def _curves_trace(
     x, y, hover, sizes = map(list, zip(*steps, strict=True))
     trace = charts.points(x, y, name, hover, color=colour, size=sizes, opacity=1, line={"width": 0})
     return trace | {"mode": "lines+markers", "line": {"color": colour, "width": width}}
+
+
+def _describe_point(study: StudyResults, entry: Entry, rows: int, score: float) -> str:
+    return f"{run_name(entry)}, {entry.name}: {study.metric_name} {score:.4f} after {rows:,} rows"
 
 
 def _costs(study: StudyResults, key: str, name: str) -> Figure:
@@ -176,9 +187,7 @@ def _costs(study: StudyResults, key: str, name: str) -> Figure:
     for entry in baselines:
         place, hover = ([getattr(entry, key)], [entry.valid[study.metric]]), [describe_run(entry, study)]
         colour = baseline_colour(study, entry.name)
-        mark = charts.points(*place, "", hover, color=colour, symbol="diamond", size=10)
-        named = {"text": [charts.label(entry.name)], "textposition": "top center", "cliponaxis": False}
-        traces.append(mark | named | {"mode": "markers+text", "showlegend": False})
+        traces.append(charts.points(*place, entry.name, hover, color=colour, symbol="diamond", size=10))
     y, hidden = score_axis(study, scores or [0], scores[len(trials) :])
     x = charts.log_axis("ms to score 100 rows" if key == "latency_ms" else name, costs or [1])
     kinds = " Diamonds are baselines." * bool(baselines)

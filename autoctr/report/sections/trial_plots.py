@@ -27,19 +27,21 @@ def score_axis(
         return charts.axis(title), ""
     margin = 0.07 * np.ptp(shown)
     ends = sorted([sign * (shown.min() - margin), sign * (shown.max() + margin)])
-    return charts.axis(title, range=ends), f" Off the scale, until you double-click: the worst {hidden}."
+    return charts.axis(title, range=ends), f" Off the scale: the worst {hidden}."
 
 
 def describe_run(entry: Entry, study: StudyResults) -> str:
     return f"{run_name(entry)}, {entry.name}: {entry.valid[study.metric]:.4f}, {entry.outcome}"
 
 
-def trial_points(study: StudyResults, x: Sequence[float], entries: Sequence[Entry]) -> list[Spec]:
+def trial_points(
+    study: StudyResults, x: Sequence[float], entries: Sequence[Entry], size: int = 8
+) -> list[Spec]:
     """Markers: filled for finished trials, hollow for pruned ones, and a star for the top finalist."""
     looks: dict[str, Spec] = {
-        "pruned": {"color": charts.AMBER, "symbol": "circle-open", "size": 7},
+        "pruned": {"color": charts.AMBER, "symbol": "circle-open", "size": size - 1},
         "over limit": {"color": charts.GREY, "symbol": "x"},
-        "finished": {"color": charts.BLUE, "opacity": 0.7},
+        "finished": {"color": charts.BLUE, "opacity": 0.7, "size": size},
         leader_name(study): {"color": charts.INK, "symbol": "star", "size": 14},
     }
 

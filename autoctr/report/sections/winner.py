@@ -107,7 +107,10 @@ def _progress(study: StudyResults) -> str:
 
 
 def outcomes(study: StudyResults) -> str:
-    counts = Counter[str](entry.outcome for entry in study.entries)
+    counts = Counter[str](
+        "too slow" if entry.outcome == "pruned" and not entry.valid else entry.outcome
+        for entry in study.entries
+    )
     counts += Counter({"running": study.running, "abandoned": study.abandoned.total()})
     return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common())
 
