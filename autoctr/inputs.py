@@ -2,23 +2,36 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from autoctr.config.config import Config, build_config, ensemble_of, load_config
 from autoctr.config.data import DataConfig
-from autoctr.config.document import Section, nest, parse_assignment
+from autoctr.config.document import Section, nest, parse_assignment, validate
+from autoctr.config.joins import Join, not_a_join, split_join, with_paths
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, suggest
 
 Overrides = Mapping[str, Any] | Sequence[str]
-_KEYS_OF_A_LOG = ("label", "valid", "test", "positive", "positive_from", "impressions", *Reading.model_fields)
+# Tables or paths by their keys, or entries as in `data.joins`, whose `path` may be a table.
+SideTables = Mapping[str, object] | Sequence[str | Mapping[str, object]] | None
+_KEYS_OF_A_LOG = (
+    "label",
+    "valid",
+    "test",
+    "joins",
+    "positive",
+    "positive_from",
+    "impressions",
+    *Reading.model_fields,
+)
 
 
 class Inputs(NamedTuple):
     overrides: list[Section]
-    tables: dict[str, object]  # keyword arguments of `load_dataset`
+    tables: dict[str, Any]  # keyword arguments of `load_dataset`
     device: Device | None = None
 
 
@@ -30,7 +43,9 @@ def paths_in(data: object) -> list[str]:
 
 
 def logs_of(settings: DataConfig) -> list[str]:
-    return [path for given in (settings.path, settings.valid, settings.test) for path in paths_in(given)]
+    """The paths of all rows that are read, side tables included."""
+    every = (settings.path, settings.valid, settings.test, *(join.path for join in settings.joins))
+    return [path for given in every for path in paths_in(given)]
 
 
 def config_from(source: str | Path | Mapping[str, Any], overrides: Sequence[Section]) -> Config:
@@ -87,11 +102,12 @@ def gather_inputs(
     seed: int | None,
     seeded_sections: Sequence[str],
     device: Device | None = None,
+    joins: SideTables = None,
 ) -> Inputs:
     """An explicit override comes last, so `--seed 1 --set data.seed=0` changes everything but the split."""
     check_device(device)
     layers = [] if label is None else [nest("data.label", label, "--label")]
-    tables = {}
+    tables: dict[str, Any] = {}
     for key, argument, given in (("path", "table", data), ("valid", "valid", valid), ("test", "test", test)):
         if given is not None:
             layers.append(
@@ -99,23 +115,72 @@ def gather_inputs(
             )
             if not paths_in(given):
                 tables[argument] = given
+    if joins is not None:
+        layer, in_memory = _join_layer(joins)
+        layers.append(layer)
+        tables |= {"joins": in_memory} if in_memory else {}
     if isinstance(overrides, Mapping):
         layers += [nest(key, value, f"override {key}") for key, value in overrides.items()]
     else:
         layers += map(parse_assignment, overrides)
     for section in (layer["data"] for layer in layers if isinstance(layer.get("data"), Section)):
         for key in ("path", "valid", "test"):
-            if paths := paths_in(section.get(key)):
-                if "" in paths:  # as from a shell variable that is not set; it would mean the current folder
-                    raise section.error(
-                        key, "", "the path is empty. Give a file, a folder of parts or a glob."
-                    )
-                # Stored configs must find their data from any folder.
-                absolute = list(dict.fromkeys(str(Path(path).expanduser().absolute()) for path in paths))
-                section[key] = absolute if absolute[1:] else absolute[0]
+            if key in section:
+                section[key] = _absolute(section, key, section[key])
+        if "joins" in section:
+            section["joins"] = with_paths(section["joins"], partial(_absolute, section, "joins"))
     _refuse_conflicts([*layers, *([nest("train.device", device, "--device")] if device else [])])
     seeds = [] if seed is None else [nest(f"{section}.seed", seed, "--seed") for section in seeded_sections]
     return Inputs([*seeds, *layers], tables, device)
+
+
+def _absolute(section: Section, key: str, given: object) -> object:
+    """Stored configs must find their data from any folder."""
+    if not (paths := paths_in(given)):
+        return given
+    if "" in paths:  # as from a shell variable that is not set; it would mean the current folder
+        raise section.error(key, "", "the path is empty. Give a file, a folder of parts or a glob.")
+    absolute = list(dict.fromkeys(str(Path(path).expanduser().absolute()) for path in paths))
+    return absolute if absolute[1:] else absolute[0]
+
+
+def join_entries(joins: SideTables) -> list[Section]:
+    """`--join` or `joins=` as entries of `data.joins`, except that a `path` may still be a table."""
+    if isinstance(joins, Mapping):
+        joins = [{"path": table, "key": key} for key, table in joins.items()]
+    listed: Sequence[object] = joins if isinstance(joins, list | tuple) else [joins]
+    entries = []
+    for one in listed:
+        if isinstance(one, str) and not split_join(one):
+            raise AutoCTRError(f"--join: {not_a_join(one)}")
+        entry = split_join(one) if isinstance(one, str) else one
+        if not isinstance(entry, Mapping) or entry.get("path") is None or "key" not in entry:
+            raise AutoCTRError(
+                "joins needs a table and a key for each entry, as in {'user_id': users} or "
+                "[{'path': users, 'key': 'user_id'}]."
+            )
+        entries.append(Section(entry, getattr(entry, "origins", dict.fromkeys(entry, "--join"))))
+    return entries
+
+
+def _join_layer(joins: SideTables) -> tuple[Section, list[tuple[tuple[str, ...], object]]]:
+    """The layer that sets `data.joins`, and the keys and tables of the entries that are in memory."""
+    entries, in_memory = join_entries(joins), []
+    for number, entry in enumerate(entries):
+        if not paths_in(table := entry["path"]):
+            del entry["path"]
+            in_memory.append((validate(Join, entry, f"data.joins.{number}").key, table))
+        else:
+            entry["path"] = paths_in(table)
+    return nest("data.joins", entries, "--join"), in_memory
+
+
+def newer_joins(joins: SideTables) -> tuple[tuple[Join, ...], list[tuple[tuple[str, ...], object]]]:
+    """The side tables that are given to a trained model, and those of them that are in memory."""
+    if joins is None:
+        return (), []
+    layer, in_memory = _join_layer(joins)
+    return validate(DataConfig, layer["data"], "data").joins, in_memory
 
 
 def _refuse_conflicts(layers: Sequence[Section]) -> None:

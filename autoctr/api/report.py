@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Inputs, gather_inputs, paths_in
+from autoctr.inputs import Inputs, SideTables, gather_inputs, join_entries, paths_in
 from autoctr.outputs import check_output, output_file
 from autoctr.study.budget import parse_duration
 
@@ -28,12 +28,13 @@ def write_report(
     data: object = None,
     valid: object = None,
     test: object = None,
+    joins: SideTables = None,
     time: str | float = "1m",
     device: Device | None = None,
 ) -> Path:
     """Write a study's report, by default to `report.html` in its folder, and return the path.
 
-    `data`, `valid` and `test` are needed only if the search's data is neither in the cache nor where it was.
+    `data`, `valid`, `test` and `joins` are needed only if the data is neither in the cache nor where it was.
     `time` bounds the scoring of rows, which is done on samples if need be.
     """
     seconds = parse_duration(time)
@@ -44,10 +45,12 @@ def write_report(
 
     folder = StudyFolder.open(Path(study).expanduser())
     given = {key: rows for key, rows in zip(_SPLITS, (data, valid, test), strict=True) if rows is not None}
-    logs = [*given.values(), *map((_stored_data(folder) or {}).get, _SPLITS)]
+    stored = _stored_data(folder) or {}
+    sides = [*stored.get("joins", ()), *([] if joins is None else join_entries(joins))]
+    logs = [*given.values(), *map(stored.get, _SPLITS), *(side.get("path") for side in sides)]
     check_output(path, logs=[part for log in logs for part in paths_in(log)])
     names = {key: _name(key, rows) for key, rows in given.items()}
-    dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, (), device), names)
+    dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, (), device, joins), names)
     try:
         problems = assemble(folder, dataset, path, monotonic() + seconds, device)
     except OSError as error:
@@ -111,6 +114,8 @@ def _other_rows(
     ]
     added = [key for key in given if key not in stored and "path" in stored]
     suspects = " or ".join(dict.fromkeys(names[key] for key in added or recounted or given or names))
+    if "joins" in stored and not (added or recounted):
+        suspects += " or of a side table"
     remedy = "That search was given no such file." if added else "Give the files that the search read."
     return AutoCTRError(f"The rows of {suspects} are not those that {folder.path} was searched on. {remedy}")
 

@@ -12,7 +12,7 @@ from autoctr.config.document import nest
 from autoctr.config.train import Device
 from autoctr.console.text import say_data, say_search_settings
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Overrides, file_of, gather_inputs, logs_of, paths_in, require_data
+from autoctr.inputs import Overrides, SideTables, file_of, gather_inputs, logs_of, paths_in, require_data
 from autoctr.outputs import check_study_folder
 from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
@@ -35,6 +35,7 @@ def search(
     label: str | None = None,
     valid: object = None,
     test: object = None,
+    joins: SideTables = None,
     study: str | Path | None = None,
     trials: int | None = None,
     time: str | float | None = None,
@@ -51,11 +52,14 @@ def search(
 
     `data`, `valid` and `test` are paths, or pandas, Polars or Arrow tables. With no data here or in the
     space, the built-in simulated log is used. `trials` counts the whole study and `time` this call.
+    `joins` maps key columns to side tables or their paths.
     `overrides` maps dotted keys to values, or lists "key=value" texts.
     `workers` trials run at a time, here or on the Dask scheduler at `cluster`. `storage` is a PostgreSQL URL,
     and `start_from` another study, whose best trials come first. The result's `study` is the `optuna.Study`.
     """
-    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train", "search"), device)
+    inputs = gather_inputs(
+        data, label, valid, test, overrides, seed, ("data", "train", "search"), device, joins
+    )
     on_device = [nest("train.device", device, "--device")] if device else []
     layers = [*inputs.overrides, *on_device]
     loaded = load_space(space, layers)
@@ -65,7 +69,7 @@ def search(
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
         raise AutoCTRError(f"--workers must be from 1 to {_MOST_WORKERS}, got {workers}.")
     server = _server(storage)
-    is_simulated = loaded.data.path is None and not inputs.tables
+    is_simulated = loaded.data.path is None and "table" not in inputs.tables
     if time is None and trials is None:
         time = _DEFAULT_SIMULATED_TIME if is_simulated else _DEFAULT_TIME
     budget = Budget(trials, None if time is None else parse_duration(time))

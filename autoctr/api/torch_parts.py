@@ -21,7 +21,7 @@ from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.features.layout import Layout
 from autoctr.features.target_encoding.prepare import with_statistics
-from autoctr.inputs import Overrides, config_from, gather_inputs, require_data
+from autoctr.inputs import Overrides, SideTables, config_from, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.neural.model import NetworkModel
@@ -100,11 +100,12 @@ def torch_parts(
     label: str | None = None,
     valid: object = None,
     test: object = None,
+    joins: SideTables = None,
     seed: int | None = None,
     overrides: Overrides = (),
 ) -> TorchParts:
     """Encode the data and build the config's network, without training it. Arguments are as in `train`."""
-    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"))
+    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), joins=joins)
     loaded = config_from(config, inputs.overrides)
     if loaded.model.kind != "network":
         raise AutoCTRError(f"A model of kind {loaded.model.kind} is not a torch module. Choose a network.")

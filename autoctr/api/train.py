@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 from autoctr.config.config import Config
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Overrides, config_from, file_of, gather_inputs, logs_of, on_device, require_data
+from autoctr.inputs import (
+    Overrides,
+    SideTables,
+    config_from,
+    file_of,
+    gather_inputs,
+    logs_of,
+    on_device,
+    require_data,
+)
 from autoctr.outputs import BUNDLE, check_inputs, check_output, check_replaceable
 
 if TYPE_CHECKING:
@@ -23,6 +32,7 @@ def train(
     label: str | None = None,
     valid: object = None,
     test: object = None,
+    joins: SideTables = None,
     output: str | Path | None = None,
     refit: bool = False,
     start_from: str | Path | Bundle | None = None,
@@ -37,7 +47,7 @@ def train(
     all rows, for as long as validation found best. `start_from` is a bundle to warm-start from on new rows,
     and needs no config. The other arguments are as in `search`.
     """
-    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device)
+    inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device, joins)
     loaded = None if config is None else config_from(config, inputs.overrides)
     start = None
     if start_from is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autoctr.bundle.bundle import Bundle, write_bundle
 from autoctr.bundle.checkpoints import checkpoints_for
@@ -31,7 +31,7 @@ class TrainingRun:
         self,
         config: Config,
         dataset: Dataset,
-        tables: dict[str, object],
+        tables: dict[str, Any],
         start: WarmStart | None,
         *,
         verbose: bool,

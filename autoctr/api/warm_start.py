@@ -5,7 +5,7 @@ from pathlib import Path
 
 from autoctr.bundle.bundle import Bundle, encoder_of, folder_of, load_bundle, model_of
 from autoctr.bundle.manifest import read_manifest
-from autoctr.bundle.warm_start import check_same_model, inherited_config
+from autoctr.bundle.warm_start import check_same_model, inherited_config, with_stored_joins
 from autoctr.config.config import Config
 from autoctr.data.cache import cannot_write, scratch_folder
 from autoctr.data.dataset import Dataset
@@ -62,7 +62,11 @@ def open_warm_start(
     check_same_model(bundle.config, config, encoder_of(bundle).plan.label.column)
     learner_for(config).check_warm_start(model_of(bundle))
     # The stored fingerprint is of the old rows. Keeping it would warn that the data has changed.
-    config = config.model_copy(update={"data": config.data.model_copy(update={"fingerprint": None})})
+    changes = {
+        "fingerprint": None,
+        "joins": with_stored_joins(config.data.joins, encoder_of(bundle).plan.joins),
+    }
+    config = config.model_copy(update={"data": config.data.model_copy(update=changes)})
     return WarmStart(bundle, BaseEncoder(encoder_of(bundle), digest)), config
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +16,11 @@ from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.config.train import Device
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.stream import EncodedChunk, EncodedStream
+from autoctr.data.joins.reading import side_sources
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError, warn
 from autoctr.files import surviving
-from autoctr.inputs import paths_in
+from autoctr.inputs import SideTables, newer_joins, paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.registry import load_model
@@ -44,11 +45,13 @@ class Scored:
     unseen: dict[str, float]  # each column's share of values that have no id of their own
     warnings: list[str]
     metrics: Metrics | None = None
+    unmatched: dict[str, float] = field(default_factory=dict)  # per side table, the share of rows
 
 
 class Bundle:
     """A trained model. `data` is always a path, glob or folder, or a pandas, Polars or Arrow table, and
-    `reading` holds `data:` keys that say how a file is written, such as `{"encoding": "latin-1"}`."""
+    `reading` holds `data:` keys that say how a file is written, such as `{"encoding": "latin-1"}`.
+    `joins` maps keys to newer side tables, which that call uses instead of the bundle's."""
 
     def __init__(
         self, config: Config, encoder: Encoder, model: Model, metrics: Mapping[str, Metrics]
@@ -61,27 +64,38 @@ class Bundle:
     def parameter_count(self) -> int:
         return self._model.parameter_count
 
-    def predict(self, data: object, *, reading: ReadingKeys = None) -> NDArray[np.float64]:
+    def predict(
+        self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None
+    ) -> NDArray[np.float64]:
         """One click probability per row, in order. A line that `skip_bad_rows` skipped has NaN."""
-        chunks = self._encoder.read(data, overrides=reading)
+        chunks = self._encoder.read(data, overrides=reading, newer_tables=side_sources(*newer_joins(joins)))
         scores = np.concatenate([np.empty(0), *map(self._probabilities, chunks)])
         self._finish_pass(chunks)
         return scores
 
     def predict_to_file(
-        self, data: object, output: str | Path, *, keep: Sequence[str] = (), reading: ReadingKeys = None
+        self,
+        data: object,
+        output: str | Path,
+        *,
+        keep: Sequence[str] = (),
+        reading: ReadingKeys = None,
+        joins: SideTables = None,
     ) -> Scored:
         """Stream the `keep` columns and `probability` to a CSV, TSV or Parquet file."""
         output = Path(output).expanduser()
-        check_output(output, logs=paths_in(data), sources=[self._folder])
-        chunks = self._encoder.read(data, keep=keep, overrides=reading)
+        newer = side_sources(*newer_joins(joins))
+        logs = [path for rows in (data, *(side.join.path for side in newer)) for path in paths_in(rows)]
+        check_output(output, logs=logs, sources=[self._folder])
+        chunks = self._encoder.read(data, keep=keep, overrides=reading, newer_tables=newer)
         scores = ((chunk.kept, self._probabilities(chunk).astype(np.float32)) for chunk in chunks)
         write_scores(output, scores)
         return self._finish_pass(chunks)
 
-    def evaluate(self, data: object, *, reading: ReadingKeys = None) -> Scored:
+    def evaluate(self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None) -> Scored:
         """Metrics on labelled rows."""
-        chunks = self._encoder.read(data, labelled=True, overrides=reading)
+        newer = side_sources(*newer_joins(joins))
+        chunks = self._encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
         parts = [(self._model.logits(c.rows), c.rows.labels, c.rows.weights, c.rows.groups) for c in chunks]
         if not parts:
             raise AutoCTRError("There are no labelled rows to evaluate.")
@@ -103,7 +117,7 @@ class Bundle:
         """Warn of unreadable and unseen values. Call it after all of `chunks` has been read."""
         found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.schema)]
         warn(*found)
-        return Scored(chunks.rows, chunks.unseen, found, metrics)
+        return Scored(chunks.rows, chunks.unseen, found, metrics, chunks.unmatched)
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()

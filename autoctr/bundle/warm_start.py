@@ -1,16 +1,19 @@
 """The config of a run that warm-starts from a bundle, and the keys that it may not change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autoctr.config.config import Config, build_config, changes_from
 from autoctr.config.document import Section
+from autoctr.config.joins import Join
 from autoctr.config.reading import Reading
+from autoctr.data.joins.plans import is_same_key
+from autoctr.data.joins.table import JoinPlan
 from autoctr.data.readers import names
 from autoctr.errors import AutoCTRError, first_few
 from autoctr.inputs import Inputs
 
-_SOURCE_KEYS = ("path", "valid", "test", "simulated_rows", "fingerprint")
+_SOURCE_KEYS = ("path", "valid", "test", "joins", "simulated_rows", "fingerprint")
 _UNUSED_WITH = {"valid": ("split", "valid_share", "test_share"), "test": ("test_share",)}
 _FREE_DATA_KEYS = {
     *_SOURCE_KEYS,
@@ -31,6 +34,15 @@ def inherited_config(earlier: Config, inputs: Inputs) -> Config:
     document = earlier.to_document()
     document["data"] = {key: value for key, value in document["data"].items() if key not in dropped}
     return build_config(document, inputs.overrides)
+
+
+def with_stored_joins(given: Sequence[Join], stored: Sequence[JoinPlan]) -> tuple[Join, ...]:
+    """The `given` joins, and then an entry without a path for each of the bundle's other tables."""
+    others = list(stored)
+    for join in given:
+        if same := [plan for plan in others if is_same_key(join.key, plan.key)]:
+            others.remove(same[0])
+    return (*given, *(Join(key=one.key, table_key=one.table_key) for one in others))
 
 
 def check_same_model(earlier: Config, config: Config, label: str) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.options import Data, DeviceOption, JoinOption, Json, Label, Seed, Set, Test, Valid
 from autoctr.cli.output import print_json
 
 _INTERRUPTED_STATUS = 130
@@ -17,6 +17,7 @@ def ablate(
     label: Label = None,
     valid: Valid = None,
     test: Test = None,
+    joins: JoinOption = None,
     switch: Annotated[
         list[str] | None,
         Option(
@@ -39,7 +40,7 @@ def ablate(
     from autoctr.console.text import say_table
     from autoctr.inputs import gather_inputs
 
-    inputs = gather_inputs(data, label, valid, test, overrides or (), seed, ("data", "train"), device)
+    inputs = gather_inputs(data, label, valid, test, overrides or (), seed, ("data", "train"), device, joins)
     reference, switches = plan_ablation(config, inputs, switch or ())
     if only_list:
         changes = {name: changes_from(reference, one) for name, one in switches.items()}

@@ -1,7 +1,15 @@
 """`autoctr evaluate`."""
 
 import autoctr
-from autoctr.cli.options import BundlePath, DeviceOption, Json, ReadingOverrides, RowsPath, reading_of
+from autoctr.cli.options import (
+    BundlePath,
+    DeviceOption,
+    Json,
+    NewerTables,
+    ReadingOverrides,
+    RowsPath,
+    scoring_arguments,
+)
 from autoctr.cli.output import print_json
 from autoctr.signals import unwinding_on_signals
 
@@ -10,6 +18,7 @@ from autoctr.signals import unwinding_on_signals
 def evaluate(
     bundle: BundlePath,
     file: RowsPath,
+    joins: NewerTables = None,
     overrides: ReadingOverrides = None,
     device: DeviceOption = None,
     as_json: Json = False,
@@ -17,10 +26,17 @@ def evaluate(
     """Measure a bundle on labelled rows."""
     from autoctr.console.text import metrics_line, say, say_unseen
 
-    reading = reading_of(overrides)
-    scored = autoctr.load(bundle, device=device).evaluate(file, reading=reading)
+    arguments = scoring_arguments(overrides, joins)
+    scored = autoctr.load(bundle, device=device).evaluate(file, **arguments)
     if as_json:
-        print_json({"rows": scored.rows, "test": scored.metrics, "unseen": scored.unseen})
+        print_json(
+            {
+                "rows": scored.rows,
+                "test": scored.metrics,
+                "unseen": scored.unseen,
+                "unmatched": scored.unmatched,
+            }
+        )
     else:
         say(f"{metrics_line(scored.metrics or {})} on {scored.rows:,} rows.")
         say_unseen(scored.unseen)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from autoctr.cli.options import Data, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.options import Data, JoinOption, Json, Label, Seed, Set, Test, Valid
 from autoctr.cli.output import print_json
 from autoctr.errors import AutoCTRError, warn
 
@@ -15,6 +15,7 @@ def inspect(
     label: Label = None,
     valid: Valid = None,
     test: Test = None,
+    joins: JoinOption = None,
     config: Annotated[
         str | None, Option(metavar="FILE", help="A config or space whose `data` to use.")
     ] = None,
@@ -29,7 +30,7 @@ def inspect(
 
     if files and data:
         raise AutoCTRError(f"Both {files[0]} and --data {data[0]} were given. Give all parts in one way.")
-    inputs = gather_inputs(files or data, label, valid, test, overrides or (), seed, ("data",))
+    inputs = gather_inputs(files or data, label, valid, test, overrides or (), seed, ("data",), joins=joins)
     settings = load_data_section(config, inputs.overrides)
     require_data(settings, inputs)
 

@@ -24,6 +24,18 @@ Valid = Annotated[
 Test = Annotated[
     list[str] | None, Option(metavar="FILE", help="Test rows, instead of splitting them off. Repeatable.")
 ]
+JoinOption = Annotated[
+    list[str] | None,
+    Option(
+        "--join",
+        metavar="FILE:KEY",
+        help="A side table and its key, such as users.csv:user_id or ads.csv:ad_id=id. Repeatable.",
+    ),
+]
+NewerTables = Annotated[
+    list[str] | None,
+    Option("--join", metavar="FILE:KEY", help="A newer side table, instead of the bundle's. Repeatable."),
+]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the config. Repeatable.")
 ]
@@ -62,15 +74,18 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def reading_of(assignments: list[str] | None) -> dict[str, Any]:
-    """The `data.*` keys of `--set`, which say how a file to be scored is written."""
-    from autoctr.inputs import parse_assignments
+def scoring_arguments(assignments: list[str] | None, joins: list[str] | None) -> dict[str, Any]:
+    """A bundle's `reading` and `joins`. The `data.*` keys of `--set` say how the files are written."""
+    from autoctr.config.document import merge
+    from autoctr.inputs import join_entries, parse_assignments
 
-    reading: dict[str, Any] = {}
+    reading: dict[str, Any] = {"joins": join_entries(joins or [])}
     for layer in parse_assignments(assignments or ()):
         if not isinstance(layer.get("data"), dict):
             raise layer.error(
                 next(iter(layer)), "", "a trained model takes only data.* keys, on how to read."
             )
-        reading |= layer["data"]
-    return reading
+        if joins and not isinstance(layer["data"].get("joins", {}), dict):
+            raise layer.error("data", "", "data.joins is also given by --join. Remove one of them.")
+        reading = merge(reading, layer["data"])
+    return {"joins": reading.pop("joins"), "reading": reading}

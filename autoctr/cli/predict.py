@@ -6,7 +6,15 @@ from typing import Annotated
 from typer import Option
 
 import autoctr
-from autoctr.cli.options import BundlePath, DeviceOption, Json, ReadingOverrides, RowsPath, reading_of
+from autoctr.cli.options import (
+    BundlePath,
+    DeviceOption,
+    Json,
+    NewerTables,
+    ReadingOverrides,
+    RowsPath,
+    scoring_arguments,
+)
 from autoctr.cli.output import print_json
 from autoctr.signals import unwinding_on_signals
 
@@ -19,6 +27,7 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
     ] = None,
+    joins: NewerTables = None,
     overrides: ReadingOverrides = None,
     device: DeviceOption = None,
     as_json: Json = False,
@@ -26,12 +35,17 @@ def predict(
     """Write one click probability for each row, in order."""
     from autoctr.console.text import say, say_unseen
 
-    reading = reading_of(overrides)
-    scored = autoctr.load(bundle, device=device).predict_to_file(
-        file, output, keep=keep or (), reading=reading
-    )
+    arguments = scoring_arguments(overrides, joins)
+    scored = autoctr.load(bundle, device=device).predict_to_file(file, output, keep=keep or (), **arguments)
     if as_json:
-        print_json({"output": str(output), "rows": scored.rows, "unseen": scored.unseen})
+        print_json(
+            {
+                "output": str(output),
+                "rows": scored.rows,
+                "unseen": scored.unseen,
+                "unmatched": scored.unmatched,
+            }
+        )
     else:
         say(f"Wrote {scored.rows:,} probabilities to {output}.")
         say_unseen(scored.unseen)

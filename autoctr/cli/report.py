@@ -21,6 +21,9 @@ def report(
     ] = None,
     valid: Annotated[list[str] | None, Option(metavar="FILE", help="Its validation file, likewise.")] = None,
     test: Annotated[list[str] | None, Option(metavar="FILE", help="Its test file, likewise.")] = None,
+    joins: Annotated[
+        list[str] | None, Option("--join", metavar="FILE:KEY", help="All its side tables, likewise.")
+    ] = None,
     time: Annotated[
         str, Option(metavar="DURATION", help="For scoring rows, which are sampled to fit.")
     ] = "1m",
@@ -31,7 +34,9 @@ def report(
     from autoctr.api.report import write_report
     from autoctr.console.text import say
 
-    path = write_report(study, output, data=data, valid=valid, test=test, time=time, device=device)
+    path = write_report(
+        study, output, data=data, valid=valid, test=test, joins=joins, time=time, device=device
+    )
     if as_json:
         print_json({"report": str(path)})
     else:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 import autoctr
-from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Storage, Test, Valid
+from autoctr.cli.options import Data, DeviceOption, JoinOption, Json, Label, Seed, Set, Storage, Test, Valid
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ def search(
     label: Label = None,
     valid: Valid = None,
     test: Test = None,
+    joins: JoinOption = None,
     study: Annotated[Path | None, Option(metavar="DIR", help="[default: studies/SPACE-DATA]")] = None,
     trials: Annotated[int | None, Option(metavar="N", help="Stop when the study has this many.")] = None,
     time: Annotated[
@@ -47,6 +48,7 @@ def search(
         label=label,
         valid=valid,
         test=test,
+        joins=joins,
         study=study,
         trials=trials,
         time=time,

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import autoctr
-from autoctr.cli.options import Data, DeviceOption, Json, Label, Seed, Set, Test, Valid
+from autoctr.cli.options import Data, DeviceOption, JoinOption, Json, Label, Seed, Set, Test, Valid
 from autoctr.cli.output import print_json
 
 
@@ -20,6 +20,7 @@ def train(
     label: Label = None,
     valid: Valid = None,
     test: Test = None,
+    joins: JoinOption = None,
     refit: Annotated[
         bool, Option("--refit", help="Then train on all rows, for as long as validation found best.")
     ] = False,
@@ -41,6 +42,7 @@ def train(
         label=label,
         valid=valid,
         test=test,
+        joins=joins,
         output=output,
         refit=refit,
         start_from=start_from,

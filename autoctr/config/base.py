@@ -30,6 +30,7 @@ def _as_list(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Paths = Text | Annotated[tuple[Text, ...], Field(min_length=1)]  # several paths are read as one log
 
 
 def mistake(key: str, message: str, *, is_unused: bool = False) -> PydanticCustomError:

@@ -9,6 +9,7 @@ from pydantic import field_validator, model_validator
 from autoctr.config.base import Settings, mistake
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, dump_yaml, nest, read_document, validate
+from autoctr.config.joins import with_paths
 from autoctr.config.model import (
     EnsembleConfig,
     Member,
@@ -130,6 +131,8 @@ def read_with_data_paths(path: Path) -> Section:
     for key in ("path", "valid", "test"):
         if isinstance(data, Section) and key in data:
             data[key] = _counted_from(path.absolute().parent, data[key])
+    if isinstance(data, Section) and "joins" in data:
+        data["joins"] = with_paths(data["joins"], lambda paths: _counted_from(path.absolute().parent, paths))
     return document
 
 

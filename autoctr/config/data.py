@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from autoctr.config.base import Settings, Text, Texts, mistake
+from autoctr.config.base import Paths, Settings, Text, Texts, mistake
+from autoctr.config.joins import Joins
 from autoctr.config.reading import Reading
 from autoctr.errors import suggest
 
@@ -14,7 +15,6 @@ LONGEST_SEQUENCE = 1024
 ColumnKind = Literal["categorical", "numeric", "time", "multi", "history", "vector"]
 
 
-Paths = Text | Annotated[tuple[Text, ...], Field(min_length=1)]  # several paths are read as one log
 Count = Annotated[int, Field(ge=1, le=2**30)]
 Length = Annotated[int, Field(ge=1, le=LONGEST_SEQUENCE)]
 
@@ -70,6 +70,7 @@ class DataConfig(Reading):
     path: Paths | None = None
     valid: Paths | None = None
     test: Paths | None = None
+    joins: Joins = ()
     simulated_rows: Annotated[int, Field(ge=100, le=2**31 - 1)] = 100_000
 
     label: Text | None = None

@@ -11,6 +11,7 @@ from autoctr.config.base import Settings
 from autoctr.config.blocks.base import BLOCK_CONFIGS, BlockConfig
 from autoctr.config.config import FORMAT_VERSION, Config
 from autoctr.config.data import Column, DataConfig, History
+from autoctr.config.joins import Join
 from autoctr.config.model import EnsembleConfig, GBDTConfig, GBDTLRConfig, Member, NetworkConfig
 from autoctr.config.presets import describe_preset, preset_names
 
@@ -23,8 +24,9 @@ def config_schema() -> Json:
     types: list[type[Settings]] = [Config, *BLOCK_CONFIGS.values()]
     references, generated = models_json_schema([(one, "validation") for one in types])
     definitions = _with_chains(generated["$defs"])
-    for one in (DataConfig, Column, History):
+    for one in (DataConfig, Column, History, Join):
         _allow_plain_values(definitions[one.__name__]["properties"])
+    definitions[Join.__name__] = {"anyOf": [{"type": "string", "pattern": ".:."}, definitions[Join.__name__]]}
 
     models = [one.__name__ for one in (NetworkConfig, GBDTConfig, GBDTLRConfig, EnsembleConfig)]
     for name in models:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from autoctr.config.data import DataConfig
 from autoctr.data import simulate
 from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder, verify
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.fingerprint import fingerprint_of
+from autoctr.data.fingerprint import Fingerprint, fingerprint_of
+from autoctr.data.joins.reading import KeyedTable, side_sources
+from autoctr.data.joins.source import JoinedSource, Joins
 from autoctr.data.preprocessing.build import build
 from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.data.preprocessing.split import TEST, Split
-from autoctr.data.readers.source import Source
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.store import map_rows
 from autoctr.data.summary import DatasetSummary
@@ -135,8 +136,10 @@ def cached_or_cleared(fingerprint: str) -> Dataset | None:
     return dataset
 
 
-def _sources(config: DataConfig, origins: Mapping[str, object]) -> dict[str, Source]:
-    return {name: Source(origin, config.reading, f"the {name} table") for name, origin in origins.items()}
+def _sources(config: DataConfig, origins: Mapping[str, object], joins: Joins) -> dict[str, JoinedSource]:
+    return {
+        name: JoinedSource(one, config.reading, joins, f"the {name} table") for name, one in origins.items()
+    }
 
 
 def _cached(
@@ -145,20 +148,27 @@ def _cached(
     simulated_log: Path | None,
     base: BaseEncoder | None,
     expected: str | None,
+    side_tables: Sequence[KeyedTable],
 ) -> Dataset:
     """Open the dataset from the cache, building it first if it is not there."""
+
+    def look_at_files() -> tuple[dict[str, JoinedSource], Fingerprint]:
+        sides = side_sources(config.joins, side_tables, may_be_stored=base is not None)
+        sources = _sources(config, origins, Joins(sides, base.encoder.side_tables if base else None))
+        return sources, fingerprint_of(config, sources, expected, sides)
+
     for _ in range(_ATTEMPTS):
-        sources = _sources(config, origins)
+        sources, fingerprint = look_at_files()
         if simulated_log:
             sources["train"].name = "the built-in simulated click log"
-        fingerprint = fingerprint_of(config, sources, expected)
         key = _cache_key(fingerprint.text, base)
         if not (dataset := cached_or_cleared(key)):
             with scratch_folder() as scratch:
                 built = scratch / "dataset"
                 summary, split = build(config, sources, scratch, built, base, fingerprint.rules)
                 has_files = any(isinstance(one, str | Path | tuple) for one in origins.values())
-                if has_files and fingerprint_of(config, _sources(config, origins), expected) != fingerprint:
+                has_files |= any(join.path for join in config.joins)
+                if has_files and look_at_files()[1] != fingerprint:
                     continue
                 _write_record(built, config, summary, split, simulated_log)
                 publish(built, dataset_folder(key))
@@ -192,9 +202,11 @@ def load_dataset(
     table: object = None,
     valid: object = None,
     test: object = None,
+    joins: Sequence[KeyedTable] = (),
 ) -> Dataset:
     """`table`, `valid` and `test` are pandas, Polars or Arrow tables that stand in for the config's paths.
 
+    `joins` are such tables with their keys, for the config's joins that have no path.
     `expected` is a study's stored fingerprint. Like the config's own, it may select earlier rules.
     """
     choices = {"train": (table, config.path), "valid": (valid, config.valid), "test": (test, config.test)}
@@ -207,7 +219,7 @@ def load_dataset(
             origins["train"] = simulated_log = _simulated_log(config)
             hidden = (*config.ignore, simulate.TRUE_PROBABILITY)
             config = config.model_copy(update={"label": config.label or "click", "ignore": hidden})
-        dataset = _cached(config, origins, simulated_log, base, expected or config.fingerprint)
+        dataset = _cached(config, origins, simulated_log, base, expected or config.fingerprint, joins)
     except OSError as error:  # sources turn their own errors into messages, so this is from the cache
         raise cannot_write(error.strerror or error) from None
     if config.fingerprint not in (None, dataset.log_fingerprint):

@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from autoctr.config.data import DataConfig
+from autoctr.data.joins.reading import SideSource
 from autoctr.data.readers.partitions import partition_values
 from autoctr.data.readers.source import Source
 from autoctr.data.readers.streams import explaining_errors
@@ -35,9 +36,16 @@ class Fingerprint(NamedTuple):
     in_first_release: str  # what that release computed for the same rows and settings
 
 
-def fingerprint_of(config: DataConfig, sources: Mapping[str, Source], expected: str | None) -> Fingerprint:
+def fingerprint_of(
+    config: DataConfig, sources: Mapping[str, Source], expected: str | None, sides: Sequence[SideSource] = ()
+) -> Fingerprint:
     contents = {name: content_digest(source, config.ignore) for name, source in sources.items()}
     settings = config.model_dump(mode="json", exclude=_PATH_KEYS, exclude_defaults=True)
+    for join in settings.get("joins", ()):
+        join.pop("path", None)
+    for side in sides:
+        content = content_digest(side.source, ()) + _added_since_first_release(side.source)
+        settings["joins"][side.number]["content"] = content
     old = _hash([_as_in_first_release(config, settings), contents])
     if expected == old:
         return Fingerprint(old, InferenceRules.FIRST_RELEASE, old)

@@ -20,4 +20,5 @@ class DatasetSummary(BaseModel):
     columns: list[ColumnSummary]
     notes: list[str]
     warnings: list[str]
+    unmatched: dict[str, float] = {}  # per side table, the share of the log's rows that have no match
     leaks: list[str] = []  # those of the warnings that cast doubt on every score

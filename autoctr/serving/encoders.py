@@ -17,6 +17,7 @@ from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
 from autoctr.data.parsing.cells import Cells, texts
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.schema import CategoricalField, NumericField, Schema, SequenceField, VectorField
+from autoctr.serving.joins import read_side_tables, write_side_tables
 
 
 def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
     marks = {field.name: stored_mark(plan, field) for field in schema.numeric}
     return {
         "columns": plan.columns,
+        "joins": write_side_tables(encoder, folder),
         "label": plan.label.column,
         "first_release_keys": plan.first_release_keys,
         "number_keys": plan.number_keys,
@@ -118,7 +120,9 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         *(one["column"] for one in (*spec["values"], *spec["sequences"]) if "column" in one),
         *(one[key] for one in histories.values() for key in ("user", "time")),
     ]
+    tables = read_side_tables(folder, spec.get("joins", ()))
     plan = EncodingPlan(
+        joins=tuple(table.plan for table in tables),
         columns=spec.get("columns") or tuple(dict.fromkeys(named)),
         decimal=None,
         decimals={one["column"]: one.get("decimal", spec["decimal"]) for one in spec["values"]},
@@ -142,7 +146,10 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         for name, one in spec["vocabularies"].items()
     }
     return Encoder(
-        plan, vocabularies, {name: _read_events(folder / one["events"]) for name, one in histories.items()}
+        plan,
+        vocabularies,
+        {name: _read_events(folder / one["events"]) for name, one in histories.items()},
+        side_tables=tables,
     )
 
 

@@ -43,7 +43,8 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
                 "score, whatever else is in the batch."
             )
         # Scorers written for version 1 refuse later versions, so write 1 unless the model needs more.
-        version = FORMAT_VERSION if schema.vectors or schema.has_entry_weights else 1
+        needs_more = schema.vectors or schema.has_entry_weights or encoder_of(bundle).side_tables
+        version = FORMAT_VERSION if needs_more else 1
         manifest = {"version": version, "members": members} | write_encoders(encoder_of(bundle), partial)
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / EXPORT.manifest).write_text(

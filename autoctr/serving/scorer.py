@@ -7,7 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.data.joins.plans import with_newer
+from autoctr.data.joins.reading import side_sources
 from autoctr.errors import AutoCTRError, check_version, warn
+from autoctr.inputs import SideTables, newer_joins
 from autoctr.outputs import EXPORT
 from autoctr.serving.encoders import read_encoder
 from autoctr.serving.runtime import ExportedModel
@@ -16,9 +19,9 @@ FORMAT_VERSION = 2
 
 
 class Scorer:
-    """Opens the folder that `autoctr onnx` wrote."""
+    """Opens the folder that `autoctr onnx` wrote. `joins` maps keys to newer side tables."""
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, *, joins: SideTables = None) -> None:
         folder = Path(folder)
         file = folder / EXPORT.manifest
         if not file.is_file():
@@ -28,6 +31,9 @@ class Scorer:
         spec = json.loads(file.read_bytes())
         check_version(folder, spec["version"], FORMAT_VERSION)
         self._encoder, self._model = read_encoder(folder, spec), ExportedModel(folder, spec["members"])
+        if newer := side_sources(*newer_joins(joins)):
+            self._encoder = self._encoder.with_side_tables(with_newer(self._encoder.side_tables, newer, None))
+            warn(*(warning for side in newer for warning in side.warnings))
 
     def score(self, rows: object, *, reading: Mapping[str, object] | None = None) -> NDArray[np.float64]:
         """One click probability for each row of a list of dicts, a table or a file."""

@@ -19,6 +19,7 @@ import pytest
 import autoctr
 from autoctr.bundle.bundle import encoder_of
 from autoctr.cli import main
+from autoctr.data.joins import source as joined_source
 from autoctr.data.readers import records, typed
 from autoctr.data.readers.formats import csv, parquet
 from autoctr.serving.scorer import Scorer
@@ -203,3 +204,54 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
     if seed == 2:
         command = [sys.executable, EXAMPLE, tmp_path / "export", tmp_path / "rows.parquet"]
         check(np.array(subprocess.check_output(command, text=True).split()[1:], float))
+
+
+@pytest.mark.slow
+def test_a_joined_row_scores_as_if_it_held_its_table_s_cells(tmp_path, monkeypatch):
+    """Every kind of column comes from a side table, in every form. Rows 0 to 4 have no match."""
+    items, random = mixed_rows(150, 1), np.random.default_rng(0)
+    bare = [{"item": int(n), "click": items[n]["click"]} for n in random.integers(len(items), size=900)]
+    tables = forms([row | {"click": None} for row in items[5:]], ".", tmp_path)
+    keys = np.arange(5, len(items))
+
+    def keyed(name):
+        """The form with a key column, which each spells in its own way."""
+        match name:
+            case "rows.csv":
+                frame = pd.read_csv(tables[name], sep=";", dtype=str, keep_default_na=False)
+                frame.assign(item=keys * 1.0).to_csv(tmp_path / "items.csv", sep=";", index=False)
+                return tmp_path / "items.csv"
+            case "Arrow":
+                return tables[name].append_column("item", pa.array(keys))
+            case "dicts":
+                return [row | {"item": str(key)} for row, key in zip(tables[name], keys, strict=True)]
+
+    gaps = dict.fromkeys(items[0])
+    whole = [(items[row["item"]] if row["item"] >= 5 else gaps) | row for row in bare]
+    config = {"data": DATA | {"ignore": ["item"]}, **MODELS["trees"]}
+    table = as_table(whole).append_column("item", pa.array([row["item"] for row in bare]))
+    expected = autoctr.train(config, table).predict(whole[:60])
+    assert expected.std() > 0.02 and min(row["item"] for row in bare[:60]) < 5
+    side = keyed("Arrow").drop_columns("click").select([*SCHEMA.names[:-1], "item"])
+    autoctr.train(config, bare, joins={"item": side}, output=tmp_path / "model")
+    autoctr.export_onnx(tmp_path / "model", tmp_path / "export")
+    bundle, scorer, rows = autoctr.load(tmp_path / "model"), Scorer(tmp_path / "export"), bare[:60]
+    pd.DataFrame(rows).astype({"item": float}).to_csv(tmp_path / "bare.csv", index=False)
+    with pytest.raises(SystemExit, match="0"):
+        main(
+            ["predict", str(tmp_path / "model"), str(tmp_path / "bare.csv"), "-o", str(tmp_path / "out.csv")]
+        )
+    scores = {
+        "the command": pd.read_csv(tmp_path / "out.csv")["probability"],
+        "the export": scorer.score(rows),
+        "each row alone": np.concatenate([scorer.score([row]) for row in rows]),
+        "reversed": bundle.predict(rows[::-1])[::-1],
+        "with stale cells of their own": bundle.predict([items[0] | row for row in rows]),
+        "the export with a newer table": Scorer(tmp_path / "export", joins={"item": keyed("rows.csv")}).score(
+            rows
+        ),
+    } | {name: bundle.predict(rows, joins={"item": keyed(name)}) for name in ("rows.csv", "Arrow", "dicts")}
+    monkeypatch.setattr(joined_source, "batch_rows", lambda rows, size: 7)
+    scores["in small batches"] = bundle.predict(rows)
+    for name, own in scores.items():
+        np.testing.assert_allclose(own, expected, rtol=0, atol=1e-5, err_msg=name)

@@ -55,6 +55,8 @@ def reader(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     simulated_log(1200).to_csv("clicks.csv", index=False)
     simulated_log(300, first_day=7).to_csv("tomorrow.csv", index=False)
+    pd.DataFrame({"user": [f"u{n}" for n in range(40)], "plan": ["free", "paid"] * 20}).to_csv("users.csv")
+    pd.DataFrame({"id": [f"i{n}" for n in range(20)], "brand": list("abcd") * 5}).to_csv("items.csv")
     Path("best.yaml").write_text(
         "{data: {path: clicks.csv, label: click}, model: dcn_v3, train: {epochs: 1}}"
     )

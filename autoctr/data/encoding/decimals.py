@@ -11,6 +11,8 @@ _NAMES = {".": "point", ",": "comma"}
 
 def stored_mark(plan: EncodingPlan, field: NumericField) -> str | None:
     """The mark from training. Version 1 stored none, but its quantiles show a column of large integers."""
+    if field.name in plan.joined_columns:  # data.decimal may be about the log alone
+        return plan.decimals[field.name]
     if plan.decimal or field.name in plan.decimals:
         return plan.decimal or plan.decimals[field.name]
     median = field.quantiles[len(field.quantiles) // 2]
@@ -21,13 +23,15 @@ class DecimalMarks:
     """Chooses the `declared` mark or else training's, and warns if the scored file shows another."""
 
     def __init__(self, plan: EncodingPlan, declared: str | None) -> None:
-        self._plan, self._declared = plan, declared
+        self._plan, self._declared, self._joined = plan, declared, plan.joined_columns
         self.warnings: dict[str, str] = {}  # by column
 
     def __call__(self, batch: CellBatch, field: NumericField) -> str | None:
         name = field.name
         if name in batch.typed:
             return "."
+        if name in self._joined:
+            return batch.decimals[name]
         if not (self._declared or self._plan.decimal or name in self._plan.decimals):
             return self._without_stored_mark(batch, field)
         mark = self._declared or stored_mark(self._plan, field)

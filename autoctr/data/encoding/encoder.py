@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,13 +17,17 @@ from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, TableLookup
+from autoctr.data.joins.reading import SideSource
+from autoctr.data.joins.table import SideTable
 from autoctr.data.parsing.cells import TEXT
+from autoctr.data.parsing.numbers import MIXED
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError, check_version
 
 _PLAN = "encoder.json"
 _VOCABULARIES = "vocabularies.parquet"
 _EVENTS = "events-{}.parquet"
+_SIDE_TABLE = "join-{}.parquet"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Encoder:
     plan: EncodingPlan
     vocabularies: Mapping[str, IdLookup]
     events: Mapping[str, UserEvents]
+    side_tables: Sequence[SideTable] = field(default=(), kw_only=True)  # as listed in `plan.joins`
 
     @property
     def schema(self) -> Schema:
@@ -51,6 +56,15 @@ class Encoder:
             stored[name] = StoredKeys(self.events[name].users, history.user in numbers)
         return stored
 
+    def with_side_tables(self, tables: Sequence[SideTable]) -> Encoder:
+        joins = tuple(table.plan for table in tables)
+        own = self.plan.reader_hints.columns
+        columns = (*own, *(name for join in joins for name in join.columns))
+        decimals = {name: mark for join in joins for name, mark in join.decimals.items() if mark != MIXED}
+        decimals = {name: decimals.get(name, mark) for name, mark in self.plan.decimals.items()}
+        plan = self.plan.model_copy(update={"joins": joins, "columns": columns, "decimals": decimals})
+        return replace(self, plan=plan, side_tables=tables)
+
     def read(
         self,
         source: object,
@@ -58,9 +72,10 @@ class Encoder:
         labelled: bool = False,
         keep: Sequence[str] = (),
         overrides: Mapping[str, object] | None = None,
+        newer_tables: Sequence[SideSource] = (),
     ) -> EncodedStream:
         """Encode a path, glob, folder or table chunk by chunk. `overrides` are keys of `Reading`."""
-        return EncodedStream(self, source, labelled, keep, overrides or {})
+        return EncodedStream(self, source, labelled, keep, overrides or {}, newer_tables)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -75,6 +90,8 @@ class Encoder:
                     writer.write(pa.table([pa.repeat(name, size), ids, vocabulary.values], schema=schema))
         for number, name in enumerate(self.plan.histories):
             self.events[name].save(folder / _EVENTS.format(number))
+        for number, table in enumerate(self.side_tables):
+            table.save(folder / _SIDE_TABLE.format(number))
 
     @classmethod
     def load(cls, folder: Path) -> Encoder:
@@ -98,9 +115,10 @@ class Encoder:
             events = {
                 name: UserEvents.load(folder / _EVENTS.format(n)) for n, name in enumerate(plan.histories)
             }
+            tables = [SideTable.load(one, folder / _SIDE_TABLE.format(n)) for n, one in enumerate(plan.joins)]
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]
             raise AutoCTRError(
                 f"The encoder in {folder} is missing or damaged ({cause}). Train again."
             ) from None
-        return cls(plan, vocabularies, events)
+        return cls(plan, vocabularies, events, side_tables=tables)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from autoctr.config.base import Settings
+from autoctr.data.joins.table import JoinPlan
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.times import TimeFormat
 from autoctr.data.readers.base import ReaderHints
@@ -24,6 +25,7 @@ class BuiltHistory(Settings):
 class EncodingPlan(Settings):
     version: int = FORMAT_VERSION
     columns: tuple[str, ...]  # all of the training file's, in order, to name those of a headerless file
+    joins: tuple[JoinPlan, ...] = ()  # the side tables, whose columns come last in `columns`
     partitions: tuple[str, ...] = ()  # those of `columns` that came from the names of folders
     literal_quotes: bool = False  # whether data.quoting was off, so that quotes are part of the values
     decimal: Literal[".", ","] | None  # data.decimal, if it was set
@@ -44,15 +46,26 @@ class EncodingPlan(Settings):
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
 
     @property
+    def joined_columns(self) -> set[str]:
+        return {name for join in self.joins for name in join.columns}
+
+    @property
     def reader_hints(self) -> ReaderHints:
         """What a reader needs in order to give new rows the columns that training had."""
+        joined = self.joined_columns
         return ReaderHints(
-            self.columns,
+            [name for name in self.columns if name not in joined],
             self.label.column,
             self.partitions,
             self.literal_quotes,
             first_release_keys=self.first_release_keys,
         )
+
+    @property
+    def columns_in_use(self) -> list[str]:
+        """The features' columns, and those that only training and evaluation read."""
+        roles = (self.label.column, self.impressions, self.weight, self.group, self.clock and self.clock[0])
+        return [*self.feature_columns, *filter(None, roles)]
 
     @property
     def feature_columns(self) -> list[str]:

@@ -8,30 +8,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from autoctr.data.encoding.vocabulary import positions_in
-from autoctr.data.parsing.cells import Cells, matches, may_contain, texts, to_numpy
+from autoctr.data.parsing.cells import Cells, matches, may_contain, texts
+from autoctr.data.parsing.spelling import common_spelling
 
-_UUID = r"(?i)\b([\da-f]{8})-([\da-f]{4})-([\da-f]{4})-([\da-f]{4})-([\da-f]{12})\b"
-_TIME_REWRITES = (
-    (r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:\.\d+)?)(?:Z| UTC|\+00(?::?00)?)?($|\x1f)", r"\1 \2\3"),
-    (r"(\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0+)($|\x1f)", r"\1\2\3"),
-    (r"(\d{4}-\d\d-\d\d) 00:00:00($|\x1f)", r"\1\2"),
-)
 _FRACTION = r"^-?\d+\.\d+$"
-
-
-def _common_spelling(keys: pa.Array, are_numbers: bool) -> pa.Array:
-    if may_contain(keys, b"-") and (uuids := matches(keys, _UUID)).any():
-        is_alone = to_numpy(pc.binary_length(keys)) == 36
-        digits = pc.replace_substring_regex(keys, _UUID, r"\1\2\3\4\5")
-        keys = pc.if_else(uuids & is_alone, pc.ascii_lower(digits), digits)
-    if may_contain(keys, b":") and matches(keys, r"\d\d:\d\d:\d\d").any():
-        for pattern, replacement in _TIME_REWRITES:
-            keys = pc.replace_substring_regex(keys, pattern, replacement)
-    if pc.all(pc.string_is_ascii(keys)).as_py() is False:
-        keys = pc.utf8_normalize(keys, "NFD")  # macOS writes an accent apart from its letter
-    if are_numbers:
-        keys = pc.replace_substring_regex(keys, r"^(-?\d+\.\d*[1-9])0+$", r"\1")
-    return keys
 
 
 def _as_text(digits: str) -> str:
@@ -58,10 +38,10 @@ class StoredKeys:
 
     @cached_property
     def _common(self) -> pa.Array:
-        return _common_spelling(self._values, self._are_numbers)
+        return common_spelling(self._values, self._are_numbers)
 
     def _other_positions(self, keys: pa.Array) -> NDArray[np.int32]:
-        common = _common_spelling(keys, self._are_numbers)
+        common = common_spelling(keys, self._are_numbers)
         if common is keys and self._common is self._values:
             return np.full(len(keys), -1, np.int32)
         distinct = Cells.of(common)

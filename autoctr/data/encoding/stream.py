@@ -13,6 +13,8 @@ from pydantic import ValidationError
 from autoctr.config.reading import Reading
 from autoctr.data.encoding.decimals import DecimalMarks
 from autoctr.data.encoding.transform import BatchEncoder
+from autoctr.data.joins.reading import SideSource
+from autoctr.data.joins.source import JoinedSource, Joins
 from autoctr.data.parsing.cells import JOINER, Mask, locating_errors
 from autoctr.data.parsing.labels import (
     UNREADABLE,
@@ -22,7 +24,7 @@ from autoctr.data.parsing.labels import (
 )
 from autoctr.data.readers import names
 from autoctr.data.readers.batch import CellBatch
-from autoctr.data.readers.source import Source, unused_reading_keys
+from autoctr.data.readers.source import unused_reading_keys
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 
@@ -51,7 +53,7 @@ def _reading(overrides: Mapping[str, object]) -> Reading:
 
 
 class EncodedStream:
-    """Chunks in input order. `rows`, `unseen` and `warnings` are complete once they have all been taken."""
+    """Chunks in input order. `rows`, the shares and `warnings` are complete once all have been taken."""
 
     def __init__(
         self,
@@ -60,13 +62,17 @@ class EncodedStream:
         labelled: bool,
         keep: Sequence[str],
         overrides: Mapping[str, object],
+        newer_tables: Sequence[SideSource] = (),
     ) -> None:
+        self.unmatched: dict[str, float] = {}
         self.unseen: dict[str, float] = {}
         self.warnings: list[str] = []
         self.rows = 0
         self._plan = plan = encoder.plan
         self._encoder, self._labelled = encoder, labelled
-        self._source = source = Source(origin, _reading(overrides))
+        self._source = source = JoinedSource(
+            origin, _reading(overrides), Joins(newer_tables, encoder.side_tables)
+        )
         source.open(replace(plan.reader_hints, scoring=not labelled))
         self._kept = [
             names.require(name, source.columns, "--keep", source.name) for name in dict.fromkeys(keep)
@@ -134,9 +140,10 @@ class EncodedStream:
                 f"{source.name} has no rows{' with a usable label' if self._labelled else ''}."
             )
         transform.check_date_orders()
-        self.unseen = transform.issues.unseen
+        self.unseen, self.unmatched = transform.issues.unseen, source.unmatched
         self.warnings = [
             *unused_reading_keys(source.reading, [source]),
+            *source.joins.warnings,
             *source.warnings,
             *([bad_label_warning(rule, bad, source.line(bad.row))] if bad.count else []),
             *marks.warnings.values(),

@@ -44,8 +44,10 @@ class BatchEncoder:
     ) -> None:
         self._plan = plan = encoder.plan
         self._encoder, self._place, self._decimal_mark = encoder, place, decimal_mark
+        joined = plan.joined_columns  # `date_format` is about the scored rows, not about the side tables
         self._time_formats = {
-            name: with_date_format(known, date_format) for name, known in plan.times.items()
+            name: known if name in joined else with_date_format(known, date_format)
+            for name, known in plan.times.items()
         }
         self._key_columns = {one.column for own in plan.inputs.values() for one in own if not one.part}
         self._orders = {name: DateOrderCheck(known) for name, known in self._time_formats.items()}

@@ -13,6 +13,7 @@ from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.fingerprint import InferenceRules
+from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.labels import (
     DROPPED,
     UNREADABLE,
@@ -45,7 +46,7 @@ from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.preprocessing.time_columns import choose_row_times, find_time_columns
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.records import LIBFM_LIST
-from autoctr.data.readers.source import Source, unused_reading_keys
+from autoctr.data.readers.source import unused_reading_keys
 from autoctr.data.simulate import TRUE_PROBABILITY
 from autoctr.data.store import RowWriter, map_rows
 from autoctr.data.summary import DatasetSummary
@@ -103,7 +104,7 @@ def _encode(
 
 
 def _open(
-    config: DataConfig, main: Source, plan: EncodingPlan | None, rules: InferenceRules
+    config: DataConfig, main: JoinedSource, plan: EncodingPlan | None, rules: InferenceRules
 ) -> tuple[DataConfig, list[str], list[str]]:
     """Open the main source. Return the config with its names resolved, the columns to read, and notes."""
     old = rules is InferenceRules.FIRST_RELEASE
@@ -111,6 +112,8 @@ def _open(
         as_list = LIBFM_LIST in config.columns
         main.open(ReaderHints(label=config.label, as_list=as_list, first_release=old, first_release_keys=old))
         config, notes = resolve_names(config, main)
+        main.require_own(config.label, "the label")
+        main.require_own(config.impressions, "the count of impressions")
         return config, columns_to_read(config, main), notes
     main.open(replace(plan.reader_hints, first_release=old))
     roles = {
@@ -125,7 +128,7 @@ def _open(
 
 def build(
     config: DataConfig,
-    sources: Mapping[str, Source],
+    sources: Mapping[str, JoinedSource],
     scratch: Path,
     folder: Path,
     base: BaseEncoder | None,
@@ -138,7 +141,8 @@ def build(
     for source in held_out:
         source.open(main.hints_for_held_out(config.label))
     staged = StagedRows([main, *held_out], columns, scratch / "staged.arrows")
-    warnings = [*unused_reading_keys(config.reading, staged.sources), *main.warnings]
+    warnings = [*unused_reading_keys(config.reading, staged.sources), *main.joins.warnings, *main.warnings]
+    notes += main.notes
     warnings += [
         f"In the {name} file: {one}"
         for name, source in sources.items()
@@ -188,6 +192,7 @@ def build(
         refitter = Refitter(data, base)
         encoder, summaries = refitter.encoder(negative_rate), refitter.summaries()
         notes.append(growth_note(base.encoder, encoder))
+    encoder = encoder.with_side_tables(main.joins.tables_to_store(encoder.plan.columns_in_use))
     encoder.save(folder)
     warnings += _encode(encoder, staged, split, labels, class_weights, folder)
 
@@ -226,5 +231,6 @@ def build(
         notes=notes,
         warnings=warnings,
         leaks=leaks,
+        unmatched=main.unmatched,
     )
     return summary, split

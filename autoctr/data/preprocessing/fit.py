@@ -37,6 +37,7 @@ def encoder_from(
     )
     plan = EncodingPlan(
         columns=tuple(source.columns),
+        joins=tuple(source.joins.plans),
         partitions=tuple(source.partition_columns),
         literal_quotes=config.quoting is False,
         decimal=config.decimal,

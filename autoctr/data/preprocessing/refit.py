@@ -38,6 +38,7 @@ class BaseEncoder:
         """The encoder's plan, with the date format, decimal mark and quoting of the new files."""
         plan = self.encoder.plan
         times = {name: with_date_format(known, config.date_format) for name, known in plan.times.items()}
+        times |= {name: known for name, known in plan.times.items() if name in plan.joined_columns}
         clock = plan.clock and (plan.clock[0], with_date_format(plan.clock[1], config.date_format))
         reading = {"decimal": config.decimal, "literal_quotes": config.quoting is False}
         return plan.model_copy(update={"times": times, "clock": clock, **reading})

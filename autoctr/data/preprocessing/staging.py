@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.cells import TEXT, Cells, Floats, locating_errors
 from autoctr.data.parsing.numbers import MIXED, merged_mark
 from autoctr.data.parsing.times import TimeFormat, read_times
 from autoctr.data.readers.base import BATCH_ROWS
 from autoctr.data.readers.batch import CellBatch
-from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 
 _HEAD_VALUES = 200
@@ -35,7 +35,7 @@ def _text_marks(marks: Sequence[Marks], typed: Sequence[frozenset[str]]) -> Mark
 class StagedRows:
     """Rows are numbered from 0 through all sources, the main one first."""
 
-    def __init__(self, sources: Sequence[Source], columns: Sequence[str], file: Path) -> None:
+    def __init__(self, sources: Sequence[JoinedSource], columns: Sequence[str], file: Path) -> None:
         self.sources = sources
         self.columns = list(columns)
         self.starts = [0]  # each source's first row, then the number of rows

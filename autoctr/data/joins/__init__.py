@@ -1,0 +1,1 @@
+"""Side tables: looking up each row of a log in tables of users or items, as the log is read."""

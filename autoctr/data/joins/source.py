@@ -1,0 +1,206 @@
+"""A log with side tables, read as if their columns were its own. No row is added, lost or moved."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from autoctr.config.reading import Reading
+from autoctr.data.joins.plans import is_among, plan_joins, with_newer
+from autoctr.data.joins.reading import SideSource, shown_key
+from autoctr.data.joins.table import NO_MATCH, JoinPlan, SideTable, needed_columns
+from autoctr.data.parsing.cells import Cells, cross
+from autoctr.data.readers.base import ReaderHints
+from autoctr.data.readers.batch import CellBatch
+from autoctr.data.readers.source import Source
+from autoctr.data.readers.typed import batch_rows
+from autoctr.errors import AutoCTRError, first_few
+
+
+class Joins:
+    """The side tables of one run, which its training, validation and test rows share.
+
+    With the `trained` tables of a model, each of `sides` replaces one of those.
+    """
+
+    def __init__(self, sides: Sequence[SideSource] = (), trained: Sequence[SideTable] | None = None) -> None:
+        self.sides, self._trained = sides, trained
+        self.plans: list[JoinPlan] = []
+        self.kinds: dict[str, str] = {}  # these two are as in `Source`, and known only without `trained`
+        self.stored_as_text: set[str] = set()
+        self._tables: list[SideTable] | None = None
+        self._decimal: str | None = None
+
+    def open(self, log: Source) -> None:
+        """The first log to be opened decides the names of the joined columns."""
+        if self.plans:
+            return
+        if self._trained is not None:
+            self._tables = list(with_newer(self._trained, self.sides, log.reading.decimal))
+            self.plans = [table.plan for table in self._tables]
+            return
+        self.plans, self._decimal = plan_joins(self.sides, log), log.reading.decimal
+        for side, plan in zip(self.sides, self.plans, strict=True):
+            kinds, strings = side.source.kinds, side.source.stored_as_text
+            self.kinds |= {name: kinds[own] for name, own in plan.columns.items() if own in kinds}
+            self.stored_as_text |= {name for name, own in plan.columns.items() if own in strings}
+
+    def tables(self, needed: Sequence[str]) -> list[SideTable]:
+        """The first call reads the tables, without the columns that are not `needed`."""
+        if self._tables is None:
+            pairs = zip(self.sides, self.plans, strict=True)
+            self._tables = [side.read(plan.only(needed), self._decimal) for side, plan in pairs]
+        return self._tables
+
+    def tables_to_store(self, wanted: Sequence[str]) -> tuple[SideTable, ...]:
+        needed = needed_columns(self.plans, wanted)
+        return tuple(table.only(needed) for table in self.tables(needed))
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for side in self.sides for warning in side.warnings]
+
+
+@dataclass
+class _Unmatched:
+    """The rows of one pass that have no match in a table."""
+
+    table: SideTable
+    count: int = 0
+    first_row: int = 0
+    first_key: str = ""
+
+
+class JoinedSource(Source):
+    def __init__(self, origin: object, reading: Reading, joins: Joins, name: str = "the table") -> None:
+        super().__init__(origin, reading, name)
+        self.joins = joins
+        self.own_columns: list[str] = []
+        self._joined: list[str] = []
+        self._passed_over: list[str] = []  # the log's own copies of joined columns
+        self._unmatched: list[_Unmatched] = []
+        self._rows = 0
+
+    def open(self, hints: ReaderHints) -> None:
+        super().open(hints)
+        self.joins.open(self)
+        self._joined = [name for plan in self.joins.plans for name in plan.columns]
+        self._passed_over = [name for name in self.columns if is_among(name, self._joined)]
+        self.own_columns = [name for name in self.columns if name not in self._passed_over]
+        self.columns = [*self.own_columns, *self._joined]
+
+    def hints_for_held_out(self, label: str | None) -> ReaderHints:
+        return replace(super().hints_for_held_out(label), columns=self.own_columns)
+
+    def require_own(self, name: str | None, role: str) -> None:
+        if name in self._joined:
+            raise AutoCTRError(
+                f"'{name}' comes from a side table, so it cannot be {role}. Name a column of {self.name}."
+            )
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return super().kinds | self.joins.kinds
+
+    @property
+    def stored_as_text(self) -> frozenset[str]:
+        return super().stored_as_text | self.joins.stored_as_text
+
+    def match_columns(self, columns: Sequence[str]) -> list[dict[str, str]]:
+        needed = needed_columns(self.joins.plans, columns)
+        return super().match_columns([name for name in needed if name not in self._joined])
+
+    def batches(self, columns: Sequence[str]) -> Iterator[CellBatch]:
+        needed = needed_columns(self.joins.plans, columns)
+        tables = [one for one in self.joins.tables(needed) if any(name in needed for name in one.columns)]
+        self._unmatched, self._rows = list(map(_Unmatched, tables)), 0
+        if not tables:
+            yield from super().batches(columns)
+            return
+        # A narrow log has long batches, which wide cells such as embeddings would make very large.
+        most_rows = batch_rows(1, sum(table.bytes_per_row for table in tables))
+        for whole in super().batches([name for name in needed if name not in self._joined]):
+            for batch in _pieces(whole, most_rows):
+                cells, typed = dict(batch.columns), set(batch.typed)
+                for unmatched in self._unmatched:
+                    plan = unmatched.table.plan
+                    cells |= _look_up(unmatched, [cells[name] for name in plan.key], needed, batch.first_row)
+                    batch.decimals.update(plan.decimals)
+                    typed.update(plan.typed)
+                self._rows += len(batch)
+                yield replace(batch, columns={name: cells[name] for name in columns}, typed=frozenset(typed))
+
+    @property
+    def unmatched(self) -> dict[str, float]:
+        """For each table, the share of the last pass's rows that have no match in it."""
+        return {one.table.plan.name: one.count / max(self._rows, 1) for one in self._unmatched}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        for one in self._unmatched:
+            plan = one.table.plan
+            renamed = [f"'{own}' is called '{name}'" for name, own in plan.columns.items() if name != own]
+            notes.append(
+                f"Joined by '{plan.name}', from {len(one.table):,} rows: {first_few(list(plan.columns), 6)}. "
+                + (f"{one.count:,} rows of the log have no match." if one.count else "Every row has a match.")
+                + (f" As names were taken, {first_few(renamed, 6)}." if renamed else "")
+            )
+        return notes
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [*super().warnings, *(self._describe(one) for one in self._unmatched if one.count)]
+        if self._passed_over:
+            listed = first_few([f"'{name}'" for name in self._passed_over], 6)
+            found.append(
+                f"These columns are taken from the side tables, and the rows' own are not read: {listed}. "
+                "To use newer values, give a newer table with --join."
+            )
+        return found
+
+    def _describe(self, unmatched: _Unmatched) -> str:
+        table, share = unmatched.table, unmatched.count / self._rows
+        percent = f"{share:.1%}" if share >= 0.001 else "<0.1%"
+        example = f" The table's keys look like {shown_key(table.keys, 0)}." if share > 0.5 else ""
+        return (
+            f"{unmatched.count:,} of {self._rows:,} rows ({percent}) have no match "
+            f"in the table for '{table.plan.name}', such as {unmatched.first_key} at "
+            f"{self.line(unmatched.first_row)}. They are kept, with its columns empty.{example}"
+        )
+
+
+def _look_up(
+    unmatched: _Unmatched, key: Sequence[Cells], needed: Sequence[str], first_row: int
+) -> dict[str, Cells]:
+    """The table's `needed` columns for a batch. Each distinct key is looked up once."""
+    table, distinct = unmatched.table, cross(key)
+    parts = [distinct.values]
+    if key[1:]:
+        holders = np.zeros(len(distinct.values), np.intp)  # a row that holds each distinct key
+        holders[distinct.codes] = np.arange(len(distinct))
+        parts = [part[holders].to_arrow() for part in key]
+    rows = table.rows_of(parts)
+    if (is_unmatched := (rows == NO_MATCH)[distinct.codes]).any():
+        if not unmatched.count:
+            row = int(is_unmatched.argmax())
+            unmatched.first_row, unmatched.first_key = (
+                first_row + row,
+                shown_key(parts, int(distinct.codes[row])),
+            )
+        unmatched.count += int(is_unmatched.sum())
+    return {name: table.cells(name, rows)[distinct.codes] for name in table.columns if name in needed}
+
+
+def _pieces(batch: CellBatch, most_rows: int) -> Iterator[CellBatch]:
+    if len(batch) <= most_rows:
+        yield batch
+        return
+    for start in range(0, len(batch), most_rows):
+        rows = slice(start, start + most_rows)
+        columns = {
+            name: replace(cells[rows].compacted(), are_bytes=cells.are_bytes)
+            for name, cells in batch.columns.items()
+        }
+        malformed = None if batch.malformed is None else batch.malformed[rows]
+        yield replace(batch, columns=columns, first_row=batch.first_row + start, malformed=malformed)

@@ -1,0 +1,114 @@
+"""A side table in memory, with a hash index on its key, and its form on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from autoctr.config.base import Settings
+from autoctr.data.parsing.cells import JOINER, TEXT, Cells, as_keys, text, texts
+from autoctr.data.parsing.spelling import common_spelling
+
+NO_MATCH = -1
+
+
+class JoinPlan(Settings):
+    """What training decided about one side table."""
+
+    name: str  # in messages: the key, numbered if an earlier table has it too
+    key: tuple[str, ...]  # columns of the log, or of earlier joins
+    table_key: tuple[str, ...]
+    columns: dict[str, str]  # from a joined column's name to its name in the table
+    header: tuple[str, ...]  # all of the table's columns, to name those of a newer file without a header
+    decimals: dict[str, str | None] = {}  # noqa: RUF012 - per joined column
+    typed: tuple[str, ...] = ()  # the joined columns that were stored as numbers
+    literal_quotes: bool = False
+
+    def only(self, names: Collection[str]) -> JoinPlan:
+        kept = {
+            "columns": {name: own for name, own in self.columns.items() if name in names},
+            "decimals": {name: mark for name, mark in self.decimals.items() if name in names},
+            "typed": tuple(name for name in self.typed if name in names),
+        }
+        return self.model_copy(update=kept)
+
+
+def needed_columns(plans: Sequence[JoinPlan], wanted: Sequence[str]) -> list[str]:
+    """The `wanted` columns, and then the keys that it takes to join them."""
+    needed = dict.fromkeys(wanted)
+    for plan in reversed(plans):
+        if any(name in needed for name in plan.columns):
+            needed |= dict.fromkeys(plan.key)
+    return list(needed)
+
+
+def match_keys(parts: Sequence[pa.Array]) -> list[str]:
+    """For each row of the key's columns, one text that is the same however the values are spelt."""
+    spelt = [common_spelling(as_keys(part), are_numbers=False) for part in parts]
+    return (pc.binary_join_element_wise(*spelt, text(JOINER)) if spelt[1:] else spelt[0]).to_pylist()
+
+
+@dataclass(frozen=True)
+class SideTable:
+    plan: JoinPlan
+    keys: Sequence[pa.Array]  # for each column of the key: [rows], none empty
+    columns: Mapping[str, Cells]  # [rows + 1]: an empty cell comes last, where NO_MATCH points
+
+    @classmethod
+    def of(cls, plan: JoinPlan, keys: Sequence[pa.Array], columns: Mapping[str, pa.Array]) -> SideTable:
+        padded = {name: pa.concat_arrays([column, texts([""])]) for name, column in columns.items()}
+        return cls(plan, keys, {name: Cells.of(column) for name, column in padded.items()})
+
+    def __len__(self) -> int:
+        return len(self.keys[0])
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        """The row of each key, as `match_keys` spells it."""
+        return dict(zip(match_keys(self.keys), range(len(self)), strict=True))
+
+    @cached_property
+    def bytes_per_row(self) -> int:
+        return sum(cells.values.nbytes // len(cells.values) for cells in self.columns.values())
+
+    def rows_of(self, keys: Sequence[pa.Array]) -> NDArray[np.int32]:
+        """The row for each of the keys, or NO_MATCH. The time taken does not grow with the table."""
+        return np.fromiter(map(self.index.get, match_keys(keys), repeat(NO_MATCH)), np.int32, len(keys[0]))
+
+    def cells(self, name: str, rows: NDArray[np.int32]) -> Cells:
+        """A column's cells in these rows. Its values are only theirs, in the order of their first rows."""
+        column = self.columns[name]
+        found = pa.array(column.codes[rows]).dictionary_encode()
+        return Cells(column.values.take(found.dictionary), found.indices.to_numpy())
+
+    def only(self, names: Collection[str]) -> SideTable:
+        """Without the other columns. If that leaves none, the keys go too."""
+        columns = {name: cells for name, cells in self.columns.items() if name in names}
+        keys = self.keys if columns else [texts([])] * len(self.keys)
+        return replace(self, plan=self.plan.only(names), keys=keys, columns=columns)
+
+    def to_arrow(self) -> pa.Table:
+        """The key's columns under the log's names for them, and the joined columns."""
+        joined = {name: cells[:-1].to_arrow() for name, cells in self.columns.items()}
+        return pa.table(dict(zip(self.plan.key, self.keys, strict=True)) | joined)
+
+    @classmethod
+    def from_arrow(cls, plan: JoinPlan, table: pa.Table) -> SideTable:
+        columns = {name: table[name].cast(TEXT).combine_chunks() for name in (*plan.key, *plan.columns)}
+        return cls.of(plan, [columns.pop(name) for name in plan.key], columns)
+
+    def save(self, path: Path) -> None:
+        pq.write_table(self.to_arrow(), path, compression="zstd")
+
+    @classmethod
+    def load(cls, plan: JoinPlan, path: Path) -> SideTable:
+        return cls.from_arrow(plan, pq.ParquetFile(path).read())

@@ -1,0 +1,28 @@
+"""One spelling for keys that formats write differently: UUIDs, times, accents and padded numbers."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from autoctr.data.parsing.cells import matches, may_contain, to_numpy
+
+_UUID = r"(?i)\b([\da-f]{8})-([\da-f]{4})-([\da-f]{4})-([\da-f]{4})-([\da-f]{12})\b"
+_TIME_REWRITES = (
+    (r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:\.\d+)?)(?:Z| UTC|\+00(?::?00)?)?($|\x1f)", r"\1 \2\3"),
+    (r"(\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0+)($|\x1f)", r"\1\2\3"),
+    (r"(\d{4}-\d\d-\d\d) 00:00:00($|\x1f)", r"\1\2"),
+)
+
+
+def common_spelling(keys: pa.Array, are_numbers: bool) -> pa.Array:
+    if may_contain(keys, b"-") and (uuids := matches(keys, _UUID)).any():
+        is_alone = to_numpy(pc.binary_length(keys)) == 36
+        digits = pc.replace_substring_regex(keys, _UUID, r"\1\2\3\4\5")
+        keys = pc.if_else(uuids & is_alone, pc.ascii_lower(digits), digits)
+    if may_contain(keys, b":") and matches(keys, r"\d\d:\d\d:\d\d").any():
+        for pattern, replacement in _TIME_REWRITES:
+            keys = pc.replace_substring_regex(keys, pattern, replacement)
+    if pc.all(pc.string_is_ascii(keys)).as_py() is False:
+        keys = pc.utf8_normalize(keys, "NFD")  # macOS writes an accent apart from its letter
+    if are_numbers:
+        keys = pc.replace_substring_regex(keys, r"^(-?\d+\.\d*[1-9])0+$", r"\1")
+    return keys
