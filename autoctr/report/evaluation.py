@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from autoctr.bundle.bundle import Bundle, load_bundle, model_of
+from autoctr.bundle.importance import column_places, permutation_importance
 from autoctr.config.config import Config
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
@@ -16,7 +17,6 @@ from autoctr.learners.ensemble import EnsembleModel
 from autoctr.metrics.paired import Lift, PairedScorer, lift
 from autoctr.metrics.scores import Floats
 from autoctr.report.analysis.internals import Internals, measure_internals
-from autoctr.report.analysis.permutation import column_places, permutation_importance
 from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
 from autoctr.report.analysis.segments import UnseenScores, UserScores, unseen_scores, user_scores

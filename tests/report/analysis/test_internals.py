@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from autoctr.bundle.importance import column_places, permutation_importance
 from autoctr.config.config import build_config
 from autoctr.data.encoding.plan import FieldInput
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.nn.network import Network
 from autoctr.report.analysis.internals import measure_internals
-from autoctr.report.analysis.permutation import column_places, permutation_importance
 from tests.nn.blocks.cross_reference import WEIGHTS, cross_step
 from tests.nn.helpers import array, lin, ln, make_schema, random_rows, randomised, softmax
 
