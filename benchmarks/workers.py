@@ -6,6 +6,7 @@ python -m benchmarks.workers SAMPLES ORIGINALS [--table criteo] [--workers 1 2 4
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from random import Random
@@ -24,7 +25,7 @@ TRIALS_ONLY = {"baselines": [], "seeds": 1, "ensemble": False, "pruner": "none"}
 
 def drawn_starts(count: int) -> list[dict[str, Any]]:
     """Given as starts and never pruned, they are the same work for every number of workers."""
-    space, random = load_space("auto"), Random(0)
+    space, random = replace(load_space("auto"), idle=frozenset({"model.recency"})), Random(0)
     documents = (space.sample(random).config.to_document() for _ in range(count))
     return [{f"draw {n}": {key: one[key] for key in ("model", "train")}} for n, one in enumerate(documents)]
 

@@ -20,6 +20,10 @@ model:
   features:
     numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets]}
     min_count: {choice: [1, 5, 20]}
+  recency:   # drawn only with data.recency, which says what events a deployed model has
+    one_of:
+      absent: null
+      present: {columns: {choice: [1, 2, 4]}, windows: {choice: [2, 3, 4]}}
 
   one_of:
     trees:
@@ -112,6 +116,11 @@ search:
           statistics: {pairs: 128}
           max_depth: 4
           column_share: 0.15
+    - gbdt on recency:   # these two are passed over without data.recency
+        model: {<<: *trees, statistics: {pairs: 0}, recency: {columns: 2, windows: 4}, max_depth: 5, learning_rate: 0.1}
+    - dcn_v2 with recency:
+        model: {preset: dcn_v2, embedding: {dim: 8}, recency: {columns: 4, windows: 4}}
+        train: {embedding_l2: 0.02}
     - cin:
         model: {preset: cin, embedding: {dim: 8}}
         train: {embedding_l2: 1e-3, learning_rate: 0.01}

@@ -213,6 +213,8 @@ def _of_trees(document: Document) -> Switches:
 
 def _of_statistics(document: Document) -> Switches:
     model = document["model"]
+    if model.get("recency"):
+        yield "without recency", _with(document, {"model.recency": None})
     if statistics := model.get("statistics"):
         ids = {"model.raw_ids": True} if "raw_ids" in model else {}
         yield "without click statistics", _with(document, {"model.statistics": None} | ids)

@@ -20,6 +20,7 @@ from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.features.layout import Layout
+from autoctr.features.recency import RecencySelection
 from autoctr.features.target_encoding.prepare import with_statistics
 from autoctr.inputs import Overrides, SideTables, config_from, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
@@ -27,6 +28,7 @@ from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import start_from
 from autoctr.learners.neural.trainer import set_output_bias, trained_fm
+from autoctr.learners.recency import RecencyModel
 from autoctr.learners.target_encoded import TargetEncodedModel
 from autoctr.metrics.scores import measure_rows
 from autoctr.nn.loss import training_loss
@@ -65,6 +67,9 @@ class TorchParts:
         self.config = config = config.for_rows(len(data.train))
         if self._settings.statistics:
             data, self._statistics = with_statistics(self._settings.statistics, data, lambda: None)
+        recency = self._settings.recency
+        self._recency = RecencySelection(recency, data.schema) if recency else None
+        data = self._recency.for_training(data) if self._recency else data
         with seeded_threads(config.train.seed, None, torch.device("cpu")):
             self._network = Network(self._settings, data.schema)
         set_output_bias(self._network, config.train, data.train)
@@ -85,6 +90,8 @@ class TorchParts:
         """A copy of the module as it is now, with the encoder and its validation and test metrics."""
         dataset, negative_rate = self._dataset, self._dataset.encoder.negative_rate
         model: Model = NetworkModel(deepcopy(self._network), self.config.train.rows_per_batch, negative_rate)
+        if self._recency:
+            model = RecencyModel(model, self._recency, negative_rate)
         if self._statistics:
             model = TargetEncodedModel(model, self._statistics, negative_rate)
         logits = model.logits(dataset.valid)

@@ -15,6 +15,7 @@ from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.config.train import Device
 from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.event_reading import with_event_log, with_events
 from autoctr.data.encoding.stream import EncodedChunk, EncodedStream
 from autoctr.data.joins.reading import side_sources
 from autoctr.data.write import write_scores
@@ -51,13 +52,15 @@ class Scored:
 class Bundle:
     """A trained model. `data` is always a path, glob or folder, or a pandas, Polars or Arrow table, and
     `reading` holds `data:` keys that say how a file is written, such as `{"encoding": "latin-1"}`.
-    `joins` maps keys to newer side tables, which that call uses instead of the bundle's."""
+    `joins` maps keys to newer side tables, which that call uses instead of the bundle's. `events` are
+    labelled rows since training, which that call gives to a model with `model.recency`."""
 
     def __init__(
         self, config: Config, encoder: Encoder, model: Model, metrics: Mapping[str, Metrics]
     ) -> None:
         self.config, self.metrics = config, dict(metrics)
         self._encoder, self._model = encoder, model
+        self._scoring = encoder if config.uses_recency else with_event_log(encoder, None)
         self._folder: Path | None = None
 
     @property
@@ -65,10 +68,12 @@ class Bundle:
         return self._model.parameter_count
 
     def predict(
-        self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None
+        self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None, events: object = None
     ) -> NDArray[np.float64]:
         """One click probability per row, in order. A line that `skip_bad_rows` skipped has NaN."""
-        chunks = self._encoder.read(data, overrides=reading, newer_tables=side_sources(*newer_joins(joins)))
+        newer = side_sources(*newer_joins(joins))
+        encoder = with_events(self._scoring, events, reading, newer)
+        chunks = encoder.read(data, overrides=reading, newer_tables=newer)
         scores = np.concatenate([np.empty(0), *map(self._probabilities, chunks)])
         self._finish_pass(chunks)
         return scores
@@ -81,21 +86,28 @@ class Bundle:
         keep: Sequence[str] = (),
         reading: ReadingKeys = None,
         joins: SideTables = None,
+        events: object = None,
     ) -> Scored:
         """Stream the `keep` columns and `probability` to a CSV, TSV or Parquet file."""
         output = Path(output).expanduser()
         newer = side_sources(*newer_joins(joins))
-        logs = [path for rows in (data, *(side.join.path for side in newer)) for path in paths_in(rows)]
+        logs = [
+            path for rows in (data, events, *(side.join.path for side in newer)) for path in paths_in(rows)
+        ]
         check_output(output, logs=logs, sources=[self._folder])
-        chunks = self._encoder.read(data, keep=keep, overrides=reading, newer_tables=newer)
+        encoder = with_events(self._scoring, events, reading, newer)
+        chunks = encoder.read(data, keep=keep, overrides=reading, newer_tables=newer)
         scores = ((chunk.kept, self._probabilities(chunk).astype(np.float32)) for chunk in chunks)
         write_scores(output, scores)
         return self._finish_pass(chunks)
 
-    def evaluate(self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None) -> Scored:
+    def evaluate(
+        self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None, events: object = None
+    ) -> Scored:
         """Metrics on labelled rows."""
         newer = side_sources(*newer_joins(joins))
-        chunks = self._encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
+        encoder = with_events(self._scoring, events, reading, newer)
+        chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
         parts = [(self._model.logits(c.rows), c.rows.labels, c.rows.weights, c.rows.groups) for c in chunks]
         if not parts:
             raise AutoCTRError("There are no labelled rows to evaluate.")
@@ -137,6 +149,11 @@ def model_of(bundle: Bundle) -> Model:
 
 def encoder_of(bundle: Bundle) -> Encoder:
     return bundle._encoder
+
+
+def scoring_encoder(bundle: Bundle) -> Encoder:
+    """The encoder, without its recent events if the model does not use them."""
+    return bundle._scoring
 
 
 def folder_of(bundle: Bundle) -> Path | None:

@@ -29,6 +29,8 @@ def column_places(plan: EncodingPlan) -> dict[str, Place]:
     for vector in schema.vectors:
         found[vector.name]["vectors"] += range(start, start + vector.size)
         start += vector.size
+    for place, followed in enumerate(schema.recency):
+        found[followed.name]["recency"] += range(place * followed.width, (place + 1) * followed.width)
     return found
 
 

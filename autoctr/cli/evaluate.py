@@ -4,6 +4,7 @@ import autoctr
 from autoctr.cli.options import (
     BundlePath,
     DeviceOption,
+    Events,
     Json,
     NewerTables,
     ReadingOverrides,
@@ -22,12 +23,13 @@ def evaluate(
     overrides: ReadingOverrides = None,
     device: DeviceOption = None,
     as_json: Json = False,
+    events: Events = None,
 ) -> None:
     """Measure a bundle on labelled rows."""
     from autoctr.console.text import metrics_line, say, say_unseen
 
     arguments = scoring_arguments(overrides, joins)
-    scored = autoctr.load(bundle, device=device).evaluate(file, **arguments)
+    scored = autoctr.load(bundle, device=device).evaluate(file, events=events, **arguments)
     if as_json:
         print_json(
             {

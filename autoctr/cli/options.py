@@ -48,6 +48,10 @@ ReadingOverrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="How the file is written, such as data.encoding=latin-1."),
 ]
+Events = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="Labelled rows since training, for a model with model.recency. Repeatable."),
+]
 OptionalFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="[default: print it]")]
 Study = Annotated[Path, Argument(help="The study's folder.")]
 Storage = Annotated[

@@ -9,6 +9,7 @@ import autoctr
 from autoctr.cli.options import (
     BundlePath,
     DeviceOption,
+    Events,
     Json,
     NewerTables,
     ReadingOverrides,
@@ -31,12 +32,15 @@ def predict(
     overrides: ReadingOverrides = None,
     device: DeviceOption = None,
     as_json: Json = False,
+    events: Events = None,
 ) -> None:
     """Write one click probability for each row, in order."""
     from autoctr.console.text import say, say_unseen
 
     arguments = scoring_arguments(overrides, joins)
-    scored = autoctr.load(bundle, device=device).predict_to_file(file, output, keep=keep or (), **arguments)
+    scored = autoctr.load(bundle, device=device).predict_to_file(
+        file, output, keep=keep or (), events=events, **arguments
+    )
     if as_json:
         print_json(
             {

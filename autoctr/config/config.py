@@ -53,6 +53,12 @@ class Config(Settings):
         return [(Config(data=self.data, model=m.model, train=m.train), m.weight) for m in self.model.members]
 
     @property
+    def uses_recency(self) -> bool:
+        if self.model.kind == "ensemble":
+            return any(member.model.recency for member in self.model.members)
+        return self.model.recency is not None
+
+    @property
     def training_keys(self) -> frozenset[str]:
         """The `train` keys that have an effect."""
         return used_training_keys(self.model, self.train)

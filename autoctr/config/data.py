@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from autoctr.config.base import Paths, Settings, Text, Texts, mistake
 from autoctr.config.joins import Joins
 from autoctr.config.reading import Reading
+from autoctr.config.recency import RecencyData
 from autoctr.errors import suggest
 
 LONGEST_SEQUENCE = 1024
@@ -88,6 +89,7 @@ class DataConfig(Reading):
     time: Text | None = None  # the column that orders the rows, for the split and for histories
     crosses: dict[Text, Texts] = {}  # noqa: RUF012
     histories: dict[Text, History] = {}  # noqa: RUF012
+    recency: RecencyData | None = None
     min_count: Count = 2
     max_size: Count | None = None
 

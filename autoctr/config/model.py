@@ -8,6 +8,7 @@ from pydantic import Field, SerializeAsAny, WrapValidator, field_validator, mode
 from autoctr.config.base import Settings, Width, by_kind, mistake, pick_variant
 from autoctr.config.blocks.base import BlockConfig, Chain
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
+from autoctr.config.recency import RecencyConfig
 from autoctr.config.train import KEYS_FOR_ADAM, KEYS_FOR_ALL_MODELS, TrainConfig
 
 
@@ -85,9 +86,12 @@ class ModelSettings(Settings):
 
 class SingleModelSettings(ModelSettings):
     statistics: StatisticsConfig | None = None
+    recency: RecencyConfig | None = None
 
     def describe(self) -> str:
         suffix = f" with {'pair ' if self.statistics.pairs else ''}statistics" if self.statistics else ""
+        if self.recency:
+            suffix += " and recency" if suffix else " with recency"
         return self._architecture() + suffix
 
     def _architecture(self) -> str:
@@ -186,6 +190,7 @@ class _Trees(SingleModelSettings):
 class GBDTConfig(_Trees):
     warm_start_keys = frozenset(_Trees.model_fields) - {
         "statistics",
+        "recency",
         "raw_ids",
         "min_count",
         "max_categories",

@@ -75,12 +75,26 @@ class StatisticsField(Settings):
     width: int  # its columns of `Rows.statistics`
 
 
+class RecencyField(Settings):
+    name: str  # of a categorical field
+    windows: int
+
+    @property
+    def width(self) -> int:
+        return self.width_with(None)
+
+    def width_with(self, windows: int | None) -> int:
+        """A value's age and idle time, then three features for each of at most so many windows."""
+        return 2 + 3 * min(self.windows, windows or self.windows)
+
+
 class Schema(Settings):
     vocabularies: dict[str, Vocabulary] = {}  # noqa: RUF012
     categorical: tuple[CategoricalField, ...] = ()
     numeric: tuple[NumericField, ...] = ()
     sequences: tuple[SequenceField, ...] = ()
     vectors: tuple[VectorField, ...] = ()
+    recency: tuple[RecencyField, ...] = ()  # only models with `model.recency` read these
     statistics: tuple[StatisticsField, ...] = Field((), exclude=True)  # added for one model, not stored
 
     @property
@@ -106,6 +120,7 @@ class Rows:
     statistics: NDArray[np.float32] | None = None  # [N, sum of the statistics fields' widths]
     vectors: NDArray[np.float32] | None = None  # [N, sum of the vectors' sizes]; raw, NaN where missing
     entry_weights: NDArray[np.float32] | None = None  # like `sequences`; 0 at padding, 1 if unweighted
+    recency: NDArray[np.float32] | None = None  # [N, sum of the recency fields' widths]; standardised
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -10,6 +10,7 @@ from autoctr.config.train import Device
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Model
 from autoctr.learners.learner import Learner
+from autoctr.learners.recency import RecencyLearner
 from autoctr.learners.target_encoded import TargetEncodedLearner
 
 LearnerType = TypeVar("LearnerType", bound=type[Learner])
@@ -38,6 +39,8 @@ def learner_for(config: Config) -> Learner:
     if model.kind not in LEARNERS:
         import_module(f"autoctr.learners.{_BUILT_IN[model.kind]}")
     learner = LEARNERS[model.kind](config)
+    if model.kind != "ensemble" and model.recency:
+        learner = RecencyLearner(learner, model.recency)
     if model.kind == "ensemble" or model.statistics is None:
         return learner
     return TargetEncodedLearner(learner, model.statistics)

@@ -53,6 +53,7 @@ def _random_rows(schema: Schema, count: int) -> Rows:
         side_by_side([ids(field.vocabulary, 1) for field in schema.categorical], np.int32),
         side_by_side(values, np.float64),
         steps,
+        recency=random.normal(size=(count, sum(one.width for one in schema.recency))).astype(np.float32),
         vectors=side_by_side(vectors, np.float32) if vectors else None,
         entry_weights=side_by_side(weights, np.float32) * (steps != PADDING)
         if schema.has_entry_weights

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 
 from autoctr.data.encoding.decimals import stored_mark
 from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import BuiltHistory, EncodingPlan, FieldInput
 from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
@@ -46,7 +48,15 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
         },
         "times": {column: known.model_dump() for column, known in plan.times.items()},
         "decimal": "," if "," in marks.values() else ".",
-    }
+    } | _recency(encoder, folder / "recent-events.parquet")
+
+
+def _recency(encoder: Encoder, path: Path) -> dict[str, Any]:
+    if encoder.event_log is None:
+        return {}
+    encoder.event_log.own_events.save(path)
+    labels = {"label": encoder.plan.label.model_dump(), "impressions": encoder.plan.impressions}
+    return {"recency": {"file": path.name, "plan": encoder.event_log.plan.model_dump(), **labels}}
 
 
 def _vocabulary(vocabulary: TableLookup | HashLookup, path: Path) -> dict[str, Any]:
@@ -84,6 +94,20 @@ def _write_events(events: UserEvents, path: Path) -> None:
     by_user = {user: {"times": times[n], "ids": items[n]} for n, user in enumerate(users.values.to_pylist())}
     with path.open("w", encoding="utf-8") as file:
         json.dump(by_user, file, ensure_ascii=False, default=np.ndarray.tolist)
+
+
+def with_recency(encoder: Encoder, folder: Path, spec: Mapping[str, Any]) -> Encoder:
+    """What `read_encoder` gave, with the export's recent events and the rule that reads new ones' labels."""
+    if not (stored := spec.get("recency")):
+        return encoder
+    recency = RecencyPlan(**stored["plan"])
+    changes = {
+        "recency": recency,
+        "label": LabelRule(**stored["label"]),
+        "impressions": stored["impressions"],
+    }
+    log = EventLog.of(recency, Events.load(folder / stored["file"]))
+    return replace(encoder, plan=encoder.plan.model_copy(update=changes), event_log=log)
 
 
 def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:

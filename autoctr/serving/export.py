@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from autoctr.bundle.bundle import Bundle, encoder_of, model_of
+from autoctr.bundle.bundle import Bundle, encoder_of, model_of, scoring_encoder
 from autoctr.config.config import Config
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import Schema
@@ -17,7 +17,7 @@ from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference
 from autoctr.serving.encoders import write_encoders
-from autoctr.serving.graph import Graph, Value
+from autoctr.serving.graph import FLOAT32, Graph, Value
 from autoctr.serving.network import add_network
 from autoctr.serving.scorer import FORMAT_VERSION
 from autoctr.serving.statistics import look_up_statistics
@@ -44,8 +44,8 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
             )
         # Scorers written for version 1 refuse later versions, so write 1 unless the model needs more.
         needs_more = schema.vectors or schema.has_entry_weights or encoder_of(bundle).side_tables
-        version = FORMAT_VERSION if needs_more else 1
-        manifest = {"version": version, "members": members} | write_encoders(encoder_of(bundle), partial)
+        version = FORMAT_VERSION if needs_more or bundle.config.uses_recency else 1
+        manifest = {"version": version, "members": members} | write_encoders(scoring_encoder(bundle), partial)
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / EXPORT.manifest).write_text(
             json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8"
@@ -69,6 +69,10 @@ class _Exporter:
 
     def add_target_encoding(self, table: StatisticsTable) -> None:
         self.statistics = look_up_statistics(self.graph, table)
+
+    def add_recency(self, places: list[int]) -> None:
+        own = self.graph("Gather", self.graph.add_recency_input(self.schema), places, axis=1)
+        self.statistics = own if self.statistics is None else self.graph.join([self.statistics, own], FLOAT32)
 
     def add_network(self, network: Network, features: FeaturesConfig) -> None:
         add_network(self.graph, network, self.schema, features, self.statistics, self.correction)

@@ -33,6 +33,9 @@ class Graph:
         steps = sum(field.length for field in schema.sequences)
         self.entry_weights = self._input("entry_weights", FLOAT32, steps * schema.has_entry_weights)
 
+    def add_recency_input(self, schema: Schema) -> Value:
+        return self._input("recency", FLOAT32, sum(field.width for field in schema.recency))
+
     def _input(self, name: str, dtype: ir.DataType, width: int) -> Value:
         value = Value(name=name, type=ir.TensorType(dtype), shape=ir.Shape([BATCH, width]))
         if width:

@@ -56,6 +56,8 @@ class Space:
         idle = set() if schema.numeric else {"features.numeric", "features.bins"}
         if not any(field.kind == "multi" for field in schema.sequences):
             idle.add("embedding.pooling")
+        if not schema.recency:
+            idle.add("model.recency")
         return replace(self, idle=frozenset(idle), sample_rows=sample_rows)
 
     @property

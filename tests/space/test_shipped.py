@@ -24,7 +24,7 @@ DCN_PRESETS = (
 @pytest.mark.parametrize("name", shipped_spaces())
 @pytest.mark.slow
 def test_samples_build_and_take_a_step(name):
-    space, random = load_space(name), Random(1)
+    space, random = load_space(name).for_data(SCHEMA), Random(1)
     for _ in range(50):
         config = space.sample(random).config
         data = TrainingData(SCHEMA, random_rows(SCHEMA, 60), random_rows(SCHEMA, 12))

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from autoctr.data.encoding.event_log import EventLog, Events
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
@@ -25,6 +26,7 @@ from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError, check_version
 
 _PLAN = "encoder.json"
+_RECENT_EVENTS = "recent-events.parquet"
 _VOCABULARIES = "vocabularies.parquet"
 _EVENTS = "events-{}.parquet"
 _SIDE_TABLE = "join-{}.parquet"
@@ -35,6 +37,7 @@ class Encoder:
     plan: EncodingPlan
     vocabularies: Mapping[str, IdLookup]
     events: Mapping[str, UserEvents]
+    event_log: EventLog | None = None  # without it, rows get no features of recency
     side_tables: Sequence[SideTable] = field(default=(), kw_only=True)  # as listed in `plan.joins`
 
     @property
@@ -92,6 +95,8 @@ class Encoder:
             self.events[name].save(folder / _EVENTS.format(number))
         for number, table in enumerate(self.side_tables):
             table.save(folder / _SIDE_TABLE.format(number))
+        if self.event_log:
+            self.event_log.own_events.save(folder / _RECENT_EVENTS)
 
     @classmethod
     def load(cls, folder: Path) -> Encoder:
@@ -116,9 +121,10 @@ class Encoder:
                 name: UserEvents.load(folder / _EVENTS.format(n)) for n, name in enumerate(plan.histories)
             }
             tables = [SideTable.load(one, folder / _SIDE_TABLE.format(n)) for n, one in enumerate(plan.joins)]
+            log = EventLog.of(plan.recency, Events.load(folder / _RECENT_EVENTS)) if plan.recency else None
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]
             raise AutoCTRError(
                 f"The encoder in {folder} is missing or damaged ({cause}). Train again."
             ) from None
-        return cls(plan, vocabularies, events, side_tables=tables)
+        return cls(plan, vocabularies, events, log, side_tables=tables)

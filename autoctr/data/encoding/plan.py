@@ -3,6 +3,7 @@
 from typing import Literal
 
 from autoctr.config.base import Settings
+from autoctr.data.encoding.event_log import RecencyPlan
 from autoctr.data.joins.table import JoinPlan
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.times import TimeFormat
@@ -44,6 +45,7 @@ class EncodingPlan(Settings):
     number_keys: tuple[str, ...] = ()  # categorical columns that were stored as numbers, so 1.50 is 1.5
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
+    recency: RecencyPlan | None = None
 
     @property
     def joined_columns(self) -> set[str]:
@@ -73,4 +75,5 @@ class EncodingPlan(Settings):
         used |= {field.name for field in self.fields.numeric} | {field.name for field in self.fields.vectors}
         used |= set(self.separators)
         used |= {column for history in self.histories.values() for column in (history.user, history.time)}
+        used |= {self.recency.time, *self.recency.columns} if self.recency else set()
         return [column for column in self.columns if column in used]

@@ -111,7 +111,7 @@ class EncodedStream:
         kept = self._kept_text(batch, everything)
         return EncodedChunk(
             replace(rows, labels=labels.astype(np.uint8), weights=weights),
-            kept.take(origins) if self._kept else kept,
+            kept.take(origins) if kept.num_columns else kept,
         )
 
     def __iter__(self) -> Iterator[EncodedChunk]:
@@ -151,3 +151,5 @@ class EncodedStream:
             *transform.issues.spelling_warnings(self._encoder.vocabularies),
             *(f"The column '{name}' is absent, so the metrics do without it." for name in self._absent),
         ]
+        if (log := self._encoder.event_log) and transform.rows_lacking_events:
+            self.warnings.append(log.lacking_warning(transform.rows_lacking_events))

@@ -36,6 +36,12 @@ def entries_of(field: SequenceField, cells: Cells, plan: EncodingPlan, vocabular
     return split_entries(cells.values, separators, weighted=field.weight_unit is not None)
 
 
+def event_keys(encoder: "Encoder", column: str, cells: Cells) -> Cells:
+    """A value as events name it: as its vocabulary spells it, or as written if it is not there."""
+    keys, stored = cells.keys, encoder.stored_keys.get(column)
+    return keys.renamed(stored.respelled(keys.values, are_bytes=cells.are_bytes)) if stored else keys
+
+
 class BatchEncoder:
     """Encodes the batches of one pass over a source, and collects the issues that it meets."""
 
@@ -52,6 +58,7 @@ class BatchEncoder:
         self._key_columns = {one.column for own in plan.inputs.values() for one in own if not one.part}
         self._orders = {name: DateOrderCheck(known) for name, known in self._time_formats.items()}
         self.issues = EncodingIssues()
+        self.rows_lacking_events = 0
 
     def __call__(self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None) -> Rows:
         """Encode the `used` rows of the batch, with weights and groups if there are `labels`."""
@@ -77,6 +84,10 @@ class BatchEncoder:
             vectors=np.hstack(vectors) if vectors else None,
             entry_weights=np.hstack([own for _, own in sequences]) if schema.has_entry_weights else None,
         )
+        if plan.recency and (log := self._encoder.event_log):
+            followed = [event_keys(self._encoder, one, batch.columns[one])[used] for one in log.plan.columns]
+            rows = replace(rows, recency=log.features(followed, seconds[log.plan.time]))
+            self.rows_lacking_events += int(log.lacks_events(seconds[log.plan.time]).sum())
         if labels is None:
             return rows
         weights = groups = None

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
 from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.event_log import row_counts
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.fingerprint import InferenceRules
@@ -30,6 +31,7 @@ from autoctr.data.preprocessing.fields import FitInput, FittedFields
 from autoctr.data.preprocessing.fit import encoder_from
 from autoctr.data.preprocessing.impressions import expand
 from autoctr.data.preprocessing.kinds import KindChooser
+from autoctr.data.preprocessing.recency import add_recency, recency_note
 from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note
 from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
 from autoctr.data.preprocessing.split import (
@@ -193,8 +195,14 @@ def build(
         encoder, summaries = refitter.encoder(negative_rate), refitter.summaries()
         notes.append(growth_note(base.encoder, encoder))
     encoder = encoder.with_side_tables(main.joins.tables_to_store(encoder.plan.columns_in_use))
-    encoder.save(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     warnings += _encode(encoder, staged, split, labels, class_weights, folder)
+    if config.recency:
+        earlier = base.encoder.event_log if base and base.warm_start_digest else None
+        counts = row_counts(labels, None if class_weights is None else class_weights[labels])
+        encoder = add_recency(config.recency, encoder, earlier, staged, (whole, split), counts, folder)
+        notes.append(recency_note(encoder.plan))
+    encoder.save(folder)
 
     parts = map_rows(folder, rows)
     for name, part in parts.items():

@@ -14,6 +14,7 @@ from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.learners.neural.model import NetworkModel
+from autoctr.learners.recency import RecencyModel
 from autoctr.learners.target_encoded import TargetEncodedModel
 from autoctr.metrics.scores import Floats
 from autoctr.nn.blocks.cross_layers import GatedLayer, HalfLayer, MatrixLayer, MixtureLayer, VectorLayer
@@ -51,7 +52,9 @@ class _Stack(NamedTuple):
 
 def measure_internals(model: Model, config: NetworkConfig, rows: Rows) -> Internals | None:
     """Measure the cross layers and Brokers on these rows. Returns None if the network has neither."""
-    inner = model.inner if isinstance(model, TargetEncodedModel) else model
+    inner = model
+    while isinstance(inner, TargetEncodedModel | RecencyModel):
+        inner = inner.inner
     assert isinstance(inner, NetworkModel)
     stacks, brokers = list(_stacks(inner.network, config)), dict(_brokers(inner.network, config))
     if not stacks and not brokers:

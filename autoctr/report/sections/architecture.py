@@ -65,10 +65,16 @@ def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
     if own.statistics:
         pairs = f" and of up to {counted(own.statistics.pairs, 'pair')}" if own.statistics.pairs else ""
         flow.append(Box("statistics", f"click rates and counts of each column{pairs}"))
+    if own.recency:
+        flow.append(Box("recency", "each value's age, and its recent impressions and clicks"))
     if isinstance(own, NetworkConfig):
         flow += _network(own)
     else:
-        flow += _trees(own) if isinstance(own, TreesConfig) else [Box(own.kind, _details(own, "statistics"))]
+        flow += (
+            _trees(own)
+            if isinstance(own, TreesConfig)
+            else [Box(own.kind, _details(own, "statistics", "recency"))]
+        )
     return Diagram(title, [*flow, _OUTPUT], _training(config), config.to_yaml(), is_folded)
 
 

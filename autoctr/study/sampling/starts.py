@@ -20,7 +20,9 @@ _OLD_TRIALS = 3
 
 def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str, Params]]:
     """The names and parameters of `search.start_from`, for trials on `rows` rows."""
-    located = [(one.name, locate(space, sized(one.config, rows))) for one in space.search.start_from]
+    has_recency = "model.recency" not in space.idle
+    starts = [one for one in space.search.start_from if has_recency or not one.config.uses_recency]
+    located = [(one.name, locate(space, sized(one.config, rows))) for one in starts]
     if outside := [name for name, candidate in located if candidate is None]:
         listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
     return [(name, candidate.params) for name, candidate in located if candidate]

@@ -1,0 +1,48 @@
+"""`data.recency`, which says what events a deployed model has, and `model.recency`, which uses them."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from autoctr.config.base import Settings, Texts, mistake
+
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_WITH_UNIT = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([dhms])")
+
+
+def _checked_duration(value: Any) -> Any:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e18
+    if not (is_number or (isinstance(value, str) and _WITH_UNIT.fullmatch(value))):
+        raise mistake("", f"'{value}' is not a duration. Write seconds, or such as 30s, 10m, 6h or 2d.")
+    return value
+
+
+Duration = Annotated[float | str, BeforeValidator(_checked_duration)]
+
+
+def seconds_of(duration: float | str) -> float:
+    return float(duration[:-1]) * _UNITS[duration[-1]] if isinstance(duration, str) else duration
+
+
+def duration_text(seconds: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
+    return f"{seconds / _UNITS[unit]:.3g}{unit}"
+
+
+class RecencyData(Settings):
+    delay: Duration  # an event is known once it is older than this
+    columns: Texts = ()  # whose values are followed; by default those with the most values
+    windows: tuple[Duration, ...] = Field((), max_length=8)  # by default fitted to the training rows' span
+
+    @model_validator(mode="after")
+    def _check_windows(self) -> Self:
+        lengths = set(map(seconds_of, self.windows))
+        if 0 in lengths or len(lengths) < len(self.windows):
+            raise mistake("windows", "must be above zero, and differ from each other.")
+        return self
+
+
+class RecencyConfig(Settings):
+    columns: int | None = Field(None, ge=1)  # at most so many of those in `data.recency`, from the first
+    windows: int | None = Field(None, ge=1)  # at most so many, from the longest

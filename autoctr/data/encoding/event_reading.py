@@ -1,0 +1,80 @@
+"""Reading the events that are supplied when scoring. They need only a time, a label and the followed ids."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.event_log import EventLog, Events, row_counts
+from autoctr.data.encoding.stream import EncodedStream
+from autoctr.data.encoding.transform import event_keys
+from autoctr.data.joins.reading import SideSource
+from autoctr.data.parsing.cells import Cells, Mask
+from autoctr.data.parsing.times import read_times, with_date_format
+from autoctr.data.readers.batch import CellBatch
+from autoctr.data.schema import Schema
+from autoctr.errors import warn
+
+
+def with_events(
+    encoder: Encoder,
+    source: object,
+    reading: Mapping[str, object] | None,
+    newer_tables: Sequence[SideSource] = (),
+) -> Encoder:
+    """An encoder that also knows the events in `source`. None or an empty list adds none."""
+    if source is None or (isinstance(source, list | tuple) and not source):
+        return encoder
+    if encoder.event_log is None:
+        warn("This model has no model.recency, so the events have no effect on its scores.")
+        return encoder
+    stream, parts = _EventStream(encoder, source, reading or {}, newer_tables), []
+    for chunk in stream:
+        times, *keys = (column.combine_chunks() for column in chunk.kept)
+        counts = row_counts(chunk.rows.clicks, chunk.rows.weights)
+        parts.append(Events(list(map(Cells.of, keys)), times.to_numpy(), counts))
+    warn(*(f"In the events: {warning}" for warning in stream.warnings))
+    return with_event_log(encoder, encoder.event_log.with_events(Events.joined(parts)))
+
+
+def with_event_log(encoder: Encoder, log: EventLog | None) -> Encoder:
+    if log is encoder.event_log:
+        return encoder
+    changed = copy(encoder)  # unlike `replace`, this keeps the indexes that it has built
+    object.__setattr__(changed, "event_log", log)
+    return changed
+
+
+class _EventStream(EncodedStream):
+    """Labelled rows without features. What it keeps of each row is its time and its keys."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        source: object,
+        reading: Mapping[str, object],
+        newer_tables: Sequence[SideSource],
+    ) -> None:
+        plan = encoder.plan
+        assert plan.recency is not None
+        self._whole, self._recency = encoder, plan.recency
+        bare = plan.model_copy(
+            update={
+                "fields": Schema(),
+                "times": {plan.recency.time: plan.times[plan.recency.time]},
+                **{key: {} for key in ("inputs", "separators", "histories")},
+                **dict.fromkeys(("weight", "group")),
+            }
+        )
+        super().__init__(replace(encoder, plan=bare, event_log=None), source, True, (), reading, newer_tables)
+
+    def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
+        name = self._recency.time
+        cells = batch.columns[name]
+        known = with_date_format(self._plan.times[name], self._source.reading.date_format)
+        times = np.asarray(read_times(cells, known).values[cells.codes[used]], np.float64)
+        keys = [event_keys(self._whole, one, batch.columns[one])[used] for one in self._recency.columns]
+        return pa.table([times, *(one.to_arrow() for one in keys)], names=[name, *self._recency.columns])

@@ -1,0 +1,154 @@
+"""`data.recency`: choosing its columns and windows, and giving every row of a dataset its features."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from autoctr.config.recency import RecencyData, duration_text, seconds_of
+from autoctr.data.cache import cannot_write
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.transform import event_keys
+from autoctr.data.parsing.cells import Floats
+from autoctr.data.preprocessing.split import TEST, TRAIN, VALID, Split
+from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.readers import names
+from autoctr.data.schema import RecencyField
+from autoctr.errors import AutoCTRError, suggest
+
+_DEFAULT_COLUMNS, _DEFAULT_WINDOWS = 4, 4
+_WINDOW_RATIO = 6  # of the training rows' span to the longest window, and of each window to the next
+_SAMPLE_ROWS = 20_000
+_ROWS_PER_STEP = 1 << 20
+
+
+def add_recency(
+    settings: RecencyData,
+    encoder: Encoder,
+    earlier: EventLog | None,
+    staged: StagedRows,
+    splits: tuple[Split, Split],
+    counts: Floats,
+    folder: Path,
+) -> Encoder:
+    """Write the rows' features, and return the encoder with the events that later rows need.
+
+    `splits` are from before and after downsampling, since dropped rows are events too. `counts` [N,2] has
+    each row's impressions and clicks. A warm start passes the `earlier` log, whose plan is kept.
+    """
+    whole, split = splits
+    if whole.times is None:
+        raise AutoCTRError(
+            f"data.recency needs rows that are split by time, but these are split {whole.description}. Name "
+            "the column with data.time, and set data.split=time or give validation rows that come later."
+        )
+    times = np.where(np.isfinite(whole.times), whole.times, np.nan)
+    columns = encoder.plan.recency.columns if encoder.plan.recency else _columns(settings, encoder.plan)
+    events = Events([event_keys(encoder, name, staged.column(name)) for name in columns], times, counts)
+    known = events[(whole.parts == TRAIN) & ~np.isnan(times)]
+    if not len(known):
+        raise AutoCTRError("data.recency needs training rows that have a time. Check data.time.")
+    if earlier:
+        log = earlier.with_events(known)
+        known = Events.joined([segment.events for segment in log.segments])
+        plan = earlier.plan.model_copy(update={"last_time": float(known.times.max())})
+    else:
+        log = _fitted_log(settings, encoder.plan, columns, known)
+        plan = log.plan
+    kept = EventLog.of(plan, known.since(plan.kept_from))
+
+    positions = split.positions()
+    features = _new_array(folder, int(positions.max()) + 1, len(plan.means))
+    for part in (TRAIN, VALID, TEST):
+        # Held-out rows get just what a deployed model would, and no part sees the labels of a later one.
+        if part != TRAIN:
+            log = (kept if part == VALID else log).with_events(events[whole.parts == part])
+        rows = np.flatnonzero(split.parts == part)
+        for start in range(0, len(rows), _ROWS_PER_STEP):
+            own = events[places := rows[start : start + _ROWS_PER_STEP]]
+            features[positions[places]] = log.features(own.keys, own.times)
+    features.flush()
+    fields = tuple(RecencyField(name=name, windows=len(plan.windows)) for name in columns)
+    assert encoder.plan.clock is not None
+    changes = {
+        "recency": plan,
+        "fields": encoder.schema.model_copy(update={"recency": fields}),
+        "times": encoder.plan.times | dict([encoder.plan.clock]),
+    }
+    return replace(encoder, plan=encoder.plan.model_copy(update=changes), event_log=kept)
+
+
+def recency_note(plan: EncodingPlan) -> str:
+    assert plan.recency is not None
+    text = "{:g}".format if _is_counter(plan) else duration_text
+    return (
+        f"Models with model.recency follow {', '.join(plan.recency.columns)} over the last "
+        f"{', '.join(map(text, plan.recency.windows))}. Their scores assume every event that is over "
+        f"{text(plan.recency.delay)} old, so give them the later log with --events."
+    )
+
+
+def _is_counter(plan: EncodingPlan) -> bool:
+    return plan.clock is not None and plan.clock[1].digits == "counter"
+
+
+def _columns(settings: RecencyData, plan: EncodingPlan) -> tuple[str, ...]:
+    plain = [name for name, inputs in plan.inputs.items() if len(inputs) == 1 and not inputs[0].part]
+    if not plain:
+        raise AutoCTRError("data.recency needs a categorical column, such as an item's id. Remove the key.")
+    for name in settings.columns:
+        if not names.find(name, plain):
+            raise AutoCTRError(
+                f"data.recency.columns: '{name}' is not a categorical column. {suggest(name, plain)}"
+            )
+    named = dict.fromkeys(names.find(name, plain) or name for name in settings.columns)
+    by_size = sorted(plain, key=lambda name: -plan.fields.vocabularies[name].size)
+    return tuple(named or by_size[:_DEFAULT_COLUMNS])
+
+
+def _fitted_log(
+    settings: RecencyData, encoding: EncodingPlan, columns: tuple[str, ...], events: Events
+) -> EventLog:
+    assert encoding.clock is not None
+    if _is_counter(encoding) and any(isinstance(one, str) for one in (settings.delay, *settings.windows)):
+        raise AutoCTRError(
+            "The time column holds plain numbers, whose unit is not known. Write the delay and windows of "
+            "data.recency as numbers in that unit."
+        )
+    moments = np.unique(events.times)
+    pauses = np.diff(moments) if len(moments) > 1 else np.ones(1)
+    usual_pause = float(np.median(pauses))
+    windows = sorted(map(seconds_of, settings.windows), reverse=True) or _windows(events.times, usual_pause)
+    plan = RecencyPlan(
+        time=encoding.clock[0],
+        columns=columns,
+        delay=seconds_of(settings.delay),
+        windows=tuple(windows),
+        click_rate=events.counts[:, 1].sum() / events.counts[:, 0].sum(),
+        first_time=moments[0],
+        last_time=moments[-1],
+        longest_pause=max(min(2 * pauses.max(), windows[0]), windows[-1], 2 * usual_pause),
+    )
+    log = EventLog.of(plan, events)
+    sample = events[np.argsort(events.times, kind="stable")[:: len(events) // _SAMPLE_ROWS + 1]]
+    raw = log.raw_features(sample.keys, sample.times)
+    spreads = np.where(raw.std(0) > 1e-6, raw.std(0), 1)
+    scales = {"means": tuple(raw.mean(0).tolist()), "spreads": tuple(spreads.tolist())}
+    return replace(log, plan=plan.model_copy(update=scales))
+
+
+def _windows(times: Floats, usual_pause: float) -> list[float]:
+    """None is shorter than the step of the times, as it would be empty or equal to the next."""
+    span = float(np.ptp(np.quantile(times, [0.01, 0.99])))  # a few stray dates do not stretch it
+    lengths = (float(f"{span / _WINDOW_RATIO ** (n + 1):.2g}") for n in range(_DEFAULT_WINDOWS))
+    return sorted({max(length, usual_pause) for length in lengths}, reverse=True)
+
+
+def _new_array(folder: Path, rows: int, width: int) -> "np.memmap[Any, Any]":
+    if (needed := 4 * rows * width) > shutil.disk_usage(folder).free:  # a full disk would kill the process
+        raise cannot_write(f"the features of recency need {needed / 1e9:.1f} GB")
+    return np.lib.format.open_memmap(folder / "recency.npy", "w+", np.float32, (rows, width))

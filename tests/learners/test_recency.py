@@ -1,0 +1,199 @@
+"""`model.recency` from end to end, on a simulated log whose articles are each shown for a few hours."""
+
+from random import Random
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import autoctr
+from autoctr.cli import app
+from autoctr.config.data import DataConfig
+from autoctr.data.dataset import load_dataset
+from autoctr.errors import AutoCTRError, AutoCTRWarning
+from autoctr.features import recency
+from autoctr.serving.scorer import Scorer
+from autoctr.space.load import load_space
+from autoctr.study.listener import Listener
+from autoctr.study.sampling.starts import listed_starts
+
+pytestmark = pytest.mark.filterwarnings("error:Events are missing")
+DATA = {"label": "click", "recency": {"delay": "10m", "columns": ["article", "user"]}}
+TREES = {"model": {"kind": "gbdt", "rounds": 25, "max_depth": 3, "learning_rate": 0.3, "recency": {}}}
+NETWORK = {
+    "model": {
+        "towers": {"linear": "linear", "pairs": "fm"},
+        "statistics": {},
+        "recency": {"columns": 1, "windows": 3},
+    },
+    "train": {"optimizer": "adagrad", "epochs": 3},
+}
+
+
+def news(*, coin_flips=False, rows=6000):
+    random = np.random.default_rng(0)
+    requests = np.arange(rows) // 4
+    articles = requests // 25 + random.integers(4, size=rows)
+    rates = np.full(999, 0.5) if coin_flips else random.choice([0.05, 0.6], 999)
+    return pd.DataFrame(
+        {
+            "shown_at": pd.Timestamp("2024-05-01") + pd.to_timedelta(requests * 2, "min"),
+            "article": [f"a{one}" for one in articles],
+            "user": [f"u{one}" for one in random.integers(30, size=rows // 4).repeat(4)],
+            "click": (random.random(rows) < rates[articles]).astype(int),
+        }
+    )
+
+
+LOG = news()
+HELD_OUT, TEST = LOG[4800:], LOG[5400:]
+
+
+def dataset_of(table, **keys):
+    return load_dataset(DataConfig(**DATA | keys), table=table)
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recency") / "bundle"
+    members = [TREES, NETWORK, {"model": TREES["model"] | {"recency": None}}]
+    autoctr.train({"data": DATA, "model": {"kind": "ensemble", "members": members}}, LOG, output=folder)
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", [TREES, NETWORK], ids=["trees", "network"])
+def test_new_articles_are_ranked_and_coin_flips_are_not(recipe):
+    def test_auc(log, **model):
+        config = recipe | {"data": DATA | {"test_share": 0.3}, "model": recipe["model"] | model}
+        return autoctr.train(config, log).metrics["test"]["auc"]
+
+    assert test_auc(LOG) > 0.75 > 0.6 > test_auc(LOG, recency=None)
+    assert test_auc(news(coin_flips=True)) == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_label_reaches_only_rows_that_are_later_by_more_than_the_delay():
+    flipped = LOG.assign(click=np.where(LOG.index >= 5600, 1 - LOG.click, LOG.click))
+    ours, theirs = dataset_of(LOG), dataset_of(flipped)
+    for part in ("train", "valid"):
+        np.testing.assert_array_equal(getattr(ours, part).recency, getattr(theirs, part).recency)
+    changed = np.flatnonzero((ours.test.recency != theirs.test.recency).any(1))
+    assert 5400 + changed[0] == 5600 + 4 * 6  # six requests later is twelve minutes later
+
+
+def test_test_rows_from_the_training_period_reach_no_other_part():
+    given = [LOG[:2000], LOG[:2000].assign(click=1 - LOG.click)]
+    ours, theirs = (load_dataset(DataConfig(**DATA), table=LOG, test=test) for test in given)
+    for part in ("train", "valid"):
+        np.testing.assert_array_equal(getattr(ours, part).recency, getattr(theirs, part).recency)
+
+
+def test_dropped_and_counted_impressions_are_events_like_any_other():
+    whole = dataset_of(LOG).test.recency
+    np.testing.assert_array_equal(dataset_of(LOG, negative_rate=0.3).test.recency, whole)
+    counts = LOG.groupby(["shown_at", "article", "user"], as_index=False).click.agg(click="sum", shown="size")
+    counted = dataset_of(counts, impressions="shown").test.recency
+    np.testing.assert_allclose(np.sort(counted, 0), np.sort(whole, 0), atol=0.1)  # standardised on a sample
+
+
+@pytest.mark.slow
+def test_a_score_depends_on_the_bundle_the_events_and_the_row_alone(bundle):
+    model = autoctr.load(bundle)
+    scores = model.predict(TEST, events=HELD_OUT)
+    assert model.evaluate(TEST, events=HELD_OUT).metrics == pytest.approx(model.metrics["test"])
+    order = np.random.default_rng(1).permutation(len(TEST))[:50]
+    others = model.predict(TEST.iloc[order].assign(click=1), events=LOG.sample(frac=1, random_state=0))
+    np.testing.assert_allclose(others, scores[order], atol=1e-6)
+    np.testing.assert_allclose(model.predict(TEST[-1:], events=HELD_OUT[:-24]), scores[-1:], atol=1e-6)
+    with pytest.warns(AutoCTRWarning, match="Events are missing before 600 of the rows"):
+        stale, unlabelled = model.predict(TEST), model.predict(TEST.drop(columns="click"))
+    np.testing.assert_array_equal(stale, unlabelled)
+    assert np.abs(stale - scores).max() > 0.1
+
+
+@pytest.mark.slow
+def test_the_command_and_a_scorer_that_is_fed_as_it_goes_agree_with_python(bundle, tmp_path):
+    scores = autoctr.load(bundle).predict(TEST, events=HELD_OUT)
+    valid, test, output = (str(tmp_path / f"{name}.csv") for name in ("valid", "test", "scores"))
+    HELD_OUT[:600].to_csv(valid, index=False)
+    TEST.to_csv(test, index=False)
+    command = ["predict", str(bundle), test, "--events", valid, "--events", test, "-o"]
+    assert CliRunner().invoke(app, [*command, output]).exit_code == 0
+    np.testing.assert_allclose(pd.read_csv(output).probability, scores, atol=1e-6)
+    assert CliRunner().invoke(app, [*command, valid]).exit_code != 0
+    assert len(pd.read_csv(valid).columns) == 4
+
+    autoctr.export_onnx(bundle, tmp_path / "served")
+    scorer = Scorer(tmp_path / "served")
+    scorer.add_events(valid)
+    for start in range(0, 200, 4):
+        request = TEST[start : start + 4].astype({"shown_at": str}).to_dict("records")
+        np.testing.assert_allclose(scorer.score(request), scores[start : start + 4], atol=1e-5)
+        scorer.add_events(request)
+    with pytest.raises(AutoCTRError, match="click"):
+        scorer.add_events(TEST.drop(columns="click"))
+
+
+@pytest.mark.slow
+def test_a_refit_and_a_continued_model_hold_the_events_up_to_their_last_row():
+    config, later = TREES | {"data": DATA}, LOG[5400:5424]  # none of these sees another
+    refitted = autoctr.train(config, LOG[:5400], refit=True)
+    first = autoctr.train(config, LOG[:4800], refit=True)
+    continued = autoctr.train(data=LOG[4800:5400], start_from=first, refit=True)
+    for model in (refitted, continued):
+        assert model.predict(later).std() > 0.05
+        np.testing.assert_array_equal(model.predict(later), model.predict(later, events=LOG))
+
+
+@pytest.mark.slow
+def test_bare_events_are_joined_like_the_rows():
+    articles = LOG[["article"]].drop_duplicates().assign(story=lambda table: "s" + table.article.str[1:])
+    data = DATA | {"ignore": ["article"], "recency": {"delay": "10m", "columns": ["story"]}}
+    model = autoctr.train(TREES | {"data": data}, LOG, joins={"article": articles})
+    assert model.metrics["test"]["auc"] > 0.75
+    for joins in (None, {"article": articles}):
+        scored = model.evaluate(TEST, events=HELD_OUT.drop(columns="user"), joins=joins)
+        assert scored.metrics == pytest.approx(model.metrics["test"])
+
+
+def test_many_rows_are_selected_into_a_file(monkeypatch):
+    data = dataset_of(LOG).training
+    selection = recency.RecencySelection(recency.RecencyConfig(windows=1), data.schema)
+    monkeypatch.setattr(recency, "_MOST_CELLS_IN_MEMORY", 0)
+    monkeypatch.setattr(recency, "_CELLS_PER_CHUNK", 7000)
+    expected = data.train.recency.reshape(4800, 2, -1)[:, :, :5].reshape(4800, 10)
+    np.testing.assert_array_equal(selection.for_training(data).train.statistics, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_on", [False, True])
+def test_the_default_space_tries_recency_only_where_the_data_has_it(is_on):
+    space = load_space("auto").for_data(dataset_of(LOG, **{} if is_on else {"recency": None}).schema)
+    assert any(space.sample(Random(seed)).config.uses_recency for seed in range(10)) == is_on
+    starts = listed_starts(space, 5000, Listener())
+    assert any(space.at(params).config.uses_recency for _, params in starts) == is_on
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"recency": None}, "model.recency needs data.recency.delay"),
+        ({"split": "random"}, "needs rows that are split by time"),
+        ({"recency": {"delay": "soon"}}, "'soon' is not a duration"),
+        ({"recency": {"delay": -1}}, "'-1' is not a duration"),
+        ({"recency": {"delay": 0, "windows": ["1h", 3600]}}, "differ from each other"),
+        ({"recency": {"delay": 0, "columns": ["articel"]}}, "not a categorical column.*article"),
+        ({"time": "step"}, "plain numbers, whose unit is not known"),
+    ],
+)
+def test_mistakes_are_named(keys, cause):
+    with pytest.raises(AutoCTRError, match=cause):
+        autoctr.train(TREES | {"data": DATA | keys}, LOG.assign(step=LOG.index // 4))
+
+
+@pytest.mark.slow
+def test_events_for_a_model_without_recency_are_pointed_out():
+    plain = autoctr.train({"data": DATA, "model": TREES["model"] | {"recency": None}}, LOG)
+    with pytest.warns(AutoCTRWarning, match="events have no effect"):
+        np.testing.assert_array_equal(plain.predict(TEST, events=LOG), plain.predict(TEST))
