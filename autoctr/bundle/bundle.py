@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from autoctr.bundle.importance import Importance, RowSample, permutation_importance
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
 from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
@@ -47,6 +48,7 @@ class Scored:
     warnings: list[str]
     metrics: Metrics | None = None
     unmatched: dict[str, float] = field(default_factory=dict)  # per side table, the share of rows
+    importance: Importance | None = None
 
 
 class Bundle:
@@ -102,13 +104,23 @@ class Bundle:
         return self._finish_pass(chunks)
 
     def evaluate(
-        self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None, events: object = None
+        self,
+        data: object,
+        *,
+        reading: ReadingKeys = None,
+        joins: SideTables = None,
+        events: object = None,
+        importance: bool = False,
     ) -> Scored:
-        """Metrics on labelled rows."""
+        """Metrics on labelled rows and, if asked for, the permutation importance of each column."""
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
-        parts = [(self._model.logits(c.rows), c.rows.labels, c.rows.weights, c.rows.groups) for c in chunks]
+        sample, encoded = RowSample(self.config.train.stop_on), (chunk.rows for chunk in chunks)
+        parts = [
+            (self._model.logits(rows), rows.labels, rows.weights, rows.groups)
+            for rows in (sample.watching(encoded) if importance else encoded)
+        ]
         if not parts:
             raise AutoCTRError("There are no labelled rows to evaluate.")
         logits, labels, weights, groups = (
@@ -120,7 +132,11 @@ class Bundle:
             raise AutoCTRError(
                 f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
             )
-        return self._finish_pass(chunks, measure(logits, labels, weights, groups))
+        scored = self._finish_pass(chunks, measure(logits, labels, weights, groups))
+        if not importance:
+            return scored
+        found = permutation_importance(self._model, sample.rows, self._encoder.plan, sample.metric)
+        return replace(scored, importance=found)
 
     def _probabilities(self, chunk: EncodedChunk) -> NDArray[np.float64]:
         return chunk.blanked(expit(self._model.logits(chunk.rows)))

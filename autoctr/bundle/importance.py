@@ -1,52 +1,132 @@
-"""Permutation importance: what a model loses when one column is shuffled among the rows."""
+"""Permutation importance: what a model loses when one of the log's columns is shuffled among the rows."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from autoctr.config.train import Metric
+from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import Rows
+from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.metrics.paired import Lift, PairedScorer, lift
+from autoctr.metrics.scores import is_measurable
 
-Place = dict[str, list[int]]  # columns, by attribute of Rows
+Cells = set[tuple[str, int]]  # attributes of Rows, each with one of its columns
+MOST_SHUFFLED_ROWS = 200_000
+_NEGLIGIBLE = 0.001  # of AUC and the other metrics up to 1; of logloss, as a share of it
 
 
-def column_places(plan: EncodingPlan) -> dict[str, Place]:
-    """Where each column lies in encoded rows. The fields made from one time column share one entry."""
-    schema, found = plan.fields, defaultdict[str, Place](lambda: defaultdict(list))
-    for position, field in enumerate(schema.categorical):
-        found[field.name if field.is_cross else plan.inputs[field.name][0].column]["ids"].append(position)
-    for position, number in enumerate(schema.numeric):
-        found[number.name]["values"].append(position)
+@dataclass(frozen=True)
+class Importance:
+    rows: int
+    metric: Metric
+    losses: dict[str, Lift]  # by column, largest first, with 95% intervals. Positive is worse when shuffled
+    droppable: list[str]  # shuffled all at once, these lose less than `negligible`, with 95% confidence
+    negligible: float
+
+    @property
+    def advice(self) -> str:
+        limit = f"{self.negligible:.2g} of {METRIC_NAMES[self.metric]}"
+        if not self.droppable:
+            return f"No column is safe to drop: on these rows, each may be worth {limit} or more."
+        return (
+            f"These columns could be dropped: {', '.join(self.droppable)}. Shuffled all at once, they cost "
+            f"less than {limit}, with 95% confidence. List them under data.ignore, and train again to check."
+        )
+
+
+def derived_cells(plan: EncodingPlan) -> dict[str, Cells]:
+    """For each column of the log, every encoded feature that is made from it."""
+    schema, found = plan.fields, defaultdict[str, Cells](set)
+
+    def add(columns: Iterable[str], array: str, start: int, width: int = 1) -> None:
+        for column in columns:
+            found[column] |= {(array, place) for place in range(start, start + width)}
+
+    for place, field in enumerate(schema.categorical):
+        add((one.column for one in plan.inputs[field.name]), "ids", place)
+    for place, number in enumerate(schema.numeric):
+        add([number.name], "values", place)
     for sequence, span in schema.sequence_spans():
+        built = plan.histories.get(sequence.name)
+        columns = [built.user, built.time, sequence.vocabulary] if built else [sequence.name]
         for array in ("sequences", "entry_weights") if schema.has_entry_weights else ("sequences",):
-            found[sequence.name][array] += range(span.start, span.stop)
+            add(columns, array, span.start, sequence.length)
     start = 0
     for vector in schema.vectors:
-        found[vector.name]["vectors"] += range(start, start + vector.size)
+        add([vector.name], "vectors", start, vector.size)
         start += vector.size
     for place, followed in enumerate(schema.recency):
-        found[followed.name]["recency"] += range(place * followed.width, (place + 1) * followed.width)
-    return found
+        assert plan.recency
+        add([followed.name, plan.recency.time], "recency", place * followed.width, followed.width)
+    for join in reversed(plan.joins):  # a later table's key may come from an earlier table
+        for key in join.key:
+            found[key].update(*(found.get(column, ()) for column in join.columns))
+    return {column: cells for column, cells in found.items() if cells}
 
 
-def permutation_importance(
-    model: Model, rows: Rows, places: Mapping[str, Place], metric: Metric
-) -> dict[str, Lift]:
-    """The score lost by shuffling each column, largest first.
+def permutation_importance(model: Model, rows: Rows, plan: EncodingPlan, metric: Metric) -> Importance:
+    """The model must not have learnt from these rows. Click statistics follow the ids that they look up."""
+    cells, order = derived_cells(plan), np.random.default_rng(0).permutation(len(rows))
+    if not 0 < rows.clicks.sum() < len(rows):
+        raise AutoCTRError(f"Importance needs clicks and non-clicks, and these {len(rows):,} rows lack one.")
+    metric = metric if is_measurable(metric, rows) else "auc"
+    scorer = PairedScorer(rows, metric)
+    intact = scorer.estimate(model.logits(rows))
 
-    Click statistics are shuffled with their column, since the model looks them up from the ids.
-    """
-    scorer, order = PairedScorer(rows, metric), np.random.default_rng(0).permutation(len(rows))
-    intact, losses = scorer.estimate(model.logits(rows)), {}
-    for name, place in places.items():
-        shuffled = {array: getattr(rows, array).copy() for array in place}
-        for array, columns in place.items():
-            shuffled[array][:, columns] = shuffled[array][:, columns][order]
-        logits = model.logits(replace(rows, **shuffled))
-        losses[name] = lift(intact, scorer.estimate(logits))
-    return dict(sorted(losses.items(), key=lambda item: -item[1].gain))
+    def loss(columns: Sequence[str]) -> Lift:
+        moved = Cells().union(*(cells[column] for column in columns))
+        return lift(intact, scorer.estimate(model.logits(_shuffled(rows, moved, order))))
+
+    losses = dict(sorted(((name, loss([name])) for name in cells), key=lambda item: -item[1].gain))
+    negligible = _NEGLIGIBLE * (-intact.score if metric == "logloss" else 1)
+    idle = sorted((name for name in cells if losses[name].high < negligible), key=lambda n: losses[n].high)
+    idle = idle[: len(cells) - 1]
+    # Columns that stand in for each other look idle one at a time, and small losses add up.
+    while len(idle) > 1 and loss(idle).high >= negligible:
+        idle = idle[: len(idle) * 2 // 3]
+    return Importance(len(rows), metric, losses, [name for name in cells if name in idle], negligible)
+
+
+def _shuffled(rows: Rows, cells: Cells, order: NDArray[np.intp]) -> Rows:
+    arrays = {}
+    # A model that has no use for some features may be given rows without them.
+    for name in {name for name, _ in cells if getattr(rows, name) is not None}:
+        columns = [place for array, place in cells if array == name]
+        arrays[name] = np.array(getattr(rows, name))
+        arrays[name][:, columns] = arrays[name][:, columns][order]
+    return replace(rows, **arrays)
+
+
+class RowSample:
+    """A random sample of bounded size, from a stream of unknown length."""
+
+    def __init__(self, metric: Metric, most: int = MOST_SHUFFLED_ROWS) -> None:
+        self.metric, self._most, self._random = metric, most, np.random.default_rng(0)
+        self._rows: Rows | None = None
+        self._draws = np.empty(0)
+
+    @property
+    def rows(self) -> Rows:
+        assert self._rows is not None
+        return self._rows
+
+    def watching(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
+        """Pass the chunks on, and keep the rows with the lowest draws. A group's number is a hash."""
+        for rows in chunks:
+            groups = rows.groups if self.metric in GROUP_METRICS else None
+            draws = np.r_[self._draws, self._random.random(len(rows)) if groups is None else groups % 2**32]
+            kept = np.sort(np.argsort(draws, kind="stable")[: self._most])
+            self._rows, self._draws = _joined(self._rows, rows)[kept], draws[kept]
+            yield rows
+
+
+def _joined(first: Rows | None, second: Rows) -> Rows:
+    if first is None:
+        return second
+    arrays = {name: array for name, array in vars(second).items() if array is not None}
+    return Rows(**{name: np.concatenate([getattr(first, name), array]) for name, array in arrays.items()})

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from autoctr.bundle.bundle import Bundle, load_bundle, model_of
-from autoctr.bundle.importance import column_places, permutation_importance
+from autoctr.bundle.importance import MOST_SHUFFLED_ROWS, Importance, derived_cells, permutation_importance
 from autoctr.config.config import Config
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
@@ -26,7 +26,8 @@ from autoctr.study.storage.records import Entry
 
 NO_TIME = "there was no time for it. Run 'autoctr report' on this study, if need be with a longer --time"
 _FEWEST_ROWS, _MOST_ROWS = 1000, 1_000_000
-_SHUFFLED_ROWS, _SHUFFLED_CLICKS, _MOST_SHUFFLED_ROWS = 20_000, 1000, 200_000
+_SHUFFLED_ROWS, _SHUFFLED_CLICKS = 20_000, 1000
+_FURTHER_PASSES = 4  # the intact rows, and the idle columns shuffled together
 _INTERNALS_ROWS = 2000
 _FOR_SCORES, _FOR_SHUFFLING = 0.6, 0.9  # shares of the time that is left when each step starts
 _SECONDS_FOR_CURVES = 3e-6  # for one row of the winner
@@ -57,12 +58,6 @@ class HeldOutScores:
     calibration: Calibration
     users: UserScores | None
     unseen_scores: list[UnseenScores]
-
-
-class Importance(NamedTuple):
-    rows: int
-    metric: Metric
-    losses: dict[str, Lift]
 
 
 class _BlendMember(NamedTuple):
@@ -187,12 +182,12 @@ def _scores(logits: Floats, rows: Rows) -> ModelScores:
 
 def _importance(model: Model, dataset: Dataset, metric: Metric, deadline: float) -> Importance | None:
     """Uses validation rows, so that the test rows play no part in a decision to drop a column."""
-    valid, places = dataset.valid, column_places(dataset.encoder.plan)
+    valid, plan = dataset.valid, dataset.encoder.plan
     for_clicks = _SHUFFLED_CLICKS * len(valid) // dataset.summary.positives["valid"]
-    wanted = min(max(_SHUFFLED_ROWS, round_down(for_clicks)), _MOST_SHUFFLED_ROWS)
-    affordable = _affordable(seconds_per_row([model], valid) * (len(places) + 1), _FOR_SHUFFLING, deadline)
+    wanted = min(max(_SHUFFLED_ROWS, round_down(for_clicks)), MOST_SHUFFLED_ROWS)
+    passes = len(derived_cells(plan)) + _FURTHER_PASSES
+    affordable = _affordable(seconds_per_row([model], valid) * passes, _FOR_SHUFFLING, deadline)
     if affordable < min(_FEWEST_ROWS, len(valid)):
         return None
     rows = sample(valid, min(wanted, affordable))
-    metric = usable_metric(metric, rows)
-    return Importance(len(rows), metric, permutation_importance(model, rows, places, metric))
+    return permutation_importance(model, rows, plan, metric)

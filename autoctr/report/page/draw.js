@@ -1,9 +1,13 @@
 const narrow = matchMedia("(max-width: 600px)"); // as in style.css
 const touch = matchMedia("(any-pointer: coarse)");
 
+let isDrawnNarrow;
+
 async function draw() {
+  if (isDrawnNarrow === narrow.matches) return;
+  isDrawnNarrow = narrow.matches;
   // Under a finger a drag must scroll the page, and a toolbar would stay on top of the data.
-  const canZoom = !narrow.matches && !touch.matches;
+  const canZoom = !isDrawnNarrow && !touch.matches;
   const settings = {
     responsive: true,
     displaylogo: false,
@@ -15,7 +19,7 @@ async function draw() {
   delete document.body.dataset.drawn;
   for (const plot of document.querySelectorAll(".plot")) {
     const [data, wide] = JSON.parse(plot.nextElementSibling.textContent);
-    const layout = narrow.matches ? JSON.parse(plot.dataset.phone) : wide;
+    const layout = isDrawnNarrow ? JSON.parse(plot.dataset.phone) : wide;
     await Plotly.newPlot(plot, data, { ...layout, dragmode: canZoom && "zoom" }, settings);
     await new Promise((resume) => setTimeout(resume)); // so that the page can be read meanwhile
   }
@@ -23,4 +27,5 @@ async function draw() {
 }
 
 let drawing = draw();
-narrow.addEventListener("change", () => (drawing = drawing.then(draw)));
+// The delay lets a window that is only passing through a size settle.
+narrow.addEventListener("change", () => setTimeout(() => (drawing = drawing.then(draw)), 500));

@@ -159,7 +159,7 @@ def _by_value(study: StudyResults, name: str, pairs: Sequence[tuple[Any, Entry]]
     traces = trial_points(study, places, entries, size=6)
     for level, span in zip(levels, spans, strict=True):
         traces += _median_bar(level, *span)
-    y, hidden = score_axis(study, scores, [level.median for level in levels if level.interval])
+    y, hidden = score_axis(study, scores, [level.median for level in levels])
     title, layout = f"{study.metric_title} by {name}", charts.layout(x, y, 250, showlegend=False)
     return Figure(title, (caption + hidden).strip(), traces, layout, "third")
 

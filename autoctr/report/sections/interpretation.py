@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from autoctr.bundle.importance import Importance
 from autoctr.config.train import METRIC_NAMES
 from autoctr.report.analysis.internals import FieldView, Internals
-from autoctr.report.evaluation import Importance, ModelAnalysis
+from autoctr.report.evaluation import ModelAnalysis
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, listed
 from autoctr.report.study_results import StudyResults
@@ -16,7 +17,7 @@ _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#6474
 
 def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
     if analysis.importance:
-        parts: list[PagePart] = [_importance(analysis.importance)]
+        parts: list[PagePart] = [_importance(analysis.importance), Paragraph(analysis.importance.advice)]
     else:
         parts = [Notice(f"The importance of columns is left out: {analysis.skip_reason}.")]
     if analysis.internals is None:
@@ -46,8 +47,8 @@ def _importance(importance: Importance) -> Figure:
     rest = len(importance.losses) - len(names)
     return Figure(
         "Permutation importance of columns",
-        f"Each column is shuffled in turn among {importance.rows:,} validation rows. Whiskers are 95% "
-        "intervals, and grey bars are not clearly above zero. Redundant columns can each look unimportant."
+        f"Each column is shuffled in turn among {importance.rows:,} validation rows, with every feature that "
+        "is made from it. Whiskers are 95% intervals, and grey bars are not clearly above zero."
         + (f" Another {rest:,} matter less." if rest else ""),
         [trace | {"error_x": charts.whiskers(lifts, charts.INK)}],
         charts.layout(

@@ -1,15 +1,9 @@
 """Looking inside a model, against the layers' equations worked through row by row."""
 
-from dataclasses import replace
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
-from autoctr.bundle.importance import column_places, permutation_importance
 from autoctr.config.config import build_config
-from autoctr.data.encoding.plan import FieldInput
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.nn.network import Network
 from autoctr.report.analysis.internals import measure_internals
@@ -96,32 +90,3 @@ def test_fields_are_named_only_while_units_still_belong_to_them():
     assert inside(["senet", {"block": "cross", "heads": 2}])[0].fields[0].weights.shape == (3, 3, 3)
     assert len(inside({"block": "coupled", "route_input": False})[0].fields[0].strength) == 1
     assert len(inside({"block": "coupled", "router": "none", "fusion": "add"})[0].fields[0].strength) == 3
-
-
-def test_permutation_importance_is_the_loss_from_shuffling_one_column():
-    schema = make_schema((5, 7, 4), numeric=1, multi=2, history=3)
-    inputs = {
-        "c0": [FieldInput(column="c0")],
-        "c1": [FieldInput(column="at")],
-        "c2": [FieldInput(column="at")],
-    }
-    places = column_places(SimpleNamespace(fields=schema, inputs=inputs))
-    assert places == {
-        "c0": {"ids": [0]},
-        "at": {"ids": [1, 2]},
-        "n0": {"values": [0]},
-        "tags": {"sequences": [0, 1]},
-        "seen": {"sequences": [2, 3, 4]},
-    }
-
-    def logits(rows):
-        return 2 * rows.values[:, 0] + 0.5 * rows.ids[:, 1]
-
-    rows = random_rows(schema, 2000)
-    noise = np.random.default_rng(5).logistic(size=2000)
-    rows = replace(rows, labels=(logits(rows) + noise > 1.5).astype(np.uint8))
-    found = permutation_importance(SimpleNamespace(logits=logits), rows, places, "auc")
-    assert list(found)[:2] == ["n0", "at"] and found["c0"] == found["seen"] == (0, 0, 0)
-    shuffles = (replace(rows, values=np.random.default_rng(n).permutation(rows.values)) for n in range(1, 21))
-    shuffled = np.mean([roc_auc_score(rows.labels, logits(one)) for one in shuffles])
-    assert found["n0"].low < roc_auc_score(rows.labels, logits(rows)) - shuffled < found["n0"].high

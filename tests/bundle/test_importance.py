@@ -1,0 +1,105 @@
+"""Permutation importance, against shuffling the log itself."""
+
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+import autoctr
+from autoctr.bundle.bundle import encoder_of
+from autoctr.bundle.importance import RowSample, derived_cells, permutation_importance
+from autoctr.cli import main
+from autoctr.data.encoding.plan import EncodingPlan
+from tests.nn.helpers import make_schema, random_rows
+
+
+def log(rows, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: random.choice(list("abcde"), rows) for name in ("user", "item", "noise")})
+    frame["at"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(
+        np.sort(random.integers(10**6, size=rows)), "s"
+    )
+    frame["price"] = random.normal(size=rows)
+    logits = frame["price"] + (frame["item"] == "a") + (frame["at"].dt.hour < 12)
+    return frame.assign(click=(random.random(rows) < expit(logits - 1)).astype(int))
+
+
+@pytest.mark.slow
+def test_evaluate_gives_the_loss_from_shuffling_a_column_of_the_log(tmp_path, capsys):
+    autoctr.train("lr", log(4000, 0), label="click").save(tmp_path / "model")
+    bundle, fresh = autoctr.load(tmp_path / "model"), log(3000, 1)
+    found, intact = bundle.evaluate(fresh, importance=True).importance, bundle.evaluate(fresh).metrics["auc"]
+    order = np.random.default_rng(0).permutation(3000)
+    assert next(iter(found.losses)) == "price" and set(found.losses) == set(fresh) - {"click"}
+    for column, loss in found.losses.items():
+        shuffled = fresh.assign(**{column: fresh[column].to_numpy()[order]})
+        assert loss.gain == pytest.approx(
+            intact - roc_auc_score(fresh.click, bundle.predict(shuffled)), abs=1e-6
+        )
+
+    fresh.to_parquet(tmp_path / "fresh.parquet")
+    for flags in ([], ["--json"]):
+        with pytest.raises(SystemExit):
+            main(
+                ["evaluate", str(tmp_path / "model"), str(tmp_path / "fresh.parquet"), "--importance", *flags]
+            )
+    *text, last = capsys.readouterr().out.splitlines()
+    assert any(line.split()[:2] == ["price", f"{found.losses['price'].gain:+.4f}"] for line in text)
+    assert json.loads(last)["importance"]["losses"]["price"]["low"] == pytest.approx(
+        found.losses["price"].low
+    )
+
+
+@pytest.mark.slow
+def test_crosses_histories_and_joined_columns_move_with_their_columns(tmp_path):
+    pd.DataFrame({"item": list("abcde"), "brand": list("xxyyz")}).to_csv(tmp_path / "items.csv", index=False)
+    data = {
+        "crosses": {"pair": ["user", "noise"]},
+        "histories": {"seen": {"user": "user", "item": "item", "length": 2}},
+        "joins": [{"path": str(tmp_path / "items.csv"), "key": "item"}],
+    }
+    plan = encoder_of(autoctr.train({"data": data, "model": "lr"}, log(500, 0), label="click")).plan
+    ids = {field.name: ("ids", place) for place, field in enumerate(plan.fields.categorical)}
+    (cross,) = (ids[field.name] for field in plan.fields.categorical if field.is_cross)
+    cells, history = derived_cells(plan), {("sequences", 0), ("sequences", 1)}
+    assert set(cells) == {"user", "item", "noise", "at", "price", "brand"}
+    assert cells["noise"] == {ids["noise"], cross} and cells["user"] == {ids["user"], cross, *history}
+    assert cells["item"] == {ids["item"], ids["brand"], *history} and history < cells["at"]
+
+
+def test_columns_that_stand_in_for_each_other_are_not_all_droppable():
+    schema, random = make_schema((), numeric=5), np.random.default_rng(0)
+    values = random.normal(size=(5000, 5))
+    values[:, :3] = values[:, :1]  # three copies, of which the model takes the median
+    labels = (random.random(5000) < expit(values[:, 0] + values[:, 3])).astype(np.uint8)
+    rows = replace(random_rows(make_schema((3,), numeric=5), 5000), values=values, labels=labels)
+    model = SimpleNamespace(logits=lambda rows: np.median(rows.values[:, :3], 1) + rows.values[:, 3])
+    plan = EncodingPlan.model_construct(fields=schema, inputs={}, histories={})
+    found = permutation_importance(model, rows, plan, "auc")
+    assert [name for name, loss in found.losses.items() if loss.gain] == ["n3"]
+    assert found.droppable and len({"n0", "n1", "n2"} & set(found.droppable)) < 2
+    shuffles = (
+        replace(rows, values=np.c_[values[:, :3], random.permutation(values[:, 3])]) for _ in range(20)
+    )
+    shuffled = np.mean([roc_auc_score(labels, model.logits(one)) for one in shuffles])
+    assert (
+        found.losses["n3"].low
+        < roc_auc_score(labels, model.logits(rows)) - shuffled
+        < found.losses["n3"].high
+    )
+
+
+@pytest.mark.parametrize("metric", ["auc", "group_auc"])
+def test_a_long_stream_is_sampled_evenly_and_in_whole_groups(metric):
+    hashes = np.random.default_rng(0).integers(2**62, size=1000)
+    rows = random_rows(make_schema((3,), numeric=1), 10_000)
+    rows = replace(rows, values=np.arange(10_000.0)[:, None], groups=np.tile(hashes, 10))
+    sample = RowSample(metric, 1000)
+    assert sum(map(len, sample.watching(rows[at : at + 700] for at in range(0, 10_000, 700)))) == 10_000
+    assert len(sample.rows) == 1000 and sample.rows.values.mean() == pytest.approx(5000, rel=0.06)
+    assert (len(set(sample.rows.groups)) == 100) == (metric == "group_auc")
