@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from statistics import fmean
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
@@ -42,7 +42,8 @@ def train_and_score(config: Config, dataset: Dataset, on: Part, monitor: Monitor
     rows = dataset.valid if on == "valid" else dataset.test
     assert rows is not None
     logits = result.model.logits(rows)
-    metrics: list[Metric] = list(measure_rows(logits, rows))  # type: ignore[arg-type]
+    measured = measure_rows(logits, rows)
+    metrics: list[Metric] = [one for one in get_args(Metric) if one in measured]
     scores = {metric: RunScore.of(logits, rows, metric) for metric in metrics}
     return Run(scores=scores, parameters=result.model.parameter_count, seconds=result.seconds)
 

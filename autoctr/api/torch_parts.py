@@ -24,6 +24,7 @@ from autoctr.features.recency import RecencySelection
 from autoctr.features.target_encoding.prepare import with_statistics
 from autoctr.inputs import Overrides, SideTables, config_from, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.fit import calibrated
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import start_from
@@ -87,7 +88,7 @@ class TorchParts:
         return training_loss(self._settings.loss, output, labels, weights)
 
     def bundle(self) -> Bundle:
-        """A copy of the module as it is now, with the encoder and its validation and test metrics."""
+        """A copy of the module as it is now, with its encoder, calibrator and held-out metrics."""
         dataset, negative_rate = self._dataset, self._dataset.encoder.negative_rate
         model: Model = NetworkModel(deepcopy(self._network), self.config.train.rows_per_batch, negative_rate)
         if self._recency:
@@ -95,7 +96,8 @@ class TorchParts:
         if self._statistics:
             model = TargetEncodedModel(model, self._statistics, negative_rate)
         logits = model.logits(dataset.valid)
-        bundle = make_bundle(Fit(model, self.config, measure_rows(logits, dataset.valid), logits), dataset)
+        result = Fit(model, self.config, measure_rows(logits, dataset.valid), logits)
+        bundle = make_bundle(calibrated(result, dataset.valid), dataset)
         add_test_metrics(bundle, dataset)
         return bundle
 

@@ -15,7 +15,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import surviving
 from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
-from autoctr.learners.registry import learner_for
+from autoctr.learners.registry import learner_for, warm_start_model
 from autoctr.metrics.scores import Metrics
 
 
@@ -33,8 +33,8 @@ class WarmStart:
 
     def model_for(self, config: Config, dataset: Dataset) -> Model:
         ids = self.renumbering(dataset)
-        return learner_for(config).warm_start(
-            model_of(self.bundle), dataset.schema, ids, dataset.encoder.negative_rate
+        return warm_start_model(
+            model_of(self.bundle), config, dataset.schema, ids, dataset.encoder.negative_rate
         )
 
     def metrics_on(self, dataset: Dataset) -> dict[str, Metrics]:

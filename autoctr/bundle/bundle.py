@@ -14,18 +14,21 @@ from autoctr.bundle.importance import Importance, RowSample, permutation_importa
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
 from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
+from autoctr.config.data import SOURCE_RATE_KEY, DataConfig
+from autoctr.config.document import Section, validate
 from autoctr.config.train import Device
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_reading import with_event_log, with_events
 from autoctr.data.encoding.stream import EncodedChunk, EncodedStream
 from autoctr.data.joins.reading import side_sources
+from autoctr.data.training import true_rate_weights
 from autoctr.data.write import write_scores
 from autoctr.errors import AutoCTRError, warn
 from autoctr.files import surviving
 from autoctr.inputs import SideTables, newer_joins, paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
-from autoctr.learners.registry import load_model
+from autoctr.learners.registry import load_model, save_model
 from autoctr.metrics.scores import Metrics, measure
 from autoctr.outputs import (
     BUNDLE,
@@ -112,7 +115,12 @@ class Bundle:
         events: object = None,
         importance: bool = False,
     ) -> Scored:
-        """Metrics on labelled rows and, if asked for, the permutation importance of each column."""
+        """Metrics on labelled rows and, if asked for, the permutation importance of each column.
+
+        `reading` may also give the rows' `source_negative_rate`.
+        """
+        reading = dict(reading or {})
+        rate = self._source_negative_rate(reading.pop(SOURCE_RATE_KEY, None))
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
@@ -132,11 +140,22 @@ class Bundle:
             raise AutoCTRError(
                 f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
             )
+        weights = true_rate_weights(labels, weights, rate)
         scored = self._finish_pass(chunks, measure(logits, labels, weights, groups))
         if not importance:
             return scored
         found = permutation_importance(self._model, sample.rows, self._encoder.plan, sample.metric)
         return replace(scored, importance=found)
+
+    def _source_negative_rate(self, given: object) -> float:
+        if given is not None:
+            return validate(DataConfig, Section({SOURCE_RATE_KEY: given}), "data").source_negative_rate
+        if (rate := self.config.data.source_negative_rate) < 1:
+            warn(
+                f"Like the training log, these rows are taken to hold a share of {rate:g} of the non-clicks. "
+                f"If they hold all, add --set data.{SOURCE_RATE_KEY}=1."
+            )
+        return rate
 
     def _probabilities(self, chunk: EncodedChunk) -> NDArray[np.float64]:
         return chunk.blanked(expit(self._model.logits(chunk.rows)))
@@ -182,7 +201,7 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
     with replacing_folder(folder, BUNDLE) as partial:
         (partial / _CONFIG).write_text(bundle.config.to_yaml(), encoding="utf-8")
         bundle._encoder.save(partial)
-        bundle._model.save(partial)
+        save_model(bundle._model, partial)
         write_manifest(partial, bundle.metrics)
 
 

@@ -5,6 +5,7 @@ import math
 from autoctr.bundle.bundle import Bundle, model_of
 from autoctr.data.dataset import Dataset
 from autoctr.learners.base import Fit
+from autoctr.metrics.scores import Floats, measure_rows
 
 
 def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
@@ -14,10 +15,13 @@ def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
     )
 
 
-def add_test_metrics(bundle: Bundle, dataset: Dataset) -> None:
-    """The only use of test rows: scoring a model that has already been chosen."""
-    if dataset.test is not None:
-        bundle.metrics["test"] = model_of(bundle).evaluate(dataset.test)
+def add_test_metrics(bundle: Bundle, dataset: Dataset) -> Floats | None:
+    """The only use of test rows: scoring a model that has already been chosen. Returns its logits."""
+    if dataset.test is None:
+        return None
+    logits = model_of(bundle).logits(dataset.test)
+    bundle.metrics["test"] = measure_rows(logits, dataset.test)
+    return logits
 
 
 def quality_warnings(bundle: Bundle, dataset: Dataset) -> list[str]:
@@ -38,9 +42,13 @@ def quality_warnings(bundle: Bundle, dataset: Dataset) -> list[str]:
     rate = clicks / rows
     constant_logloss = -rate * math.log(rate) - (1 - rate) * math.log1p(-rate)
     if metrics["logloss"] >= constant_logloss and dataset.valid.weights is None:
+        remedy = (
+            "Check whether the click rate drifts, or hold out more rows to calibrate on."
+            if bundle.config.is_calibrated
+            else "Calibrate them with train.calibrate before using them as rates."
+        )
         return [
             f"This model ranks rows, but its probabilities are no better than the click rate: {split} "
-            f"logloss {metrics['logloss']:.4f} against {constant_logloss:.4f}. Calibrate them before using "
-            "them as rates."
+            f"logloss {metrics['logloss']:.4f} against {constant_logloss:.4f}. {remedy}"
         ]
     return []

@@ -22,7 +22,7 @@ from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError, suggest
 
 FORMAT_VERSION = 2
-_DEFAULTS_OF_VERSION_1 = {"batch_size": 512, "output_bias": "zero"}
+_DEFAULTS_OF_VERSION_1 = {"batch_size": 512, "output_bias": "zero", "calibrate": False}
 
 
 def unknown_version(version: object) -> str:
@@ -57,6 +57,13 @@ class Config(Settings):
         if self.model.kind == "ensemble":
             return any(member.model.recency for member in self.model.members)
         return self.model.recency is not None
+
+    @property
+    def is_calibrated(self) -> bool:
+        """An ensemble gets a calibrator of its own if any member has one."""
+        if self.model.kind == "ensemble":
+            return any(member.train.calibrate for member in self.model.members)
+        return self.train.calibrate
 
     @property
     def training_keys(self) -> frozenset[str]:

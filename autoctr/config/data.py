@@ -12,6 +12,7 @@ from autoctr.config.recency import RecencyData
 from autoctr.errors import suggest
 
 LONGEST_SEQUENCE = 1024
+SOURCE_RATE_KEY = "source_negative_rate"
 
 ColumnKind = Literal["categorical", "numeric", "time", "multi", "history", "vector"]
 
@@ -97,6 +98,7 @@ class DataConfig(Reading):
     valid_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     test_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
     negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0  # the share of training negatives kept
+    source_negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0  # the share that the log itself kept
     seed: Annotated[int, Field(ge=0)] = 0
 
     fingerprint: Text | None = None

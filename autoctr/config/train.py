@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from autoctr.config.base import BARE_NAME, Rate, Settings, by_kind, mistake
 
-KEYS_FOR_ALL_MODELS = frozenset({"stop_on", "sample_rows", "seed", "threads", "device"})  # others: networks
+# The other keys are for networks.
+KEYS_FOR_ALL_MODELS = frozenset({"stop_on", "calibrate", "sample_rows", "seed", "threads", "device"})
 KEYS_FOR_ADAM = frozenset(
     {"learning_rate", "batch_size", "embedding_l2", "embedding_update", "cowclip", "clip_norm"}
     | {"grace_steps", "average", "precision"}
@@ -63,6 +64,7 @@ class TrainConfig(Settings):
     average: float = Field(0, ge=0)  # validate and keep the weights' running average over so many validations
     output_bias: Literal["base_rate", "zero"] = "base_rate"  # at the start
     stop_on: Metric = "auc"
+    calibrate: bool = True  # fit the logit's slope and intercept to held-out rows
     sample_rows: Annotated[int, Field(ge=100)] | None = None  # train on only this many rows
     seed: Seed = 0
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None

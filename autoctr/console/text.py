@@ -46,7 +46,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: 
 
 
 def metrics_line(metrics: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {metrics[key]:.4f}" for key, name in METRIC_NAMES.items() if key in metrics)
+    parts = [f"{name} {metrics[key]:.4f}" for key, name in METRIC_NAMES.items() if key in metrics]
+    if "predicted_over_observed" in metrics:
+        parts.append(f"predicted/observed {metrics['predicted_over_observed']:.3f}")
+    return ", ".join(parts)
 
 
 def short_path(path: str) -> str:

@@ -25,7 +25,7 @@ from autoctr.data.preprocessing.split import TEST, Split
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.store import map_rows
 from autoctr.data.summary import DatasetSummary
-from autoctr.data.training import SplitBy, TrainingData
+from autoctr.data.training import SplitBy, TrainingData, at_true_rate
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.metrics.auc import auc
@@ -63,6 +63,7 @@ class _DatasetRecord(BaseModel):
     summary: DatasetSummary
     best_possible_auc: float | None
     split_by: SplitBy
+    source_negative_rate: float = 1.0
 
 
 def _simulated_log(config: DataConfig) -> Path:
@@ -97,7 +98,12 @@ def _write_record(
     if (moments := split.training_moments()) is not None:
         split_by = "time"
         np.save(folder / _MOMENTS, moments)
-    record = _DatasetRecord(summary=summary, best_possible_auc=best, split_by=split_by)
+    record = _DatasetRecord(
+        summary=summary,
+        best_possible_auc=best,
+        split_by=split_by,
+        source_negative_rate=config.source_negative_rate,
+    )
     (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")
 
 
@@ -105,7 +111,10 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     record = _DatasetRecord.model_validate_json((folder / _RECORD).read_bytes())
     encoder = Encoder.load(folder)
     sizes = record.summary.rows | {"valid": record.summary.rows.get("valid", 0)}
-    parts = map_rows(folder, sizes)
+    parts = {
+        name: rows if name == "train" else at_true_rate(rows, record.source_negative_rate)
+        for name, rows in map_rows(folder, sizes).items()
+    }
     moments = np.load(folder / _MOMENTS, mmap_mode="r") if record.split_by == "time" else None
     schema, train, valid, test = encoder.schema, parts["train"], parts["valid"], parts.get("test")
     training = TrainingData(schema, train, valid, encoder.negative_rate, record.split_by, moments, folder)

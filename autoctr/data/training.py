@@ -36,6 +36,19 @@ def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
     return spread_over_classes(rows, most)
 
 
+def true_rate_weights(
+    labels: NDArray[np.uint8], weights: NDArray[np.float32] | None, negative_rate: float
+) -> NDArray[np.float32] | None:
+    """Weights under which rows that kept only this share of their non-clicks have the true click rate."""
+    if negative_rate == 1:
+        return weights
+    return (np.where(labels, 1, 1 / negative_rate) * (1 if weights is None else weights)).astype(np.float32)
+
+
+def at_true_rate(rows: Rows, negative_rate: float) -> Rows:
+    return replace(rows, weights=true_rate_weights(rows.clicks, rows.weights, negative_rate))
+
+
 @dataclass(frozen=True)
 class TrainingData:
     """There are no test rows here, so no learner can see them."""
@@ -43,7 +56,7 @@ class TrainingData:
     schema: Schema
     train: Rows
     valid: Rows
-    negative_rate: float = 1.0  # the share of training negatives that downsampling kept
+    negative_rate: float = 1.0  # the share of training negatives that the log and downsampling kept
     split_by: SplitBy = "row"
     moments: NDArray[np.int32] | None = None  # under a split by time, the rank of each training row's time
     cache: Path | None = None  # the folder for features that are derived from these rows

@@ -13,16 +13,18 @@ from numpy.typing import NDArray
 from autoctr.config.config import Config
 from autoctr.data.schema import Rows
 from autoctr.errors import DivergedError
+from autoctr.learners.calibration import NO_CHANGE, Calibrator
 from autoctr.metrics.scores import Metrics, measure_rows
 
 CELLS_PER_CHUNK = 8_000_000  # bounds the memory that rows take at any one time
 
 
 class Model(ABC):
-    """A trained model."""
+    """A trained model. `calibrator` turns its raw logits into those of true click probabilities."""
 
     def __init__(self, negative_rate: float) -> None:
-        self.correction = math.log(negative_rate)  # downsampling multiplied the odds by 1 / negative_rate
+        # Downsampling multiplied the odds by 1 / negative_rate. `fit` adds what held-out rows show.
+        self.calibrator = Calibrator(intercept=math.log(negative_rate))
 
     @property
     @abstractmethod
@@ -44,7 +46,7 @@ class Model(ABC):
             logits[start : start + step] = self.raw_logits(rows[start : start + step])
         if np.isnan(logits).any():
             raise DivergedError("the model's scores overflow. Lower the learning rate or the depth.")
-        return np.clip(logits + self.correction, -1e4, 1e4)
+        return np.clip(self.calibrator(logits), -1e4, 1e4)
 
     def evaluate(self, rows: Rows) -> Metrics:
         return measure_rows(self.logits(rows), rows)
@@ -76,12 +78,13 @@ class OutOfTimeError(Exception):
 
 @dataclass(frozen=True)
 class Schedule:
-    """When a run decayed its learning rate and stopped, so that a refit can repeat it without validating."""
+    """What a run took from its validation rows, so that a refit can repeat it without any."""
 
     length: int = 0  # up to the best score: a network's validation intervals, or rounds of boosting
     per_epoch: int = 1  # intervals
     decays: tuple[int, ...] = ()  # the intervals after which the learning rate decayed
     parts: tuple["Schedule", ...] = ()  # of an ensemble's members, or of a network's pretraining
+    calibrator: Calibrator = NO_CHANGE  # what validation added to the correction for downsampling
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
+from autoctr.learners.calibration import Calibrator
 from autoctr.learners.fit import fit
 from autoctr.learners.learner import Learner
 from autoctr.learners.options import FitOptions
-from autoctr.learners.registry import learner_for, register_learner
+from autoctr.learners.registry import learner_for, load_model, register_learner, save_model, warm_start_model
 from autoctr.metrics.scores import measure_rows
 
 
@@ -38,7 +39,7 @@ class EnsembleModel(Model):
     def save(self, folder: Path) -> None:
         for number, member in enumerate(self.members):
             member_folder(folder, number).mkdir()
-            member.save(member_folder(folder, number))
+            save_model(member, member_folder(folder, number))
 
 
 @register_learner("ensemble")
@@ -62,29 +63,35 @@ class EnsembleLearner(Learner):
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
         models = [
-            learner_for(one).load(member_folder(folder, number), schema, negative_rate, device)
+            load_model(member_folder(folder, number), one, schema, negative_rate, device)
             for number, one in enumerate(self.members)
         ]
         return EnsembleModel(models, self.weights)
 
     def check_warm_start(self, model: Model) -> None:
-        for learner, member in self._paired(model):
-            learner.check_warm_start(member)
+        for config, member in self._paired(model):
+            learner_for(config).check_warm_start(member)
 
     def warm_start(self, model: Model, schema: Schema, ids: Renumbering, negative_rate: float) -> Model:
         members = [
-            learner.warm_start(one, schema, ids, negative_rate) for learner, one in self._paired(model)
+            warm_start_model(one, config, schema, ids, negative_rate) for config, one in self._paired(model)
         ]
         return EnsembleModel(members, self.weights)
 
-    def _paired(self, model: Model) -> list[tuple[Learner, Model]]:
+    def _paired(self, model: Model) -> list[tuple[Config, Model]]:
         assert isinstance(model, EnsembleModel)
-        return list(zip(map(learner_for, self.members), model.members, strict=True))
+        return list(zip(self.members, model.members, strict=True))
 
 
-def members_of(config: Config, model: Model) -> list[tuple[Config, Model, float]]:
-    """The single models inside `model`, with weights that sum to 1."""
+def members_of(config: Config, model: Model) -> list[tuple[Config, Model, float, Calibrator]]:
+    """The single models inside `model`, each with a weight and the map from its raw logits.
+
+    The weights sum to 1, and the weighted sum of the mapped logits is the model's.
+    """
     if not isinstance(model, EnsembleModel):
-        return [(config, model, 1.0)]
+        return [(config, model, 1.0, model.calibrator)]
     listed = zip(config.members(), model.members, strict=True)
-    return [(own, member, weight / sum(model.weights)) for (own, weight), member in listed]
+    return [
+        (own, member, weight / sum(model.weights), member.calibrator.then(model.calibrator))
+        for (own, weight), member in listed
+    ]

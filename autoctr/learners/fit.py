@@ -4,13 +4,15 @@ import time
 from dataclasses import replace
 
 from autoctr.config.config import Config
+from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.calibration import Calibrator, fit_calibrator
 from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import resolve_hardware
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.learners.registry import learner_for
-from autoctr.metrics.scores import check_measurable
+from autoctr.metrics.scores import check_measurable, measure_rows
 
 _CHECKED_ROWS = 1000
 
@@ -25,7 +27,22 @@ def fit(
             check_measurable(config.train.stop_on, data.valid)
         config = resolve_hardware(config).for_rows(len(data.train))
         result = learner_for(config).fit(data, monitor or Monitor(), options)
+        if options.start and not result.schedule.length:  # the starting weights were kept
+            result.model.calibrator = options.start.calibrator
+            logits = result.model.logits(data.valid)
+            result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))
+        result = calibrated(result, data.valid, options.schedule.calibrator if options.schedule else None)
     return replace(result, seconds=time.monotonic() - started)
+
+
+def calibrated(result: Fit, valid: Rows, calibrator: Calibrator | None = None) -> Fit:
+    """Add a calibrator to the fit's model, if its config asks. By default it is fitted to `valid`."""
+    if not result.config.is_calibrated:
+        return result
+    calibrator = calibrator or fit_calibrator(result.logits, valid)
+    result.model.calibrator = result.model.calibrator.then(calibrator)
+    logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=calibrator)
+    return replace(result, logits=logits, valid=measure_rows(logits, valid), schedule=schedule)
 
 
 def fit_without_validation(config: Config, data: TrainingData, options: FitOptions) -> Model:

@@ -1,14 +1,18 @@
-"""The learner for each `model.kind`."""
+"""The learner for each `model.kind`, and a model's way through it together with its calibrator."""
 
+import json
 from collections.abc import Callable
+from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
 from autoctr.config.config import Config
 from autoctr.config.train import Device
+from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Model
+from autoctr.learners.calibration import Calibrator
 from autoctr.learners.learner import Learner
 from autoctr.learners.recency import RecencyLearner
 from autoctr.learners.target_encoded import TargetEncodedLearner
@@ -22,6 +26,7 @@ _BUILT_IN = {
     "gbdt_lr": "trees.learner",
     "ensemble": "ensemble",
 }
+_CALIBRATOR = "calibrator.json"  # since version 2 of bundles
 
 
 def register_learner(*kinds: str) -> Callable[[LearnerType], LearnerType]:
@@ -46,7 +51,23 @@ def learner_for(config: Config) -> Learner:
     return TargetEncodedLearner(learner, model.statistics)
 
 
+def save_model(model: Model, folder: Path) -> None:
+    model.save(folder)
+    (folder / _CALIBRATOR).write_text(json.dumps(asdict(model.calibrator)), encoding="utf-8")
+
+
 def load_model(
     folder: Path, config: Config, schema: Schema, negative_rate: float, device: Device | None = None
 ) -> Model:
-    return learner_for(config).load(folder, schema, negative_rate, device)
+    model = learner_for(config).load(folder, schema, negative_rate, device)
+    if (folder / _CALIBRATOR).exists():
+        model.calibrator = Calibrator(**json.loads((folder / _CALIBRATOR).read_bytes()))
+    return model
+
+
+def warm_start_model(
+    model: Model, config: Config, schema: Schema, ids: Renumbering, negative_rate: float
+) -> Model:
+    renumbered = learner_for(config).warm_start(model, schema, ids, negative_rate)
+    renumbered.calibrator = model.calibrator
+    return renumbered

@@ -5,6 +5,7 @@ from typing import Any, NotRequired, Protocol, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from autoctr.config.train import GROUP_METRICS, Metric
 from autoctr.errors import AutoCTRError
@@ -31,6 +32,7 @@ class Metrics(TypedDict):
     group_auc: NotRequired[float]
     ndcg: NotRequired[float]
     mrr: NotRequired[float]
+    predicted_over_observed: NotRequired[float]  # clicks. The first release did not store it
 
 
 def weights_of(rows: LabelledRows) -> Floats:
@@ -54,6 +56,8 @@ def measure(
         metrics["group_auc"] = mean
         metrics["ndcg"] = _mean(ranks.ndcg, ranks.weights)
         metrics["mrr"] = _mean(ranks.reciprocal_rank, ranks.weights)
+    if observed := (weights * labels).sum():
+        metrics["predicted_over_observed"] = float((weights * expit(logits)).sum() / observed)
     return metrics
 
 

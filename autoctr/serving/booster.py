@@ -6,6 +6,7 @@ import numpy as np
 import xgboost
 from scipy.special import logit
 
+from autoctr.learners.calibration import Calibrator
 from autoctr.learners.trees.boosting import TreeModel
 from autoctr.learners.trees.serialisation import booster_to_bytes
 from autoctr.learners.trees.threads import tree_threads
@@ -14,7 +15,7 @@ _LEAF = -1  # the child index of a leaf
 
 
 @tree_threads()
-def final_booster(model: TreeModel, correction: float) -> bytes:
+def final_booster(model: TreeModel, calibrator: Calibrator) -> bytes:
     """The trees as XGBoost's bytes. For `gbdt_lr`, the regression's weights replace the leaf values.
 
     Every constant goes into the first tree. The base score becomes 0.5, a margin of 0, so that the
@@ -23,10 +24,10 @@ def final_booster(model: TreeModel, correction: float) -> bytes:
     document = json.loads(model.booster.save_raw("json"))
     settings, regression = document["learner"]["learner_model_param"], model.regression
     base_score, settings["base_score"] = float(settings["base_score"].strip("[]")), "5E-1"
-    shift = correction + (logit(base_score) if regression is None else regression["intercept"].item())
+    shift = calibrator(logit(base_score) if regression is None else regression["intercept"].item())
     for number, tree in enumerate(document["learner"]["gradient_booster"]["model"]["trees"]):
         leaves = tree["split_conditions"]  # where XGBoost keeps a leaf's value
         for node in np.flatnonzero(np.array(tree["left_children"]) == _LEAF):
             value = leaves[node] if regression is None else regression["leaf_weights"][number, node]
-            leaves[node] = float(value + (0 if number else shift))
+            leaves[node] = float(calibrator.slope * value + (0 if number else shift))
     return booster_to_bytes(xgboost.Booster(model_file=bytearray(json.dumps(document).encode())))

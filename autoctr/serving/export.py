@@ -11,6 +11,7 @@ from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
 from autoctr.features.target_encoding.table import StatisticsTable
 from autoctr.learners.base import Model
+from autoctr.learners.calibration import Calibrator
 from autoctr.learners.ensemble import members_of
 from autoctr.learners.registry import learner_for
 from autoctr.nn.network import Network
@@ -32,8 +33,8 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
         listed = members_of(bundle.config, model)
         stems = [f"model-{number}" for number in range(len(listed))] if len(listed) > 1 else ["model"]
         members = [
-            {"weight": weight} | _Exporter(schema, partial / stem).write(config, member)
-            for stem, (config, member, weight) in zip(stems, listed, strict=True)
+            {"weight": weight} | _Exporter(schema, partial / stem).write(config, member, calibrator)
+            for stem, (config, member, weight, calibrator) in zip(stems, listed, strict=True)
         ]
         difference = largest_difference(partial, members, model, schema)
         if not difference < _MAX_DIFFERENCE:
@@ -61,8 +62,8 @@ class _Exporter:
         self.files = {"graph": stem.with_suffix(".onnx")}
         self.statistics: Value | None = None
 
-    def write(self, config: Config, model: Model) -> dict[str, Any]:
-        self.correction = model.correction
+    def write(self, config: Config, model: Model, calibrator: Calibrator) -> dict[str, Any]:
+        self.calibrator = calibrator
         learner_for(config).export(model, self)
         self.graph.save(self.files["graph"])
         return {key: path.name for key, path in self.files.items()}
@@ -75,7 +76,7 @@ class _Exporter:
         self.statistics = own if self.statistics is None else self.graph.join([self.statistics, own], FLOAT32)
 
     def add_network(self, network: Network, features: FeaturesConfig) -> None:
-        add_network(self.graph, network, self.schema, features, self.statistics, self.correction)
+        add_network(self.graph, network, self.schema, features, self.statistics, self.calibrator)
 
     def add_trees(self, model: Any) -> None:
         from autoctr.serving.booster import final_booster  # only trees load XGBoost
@@ -83,4 +84,4 @@ class _Exporter:
 
         add_tree_features(self.graph, model, self.statistics)
         self.files["trees"] = self.stem.with_suffix(".ubj")
-        self.files["trees"].write_bytes(final_booster(model, self.correction))
+        self.files["trees"].write_bytes(final_booster(model, self.calibrator))

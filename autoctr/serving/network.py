@@ -14,6 +14,7 @@ from autoctr.data.schema import PADDING, UNKNOWN, Schema
 from autoctr.errors import AutoCTRError
 from autoctr.features.layout import LARGEST_SCALE, Layout
 from autoctr.features.numeric import NUMERIC_ENCODINGS
+from autoctr.learners.calibration import Calibrator
 from autoctr.nn.network import Network
 from autoctr.serving.graph import BATCH, FLOAT32, INT64, OPSET, Graph, Value
 from autoctr.serving.numeric import encode_numbers
@@ -25,11 +26,11 @@ def add_network(
     schema: Schema,
     features: FeaturesConfig,
     statistics: Value | None,
-    correction: float,
+    calibrator: Calibrator,
 ) -> None:
     """Gives the graph the outputs `logit` and `probability`."""
     raw = graph.inline(_traced(network), _lookup(graph, network.layout, schema, features, statistics))
-    logit = graph("Add", raw, np.float32(correction))
+    logit = graph("Add", graph("Mul", raw, np.float32(calibrator.slope)), np.float32(calibrator.intercept))
     graph.add_output("logit", logit)
     # onnxruntime's own Sigmoid is too coarse for the smallest probabilities.
     inverse_odds = graph("Exp", graph("Neg", logit))

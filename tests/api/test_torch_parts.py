@@ -43,7 +43,9 @@ def test_every_parameter_gets_an_ordinary_gradient(preset):
 def test_a_loop_of_ones_own_ends_in_a_bundle(statistics, tmp_path):
     frame, model = simulated_frame(), TINY_MODEL | {"statistics": statistics}
     parts = autoctr.torch_parts(
-        {"model": model, "data": {"negative_rate": 0.5}}, frame[:1200], valid=frame[1200:]
+        {"model": model, "data": {"negative_rate": 0.5}, "train": {"calibrate": False}},
+        frame[:1200],
+        valid=frame[1200:],
     )
     train_by_hand(parts, 4)
     bundle = parts.bundle()

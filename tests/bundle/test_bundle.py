@@ -45,7 +45,11 @@ def test_evaluate_agrees_with_scikit_learn(bundle):
     new = simulated_frame(400, seed=1)
     scores, metrics = bundle.predict(new), bundle.evaluate(new).metrics
     assert metrics == pytest.approx(
-        {"auc": roc_auc_score(new.click, scores), "logloss": log_loss(new.click, scores)}
+        {
+            "auc": roc_auc_score(new.click, scores),
+            "logloss": log_loss(new.click, scores),
+            "predicted_over_observed": scores.sum() / new.click.sum(),
+        }
     )
     with pytest.raises(AutoCTRError, match="both classes"):
         bundle.evaluate(new[new.click == 1])

@@ -13,7 +13,7 @@ from autoctr.errors import AutoCTRError, UnsuitableModelError
 from autoctr.learners import hardware
 from autoctr.learners.faults import DeviceError
 from autoctr.learners.neural.step import Stepper
-from autoctr.learners.registry import load_model
+from autoctr.learners.registry import load_model, save_model
 from autoctr.nn.network import Network
 from autoctr.study.execution import local as pool
 from tests.api.train.days import day
@@ -38,7 +38,7 @@ def test_a_model_is_loaded_onto_the_device_asked_for_or_else_its_own(
     stored, asked, has_card, wanted, tmp_path, monkeypatch
 ):
     result, places = train("lr", DATA, epochs=1), []
-    result.model.save(tmp_path)
+    save_model(result.model, tmp_path)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has_card)
     monkeypatch.setattr(Network, "to", lambda self, device: places.append(device.type) or self)
     load_model(tmp_path, result.config.with_training(device=stored), DATA.schema, 1.0, asked)

@@ -12,7 +12,7 @@ from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.neural import sizing
 from autoctr.learners.neural.optimiser import HostOptimiser
-from autoctr.learners.registry import load_model
+from autoctr.learners.registry import load_model, save_model
 from autoctr.nn.blocks.basic import MLP
 from autoctr.nn.table import Table
 from tests.learners.simulated import additive, changed, pairwise, simulated, train, train_watched
@@ -40,7 +40,7 @@ def test_the_seed_alone_decides_the_result_and_the_callers_state_is_kept():
 
 
 def test_the_best_weights_are_restored():
-    result, checkpoints = train_watched(SMALL, DATA, **QUICK)
+    result, checkpoints = train_watched(SMALL, DATA, calibrate=False, **QUICK)
     best = max((checkpoint.valid for checkpoint in checkpoints), key=lambda valid: valid["auc"])
     assert checkpoints[-1].valid["auc"] < best["auc"]
     assert result.model.evaluate(DATA.valid) == result.valid == best
@@ -150,7 +150,7 @@ def test_the_downsampling_correction_restores_calibration(model):
     kept = (full.train.clicks == 1) | (np.random.default_rng(5).random(len(full.train)) < 0.2)
     data = replace(full, train=full.train[kept], negative_rate=0.2)
     settings = {"batch_size": 64, "learning_rate": 0.03} if model == "lr" else {}
-    predicted = sigmoid(train(model, data, **settings).model.logits(data.valid)).mean()
+    predicted = sigmoid(train(model, data, calibrate=False, **settings).model.logits(data.valid)).mean()
     assert predicted == pytest.approx(data.valid.clicks.mean(), rel=0.15)
 
 
@@ -174,7 +174,7 @@ def test_a_reloaded_model_scores_the_same_and_one_row_as_in_a_batch(model, tmp_p
     data = simulated(pairwise, make_schema((6, 8), numeric=1, multi=2, history=3), 900)
     data = replace(data, negative_rate=0.5)
     result = train(model, data, **({} if "gbdt" in model else {"epochs": 2}))
-    result.model.save(tmp_path)
+    save_model(result.model, tmp_path)
     loaded = load_model(tmp_path, result.config, data.schema, data.negative_rate)
     unlabelled = replace(data.valid, labels=None)
     together = loaded.logits(unlabelled)

@@ -39,6 +39,7 @@ def test_metrics_equal_pair_counting(seed, decimals, weighted):
             "auc": count_pairs(logits, labels, weights),
             "logloss": -(weights * np.log(chance)).sum() / weights.sum(),
             "group_auc": np.average(mixed[:, 0], weights=mixed[:, 1]),
+            "predicted_over_observed": (weights / (1 + np.exp(-logits))).sum() / weights[labels == 1].sum(),
         }
     )
 
@@ -46,10 +47,10 @@ def test_metrics_equal_pair_counting(seed, decimals, weighted):
 def test_constant_scores_give_one_half_and_unmixed_groups_no_group_auc():
     labels = np.array([0, 1, 1], np.uint8)
     assert measure(np.zeros(3), labels, groups=np.array([5, 6, 6])) == pytest.approx(
-        {"auc": 0.5, "logloss": np.log(2)}
+        {"auc": 0.5, "logloss": np.log(2), "predicted_over_observed": 0.75}
     )
 
 
 def test_logits_whose_probabilities_round_to_one_keep_their_order_and_loss():
     metrics = measure(np.array([900, 1000], np.float32), np.array([0, 1], np.uint8))
-    assert metrics == {"auc": 1, "logloss": 450}
+    assert metrics == {"auc": 1, "logloss": 450, "predicted_over_observed": 2}

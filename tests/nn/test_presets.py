@@ -11,7 +11,7 @@ from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.fit import fit
 from autoctr.learners.neural.sizing import count_parameters
-from autoctr.learners.registry import load_model
+from autoctr.learners.registry import load_model, save_model
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from tests.nn.helpers import make_schema, random_rows, tensors
@@ -81,7 +81,7 @@ def test_trains_saves_loads_and_predicts_or_is_refused(name, columns, tmp_path):
             fit(config, data)
         return
     result = fit(config, data)
-    result.model.save(tmp_path)
+    save_model(result.model, tmp_path)
     loaded = load_model(tmp_path, build_config(result.config.to_document()), schema, 1.0).logits(rows)
     assert np.isfinite(loaded).all()
     assert np.ptp(loaded) > 0

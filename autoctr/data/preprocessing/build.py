@@ -175,7 +175,8 @@ def build(
     part_names = SPLIT_NAMES if has_test else SPLIT_NAMES[:2]
     if base and base.trains_all_rows:
         whole, part_names = all_for_training(whole), SPLIT_NAMES[:1]
-    split, negative_rate = downsampled(whole, labels, config.negative_rate, config.seed)
+    split, kept_share = downsampled(whole, labels, config.negative_rate, config.seed)
+    negative_rate = kept_share * config.source_negative_rate
     rows, positives = count_classes(split, labels, part_names)
 
     time = row_times[0] if row_times else None
@@ -220,9 +221,14 @@ def build(
         warnings.append("data.date_format has no effect: no column holds dates of that form.")
     if dropped := int((labels == DROPPED).sum()):
         notes.append(f"{dropped:,} rows with a rating between the two thresholds were dropped.")
-    if negative_rate < 1:
+    if kept_share < 1:
         notes.append(
-            f"{negative_rate:.1%} of the training non-clicks were kept; probabilities are corrected for it."
+            f"{kept_share:.1%} of the training non-clicks were kept; probabilities are corrected for it."
+        )
+    if config.source_negative_rate < 1:
+        notes.append(
+            f"The log holds {100 * config.source_negative_rate:g}% of the non-clicks; probabilities and "
+            "metrics are those of the true click rate."
         )
     uses_time = split.times is not None or config.histories
     if uses_time and len(times) > 1 and not (plan or config.time):

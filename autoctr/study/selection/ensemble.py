@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from autoctr.bundle.bundle import Bundle, blend, model_of
 from autoctr.data.dataset import Dataset
+from autoctr.learners.base import Fit
+from autoctr.learners.fit import calibrated
 from autoctr.metrics.scores import measure_rows
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import excess
@@ -71,7 +73,7 @@ def ensemble_bundle(ensemble: Ensemble, folder: StudyFolder, dataset: Dataset) -
     bundle = blend([folder.bundle(member) for member in ensemble.members], ensemble.weights)
     logits = np.average([folder.logits(one) for one in ensemble.members], axis=0, weights=ensemble.weights)
     is_whole = len(logits) == len(dataset.valid)
-    bundle.metrics["valid"] = measure_rows(
-        logits if is_whole else model_of(bundle).logits(dataset.valid), dataset.valid
-    )
+    logits = logits if is_whole else model_of(bundle).logits(dataset.valid)
+    result = Fit(model_of(bundle), bundle.config, measure_rows(logits, dataset.valid), logits)
+    bundle.metrics["valid"] = calibrated(result, dataset.valid).valid
     return bundle

@@ -14,7 +14,7 @@ from autoctr.space.settings import SearchConfig
 from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.ensemble import ensemble_bundle, find_ensemble
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import Ensemble, Entry, Finalist, Selection
+from autoctr.study.storage.records import BestModel, Ensemble, Entry, Finalist, Selection
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,31 @@ def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Selection
     runner.delete_beaten_models()
     ensemble = find_ensemble(winner, folder, runner.evaluator, settings) if settings.ensemble else None
     best = single = folder.bundle(winner)
+    members, weights = [winner], [1.0]
     if ensemble and ensemble.is_taken:
-        best = ensemble_bundle(ensemble, folder, dataset)
-        add_test_metrics(best, dataset)
-    add_test_metrics(single, dataset)
+        best, members, weights = (
+            ensemble_bundle(ensemble, folder, dataset),
+            ensemble.members,
+            ensemble.weights,
+        )
+        add_test_metrics(single, dataset)
+    if (logits := add_test_metrics(best, dataset)) is not None:
+        folder.store_best_test_logits(logits)
     write_bundle(best, folder.best)
+    model = BestModel(
+        config=best.config.to_document(),
+        members=members,
+        weights=weights,
+        parameters=best.parameter_count,
+        latency_ms=round(sum(member.latency_ms or 0 for member in members), 3),
+        metrics=best.metrics,
+    )
     summary = Selection(
         finalists=finalists,
         ensemble=ensemble,
         single=single.metrics,
         best=best.metrics,
+        model=model,
         warnings=[
             *(f"These scores may be too good: {leak}" for leak in dataset.summary.leaks),
             *quality_warnings(best, dataset),

@@ -17,8 +17,8 @@ import optuna
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from autoctr.bundle.bundle import Bundle, load_bundle
-from autoctr.config.config import Config, build_config
+from autoctr.bundle.bundle import Bundle, blend, load_bundle, model_of
+from autoctr.config.config import Config, build_config, ensemble_of
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, check_version
@@ -28,11 +28,12 @@ from autoctr.space.nodes import outline
 from autoctr.space.space import Space
 from autoctr.study.storage.changes import contents_outline, refuse_changes, space_outline
 from autoctr.study.storage.database import Database, create_study
-from autoctr.study.storage.records import RECORDED, Ending, Entry, Selection, ranked
+from autoctr.study.storage.records import RECORDED, BestModel, Ending, Entry, Selection, ranked
 from autoctr.study.storage.server import Server, parse_storage, rows_per_step
 
 FORMAT_VERSION = 1
 LIVE, _RECORD, _SQLITE = "live", "study.json", "study.db"
+_TEST_LOGITS = "logits/best-on-test.npy"
 
 
 class StudyRecord(BaseModel):
@@ -51,7 +52,7 @@ class StudyRecord(BaseModel):
     rows_per_step: int = 1  # of the learning curves that Optuna holds
     baselines: dict[str, Entry] = {}
     reruns: dict[str, Entry] = {}  # of finalists, by key
-    winner: Entry | None = None  # None until the finals are over
+    winner: Entry | None = None  # the best single run. None until the finals are over
     ending: Ending | None = None  # these two are None while a search runs, and after it was killed
     summary: Selection | None = None
 
@@ -183,6 +184,37 @@ class StudyFolder:
         self.record.ending, self.record.summary = ending, summary
         _write(self.path, self.record)
 
+    def best_model(self) -> BestModel | None:
+        """What `best/` holds. None while a search runs, and after one was killed."""
+        summary = self.record.summary
+        return summary and (summary.model or _best_of_version_1(summary))
+
+    def best_test_logits(self) -> NDArray[np.float64] | None:
+        """The logits of `best/` on the searched dataset's test rows, unless there are none or they are lost.
+
+        Once finished, `best/` has an encoder of its own, so it cannot score that dataset's encoded rows.
+        """
+        with suppress(AutoCTRError):
+            return _load_logits(self.path / _TEST_LOGITS)
+        return None
+
+    def store_best_test_logits(self, logits: NDArray[np.float64]) -> None:
+        with replacing(self.path / _TEST_LOGITS) as partial:
+            np.save(partial, logits)
+
+    def best_before_finishing(self, device: Device | None = None) -> Bundle:
+        """The members of `best/` as they were validated. This can score the searched dataset's rows."""
+        best = self.best_model()
+        assert best is not None
+        if best.finish == "none":
+            return load_bundle(self.best, device)
+        members = [self.bundle(member, device) for member in best.members]
+        if len(members) == 1:
+            return members[0]
+        bundle = blend(members, best.weights)
+        model_of(bundle).calibrator = best.blend_calibrator
+        return bundle
+
     def store(self, run: Entry, bundle: Bundle, logits: NDArray[np.float64]) -> None:
         """Keep a run's model, and its logits on the evaluator's rows."""
         bundle.save(self.bundle_folder(run))
@@ -199,12 +231,7 @@ class StudyFolder:
         return load_bundle(self.bundle_folder(run), device)
 
     def logits(self, run: Entry) -> NDArray[np.float64]:
-        try:
-            return np.load(self._logits_file(run), allow_pickle=False)
-        except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):
-            raise AutoCTRError(
-                f"{self._logits_file(run)} is missing or damaged. Running the search again rebuilds it."
-            ) from None
+        return _load_logits(self._logits_file(run))
 
     def _logits_file(self, run: Entry) -> Path:
         return self.path / "logits" / f"{run.key}.npy"
@@ -264,6 +291,27 @@ class StudyFolder:
             best = ", ".join(str(entry.trial) for entry in finished[:10])
             raise AutoCTRError(f"{self.path} has no finished trial {number}. The best ones are {best}.")
         return entry, build_config(entry.config or {})
+
+
+def _load_logits(file: Path) -> NDArray[np.float64]:
+    try:
+        return np.load(file, allow_pickle=False)
+    except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):
+        raise AutoCTRError(f"{file} is missing or damaged. Running the search again rebuilds it.") from None
+
+
+def _best_of_version_1(summary: Selection) -> BestModel:
+    taken = summary.ensemble if summary.ensemble and summary.ensemble.is_taken else None
+    members, weights = (taken.members, taken.weights) if taken else ([summary.finalists[0].run], [1.0])
+    configs = [build_config(member.config or {}) for member in members]
+    return BestModel(
+        config=(ensemble_of(configs, weights) if taken else configs[0]).to_document(),
+        members=members,
+        weights=weights,
+        parameters=sum(member.parameters or 0 for member in members),
+        latency_ms=sum(member.latency_ms or 0 for member in members),
+        metrics=summary.best,
+    )
 
 
 def _write(path: Path, record: StudyRecord) -> None:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel, Field, PlainSerializer, ValidationError, computed_field, model_validator
 
 from autoctr.config.train import Metric
+from autoctr.learners.calibration import NO_CHANGE, Calibrator
 from autoctr.metrics.scores import score_of
 
 RECORDED = (TrialState.COMPLETE, TrialState.PRUNED)  # trials in Optuna's FAIL state were discarded
@@ -117,6 +118,32 @@ class Ensemble(BaseModel):
     is_taken: bool
 
 
+class BestModel(BaseModel):
+    """The model in `best/`, which is the search's winner."""
+
+    config: dict[str, Any] = Field(repr=False)  # `train` repeats it
+    members: list[Entry]  # the runs that it is made of, heaviest first: trials, their reruns or baselines
+    weights: list[float]
+    finish: Literal["none", "refit", "bag"] = "none"  # how it learnt from the validation rows too
+    folds: int | None = None  # of a bag
+    parameters: int
+    latency_ms: float
+    metrics: dict[str, dict[str, float]]  # "valid", from before finishing; "test"; a bag's "out_of_fold"
+    blend_calibrator: Calibrator = NO_CHANGE  # before finishing
+
+    @property
+    def description(self) -> str:
+        """Such as "a blend of 3 models, refitted on the training and validation rows"."""
+        first, is_blend = self.members[0], len(self.members) > 1
+        single = f"baseline {first.name}" if first.trial is None else f"{run_name(first)}, {first.name}"
+        finished = {
+            "none": "as trained on the training rows",
+            "refit": "refitted on the training and validation rows",
+            "bag": f"bagged over {self.folds} folds of the training and validation rows",
+        }
+        return f"{f'a blend of {len(self.members)} models' if is_blend else single}, {finished[self.finish]}"
+
+
 class Ending(BaseModel):
     """How the latest run of a search ended."""
 
@@ -129,11 +156,12 @@ class Ending(BaseModel):
 class Selection(BaseModel):
     """What the latest run of a search chose."""
 
-    finalists: list[Finalist]  # by their mean over seeds; the first is the winner
+    finalists: list[Finalist]  # by their mean over seeds; the first is the best single run
     ensemble: Ensemble | None
-    single: dict[str, dict[str, float]]  # the winner's metrics, by split
+    single: dict[str, dict[str, float]]  # that run's metrics, by split
     best: dict[str, dict[str, float]]  # those of `best/`
     warnings: list[str]
+    model: BestModel | None = None  # since version 2; read it through `StudyFolder.best_model`
 
 
 def run_key(trial: int | None, rows: int, seed: int) -> str:

@@ -133,7 +133,11 @@ def test_the_regression_follows_a_change_under_the_same_trees():
 
 @pytest.mark.slow
 def test_strong_l2_does_not_erase_an_id_that_today_lacks():
-    before = autoctr.train("lr", day(0), overrides={"train.embedding_l2": 0.01, "train.learning_rate": 0.05})
+    before = autoctr.train(
+        "lr",
+        day(0),
+        overrides={"train.embedding_l2": 0.01, "train.learning_rate": 0.05, "train.calibrate": False},
+    )
     after = autoctr.train(data=day(2), start_from=before)
     rows = pd.concat([day(0)[:1]] * 2).assign(item=["i0", "i1"])
     gaps = [np.diff(np.log(one.predict(rows) / (1 - one.predict(rows))))[0] for one in (before, after)]
@@ -147,7 +151,11 @@ def test_rows_that_only_do_harm_leave_the_model_as_it_was(kind, refit, recwarn):
     before, valid = autoctr.train(without_histories(RECIPES[kind]), day(0)), day(0, 600)
     harmful = day(0, 1000).assign(click=lambda log: 1 - log.click)
     after = autoctr.train(
-        data=harmful, valid=valid, start_from=before, refit=refit, overrides={"train.stop_on": "logloss"}
+        data=harmful,
+        valid=valid,
+        start_from=before,
+        refit=refit,
+        overrides={"train.stop_on": "logloss", "train.calibrate": False},
     )
     assert any("did not improve" in str(one.message) for one in recwarn)
     np.testing.assert_allclose(after.predict(valid), before.predict(valid), rtol=1e-5)

@@ -11,7 +11,7 @@ from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
 from autoctr.learners.neural import resident_batches
 from autoctr.learners.neural.trainer import NetworkTrainer
-from autoctr.learners.registry import load_model
+from autoctr.learners.registry import load_model, save_model
 from tests.learners.simulated import pairwise, simulated, train
 from tests.nn.helpers import make_schema
 
@@ -51,7 +51,7 @@ def test_a_model_learns_repeats_and_is_saved(model, tmp_path):
     assert result.model.network.head.bias.is_cuda and result.config.train.precision == "bf16"
     assert result.valid["auc"] > 0.8
     np.testing.assert_array_equal(fit(result.config, DATA).logits, result.logits)
-    result.model.save(tmp_path)
+    save_model(result.model, tmp_path)
     loaded = load_model(tmp_path, result.config, DATA.schema, 1.0)
     loaded.network.cpu()
     np.testing.assert_allclose(loaded.logits(DATA.valid), result.logits, atol=1e-4)

@@ -45,8 +45,8 @@ def test_a_clearly_better_ensemble_becomes_best_as_one_bundle(tmp_path):
     result = autoctr.search(space, frame, study=tmp_path, trials=2)
     assert result.best.metrics["test"]["auc"] > result.single.metrics["test"]["auc"] + 0.03
     members = [autoctr.train(member.config, frame).predict(frame) for member in result.ensemble.members]
-    wanted = expit(np.average(logit(members), axis=0, weights=result.ensemble.weights))
-    np.testing.assert_allclose(autoctr.load(tmp_path / "best").predict(frame), wanted, atol=1e-6)
+    blended = np.average(logit(members), axis=0, weights=result.ensemble.weights)
+    assert np.corrcoef(logit(autoctr.load(tmp_path / "best").predict(frame)), blended)[0, 1] > 1 - 1e-9
     again = autoctr.train(tmp_path / "best" / "config.yaml", frame)
     assert again.metrics["valid"] == pytest.approx(result.best.metrics["valid"])
     assert StudyFolder.open(tmp_path).config_of(None)[1] == result.single.config
@@ -54,7 +54,11 @@ def test_a_clearly_better_ensemble_becomes_best_as_one_bundle(tmp_path):
 
 @pytest.mark.slow
 def test_an_ensemble_of_presets_trains_as_the_weighted_mean_of_its_members():
-    members = [{"model": "lr", "train": QUICK}, {"model": {"preset": "gbdt", "rounds": 5}}]
+    plain = {"calibrate": False}
+    members = [
+        {"model": "lr", "train": QUICK | plain},
+        {"model": {"preset": "gbdt", "rounds": 5}, "train": plain},
+    ]
     config = {"model": {"kind": "ensemble", "members": [members[0] | {"weight": 3}, members[1]]}}
     first, second = (logit(autoctr.train(member, FRAME).predict(FRAME)) for member in members)
     wanted = expit(0.75 * first + 0.25 * second)

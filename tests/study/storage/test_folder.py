@@ -63,7 +63,8 @@ def test_a_study_keeps_the_column_kinds_of_the_release_that_made_it(tmp_path, mo
     fresh = autoctr.search(sample / "space.yaml", log, study=tmp_path / "new", trials=1)
     assert (kind_in(study), kind_in(fresh.folder)) == ("numeric", "categorical")
     exported = StudyFolder.open(study).config_of(0)[1].to_document()
-    assert autoctr.train(exported, log).metrics["valid"] == pytest.approx(first.valid, abs=1e-5)
+    again = autoctr.train(exported, log).metrics["valid"]
+    assert {key: again[key] for key in first.valid} == pytest.approx(first.valid, abs=1e-5)
 
 
 def test_a_sweep_keeps_the_only_copy_of_a_model_that_was_being_replaced(fake):
