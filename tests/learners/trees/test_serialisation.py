@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from autoctr.learners.registry import load_model
+from autoctr.learners.registry import load_model, save_model
 from autoctr.learners.trees.serialisation import booster_from_bytes
 from autoctr.serving.booster import final_booster
 from tests.learners.simulated import additive, simulated, train
@@ -34,10 +34,10 @@ def test_saved_and_exported_trees_score_the_same_on_an_old_version(kind, tmp_pat
     result = train(kind, DATA)
     model, wanted = result.model, result.logits
     assert wanted.mean() < -2
-    model.save(tmp_path)
+    save_model(model, tmp_path)
     np.testing.assert_allclose(load_model(tmp_path, result.config, DATA.schema, 1).logits(DATA.valid), wanted)
 
-    exported = xgboost.Booster(model_file=bytearray(final_booster(model, 0.0)))
+    exported = xgboost.Booster(model_file=bytearray(final_booster(model, model.calibrator)))
     found = exported.predict(model.features.matrix(DATA.valid), output_margin=True)
     np.testing.assert_allclose(found, wanted, atol=1e-4)
 
