@@ -34,7 +34,9 @@ def test_metrics_equal_pair_counting(seed, decimals, weighted):
     mixed = np.array([pair for pair in each if pair[0] is not None])
     assert 1 < len(mixed) < len(each)
     found = measure(logits, labels, given, groups)
-    assert {name: found[name] for name in ("auc", "logloss", "group_auc")} == pytest.approx(
+    assert {
+        name: found[name] for name in ("auc", "logloss", "group_auc", "predicted_over_observed")
+    } == pytest.approx(
         {
             "auc": count_pairs(logits, labels, weights),
             "logloss": -(weights * np.log(chance)).sum() / weights.sum(),

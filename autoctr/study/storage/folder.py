@@ -187,7 +187,7 @@ class StudyFolder:
     def best_model(self) -> BestModel | None:
         """What `best/` holds. None while a search runs, and after one was killed."""
         summary = self.record.summary
-        return summary and (summary.model or _best_of_version_1(summary))
+        return None if summary is None else summary.model or _best_of_version_1(summary)
 
     def best_test_logits(self) -> NDArray[np.float64] | None:
         """The logits of `best/` on the searched dataset's test rows, unless there are none or they are lost.
