@@ -93,7 +93,8 @@ def _find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dat
         if given.overrides:
             raise
         cause = str(error) if "path" in stored else "It was given as a table."
-        return f"the data is no longer in the cache. {cause} Give it with --data, or as data in Python"
+        also = ", and its side tables with --join or joins" if "joins" in stored else ""
+        return f"the data is no longer in the cache. {cause} Give it with --data, or as data in Python{also}"
     return dataset
 
 
