@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from autoctr.config.config import Config, build_config, ensemble_of, load_config
+from autoctr.config.config import Config, build_config, load_config
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, nest, parse_assignment, validate
 from autoctr.config.joins import Join, not_a_join, split_join, with_paths
@@ -65,12 +65,7 @@ def check_device(device: str | None) -> None:
 
 def on_device(config: Config, device: Device | None) -> Config:
     """An ensemble has no `train` section of its own, so each member is moved."""
-    if device is None:
-        return config
-    if config.model.kind != "ensemble":
-        return config.with_training(device=device)
-    members, weights = zip(*config.members(), strict=True)
-    return ensemble_of([one.with_training(device=device) for one in members], weights)
+    return config if device is None else config.with_each_single(lambda one: one.with_training(device=device))
 
 
 def require_data(settings: DataConfig, inputs: Inputs) -> None:

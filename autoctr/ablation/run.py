@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel
 
 from autoctr.ablation.compare import Difference, RunScore, paired
-from autoctr.config.config import Config, changes_from, ensemble_of
+from autoctr.config.config import Config, changes_from
 from autoctr.config.train import Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import DivergedError, UnsuitableModelError
@@ -48,13 +48,6 @@ def train_and_score(config: Config, dataset: Dataset, on: Part, monitor: Monitor
     return Run(scores=scores, parameters=result.model.parameter_count, seconds=result.seconds)
 
 
-def with_later_seed(config: Config, by: int) -> Config:
-    if config.model.kind != "ensemble":
-        return config.with_training(seed=(config.train.seed + by) % 2**31)
-    members, weights = zip(*config.members(), strict=True)
-    return ensemble_of([with_later_seed(member, by) for member in members], weights)
-
-
 class Ablation:
     """The runs of an ablation. `train` is called with a switch's name and its config under one seed."""
 
@@ -68,11 +61,11 @@ class Ablation:
     def add_seed(self) -> None:
         """Train under the next seed. It counts only when complete, so all means are over the same seeds."""
         by = len(self.rounds)
-        runs: dict[str | None, Run] = {None: self.train(REFERENCE, with_later_seed(self.reference, by))}
+        runs: dict[str | None, Run] = {None: self.train(REFERENCE, self.reference.with_later_seed(by))}
         for name, config in self.switches.items():
             if config != self.reference and name not in self.failures:
                 try:
-                    runs[name] = self.train(name, with_later_seed(config, by))
+                    runs[name] = self.train(name, config.with_later_seed(by))
                 except (DivergedError, UnsuitableModelError) as error:
                     self.failures[name] = str(error)
         self.rounds.append(runs)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from autoctr.ablation.choose import choose_switches
 from autoctr.config.config import Config, load_config
 from autoctr.config.document import Section
+from autoctr.config.finish import UNFINISHED
 from autoctr.console.text import metrics_line, say_data, say_fact
 from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, on_device, require_data
@@ -28,7 +29,10 @@ def plan_ablation(
 
     reference = load(())
     require_data(reference.data, inputs)
-    return reference, choose_switches(load, asked)
+    if reference.finish != UNFINISHED:
+        warn(f"An ablation compares validated runs, so `finish: {reference.finish.kind}` is left out.")
+    switches = choose_switches(lambda more: load(more).with_finish(UNFINISHED), asked)
+    return reference.with_finish(UNFINISHED), switches
 
 
 def run_ablation(

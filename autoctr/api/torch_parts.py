@@ -15,6 +15,7 @@ from torch.utils.data import Dataset as TorchDataset
 from autoctr.bundle.bundle import Bundle
 from autoctr.bundle.finish import add_test_metrics, make_bundle
 from autoctr.config.config import Config
+from autoctr.config.finish import UNFINISHED
 from autoctr.config.model import NetworkConfig
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.schema import Rows
@@ -65,7 +66,7 @@ class TorchParts:
         assert isinstance(config.model, NetworkConfig)
         self._settings, self._dataset, self._statistics = config.model, dataset, None
         data = dataset.training.sampled(config.train.sample_rows)
-        self.config = config = config.for_rows(len(data.train))
+        self.config = config = config.for_rows(len(data.train)).with_finish(UNFINISHED)
         if self._settings.statistics:
             data, self._statistics = with_statistics(self._settings.statistics, data, lambda: None)
         recency = self._settings.recency

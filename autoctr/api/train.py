@@ -44,8 +44,9 @@ def train(
     """Train a config file, a preset or a config given as a mapping, and save it in `output` if given.
 
     With an `output`, a run that was stopped resumes from its checkpoint. `refit` trains a second time, on
-    all rows, for as long as validation found best. `start_from` is a bundle to warm-start from on new rows,
-    and needs no config. The other arguments are as in `search`.
+    all rows, for as long as validation found best; a config's `finish` does so without the test rows.
+    `start_from` is a bundle to warm-start from on new rows, and needs no config. The other arguments are as
+    in `search`.
     """
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device, joins)
     loaded = None if config is None else config_from(config, inputs.overrides)

@@ -1,9 +1,10 @@
-"""The steps of `train` once its config and data are loaded: train, refit and save."""
+"""The steps of `train` once its config and data are loaded: train, finish or refit, and save."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +12,20 @@ from autoctr.bundle.bundle import Bundle, write_bundle
 from autoctr.bundle.checkpoints import checkpoints_for
 from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
 from autoctr.config.config import Config
+from autoctr.config.finish import UNFINISHED
 from autoctr.console.progress import Progress
 from autoctr.console.text import metrics_line, say, say_fact
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.preprocessing.refit import BaseEncoder
+from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
+from autoctr.learners.bagging import fit_bagged
 from autoctr.learners.base import Monitor, Schedule
 from autoctr.learners.checkpoints import CheckpointFolder
 from autoctr.learners.fit import fit, fit_without_validation
 from autoctr.learners.options import FitOptions
-from autoctr.metrics.scores import score_of
+from autoctr.metrics.paired import paired_interval
+from autoctr.metrics.scores import Floats, measure_rows, score_of
 
 if TYPE_CHECKING:
     from autoctr.api.warm_start import WarmStart
@@ -40,12 +45,19 @@ class TrainingRun:
         self.verbose = verbose
 
     def run(self, output: Path | None, *, refit: bool) -> Bundle:
-        if self.start and self.dataset.has_fingerprint(self.start.bundle.config.data.fingerprint):
+        config, dataset = self.config, self.dataset
+        if config.folds and (cause := dataset.training.why_no_folds(config.folds)):
+            raise AutoCTRError(f"This model cannot be bagged: {cause}. Add --set finish=refit.")
+        if self.start and dataset.has_fingerprint(self.start.bundle.config.data.fingerprint):
             warn("The bundle has already been trained on these rows, so they will count twice.")
-        with checkpoints_for(output, self.config, self.dataset.fingerprint) as checkpoints:
+        with checkpoints_for(output, config, dataset.fingerprint) as checkpoints:
             is_resumed = checkpoints is not None and checkpoints.exist
             self._say("\nResuming from the checkpoint." if is_resumed else "")
             bundle, schedule = self._train(checkpoints)
+            if config.finish != UNFINISHED and not refit:
+                bundle, dataset = self._train_again(bundle, schedule, checkpoints, on_all_rows=False)
+                self._say("The validation score above was measured before this step.")
+            self._test(bundle, dataset)
             if refit:
                 bundle = self._refit(bundle, schedule, checkpoints)
             if output is not None and checkpoints is not None:
@@ -56,49 +68,93 @@ class TrainingRun:
         if self.verbose:
             say(text)
 
+    @cached_property
+    def _logits_at_start(self) -> dict[str, Floats]:
+        return self.start.logits_on(self.dataset) if self.start else {}
+
     def _train(self, checkpoints: CheckpointFolder | None) -> tuple[Bundle, Schedule]:
         config, dataset, start = self.config, self.dataset, self.start
         with Progress(verbose=self.verbose, keep_evaluations=True) as listener:
             listener.started("training")
             options = FitOptions(start.model_for(config, dataset) if start else None, checkpoints=checkpoints)
             result = fit(config, dataset.training, Monitor(listener.validated), options)
-        bundle = make_bundle(result, dataset)
-        add_test_metrics(bundle, dataset)
-        before = start.metrics_on(dataset) if start else {}
-        if self.verbose:
-            say(f"\nTrained {bundle.parameter_count:,} parameters in {result.seconds:.1f} s.")
-            for split, metrics in bundle.metrics.items():
-                earlier = f"  (at the start: {metrics_line(before[f'{split}_at_start'])})" if before else ""
-                say_fact(split.title(), metrics_line(metrics) + earlier)
-        warn(*quality_warnings(bundle, dataset))
-        metric = config.train.stop_on
-        if before and score_of(result.valid, metric) <= score_of(before["valid_at_start"], metric) + 1e-6:
-            warn("Training on the new rows did not improve the model's validation score.")
-        bundle.metrics |= before
+        bundle, metric = make_bundle(result, dataset), config.train.stop_on
+        self._say(f"\nTrained {bundle.parameter_count:,} parameters in {result.seconds:.1f} s.")
+        self._show_scores(bundle, "valid", result.logits, dataset.valid)
+        if start:
+            gain = score_of(result.valid, metric) - score_of(bundle.metrics["valid_at_start"], metric)
+            if result.schedule.is_empty or gain <= 1e-6:  # calibrating alone lowers the logloss a little
+                warn("Training on the new rows did not improve the model's validation score.")
         return bundle, result.schedule
 
-    def _refit(self, validated: Bundle, schedule: Schedule, checkpoints: CheckpointFolder | None) -> Bundle:
-        config, start, started = validated.config, self.start, time.monotonic()
-        base_encoder = replace(
-            start.base_encoder if start else BaseEncoder(self.dataset.encoder), trains_all_rows=True
+    def _test(self, bundle: Bundle, dataset: Dataset) -> None:
+        """`dataset` is the one that the bundle was trained on."""
+        if (logits := add_test_metrics(bundle, dataset)) is not None and dataset.test is not None:
+            self._show_scores(bundle, "test", logits, dataset.test)
+        warn(*quality_warnings(bundle, self.dataset))
+
+    def _show_scores(self, bundle: Bundle, split: str, logits: Floats, rows: Rows) -> None:
+        """After a warm start, the scores at the start are also added to the bundle."""
+        line = metrics_line(bundle.metrics[split])
+        if (earlier := self._logits_at_start.get(split)) is not None:
+            bundle.metrics[f"{split}_at_start"] = before = measure_rows(earlier, rows)
+            line += f"  (at the start: {metrics_line(before)}"
+            if self.verbose and len(logits) == len(rows):
+                line += f"; gain in AUC {paired_interval(logits, earlier, rows, 'auc')} at 95%"
+            line += ")"
+        if self.verbose:
+            say_fact(split.title(), line)
+
+    def _train_again(
+        self,
+        validated: Bundle,
+        schedule: Schedule,
+        checkpoints: CheckpointFolder | None,
+        *,
+        on_all_rows: bool,
+    ) -> tuple[Bundle, Dataset]:
+        """Refit or bag, on the validation rows too or on all rows. Also returns those rows."""
+        config, start, started = (
+            validated.config.with_finish(self.config.finish),
+            self.start,
+            time.monotonic(),
         )
-        whole = load_dataset(self.config.data, base_encoder, **self.tables)
-        self._say(f"\nRefitting on all {len(whole.train):,} rows, {_budget(config, schedule)}.")
+        base = start.base_encoder if start else BaseEncoder(self.dataset.encoder)
+        base = replace(base, trains_all_rows=on_all_rows, trains_valid_rows=True)
+        wider, metrics = load_dataset(self.config.data, base, **self.tables), dict(validated.metrics)
+        if wider.log_fingerprint != self.dataset.log_fingerprint and not on_all_rows:
+            raise AutoCTRError("The log changed during training, so its test rows did too. Train on a copy.")
+        count = f"{len(wider.train):,}"
+        rows = f"all {count} rows" if on_all_rows else f"the {count} training and validation rows"
+        action = f"Bagging over {config.folds} folds of" if config.folds else "Refitting on"
+        self._say(f"\n{action} {rows}, {_budget(config, schedule)}.")
         with Progress(verbose=self.verbose) as listener:
-            listener.started("refitting")
+            listener.started("bagging" if config.folds else "refitting")
+            stage = "refit" if on_all_rows else "finish"
             options = FitOptions(
-                start.model_for(config, whole) if start else None, schedule, checkpoints, "refit"
+                start.model_for(config, wider) if start else None, schedule, checkpoints, stage
             )
-            model = fit_without_validation(config, whole.training, options)
+            if config.folds:
+                bagged = fit_bagged(config, wider.training, options)
+                model, metrics["out_of_fold"] = bagged.model, bagged.valid
+            else:
+                model = fit_without_validation(config, wider.training, options)
+        self._say(f"Trained {model.parameter_count:,} parameters in {time.monotonic() - started:.1f} s.")
+        if config.folds:
+            self._say(f"Out of fold: {metrics_line(metrics['out_of_fold'])}.")
+        return Bundle(config, wider.encoder, model, metrics), wider
+
+    def _refit(self, validated: Bundle, schedule: Schedule, checkpoints: CheckpointFolder | None) -> Bundle:
+        bundle, _ = self._train_again(validated, schedule, checkpoints, on_all_rows=True)
         self._say(
-            f"Trained {model.parameter_count:,} parameters in {time.monotonic() - started:.1f} s. No rows "
-            "were held out, so this model has no score of its own: those above are of the first one."
+            "No rows were held out, so this model has no score of its own: the validation and test scores "
+            "above are of the first one."
         )
-        metrics = {
+        bundle.metrics = {
             f"{name}_before_refit" if name in ("valid", "test") else name: scores
-            for name, scores in validated.metrics.items()
+            for name, scores in bundle.metrics.items()
         }
-        return Bundle(config, whole.encoder, model, metrics)
+        return bundle
 
 
 def _budget(config: Config, schedule: Schedule) -> str:

@@ -7,6 +7,7 @@ from autoctr.bundle.bundle import Bundle, encoder_of, folder_of, load_bundle, mo
 from autoctr.bundle.manifest import read_manifest
 from autoctr.bundle.warm_start import check_same_model, inherited_config, with_stored_joins
 from autoctr.config.config import Config
+from autoctr.config.finish import REFIT
 from autoctr.data.cache import cannot_write, scratch_folder
 from autoctr.data.dataset import Dataset
 from autoctr.data.encoding.renumbering import Renumbering
@@ -16,7 +17,7 @@ from autoctr.files import surviving
 from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
 from autoctr.learners.registry import learner_for, warm_start_model
-from autoctr.metrics.scores import Metrics
+from autoctr.metrics.scores import Floats
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,11 @@ class WarmStart:
             model_of(self.bundle), config, dataset.schema, ids, dataset.encoder.negative_rate
         )
 
-    def metrics_on(self, dataset: Dataset) -> dict[str, Metrics]:
-        """The bundle's metrics on the new held-out rows, before any training."""
+    def logits_on(self, dataset: Dataset) -> dict[str, Floats]:
+        """The bundle's logits on the new held-out rows, before any training."""
         ids = self.renumbering(dataset)
         return {
-            f"{name}_at_start": model_of(self.bundle).evaluate(ids.with_old_ids(rows, dataset.schema))
+            name: model_of(self.bundle).logits(ids.with_old_ids(rows, dataset.schema))
             for name, rows in (("valid", dataset.valid), ("test", dataset.test))
             if rows is not None
         }
@@ -60,6 +61,7 @@ def open_warm_start(
     if config.data.path is None and "table" not in inputs.tables:
         raise AutoCTRError("--from warm-starts a model on new rows. Give them with --data.")
     check_same_model(bundle.config, config, encoder_of(bundle).plan.label.column)
+    config = _without_folds(config, bundle.config)
     learner_for(config).check_warm_start(model_of(bundle))
     # The stored fingerprint is of the old rows. Keeping it would warn that the data has changed.
     changes = {
@@ -68,6 +70,14 @@ def open_warm_start(
     }
     config = config.model_copy(update={"data": config.data.model_copy(update=changes)})
     return WarmStart(bundle, BaseEncoder(encoder_of(bundle), digest)), config
+
+
+def _without_folds(config: Config, earlier: Config) -> Config:
+    """A bag's models are continued as a plain ensemble, each on all the new rows."""
+    if config.folds and config.folds != earlier.folds:
+        raise AutoCTRError("--from keeps the bundle's models, so it cannot bag them anew. Use finish: refit.")
+    members = config.with_finish(earlier.finish).with_folds_as_members()
+    return members.with_finish(REFIT if config.folds else config.finish)
 
 
 def _digest_of_unsaved(bundle: Bundle) -> str:

@@ -20,9 +20,8 @@ def _run_name(config: Config, fingerprint: str) -> str:
     It omits the data's paths, which the fingerprint replaces, and the thread count, so that a job can resume
     on another node.
     """
-    members = [member for member, _ in config.members()] if config.model.kind == "ensemble" else [config]
     digest = hashlib.sha256(fingerprint.encode())
-    for member in members:
+    for member, _ in config.singles():
         recipe = resolve_hardware(member).with_training(threads=None).model_dump_json(exclude={"data"})
         digest.update(f"{recipe} {pick_device(member.train.device)}".encode())
     return digest.hexdigest()[:16]

@@ -52,6 +52,7 @@ def train(
         verbose=not as_json,
     )
     if as_json:
-        print_json({"bundle": str(output), "parameters": bundle.parameter_count, **bundle.metrics})
+        finish = {} if (kind := bundle.config.finish.kind) == "none" else {"finish": kind}
+        print_json({"bundle": str(output), "parameters": bundle.parameter_count, **finish, **bundle.metrics})
     else:
         say(f"\nNext:\n  autoctr predict {shlex.quote(str(output))} NEW_ROWS.csv -o scores.csv")

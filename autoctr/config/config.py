@@ -1,6 +1,6 @@
 """A Config: one fully decided candidate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ from pydantic import field_validator, model_validator
 from autoctr.config.base import Settings, mistake
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, dump_yaml, nest, read_document, validate
+from autoctr.config.finish import UNFINISHED, Bagging, Finish
 from autoctr.config.joins import with_paths
 from autoctr.config.model import (
     EnsembleConfig,
@@ -34,6 +35,7 @@ class Config(Settings):
     data: DataConfig = DataConfig()
     model: ModelConfig
     train: TrainConfig = TrainConfig()
+    finish: Finish = UNFINISHED
 
     @field_validator("version")
     @classmethod
@@ -45,6 +47,8 @@ class Config(Settings):
     @model_validator(mode="after")
     def _check_training(self) -> Self:
         refuse_unused_training(self.model, self.train)
+        if self.folds and any(one.train.sample_rows for one, _ in self.singles()):
+            raise mistake("finish", "a bag trains on all rows. Use refit, or remove train.sample_rows.")
         return self
 
     def members(self) -> list[tuple["Config", float]]:
@@ -57,6 +61,33 @@ class Config(Settings):
         if self.model.kind == "ensemble":
             return any(member.model.recency for member in self.model.members)
         return self.model.recency is not None
+
+    def singles(self) -> list[tuple["Config", float]]:
+        """An ensemble's members, or else the one model. Neither has a `finish`."""
+        return self.members() if self.model.kind == "ensemble" else [(self.with_finish(UNFINISHED), 1.0)]
+
+    def with_each_single(self, change: Callable[["Config"], "Config"]) -> "Config":
+        changed, weights = zip(*((change(one), weight) for one, weight in self.singles()), strict=True)
+        return blend_of(changed, weights).with_finish(self.finish)
+
+    def with_finish(self, finish: Finish) -> Self:
+        return self.model_copy(update={"finish": finish})
+
+    def with_later_seed(self, by: int) -> "Config":
+        return self.with_each_single(lambda one: one.with_training(seed=(one.train.seed + by) % 2**31))
+
+    @property
+    def folds(self) -> int | None:
+        return self.finish.folds if isinstance(self.finish, Bagging) else None
+
+    def with_folds_as_members(self) -> "Config":
+        """A bag as the plain ensemble that it is once trained: each member, fold after fold."""
+        if not self.folds:
+            return self
+        listed = [
+            (one.with_later_seed(n), weight) for one, weight in self.singles() for n in range(self.folds)
+        ]
+        return ensemble_of(*zip(*listed, strict=True))
 
     @property
     def is_calibrated(self) -> bool:
@@ -82,7 +113,8 @@ class Config(Settings):
     def to_document(self) -> dict[str, Any]:
         """Plain data with every model and training default written out."""
         data = self.data.model_dump(mode="json", exclude_defaults=True) | {"seed": self.data.seed}
-        return {"version": self.version, "data": data} | self._recipe()
+        finish = {} if self.finish == UNFINISHED else {"finish": _shorten(self.finish.model_dump())}
+        return {"version": self.version, "data": data} | self._recipe() | finish
 
     def _recipe(self) -> dict[str, Any]:
         if self.model.kind == "ensemble":
@@ -103,6 +135,11 @@ def ensemble_of(members: Sequence[Config], weights: Sequence[float]) -> Config:
         Member(model=one.model, train=one.train, weight=w) for one, w in zip(members, weights, strict=True)
     ]
     return Config(data=members[0].data, model=EnsembleConfig(members=tuple(listed)))
+
+
+def blend_of(members: Sequence[Config], weights: Sequence[float]) -> Config:
+    """Like `ensemble_of`, but one member stands for itself."""
+    return ensemble_of(members, weights) if len(members) > 1 else members[0]
 
 
 def _shorten(value: Any) -> Any:
@@ -130,8 +167,7 @@ def _migrated(config: Config) -> Config:
     if config.version == FORMAT_VERSION:
         return config
     if config.model.kind == "ensemble":
-        members, weights = zip(*config.members(), strict=True)
-        return ensemble_of([_migrated(one.model_copy(update={"version": 1})) for one in members], weights)
+        return config.with_each_single(lambda one: _migrated(one.model_copy(update={"version": 1})))
     unset = config.training_keys - config.train.model_fields_set
     kept = {key: value for key, value in _DEFAULTS_OF_VERSION_1.items() if key in unset}
     return config.model_copy(update={"version": FORMAT_VERSION}).with_training(**kept)

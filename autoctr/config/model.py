@@ -8,6 +8,7 @@ from pydantic import Field, SerializeAsAny, WrapValidator, field_validator, mode
 from autoctr.config.base import Settings, Width, by_kind, mistake, pick_variant
 from autoctr.config.blocks.base import BlockConfig, Chain
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
+from autoctr.config.finish import MOST_FOLDS
 from autoctr.config.recency import RecencyConfig
 from autoctr.config.train import KEYS_FOR_ADAM, KEYS_FOR_ALL_MODELS, TrainConfig
 
@@ -237,7 +238,9 @@ class EnsembleConfig(ModelSettings):
     training_keys = frozenset()
 
     kind: Literal["ensemble"] = "ensemble"
-    members: tuple[Member, ...] = Field(min_length=2, max_length=64)
+    members: tuple[Member, ...] = Field(
+        min_length=2, max_length=64 * MOST_FOLDS
+    )  # a bag's models are members
 
     def describe(self) -> str:
         return f"ensemble of {len(self.members)}"

@@ -86,7 +86,8 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
 def _cache_key(fingerprint: str, base: BaseEncoder | None) -> str:
     if base is None:
         return fingerprint
-    parts = [fingerprint, (base.warm_start_digest or "")[:16], "all" * base.trains_all_rows]
+    rows = "all" if base.trains_all_rows else "valid" * base.trains_valid_rows
+    parts = [fingerprint, (base.warm_start_digest or "")[:16], rows]
     return "-".join(filter(None, parts))
 
 

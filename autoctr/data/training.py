@@ -1,4 +1,4 @@
-"""The part of a dataset that learners may see, and samples of it."""
+"""The part of a dataset that learners may see, and samples and folds of it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -59,7 +59,7 @@ class TrainingData:
     negative_rate: float = 1.0  # the share of training negatives that the log and downsampling kept
     split_by: SplitBy = "row"
     moments: NDArray[np.int32] | None = None  # under a split by time, the rank of each training row's time
-    cache: Path | None = None  # the folder for features that are derived from these rows
+    cache: Path | None = None  # the folder for features that are derived from these rows and no others
 
     def sampled(self, rows: int | None) -> Self:
         if rows is None or rows >= len(self.train):
@@ -71,4 +71,33 @@ class TrainingData:
             valid=self.valid[spread_over(self.valid, MOST_VALIDATION_ROWS)],
             moments=None if self.moments is None else self.moments[picks],
             cache=self.cache and self.cache / f"sample-{rows}",
+        )
+
+    def why_no_folds(self, folds: int) -> str | None:
+        if self.split_by == "time":
+            return "the rows are split by time, and a fold's model would learn from its future"
+        cells = np.bincount(2 * self.fold_numbers(folds) + self.train.clicks, minlength=2 * folds)
+        return None if cells.all() else f"one of the {folds} folds would lack clicks or non-clicks"
+
+    def fold_numbers(self, folds: int) -> NDArray[np.intp]:
+        """Each training row's fold. Folds have equal click rates, or whole groups under a split by group."""
+        random = np.random.default_rng([folds, 2])
+        if self.split_by == "group":
+            assert self.train.groups is not None
+            units = np.unique(self.train.groups, return_inverse=True)[1]
+            return (random.permutation(units.max() + 1) % folds)[units]
+        shuffled, numbers = random.permutation(len(self.train)), np.empty(len(self.train), np.intp)
+        by_class = shuffled[np.argsort(self.train.clicks[shuffled], kind="stable")]
+        numbers[by_class] = np.arange(len(numbers)) % folds
+        return numbers
+
+    def fold(self, number: int, folds: int) -> Self:
+        """With this fold of the training rows in place of the validation rows."""
+        assert self.split_by != "time"
+        is_held_out = self.fold_numbers(folds) == number
+        return replace(
+            self,
+            train=self.train[~is_held_out],
+            valid=at_true_rate(self.train[is_held_out], self.negative_rate),
+            cache=self.cache and self.cache / f"fold-{number}-of-{folds}",
         )

@@ -86,6 +86,11 @@ class Schedule:
     parts: tuple["Schedule", ...] = ()  # of an ensemble's members, or of a network's pretraining
     calibrator: Calibrator = NO_CHANGE  # what validation added to the correction for downsampling
 
+    @property
+    def is_empty(self) -> bool:
+        """After a warm start, this means that no training beat the starting weights."""
+        return not self.length and all(part.is_empty for part in self.parts)
+
 
 @dataclass(frozen=True)
 class Fit:

@@ -90,7 +90,7 @@ def members_of(config: Config, model: Model) -> list[tuple[Config, Model, float,
     """
     if not isinstance(model, EnsembleModel):
         return [(config, model, 1.0, model.calibrator)]
-    listed = zip(config.members(), model.members, strict=True)
+    listed = zip(config.with_folds_as_members().members(), model.members, strict=True)
     return [
         (own, member, weight / sum(model.weights), member.calibrator.then(model.calibrator))
         for (own, weight), member in listed

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from autoctr.config.config import Config
+from autoctr.config.finish import UNFINISHED
 from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.learners.base import Fit, Model, Monitor
@@ -20,14 +21,15 @@ _CHECKED_ROWS = 1000
 def fit(
     config: Config, data: TrainingData, monitor: Monitor | None = None, options: FitOptions = DEFAULT_OPTIONS
 ) -> Fit:
+    """One run on the training rows. `config.finish` is for the caller, who alone has the further rows."""
     started = time.monotonic()
     with explaining_faults():
         data = data.sampled(config.train.sample_rows)
         if options.schedule is None:
             check_measurable(config.train.stop_on, data.valid)
-        config = resolve_hardware(config).for_rows(len(data.train))
+        config = resolve_hardware(config).for_rows(len(data.train)).with_finish(UNFINISHED)
         result = learner_for(config).fit(data, monitor or Monitor(), options)
-        if options.start and not result.schedule.length:  # the starting weights were kept
+        if options.start and not result.schedule.length:  # the starting weights were kept, or a blend's
             result.model.calibrator = options.start.calibrator
             logits = result.model.logits(data.valid)
             result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))
@@ -45,8 +47,10 @@ def calibrated(result: Fit, valid: Rows, calibrator: Calibrator | None = None) -
     return replace(result, logits=logits, valid=measure_rows(logits, valid), schedule=schedule)
 
 
-def fit_without_validation(config: Config, data: TrainingData, options: FitOptions) -> Model:
+def fit_without_validation(
+    config: Config, data: TrainingData, options: FitOptions, monitor: Monitor | None = None
+) -> Model:
     """Follow `options.schedule`. A few training rows are scored, only to see that nothing overflows."""
     assert options.schedule is not None
     checked = data.train[spread_over(data.train, _CHECKED_ROWS)]
-    return fit(config, replace(data, valid=checked), options=options).model
+    return fit(config, replace(data, valid=checked), monitor, options).model

@@ -59,7 +59,7 @@ def save_model(model: Model, folder: Path) -> None:
 def load_model(
     folder: Path, config: Config, schema: Schema, negative_rate: float, device: Device | None = None
 ) -> Model:
-    model = learner_for(config).load(folder, schema, negative_rate, device)
+    model = learner_for(config.with_folds_as_members()).load(folder, schema, negative_rate, device)
     if (folder / _CALIBRATOR).exists():
         model.calibrator = Calibrator(**json.loads((folder / _CALIBRATOR).read_bytes()))
     return model

@@ -33,6 +33,16 @@ class Lift(NamedTuple):
         return "better" if self.low > _ROUNDING else "worse" if self.high < -_ROUNDING else "unclear"
 
 
+class Interval(NamedTuple):
+    """A gain and half the width of its 95% interval, in a form that JSON can hold."""
+
+    gain: float
+    margin: float
+
+    def __str__(self) -> str:
+        return f"{self.gain:+.4f} ± {self.margin:.4f}"
+
+
 class Estimate(NamedTuple):
     """One model's score on some rows, with the terms of its sampling error."""
 
@@ -89,6 +99,15 @@ def t_margin(error: float, degrees_of_freedom: int) -> float:
 def lift(ours: Estimate, theirs: Estimate) -> Lift:
     gain, margin = ours.score - theirs.score, t_margin(standard_error(ours, theirs), ours.degrees_of_freedom)
     return Lift(gain, gain - margin, gain + margin)
+
+
+def interval(ours: Estimate, theirs: Estimate) -> Interval:
+    gain, _, high = lift(ours, theirs)
+    return Interval(gain, min(high - gain, UNKNOWN_ERROR))
+
+
+def paired_interval(first: Array, second: Array, rows: LabelledRows, metric: Metric) -> Interval:
+    return interval(*map(PairedScorer(rows, metric).estimate, (first, second)))
 
 
 def paired_difference(first: Array, second: Array, rows: LabelledRows, metric: Metric) -> tuple[float, float]:

@@ -100,7 +100,9 @@ def _with_parents(
 def _assemble(name: str, layers: Sequence[Section]) -> Space:
     mistakes, data, search, tree = Mistakes(), None, None, None
     for layer in layers:
-        for key in layer.without(*_SECTIONS):
+        if "finish" in layer:
+            mistakes.add(layer.error("finish", "finish", "belongs in a config. A space has search.finish."))
+        for key in layer.without(*_SECTIONS, "finish"):
             mistakes.add(layer.error(key, key, f"unknown key '{key}'. {suggest(key, _SECTIONS)}"))
         if layer.get("version", 1) not in range(1, FORMAT_VERSION + 1):  # a config may serve as a space
             mistakes.add(layer.error("version", "version", unknown_version(layer["version"])))

@@ -43,6 +43,7 @@ from autoctr.data.preprocessing.split import (
     count_classes,
     downsampled,
     split_rows,
+    valid_for_training,
 )
 from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.preprocessing.time_columns import choose_row_times, find_time_columns
@@ -175,6 +176,8 @@ def build(
     part_names = SPLIT_NAMES if has_test else SPLIT_NAMES[:2]
     if base and base.trains_all_rows:
         whole, part_names = all_for_training(whole), SPLIT_NAMES[:1]
+    elif base and base.trains_valid_rows:
+        whole, part_names = valid_for_training(whole), tuple(one for one in part_names if one != "valid")
     split, kept_share = downsampled(whole, labels, config.negative_rate, config.seed)
     negative_rate = kept_share * config.source_negative_rate
     rows, positives = count_classes(split, labels, part_names)

@@ -33,6 +33,7 @@ class BaseEncoder:
     # For a warm start, the bundle's digest. The encoder's counts, quantiles and events are then kept.
     warm_start_digest: str | None = None
     trains_all_rows: bool = False
+    trains_valid_rows: bool = False  # the test rows stay as they are
 
     def plan_under(self, config: DataConfig) -> EncodingPlan:
         """The encoder's plan, with the date format, decimal mark and quoting of the new files."""

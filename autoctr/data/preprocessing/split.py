@@ -149,6 +149,11 @@ def all_for_training(split: Split) -> Split:
     return replace(split, parts=parts, times=times, description="not at all: every row trains")
 
 
+def valid_for_training(split: Split) -> Split:
+    parts = np.where(split.parts == VALID, TRAIN, split.parts).astype(np.int8)
+    return replace(split, parts=parts, description=f"{split.description}; the validation rows train too")
+
+
 def downsampled(split: Split, labels: NDArray[np.int8], rate: float, seed: int) -> tuple[Split, float]:
     """The split with only `rate` of its training negatives, and the exact share that was kept."""
     negatives = (split.parts == TRAIN) & (labels == 0)
@@ -167,8 +172,8 @@ def count_classes(
     split: Split, labels: NDArray[np.int8], names: tuple[str, ...]
 ) -> tuple[dict[str, int], dict[str, int]]:
     """Rows and clicks in each part. A part with one class is refused."""
-    rows = {name: int((split.parts == part).sum()) for part, name in enumerate(names)}
-    clicks = {name: int(labels[split.parts == part].sum()) for part, name in enumerate(names)}
+    rows = {name: int((split.parts == SPLIT_NAMES.index(name)).sum()) for name in names}
+    clicks = {name: int(labels[split.parts == SPLIT_NAMES.index(name)].sum()) for name in names}
     if lacking := [name for name in names if clicks[name] in (0, rows[name])]:
         counts = "; ".join(f"{name} {clicks[name]:,} clicks in {rows[name]:,} rows" for name in names)
         raise AutoCTRError(

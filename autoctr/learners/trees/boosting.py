@@ -93,6 +93,18 @@ class _Stopping(xgboost.callback.EarlyStopping):
         return stalled or self.ran_out
 
 
+class _TimeCheck(xgboost.callback.TrainingCallback):
+    """Abandons a run that follows a schedule, since a part of it would be another model."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__()
+        self.monitor = monitor
+
+    def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        self.monitor.check_time()
+        return False
+
+
 def fit_trees(
     config: Config, data: TrainingData, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS
 ) -> Fit:
@@ -175,7 +187,8 @@ def _boost(
     parameters = _parameters(settings, config, boosted.num_col())
     earlier = options.start.booster if isinstance(options.start, TreeModel) else None
     if options.schedule:
-        booster = xgboost.train(parameters, boosted, options.schedule.length, xgb_model=earlier)
+        rounds, callbacks = options.schedule.length, [_TimeCheck(monitor)]
+        booster = xgboost.train(parameters, boosted, rounds, callbacks=callbacks, xgb_model=earlier)
     else:
         watched_rows = data.valid[spread_over(data.valid, _most_rows(settings, data))]
 
