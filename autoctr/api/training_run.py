@@ -46,7 +46,7 @@ class TrainingRun:
 
     def run(self, output: Path | None, *, refit: bool) -> Bundle:
         config, dataset = self.config, self.dataset
-        if config.folds and (cause := dataset.training.why_no_folds(config.folds)):
+        if config.folds and (cause := dataset.why_no_folds(config.folds)):
             raise AutoCTRError(f"This model cannot be bagged: {cause}. Add --set finish=refit.")
         if self.start and dataset.has_fingerprint(self.start.bundle.config.data.fingerprint):
             warn("The bundle has already been trained on these rows, so they will count twice.")

@@ -57,6 +57,14 @@ class Dataset:
         """Whether a fingerprint that any release stored is of these rows and settings."""
         return stored is not None and stored in (self.log_fingerprint, self.first_release_fingerprint)
 
+    def why_no_folds(self, folds: int) -> str | None:
+        if self.training.split_by == "time":
+            return "the rows are split by time, and a fold's model would learn from its future"
+        if self.encoder.plan.histories:  # on coin flips, this gave an out-of-fold AUC of up to 0.54
+            return "data.histories would show a fold's clicks to its model, in the histories of later rows"
+        cells = np.bincount(2 * self.training.fold_numbers(folds) + self.train.clicks, minlength=2 * folds)
+        return None if cells.all() else f"one of the {folds} folds would lack clicks or non-clicks"
+
 
 class _DatasetRecord(BaseModel):
     version: int = CACHE_VERSION

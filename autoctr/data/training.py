@@ -73,12 +73,6 @@ class TrainingData:
             cache=self.cache and self.cache / f"sample-{rows}",
         )
 
-    def why_no_folds(self, folds: int) -> str | None:
-        if self.split_by == "time":
-            return "the rows are split by time, and a fold's model would learn from its future"
-        cells = np.bincount(2 * self.fold_numbers(folds) + self.train.clicks, minlength=2 * folds)
-        return None if cells.all() else f"one of the {folds} folds would lack clicks or non-clicks"
-
     def fold_numbers(self, folds: int) -> NDArray[np.intp]:
         """Each training row's fold. Folds have equal click rates, or whole groups under a split by group."""
         random = np.random.default_rng([folds, 2])

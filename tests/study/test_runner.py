@@ -7,7 +7,9 @@ from tests.study.fakes import rate_of, rates
 
 @pytest.mark.parametrize("metric", ["logloss", "group_auc", "ndcg"])
 def test_the_metric_is_what_optuna_sees_and_what_chooses_the_winner(metric, fake):
-    result = fake(3, metric=metric, **rates(0.1, 0.6, 0.3))
+    result = fake(
+        3, metric=metric, sampler="grid", train=rates(0.1, 0.6, 0.3)["train"] | {"calibrate": False}
+    )
     assert result.winner.trial == result.study.best_trial.number == 1
     for trial, entry in zip(result.study.trials, result.trials, strict=True):
         assert trial.value == entry.valid[metric] == trial.intermediate_values[1200]

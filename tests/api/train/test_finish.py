@@ -64,7 +64,9 @@ def test_coin_flips_stay_at_chance_out_of_fold():
     log["item"] = [f"i{one}" for one in random.integers(1000, size=5000)]
     train = {"epochs": 20, "batch_size": 256, "learning_rate": 0.05, "embedding_l2": 0, "threads": 1}
     recipe = {"model": {"preset": "fm", "statistics": {"pairs": 3}}, "train": train}
-    bundle = autoctr.train(recipe | BAG | {"data": DATA | {"split": "random"}}, log)
+    with pytest.raises(AutoCTRError, match="histories would show"):
+        autoctr.train(recipe | BAG | {"data": DATA | {"split": "random"}}, log)
+    bundle = autoctr.train(recipe | BAG | {"data": DATA | {"split": "random", "histories": {}}}, log)
     assert bundle.evaluate(log).metrics["auc"] > 0.6
     assert bundle.metrics["out_of_fold"]["auc"] == pytest.approx(0.5, abs=0.025)
 
