@@ -24,11 +24,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import autoctr
 from autoctr.config.document import dump_yaml
-from benchmarks.peers.environments import peer_python
+from benchmarks.peers.environments import first_release, peer_python
 from benchmarks.splits import SPLITS, TABLES, split_table
 from benchmarks.tables import WORK
 
-CONTENDERS = ("autoctr", "fuxictr", "catboost", "flaml", "autogluon")
+CONTENDERS = ("autoctr", "first_release", "fuxictr", "catboost", "flaml", "autogluon", "autogluon_bagged")
 _RESAMPLES = 300
 
 
@@ -47,15 +47,18 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     command: list[object]
-    if contender == "autoctr":
+    environment = os.environ | {"AUTOCTR_CACHE": str(folder / "cache")}
+    if contender == "first_release":
+        environment["PYTHONPATH"] = str(first_release())
+    if is_ours := contender in ("autoctr", "first_release"):
         (folder / "space.yaml").write_text(dump_yaml({"extends": "auto", "data": section}))
         command = [sys.executable, "-m", "autoctr", "search", "--space", "space.yaml", "--study", "study"]
         command += ["--time", seconds]
     else:
         (folder / "data.json").write_text(json.dumps(section))
         script = Path(__file__).resolve().parent / "peers" / "contenders.py"
-        command = [peer_python(contender), script, contender, "data.json", seconds, "scores.npy"]
-    environment = os.environ | {"AUTOCTR_CACHE": str(folder / "cache")}
+        command = [peer_python(contender.removesuffix("_bagged")), script, contender, "data.json", seconds]
+        command.append("scores.npy")
     with (folder / "log.txt").open("w") as log:
         started = time.monotonic()
         status = subprocess.call(list(map(str, command)), cwd=folder, env=environment, stdout=log, stderr=log)
@@ -64,7 +67,7 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
     if status:
         print(f"{folder.name} failed; see {folder / 'log.txt'}", file=sys.stderr)
         return
-    if contender == "autoctr":
+    if is_ours:
         np.save(folder / "scores.npy", autoctr.load(folder / "study" / "best").predict(section["test"]))
     labels = pd.read_csv(section["test"], usecols=["label"])["label"].to_numpy()
     np.savez(folder / "run.npz", labels=labels, probabilities=np.load(folder / "scores.npy"), seconds=spent)

@@ -116,5 +116,20 @@ train:
   patience: 4
 
 search:
-  baselines: [lr, gbdt, gbdt_lr]                # trained once, for comparison
-  start_from: [dcn_v2, dcn_v3, dcn, me_dcn]     # the first trials; each must lie inside the space
+  baselines: [lr, gbdt, gbdt_lr]   # trained once, for comparison
+
+  # The first trials: presets by name, or named configs. Each must lie inside the space.
+  # These are small, and the search grows them where that pays.
+  start_from:
+    - dcn_v2:
+        model: {preset: dcn_v2, embedding: {dim: 8}, towers: &small {explicit: {depth: 2}, implicit: {width: 64}}}
+        train: &quick {learning_rate: 0.02, embedding_l2: 1e-3}
+    - dcn:
+        model: {preset: dcn, embedding: {dim: 16}, towers: *small}
+        train: {learning_rate: 0.02, embedding_l2: 1e-4}
+    - dcn_v3:
+        model: {preset: dcn_v3, embedding: {dim: 8}, towers: {ecn: {depth: 2}, lcn: {depth: 2}}}
+        train: *quick
+    - me_dcn:
+        model: {preset: me_dcn, embedding: {dim: 4}, towers: {coupled: {depth: 2}}}
+        train: *quick

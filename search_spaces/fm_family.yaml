@@ -70,5 +70,5 @@ search:
   start_from:
     - fm: {model: fm, train: {optimizer: adagrad, anneal_epochs: 6}}
     - fwfm: {model: fwfm, train: {optimizer: adagrad, anneal_epochs: 6}}
-    - deepfm
-    - xdeepfm
+    - deepfm: {model: deepfm, train: &quick {learning_rate: 0.01, embedding_l2: 1e-3}}
+    - xdeepfm: {model: xdeepfm, train: *quick}

@@ -33,4 +33,7 @@ train:
   patience: 4
 
 search:
-  start_from: [dnn, din, dien]
+  start_from:
+    - dnn: {model: dnn, train: &quick {learning_rate: 0.01, embedding_l2: 1e-3}}
+    - din: {model: din, train: *quick}
+    - dien: {model: dien, train: *quick}

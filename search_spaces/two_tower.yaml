@@ -93,4 +93,7 @@ train:
   patience: 4
 
 search:
-  start_from: [dcn_v2, gdcn, autoint_plus]
+  start_from:
+    - dcn_v2: {model: dcn_v2, train: &quick {learning_rate: 0.01, embedding_l2: 1e-3}}
+    - gdcn: {model: gdcn, train: *quick}
+    - autoint_plus: {model: autoint_plus, train: *quick}

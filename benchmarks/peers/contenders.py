@@ -18,6 +18,14 @@ CORES = len(os.sched_getaffinity(0))
 Frames = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
 
 
+def as_times(cells: pd.Series) -> pd.Series:
+    if not cells.iloc[0].isdigit():
+        return pd.to_datetime(cells)
+    if len(cells.iloc[0]) == len("YYMMDDHH"):
+        return pd.to_datetime(cells, format="%y%m%d%H")
+    return pd.to_datetime(cells.astype("int64"), unit="ms")
+
+
 def read(section: dict[str, Any]) -> Frames:
     """Times become hour and weekday, and lists one 0/1 column for each value, as the peers have neither."""
     frames = []
@@ -30,7 +38,7 @@ def read(section: dict[str, Any]) -> Frames:
             elif kind == "numeric":
                 columns[name] = pd.to_numeric(raw[name], errors="coerce").astype(float)
             elif kind == "time":
-                times = pd.to_datetime(raw[name], format="%y%m%d%H").dt
+                times = as_times(raw[name]).dt
                 columns |= {"hour_of_day": times.hour.astype(float), "weekday": times.dayofweek.astype(float)}
             else:
                 flags = raw[name].str.get_dummies(kind["separator"])
@@ -58,29 +66,28 @@ def as_categories(frames: Frames) -> list[pd.DataFrame]:
 
 
 def catboost(frames: Frames, seconds: float) -> np.ndarray:
+    """Early stopping, then the same rounds on training and validation rows if the time allows."""
     from catboost import CatBoostClassifier
 
     train, valid, test = frames
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
 
     class InTime:
         def after_iteration(self, _: object) -> bool:
-            return time.monotonic() < deadline
+            return time.monotonic() - started < seconds
 
-    model = CatBoostClassifier(
-        eval_metric="AUC",
-        early_stopping_rounds=100,
-        thread_count=CORES,
-        verbose=100,
-        allow_writing_files=False,
-    )
-    model.fit(
-        train.drop(columns="label"),
-        train["label"],
-        cat_features=ids_of(train),
-        eval_set=(valid.drop(columns="label"), valid["label"]),
-        callbacks=[InTime()],
-    )
+    def fitted(rows: pd.DataFrame, rounds: int, rate: float | None, **watching: Any) -> Any:
+        model = CatBoostClassifier(
+            rounds, rate, eval_metric="AUC", thread_count=CORES, verbose=100, allow_writing_files=False
+        )
+        features = rows.drop(columns="label")
+        return model.fit(features, rows["label"], cat_features=ids_of(rows), callbacks=[InTime()], **watching)
+
+    watched = valid.drop(columns="label"), valid["label"]
+    model = fitted(train, 1000, None, eval_set=watched, early_stopping_rounds=100)
+    spent, rounds_run = time.monotonic() - started, len(model.get_evals_result()["validation"]["AUC"])
+    if spent * (1 + 1.3 * model.tree_count_ / rounds_run) < seconds:
+        model = fitted(pd.concat([train, valid]), model.tree_count_, model.learning_rate_)
     return model.predict_proba(test)[:, 1]
 
 
@@ -114,6 +121,24 @@ def autogluon(frames: Frames, seconds: float) -> np.ndarray:
         return predictor.predict_proba(test, as_multiclass=False).to_numpy()
 
 
+def autogluon_bagged(frames: Frames, seconds: float) -> np.ndarray:
+    """Its best preset, on training and validation rows, without the stacking that needs more time."""
+    from autogluon.tabular import TabularPredictor
+
+    train, _, test = as_categories((pd.concat(frames[:2], ignore_index=True), *frames[1:]))
+    with tempfile.TemporaryDirectory() as folder:
+        predictor = TabularPredictor("label", eval_metric="roc_auc", path=folder)
+        predictor.fit(
+            train,
+            presets="best_quality",
+            dynamic_stacking=False,
+            num_stack_levels=0,
+            time_limit=seconds,
+            num_cpus=CORES,
+        )
+        return predictor.predict_proba(test, as_multiclass=False).to_numpy()
+
+
 def fuxictr(frames: Frames, seconds: float) -> np.ndarray:
     from fuxictr_dcn import best_dcn
 
@@ -122,5 +147,5 @@ def fuxictr(frames: Frames, seconds: float) -> np.ndarray:
 
 if __name__ == "__main__":
     peer, section_file, limit, output = sys.argv[1:]
-    run = {"catboost": catboost, "flaml": flaml, "autogluon": autogluon, "fuxictr": fuxictr}[peer]
+    run = {one.__name__: one for one in (catboost, flaml, autogluon, autogluon_bagged, fuxictr)}[peer]
     np.save(output, run(read(json.loads(Path(section_file).read_text())), float(limit)))
