@@ -30,7 +30,7 @@ from autoctr.study.trial_timer import TrialTimer
 
 _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the best
 _LONGEST_REASON = 300
-_TOO_SLOW = "too slow for this --time: it had no validation score when its share ran out"
+_TOO_SLOW = "too slow for its share of this --time"
 
 
 def worth_keeping(trials: list[Entry], settings: SearchConfig) -> list[Entry]:
@@ -124,7 +124,7 @@ class TrialRunner:
         note_round = timer.note_score if config.train.stop_on == settings.metric else lambda score: None
         try:
             entry, result = self.attempt(
-                config, Monitor(on_evaluation, must_stop, out_of_time, note_round), **labels
+                config, Monitor(on_evaluation, must_stop, out_of_time, timer.note_progress, note_round), **labels
             )
         except OutOfTimeError:
             if is_revoked() or out_of_time() or not timer.is_overdue():

@@ -1,6 +1,9 @@
 import pytest
 
-from tests.study.fakes import rate_of
+from autoctr.space.settings import SearchConfig
+from autoctr.study.budget import Budget
+from autoctr.study.trial_timer import TrialTimer
+from tests.study.fakes import FakeClock, entry, rate_of
 
 
 def search(fake, rate, epoch_seconds, **settings):
@@ -24,3 +27,14 @@ def test_a_slow_trial_gets_a_tenth_of_the_time_unless_it_leads(fake, rate, setti
 def test_a_trial_with_no_score_by_then_is_recorded_as_too_slow(fake):
     trial = search(fake, 0.4, 150)
     assert trial.outcome == "pruned" and "too slow" in trial.reason
+
+
+@pytest.mark.parametrize(("seconds_a_step", "is_overdue"), [(0.5, False), (1.5, True)])
+def test_the_pace_after_the_first_step_foretells_an_overrun(seconds_a_step, is_overdue):
+    clock = FakeClock()
+    timer = TrialTimer(Budget(None, 1000, clock), [entry()], SearchConfig())
+    clock.now = 30  # compiling
+    for step in range(1, 11):
+        timer.note_progress(step / 100)
+        clock.now += seconds_a_step
+    assert timer.is_overdue() == is_overdue

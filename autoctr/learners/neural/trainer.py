@@ -213,6 +213,9 @@ class NetworkTrainer:
             self.optimiser.annealing = self._annealing(self.progress.rows + len(batch.ids) / 2)
             self.step(batch)
             self.progress.rows += len(batch.ids)
+            if annealed := self.config.train.anneal_epochs:
+                planned = min(annealed, self.config.train.epochs) * len(self.data.train)
+                self.monitor.on_progress(self.progress.rows / planned)
             self.progress.batches += 1
             if self.average:
                 self.average.note_step(batch)
