@@ -105,30 +105,31 @@ train:
       adam: adam
 
 search:
-  # Cheapest first. Batch sizes and numbers of pairs are fitted to the log's size.
+  # As benchmarks/starts.py chose them. Batch sizes, numbers of pairs and Adam's epochs are fitted to the log.
   start_from:
+    - fm:
+        model: {preset: fm, embedding: {dim: 32}}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 1, occurrence_l2: 0.02}, anneal_epochs: 6}
     - lr with pair statistics:
         model: {preset: lr, statistics: {pairs: 32}}
-        train: {embedding_l2: 1e-3}
-    - gbdt on pair statistics:
+        train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 5}
+    - gbdt on ids and pair statistics:
         model:
-          <<: &trees {kind: gbdt, rounds: 3000, patience: 50, bins: 64, raw_ids: false}
-          statistics: {pairs: 128}
-          max_depth: 4
-          column_share: 0.15
-    - gbdt on recency:   # these two are passed over without data.recency
-        model: {<<: *trees, statistics: {pairs: 0}, recency: {columns: 2, windows: 4}, max_depth: 5, learning_rate: 0.1}
-    - dcn_v2 with recency:
-        model: {preset: dcn_v2, embedding: {dim: 8}, recency: {columns: 4, windows: 4}}
-        train: {embedding_l2: 0.02}
-    - cin:
-        model: {preset: cin, embedding: {dim: 8}}
-        train: {embedding_l2: 1e-3, learning_rate: 0.01}
+          <<: &trees {kind: gbdt, rounds: 3000, patience: 50, bins: 64, max_depth: 5, learning_rate: 0.1}
+          statistics: {pairs: 16}
+          min_count: 100
+          column_share: 0.3
     - dcn_v2 with pair statistics:
-        model: {preset: dcn_v2, embedding: {dim: 8}, statistics: {pairs: 32}}
-        train: {embedding_l2: 0.02}
-    - deeper gbdt on pair statistics:
-        model: {<<: *trees, statistics: {pairs: 64}, max_depth: 7, column_share: 0.3}
-    - dcn_v2:
-        model: {preset: dcn_v2, embedding: {dim: 8}}
+        model:
+          <<: &dcn_v2 {preset: dcn_v2, embedding: {dim: 8}, towers: {explicit: {depth: 2}, implicit: {width: 128}}}
+          statistics: {pairs: 32}
+        train: {learning_rate: 0.003, embedding_l2: 0.02}
+    - deep gbdt on pair statistics:
+        model: {<<: *trees, raw_ids: false, statistics: {pairs: 32}, max_depth: 7, column_share: 0.3, learning_rate: 0.15}
+
+    # These two are passed over without data.recency.
+    - gbdt on recency:
+        model: {<<: *trees, raw_ids: false, statistics: {pairs: 0}, recency: {columns: 2, windows: 4}}
+    - dcn_v2 with recency:
+        model: {<<: *dcn_v2, recency: {columns: 4, windows: 4}}
         train: {embedding_l2: 0.02}

@@ -124,7 +124,9 @@ class TrialRunner:
         note_round = timer.note_score if config.train.stop_on == settings.metric else lambda score: None
         try:
             entry, result = self.attempt(
-                config, Monitor(on_evaluation, must_stop, out_of_time, timer.note_progress, note_round), **labels
+                config,
+                Monitor(on_evaluation, must_stop, out_of_time, timer.note_progress, note_round),
+                **labels,
             )
         except OutOfTimeError:
             if is_revoked() or out_of_time() or not timer.is_overdue():

@@ -27,14 +27,12 @@ class TrainingBatch(NamedTuple):
     weights: Tensor | None  # [B], with mean 1 over the training rows
 
     def at(self, index: slice | Tensor) -> "TrainingBatch":
-        if isinstance(index, slice):
-            return self._map(lambda part: part[index])
-        return self._map(lambda part: part.index_select(0, index))
+        return self.changed(lambda part: part[index])
 
     def to(self, device: torch.device) -> "TrainingBatch":
-        return self._map(lambda part: part.to(device))
+        return self.changed(lambda part: part.to(device))
 
-    def _map(self, change: Callable[[Tensor], Tensor]) -> "TrainingBatch":
+    def changed(self, change: Callable[[Tensor], Tensor]) -> "TrainingBatch":
         weights = None if self.weights is None else change(self.weights)
         return TrainingBatch(change(self.ids), change(self.scales), change(self.labels), weights)
 
@@ -81,7 +79,8 @@ class Batches:
     def _take_rows(self, index: NDArray[np.int64]) -> TrainingBatch:
         if self._all_rows is None:
             return self.looked_up(self.rows[index])
-        return self._all_rows.at(torch.from_numpy(index))
+        # NumPy asks the system for huge pages, so this is twice as quick as torch.
+        return self._all_rows.changed(lambda part: torch.from_numpy(part.numpy().take(index, 0)))
 
     @cached_property
     def _all_rows(self) -> TrainingBatch | None:
