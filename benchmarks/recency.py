@@ -7,16 +7,22 @@ Finished runs are kept in benchmarks/work/recency/results.json. Delete that file
 
 import argparse
 import json
+import os
+import tempfile
 import time
+import timeit
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 
 import autoctr
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
+from autoctr.data.encoding.event_reading import with_events
+from autoctr.data.parsing.cells import Cells, texts
 from benchmarks.tables import WORK
 
 DELAYS = ("1m", "1h")
@@ -50,9 +56,29 @@ def ebnerd_parts(originals: Path) -> dict[str, pd.DataFrame]:
     return {"path": log[~valid], "valid": log[valid & ~test], "test": log[test]}
 
 
+def section(files: dict[str, str]) -> dict[str, Any]:
+    roles = {"label": "label", "group": "impression_id", "ignore": ["impression_id"]}
+    return {**files, **roles, "columns": dict.fromkeys([*_CATEGORIES, "article_id"], "categorical")}
+
+
+def costs(files: dict[str, str]) -> dict[str, float]:
+    """Processor time, with an empty cache. A request is the first 100 test rows."""
+    found: dict[str, float] = {}
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, AUTOCTR_CACHE=cache):
+        for name, recency in (("without", None), ("with", {"delay": DELAYS[0]})):
+            started = time.process_time()
+            dataset = load_dataset(DataConfig(**section(files), recency=recency))
+            found[f"encoding {name} recency, s"] = time.process_time() - started
+    log = with_events(dataset.encoder, files["valid"], None).event_log
+    rows = pd.read_parquet(files["test"])[:100]
+    keys = [Cells.of(texts(list(map(str, rows[name])))).keys for name in log.plan.columns]
+    times = (rows["impression_time"] - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+    timings = timeit.repeat(lambda: log.features(keys, times), timer=time.process_time, number=20)
+    return found | {"the features of a request, ms": 1000 * min(timings) / 20}
+
+
 def run(files: dict[str, str], name: str, delay: str | None) -> dict[str, Any]:
-    data: dict[str, Any] = files | {"label": "label", "group": "impression_id", "ignore": ["impression_id"]}
-    data["columns"] = dict.fromkeys([*_CATEGORIES, "article_id"], "categorical")
+    data = section(files)
     config = MODELS[name] | {"data": data}
     config["train"] = config.get("train", {}) | {"stop_on": "group_auc"}
     if delay:
@@ -88,6 +114,8 @@ def main() -> None:
                 results[key] = run(files, name, delay)
                 stored.write_text(json.dumps(results))
     print(pd.DataFrame(results.values()).round(4).to_string(index=False))
+    for name, cost in costs(files).items():
+        print(f"{name}: {cost:.2f}")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def duration_text(seconds: float) -> str:
 
 class RecencyData(Settings):
     delay: Duration  # an event is known once it is older than this
-    columns: Texts = ()  # whose values are followed; by default those with the most values
+    columns: Texts = ()  # whose values are followed; by default those with the most recurring values
     windows: tuple[Duration, ...] = Field((), max_length=8)  # by default fitted to the training rows' span
 
     @model_validator(mode="after")

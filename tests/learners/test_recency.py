@@ -157,6 +157,11 @@ def test_bare_events_are_joined_like_the_rows():
         assert scored.metrics == pytest.approx(model.metrics["test"])
 
 
+def test_by_default_the_columns_whose_values_recur_most_come_first():
+    dataset = dataset_of(LOG.assign(request=[f"r{row // 4}" for row in LOG.index]), recency={"delay": 0})
+    assert [field.name for field in dataset.schema.recency] == ["article", "user", "request"]
+
+
 def test_many_rows_are_selected_into_a_file(monkeypatch):
     data = dataset_of(LOG).training
     selection = recency.RecencySelection(recency.RecencyConfig(windows=1), data.schema)

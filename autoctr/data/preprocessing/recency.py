@@ -1,6 +1,7 @@
 """`data.recency`: choosing its columns and windows, and giving every row of a dataset its features."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import event_keys
-from autoctr.data.parsing.cells import Floats
+from autoctr.data.parsing.cells import Cells, Floats
 from autoctr.data.preprocessing.split import TEST, TRAIN, VALID, Split
 from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.readers import names
@@ -47,11 +48,17 @@ def add_recency(
             "the column with data.time, and set data.split=time or give validation rows that come later."
         )
     times = np.where(np.isfinite(whole.times), whole.times, np.nan)
-    columns = encoder.plan.recency.columns if encoder.plan.recency else _columns(settings, encoder.plan)
-    events = Events([event_keys(encoder, name, staged.column(name)) for name in columns], times, counts)
-    known = events[(whole.parts == TRAIN) & ~np.isnan(times)]
-    if not len(known):
+    trains = (whole.parts == TRAIN) & ~np.isnan(times)
+    if not trains.any():
         raise AutoCTRError("data.recency needs training rows that have a time. Check data.time.")
+
+    def recurring(name: str) -> int:
+        return _count_recurring(staged.column(name).keys[trains], times[trains])
+
+    fitted = encoder.plan.recency
+    columns = fitted.columns if fitted else _columns(settings, encoder.plan, recurring)
+    events = Events([event_keys(encoder, name, staged.column(name)) for name in columns], times, counts)
+    known = events[trains]
     if earlier:
         log = earlier.with_events(known)
         known = Events.joined([segment.events for segment in log.segments])
@@ -96,7 +103,14 @@ def _is_counter(plan: EncodingPlan) -> bool:
     return plan.clock is not None and plan.clock[1].digits == "counter"
 
 
-def _columns(settings: RecencyData, plan: EncodingPlan) -> tuple[str, ...]:
+def _count_recurring(keys: Cells, times: Floats) -> int:
+    """The values that occur at several moments. A request's id has many values, and none of these."""
+    one_time = np.empty(len(keys.values))
+    one_time[keys.codes] = times
+    return int(np.count_nonzero(np.bincount(keys.codes, times != one_time[keys.codes])))
+
+
+def _columns(settings: RecencyData, plan: EncodingPlan, recurring: Callable[[str], int]) -> tuple[str, ...]:
     plain = [name for name, inputs in plan.inputs.items() if len(inputs) == 1 and not inputs[0].part]
     if not plain:
         raise AutoCTRError("data.recency needs a categorical column, such as an item's id. Remove the key.")
@@ -106,8 +120,7 @@ def _columns(settings: RecencyData, plan: EncodingPlan) -> tuple[str, ...]:
                 f"data.recency.columns: '{name}' is not a categorical column. {suggest(name, plain)}"
             )
     named = dict.fromkeys(names.find(name, plain) or name for name in settings.columns)
-    by_size = sorted(plain, key=lambda name: -plan.fields.vocabularies[name].size)
-    return tuple(named or by_size[:_DEFAULT_COLUMNS])
+    return tuple(named or sorted(plain, key=recurring, reverse=True)[:_DEFAULT_COLUMNS])
 
 
 def _fitted_log(
