@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
+    from autoctr.serving.scorer import Scorer
     from autoctr.study.selection.finalize import SearchResult
 
 __version__ = "0.1.0"
@@ -26,6 +27,7 @@ __all__ = [
     "BlockConfig",
     "Bundle",
     "CTRClassifier",
+    "Scorer",
     "SearchResult",
     "TorchParts",
     "UnsuitableModelError",
@@ -46,6 +48,7 @@ _HOMES = {
     "BlockConfig": "config.blocks.base",
     "Bundle": "bundle.bundle",
     "CTRClassifier": "api.classifier",
+    "Scorer": "serving.scorer",
     "SearchResult": "study.selection.finalize",
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",

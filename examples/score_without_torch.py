@@ -5,7 +5,7 @@ python score_without_torch.py model-onnx rows.csv > scores.csv
 
 import sys
 
-from autoctr.serving.scorer import Scorer
+from autoctr import Scorer
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:

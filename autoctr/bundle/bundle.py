@@ -19,6 +19,7 @@ from autoctr.config.document import Section, validate
 from autoctr.config.train import Device
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_reading import with_event_log, with_events
+from autoctr.data.encoding.request import EncodedRequest
 from autoctr.data.encoding.stream import EncodedChunk, EncodedStream
 from autoctr.data.joins.reading import side_sources
 from autoctr.data.training import true_rate_weights
@@ -160,7 +161,7 @@ class Bundle:
     def _probabilities(self, chunk: EncodedChunk) -> NDArray[np.float64]:
         return chunk.blanked(expit(self._model.logits(chunk.rows)))
 
-    def _finish_pass(self, chunks: EncodedStream, metrics: Metrics | None = None) -> Scored:
+    def _finish_pass(self, chunks: EncodedStream | EncodedRequest, metrics: Metrics | None = None) -> Scored:
         """Warn of unreadable and unseen values. Call it after all of `chunks` has been read."""
         found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.schema)]
         warn(*found)

@@ -19,6 +19,7 @@ from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
 from autoctr.data.parsing.cells import Cells, texts
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.schema import CategoricalField, NumericField, Schema, SequenceField, VectorField
+from autoctr.serving.damage import reading_export
 from autoctr.serving.joins import read_side_tables, write_side_tables
 
 
@@ -106,7 +107,8 @@ def with_recency(encoder: Encoder, folder: Path, spec: Mapping[str, Any]) -> Enc
         "label": LabelRule(**stored["label"]),
         "impressions": stored["impressions"],
     }
-    log = EventLog.of(recency, Events.load(folder / stored["file"]))
+    with reading_export(folder / stored["file"]) as path:
+        log = EventLog.of(recency, Events.load(path))
     return replace(encoder, plan=encoder.plan.model_copy(update=changes), event_log=log)
 
 
@@ -158,15 +160,13 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         negative_rate=1,
         fields=schema,
         inputs=inputs,
-        times=spec["times"],
+        times={name: known for name, known in spec["times"].items() if name in named or "recency" in spec},
         separators={name: one["separator"] for name, one in lists.items() if "column" in one},
         histories={name: BuiltHistory(user=one["user"], time=one["time"]) for name, one in histories.items()},
         hashed={name: one["buckets"] for name, one in spec["vocabularies"].items() if "buckets" in one},
     )
     vocabularies: dict[str, TableLookup | HashLookup] = {
-        name: TableLookup(texts(json.loads((folder / one["file"]).read_bytes())))
-        if "file" in one
-        else HashLookup(one["buckets"])
+        name: _read_vocabulary(folder / one["file"]) if "file" in one else HashLookup(one["buckets"])
         for name, one in spec["vocabularies"].items()
     }
     return Encoder(
@@ -177,10 +177,19 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
     )
 
 
+def _read_vocabulary(path: Path) -> TableLookup:
+    with reading_export(path):
+        keys = json.loads(path.read_bytes())
+        if not isinstance(keys, list):
+            raise ValueError("it is not an array")
+        return TableLookup(texts(keys))
+
+
 def _read_events(path: Path) -> UserEvents:
-    by_user = json.loads(path.read_bytes())
-    owners = np.repeat(np.arange(len(by_user)), [len(own["ids"]) for own in by_user.values()])
-    times, ids = ([one for own in by_user.values() for one in own[key]] for key in ("times", "ids"))
-    return UserEvents(
-        Cells(texts(list(by_user)), owners), np.array(times, np.float64), np.array(ids, np.int32)
-    )
+    with reading_export(path):
+        by_user = json.loads(path.read_bytes())
+        owners = np.repeat(np.arange(len(by_user)), [len(own["ids"]) for own in by_user.values()])
+        times, ids = ([one for own in by_user.values() for one in own[key]] for key in ("times", "ids"))
+        return UserEvents(
+            Cells(texts(list(by_user)), owners), np.array(times, np.float64), np.array(ids, np.int32)
+        )

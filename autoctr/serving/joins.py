@@ -10,6 +10,7 @@ import pyarrow as pa
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.joins.table import JoinPlan, SideTable
 from autoctr.data.parsing.cells import texts
+from autoctr.serving.damage import reading_export
 
 
 def write_side_tables(encoder: Encoder, folder: Path) -> list[dict[str, Any]]:
@@ -28,8 +29,7 @@ def read_side_tables(folder: Path, entries: Sequence[Mapping[str, Any]]) -> list
     tables = []
     for entry in entries:
         plan = JoinPlan.model_validate({key: value for key, value in entry.items() if key != "file"})
-        columns = json.loads((folder / entry["file"]).read_bytes())
-        tables.append(
-            SideTable.from_arrow(plan, pa.table({name: texts(one) for name, one in columns.items()}))
-        )
+        with reading_export(folder / entry["file"]) as path:
+            columns = {name: texts(one) for name, one in json.loads(path.read_bytes()).items()}
+            tables.append(SideTable.from_arrow(plan, pa.table(columns)))
     return tables

@@ -2,41 +2,52 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.resources import usable_cores
+from autoctr.errors import AutoCTRError
+from autoctr.serving.damage import reading_export
 
 _INTEGER_INPUTS = ("ids", "sequences")
+_ROWS_PER_RUN = 4096  # onnxruntime keeps the memory of its largest run
 
 
 class ExportedModel:
     """`members` are as in `serving.json`."""
 
-    def __init__(self, folder: Path, members: Sequence[Mapping[str, Any]]) -> None:
-        self._members = [(member["weight"], _MemberSession(folder, member)) for member in members]
+    def __init__(self, folder: Path, members: Sequence[Mapping[str, Any]], threads: int = 1) -> None:
+        if not members:
+            raise ValueError("it lists no members")
+        self._members = [(member["weight"], _MemberSession(folder, member, threads)) for member in members]
 
     def logits(self, rows: Rows) -> NDArray[np.float64]:
-        return np.sum([weight * member.logits(rows) for weight, member in self._members], axis=0)
+        logits = np.zeros(len(rows))
+        for start in range(0, len(rows), _ROWS_PER_RUN):
+            span = slice(start, start + _ROWS_PER_RUN)
+            for weight, member in self._members:
+                logits[span] += weight * member.logits(rows, span)
+        return logits
 
 
 class _MemberSession:
-    def __init__(self, folder: Path, member: Mapping[str, Any]) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = usable_cores()  # the default ignores a container's limit
-        self._graph = onnxruntime.InferenceSession(
-            folder / member["graph"], options, providers=["CPUExecutionProvider"]
-        )
-        self._inputs = [one.name for one in self._graph.get_inputs()]
-        self._trees = _load_trees(folder / member["trees"]) if "trees" in member else None
+    def __init__(self, folder: Path, member: Mapping[str, Any], threads: int) -> None:
+        _require("onnxruntime", "Scoring an export")
+        import onnxruntime
 
-    def logits(self, rows: Rows) -> NDArray[np.float64]:
-        feed = {name: getattr(rows, name) for name in self._inputs}
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        with reading_export(folder / member["graph"]) as path:
+            self._graph = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self._inputs = [one.name for one in self._graph.get_inputs()]
+        self._trees = _load_trees(folder / member["trees"], threads) if "trees" in member else None
+
+    def logits(self, rows: Rows, span: slice) -> NDArray[np.float64]:
+        feed = {name: getattr(rows, name)[span] for name in self._inputs}
         feed |= {name: feed[name].astype(np.int64) for name in _INTEGER_INPUTS if name in feed}
         if self._trees is None:
             return self._graph.run(["logit"], feed)[0].astype(np.float64)
@@ -44,11 +55,19 @@ class _MemberSession:
         return self._trees(features).astype(np.float64)
 
 
-def _load_trees(path: Path) -> Callable[[Any], NDArray[np.float32]]:
+def _require(library: str, purpose: str) -> None:
+    if not find_spec(library):
+        raise AutoCTRError(f"{purpose} needs {library}, which cannot be found. Run: pip install {library}")
+
+
+def _load_trees(path: Path, threads: int) -> Callable[[Any], NDArray[np.float32]]:
     """A function from features to logits. Only trees load XGBoost."""
+    _require("xgboost", "An export with trees")
     from autoctr.learners.trees.serialisation import booster_from_bytes
     from autoctr.learners.trees.threads import tree_threads
 
-    with tree_threads():
-        booster = booster_from_bytes(path.read_bytes())
-    return tree_threads()(partial(booster.inplace_predict, predict_type="margin"))
+    with tree_threads(threads), reading_export(path):
+        if not (stored := path.read_bytes()):
+            raise ValueError("it is empty")  # XGBoost would abort the process
+        booster = booster_from_bytes(stored)
+    return tree_threads(threads)(partial(booster.inplace_predict, predict_type="margin"))

@@ -2,41 +2,63 @@
 
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.encoding.event_reading import with_events
+from autoctr.data.encoding.request import EncodedRequest
+from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.joins.plans import with_newer
 from autoctr.data.joins.reading import side_sources
 from autoctr.errors import AutoCTRError, check_version, warn
 from autoctr.inputs import SideTables, newer_joins
 from autoctr.outputs import EXPORT
+from autoctr.serving.damage import reading_export
 from autoctr.serving.encoders import read_encoder, with_recency
+from autoctr.serving.request import encode_candidates, encode_rows
 from autoctr.serving.runtime import ExportedModel
 
 FORMAT_VERSION = 2
 
 
 class Scorer:
-    """Opens the folder that `autoctr onnx` wrote. `joins` maps keys to newer side tables."""
+    """Opens the folder that `autoctr onnx` wrote. Any number of threads may share one scorer.
 
-    def __init__(self, folder: str | Path, *, joins: SideTables = None) -> None:
-        folder = Path(folder)
+    `joins` maps keys to newer side tables. `threads` is how many the model uses within one call.
+    """
+
+    def __init__(self, folder: str | Path, *, joins: SideTables = None, threads: int = 1) -> None:
+        if type(threads) is not int or threads < 1:
+            raise AutoCTRError(f"threads must be a whole number from 1 up, got {threads!r}.")
+        folder = Path(folder).expanduser()
         file = folder / EXPORT.manifest
         if not file.is_file():
             raise AutoCTRError(
                 f"{folder} is not an export: it has no {file.name}. `autoctr onnx` writes one."
             )
-        spec = json.loads(file.read_bytes())
-        check_version(folder, spec["version"], FORMAT_VERSION)
-        self._encoder, self._model = read_encoder(folder, spec), ExportedModel(folder, spec["members"])
+        with reading_export(file):
+            spec = json.loads(file.read_bytes())
+            check_version(folder, spec["version"], FORMAT_VERSION)
+            encoder = with_recency(read_encoder(folder, spec), folder, spec)
+            self._model = ExportedModel(folder, spec["members"], threads)
         if newer := side_sources(*newer_joins(joins)):
-            self._encoder = self._encoder.with_side_tables(with_newer(self._encoder.side_tables, newer, None))
+            encoder = encoder.with_side_tables(with_newer(encoder.side_tables, newer, None))
             warn(*(warning for side in newer for warning in side.warnings))
-        self._encoder, self._adding = with_recency(self._encoder, folder, spec), threading.Lock()
+        self._encoder, self._adding = encoder, threading.Lock()
+        with reading_export(file):
+            encoder.build_indexes()
+            # An empty row shows that the files fit together, and loads what the first request would wait for.
+            for request in encode_rows(encoder, [dict.fromkeys(self.fields)]):
+                self._model.logits(request.encoded)
+
+    @property
+    def fields(self) -> list[str]:
+        """The names that a request must give."""
+        return list(self._encoder.cache.picker.wanted)
 
     def add_events(self, events: object, *, reading: Mapping[str, object] | None = None) -> None:
         """Keep these labelled rows for `model.recency`. Give each event once, in any order."""
@@ -44,8 +66,28 @@ class Scorer:
             self._encoder = with_events(self._encoder, events, reading)
 
     def score(self, rows: object, *, reading: Mapping[str, object] | None = None) -> NDArray[np.float64]:
-        """One click probability for each row of a list of dicts, a table or a file."""
-        chunks = self._encoder.read(rows, overrides=reading)
-        logits = np.concatenate([chunk.blanked(self._model.logits(chunk.rows)) for chunk in chunks])
-        warn(*chunks.warnings)
-        return np.exp(-np.logaddexp(0, -logits))
+        """One click probability for each row of a list of dicts, a table or a file.
+
+        A file is read as `predict` reads it, and so is anything that comes with `reading` keys.
+        """
+        first = rows[0] if isinstance(rows, list | tuple) and rows else rows
+        if reading or isinstance(first, str | PathLike):
+            return self._probabilities([self._encoder.read(rows, overrides=reading)])
+        return self._probabilities(encode_rows(self._encoder, rows))
+
+    def rank(self, context: Mapping[str, object], candidates: object) -> NDArray[np.float64]:
+        """Each candidate's click probability, in the order given.
+
+        `context` holds the fields that all candidates share. They are a list of dicts, a table, or a list of
+        the values of the one field that is left.
+        """
+        return self._probabilities(encode_candidates(self._encoder, context, candidates))
+
+    def _probabilities(self, parts: Iterable[EncodedRequest | EncodedStream]) -> NDArray[np.float64]:
+        logits = [np.empty(0)]
+        for chunks in parts:
+            logits += [chunk.blanked(self._model.logits(chunk.rows)) for chunk in chunks]
+            if chunks.warnings:
+                warn(*chunks.warnings)
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-np.concatenate(logits)))

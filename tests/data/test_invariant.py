@@ -3,9 +3,10 @@
 import json
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
+from random import Random
 from uuid import UUID
 
 import numpy as np
@@ -17,12 +18,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import autoctr
+from autoctr import Scorer
 from autoctr.bundle.bundle import encoder_of
 from autoctr.cli import main
 from autoctr.data.joins import source as joined_source
-from autoctr.data.readers import records, typed
+from autoctr.data.readers import cell_lists, records, typed
 from autoctr.data.readers.formats import csv, parquet
-from autoctr.serving.scorer import Scorer
+from autoctr.serving.request import encode_candidates
 from tests.data.logs import assert_same_rows, read_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::autoctr.errors.AutoCTRWarning")
@@ -157,6 +159,68 @@ def forms(rows, decimal, folder):
     }
 
 
+def without_cache(encoder, rows):
+    """A reading key, even one at its default, sends rows in memory the way of a file."""
+    return read_all(encoder, rows, overrides={"skip_bad_rows": False})
+
+
+def messy(rows, decimal, seed):
+    """The same rows with each cell in any one of its spellings, and some unseen values that are alike."""
+    random = Random(seed)
+
+    def spellings(name, cell, text):
+        if cell is None:
+            return [None, "", "NULL", float("nan"), pd.NA]
+        match name:
+            case "user" | "rank":
+                return [cell, text, f" {text} ", f"{cell}.0", float(cell), np.int64(cell), Decimal(cell)]
+            case "price" | "views":
+                return [cell, text, np.float64(cell), Decimal(str(cell)), f"${text}"]
+            case "flag":
+                return [cell, text, text.upper(), text.lower(), np.bool_(cell), int(cell), float(cell)]
+            case "time":
+                elsewhere = cell.astimezone(timezone(timedelta(hours=-3.5)))
+                return [
+                    cell,
+                    text,
+                    elsewhere,
+                    elsewhere.isoformat(),
+                    int(cell.timestamp()),
+                    pd.Timestamp(cell),
+                ]
+            case "device":
+                return [cell, text, text.upper(), cell.hex]
+            case "genres" | "visited" | "embedding":
+                return [cell, text, tuple(cell), np.array(cell), json.dumps(cell)]
+            case "site" | "query":
+                return [cell, f"{cell}\u00a0", np.str_(cell), cell.swapcase()]
+        return [cell, text]
+
+    pairs = zip(rows, as_text(rows, decimal).to_dict("records"), strict=True)
+    return [
+        {name: random.choice(spellings(name, row[name], text[name])) for name in row} for row, text in pairs
+    ]
+
+
+def check_requests(bundle, scorer, rows, seed):
+    """`rank`, `score` and `predict` against a file's way, with any of the fields in the context."""
+    random, encoder = Random(seed), encoder_of(bundle)
+    for _ in range(8):
+        shared = random.sample(scorer.fields, random.randrange(len(scorer.fields)))
+        context = {name: cell for name, cell in random.choice(rows).items() if name in shared}
+        picked = random.choices(rows, k=random.choice([1, 2, 25]))
+        candidates = [{name: row[name] for name in row if name not in shared} for row in picked]
+        whole = [context | candidate for candidate in candidates]
+        encoded = without_cache(encoder, whole)
+        for _ in ("partly cached", "cached"):
+            (request,) = encode_candidates(scorer._encoder, context, candidates)
+            assert_same_rows(request.encoded, encoded)
+        assert_same_rows(encoder.read(whole).encoded, encoded)
+        expected = bundle.predict(whole, reading={"skip_bad_rows": False})
+        for scores in (scorer.rank(context, candidates), scorer.score(whole), bundle.predict(whole)):
+            np.testing.assert_allclose(scores, expected, rtol=0, atol=1e-5)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "trained_on", "seed"),
@@ -174,7 +238,7 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
     autoctr.export_onnx(bundle, tmp_path / "export")
     scorer, rows = Scorer(tmp_path / "export"), mixed_rows(40, seed + 5)
     rows[3] = dict.fromkeys(rows[3]) | {"site": "007"}
-    expected, encoded = bundle.predict(rows), read_all(encoder, rows)
+    expected, encoded = bundle.predict(rows), without_cache(encoder, rows)
     assert len(expected) == len(rows) and expected.std() > 0.02
 
     def check(scores, places=slice(None), name=""):
@@ -189,6 +253,8 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
             if name in ONE_FOR_EACH_READER:
                 check(bundle.predict(form), places, name)
 
+    check_requests(bundle, scorer, messy(rows, decimal, seed) + messy(rows, decimal, seed + 1), seed)
+    monkeypatch.setattr(cell_lists, "BATCH_ROWS", 13)
     monkeypatch.setattr(csv, "BATCH_ROWS", 17)
     for module in (typed, parquet):
         monkeypatch.setattr(module, "batch_rows", lambda rows, size: 23)
@@ -244,6 +310,8 @@ def test_a_joined_row_scores_as_if_it_held_its_table_s_cells(tmp_path, monkeypat
     scores = {
         "the command": pd.read_csv(tmp_path / "out.csv")["probability"],
         "the export": scorer.score(rows),
+        "bare keys": scorer.rank({}, [row["item"] for row in rows]),
+        "a table of keys": scorer.rank({}, pd.DataFrame(rows).astype({"item": float})),
         "each row alone": np.concatenate([scorer.score([row]) for row in rows]),
         "reversed": bundle.predict(rows[::-1])[::-1],
         "with stale cells of their own": bundle.predict([items[0] | row for row in rows]),

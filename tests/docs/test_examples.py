@@ -1,8 +1,13 @@
 """Every program in examples/ runs, and prints what it should."""
 
+import csv
+import json
 import re
 import runpy
+import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from unittest.mock import patch
 
 import numpy as np
@@ -41,6 +46,31 @@ def test_score_without_torch(run):
     header, *scores = run("score_without_torch.py", V1 / "export", V1 / "rows.csv").split()
     assert header == "probability"
     np.testing.assert_allclose(np.float64(scores), SCORES["ensemble"], atol=1e-5)
+
+
+@pytest.mark.slow
+def test_serve_over_http():
+    def post(body):
+        connection = HTTPConnection("127.0.0.1", port, timeout=60)
+        with closing(connection):
+            connection.request("POST", "/rank", json.dumps(body), {"Content-Type": "application/json"})
+            answer = connection.getresponse()
+            return answer.status, json.load(answer)
+
+    rows = list(csv.DictReader((V1 / "rows.csv").read_text("utf-8").splitlines()))
+    command = [sys.executable, EXAMPLES / "serve_over_http.py", V1 / "export", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(line for line in server.stderr if "Running on" in line)
+            port = int(re.search(r"http://127\.0\.0\.1:(\d+)", address)[1])
+            status, answer = post({"context": {}, "candidates": rows})
+            assert status == 200
+            np.testing.assert_allclose(answer["probabilities"], SCORES["ensemble"], atol=1e-5)
+            status, answer = post({"context": {"user": "u1"}, "candidates": rows})
+            assert status == 400 and "the field 'user'" in answer["error"]
+            assert post(rows)[0] == 400
+        finally:
+            server.terminate()
 
 
 @pytest.mark.slow

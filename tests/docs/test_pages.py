@@ -123,7 +123,10 @@ def run_command(words, parse_only):
                 patch.setattr(sys, "argv", [script, *arguments])
                 runpy.run_path(script, run_name="__main__")
         case ["pip", "install", *targets]:  # tests/package installs the project
-            extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+            folder = ROOT / "scorer" if "./scorer" in targets[0] else ROOT
+            extras = tomllib.loads((folder / "pyproject.toml").read_text())["project"][
+                "optional-dependencies"
+            ]
             assert set(re.findall(r"\w+", " ".join(re.findall(r"\[.*?\]", " ".join(targets))))) <= set(extras)
         case ["pytest", *_]:
             assert " ".join(words) in (ROOT / ".ci" / "run").read_text()

@@ -12,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from autoctr.data.encoding.cell_cache import CellCache
 from autoctr.data.encoding.event_log import EventLog, Events
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan
+from autoctr.data.encoding.request import EncodedRequest, read_request
 from autoctr.data.encoding.spellings import StoredKeys
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, TableLookup
@@ -54,9 +56,9 @@ class Encoder:
         """The keys of each vocabulary that has a table, and the users of each built history."""
         numbers = self.plan.number_keys
         tables = {name: one for name, one in self.vocabularies.items() if isinstance(one, TableLookup)}
-        stored = {name: StoredKeys(table.values, name in numbers) for name, table in tables.items()}
+        stored = {name: StoredKeys(table.index, name in numbers) for name, table in tables.items()}
         for name, history in self.plan.histories.items():
-            stored[name] = StoredKeys(self.events[name].users, history.user in numbers)
+            stored[name] = StoredKeys(self.events[name].index, history.user in numbers)
         return stored
 
     def with_side_tables(self, tables: Sequence[SideTable]) -> Encoder:
@@ -68,6 +70,18 @@ class Encoder:
         plan = self.plan.model_copy(update={"joins": joins, "columns": columns, "decimals": decimals})
         return replace(self, plan=plan, side_tables=tables)
 
+    @cached_property
+    def cache(self) -> CellCache:
+        return CellCache(self.plan)
+
+    def build_indexes(self) -> None:
+        """Do now what the first small batches would otherwise wait for."""
+        for vocabulary in self.vocabularies.values():
+            if isinstance(vocabulary, TableLookup):
+                vocabulary.build_indexes()
+        for stored in self.stored_keys.values():
+            stored.build_indexes()
+
     def read(
         self,
         source: object,
@@ -76,8 +90,10 @@ class Encoder:
         keep: Sequence[str] = (),
         overrides: Mapping[str, object] | None = None,
         newer_tables: Sequence[SideSource] = (),
-    ) -> EncodedStream:
+    ) -> EncodedStream | EncodedRequest:
         """Encode a path, glob, folder or table chunk by chunk. `overrides` are keys of `Reading`."""
+        if not (labelled or keep or overrides or newer_tables) and (request := read_request(self, source)):
+            return request
         return EncodedStream(self, source, labelled, keep, overrides or {}, newer_tables)
 
     def save(self, folder: Path) -> None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.vocabulary import positions_in
+from autoctr.data.encoding.index import KeyIndex
 from autoctr.data.parsing.cells import Cells, Floats, Integers, is_empty
 from autoctr.data.schema import PADDING
 
@@ -26,6 +26,7 @@ class UserEvents:
         self._users, self._items = users[order], items[order].astype(np.int32)
         self._moments, ranks = np.unique(times[order], return_inverse=True)
         self._keys = self._key(self._users.codes, ranks)  # ascending
+        self.index = KeyIndex(self._users.values)
 
     @property
     def users(self) -> pa.Array:
@@ -38,7 +39,7 @@ class UserEvents:
         """[rows, length]: the item ids of each user's last events strictly before each time, oldest first."""
         if len(self._keys) == 0:
             return np.full((len(users), length), PADDING, np.int32)
-        own = positions_in(self._users.values, users.values)[users.codes]
+        own = self.index.positions(users.values)[users.codes]
         earlier_moments = np.where(np.isnan(times), 0, np.searchsorted(self._moments, times))
         end = np.searchsorted(self._keys, self._key(own, earlier_moments))
         start = np.maximum(np.searchsorted(self._keys, self._key(own, 0)), end - length)

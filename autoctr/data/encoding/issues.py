@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.data.encoding.vocabulary import IdLookup, TableLookup
-from autoctr.data.parsing.cells import Locator, Mask
+from autoctr.data.parsing.cells import FEW_VALUES, Locator, Mask, to_numpy
 from autoctr.data.parsing.labels import BadCells
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.schema import PADDING, UNKNOWN
@@ -26,27 +26,30 @@ class CellKind(NamedTuple):
 
 class EncodingIssues:
     def __init__(self) -> None:
-        self._unreadable: dict[tuple[str, CellKind], BadCells] = defaultdict(BadCells)
+        self.unreadable: dict[tuple[str, CellKind], BadCells] = defaultdict(BadCells)
         self._values: Counter[str] = Counter()
         self._unknown: Counter[str] = Counter()
-        self._unseen_keys: dict[tuple[str, str], pa.Array] = {}  # by field and vocabulary
+        self._unseen_keys: dict[tuple[str, str], dict[str, None]] = defaultdict(
+            dict
+        )  # by field and vocabulary
 
     def note_unreadable(
         self, batch: CellBatch, column: str, is_text: Mask, used: Mask, expected: CellKind
     ) -> None:
         if is_text.any():
             cells = batch.columns[column]
-            self._unreadable[column, expected].add(cells, is_text[cells.codes] & used, batch.first_row)
+            self.unreadable[column, expected].add(cells, is_text[cells.codes] & used, batch.first_row)
 
     def note_ids(self, field: str, ids: NDArray[np.int32]) -> None:
         self._values[field] += int(np.count_nonzero(ids != PADDING))
         self._unknown[field] += int(np.count_nonzero(ids == UNKNOWN))
 
     def note_keys(self, field: str, vocabulary: str, keys: pa.Array, ids: NDArray[np.int32]) -> None:
-        kept = self._unseen_keys.get((field, vocabulary), keys[:0])
+        kept = self._unseen_keys[field, vocabulary]
         if len(kept) < _MOST_KEYS_KEPT and not ids.all():
-            unseen = keys.filter(ids == UNKNOWN)[:_MOST_KEYS_KEPT]
-            self._unseen_keys[field, vocabulary] = pa.concat_arrays([kept, unseen]).unique()
+            unseen = np.flatnonzero(ids == UNKNOWN)[:_MOST_KEYS_KEPT]
+            words = to_numpy(keys)[unseen] if len(keys) <= FEW_VALUES else to_numpy(keys.take(unseen))
+            kept |= dict.fromkeys(words)
 
     @property
     def unseen(self) -> dict[str, float]:
@@ -56,7 +59,7 @@ class EncodingIssues:
     def unreadable_warnings(self, line: Locator) -> list[str]:
         return [
             f"'{name}' is not a {noun} in {bad.describe('row')} at {line(bad.row)}. Read as missing.{advice}"
-            for (name, (noun, advice)), bad in self._unreadable.items()
+            for (name, (noun, advice)), bad in self.unreadable.items()
             if bad.count
         ]
 
@@ -65,5 +68,6 @@ class EncodingIssues:
             f"'{field}' has '{pair[0][:60]}' where training had '{pair[1][:60]}'. Letter case matters, so "
             "it is scored as an unseen value."
             for (field, name), keys in self._unseen_keys.items()
-            if isinstance(table := vocabularies[name], TableLookup) and (pair := table.other_spelling(keys))
+            if isinstance(table := vocabularies[name], TableLookup)
+            and (pair := table.other_spelling([*keys]))
         ]

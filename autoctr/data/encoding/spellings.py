@@ -1,5 +1,6 @@
 """Finding a stored key that another format spells differently: a UUID, a time, a number, accents or bytes."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.encoding.vocabulary import positions_in
+from autoctr.data.encoding.index import KeyIndex
 from autoctr.data.parsing.cells import Cells, matches, may_contain, texts
-from autoctr.data.parsing.spelling import common_spelling
+from autoctr.data.parsing.spelling import common_spelling, have_one_spelling
 
 _FRACTION = r"^-?\d+\.\d+$"
 
@@ -24,8 +25,8 @@ def _as_text(digits: str) -> str:
 
 
 class StoredKeys:
-    def __init__(self, values: pa.Array, are_numbers: bool) -> None:
-        self._values, self._were_typed = values, are_numbers
+    def __init__(self, index: KeyIndex, are_numbers: bool) -> None:
+        self._index, self._values, self._were_typed = index, index.values, are_numbers
 
     @cached_property
     def _are_numbers(self) -> bool:
@@ -37,19 +38,30 @@ class StoredKeys:
         return len(scales.unique()) == 1 and bool(matches(fractions, "0$").any())
 
     @cached_property
-    def _common(self) -> pa.Array:
-        return common_spelling(self._values, self._are_numbers)
+    def _common(self) -> KeyIndex:
+        common = common_spelling(self._values, self._are_numbers)
+        return self._index if common is self._values or common.equals(self._values) else KeyIndex(common)
+
+    def build_indexes(self) -> None:
+        self._index.build()
+        self._common.build()
+
+    def lacks(self, unseen: Sequence[str]) -> bool:
+        """A quick test that keys which are not stored as they are spelt are not stored in any other way."""
+        if not have_one_spelling(unseen):
+            return False
+        return self._common is self._index or bool((self._common.find(unseen) < 0).all())
 
     def _other_positions(self, keys: pa.Array) -> NDArray[np.int32]:
         common = common_spelling(keys, self._are_numbers)
-        if common is keys and self._common is self._values:
+        if common is keys and self._common is self._index:
             return np.full(len(keys), -1, np.int32)
         distinct = Cells.of(common)
-        return positions_in(self._common, distinct.values)[distinct.codes]
+        return self._common.positions(distinct.values)[distinct.codes]
 
     def positions(self, keys: pa.Array, *, are_bytes: bool = False) -> NDArray[np.int32]:
         """Where each of the distinct `keys` is stored, in its own spelling or else in another, or -1."""
-        positions = positions_in(self._values, keys)
+        positions = self._index.positions(keys)
         if (unseen := positions < 0).any():
             positions[unseen] = self._other_positions(keys.filter(unseen))
         for respell in (lambda key: key.encode().hex(), _as_text) if are_bytes else ():

@@ -3,7 +3,7 @@
 A row's encoding depends on the fitted encoder and on that row alone. Nothing is inferred from a batch.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,15 +13,33 @@ from numpy.typing import NDArray
 
 from autoctr.data.encoding.issues import CellKind, EncodingIssues
 from autoctr.data.encoding.plan import EncodingPlan
-from autoctr.data.encoding.vocabulary import IdLookup
-from autoctr.data.parsing.cells import Cells, Floats, Locator, Mask, cross, keys_of, locating_errors
+from autoctr.data.encoding.vocabulary import IdLookup, TableLookup
+from autoctr.data.parsing.cells import (
+    Cells,
+    Floats,
+    Locator,
+    Mask,
+    are_plain_keys,
+    cross,
+    keys_of,
+    locating_errors,
+    texts,
+)
 from autoctr.data.parsing.labels import read_groups, read_weights
 from autoctr.data.parsing.lists import Entries, as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.times import DateOrderCheck, read_times, time_part, with_date_format
 from autoctr.data.parsing.vectors import read_vectors
 from autoctr.data.readers.batch import CellBatch
-from autoctr.data.schema import PADDING, CategoricalField, NumericField, Rows, SequenceField, VectorField
+from autoctr.data.schema import (
+    PADDING,
+    UNKNOWN,
+    CategoricalField,
+    NumericField,
+    Rows,
+    SequenceField,
+    VectorField,
+)
 
 if TYPE_CHECKING:
     from autoctr.data.encoding.encoder import Encoder
@@ -42,13 +60,36 @@ def event_keys(encoder: "Encoder", column: str, cells: Cells) -> Cells:
     return keys.renamed(stored.respelled(keys.values, are_bytes=cells.are_bytes)) if stored else keys
 
 
+def ids_of_plain_cells(encoder: "Encoder", vocabulary: str, words: Sequence[str]) -> NDArray[np.int32] | None:
+    """A shortcut for a few cells of text. None if any needs respelling or a warning, as `BatchEncoder` does.
+
+    A cell that is in the vocabulary is its own key, since `as_keys` changes nothing a second time.
+    """
+    lookup = encoder.vocabularies[vocabulary]
+    if not isinstance(lookup, TableLookup):
+        return lookup.ids(texts(words)) if are_plain_keys(words) else None
+    ids = lookup.index.find(words) + 1
+    if unseen := [words[at] for at in (ids == UNKNOWN).nonzero()[0].tolist()]:
+        is_certain = are_plain_keys(unseen) and encoder.stored_keys[vocabulary].lacks(unseen)
+        return ids if is_certain and not lookup.other_spelling(unseen) else None
+    return ids
+
+
 class BatchEncoder:
-    """Encodes the batches of one pass over a source, and collects the issues that it meets."""
+    """Encodes the batches of one pass over a source, and collects the issues that it meets.
+
+    `plan` is the encoder's, or that of one of its field groups.
+    """
 
     def __init__(
-        self, encoder: "Encoder", place: Locator, decimal_mark: MarkChooser, date_format: str | None = None
+        self,
+        encoder: "Encoder",
+        place: Locator,
+        decimal_mark: MarkChooser,
+        date_format: str | None = None,
+        plan: EncodingPlan | None = None,
     ) -> None:
-        self._plan = plan = encoder.plan
+        self._plan = plan = plan or encoder.plan
         self._encoder, self._place, self._decimal_mark = encoder, place, decimal_mark
         joined = plan.joined_columns  # `date_format` is about the scored rows, not about the side tables
         self._time_formats = {
@@ -56,7 +97,9 @@ class BatchEncoder:
             for name, known in plan.times.items()
         }
         self._key_columns = {one.column for own in plan.inputs.values() for one in own if not one.part}
-        self._orders = {name: DateOrderCheck(known) for name, known in self._time_formats.items()}
+        self._orders = {
+            name: DateOrderCheck(known) for name, known in self._time_formats.items() if known.order
+        }
         self.issues = EncodingIssues()
         self.rows_lacking_events = 0
 
@@ -107,7 +150,8 @@ class BatchEncoder:
     def _seconds(self, name: str, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[name]
         read = read_times(cells, self._time_formats[name])
-        self._orders[name].add(cells, batch.first_row)
+        if name in self._orders:
+            self._orders[name].add(cells, batch.first_row)
         self.issues.note_unreadable(batch, name, read.is_text, used, _TIME)
         return read.values[cells.codes[used]]
 
@@ -137,10 +181,13 @@ class BatchEncoder:
                 parts.append(self._as_stored(one.column, keys[one.column], are_bytes=are_bytes)[used])
             else:
                 parts.append(keys[one.column][used])
-        own = cross(parts)
-        distinct = self._look_up(field.vocabulary, own.values, are_bytes=are_bytes and not field.is_cross)
+        own, is_own_column = cross(parts), not (field.is_cross or one.part)
+        if is_own_column or field.is_cross:
+            distinct = self._look_up(field.vocabulary, own.values, are_bytes=are_bytes and is_own_column)
+        else:  # an hour or a weekday has one spelling
+            distinct = self._encoder.vocabularies[field.vocabulary].ids(own.values)
         ids = distinct.take(own.codes)
-        if not field.is_cross:
+        if is_own_column:
             self.issues.note_keys(field.name, field.vocabulary, own.values, distinct)
         self.issues.note_ids(field.name, ids)
         return ids

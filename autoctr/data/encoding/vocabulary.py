@@ -9,57 +9,71 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.parsing.cells import Cells, Integers, may_contain, stable_hash, to_numpy
+from autoctr.data.encoding.index import KeyIndex
+from autoctr.data.parsing.cells import JOINER, Cells, Integers, may_contain, stable_hash, texts
 from autoctr.data.schema import UNKNOWN, Vocabulary
 
 _RARE_IN_NAMES = ("|", "^", ";")
 _MOST_CASE_VARIANTS = 0.01  # with a larger share of such pairs, letter case is taken to be meaningful
 
 
-def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
-    """Where each of the distinct `values` is in `table`, or -1."""
-    # Arrow hashes its second argument on every call, so that must be the batch and not the large table.
-    found = pc.index_in(table, values)
-    positions = np.full(len(values), -1, np.int32)
-    if found.null_count < len(found):
-        places = pc.indices_nonzero(found.is_valid())
-        positions[found.take(places).to_numpy()] = places.to_numpy()
-    return positions
-
-
 @dataclass(frozen=True)
 class TableLookup:
     values: pa.Array  # id 1 first
 
+    @cached_property
+    def index(self) -> KeyIndex:
+        return KeyIndex(self.values)
+
     def ids(self, keys: pa.Array) -> NDArray[np.int32]:
-        return positions_in(self.values, keys) + (UNKNOWN + 1)
+        return self.index.positions(keys) + (UNKNOWN + 1)
 
     @cached_property
     def free_separators(self) -> tuple[str, ...]:
         """The separators that no value contains. They split text cells if training had typed lists."""
         return tuple(mark for mark in _RARE_IN_NAMES if not may_contain(self.values, mark.encode()))
 
-    def other_spelling(self, unseen: pa.Array) -> tuple[str, str] | None:
+    @cached_property
+    def holds_lists(self) -> bool:
+        """Whether training took whole typed lists as categories."""
+        return may_contain(self.values, JOINER.encode())
+
+    def other_spelling(self, unseen: Sequence[str]) -> tuple[str, str] | None:
         """One of the `unseen` keys that differs from a known one only in letter case, and that one."""
-        if not pc.any(pc.not_equal(pc.utf8_lower(unseen), pc.utf8_upper(unseen))).as_py():
+        joined = "".join(unseen)
+        if joined.lower() == joined.upper() or (joined.islower() and self._in_lower_case is self.index):
             return None
-        found = pc.index_in(self._in_lower_case, pc.utf8_lower(unseen))
-        if found.null_count == len(found):
+        lower = (
+            [key.lower() for key in unseen] if joined.isascii() else pc.utf8_lower(texts(unseen)).to_pylist()
+        )
+        places = self._in_lower_case.find(lower)
+        if (places < 0).all() or self._case_is_meaningful:
             return None
-        if len(self._in_lower_case.unique()) < (1 - _MOST_CASE_VARIANTS) * len(self.values):
-            return None
-        place = int(to_numpy(found.is_valid()).argmax())
-        return unseen[found[place].as_py()].as_py(), self.values[place].as_py()
+        commonest = int(np.where(places < 0, len(self.values), places).argmin())
+        return unseen[commonest], self.values[places[commonest]].as_py()
 
     @cached_property
-    def _in_lower_case(self) -> pa.Array:
-        return pc.utf8_lower(self.values)
+    def _in_lower_case(self) -> KeyIndex:
+        lower = pc.utf8_lower(self.values)
+        return self.index if lower.equals(self.values) else KeyIndex(lower)
+
+    @cached_property
+    def _case_is_meaningful(self) -> bool:
+        lower = self._in_lower_case
+        return lower is not self.index and len(lower.values.unique()) < (1 - _MOST_CASE_VARIANTS) * len(
+            self.values
+        )
+
+    def build_indexes(self) -> None:
+        self.index.build()
+        self._in_lower_case.build()
 
 
 @dataclass(frozen=True)
 class HashLookup:
     buckets: int
     free_separators = _RARE_IN_NAMES
+    holds_lists = False
 
     def ids(self, keys: pa.Array) -> NDArray[np.int32]:
         return (stable_hash(keys) % np.uint64(self.buckets)).astype(np.int32) + 1

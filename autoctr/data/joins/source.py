@@ -9,7 +9,7 @@ from autoctr.config.reading import Reading
 from autoctr.data.joins.plans import is_among, plan_joins, with_newer
 from autoctr.data.joins.reading import SideSource, shown_key
 from autoctr.data.joins.table import NO_MATCH, JoinPlan, SideTable, needed_columns
-from autoctr.data.parsing.cells import Cells, cross
+from autoctr.data.parsing.cells import Cells, Locator, Mask, cross
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.readers.source import Source
@@ -62,13 +62,32 @@ class Joins:
 
 
 @dataclass
-class _Unmatched:
+class Unmatched:
     """The rows of one pass that have no match in a table."""
 
     table: SideTable
     count: int = 0
     first_row: int = 0
     first_key: str = ""
+    in_last_batch: Mask | None = None
+
+    def warning(self, rows: int, line: Locator) -> str:
+        table, share = self.table, self.count / rows
+        percent = f"{share:.1%}" if share >= 0.001 else "<0.1%"
+        example = f" The table's keys look like {shown_key(table.keys, 0)}." if share > 0.5 else ""
+        return (
+            f"{self.count:,} of {rows:,} rows ({percent}) have no match "
+            f"in the table for '{table.plan.name}', such as {self.first_key} at "
+            f"{line(self.first_row)}. They are kept, with its columns empty.{example}"
+        )
+
+
+def passed_over_warning(columns: Sequence[str]) -> str:
+    listed = first_few([f"'{name}'" for name in columns], 6)
+    return (
+        f"These columns are taken from the side tables, and the rows' own are not read: {listed}. "
+        "To use newer values, give a newer table with --join."
+    )
 
 
 class JoinedSource(Source):
@@ -78,7 +97,7 @@ class JoinedSource(Source):
         self.own_columns: list[str] = []
         self._joined: list[str] = []
         self._passed_over: list[str] = []  # the log's own copies of joined columns
-        self._unmatched: list[_Unmatched] = []
+        self._unmatched: list[Unmatched] = []
         self._rows = 0
 
     def open(self, hints: ReaderHints) -> None:
@@ -113,7 +132,7 @@ class JoinedSource(Source):
     def batches(self, columns: Sequence[str]) -> Iterator[CellBatch]:
         needed = needed_columns(self.joins.plans, columns)
         tables = [one for one in self.joins.tables(needed) if any(name in needed for name in one.columns)]
-        self._unmatched, self._rows = list(map(_Unmatched, tables)), 0
+        self._unmatched, self._rows = list(map(Unmatched, tables)), 0
         if not tables:
             yield from super().batches(columns)
             return
@@ -121,14 +140,9 @@ class JoinedSource(Source):
         most_rows = batch_rows(1, sum(table.bytes_per_row for table in tables))
         for whole in super().batches([name for name in needed if name not in self._joined]):
             for batch in _pieces(whole, most_rows):
-                cells, typed = dict(batch.columns), set(batch.typed)
-                for unmatched in self._unmatched:
-                    plan = unmatched.table.plan
-                    cells |= _look_up(unmatched, [cells[name] for name in plan.key], needed, batch.first_row)
-                    batch.decimals.update(plan.decimals)
-                    typed.update(plan.typed)
+                joined = with_joined(batch, self._unmatched, needed)
                 self._rows += len(batch)
-                yield replace(batch, columns={name: cells[name] for name in columns}, typed=frozenset(typed))
+                yield replace(joined, columns={name: joined.columns[name] for name in columns})
 
     @property
     def unmatched(self) -> dict[str, float]:
@@ -150,28 +164,26 @@ class JoinedSource(Source):
 
     @property
     def warnings(self) -> list[str]:
-        found = [*super().warnings, *(self._describe(one) for one in self._unmatched if one.count)]
-        if self._passed_over:
-            listed = first_few([f"'{name}'" for name in self._passed_over], 6)
-            found.append(
-                f"These columns are taken from the side tables, and the rows' own are not read: {listed}. "
-                "To use newer values, give a newer table with --join."
-            )
-        return found
+        return [
+            *super().warnings,
+            *(one.warning(self._rows, self.line) for one in self._unmatched if one.count),
+            *([passed_over_warning(self._passed_over)] if self._passed_over else []),
+        ]
 
-    def _describe(self, unmatched: _Unmatched) -> str:
-        table, share = unmatched.table, unmatched.count / self._rows
-        percent = f"{share:.1%}" if share >= 0.001 else "<0.1%"
-        example = f" The table's keys look like {shown_key(table.keys, 0)}." if share > 0.5 else ""
-        return (
-            f"{unmatched.count:,} of {self._rows:,} rows ({percent}) have no match "
-            f"in the table for '{table.plan.name}', such as {unmatched.first_key} at "
-            f"{self.line(unmatched.first_row)}. They are kept, with its columns empty.{example}"
-        )
+
+def with_joined(batch: CellBatch, tables: Sequence[Unmatched], needed: Sequence[str]) -> CellBatch:
+    """The batch with the tables' `needed` columns added. `tables` count the rows that have no match."""
+    cells, typed = dict(batch.columns), set(batch.typed)
+    for unmatched in tables:
+        plan = unmatched.table.plan
+        cells |= _look_up(unmatched, [cells[name] for name in plan.key], needed, batch.first_row)
+        batch.decimals.update(plan.decimals)
+        typed.update(plan.typed)
+    return replace(batch, columns=cells, typed=frozenset(typed))
 
 
 def _look_up(
-    unmatched: _Unmatched, key: Sequence[Cells], needed: Sequence[str], first_row: int
+    unmatched: Unmatched, key: Sequence[Cells], needed: Sequence[str], first_row: int
 ) -> dict[str, Cells]:
     """The table's `needed` columns for a batch. Each distinct key is looked up once."""
     table, distinct = unmatched.table, cross(key)
@@ -181,7 +193,8 @@ def _look_up(
         holders[distinct.codes] = np.arange(len(distinct))
         parts = [part[holders].to_arrow() for part in key]
     rows = table.rows_of(parts)
-    if (is_unmatched := (rows == NO_MATCH)[distinct.codes]).any():
+    unmatched.in_last_batch = is_unmatched = (rows == NO_MATCH)[distinct.codes]
+    if is_unmatched.any():
         if not unmatched.count:
             row = int(is_unmatched.argmax())
             unmatched.first_row, unmatched.first_key = (

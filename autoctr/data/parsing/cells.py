@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
+from hashlib import md5
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ _SPELLINGS = {
 # Hexadecimal ids such as 68e12345 must not match, so the exponent needs a sign or the number a point.
 _EXPONENT_FORM = r"^-?\d(\.\d+[eE][+-]?|[eE][+-])\d{1,3}$"
 _LARGEST_EXACT_WHOLE = 2**53
-_FEW_VALUES = 256
+FEW_VALUES = 256  # up to here, calling Arrow or DuckDB takes longer than the work itself
 
 
 @cache
@@ -50,7 +51,7 @@ def texts(values: Sequence[str]) -> pa.Array:
 
 
 @cache
-def _constants(values: tuple[str, ...]) -> pa.Array:
+def constants(values: tuple[str, ...]) -> pa.Array:
     return texts(values)
 
 
@@ -63,7 +64,7 @@ def matches(values: pa.Array, pattern: str) -> Mask:
 
 
 def is_among(values: pa.Array, options: Sequence[str]) -> Mask:
-    return to_numpy(pc.is_in(values, _constants(tuple(options))))
+    return to_numpy(pc.is_in(values, constants(tuple(options))))
 
 
 def is_empty(values: pa.Array) -> Mask:
@@ -84,6 +85,9 @@ def may_contain(values: pa.Array, *characters: bytes) -> bool:
 
 def stable_hash(values: pa.Array) -> NDArray[np.uint64]:
     """The first eight bytes of each value's MD5, little-endian, which any language can reproduce."""
+    if len(values) <= FEW_VALUES:
+        digests = (md5(value.encode(), usedforsecurity=False).digest()[:8] for value in to_numpy(values))
+        return np.frombuffer(b"".join(digests), "<u8")
     return to_numpy(evaluate("md5_number_upper(v)", values))
 
 
@@ -94,8 +98,21 @@ def _spell_number(spelling: str) -> str:
     return np.format_float_positional(number, trim="-")
 
 
+def are_plain_keys(words: Sequence[str]) -> bool:
+    """A quick test that no rule of `as_keys` applies: printable ASCII, with no space, point or exponent."""
+    joined = "".join(words)
+    return (
+        joined.isascii()
+        and joined.isprintable()
+        and not any(mark in joined for mark in (" ", ".", "+", "e-", "E-"))
+        and _SPELLINGS.keys().isdisjoint(words)
+    )
+
+
 def as_keys(values: pa.Array) -> pa.Array:
     """One spelling for what different tools write differently: 7, 7.0 and 7e+00; True and true."""
+    if len(values) <= FEW_VALUES and are_plain_keys(to_numpy(values).tolist()):
+        return values
     values = pc.utf8_trim_whitespace(values)
     if may_contain(values, b"\xa0"):  # the last byte of a no-break space
         values = pc.replace_substring(values, "\u00a0", " ")
@@ -104,7 +121,7 @@ def as_keys(values: pa.Array) -> pa.Array:
         if (exponents := matches(values, _EXPONENT_FORM)).any():
             plain = [_spell_number(value) for value in values.filter(exponents).to_pylist()]
             values = pc.replace_with_mask(values, exponents, texts(plain))
-    respelt = pc.index_in(values, _constants(tuple(_SPELLINGS)))
+    respelt = pc.index_in(values, constants(tuple(_SPELLINGS)))
     if respelt.null_count == len(values):
         return values
     return pc.coalesce(texts(list(_SPELLINGS.values())).take(respelt), values)
@@ -133,7 +150,7 @@ class Cells:
 
     def renamed(self, values: pa.Array) -> Cells:
         """Each value replaced by its counterpart in `values`, merging those that become equal."""
-        if values.equals(self.values):
+        if values is self.values or values.equals(self.values):
             return self
         merged = Cells.of(values)
         return Cells(merged.values, merged.codes[self.codes])
@@ -166,7 +183,9 @@ class Cells:
 
 def keys_of(columns: Mapping[str, Cells]) -> dict[str, Cells]:
     """Each column's `keys`. Small columns are converted together, since Arrow's overhead is per call."""
-    small = {name: cells for name, cells in columns.items() if len(cells.values) <= _FEW_VALUES}
+    small = {name: cells for name, cells in columns.items() if len(cells.values) <= FEW_VALUES}
+    if len(small) < 2:
+        return {name: cells.keys for name, cells in columns.items()}
     joined = as_keys(pa.concat_arrays([texts([]), *(cells.values for cells in small.values())]))
     keys, start = {name: cells.keys for name, cells in columns.items() if name not in small}, 0
     for name, cells in small.items():

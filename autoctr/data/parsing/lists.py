@@ -17,6 +17,7 @@ from autoctr.data.parsing.cells import (
     as_keys,
     is_empty,
     matches,
+    may_contain,
     text,
     to_numpy,
 )
@@ -74,7 +75,7 @@ def _split(values: pa.Array, separators: Sequence[str], *, mappings: bool) -> pa
         listed = pc.replace_substring_regex(values, r"^\{|,|\}$", JOINER)
         values = pc.if_else(braced, listed, values)
     typed = to_numpy(pc.starts_with(values, JOINER))
-    bracketed = matches(values, _BRACKETED)
+    bracketed = matches(values, _BRACKETED) if may_contain(values, b"[") else np.zeros(len(values), bool)
     for separator in separators:
         values = pc.if_else(typed | bracketed, values, pc.replace_substring(values, separator, JOINER))
     if bracketed.any():

@@ -1,5 +1,7 @@
 """Dates and times as seconds since 1970. A time with a zone becomes UTC; one without is taken as written."""
 
+import re
+from datetime import UTC, datetime
 from typing import Literal
 
 import numpy as np
@@ -8,15 +10,16 @@ import pyarrow.compute as pc
 
 from autoctr.config.base import Settings
 from autoctr.data.parsing.cells import (
+    FEW_VALUES,
     CellError,
     Cells,
     Floats,
     Integers,
     Mask,
     as_keys,
+    constants,
     is_empty,
     matches,
-    texts,
     to_numpy,
 )
 from autoctr.data.parsing.numbers import Numbers, is_missing, read_numbers
@@ -44,6 +47,10 @@ _UNIX_YEARS_1973_TO_2100 = (1e8, 4.1e9)
 _SERIAL_YEARS_2000_TO_2050 = (36_526, 54_789)
 _SERIAL_OF_1970 = 25_569
 _PROBED_VALUES = 2000
+_PART_NAMES = ("", *map(str, range(24)))
+_ISO = re.compile(
+    r"(19|20)\d\d-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|[+-][01]\d:[0-5]\d)?)?", re.ASCII
+)
 
 Order = Literal["day_first", "month_first"]
 
@@ -86,18 +93,24 @@ def _with_dates(values: pa.Array, dates: list[str]) -> Floats:
     return _with_patterns(local, [date + clock for date in dates for clock in _CLOCKS]) - ahead
 
 
+def _shape_of(pattern: str) -> str:
+    return "".join(_DIGITS.get(f"%{part}", r"\d\d") for part in pattern.split("%")[1:])
+
+
 def _from_digits(values: pa.Array, style: str) -> Floats:
     if "%" in style:
-        shape = "".join(_DIGITS.get(f"%{part}", r"\d\d") for part in style.split("%")[1:])
-        return np.where(matches(values, f"^{shape}$"), _with_patterns(values, [style]), np.nan)
-    numbers = read_numbers(Cells(values, np.arange(len(values))), ".").values
+        return np.where(matches(values, f"^{_shape_of(style)}$"), _with_patterns(values, [style]), np.nan)
+    return _from_numbers(read_numbers(Cells(values, np.arange(len(values))), ".").values, style)
+
+
+def _from_numbers(numbers: Floats, style: str) -> Floats:
     if style == "counter":
         return np.where(np.isfinite(numbers), numbers, np.nan)
     low, high = _UNIX_YEARS_1973_TO_2100 if style == "unix" else _SERIAL_YEARS_2000_TO_2050
     if style == "spreadsheet":
         fits = (numbers >= low) & (numbers < high)
         return np.round((np.where(fits, numbers, np.nan) - _SERIAL_OF_1970) * DAY)
-    seconds = np.full(len(values), np.nan)
+    seconds = np.full(len(numbers), np.nan)
     for unit in (1, 1e3, 1e6, 1e9):
         seconds = np.where((numbers >= low * unit) & (numbers < high * unit), numbers / unit, seconds)
     return seconds
@@ -219,8 +232,31 @@ def _unrecorded_order(row: int, value: str) -> CellError:
     )
 
 
+def _without_query(words: list[str], style: str | None) -> Floats | None:
+    """A request's times, if all are plain ISO 8601 or digits. A DuckDB query would take a millisecond."""
+    try:
+        if style != "counter" and all(map(_ISO.fullmatch, words)):
+            moments = list(map(datetime.fromisoformat, words))
+        elif not (style and all(word.isascii() and word.isdigit() for word in words)):
+            return None
+        elif "%" not in style:
+            seconds = _from_numbers(np.array(list(map(float, words))), style)
+            return None if np.isnan(seconds).any() else seconds
+        elif all(re.fullmatch(_shape_of(style), word) for word in words):
+            moments = [datetime.strptime(word, style.replace("%g", "%f")) for word in words]
+        else:
+            return None
+    except ValueError:
+        return None
+    return np.array([moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments])
+
+
 def read_times(cells: Cells, known: TimeFormat) -> Numbers:
     """Seconds for each distinct value, in any spelling. Each depends on that value and on `known` alone."""
+    if len(cells.values) <= FEW_VALUES and not known.pattern:
+        plain = _without_query(to_numpy(cells.values).tolist(), known.digits)
+        if plain is not None:
+            return Numbers(plain, np.zeros(len(plain), bool))
     values = as_keys(cells.values)
     missing = is_missing(values)
     seconds = np.full(len(values), np.nan)
@@ -261,5 +297,4 @@ def time_part(seconds: Floats, part: str) -> Cells:
     hours = np.floor(np.nan_to_num(seconds) / 3600).astype(np.int64)
     weekdays = (hours // 24 + 3) % 7  # 1970 began on a Thursday
     numbers = hours % 24 if part == "hour" else weekdays if part == "weekday" else weekdays >= 5
-    names = texts(["", *map(str, range(24))])
-    return Cells(names, np.where(np.isnan(seconds), 0, numbers + 1).astype(np.int8))
+    return Cells(constants(_PART_NAMES), np.where(np.isnan(seconds), 0, numbers + 1).astype(np.int8))

@@ -153,8 +153,9 @@ def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
     return words
 
 
-def as_cells(column: pa.ChunkedArray, first_release: bool = False) -> Cells:
-    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+def as_cells(array: pa.Array | pa.ChunkedArray, first_release: bool = False) -> Cells:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_integer(array.type) or array.type in (pa.float32(), pa.float64()):
         distinct = array.dictionary_encode(null_encoding="encode")
         if pa.types.is_integer(array.type):

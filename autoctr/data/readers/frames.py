@@ -101,6 +101,8 @@ def _as_text_cells(kind: object, cells: Sequence[Any]) -> pa.Array:
 def _from_objects(cells: Sequence[Any]) -> pa.Array:
     """Convert each type of cell apart. Arrow would coerce them to one type, turning True into 1.0."""
     types = set(map(type, cells)) - {NoneType}
+    if types == {str}:  # naming the type saves inferring it, and a cast
+        return texts(cells)
     if any(types <= plain for plain in _PLAIN_COLUMNS):
         try:
             return pa.array(cells, from_pandas=True)
@@ -117,6 +119,13 @@ def _from_objects(cells: Sequence[Any]) -> pa.Array:
     places = np.full(len(cells), -1)
     places[np.concatenate(list(rows.values()))] = np.arange(len(values))
     return values.take(pa.array(places, mask=places < 0))
+
+
+def as_column(cells: Sequence[Any]) -> pa.Array:
+    """One column's cells, among which a dict is a list of entries."""
+    if any(issubclass(kind, Mapping) for kind in set(map(type, cells))):
+        cells = list(map(_as_entries, cells))
+    return _from_objects(cells)
 
 
 def _from_pandas(column: Any) -> pa.Array:

@@ -1,0 +1,81 @@
+"""What `BatchEncoder` made of the cells of earlier requests.
+
+Reusing that is sound because a field depends on the encoder and on the cells of its own columns alone.
+"""
+
+from collections.abc import Sequence
+from pickle import PicklingError, dumps
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from autoctr.data.encoding.field_groups import (
+    FieldGroup,
+    FlatLayout,
+    field_groups,
+    own_columns,
+    recency_group,
+)
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.readers.cell_lists import ColumnPicker, TypedCell
+
+_MOST_ENTRIES = 40_000  # of one group. Growing or freeing a larger dict would hold up a request
+_MOST_BYTES = 32 << 20
+# Equal values of these types are equal cells. That fails for others: True == 1.
+_OWN_KEYS = frozenset({str, int, NoneType, np.str_, np.int32, np.int64, TypedCell})
+
+
+def cache_keys(columns: Sequence[list[Any]]) -> list[Any]:
+    """For each row, something hashable that is equal only for equal cells. The pickles are never loaded."""
+    keys = [
+        cells
+        if _OWN_KEYS.issuperset(map(type, cells))
+        else [cell if type(cell) in _OWN_KEYS else _pickled(cell) for cell in cells]
+        for cells in columns
+    ]
+    return list(zip(*keys, strict=True)) if keys[1:] else keys[0]
+
+
+def _pickled(cell: Any) -> object:
+    try:
+        return dumps(cell)
+    except (PicklingError, TypeError, AttributeError):
+        return object()
+
+
+class GroupCache:
+    """One field group's encodings, as bytes. An entry never changes, so threads need no lock."""
+
+    def __init__(self, group: FieldGroup) -> None:
+        self.group, schema = group, group.plan.fields
+        fields = [*schema.categorical, *schema.numeric, *schema.sequences, *schema.vectors]
+        is_one_column = len(fields) == len(group.needed) == 1 and not group.plan.times
+        self.is_one_number = is_one_column and bool(schema.numeric)
+        # Set if the group is no more than a column's id.
+        self.vocabulary = schema.categorical[0].vocabulary if is_one_column and schema.categorical else None
+        self.clear()
+
+    def clear(self) -> None:
+        self.known: dict[Any, bytes] = {}
+        self._bytes = 0
+
+    def add(self, entries: dict[Any, bytes], size: int) -> None:
+        """A full cache starts afresh, which costs a hit nothing and soon has the common cells again."""
+        if len(self.known) + len(entries) > _MOST_ENTRIES or self._bytes + size > _MOST_BYTES:
+            self.clear()
+        self._bytes += size
+        self.known.update(entries)
+
+
+class CellCache:
+    def __init__(self, plan: EncodingPlan) -> None:
+        joined = [name for name in plan.columns if name in plan.joined_columns]
+        self.picker = ColumnPicker(own_columns(plan, plan.feature_columns), plan.reader_hints, joined)
+        self.layout = FlatLayout(plan.fields)
+        self.groups = list(map(GroupCache, field_groups(plan, self.layout)))
+        self.recency = recency_group(plan)  # never cached, since events may be added
+
+    def clear(self) -> None:
+        for group in self.groups:
+            group.clear()
