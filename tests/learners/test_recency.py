@@ -147,6 +147,12 @@ def test_a_refit_and_a_continued_model_hold_the_events_up_to_their_last_row():
 
 
 @pytest.mark.slow
+def test_a_model_finished_on_the_validation_rows_needs_only_the_events_after_them():
+    model = autoctr.train(TREES | {"data": DATA, "finish": "refit"}, LOG)
+    assert model.evaluate(TEST, events=TEST).metrics == pytest.approx(model.metrics["test"])
+
+
+@pytest.mark.slow
 def test_bare_events_are_joined_like_the_rows():
     articles = LOG[["article"]].drop_duplicates().assign(story=lambda table: "s" + table.article.str[1:])
     data = DATA | {"ignore": ["article"], "recency": {"delay": "10m", "columns": ["story"]}}
