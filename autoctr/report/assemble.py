@@ -29,9 +29,9 @@ def assemble(
     """
     study = read_results(folder)
     summary = None if isinstance(dataset, str) else dataset.summary
-    of_trials = [search(study), choices(study)]
+    of_choices = choices(study)
     analysis = evaluate_models(folder, study, dataset, deadline - _SECONDS_FOR_THE_PAGE, device)
-    sections = [verdict(study, analysis, summary), *of_trials]
+    sections = [verdict(study, analysis, summary), search(study, analysis.behind), of_choices]
     if study.leader:
         sections += [model(study, summary), quality(study, analysis), inside(study, analysis)]
     about = [f"written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"]
@@ -43,5 +43,6 @@ def assemble(
         f"Baseline {name} is not compared: {why}." for name, why in analysis.missing.items() if why != NO_TIME
     ]
     if study.leader and analysis.skip_reason != NO_TIME:
-        problems.append(f"The report has no scores of rows: {analysis.skip_reason}.")
+        part = "importance of columns" if analysis.scored else "scores of rows"
+        problems.append(f"The report has no {part}: {analysis.skip_reason}.")
     return problems

@@ -2,27 +2,32 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from autoctr.bundle.bundle import Bundle, load_bundle, model_of
+import numpy as np
+
+from autoctr.bundle.bundle import Bundle, model_of
 from autoctr.bundle.importance import MOST_SHUFFLED_ROWS, Importance, derived_cells, permutation_importance
 from autoctr.config.config import Config
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
 from autoctr.data.schema import Rows
+from autoctr.data.training import spread_over
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.metrics.paired import Lift, PairedScorer, lift
-from autoctr.metrics.scores import Floats
+from autoctr.metrics.scores import Floats, score_of_logits
 from autoctr.report.analysis.internals import Internals, measure_internals
-from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
+from autoctr.report.analysis.quality import Calibration, calibration, ratio_interval, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
 from autoctr.report.analysis.segments import UnseenScores, UserScores, unseen_scores, user_scores
 from autoctr.report.study_results import StudyResults
+from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import Entry
+from autoctr.study.storage.records import Entry, ranked
 
 NO_TIME = "there was no time for it. Run 'autoctr report' on this study, if need be with a longer --time"
 _FEWEST_ROWS, _MOST_ROWS = 1000, 1_000_000
@@ -36,18 +41,21 @@ _SECONDS_FOR_CURVES = 3e-6  # for one row of the winner
 class ModelScores(NamedTuple):
     card: dict[str, float]
     roc: tuple[Floats, Floats]
+    ratio_interval: tuple[float, float]  # of predicted over observed clicks
 
 
 class Comparison(NamedTuple):
-    """The winner against a baseline or, if the winner is a blend, against the top finalist."""
+    """The winner against a baseline, or against the top finalist as it was validated."""
 
     entry: Entry
     scores: ModelScores
-    lift: Lift  # of the winner over it
+    lift: Lift  # of the winner over it, in the study's metric
+    other_lifts: dict[Metric, Lift]  # in AUC and logloss
 
 
 @dataclass(frozen=True)
 class HeldOutScores:
+    subject: str  # what was scored
     split: str  # "test" or "validation"
     rows: int
     of_rows: int
@@ -75,6 +83,7 @@ class ModelAnalysis:
     internals: list[tuple[Entry, Internals]] | None = None
     skip_reason: str = NO_TIME
     missing: dict[str, str] = field(default_factory=dict)  # why a baseline was not scored
+    behind: dict[str, Lift] = field(default_factory=dict)  # each stored run against the best of them, by key
 
 
 def evaluate_models(
@@ -91,53 +100,90 @@ def evaluate_models(
         return ModelAnalysis(skip_reason=dataset)
     if time.monotonic() > deadline:
         return ModelAnalysis()
+    analysis, members, model = ModelAnalysis(), [], None
     try:
-        bundle = load_bundle(folder.best, device) if study.has_winner else folder.bundle(study.leader, device)
+        bundle = folder.best_before_finishing(device) if study.winner else folder.bundle(study.leader, device)
+        members, model = _members(bundle, study), model_of(bundle)
     except AutoCTRError as error:
-        return ModelAnalysis(skip_reason=f"the {study.subject}'s model cannot be loaded. {error}".rstrip("."))
-    analysis = ModelAnalysis()
-    members = _members(bundle, study)
-    comparisons = _baselines(folder, study, analysis, deadline, device)
-    if study.blend:
-        comparisons += [
-            (member.entry, member.model) for member in members if member.entry.key == study.leader.key
-        ]
-    analysis.scored = _score_held_out(model_of(bundle), comparisons, dataset, study, deadline)
-    if time.monotonic() < deadline:
+        analysis.skip_reason = f"the {study.subject}'s model cannot be loaded. {error}".rstrip(".")
+    stored = _stored_test_logits(folder, study, dataset)
+    if model is None and stored is None:
+        return analysis
+    rivals = _rivals(folder, study, members, analysis, deadline, device)
+    analysis.scored = _score_held_out(model, stored, rivals, dataset, study, deadline)
+    analysis.behind = _behind_the_best(folder, study, dataset.valid, deadline)
+    if model and time.monotonic() < deadline:
         rows = sample(dataset.valid, _INTERNALS_ROWS)
         looks = (
-            (entry, measure_internals(model, config.model, rows))
-            for entry, config, model in members
+            (entry, measure_internals(member, config.model, rows))
+            for entry, config, member in members
             if config.model.kind == "network"
         )
         analysis.internals = [(entry, inside) for entry, inside in looks if inside]
-        analysis.importance = _importance(model_of(bundle), dataset, study.metric, deadline)
+        analysis.importance = _importance(model, dataset, study.metric, deadline)
     return analysis
 
 
 def _members(bundle: Bundle, study: StudyResults) -> list[_BlendMember]:
-    """The winner's models, starting with the top finalist."""
-    leader, model = study.leader, model_of(bundle)
-    assert leader
-    if not (study.blend and isinstance(model, EnsembleModel)):
-        return [_BlendMember(leader, bundle.config, model)]
-    configs = (config for config, _ in bundle.config.members())
-    members = map(_BlendMember, study.blend.members, configs, model.members)
-    return sorted(members, key=lambda member: member.entry.key != leader.key)
+    runs, model = [run for run, _ in study.members], model_of(bundle)
+    if not (study.is_blend and isinstance(model, EnsembleModel)):
+        return [_BlendMember(runs[0], bundle.config, model)]
+    return list(map(_BlendMember, runs, (config for config, _ in bundle.config.members()), model.members))
 
 
-def _baselines(
-    folder: StudyFolder, study: StudyResults, analysis: ModelAnalysis, deadline: float, device: Device | None
-) -> list[tuple[Entry, Model]]:
-    loaded = []
-    for entry in (entry for entry in study.baselines if entry.has_model):
+def _stored_test_logits(folder: StudyFolder, study: StudyResults, dataset: Dataset) -> Floats | None:
+    """Those that the search got through the winner's own encoder, if they still give its recorded score."""
+    recorded = study.metrics.get("test")
+    if not recorded or dataset.test is None or (logits := folder.best_test_logits()) is None:
+        return None
+    if logits.shape != (len(dataset.test),):
+        return None
+    logloss = -score_of_logits(logits, dataset.test, "logloss")
+    return logits if math.isclose(logloss, recorded["logloss"], rel_tol=1e-6) else None
+
+
+def _behind_the_best(
+    folder: StudyFolder, study: StudyResults, valid: Rows, deadline: float
+) -> dict[str, Lift]:
+    """Only the baselines and the best few trials have kept their validation logits."""
+    rows, found, best = Evaluator(valid, study.metric).rows, {}, None
+    scorer = PairedScorer(rows, study.metric)
+    for run in ranked([*folder.stored_trials(), *study.baselines], study.metric):
         if time.monotonic() > deadline:
-            analysis.missing[entry.name] = NO_TIME
-            continue
+            break
+        with suppress(AutoCTRError):
+            if (logits := folder.logits(run)).shape == (len(rows),) and np.isfinite(logits).all():
+                own = scorer.estimate(logits)
+                best = best or own
+                found[run.key] = lift(own, best)
+    return found
+
+
+def _rivals(
+    folder: StudyFolder,
+    study: StudyResults,
+    members: list[_BlendMember],
+    analysis: ModelAnalysis,
+    deadline: float,
+    device: Device | None,
+) -> list[tuple[Entry, Model]]:
+    """The baselines and the top finalist, less any that is the winner itself."""
+    assert study.leader
+    finalist = [] if study.leader.trial is None else [study.leader]
+    runs = {run.key: run for run in (*study.baselines, *finalist) if run.has_model}
+    if not (study.is_blend or study.is_finished):
+        runs.pop(study.members[0][0].key, None)
+    at_hand, loaded = {member.entry.key: member.model for member in members}, []
+    for key, run in runs.items():
+        why = NO_TIME
         try:
-            loaded.append((entry, model_of(folder.bundle(entry, device))))
+            if key in at_hand or time.monotonic() < deadline:
+                loaded.append((run, at_hand.get(key) or model_of(folder.bundle(run, device))))
+                continue
         except AutoCTRError:
-            analysis.missing[entry.name] = "its model is missing or damaged"
+            why = "its model is missing or damaged"
+        if run.trial is None:
+            analysis.missing[run.name] = why
     return loaded
 
 
@@ -147,37 +193,52 @@ def _affordable(seconds_each: float, share: float, deadline: float) -> int:
 
 
 def _score_held_out(
-    model: Model,
-    comparisons: list[tuple[Entry, Model]],
+    model: Model | None,
+    stored: Floats | None,
+    rivals: list[tuple[Entry, Model]],
     dataset: Dataset,
     study: StudyResults,
     deadline: float,
 ) -> HeldOutScores:
-    test = dataset.test if study.has_winner else None
+    """`model` is the winner before finishing, so the finished winner's test scores must be `stored`."""
+    has_test_scores = stored is not None or (study.winner is not None and not study.is_finished)
+    test = dataset.test if has_test_scores else None
     held_out = dataset.valid if test is None else test
-    cost = seconds_per_row([model, *(other for _, other in comparisons)], held_out) + _SECONDS_FOR_CURVES
-    rows = sample(held_out, max(_affordable(cost, _FOR_SCORES, deadline), _FEWEST_ROWS))
-    scorer, logits = PairedScorer(rows, usable_metric(study.metric, rows)), model.logits(rows)
-    own, compared = scorer.estimate(logits), []
-    for entry, other in comparisons:
+    to_run = [other for _, other in rivals] + ([model] if model and stored is None else [])
+    cost = seconds_per_row(to_run, held_out) + _SECONDS_FOR_CURVES
+    places = spread_over(held_out, max(_affordable(cost, _FOR_SCORES, deadline), _FEWEST_ROWS))
+    rows = held_out[places]
+    if stored is None:
+        assert model
+        logits = model.logits(rows)
+    else:
+        logits = stored[places]
+    metric = usable_metric(study.metric, rows)
+    metrics: list[Metric] = [metric, "auc", "logloss"]
+    scorers = {one: PairedScorer(rows, one) for one in metrics}
+    own, compared = {one: scorer.estimate(logits) for one, scorer in scorers.items()}, []
+
+    def scores(logits: Floats) -> ModelScores:
+        interval = ratio_interval(logits, rows, by_group=scorers["logloss"].by_group)
+        return ModelScores(scorecard(logits, rows), roc_curve(logits, rows), interval)
+
+    for entry, other in rivals:
         theirs = other.logits(rows)
-        compared.append(Comparison(entry, _scores(theirs, rows), lift(own, scorer.estimate(theirs))))
+        lifts = {one: lift(own[one], scorer.estimate(theirs)) for one, scorer in scorers.items()}
+        compared.append(Comparison(entry, scores(theirs), lifts.pop(metric), lifts))
     return HeldOutScores(
+        subject=study.validated_subject if test is None else study.subject,
         split="validation" if test is None else "test",
         rows=len(rows),
         of_rows=len(held_out),
-        metric=scorer.metric,
-        by_group=scorer.by_group,
-        own=_scores(logits, rows),
+        metric=metric,
+        by_group=scorers[metric].by_group,
+        own=scores(logits),
         comparisons=compared,
         calibration=calibration(logits, rows),
         users=user_scores(logits, rows, dataset.encoder.plan),
         unseen_scores=unseen_scores(logits, rows, dataset.schema),
     )
-
-
-def _scores(logits: Floats, rows: Rows) -> ModelScores:
-    return ModelScores(scorecard(logits, rows), roc_curve(logits, rows))
 
 
 def _importance(model: Model, dataset: Dataset, metric: Metric, deadline: float) -> Importance | None:

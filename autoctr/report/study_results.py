@@ -2,14 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.config.train import METRIC_NAMES, Metric
+from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import RECORDED, Ensemble, Entry, Finalist, ranked
+from autoctr.study.storage.records import RECORDED, BestModel, Entry, Finalist, ranked, run_name
+
+RATIO = "predicted_over_observed"  # studies of the first release did not record it
+SCORE_NAMES = METRIC_NAMES | {RATIO: "predicted over observed"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class StudyResults:
+    path: Path
     metric: Metric
     trials: list[TrialResult]
     running: int
@@ -29,12 +35,11 @@ class StudyResults:
     baselines: list[Entry]
     trial_rows: int | None
     ending: str | None  # why the last search stopped
-    has_winner: bool  # if not, `leader` is the best trial so far, and must not be scored on test rows
-    leader: Entry | None
+    winner: BestModel | None  # the model in best/. Until there is one, no test row may be scored
+    leader: Entry | None  # the top finalist, or until then the best trial
     metrics: dict[str, dict[str, float]]  # the winner's or the leader's, by split
     warnings: list[str]
     finalists: list[Finalist]
-    ensemble: Ensemble | None
 
     @property
     def entries(self) -> list[Entry]:
@@ -45,16 +50,33 @@ class StudyResults:
         return [trial for trial in self.trials if self.metric in trial.entry.valid]
 
     @property
-    def blend(self) -> Ensemble | None:
-        """The ensemble, if it is the winner."""
-        return self.ensemble if self.ensemble and self.ensemble.is_taken else None
+    def members(self) -> list[tuple[Entry, float]]:
+        """The runs that the winner is made of, with their shares. Until there is one, the leader."""
+        if self.winner is None:
+            return [(self.leader, 1.0)] if self.leader else []
+        total = sum(self.winner.weights)
+        return [(run, w / total) for run, w in zip(self.winner.members, self.winner.weights, strict=True)]
 
-    def is_leader(self, entry: Entry) -> bool:
-        return self.leader is not None and entry.trial == self.leader.trial
+    @property
+    def is_blend(self) -> bool:
+        return len(self.members) > 1
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the winner went on to learn from the validation rows, so that they cannot score it."""
+        return self.winner is not None and self.winner.finish != "none"
+
+    @property
+    def validated_subject(self) -> str:
+        return "winner before finishing" if self.is_finished else self.subject
+
+    def share_of(self, entry: Entry) -> float:
+        """The part of the winner that comes from this trial or baseline, under any seed."""
+        return sum(share for run, share in self.members if is_same_candidate(run, entry))
 
     @property
     def subject(self) -> str:
-        return "winner" if self.has_winner else "leader"
+        return "winner" if self.winner else "leader"
 
     @property
     def metric_name(self) -> str:
@@ -75,9 +97,10 @@ def read_results(folder: StudyFolder) -> StudyResults:
         for trial, ended_at in zip(recorded, search_clock([_span(trial) for trial in recorded]), strict=True)
     ]
     failed = (trial for trial in everything if trial.state == TrialState.FAIL)
-    summary = record.summary
+    summary, winner = record.summary, _winner(folder)
     leaders = ranked((trial.entry for trial in trials), record.metric)
     return StudyResults(
+        path=folder.path,
         metric=record.metric,
         trials=trials,
         running=sum(trial.state == TrialState.RUNNING for trial in everything),
@@ -85,13 +108,39 @@ def read_results(folder: StudyFolder) -> StudyResults:
         baselines=list(record.baselines.values()),
         trial_rows=record.trial_rows,
         ending=record.ending.stopped if record.ending else None,
-        has_winner=summary is not None,
+        winner=winner,
         leader=summary.finalists[0].run if summary else next(iter(leaders), None),
-        metrics=summary.best if summary else {"valid": leaders[0].valid} if leaders else {},
+        metrics=winner.metrics if winner else {"valid": leaders[0].valid} if leaders else {},
         warnings=summary.warnings if summary else [],
         finalists=summary.finalists if summary else [],
-        ensemble=summary.ensemble if summary else None,
     )
+
+
+def _winner(folder: StudyFolder) -> BestModel | None:
+    try:
+        return folder.best_model()
+    except AutoCTRError:  # an old study's config is built anew, and may need a block that is not registered
+        summary = folder.record.summary
+        assert summary
+        blend = summary.ensemble if summary.ensemble and summary.ensemble.is_taken else None
+        members = blend.members if blend else [summary.finalists[0].run]
+        return BestModel(
+            config={},
+            members=members,
+            weights=blend.weights if blend else [1],
+            parameters=sum(one.parameters or 0 for one in members),
+            latency_ms=sum(one.latency_ms or 0 for one in members),
+            metrics=summary.best,
+        )
+
+
+def is_same_candidate(one: Entry, other: Entry) -> bool:
+    """Whether these are runs of one trial, or of one baseline."""
+    return one.trial == other.trial and (one.trial is not None or one.name == other.name)
+
+
+def title_of(run: Entry) -> str:
+    return f"baseline {run.name}" if run.trial is None else f"{run_name(run)}, {run.name}"
 
 
 def _curve(trial: FrozenTrial, rows_per_step: int) -> list[tuple[int, float]]:

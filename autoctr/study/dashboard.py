@@ -11,7 +11,7 @@ from optuna.storages import BaseStorage
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.errors import AutoCTRError
-from autoctr.study.storage.folder import StudyFolder, StudyRecord
+from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import run_name
 
 _METRIC_NAMES = "study:metric_names"  # where `Study.set_metric_names` puts them
@@ -25,22 +25,39 @@ _IMPORTANCE = (
 )
 
 
-def describe(record: StudyRecord) -> dict[str, str]:
-    """The rows that the dashboard shows as the study's user attributes."""
-    metric, summary = METRIC_NAMES[record.metric], record.summary
+def describe(folder: StudyFolder) -> dict[str, str]:
+    """The rows that the dashboard shows as the study's user attributes. Its first page holds five."""
+    record, best = folder.record, folder.best_model()
+    metric = METRIC_NAMES[record.metric]
     rows = {"winner": "none yet: the search is running, or ended without a model"}
-    if summary:
-        blend = summary.ensemble if summary.ensemble and summary.ensemble.is_taken else None
-        runs = blend.members if blend else [summary.finalists[0].run]
-        rows["winner"] = f"best/ is {'a blend of ' * bool(blend)}{', '.join(map(run_name, runs))}"
-        rows["finalists"] = "; ".join(
-            f"{run_name(one.run)}, {one.run.name}: mean {metric} {one.mean:.4f}" for one in summary.finalists
+    if best and record.summary:
+        rows["winner"] = f"best/ is {best.description}"
+        if len(best.members) > 1:
+            rows["winner"] += ": " + "; ".join(
+                f"{weight / sum(best.weights):.0%} {run_name(run)}, {run.name}"
+                for run, weight in zip(best.members, best.weights, strict=True)
+            )
+        before = "validation" + ", before finishing" * (best.finish != "none")
+        rows["winner's scores"] = "; ".join(
+            f"{name}: {_scores(best.metrics[split])}"
+            for split, name in (("test", "test"), ("valid", before))
+            if split in best.metrics
         )
+        rows["finalists"] = "; ".join(
+            f"{run_name(one.run)}, {one.run.name}: mean {metric} {one.mean:.4f}"
+            for one in record.summary.finalists
+        )
+    rows |= {"Best Trial": _BEST_TRIAL, "Hyperparameter Importance": _IMPORTANCE}
     if baselines := [one for one in record.baselines.values() if one.has_model]:
         rows["baselines"] = "; ".join(
             f"{one.name}: validation {metric} {one.valid[record.metric]:.4f}" for one in baselines
         )
-    return rows | {"Best Trial": _BEST_TRIAL, "Hyperparameter Importance": _IMPORTANCE}
+    return rows
+
+
+def _scores(metrics: dict[str, float]) -> str:
+    names = METRIC_NAMES | {"predicted_over_observed": "predicted over observed"}
+    return ", ".join(f"{name} {metrics[key]:.4f}" for key, name in names.items() if key in metrics)
 
 
 def described_storage(folder: StudyFolder) -> BaseStorage:
@@ -49,12 +66,12 @@ def described_storage(folder: StudyFolder) -> BaseStorage:
     stored_studies = storage.get_all_studies
 
     def get_all_studies() -> list[Any]:
-        record, studies = folder.record, stored_studies()
+        record, studies, rows = folder.record, stored_studies(), {}
         with suppress(AutoCTRError):
-            record = StudyFolder.open(folder.path).record  # a running search rewrites it
+            rows = describe(StudyFolder.open(folder.path))  # a running search rewrites study.json
         for study in (one for one in studies if one.study_name == record.name):
             study.study_name = folder.path.resolve().name
-            study.user_attrs = describe(record) | study.user_attrs
+            study.user_attrs = rows | study.user_attrs
             study.system_attrs.setdefault(_METRIC_NAMES, [f"validation {METRIC_NAMES[record.metric]}"])
         return studies
 

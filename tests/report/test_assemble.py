@@ -1,13 +1,16 @@
 """What the report says, and the command that writes it."""
 
+import html
 import json
 import re
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from optuna.trial import TrialState
 from sklearn.metrics import roc_auc_score
 
 import autoctr
@@ -18,6 +21,7 @@ from autoctr.config.config import load_config
 from autoctr.config.presets import preset_names
 from autoctr.data.dataset import cached_dataset
 from autoctr.metrics.paired import Lift
+from autoctr.metrics.scores import measure_rows
 from autoctr.report.evaluation import evaluate_models
 from autoctr.report.page.render import write_page
 from autoctr.report.sections.architecture import model
@@ -108,6 +112,108 @@ def test_a_blend_under_logloss_with_groups_and_weights_and_no_test_rows(tmp_path
         assert words in text
 
 
+def table(report, title):
+    """Its rows, each as a mapping from the header."""
+    card = report.read_text(encoding="utf-8").partition(f"<h3>{title}</h3>")[2].partition("</table>")[0]
+    cells = (re.findall(r"(?s)<t[hd]\b[^>]*>(.*?)</t", row) for row in card.split("</tr>")[:-1])
+    header, *rows = ([html.unescape(cell) for cell in row] for row in cells)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def traces(report, title):
+    card = report.read_text(encoding="utf-8").partition(f"<h3>{title}</h3>")[2]
+    data, _ = json.loads(re.search(r'(?s)application/json">(.*?)</script>', card)[1])
+    return {trace["name"]: trace for trace in data}
+
+
+def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("autoctr.study.selection.ensemble._CLEAR", -np.inf)
+    monkeypatch.chdir(tmp_path)
+    simulated_frame().to_csv("my log.csv", index=False)
+    space = tiny_space(search={"baselines": ["lr"], "seeds": 2, "pruner": "none"})
+    result = autoctr.search(space, "my log.csv", study="my study", trials=3)
+    report, best = write_report("my study"), StudyFolder.open(result.folder).best_model()
+    assert len(best.members) > 1
+
+    first, *others = table(report, "Leaderboard")
+    score, size = best.metrics["valid"]["auc"], result.best.parameter_count
+    assert (first["role"], first["AUC"], first["parameters"]) == ("winner", f"{score:.4f}", f"{size:,}")
+    assert first["predicted over observed"] == f"{best.metrics['valid']['predicted_over_observed']:.3f}"
+    shares = [int(row["role"].partition("%")[0]) for row in others if row["role"].endswith("of the winner")]
+    assert sum(shares) == pytest.approx(100, abs=2)
+    for title, cost in (("AUC against parameters", size), ("AUC against latency", best.latency_ms)):
+        point = traces(report, title)["winner"]
+        assert (point["x"], point["y"]) == ([cost], [score])
+
+    commands, config = map(html.unescape, re.findall(r"(?s)<pre>(.*?)</pre>", report.read_text("utf-8")))
+    export, train = (shlex.split(line)[1:] for line in commands.splitlines())
+    assert export == ["export", "my study", "-o", "best.yaml"]
+    Path("best.yaml").write_text(config, encoding="utf-8")
+    with pytest.raises(SystemExit, match="0"):
+        main(train)
+    assert autoctr.load("model").predict("my log.csv") == pytest.approx(
+        result.best.predict("my log.csv"), abs=1e-5
+    )
+
+
+def test_the_leaderboard_has_paired_intervals_on_validation_rows(searched):
+    rows = table(searched.folder / "report.html", "Leaderboard")
+    top, *others = (row for row in rows if row["gap, 95% interval"])
+    assert top["gap, 95% interval"] == "best run" and {"lr", "gbdt"} <= {
+        row["model"] for row in (top, *others)
+    }
+    for row in others:
+        low, high = map(float, row["gap, 95% interval"].split(" to "))
+        assert low < high and (low + high) / 2 == pytest.approx(
+            float(row["AUC"]) - float(top["AUC"]), abs=2e-4
+        )
+
+
+@pytest.mark.parametrize(("finish", "words"), [("refit", "refitted on"), ("bag", "bagged over 5 folds")])
+def test_a_finished_winner_is_scored_only_on_rows_that_it_has_not_learnt(study, finish, words):
+    """best/ is removed: it has an encoder of its own, so it must never score the searched dataset's rows."""
+    folder, dataset = opened(study)
+    best, baseline = folder.best_model(), folder.record.baselines["gbdt"]
+    logits = np.random.default_rng(0).normal(dataset.test.labels)
+    metrics = {"valid": baseline.valid, "test": measure_rows(logits, dataset.test)}
+    own = {"members": [baseline], "weights": [1.0], "finish": finish, "folds": 5, "metrics": metrics}
+    folder.record.summary.model = best.model_copy(update=own)
+    folder.set_ending(folder.record.ending, folder.record.summary)
+    folder.store_best_test_logits(logits)
+    shutil.rmtree(study / "best")
+
+    report = write_report(study)
+    text = text_of(report)
+    assert (
+        "The winner is baseline gbdt: no trial did better" in text
+        and f"best/: baseline gbdt, {words}" in text
+    )
+    assert f"validation {baseline.valid['auc']:.4f} before finishing" in text
+    assert table(report, "Scores")[0]["AUC"] == f"{roc_auc_score(dataset.test.labels, logits):.4f}"
+    assert "This is the winner before finishing" in text and "Permutation importance" in text
+    assert [row["model"] for row in table(report, "Leaderboard") if "100%" in row["role"]] == ["gbdt"]
+
+    folder.store_best_test_logits(logits[::-1])
+    first = table(write_report(study), "Scores")[0]
+    assert (first["model"], first["AUC"]) == ("winner before finishing", f"{baseline.valid['auc']:.4f}")
+    assert "has lost the winner's scores of test rows" in text_of(report)
+
+
+def test_trials_that_were_too_slow_are_counted_but_never_ranked(study):
+    folder = StudyFolder.open(study)
+    slow = folder.study.trials[-1]
+    slow.state, slow.values, slow.intermediate_values = TrialState.PRUNED, None, {0: 0.5}
+    slow.user_attrs = {
+        "name": "slow",
+        "outcome": "pruned",
+        "seconds": 20,
+        "reason": "too slow for this --time",
+    }
+    folder.study.add_trial(slow)
+    text = text_of(write_report(study))
+    assert "1 too slow" in text and "That leaves out 1 trial with no score" in text
+
+
 def test_a_study_of_trees_says_what_it_lacks_and_a_leak_stands_beside_the_verdict(tmp_path):
     space = {"model": {"kind": "gbdt", "rounds": 10}, "search": {"baselines": [], "seeds": 1}}
     autoctr.search(space, simulated_frame().assign(paid=lambda f: f.click * 2.5), study=tmp_path, trials=1)
@@ -181,7 +287,7 @@ def test_every_preset_has_a_diagram_that_names_its_blocks(searched, tmp_path):
     for name in preset_names():
         config = load_config(name)
         leader = results.leader.model_copy(update={"config": config.to_document()})
-        sections.append(model(replace(results, leader=leader), None))
+        sections.append(model(replace(results, leader=leader, winner=None), None))
         blocks |= {step.block for chain in getattr(config.model, "towers", {}).values() for step in chain}
     write_page(tmp_path / "all.html", "", "", sections)
     boxes = re.findall(

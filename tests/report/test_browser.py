@@ -56,7 +56,7 @@ def test_every_figure_is_drawn_and_names_stay_text(searched, open_report):
     titles = page.locator("figure h3").all_text_contents()
     traits = ("crossing type", "mask", "fusion", "expert count", "depth", "loss weighting")
     for title in (
-        "The winner's lift",
+        "Lift of the winner",
         *("Best AUC against time", "Learning curves", "AUC against parameters", "AUC against latency"),
         *("Parameters of the space", *(f"AUC by {trait}" for trait in traits)),
         *("ROC", "Calibration", "Per-user AUC", "Permutation importance", "Field strength by layer"),
@@ -106,6 +106,9 @@ def test_on_a_phone_labels_are_whole_and_a_swipe_scrolls(searched, open_report):
     page = open_report(searched.folder / "report.html", on_phone=True)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.evaluate(UNREADABLE) == []
+    assert page.locator(".scrolls:has(table)").evaluate_all(
+        "all => all.every(e => e.scrollWidth <= e.clientWidth)"
+    )
     assert page.locator(".modebar-btn").count() == 0
     finger = page.context.new_cdp_session(page)
     for title in ("Learning curves", "Field-by-field"):

@@ -1,4 +1,4 @@
-"""DatasetSummary metrics, the ROC curve and calibration for one model. All of them use the row weights."""
+"""Summary metrics, the ROC curve and calibration for one model. All of them use the row weights."""
 
 from typing import Any, NamedTuple
 
@@ -27,6 +27,16 @@ def scorecard(logits: NDArray[Any], rows: Rows) -> dict[str, float]:
         "normalised_entropy": float(metrics["logloss"] / (entr(rate) + entr(1 - rate))),
         "predicted_over_observed": float(np.average(expit(logits), weights=weights) / rate),
     }
+
+
+def ratio_interval(logits: NDArray[Any], rows: Rows, *, by_group: bool) -> tuple[float, float]:
+    """The 95% interval of predicted over observed clicks, by the delta method on its logarithm."""
+    predicted, observed = weights_of(rows) * expit(logits), weights_of(rows) * rows.clicks
+    terms = predicted / predicted.sum() - observed / observed.sum()
+    if by_group and rows.groups is not None:
+        terms = np.bincount(np.unique(rows.groups, return_inverse=True)[1], terms)
+    ratio, factor = predicted.sum() / observed.sum(), np.exp(ndtri(0.975) * np.linalg.norm(terms))
+    return float(ratio / factor), float(ratio * factor)
 
 
 def roc_curve(logits: NDArray[Any], rows: Rows) -> tuple[Floats, Floats]:

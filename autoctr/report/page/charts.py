@@ -13,6 +13,7 @@ from autoctr.metrics.paired import Lift
 Spec = dict[str, Any]
 
 BLUE, PALE_BLUE, AMBER, GREY, INK, GRID = "#2563eb", "#a9c2f5", "#d97706", "#94a3b8", "#1e293b", "#eaeef4"
+GOLD = "#facc15"
 TONES = {"better": "#15803d", "worse": "#c62828", "unclear": "#64748b"}
 BASELINE_COLOURS = ("#7c3aed", "#0d9488", "#db2777", "#65a30d", "#78716c")
 SHADES = [[0, "#f8fafc"], [0.35, "#bcd3fa"], [0.7, "#3b76ee"], [1, "#172b6e"]]
@@ -130,6 +131,10 @@ def interval_text(lift: Lift) -> str:
     if not np.isfinite(lift.high):
         return f"{lift.gain:+.4f}, with too few clicks for an interval"
     return f"{lift.gain:+.4f} (95% interval {lift.low:+.4f} to {lift.high:+.4f})"
+
+
+def range_text(lift: Lift) -> str:
+    return f"{lift.low:+.4f} to {lift.high:+.4f}" if np.isfinite(lift.high) else "too few clicks"
 
 
 def bars(values: Sequence[float], colours: Sequence[str], hover: Sequence[str]) -> Spec:

@@ -79,11 +79,18 @@ class Diagram:
     title: str
     flow: Flow
     caption: str
-    config: str
     is_folded: bool = False
 
 
-PagePart = Paragraph | Notice | Figure | PageTable | Tiles | Statements | Diagram
+@dataclass(frozen=True)
+class Code:
+    title: str
+    text: str
+    caption: str = ""
+    is_folded: bool = False
+
+
+PagePart = Paragraph | Notice | Figure | PageTable | Tiles | Statements | Diagram | Code
 
 
 @dataclass(frozen=True)

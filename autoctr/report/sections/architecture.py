@@ -1,5 +1,6 @@
-"""The Model section: a diagram of the winner's architecture."""
+"""The Model section: the winner's config, the commands that train it again, and its architecture."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,9 +15,19 @@ from autoctr.config.model import NetworkConfig, TreesConfig
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.hyperparameters import value_text
-from autoctr.report.page.parts import Box, Branches, Diagram, Flow, Notice, PagePart, PageSection, counted
-from autoctr.report.study_results import StudyResults
-from autoctr.study.storage.records import Ensemble, Entry, run_name
+from autoctr.report.page.parts import (
+    Box,
+    Branches,
+    Code,
+    Diagram,
+    Flow,
+    Notice,
+    PagePart,
+    PageSection,
+    counted,
+)
+from autoctr.report.study_results import StudyResults, title_of
+from autoctr.study.storage.records import BestModel, Entry, run_name
 
 _HEADS = {
     "sum": "sum of the towers' logits",
@@ -29,32 +40,48 @@ _OUTPUT = Box("click probability", role="data")
 
 
 def model(study: StudyResults, data: DatasetSummary | None) -> PageSection:
-    leader = study.leader
-    assert leader
     kinds = Counter(column.kind for column in data.columns) if data else Counter[str]()
     columns = ", ".join(
         f"{n} {kind}" for kind, n in kinds.items() if kind not in ("label", "weight", "ignored")
     )
     source = Box("columns", columns, "data")
-    parts = [_diagram(leader, source, is_folded=False)]
-    if blend := study.blend:
-        parts = [_blend(blend, source), *parts]
-        parts += [_diagram(one, source, is_folded=True) for one in blend.members if one.key != leader.key]
-    return PageSection("Model", f"The {study.subject}, block by block", parts)
+    parts: list[PagePart] = [_blend(study, source)] if study.is_blend else []
+    parts += [_diagram(run, source, is_folded=study.is_blend) for run, _ in study.members]
+    return PageSection("Model", f"The {study.subject}, block by block", [*parts, *_retraining(study)])
 
 
-def _blend(blend: Ensemble, source: Box) -> Diagram:
-    members = [
-        (f"weight {weight:.0%}", [Box(run_name(member), member.name)])
-        for member, weight in zip(blend.members, blend.weights, strict=True)
+def _retraining(study: StudyResults) -> list[PagePart]:
+    subject: BestModel | Entry = study.winner or study.members[0][0]
+    try:
+        config = build_config(subject.config) if subject.config else None
+    except AutoCTRError:
+        config = None
+    if config is None:
+        return [
+            Notice(f"The {study.subject}'s config is left out: it needs a block that is not registered here.")
+        ]
+    export = ["autoctr", "export", str(study.path), "-o", "best.yaml"]
+    export += ["--trial", str(subject.trial)] if isinstance(subject, Entry) else []
+    train, caption = "autoctr train best.yaml -o model", "The first command writes the config below."
+    if config.data.path is None:
+        caption += (
+            " Unless the log was simulated, add --data FILE to the second: the search was given no file."
+        )
+    return [
+        Code("Train it again", f"{shlex.join(export)}\n{train}", caption),
+        Code(f"The {study.subject}'s config, best.yaml", config.to_yaml(), is_folded=True),
     ]
+
+
+def _blend(study: StudyResults, source: Box) -> Diagram:
+    members = [(f"weight {share:.0%}", [Box(run_name(run), run.name)]) for run, share in study.members]
     flow: Flow = [source, Branches(members), Box("blend", "weighted mean of the logits", "join"), _OUTPUT]
-    caption = f"On the validation rows that chose it, it gained {blend.gain:.4f} over the top finalist."
-    return Diagram("The blend", flow, caption, "")
+    assert study.winner
+    return Diagram("The blend", flow, f"The winner is {study.winner.description}.")
 
 
 def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
-    title = f"{run_name(entry).capitalize()}: {entry.name}"
+    title = title_of(entry)[0].upper() + title_of(entry)[1:]
     try:
         config = build_config(entry.config or {})
     except AutoCTRError as error:
@@ -75,7 +102,7 @@ def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
             if isinstance(own, TreesConfig)
             else [Box(own.kind, _details(own, "statistics", "recency"))]
         )
-    return Diagram(title, [*flow, _OUTPUT], _training(config), config.to_yaml(), is_folded)
+    return Diagram(title, [*flow, _OUTPUT], _training(config), is_folded)
 
 
 def _details(settings: BaseModel | Mapping[str, Any], *skipped: str) -> str:

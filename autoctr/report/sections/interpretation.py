@@ -8,8 +8,7 @@ from autoctr.report.analysis.internals import FieldView, Internals
 from autoctr.report.evaluation import ModelAnalysis
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, listed
-from autoctr.report.study_results import StudyResults
-from autoctr.study.storage.records import run_name
+from autoctr.report.study_results import StudyResults, title_of
 
 _MOST_COLUMNS, _MOST_FIELDS = 20, 24
 _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#64748b")
@@ -30,9 +29,13 @@ def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
         if shown and kinds <= shown:  # show another member only if it adds a kind of figure
             continue
         shown |= kinds
-        if study.blend:
-            parts.append(Paragraph(f"Inside one model of the blend: {run_name(entry)}, {entry.name}."))
+        if study.is_blend:
+            parts.append(Paragraph(f"Inside one model of the blend: {title_of(entry)}."))
         parts += _network(found)
+    if study.is_finished:
+        parts.insert(
+            0, Paragraph("This is the winner before finishing, which had not learnt from these rows.")
+        )
     return PageSection("Inside", "Inside the model", parts)
 
 

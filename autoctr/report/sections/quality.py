@@ -4,17 +4,15 @@ import numpy as np
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
-from autoctr.report.evaluation import HeldOutScores, ModelAnalysis
+from autoctr.report.evaluation import HeldOutScores, ModelAnalysis, ModelScores
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, PageTable, Paragraph, counted
 from autoctr.report.sections.trial_plots import baseline_colour
 from autoctr.report.sections.winner import rows_text
-from autoctr.report.study_results import StudyResults
+from autoctr.report.study_results import RATIO, StudyResults
+from autoctr.study.storage.records import Entry
 
-_CARD = METRIC_NAMES | {
-    "normalised_entropy": "normalised entropy",
-    "predicted_over_observed": "predicted over observed clicks",
-}
+_CARD = METRIC_NAMES | {"normalised_entropy": "normalised entropy"}
 _USER_BINS = 20
 
 
@@ -24,36 +22,56 @@ def quality(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
         gap = f"ROC, calibration, per-user AUC and unseen-id scores are left out: {analysis.skip_reason}."
         return PageSection("Quality", heading, [Notice(gap)])
     figures = [_roc(study, scored), _calibration(scored)]
-    segments = sorted([_users(scored), _unseen_ids(scored)], key=lambda part: isinstance(part, Notice))
+    segments = sorted([_users(scored), _unseen_ids(study, scored)], key=lambda part: isinstance(part, Notice))
     return PageSection(
         "Quality",
         heading,
-        [Paragraph(f"On {rows_text(scored)}."), _cards(study, scored), *figures, *segments],
+        [Paragraph(f"On {rows_text(scored)}."), _cards(scored), *_gains(scored), *figures, *segments],
     )
 
 
-def _cards(study: StudyResults, scored: HeldOutScores) -> PageTable:
-    cards = [(study.subject, scored.own.card)] + [
-        (entry.name if entry.trial is None else "top finalist", scores.card)
-        for entry, scores, _ in scored.comparisons
-    ]
+def _name(entry: Entry) -> str:
+    return entry.name if entry.trial is None else "top finalist"
+
+
+def _cards(scored: HeldOutScores) -> PageTable:
     keys = [key for key in _CARD if key in scored.own.card]
+
+    def row(name: str, scores: ModelScores) -> list[str]:
+        low, high = scores.ratio_interval
+        ratio = f"{scores.card[RATIO]:.3f} ({low:.3f} to {high:.3f})"
+        return [name, *(f"{scores.card[key]:.4f}" for key in keys), ratio]
+
     return PageTable(
         "Scores",
         "Normalised entropy is the logloss over that of always predicting the click rate: below 1 is better "
-        "than that. Predicted over observed clicks should be near 1.",
-        ["model", *(_CARD[key] for key in keys)],
-        [[name, *(f"{card[key]:.4f}" for key in keys)] for name, card in cards],
+        "than that. Predicted over observed clicks should have 1 inside its 95% interval.",
+        ["model", *(_CARD[key] for key in keys), "predicted over observed clicks"],
+        [row(scored.subject, scored.own), *(row(_name(one.entry), one.scores) for one in scored.comparisons)],
         marked=[0],
     )
 
 
+def _gains(scored: HeldOutScores) -> list[PageTable]:
+    lifts = {_name(one.entry): {scored.metric: one.lift} | one.other_lifts for one in scored.comparisons}
+    if not lifts:
+        return []
+    metrics = next(iter(lifts.values()))
+    header = ["fall in logloss" if one == "logloss" else f"gain in {METRIC_NAMES[one]}" for one in metrics]
+    rows = [
+        [name, *(f"{lift.gain:+.4f} ({charts.range_text(lift)})" for lift in own.values())]
+        for name, own in lifts.items()
+    ]
+    caption = f"With paired 95% intervals. Positive numbers favour the {scored.subject}."
+    return [PageTable("Differences", caption, ["against", *header], rows)]
+
+
 def _roc(study: StudyResults, scored: HeldOutScores) -> Figure:
     traces = [charts.line([0, 1], [0, 1], color=charts.GREY, dash="dot", width=1)]
-    for entry, scores, _ in (other for other in scored.comparisons if other.entry.trial is None):
+    for entry, scores, _, _ in (other for other in scored.comparisons if other.entry.trial is None):
         colour = baseline_colour(study, entry.name)
         traces.append(charts.line(*scores.roc, entry.name, color=colour, width=1.2))
-    traces.append(charts.line(*scored.own.roc, study.subject, color=charts.BLUE, width=2.5))
+    traces.append(charts.line(*scored.own.roc, scored.subject, color=charts.BLUE, width=2.5))
     x, y = (
         charts.axis(f"share of {rows} above the threshold", range=[0, 1.005], tickformat=".0%")
         for rows in ("non-clicks", "clicks")
@@ -115,7 +133,7 @@ def _users(scored: HeldOutScores) -> PagePart:
     )
 
 
-def _unseen_ids(scored: HeldOutScores) -> PagePart:
+def _unseen_ids(study: StudyResults, scored: HeldOutScores) -> PagePart:
     if not scored.unseen_scores:
         return Notice("No id in these rows was unseen in training, so there are no scores for unseen ids.")
     rows = [
@@ -130,7 +148,9 @@ def _unseen_ids(scored: HeldOutScores) -> PagePart:
     return PageTable(
         "Rows with seen and unseen ids",
         "Unseen includes ids too rare in training to have their own slot. P/O is predicted over observed "
-        f"clicks. A dash means under {FEWEST_OF_A_CLASS} clicks or non-clicks.",
+        f"clicks. A dash means under {FEWEST_OF_A_CLASS} clicks or non-clicks."
+        + " In finishing, the winner also met the ids of the validation rows, which count as unseen here."
+        * (study.is_finished and scored.split == "test"),
         ["id", "rows unseen", "AUC seen", "AUC unseen", "P/O seen", "P/O unseen"],
         rows,
         width="half" if scored.users and len(scored.users.aucs) else "whole",

@@ -1,10 +1,10 @@
 """The Search section: the leaderboard, progress over time, learning curves, and score against cost."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from autoctr.config.train import METRIC_NAMES
+from autoctr.metrics.paired import Lift
 from autoctr.metrics.scores import score_of
 from autoctr.report.analysis.search_history import pareto_front
 from autoctr.report.page import charts
@@ -12,22 +12,30 @@ from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Pag
 from autoctr.report.sections.trial_plots import (
     baseline_colour,
     describe_run,
-    leader_name,
+    member_name,
     score_axis,
     trial_points,
+    winner_point,
 )
-from autoctr.report.study_results import StudyResults, TrialResult
-from autoctr.study.storage.records import Entry, ranked, run_name
+from autoctr.report.study_results import (
+    RATIO,
+    SCORE_NAMES,
+    StudyResults,
+    TrialResult,
+    is_same_candidate,
+    title_of,
+)
+from autoctr.study.storage.records import Entry, ranked
 
-_LEADERBOARD_ROWS, _MOST_LISTED = 10, 2000
+_LEADERBOARD_ROWS, _MOST_LISTED = 8, 2000
 _MOST_CURVES = 30  # of finished trials, and again of pruned ones
 
 
-def search(study: StudyResults) -> PageSection:
+def search(study: StudyResults, behind: Mapping[str, Lift]) -> PageSection:
     best = ranked(study.entries, study.metric)
     parts: list[PagePart] = []
     if best or study.baselines:
-        parts.append(_leaderboard(study, best))
+        parts.append(_leaderboard(study, best, behind))
     if study.trials:
         parts.append(_all_trials(study))
     if study.scored:
@@ -41,50 +49,90 @@ def search(study: StudyResults) -> PageSection:
     return PageSection("Search", "How the search went", parts)
 
 
-def _cells(entry: Entry, metrics: Sequence[str]) -> list[str]:
-    scores = (f"{entry.valid[metric]:.4f}" if metric in entry.valid else "" for metric in metrics)
-    parameters = "" if entry.parameters is None else f"{entry.parameters:,}"
-    latency = "" if entry.latency_ms is None else f"{entry.latency_ms:.2f}"
-    return [*scores, parameters, latency, f"{entry.seconds:.1f}"]
+def _cells(valid: Mapping[str, float], keys: Sequence[str], size: int | None, ms: float | None) -> list[str]:
+    scores = (f"{valid[key]:.{3 if key == RATIO else 4}f}" if key in valid else "" for key in keys)
+    return [*scores, "" if size is None else f"{size:,}", "" if ms is None else f"{ms:.2f}"]
 
 
-def _header(metrics: Sequence[str]) -> list[str]:
-    return [*(METRIC_NAMES[metric] for metric in metrics), "parameters", "latency, ms", "seconds"]
+def _trial_cells(entry: Entry, keys: Sequence[str]) -> list[str]:
+    return [*_cells(entry.valid, keys, entry.parameters, entry.latency_ms), f"{entry.seconds:.1f}"]
 
 
-def _leaderboard(study: StudyResults, best: list[Entry]) -> PageTable:
-    shown = [entry for place, entry in enumerate(best) if place < _LEADERBOARD_ROWS or study.is_leader(entry)]
-    board = ranked([*shown, *study.baselines], study.metric)
-    metrics = list(dict.fromkeys([study.metric, "auc", "logloss"]))
-    finals = {one.run.trial: one for one in study.finalists if len(one.scores) > 1 or one.run.rerun}
+def _header(keys: Sequence[str]) -> list[str]:
+    return [*(SCORE_NAMES[key] for key in keys), "parameters", "latency, ms", "seconds"]
+
+
+def _role(study: StudyResults, entry: Entry) -> str:
+    if share := study.share_of(entry):
+        return f"{share:.0%} of the winner" if study.winner else "leader"
+    return "finalist" if any(is_same_candidate(entry, one.run) for one in study.finalists) else ""
+
+
+def _leaderboard(study: StudyResults, best: list[Entry], behind: Mapping[str, Lift]) -> PageTable:
+    # A search dwells on its best family, whose trials would fill the table.
+    first_of_family = {entry.family: entry.key for entry in reversed(best)}.values()
+    shown = [
+        entry
+        for place, entry in enumerate(best)
+        if place < _LEADERBOARD_ROWS or _role(study, entry) or entry.key in first_of_family
+    ]
+    board, winner = ranked([*shown, *study.baselines], study.metric), study.winner
+    keys = [*dict.fromkeys([study.metric, "auc", "logloss"]), *[RATIO] * any(RATIO in e.valid for e in board)]
+    finals = [one for one in study.finalists if len(one.scores) > 1 or one.run.rerun]
+    gaps = {
+        key: charts.range_text(lift) if place else "best run"
+        for place, (key, lift) in enumerate(behind.items())
+    }
     rows = [
         [
             "baseline" if entry.trial is None else str(entry.trial),
             entry.name + " (cut short)" * (entry.outcome == "cut short"),
-            *([f"{finals[entry.trial].mean:.4f}" if entry.trial in finals else ""] if finals else []),
-            *_cells(entry, metrics),
+            _role(study, entry),
+            *_trial_cells(entry, keys),
+            next((f"{one.mean:.4f}" for one in finals if is_same_candidate(entry, one.run)), ""),
+            gaps.get(entry.key, ""),
         ]
         for entry in board
     ]
-    caption = "Scores are from validation rows. Latency is for 100 encoded rows."
+    if winner:
+        cells = _cells(winner.metrics["valid"], keys, winner.parameters, winner.latency_ms)
+        rows.insert(0, ["best/", winner.description, "winner", *cells, "", "", ""])
+    header = ["trial", "model", "role", *_header(keys), "finals", "gap, 95% interval"]
+    used = [place for place in range(len(header)) if place < 3 or any(row[place] for row in rows)]
+    caption = (
+        "Scores are from validation rows" + ", and the winner's from before finishing" * study.is_finished
+    )
+    caption += ". The best trial of each family is listed too. Latency is for 100 encoded rows."
     if study.trial_rows:
         caption += f" Trials trained on {study.trial_rows:,} of the rows."
     if finals:
-        first = study.finalists[0]
-        runs = counted(len(first.scores), "seed") + ", on more rows" * bool(first.run.rerun)
-        caption += f" The finals decide: the mean {study.metric_name} of {runs}."
-    if study.finalists and best and best[0].trial not in (one.run.trial for one in study.finalists):
+        runs = counted(len(finals[0].scores), "seed") + ", on more rows" * bool(finals[0].run.rerun)
+        caption += f" Finals is the mean {study.metric_name} of {runs}."
+    if len(behind) > 1:
+        caption += (
+            " The gap to the best run is given where scores were kept; if it spans zero, it is not clear."
+        )
+    if study.finalists and best and not _role(study, best[0]):
         caption += f" Trial {best[0].trial} fell out of the finals, or came after them without a clear lead."
-    if study.has_winner and study.ending:
+    if winner and study.ending:
         caption += f" Why it stopped: {study.ending}."
-    header = ["trial", "model", *["finals"] * bool(finals), *_header(metrics)]
-    marked = [place for place, entry in enumerate(board) if study.is_leader(entry)]
-    return PageTable("Leaderboard", caption, header, rows, numbers_from=2, marked=marked)
+    marked = [place for place, row in enumerate(rows) if row[2] in ("winner", "leader")]
+    header, *rows = ([row[place] for place in used] for row in (header, *rows))
+    return PageTable("Leaderboard", caption, header, rows, numbers_from=3, marked=marked)
+
+
+def _winning_score(study: StudyResults) -> list[float]:
+    return [study.metrics["valid"][study.metric]] if study.winner else []
 
 
 def _all_trials(study: StudyResults) -> PageTable:
     rows = [
-        [str(e.trial), e.name, e.outcome + (f": {e.reason}" if e.reason else ""), *_cells(e, [study.metric])]
+        [
+            str(e.trial),
+            e.name,
+            e.outcome + (f": {e.reason}" if e.reason else ""),
+            *_trial_cells(e, [study.metric]),
+        ]
         for e in study.entries[-_MOST_LISTED:]
     ]
     title = "Every trial" if len(rows) == len(study.trials) else f"The last {len(rows):,} trials"
@@ -108,7 +156,9 @@ def _progress(study: StudyResults) -> Figure:
     for baseline, level in levels.items():
         look = {"color": baseline_colour(study, baseline), "dash": "dot", "width": 1.5}
         traces.append(charts.line([0, end / unit], [level, level], baseline, **look))
-    y, hidden = score_axis(study, [trial.entry.valid[study.metric] for trial in trials], [*levels.values()])
+    traces += [winner_point(study, end / unit)] if study.winner else []
+    scores_of_trials = [trial.entry.valid[study.metric] for trial in trials]
+    y, hidden = score_axis(study, scores_of_trials, [*levels.values(), *_winning_score(study)])
     return Figure(
         f"Best {study.metric_name} against time",
         f"Each point is a trial{', and dotted lines are baselines' * bool(levels)}.{hidden}",
@@ -122,8 +172,8 @@ def _curves(study: StudyResults) -> PagePart:
     if not trials:
         return Notice("There are no learning curves, since only networks record them.")
     pruned = [trial for trial in trials if trial.entry.outcome == "pruned"]
-    leaders = [trial for trial in trials if study.is_leader(trial.entry)]
-    others = [one for one in trials if one.entry.outcome != "pruned" and not study.is_leader(one.entry)]
+    leaders = [trial for trial in trials if study.share_of(trial.entry)]
+    others = [one for one in trials if one.entry.outcome != "pruned" and not study.share_of(one.entry)]
     others.sort(key=lambda one: -score_of(one.entry.valid, study.metric))
     others, pruned = others[:_MOST_CURVES], pruned[:: math.ceil(len(pruned) / _MOST_CURVES) or 1]
     shown = [*leaders, *others, *pruned]
@@ -132,7 +182,7 @@ def _curves(study: StudyResults) -> PagePart:
         for own, name, colour, width in (
             (others, "finished", charts.PALE_BLUE, 1.2),
             (pruned, "pruned", charts.AMBER, 1.2),
-            (leaders, leader_name(study), charts.INK, 2.5),
+            (leaders, member_name(study), charts.INK, 2),
         )
         if own
     ]
@@ -167,7 +217,7 @@ def _curves_trace(
 
 
 def _describe_point(study: StudyResults, entry: Entry, rows: int, score: float) -> str:
-    return f"{run_name(entry)}, {entry.name}: {study.metric_name} {score:.4f} after {rows:,} rows"
+    return f"{title_of(entry)}: {study.metric_name} {score:.4f} after {rows:,} rows"
 
 
 def _costs(study: StudyResults, key: str, name: str) -> Figure:
@@ -180,7 +230,9 @@ def _costs(study: StudyResults, key: str, name: str) -> Figure:
         [getattr(entry, key) for entry in entries],
         [entry.valid[study.metric] for entry in entries],
     )
-    front = pareto_front(costs, [score_of(entry.valid, study.metric) for entry in entries])
+    own_cost = getattr(study.winner, key, None)
+    costs, scores = ([*costs, own_cost], [*scores, *_winning_score(study)]) if own_cost else (costs, scores)
+    front = pareto_front(costs, [score_of({study.metric: score}, study.metric) for score in scores])
     look = {"color": charts.GREY, "shape": "hv", "width": 1.5}
     traces = [charts.line([costs[n] for n in front], [scores[n] for n in front], "Pareto front", **look)]
     traces += trial_points(study, costs[: len(trials)], trials)
@@ -188,8 +240,10 @@ def _costs(study: StudyResults, key: str, name: str) -> Figure:
         place, hover = ([getattr(entry, key)], [entry.valid[study.metric]]), [describe_run(entry, study)]
         colour = baseline_colour(study, entry.name)
         traces.append(charts.points(*place, entry.name, hover, color=colour, symbol="diamond", size=10))
+    traces += [winner_point(study, own_cost)] if own_cost else []
     y, hidden = score_axis(study, scores or [0], scores[len(trials) :])
     x = charts.log_axis("ms to score 100 rows" if key == "latency_ms" else name, costs or [1])
     kinds = " Diamonds are baselines." * bool(baselines)
+    kinds += " The winner has its finished size, and its score from before finishing." * study.is_finished
     caption = f"On the front, nothing cheaper is better.{kinds}{hidden}"
     return Figure(f"{study.metric_title} against {name}", caption, traces, charts.layout(x, y))

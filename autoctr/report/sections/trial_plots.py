@@ -6,8 +6,8 @@ import numpy as np
 
 from autoctr.report.page import charts
 from autoctr.report.page.charts import Spec
-from autoctr.report.study_results import StudyResults
-from autoctr.study.storage.records import Entry, run_name
+from autoctr.report.study_results import StudyResults, title_of
+from autoctr.study.storage.records import Entry
 
 _FENCE = 2  # interquartile ranges beyond the worse quartile
 _FEWEST_TO_CROP = 6
@@ -31,23 +31,23 @@ def score_axis(
 
 
 def describe_run(entry: Entry, study: StudyResults) -> str:
-    return f"{run_name(entry)}, {entry.name}: {entry.valid[study.metric]:.4f}, {entry.outcome}"
+    return f"{title_of(entry)}: {entry.valid[study.metric]:.4f}, {entry.outcome}"
 
 
 def trial_points(
     study: StudyResults, x: Sequence[float], entries: Sequence[Entry], size: int = 8
 ) -> list[Spec]:
-    """Markers: filled for finished trials, hollow for pruned ones, and a star for the top finalist."""
+    """Markers: filled for finished trials, hollow for pruned ones, and black for those in the winner."""
     looks: dict[str, Spec] = {
         "pruned": {"color": charts.AMBER, "symbol": "circle-open", "size": size - 1},
         "over limit": {"color": charts.GREY, "symbol": "x"},
         "finished": {"color": charts.BLUE, "opacity": 0.7, "size": size},
-        leader_name(study): {"color": charts.INK, "symbol": "star", "size": 14},
+        member_name(study): {"color": charts.INK, "size": size + 2},
     }
 
     def kind(entry: Entry) -> str:
         return (
-            leader_name(study) if study.is_leader(entry) else "finished" if entry.has_model else entry.outcome
+            member_name(study) if study.share_of(entry) else "finished" if entry.has_model else entry.outcome
         )
 
     traces = []
@@ -59,8 +59,15 @@ def trial_points(
     return traces
 
 
-def leader_name(study: StudyResults) -> str:
-    return "top finalist" if study.blend else study.subject
+def member_name(study: StudyResults) -> str:
+    return "in the winner" if study.winner else "leader"
+
+
+def winner_point(study: StudyResults, x: float) -> Spec:
+    score = study.metrics["valid"][study.metric]
+    hover = f"{study.validated_subject}: validation {study.metric_name} {score:.4f}"
+    look = {"color": charts.GOLD, "symbol": "star", "size": 17, "line": {"color": charts.INK, "width": 1}}
+    return charts.points([x], [score], "winner", [hover], **look)
 
 
 def baseline_colour(study: StudyResults, name: str) -> str:

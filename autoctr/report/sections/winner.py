@@ -18,8 +18,8 @@ from autoctr.report.page.parts import (
     counted,
     listed,
 )
-from autoctr.report.study_results import StudyResults
-from autoctr.study.storage.records import Entry, run_name
+from autoctr.report.study_results import RATIO, SCORE_NAMES, StudyResults, title_of
+from autoctr.study.storage.records import Entry
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 _MOST_REASONS, _MOST_WARNINGS = 3, 2
@@ -30,14 +30,19 @@ def verdict(study: StudyResults, analysis: ModelAnalysis, data: DatasetSummary |
         return _without_a_model(study)
     scored = analysis.scored
     heading, tone = _headline(study, analysis)
-    parts: list[PagePart] = [Paragraph(_introduction(study, study.leader)), _tiles(study, study.leader)]
+    parts: list[PagePart] = [
+        Paragraph(_introduction(study, study.leader)),
+        _tiles(study, study.leader, scored),
+    ]
     compared = {other.entry.name for other in _baselines(scored)}
     statements = [_statement(other, study, scored) for other in scored.comparisons] if scored else []
     statements += [
-        _uncompared(entry, study, analysis) for entry in study.baselines if entry.name not in compared
+        _uncompared(entry, study, analysis)
+        for entry in study.baselines
+        if entry.name not in compared and (study.is_blend or not study.share_of(entry))
     ]
     if scored and scored.comparisons:
-        parts += [Statements(statements), _lift_figure(study, scored)]
+        parts += [Statements(statements), _lift_figure(scored)]
     elif statements:
         parts.append(Statements(statements, "whole"))
     if not scored:
@@ -66,7 +71,10 @@ def _baselines(scored: HeldOutScores | None) -> list[Comparison]:
 
 def _headline(study: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
     baselines = _baselines(analysis.scored)
-    subject = "the winner" if study.has_winner else "the leader so far"
+    subject = "the winner" if study.winner else "the leader so far"
+    first = study.members[0][0]
+    if first.trial is None and not study.is_blend:
+        return f"The winner is baseline {first.name}: no trial did better", "unclear"
 
     def names(finding: str) -> str:
         found = [other.entry.name for other in baselines if other.lift.finding == finding]
@@ -79,25 +87,22 @@ def _headline(study: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
     if baselines:
         is_all = 1 < len(baselines) == len(study.baselines)
         return f"{subject.capitalize()} beats {'every baseline' if is_all else names('better')}", "better"
-    assert study.leader
-    return f"{subject.capitalize()} is {'a blend' if study.blend else study.leader.name}", "neutral"
+    return f"{subject.capitalize()} is {'a blend' if study.is_blend else first.name}", "neutral"
 
 
 def _introduction(study: StudyResults, leader: Entry) -> str:
-    name = f"{run_name(leader)}, {leader.name}"
-    if not study.has_winner:
+    if study.winner is None:
         return (
-            f"{_progress(study)} The best trial so far is {name}. Test rows are kept for the final choice, "
-            "so every score here is from validation rows."
+            f"{_progress(study)} The best trial so far is {title_of(leader)}. Test rows are kept for the "
+            "final choice, so every score here is from validation rows."
         )
-    seeds = len(study.finalists[0].scores) if study.finalists else 1
-    how = f"the best validation {study.metric_name}" + (f" over {seeds} seeds" if seeds > 1 else "")
-    if study.blend:
-        return (
-            f"The winner is a blend of {len(study.blend.members)} models, chosen on validation rows and "
-            f"saved as best/. The top finalist is {name}."
+    text = f"The winner is the model in best/: {study.winner.description}. No test row chose or trained it."
+    if study.is_finished:
+        text += (
+            " Its validation scores are from before that finishing step, since it has now learnt from those "
+            "rows. The models that it is compared with learnt from the training rows only."
         )
-    return f"The winner is {name}. It had {how} among the finalists, and is saved as best/."
+    return text
 
 
 def _progress(study: StudyResults) -> str:
@@ -115,18 +120,22 @@ def outcomes(study: StudyResults) -> str:
     return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common())
 
 
-def _tiles(study: StudyResults, leader: Entry) -> Tiles:
-    test, valid = study.metrics.get("test"), study.metrics["valid"]
-    tiles = [
-        (f"Test {METRIC_NAMES[metric]}", f"{test[metric]:.4f}", f"validation {valid[metric]:.4f}")
-        if test and metric in test
-        else (f"Validation {METRIC_NAMES[metric]}", f"{valid[metric]:.4f}", "")
-        for metric in dict.fromkeys([study.metric, "auc", "logloss"])
-    ]
-    members = study.blend.members if study.blend else [leader]
-    latency = sum(member.latency_ms or 0 for member in members)
-    size = charts.brief(sum(member.parameters or 0 for member in members))
-    tiles.append(("Parameters", size, f"{charts.brief(latency)} ms to score 100 rows"))
+def _tiles(study: StudyResults, leader: Entry, scored: HeldOutScores | None) -> Tiles:
+    test, valid, tiles = study.metrics.get("test", {}), study.metrics["valid"], []
+    if scored and scored.rows == scored.of_rows:  # for studies that recorded no predicted over observed
+        ratio = {RATIO: scored.own.card[RATIO]}
+        test, valid = (ratio | test, valid) if scored.split == "test" else (test, ratio | valid)
+    when = "before finishing" * study.is_finished
+    for key in dict.fromkeys([study.metric, "auc", "logloss", RATIO]):
+        digits = 3 if key == RATIO else 4
+        if key in test:
+            remark = f"validation {valid[key]:.{digits}f} {when}".strip() if key in valid else ""
+            tiles.append((f"Test {SCORE_NAMES[key]}", f"{test[key]:.{digits}f}", remark))
+        elif key in valid:
+            tiles.append((f"Validation {SCORE_NAMES[key]}", f"{valid[key]:.{digits}f}", when))
+    own = study.winner or leader
+    latency = f"{charts.brief(own.latency_ms or 0)} ms to score 100 rows"
+    tiles.append(("Parameters", charts.brief(own.parameters or 0), latency))
     trials = len(study.trials) + study.running + study.abandoned.total()
     return Tiles([*tiles, ("Trials", f"{trials:,}", outcomes(study))])
 
@@ -138,13 +147,17 @@ def _compared_name(entry: Entry) -> str:
 def _statement(other: Comparison, study: StudyResults, scored: HeldOutScores) -> tuple[Tone, str, str]:
     metric, lift = scored.metric, other.lift
     scores = f"{METRIC_NAMES[metric]} {scored.own.card[metric]:.4f} against {other.scores.card[metric]:.4f}"
-    text = f"{scores}: {charts.interval_text(lift)}.{_baseline_caveats(other.entry, study)}"
+    text = f"{scores}: {charts.interval_text(lift)}."
+    for name, its in other.other_lifts.items():
+        if its.finding == "worse" != lift.finding:
+            text += f" But the {study.subject} is clearly worse in {METRIC_NAMES[name]}."
+    text += _caveats(other.entry, study)
     return lift.finding, f"{_LEADS[lift.finding]} {_compared_name(other.entry)}", text
 
 
-def _baseline_caveats(entry: Entry, study: StudyResults) -> str:
+def _caveats(entry: Entry, study: StudyResults) -> str:
     if entry.trial is not None:
-        return ""
+        return f" That is {title_of(entry)}, alone and as it was validated."
     assert study.leader
     own, leaders = ((one.config or {}).get("train", {}).get("sample_rows") for one in (entry, study.leader))
     notes = [" Time ran out before this baseline had finished training."] * (entry.outcome == "cut short")
@@ -168,9 +181,9 @@ def rows_text(scored: HeldOutScores) -> str:
     return f"{sampled}{scored.of_rows:,} {scored.split} rows"
 
 
-def _lift_figure(study: StudyResults, scored: HeldOutScores) -> Figure:
+def _lift_figure(scored: HeldOutScores) -> Figure:
     comparisons, traces = scored.comparisons, []
-    for place, (entry, _, lift) in enumerate(comparisons):
+    for place, (entry, _, lift, _) in enumerate(comparisons):
         colour, hover = charts.TONES[lift.finding], f"{_compared_name(entry)}: {charts.interval_text(lift)}"
         dot = charts.points([lift.gain], [place], "", [hover], color=colour, size=10)
         traces.append(dot | {"error_x": charts.whiskers([lift], colour)})
@@ -188,19 +201,21 @@ def _lift_figure(study: StudyResults, scored: HeldOutScores) -> Figure:
         f"Paired 95% intervals on {rows_text(scored)}. They cover which {units} were held "
         "out, not the variation between seeds. Baselines are presets, untuned."
     )
-    return Figure(f"The {study.subject}'s lift", caption, traces, layout)
+    return Figure(f"Lift of the {scored.subject}", caption, traces, layout)
 
 
 def _warnings(study: StudyResults, scored: HeldOutScores | None) -> list[str]:
-    assert study.leader
-    warnings = []
-    if study.leader.outcome == "cut short":
-        warnings.append(f"Time ran out before {run_name(study.leader)} had finished training.")
+    stopped = [title_of(run) for run, _ in study.members if run.outcome == "cut short"]
+    warnings = [f"Time ran out before {'; '.join(stopped)} had finished training."] if stopped else []
     if scored is None:
         return warnings
     if scored.split == "validation":
-        why = "The data has no test rows. " if study.has_winner else ""
-        warnings.append(f"{why}The {study.subject} was picked on these same rows, so its lift is optimistic.")
+        why = "The data has no test rows. " if study.winner else ""
+        if "test" in study.metrics:
+            why = "The study has lost the winner's scores of test rows, so validation rows are used. "
+        warnings.append(
+            f"{why}The {scored.subject} was picked on these same rows, so its lift is optimistic."
+        )
     if scored.rows < scored.of_rows and scored.comparisons:
         warnings.append(
             f"The lifts come from {rows_text(scored)}, so their intervals are wider than they could be. "
