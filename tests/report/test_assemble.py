@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from autoctr.report.sections.architecture import model
 from autoctr.report.sections.winner import verdict
 from autoctr.report.study_results import read_results
 from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.records import Ensemble
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import FRAME, make_running, text_of
 
@@ -37,6 +39,13 @@ pytestmark = pytest.mark.slow
 def opened(study):
     folder = StudyFolder.open(study)
     return folder, cached_dataset(folder.record.fingerprint)
+
+
+@pytest.fixture
+def always_blending(monkeypatch):
+    module = "autoctr.study.selection.ensemble"
+    monkeypatch.setattr(f"{module}.select", lambda logits, *_: Counter([0, *range(min(len(logits), 3))]))
+    monkeypatch.setattr(f"{module}.Ensemble", lambda **fields: Ensemble(**fields | {"is_taken": True}))
 
 
 @pytest.fixture
@@ -89,12 +98,11 @@ def test_no_test_row_is_read_before_there_is_a_winner(study):
     assert "all 300 validation rows" in text and "optimistic" in text and "Test AUC" not in text
 
 
-def test_a_blend_under_logloss_with_groups_and_weights_and_no_test_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoctr.study.selection.ensemble._CLEAR", -np.inf)
+def test_a_blend_under_logloss_with_groups_and_weights_and_no_test_rows(tmp_path, always_blending):
     frame = simulated_frame().assign(buyer=lambda f: f.index % 50, weight=lambda f: 1 + f.index % 3)
     space = tiny_space(
         data={"group": "buyer", "weight": "weight", "test_share": 0, "valid_share": 0.3},
-        search={"baselines": ["lr"], "metric": "logloss", "seeds": 2, "pruner": "none"},
+        search={"baselines": [], "metric": "logloss", "seeds": 2, "pruner": "none"},
     )
     result = autoctr.search(space, frame, study=tmp_path, trials=3)
     text, ours, single = (
@@ -126,8 +134,7 @@ def traces(report, title):
     return {trace["name"]: trace for trace in data}
 
 
-def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoctr.study.selection.ensemble._CLEAR", -np.inf)
+def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, always_blending):
     monkeypatch.chdir(tmp_path)
     simulated_frame().to_csv("my log.csv", index=False)
     space = tiny_space(search={"baselines": ["lr"], "seeds": 2, "pruner": "none"})
@@ -225,10 +232,11 @@ def test_a_study_of_trees_says_what_it_lacks_and_a_leak_stands_beside_the_verdic
 
 def test_slow_scoring_is_fitted_to_the_time_by_sampling(study, monkeypatch):
     folder, dataset = opened(study)
-    large = replace(dataset, test=dataset.test[np.arange(50_000) % 300])
+    large = replace(dataset, test=dataset.test[np.arange(51_000) % 300])
+    folder.store_best_test_logits(np.tile(folder.best_test_logits(), 170))
     monkeypatch.setattr("autoctr.report.evaluation.seconds_per_row", lambda *_: 1.0)
     text = text_of(report_search(folder, large, 5000))
-    assert "The lifts come from a sample of 2,000 of the 50,000 test rows" in text
+    assert "The lifts come from a sample of 2,000 of the 51,000 test rows" in text
     assert "Permutation importance" in text
     text = text_of(report_search(folder, large, 600))
     assert "a sample of 1,000 of" in text and "importance of columns is left out: there was no time" in text
@@ -241,7 +249,8 @@ def test_missing_models_are_named(study, run):
     assert "Baseline gbdt is not compared" in run(study).err
     text = text_of(study / "report.html")
     assert "Not compared with gbdt" in text and "Not compared with lr" not in text
-    (study / "best" / "network.safetensors").write_text("damaged")
+    for weights in study.rglob("network.safetensors"):
+        weights.write_text("damaged")
     assert "network.safetensors is missing or damaged" in run(study).err
     assert "left out: the winner's model cannot be loaded" in text_of(study / "report.html")
 
