@@ -19,6 +19,7 @@ BASELINE_COLOURS = ("#7c3aed", "#0d9488", "#db2777", "#65a30d", "#78716c")
 SHADES = [[0, "#f8fafc"], [0.35, "#bcd3fa"], [0.7, "#3b76ee"], [1, "#172b6e"]]
 _PHONE_LABEL, _HOVER_LINE = 22, 40  # characters
 _LINE_HEIGHT = 14  # pixels
+_LEAST_HEIGHT = 130  # in less, Plotly prints an axis title over the ticks
 
 
 def label(text: object) -> str:
@@ -73,7 +74,7 @@ def layout(x: Spec, y: Spec, height: int = 320, **settings: Any) -> Spec:
     return {
         "xaxis": x,
         "yaxis": y,
-        "height": height,
+        "height": max(height, _LEAST_HEIGHT),
         "margin": {"l": 10, "r": 14, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#475569"},
         "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "font": {"size": 11}},

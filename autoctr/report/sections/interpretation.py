@@ -105,15 +105,15 @@ def _fields(view: FieldView) -> list[Figure]:
             {"label": name, "method": "restyle", "args": [{"z": [z]}]}
             for name, z in zip(layers, maps, strict=True)
         ]
-        place = {"x": 1, "xanchor": "right", "y": 1.02, "yanchor": "bottom"}
+        place = {"x": 0, "xanchor": "left", "y": 1.02, "yanchor": "bottom"}
         layout["updatemenus"] = [{"buttons": buttons, "bordercolor": charts.GRID, "bgcolor": "#fff"} | place]
     weights = Figure(
         f"Field-by-field weight map: {view.stack}",
         "The norm of the cross weights from the field named below into the one on the left. With vector "
-        "weights, all rows are alike.",
+        "weights, all rows are alike. On a narrow screen it scrolls sideways.",
         [charts.heatmap(maps[0], "from %{x} into %{y}: %{z:.3g}")],
         layout,
-        least_pixels=180 + 15 * len(names),
+        least_pixels=200 + 16 * len(names),
     )
     return [strength, weights]
 

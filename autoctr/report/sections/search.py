@@ -103,6 +103,8 @@ def _leaderboard(study: StudyResults, best: list[Entry], behind: Mapping[str, Li
         "Scores are from validation rows" + ", and the winner's from before finishing" * study.is_finished
     )
     caption += ". The best trial of each family is listed too. Latency is for 100 encoded rows."
+    if RATIO in keys:
+        caption += " Calibration uses these rows, so only test rows can check predicted over observed."
     if study.trial_rows:
         caption += f" Trials trained on {study.trial_rows:,} of the rows."
     if finals:
