@@ -97,7 +97,9 @@ def search(
 
     with SearchProgress(verbose=verbose, metric=loaded.search.metric) as listener:
         old = None if start_from is None else Path(start_from).expanduser()
-        request = SearchRequest(loaded, dataset, folder, budget, listener, workers, server, cluster, old)
+        request = SearchRequest(
+            loaded, dataset, folder, budget, listener, workers, server, cluster, old, inputs.tables
+        )
         try:
             result = run_search(request)
         except NoModelError:

@@ -14,24 +14,42 @@ from autoctr.outputs import check_output, output_file
 def export(
     study: Study,
     output: OptionalFile = None,
-    trial: Annotated[int | None, Option(metavar="N", help="[default: the single winner]")] = None,
+    trial: Annotated[int | None, Option(metavar="N", help="This trial, in place of the winner.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a trial's config as YAML that `train` reproduces."""
+    """Write the config with which `train` repeats the winner in best/, or one trial."""
+    from autoctr.config.config import build_config
     from autoctr.console.text import metrics_line, say
     from autoctr.study.storage.folder import StudyFolder
-    from autoctr.study.storage.records import run_name
 
     if output:
         check_output(output := output_file(output, "config", ".yaml", ".yml"))
-    entry, config = StudyFolder.open(study.expanduser()).config_of(trial)
-    headline = f"{run_name(entry).capitalize()}, {entry.name}: validation {metrics_line(entry.valid)}"
+    folder = StudyFolder.open(study.expanduser())
+    if trial is None and (best := folder.best_model()):
+        config, valid = build_config(best.config), best.metrics["valid"]
+        trial = None if best.members[1:] else best.members[0].trial
+        split = "test" if "test" in best.metrics else "valid"
+        rows = (
+            "test"
+            if split == "test"
+            else "validation"
+            if best.finish == "none"
+            else "before that, validation"
+        )
+        headline = f"The winner is {best.description}: {rows} {metrics_line(best.metrics[split])}"
+    else:
+        entry, config = folder.config_of(trial)
+        subject = (
+            entry.title if trial is not None else f"the search has no winner yet. It is led by {entry.title}"
+        )
+        trial, valid = entry.trial, entry.valid
+        headline = f"{subject[0].upper()}{subject[1:]}: validation {metrics_line(valid)}"
     text = f"# {' '.join(headline.split())}\n{config.to_yaml()}"
     if output:
         with replacing(output) as partial:
             partial.write_text(text, encoding="utf-8")
     if as_json:
-        print_json({"trial": entry.trial, "valid": entry.valid, "config": config.to_document()})
+        print_json({"trial": trial, "valid": valid, "config": config.to_document()})
     elif output:
         say(f"{headline}\n\nNext:\n  autoctr train {shlex.quote(str(output))} -o model")
     else:

@@ -10,7 +10,10 @@ from autoctr.cli.options import Data, DeviceOption, JoinOption, Json, Label, See
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
+    from autoctr.study.selection.finalize import SearchResult
     from autoctr.study.storage.records import Entry
+
+_UNLISTED = {"config", "schedule"}
 
 
 def search(
@@ -70,10 +73,11 @@ def search(
                 "stopped": result.stopped,
                 "metric": result.metric,
                 **result.best.metrics,
+                "best": _best(result),
                 "winner": _listed(result.winner) | {"test": result.single.metrics.get("test")},
                 "finalists": [{"trial": one.run.trial, "scores": one.scores} for one in result.finalists],
                 "ensemble": result.ensemble
-                and result.ensemble.model_dump(exclude={"members": {"__all__": {"config"}}}),
+                and result.ensemble.model_dump(exclude={"members": {"__all__": _UNLISTED}}),
                 "baselines": list(map(_listed, result.baselines)),
                 "trials": list(map(_listed, result.trials)),
                 "report": result.report and str(result.report),
@@ -84,4 +88,12 @@ def search(
 
 
 def _listed(entry: "Entry") -> dict[str, Any]:
-    return entry.model_dump(exclude={"config"})
+    return entry.model_dump(exclude=_UNLISTED)
+
+
+def _best(result: "SearchResult") -> dict[str, Any]:
+    """The model in `best/`. The key `winner` has always been the best single run."""
+    best = result.selection and result.selection.model
+    assert best
+    listed = best.model_dump(include={"weights", "finish", "folds", "parameters", "latency_ms"})
+    return {"description": best.description, "members": list(map(_listed, best.members)), **listed}

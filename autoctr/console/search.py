@@ -3,15 +3,16 @@
 import shlex
 from collections import Counter
 
-from autoctr.bundle.bundle import Bundle
 from autoctr.config.train import METRIC_NAMES
 from autoctr.console.progress import Progress
 from autoctr.console.text import metrics_line, say, say_fact, say_table
+from autoctr.metrics.paired import Interval
 from autoctr.study.listener import Listener
 from autoctr.study.selection.finalize import SearchResult
-from autoctr.study.storage.records import Ensemble, Entry, ranked, run_name
+from autoctr.study.storage.records import BestModel, Ensemble, Entry, Selection, ranked
 
 _TRIALS_SHOWN = 8
+_STANDARD_ERRORS = 1.96  # to each side of a 95% interval
 
 
 class SearchProgress(Progress, Listener):
@@ -27,49 +28,63 @@ class SearchProgress(Progress, Listener):
 
 
 def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
+    selection, best = _selection(result)
     outcomes = Counter(entry.outcome for entry in result.trials)
     say(f"\nStopped: {result.stopped}.")
     say(f"Trials: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.most_common())}.\n")
-    _say_leaderboard(result)
-    say()
-    if len(result.finalists[0].scores) > 1:
-        means = ", ".join(f"trial {one.run.trial} {one.mean:.4f}" for one in result.finalists)
-        say_fact("Finals", f"mean of {len(result.finalists[0].scores)} seeds: {means}")
-    say_fact("Winner", f"{run_name(result.winner)}, {result.winner.name}")
-    _say_test(result.single)
+    _say_leaderboard(result, selection)
+    say("Each ± is a 95% interval. Gaps are to the best single run, for the runs whose models were kept.\n")
+    if (seeds := len(result.finalists[0].scores)) > 1:
+        first, *others = result.finalists
+        means = [f"{first.run.label} {first.mean:.4f}", *(f"{one.run.label} {one.gap}" for one in others)]
+        say_fact("Finals", f"mean of {seeds} seeds: {', '.join(means)}")
+    say_fact("Single", f"the best single run is {result.winner.title}")
     if result.ensemble:
         _say_ensemble(result.ensemble, METRIC_NAMES[result.metric])
-    if result.best is not result.single:
-        _say_test(result.best)
+    say_fact("Winner", best.description)
+    if len(best.members) > 1:
+        for member, weight in zip(best.members, best.weights, strict=True):
+            say_fact("", f"{weight:>4.0%} {member.title}")
+    before = {"none": "", "refit": ", before refitting", "bag": ", before bagging"}[best.finish]
+    say_fact("Valid", metrics_line(best.metrics["valid"]) + before)
+    if "out_of_fold" in best.metrics:
+        say_fact("Folds", f"{metrics_line(best.metrics['out_of_fold'])}, out of fold")
+    _say_test(selection)
     if best_possible_auc:
         say_fact("Ceiling", f"the best possible AUC on these simulated test rows is {best_possible_auc:.4f}")
-    top = ranked([*result.trials, *result.baselines], result.metric)[0]
-    if top.trial is None:
-        say_fact(
-            "Note", f"baseline {top.name} beat every trial. Search longer, or `autoctr train {top.name}`."
-        )
+    if result.winner.trial is None:
+        say_fact("Note", f"baseline {result.winner.name} beat every trial, so a longer search may gain more.")
 
 
 def say_next_steps(result: SearchResult) -> None:
     if result.report:
         say_fact("Report", result.report)
-    study = shlex.quote(str(result.folder))
+    study, (_, best) = shlex.quote(str(result.folder)), _selection(result)
     say("\nNext:")
     say(f"  autoctr predict {shlex.quote(str(result.folder / 'best'))} NEW_ROWS.csv -o scores.csv")
     say(f"  autoctr export {study} -o best.yaml")
     say(f"  autoctr dashboard {study}")
+    say(f"\n{result.folder / 'best'} holds the winner: {best.description}.")
 
 
-def _say_leaderboard(result: SearchResult) -> None:
+def _selection(result: SearchResult) -> tuple[Selection, BestModel]:
+    assert result.selection and result.selection.model
+    return result.selection, result.selection.model
+
+
+def _say_leaderboard(result: SearchResult, selection: Selection) -> None:
     board = ranked([*ranked(result.trials, result.metric)[:_TRIALS_SHOWN], *result.baselines], result.metric)
-    metrics = list(dict.fromkeys([result.metric, "auc", "logloss"]))
-    first, *others = (METRIC_NAMES[metric] for metric in metrics)
-    header = ("trial", "model", f"valid {first}", *others, "parameters", "seconds")
+    first, *others = dict.fromkeys([result.metric, "auc", "logloss"])
+    header = ("trial", "model", f"valid {METRIC_NAMES[first]}", "gap", *(METRIC_NAMES[one] for one in others))
+    header += ("pred/obs", "parameters", "seconds")
     rows = [
         (
             "baseline" if entry.trial is None else entry.trial,
             entry.name + (" (cut short)" if entry.outcome == "cut short" else ""),
-            *(f"{entry.valid[metric]:.4f}" for metric in metrics),
+            f"{entry.valid[first]:.4f}",
+            str(selection.gaps.get(entry.key, "")).replace(" ", ""),
+            *(f"{entry.valid[metric]:.4f}" for metric in others),
+            f"{ratio:.3f}" if (ratio := entry.valid.get("predicted_over_observed")) else "",
             f"{entry.parameters:,}",
             f"{entry.seconds:.1f}",
         )
@@ -78,16 +93,22 @@ def _say_leaderboard(result: SearchResult) -> None:
     say_table(header, rows, numeric=header[2:])
 
 
-def _say_test(bundle: Bundle) -> None:
-    test = bundle.metrics.get("test")
-    say_fact("Test", metrics_line(test) if test else "no test rows, so the validation score is optimistic")
+def _say_test(selection: Selection) -> None:
+    if not (test := selection.best.get("test")):
+        say_fact("Test", "no test rows, so the validation score is optimistic")
+        return
+    say_fact("Test", metrics_line(test, selection.test_margin))
+    if selection.test_gain:
+        single = metrics_line(selection.single["test"])
+        say_fact("", f"AUC {selection.test_gain} over the best single run, which has {single}")
 
 
 def _say_ensemble(ensemble: Ensemble, metric: str) -> None:
-    trials = ", ".join(dict.fromkeys(str(member.trial) for member in ensemble.members))
-    verdict = "so it is saved as best/" if ensemble.is_taken else "which is not clear, so best/ is the winner"
-    say_fact(
-        "Blend",
-        f"{len(ensemble.members)} models of trials {trials} gain {ensemble.gain:.4f} ± "
-        f"{ensemble.standard_error:.4f} in validation {metric}, {verdict}",
+    gain = Interval(ensemble.gain, _STANDARD_ERRORS * ensemble.standard_error)
+    verdict = (
+        "is over one standard error, so it is taken" if ensemble.is_taken else "is too little to take it"
     )
+    if ensemble.worsens_logloss:
+        verdict = "comes with a clearly worse logloss, so it is not taken"
+    rows = "out-of-fold" if ensemble.is_out_of_fold else "validation"
+    say_fact("Blend", f"{len(ensemble.members)} models gain {gain} in {rows} {metric}, which {verdict}")

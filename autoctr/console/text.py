@@ -45,8 +45,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: 
     console().print(table)
 
 
-def metrics_line(metrics: Mapping[str, Any]) -> str:
+def metrics_line(metrics: Mapping[str, Any], auc_margin: float | None = None) -> str:
     parts = [f"{name} {metrics[key]:.4f}" for key, name in METRIC_NAMES.items() if key in metrics]
+    if auc_margin is not None:
+        parts[0] += f" ± {auc_margin:.4f}"
     if "predicted_over_observed" in metrics:
         parts.append(f"predicted/observed {metrics['predicted_over_observed']:.3f}")
     return ", ".join(parts)

@@ -33,6 +33,7 @@ from autoctr.metrics.auc import auc
 CACHE_VERSION = 3  # raise it whenever the same data and settings would be encoded differently
 _ATTEMPTS = 3  # a log that changes while it is read is read again
 _RECORD, _MOMENTS = "dataset.json", "moments.npy"
+_VALID_ROWS = "valid"
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,14 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
 def _cache_key(fingerprint: str, base: BaseEncoder | None) -> str:
     if base is None:
         return fingerprint
-    rows = "all" if base.trains_all_rows else "valid" * base.trains_valid_rows
+    rows = "all" if base.trains_all_rows else _VALID_ROWS * base.trains_valid_rows
     parts = [fingerprint, (base.warm_start_digest or "")[:16], rows]
     return "-".join(filter(None, parts))
+
+
+def with_valid_rows_key(fingerprint: str) -> str:
+    """The cache key of the same log with its validation rows among the training rows."""
+    return f"{fingerprint}-{_VALID_ROWS}"
 
 
 def _write_record(

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from autoctr.config.base import Settings, mistake
 from autoctr.config.config import Config, build_config, load_config
+from autoctr.config.finish import Folds
 from autoctr.config.presets import preset_names
 from autoctr.config.train import Metric, Seed
 from autoctr.errors import suggest
@@ -33,6 +34,10 @@ def _read_start(value: Any) -> StartConfig:
     raise mistake("", "expected a preset's name, or a named config such as {wide: {model: ..., train: ...}}.")
 
 
+def _read_switch(value: Any) -> Any:
+    return ("auto" if value else "none") if isinstance(value, bool) else value
+
+
 class SearchConfig(Settings):
     metric: Metric = "auc"
     max_parameters: Annotated[int, Field(ge=1)] | None = None
@@ -50,6 +55,8 @@ class SearchConfig(Settings):
     seeds: int = Field(3, ge=1, le=100)  # of each finalist, its trial's own included
     ensemble: bool = True
     ensemble_size: int = Field(6, ge=2, le=64)  # at most
+    finish: Annotated[Literal["auto", "bag", "refit", "none"], BeforeValidator(_read_switch)] = "auto"
+    folds: Folds = 5
     keep: int = Field(3, ge=1)  # how many of the best trials' weights stay on disk
     seed: Seed = 0
 
@@ -58,4 +65,5 @@ class SearchConfig(Settings):
         self.refuse_unused("prune_below", unless=self.pruner == "percentile", needs="pruner: percentile")
         self.refuse_unused("prune_from", unless=self.pruner != "none", needs="a pruner")
         self.refuse_unused("ensemble_size", unless=self.ensemble, needs="ensemble: true")
+        self.refuse_unused("folds", unless=self.finish in ("auto", "bag"), needs="finish: auto or bag")
         return self

@@ -1,8 +1,9 @@
-"""The presets that are trained once, for comparison."""
+"""The presets that are trained once, for comparison. They can win too."""
 
 from typing import Any
 
 from autoctr.config.config import Config, load_config
+from autoctr.config.data import DataConfig
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
@@ -19,7 +20,9 @@ def baseline_config(name: str, schema: Schema) -> Config:
     return load_config(_STRONGER.get(name, name) if schema.categorical or schema.numeric else name)
 
 
-def train_baselines(runner: TrialRunner, schedule: SearchSchedule, training: dict[str, Any]) -> None:
+def train_baselines(
+    runner: TrialRunner, schedule: SearchSchedule, data: DataConfig, training: dict[str, Any]
+) -> None:
     names, listener = runner.settings.baselines, runner.listener
     for name in names:
         learner_for(load_config(name))  # loading XGBoost should not use up a baseline's share
@@ -34,7 +37,7 @@ def train_baselines(runner: TrialRunner, schedule: SearchSchedule, training: dic
         listener.started(f"baseline {name}")
         try:
             config = baseline_config(name, runner.dataset.schema).with_training(**training)
-            entry, result = runner.attempt(config, monitor, name=name)
+            entry, result = runner.attempt(config.model_copy(update={"data": data}), monitor, name=name)
         except OutOfTimeError:
             listener.note(f"Baseline {name} needs more than its share of the time, so it is left out.")
             continue

@@ -48,6 +48,10 @@ def excess(entries: Sequence[Entry], settings: SearchConfig) -> dict[str, float]
     return {key: cost / getattr(settings, key) - 1 for key, cost in costs.items() if getattr(settings, key)}
 
 
+def is_within_limits(entries: Sequence[Entry], settings: SearchConfig) -> bool:
+    return all(share <= 0 for share in excess(entries, settings).values())
+
+
 def marked_if_over(entry: Entry, settings: SearchConfig) -> Entry:
     for key, share in excess([entry], settings).items():
         if share > 0:

@@ -1,20 +1,22 @@
-"""The stages of a search, in order: trials and baselines, then the finals, then saving the best model."""
+"""The stages of a search, in order: trials and baselines, the finals, finishing, and saving `best/`."""
 
 import socket
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 
 from optuna.trial import TrialState
 
 from autoctr.config.train import KEYS_FOR_ALL_MODELS
 from autoctr.data.dataset import dataset_folder
 from autoctr.errors import AutoCTRError
-from autoctr.learners.hardware import resolve_hardware
+from autoctr.learners.hardware import resolve_hardware, thread_count
 from autoctr.metrics.scores import check_measurable
 from autoctr.signals import Interruption, Interrupts
 from autoctr.study.baselines import train_baselines
 from autoctr.study.budget import Budget
+from autoctr.study.constraints import is_within_limits
 from autoctr.study.execution.executor import Executor, InProcessExecutor
 from autoctr.study.execution.joining import share_dataset
 from autoctr.study.execution.live import LiveFolder, SearchSpec
@@ -27,6 +29,8 @@ from autoctr.study.schedule import SearchSchedule
 from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.selection.finalists import Finals, late_winner
 from autoctr.study.selection.finalize import SearchResult, result_of, save_best
+from autoctr.study.selection.finishing import Finishing
+from autoctr.study.selection.finishing_costs import FinishingCosts
 from autoctr.study.stopping import SearchState, Stop, StopPolicy, StopReason
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import RECORDED, Ending, Entry, Finalist, ranked
@@ -51,6 +55,8 @@ class Coordinator:
         dataset = request.dataset
         evaluator = Evaluator(dataset.valid, settings.metric)
         check_measurable(settings.metric, evaluator.rows)
+        if settings.finish == "bag" and (cause := dataset.why_no_folds(settings.folds)):
+            raise AutoCTRError(f"search.finish: there can be no bagging, since {cause}. Use auto or refit.")
         old = request.start_from and StudyFolder.open(request.start_from, password_from=request.server)
         rows = trial_rows(settings, len(dataset.train), self.budget.seconds)
         self.folder = StudyFolder.open_or_create(request.path, request.space, dataset, rows, request.server)
@@ -72,6 +78,18 @@ class Coordinator:
         self.worker = worker = Worker(self.runner, self.space, live, self.spec, is_coordinator=True)
         self.sampler = worker.sampler
         self.executor: Executor = InProcessExecutor(worker)
+        costs = FinishingCosts(
+            settings,
+            train_rows=len(dataset.train),
+            valid_rows=len(dataset.valid),
+            test_rows=len(dataset.test or ()),
+            columns=len(dataset.schema.categorical) + len(dataset.schema.numeric),
+            can_bag=not rows and not dataset.why_no_folds(settings.folds),
+            cores=thread_count(),
+        )
+        self.finishing = Finishing(self.runner, costs, request.wider_dataset)
+        self.is_bagging = False
+        self.refitted: list[Entry] | None = None  # the runs to refit, once the finals are over
         self.interrupts = Interrupts()
         self.announced = {
             one.number for one in self.study.get_trials(deepcopy=False) if one.state.is_finished()
@@ -83,9 +101,12 @@ class Coordinator:
             database.listener = self.listener
             database.may_wait = lambda: not self.interrupts.received and not self.budget.out_of_time()
             try:
-                stopped, finalists = self._find_finalists()
+                stopped, finalists = self._train()
                 self.folder.sweep()
-                selection, single, best = save_best(self.runner, finalists)
+                self.folder.set_winner(finalists[0].run)
+                self.runner.delete_beaten_models()
+                finished = self.finishing.result(finalists[0].run, bag=self.is_bagging)
+                selection, single, best = save_best(self.runner, self.space.data, finalists, finished)
             except Exception:
                 database.may_wait = lambda: False
                 with suppress(AutoCTRError, OSError):
@@ -102,7 +123,8 @@ class Coordinator:
         seconds, workers = round(self.budget.elapsed, 1), max(self.executor.size, 1)
         return Ending(stopped=str(stopped), budget=str(self.budget), seconds=seconds, workers=workers)
 
-    def _find_finalists(self) -> tuple[Stop | Interruption, list[Finalist]]:
+    def _train(self) -> tuple[Stop | Interruption, list[Finalist]]:
+        """All the stages that Ctrl-C may cut short."""
         finalists: list[Finalist] = []
         stopped: Stop | Interruption
         try:
@@ -115,8 +137,13 @@ class Coordinator:
                 raise self._no_model()
             if self.budget.extended(2 * self.budget.leeway).out_of_time():
                 self.listener.note("This run has gone past --time, to end with a model.")
-            finalists = self._run_finals(self.schedule.for_finals(self._leaders()))
-            finalists = self._use_spare_time(finalists)
+            self.is_bagging = self.finishing.will_bag(self.schedule.for_finishing(self._contenders()))
+            finalists = self._run_finals(self.schedule.for_finals(self._contenders()))
+            if not self.is_bagging:
+                finalists = self._use_spare_time(finalists)
+            self.interrupts.raise_again()
+            budget = self.schedule.for_finishing(self._contenders())
+            self.finishing.train(finalists[0].run, self.executor, budget, bag=self.is_bagging)
             self.interrupts.raise_again()
             self.interrupts.is_finishing = True
         except KeyboardInterrupt:
@@ -145,12 +172,23 @@ class Coordinator:
             self.spec.encoded = str(self.live.shared_data.relative_to(self.folder.path))
         self.live.publish(self.spec)
         self.executor = self.request.executor(self.spec, self.worker)
+        self.finishing.costs = replace(self.finishing.costs, workers=self.executor.local_size)
+        self.schedule = replace(self.schedule, finishing=self.finishing.costs)
 
     def _leaders(self) -> list[Entry]:
         return ranked(self.folder.trials(), self.settings.metric)
 
+    def _contenders(self) -> list[Entry]:
+        """The leaders and the baselines, best first."""
+        baselines = (
+            one for one in self.folder.record.baselines.values() if is_within_limits([one], self.settings)
+        )
+        return ranked([*self.folder.trials(), *baselines], self.settings.metric)
+
     def _trial_budget(self) -> Budget:
-        return self.schedule.for_trials(self._leaders(), before_finals=not self.folder.record.winner)
+        if self.refitted is None:
+            return self.schedule.for_trials(self._contenders())
+        return self.schedule.for_late_trials(self._contenders(), self.refitted)
 
     def _run_trials(self, *, needs_baselines: bool) -> Stop:
         self.live.open()
@@ -188,21 +226,29 @@ class Coordinator:
     def _train_baselines(self) -> None:
         training = self.space.at({}).config.train.model_dump(include=set(KEYS_FOR_ALL_MODELS))
         training["threads"] = training["threads"] or self.executor.spare_threads()
-        train_baselines(self.runner, self.schedule, training)
+        train_baselines(self.runner, self.schedule, self.space.data, training)
+        # Now is a good time to read the log again, since the trials can then be planned around what it took.
+        if self.schedule.finishing_reserve(self._contenders())[0] and not self.finishing.wider:
+            self.schedule = replace(self.schedule, finishing=None)
 
     def _run_finals(self, budget: Budget) -> list[Finalist]:
         """They run one by one in this process, so they get all the threads."""
-        return Finals(self.runner, budget, resolve_hardware(self.space.at({}).config).train.threads).run()
+        threads = resolve_hardware(self.space.at({}).config).train.threads
+        return Finals(self.runner, budget, threads).run(with_seeds=not self.is_bagging)
 
     def _use_spare_time(self, finalists: list[Finalist]) -> list[Finalist]:
         self.folder.set_winner(finalists[0].run)
-        if self.schedule.has_spare_time(self._leaders()) and not self._check_stop():
+        if self.budget.seconds is None:
+            return finalists
+        budget = self.schedule.for_finishing(self._contenders())
+        self.refitted = self.finishing.members_to_refit(finalists[0].run, budget)
+        if self.schedule.has_spare_time(self._contenders(), self.refitted) and not self._check_stop():
             self.listener.note("The time left after the finals goes to more trials.")
             self.sampler.starts, earlier = [], {one.trial for one in self.folder.trials()}
             self._run_trials(needs_baselines=False)
             leader = self._leaders()[0]
             if leader.trial not in earlier and (late := late_winner(self.runner, leader, finalists[0])):
-                self.listener.note(f"Trial {leader.trial} is clearly better than the finalists, so it wins.")
+                self.listener.note(f"Trial {leader.trial} is clearly better than the finalists, so it leads.")
                 return [late]
         return finalists
 

@@ -1,9 +1,12 @@
 """What one call of `search` asks for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from autoctr.data.dataset import Dataset
+from autoctr.data.dataset import Dataset, load_dataset
+from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.space.space import Space
 from autoctr.study.budget import Budget
 from autoctr.study.execution.dask import DaskPool
@@ -28,6 +31,12 @@ class SearchRequest:
     server: Server | None = None
     cluster: str | None = None
     start_from: Path | None = None
+    tables: Mapping[str, Any] = field(default_factory=dict)  # that stand in for the space's paths
+
+    def wider_dataset(self) -> Dataset:
+        """The log again, with the validation rows among the training rows."""
+        base = BaseEncoder(self.dataset.encoder, trains_valid_rows=True)
+        return load_dataset(self.space.data, base, self.dataset.fingerprint, **self.tables)
 
     def executor(self, spec: SearchSpec, worker: Worker) -> Executor:
         """`worker` is the coordinator's own."""

@@ -19,7 +19,7 @@ from autoctr.metrics.scores import score_of
 from autoctr.signals import raising_when_overdue
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
-from autoctr.study.constraints import latency_ms, marked_if_over, untrained_costs
+from autoctr.study.constraints import is_within_limits, latency_ms, marked_if_over, untrained_costs
 from autoctr.study.listener import Listener
 from autoctr.study.sampling.sampler import Suggestion
 from autoctr.study.selection.evaluator import Evaluator
@@ -67,6 +67,7 @@ class TrialRunner:
                 "parameters": result.model.parameter_count,
                 "latency_ms": latency_ms(result.model, dataset.valid, timer.clock),
                 "config": make_bundle(result, dataset).config.to_document(),
+                "schedule": result.schedule,
             }
         except optuna.TrialPruned as pruned:
             outcome, details = Outcome.PRUNED, {"valid": pruned.args[0]}
@@ -77,7 +78,7 @@ class TrialRunner:
         except (AutoCTRError, OutOfTimeError, OSError, optuna.exceptions.OptunaError):
             raise  # no fault of this config
         except Exception as error:
-            outcome, details = Outcome.FAILED, {"reason": _in_one_line(error)}
+            outcome, details = Outcome.FAILED, {"reason": in_one_line(error)}
         entry = Entry(outcome=outcome, seconds=round(timer.elapsed, 2), **labels | details)
         return entry, result if entry.has_model else None
 
@@ -155,6 +156,11 @@ class TrialRunner:
         entry = marked_if_over(entry, self.settings)
         return None if entry.has_model else entry
 
+    def candidates(self) -> list[Entry]:
+        """The stored runs that may win or join a blend, best first. Baselines are among them."""
+        allowed = (run for run in self.folder.stored_runs() if is_within_limits([run], self.settings))
+        return ranked(allowed, self.settings.metric)
+
     def delete_beaten_models(self) -> None:
         self.folder.keep_only(lambda trials: worth_keeping(trials, self.settings))
 
@@ -162,7 +168,7 @@ class TrialRunner:
         self.folder.store(entry, make_bundle(result, self.dataset), self.evaluator.own_logits(result))
 
 
-def _in_one_line(error: Exception) -> str:
+def in_one_line(error: Exception) -> str:
     """Includes the file and line, because no traceback is shown."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     message = "".join(str(error).strip().splitlines()[:1])[:_LONGEST_REASON]

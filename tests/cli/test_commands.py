@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -43,10 +44,12 @@ def test_search_export_train_predict_evaluate(run):
     assert len(searched["trials"]) == 3
 
     run("export study -o configs/best.yaml")
-    assert len(Path("configs/best.yaml").read_text().splitlines()) < 60
+    assert text.splitlines()[
+        -1
+    ] == f"study/best holds the winner: {searched['best']['description']}.".replace("/", os.sep, 1)
+    assert "before refitting" in text and "predicted/observed" in text
     trained = run("train configs/best.yaml -o model --json")
-    winner = searched["winner"]  # the top-level scores may be an ensemble's
-    assert (trained["valid"], trained["test"]) == (winner["valid"], winner["test"])
+    assert (trained["valid"], trained["test"]) == (searched["valid"], searched["test"])
     run("export study --trial 1 -o one.yaml")
     assert run("train one.yaml -o other --json")["valid"] == searched["trials"][1]["valid"]
 

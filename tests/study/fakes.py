@@ -23,7 +23,7 @@ from autoctr.study.storage.records import Entry
 from tests.logs import TINY_MODEL, simulated_frame
 
 FRAME = simulated_frame().assign(user=lambda frame: [f"u{n % 20}" for n in frame.index])
-PLAIN = {"baselines": [], "seeds": 1, "ensemble": False, "pruner": "none"}
+PLAIN = {"baselines": [], "seeds": 1, "ensemble": False, "pruner": "none", "finish": "none"}
 ANY_RATE = {"epochs": 1, "learning_rate": {"float": [0.01, 1]}}
 
 
@@ -71,6 +71,7 @@ class FakeLearner(Learner):
     def fit(self, data, monitor, options):
         search, config = self.search, self.config
         search.fits.append(config)
+        search.rows.append(len(data.train))
         model = self._model()
         logits = model.logits(data.valid)
         valid = measure_rows(logits, data.valid)
@@ -107,7 +108,7 @@ class FakeSearch:
         self.parameters = lambda config: 10
         self.latency = lambda config: 0  # seconds
         self.knows_costs = True  # before training
-        self.clock, self.fits = FakeClock(), []
+        self.clock, self.fits, self.rows = FakeClock(), [], []  # each fit's config and training rows
         self._paths, self._studies = (folder / f"study-{n}" for n in count()), {}
         patch.setattr(FakeLearner, "search", self)
         patch.setitem(LEARNERS, "network", FakeLearner)
@@ -123,14 +124,23 @@ class FakeSearch:
         return SimpleNamespace(study=self._studies[place], close=lambda: None)
 
     def __call__(
-        self, trials=None, seconds=None, *, resume=False, model=TINY_MODEL, train=ANY_RATE, **search
+        self,
+        trials=None,
+        seconds=None,
+        *,
+        resume=False,
+        model=TINY_MODEL,
+        train=ANY_RATE,
+        data=None,
+        **search,
     ):
-        data = {"group": "user"} if search.get("metric") in ("group_auc", "ndcg") else {}
+        data = {"group": "user"} if search.get("metric") in ("group_auc", "ndcg") else data or {}
         space = load_space({"model": model, "train": train, "data": data, "search": PLAIN | search})
         dataset = load_dataset(space.data, table=FRAME)
         self.path = self.path if resume else next(self._paths)
+        budget = Budget(trials, seconds, self.clock)
         return run_search(
-            SearchRequest(space, dataset, self.path, Budget(trials, seconds, self.clock), Listener(), 1)
+            SearchRequest(space, dataset, self.path, budget, Listener(), 1, tables={"table": FRAME})
         )
 
     @property

@@ -25,7 +25,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.study.warm_up"])
 _PATIENCE = 120  # seconds; reached only when a test fails
 TRAIN = {"epochs": 2, "batch_size": 256, "learning_rate": {"float": [5e-3, 0.05], "log": True}}
-PLAIN = {"baselines": [], "seeds": 1, "ensemble": False, "pruner": "none"}
+PLAIN = {"baselines": [], "seeds": 1, "ensemble": False, "pruner": "none", "finish": "none"}
 
 
 def until(condition):

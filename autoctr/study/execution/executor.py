@@ -1,13 +1,22 @@
 """The Executor interface, and the executor that runs trials in the coordinator's own process."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from autoctr.study.budget import Budget
 from autoctr.study.execution.worker import Worker
 
+Result = TypeVar("Result")
+
+
+def run_here(tasks: Sequence[Callable[[], Result]], budget: Budget) -> Iterator[Result]:
+    return (task() for task in tasks if not budget.out_of_time())
+
 
 class Executor(ABC):
     size = 1  # how many trials it can run at a time
+    local_size = 1  # how many tasks `map` runs at a time
     is_exhausted = False  # one of its workers has found no untried config
 
     @abstractmethod
@@ -24,6 +33,13 @@ class Executor(ABC):
     def spare_threads(self) -> int | None:
         """How many threads the coordinator may use while trials run. None means all."""
         return None
+
+    def map(self, tasks: Sequence[Callable[[], Result]], budget: Budget) -> Iterator[Result]:
+        """Start the tasks in order on this machine, and yield their results as they come, within the budget.
+
+        It takes the workers away from the trials for good.
+        """
+        return run_here(tasks, budget)
 
     def close(self) -> None:  # noqa: B027
         """Stop the workers, if there are any. Safe to repeat."""

@@ -29,7 +29,7 @@ from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.server import Server
 
 _IDLE_SECONDS = 0.4
-_DERIVED = shutil.ignore_patterns("statistics-*", "sample-*", f"{PARTIAL}*")
+_DERIVED = shutil.ignore_patterns("statistics-*", "sample-*", "fold-*", f"{PARTIAL}*")
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def worker_spec_for(study: Path, server: Server | None, spec: SearchSpec) -> Wor
     return WorkerSpec(study.absolute(), server, blocks)
 
 
-def run_task(worker_spec: WorkerSpec, threads: int) -> bool:
-    """What a pool runs in each of its workers. Returns what `work` does."""
+def run_task(worker_spec: WorkerSpec, threads: int, recall: Path | None = None) -> bool:
+    """What a pool runs in each of its workers, until the file `recall` appears. Returns what `work` does."""
     torch.set_num_threads(threads)
     BLOCKS.update(worker_spec.blocks)
     BLOCK_CONFIGS.update({config.model_fields["block"].default: config for config in worker_spec.blocks})
@@ -61,8 +61,10 @@ def run_task(worker_spec: WorkerSpec, threads: int) -> bool:
         raise AutoCTRError(
             f"{worker_spec.study} is not there. Put the study on a file system that all machines share."
         )
-    spec = wait_for_search(worker_spec.study, Budget(None, 5))
-    return work(StudyFolder.open(worker_spec.study, worker_spec.server), spec, Listener()) if spec else False
+    is_recalled = recall.exists if recall else lambda: False
+    if is_recalled() or not (spec := wait_for_search(worker_spec.study, Budget(None, 5))):
+        return False
+    return work(StudyFolder.open(worker_spec.study, worker_spec.server), spec, Listener(), is_recalled)
 
 
 def wait_for_search(study: Path, deadline: Budget) -> SearchSpec | None:

@@ -10,6 +10,7 @@ import os
 import shutil
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -116,7 +117,8 @@ class LiveFolder:
 
     def _withdraw_spec(self) -> None:
         self.close()
-        _delete(self._spec)
+        for path in (self._spec, *self.path.glob("recall-*")):
+            _delete(path)
         shutil.rmtree(self.shared_data, ignore_errors=True)
 
     def publish(self, spec: SearchSpec) -> None:
@@ -138,6 +140,10 @@ class LiveFolder:
                 f"{self.path.parent} is being searched by another version of autoctr. Use that."
             )
         return SearchSpec.model_validate(stored)
+
+    def new_recall_file(self) -> Path:
+        """A path for one pool to create when its own workers are to leave the trials."""
+        return self.path / f"recall-{uuid.uuid4().hex}"
 
     def open(self) -> None:
         self._open.touch()

@@ -2,7 +2,12 @@
 
 import math
 import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 import torch
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
@@ -14,8 +19,9 @@ from autoctr.learners.hardware import thread_count, torch_threads
 from autoctr.resources import available_memory
 from autoctr.study.budget import Budget
 from autoctr.study.execution.child import exit_with_parent
-from autoctr.study.execution.executor import InProcessExecutor
+from autoctr.study.execution.executor import InProcessExecutor, Result
 from autoctr.study.execution.joining import WorkerSpec, run_task
+from autoctr.study.execution.live import LiveFolder
 from autoctr.study.execution.pool import WorkerPool
 from autoctr.study.execution.worker import Worker
 from autoctr.study.storage.database import DatabaseError
@@ -24,6 +30,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 _LEAST_SECONDS, _LONG_SECONDS, _MANY_TRIALS = 30, 300, 50
 _BYTES_PER_WORKER = 3e9
 _DEVICE_FAULTS_PER_WORKER = 3  # a new process may cure one, but not a broken card
+_SECONDS_TO_RETURN, _POLL_SECONDS = 3.0, 0.05  # the first is for a worker to leave the trials
 
 
 def visible_cards() -> list[str]:
@@ -62,7 +69,8 @@ class LocalPool(WorkerPool):
     def __init__(self, size: int, worker_spec: WorkerSpec, *, leaves_a_share: bool = False) -> None:
         self.size, self._worker_spec, self._shares = size, worker_spec, size + leaves_a_share
         self._workers: dict[int, tuple[ProcessPoolExecutor, Future[bool]]] = {}
-        self._device_faults = 0
+        self._device_faults, self.local_size = 0, size
+        self._recall = LiveFolder(worker_spec.study).new_recall_file()
 
     def refill(self) -> list[str]:
         causes = []
@@ -80,14 +88,61 @@ class LocalPool(WorkerPool):
             causes.append(" ".join(str(error or "it found no running search.").split()))
             executor.shutdown(kill_workers=True)
             del self._workers[place]
+        self._start_missing()
+        return causes
+
+    def _start_missing(self) -> None:
         for place in set(range(self.size)) - set(self._workers):
             share = worker_environment(place, self._shares, thread_count(), visible_cards())
             executor = ProcessPoolExecutor(
                 1, initializer=exit_with_parent, initargs=(os.getpid(),), env=share
             )
-            future = executor.submit(run_task, self._worker_spec, int(share[_THREAD_VARIABLES[0]]))
+            future = executor.submit(
+                run_task, self._worker_spec, int(share[_THREAD_VARIABLES[0]]), self._recall
+            )
             self._workers[place] = executor, future
-        return causes
+
+    def map(self, tasks: Sequence[Callable[[], Result]], budget: Budget) -> Iterator[Result]:
+        """This process runs tasks too if a share of the cores is left to it, or a worker is missing."""
+        self._recall.touch()
+        if len(tasks) > 1:
+            self._start_missing()
+        waiting, results, serving = deque(tasks), SimpleQueue[Result](), set[int]()
+
+        def serve(place: int, executor: ProcessPoolExecutor, trials: Future[bool]) -> None:
+            with suppress(Exception):  # no task is left, or the worker has died
+                if not isinstance(trials.exception(), DeviceError):
+                    serving.add(place)
+                    while True:
+                        task = waiting.popleft()
+                        try:
+                            results.put(executor.submit(task).result())
+                        except Exception:
+                            waiting.appendleft(task)
+                            raise
+            serving.discard(place)
+
+        for place, worker in self._workers.items():
+            threading.Thread(target=serve, args=(place, *worker), daemon=True).start()
+        has_own_share = self._shares > self.size or not self._workers
+        patience, left = Budget(None, 0 if has_own_share else _SECONDS_TO_RETURN), len(tasks)
+        try:
+            while left and not budget.out_of_time():
+                if results.empty() and len(serving) < self._shares and patience.out_of_time():
+                    self._run_next_here(waiting, results)
+                with suppress(Empty):
+                    yield results.get(timeout=_POLL_SECONDS)
+                    left -= 1
+        finally:
+            waiting.clear()
+
+    def _run_next_here(self, waiting: deque[Callable[[], Result]], results: SimpleQueue[Result]) -> None:
+        try:
+            task = waiting.popleft()
+        except IndexError:
+            return
+        with torch_threads(self.spare_threads()), threadpool_limits(self.spare_threads(), "blas"):
+            results.put(task())
 
     def spare_threads(self) -> int:
         return max(1, thread_count() // self._shares)
@@ -103,12 +158,16 @@ class InProcessWithPool(InProcessExecutor):
     def __init__(self, worker: Worker, size: int, worker_spec: WorkerSpec) -> None:
         super().__init__(worker)
         self.size, self._pool = size, LocalPool(size - 1, worker_spec, leaves_a_share=True)
+        self.local_size = size
 
     def advance(self, ended: int, budget: Budget, first_validation: Budget) -> bool:
         self._pool.supervise(ended)
         threads = self.spare_threads()
         with torch_threads(threads), threadpool_limits(threads, "blas"):
             return super().advance(ended, budget, first_validation)
+
+    def map(self, tasks: Sequence[Callable[[], Result]], budget: Budget) -> Iterator[Result]:
+        return self._pool.map(tasks, budget)
 
     def spare_threads(self) -> int:
         return self._pool.spare_threads()

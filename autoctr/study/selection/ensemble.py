@@ -1,20 +1,17 @@
-"""Greedy ensemble selection (Caruana et al. 2004), on validation rows."""
+"""Greedy ensemble selection (Caruana et al. 2004), on validation rows or out-of-fold scores."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.bundle.bundle import Bundle, blend, model_of
-from autoctr.data.dataset import Dataset
-from autoctr.learners.base import Fit
-from autoctr.learners.fit import calibrated
-from autoctr.metrics.scores import measure_rows
+from autoctr.learners.calibration import fit_calibrator
 from autoctr.space.settings import SearchConfig
-from autoctr.study.constraints import excess
+from autoctr.study.constraints import is_within_limits
+from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.evaluator import Evaluator
-from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Ensemble, Entry
 
 _CLEAR = 1.0  # paired standard errors
@@ -45,35 +42,66 @@ def select(
 
 
 def find_ensemble(
-    winner: Entry, folder: StudyFolder, evaluator: Evaluator, settings: SearchConfig
+    pool: Sequence[Entry],
+    logits: Sequence[NDArray[np.float64]],
+    evaluator: Evaluator,
+    settings: SearchConfig,
+    is_possible: Callable[[list[Entry]], bool] | None = None,
 ) -> Ensemble | None:
-    pool = [winner, *(entry for entry in folder.stored_runs() if entry.key != winner.key)]
-    logits = [folder.logits(entry) for entry in pool]
+    """The best blend that starts from the pool's first run. `is_possible` replaces the limits' check."""
 
     def is_allowed(members: set[int]) -> bool:
-        over = excess([pool[member] for member in members], settings).values()
-        return len(members) <= settings.ensemble_size and all(share <= 0 for share in over)
+        runs = [pool[member] for member in members]
+        return len(runs) <= settings.ensemble_size and (
+            is_possible(runs) if is_possible else is_within_limits(runs, settings)
+        )
 
+    if not settings.ensemble:
+        return None
     counts = select(logits, evaluator.score, 2 * settings.ensemble_size, is_allowed)
     if len(counts) < 2:
         return None
     members, times = zip(*counts.most_common(), strict=True)
     weights = [round(count / sum(times), 4) for count in times]
-    gain, error = evaluator.gain(np.average([logits[m] for m in members], axis=0, weights=weights), logits[0])
+    blended, single = np.average([logits[m] for m in members], axis=0, weights=weights), logits[0]
+    if any(pool[member].setting("train", "calibrate") for member in members):
+        blended = fit_calibrator(blended, evaluator.rows)(blended)
+    if pool[0].setting("train", "calibrate"):  # on these same rows, so that neither has an advantage
+        single = fit_calibrator(single, evaluator.rows)(single)
+    gain, error = evaluator.gain(blended, single)
+    logloss_gain, logloss_error = evaluator.gain(blended, single, "logloss")
+    worsens_logloss = logloss_gain < -_CLEAR * logloss_error
     return Ensemble(
         members=[pool[member] for member in members],
         weights=weights,
         gain=gain,
         standard_error=error,
-        is_taken=gain > _CLEAR * error,
+        is_taken=gain > _CLEAR * error and not worsens_logloss,
+        worsens_logloss=worsens_logloss,
     )
 
 
-def ensemble_bundle(ensemble: Ensemble, folder: StudyFolder, dataset: Dataset) -> Bundle:
-    bundle = blend([folder.bundle(member) for member in ensemble.members], ensemble.weights)
-    logits = np.average([folder.logits(one) for one in ensemble.members], axis=0, weights=ensemble.weights)
-    is_whole = len(logits) == len(dataset.valid)
-    logits = logits if is_whole else model_of(bundle).logits(dataset.valid)
-    result = Fit(model_of(bundle), bundle.config, measure_rows(logits, dataset.valid), logits)
-    bundle.metrics["valid"] = calibrated(result, dataset.valid).valid
-    return bundle
+class Choice(NamedTuple):
+    """What `best/` is to be made of."""
+
+    single: Entry
+    ensemble: Ensemble | None
+
+    @property
+    def members(self) -> list[Entry]:
+        return self.ensemble.members if self.ensemble and self.ensemble.is_taken else [self.single]
+
+    @property
+    def weights(self) -> list[float]:
+        return self.ensemble.weights if self.ensemble and self.ensemble.is_taken else [1.0]
+
+
+def choose_on_validation(
+    leader: Entry,
+    runs: Sequence[Entry],
+    runner: TrialRunner,
+    is_possible: Callable[[list[Entry]], bool] | None = None,
+) -> Choice:
+    pool = [leader, *(run for run in runs if run.key != leader.key)]
+    logits = [runner.folder.logits(run) for run in pool]
+    return Choice(leader, find_ensemble(pool, logits, runner.evaluator, runner.settings, is_possible))

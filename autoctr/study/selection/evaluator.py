@@ -9,7 +9,7 @@ from autoctr.config.train import Metric
 from autoctr.data.schema import Rows
 from autoctr.data.training import MOST_VALIDATION_ROWS, spread_over
 from autoctr.learners.base import Fit
-from autoctr.metrics.paired import paired_difference
+from autoctr.metrics.paired import Estimate, PairedScorer, paired_difference
 from autoctr.metrics.scores import score_of_logits
 
 
@@ -20,10 +20,22 @@ class Evaluator:
 
     def own_logits(self, result: Fit) -> NDArray[np.float64]:
         """The fit's logits on `rows`. A model that trained on a sample was validated on only those."""
-        return result.logits if len(result.logits) == len(self.rows) else result.logits[self._places]
+        return self.select(result.logits)
+
+    def select(self, logits: NDArray[np.float64]) -> NDArray[np.float64]:
+        return logits if len(logits) == len(self.rows) else logits[self._places]
 
     def score(self, logits: NDArray[Any]) -> float:
         return score_of_logits(logits, self.rows, self.metric)
 
-    def gain(self, logits: NDArray[Any], over: NDArray[Any]) -> tuple[float, float]:
-        return paired_difference(logits, over, self.rows, self.metric)
+    def gain(
+        self, logits: NDArray[Any], over: NDArray[Any], metric: Metric | None = None
+    ) -> tuple[float, float]:
+        return paired_difference(logits, over, self.rows, metric or self.metric)
+
+    def estimate(self, *runs: NDArray[Any]) -> Estimate:
+        """The mean score of these runs' logits, with its sampling error."""
+        scores, influences, freedom = zip(
+            *map(PairedScorer(self.rows, self.metric).estimate, runs), strict=True
+        )
+        return Estimate(float(np.mean(scores)), np.mean(influences, axis=0), freedom[0])

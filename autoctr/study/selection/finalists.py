@@ -1,23 +1,24 @@
-"""From the best trials to a winner: more rows where trials saw only a sample, then more seeds.
+"""From the best trials and baselines to the best single run: more rows if they saw a sample, then more seeds.
 
 The best of many noisy trials owes part of its score to luck. Further seeds show which is really best.
 """
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autoctr.config.config import Config, build_config
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Monitor, OutOfTimeError
+from autoctr.metrics.paired import interval
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import marked_if_over
 from autoctr.study.runner import TrialRunner
-from autoctr.study.storage.records import Entry, Finalist, Outcome, ranked, run_key
+from autoctr.study.storage.records import Entry, Finalist, Outcome
 
 _GROWTH = 4  # in rows, from one promotion to the next
-_MOST_FOR_SEEDS, _FOR_PROMOTIONS = 0.25, 0.6  # shares of a time budget
+_MOST_FOR_SEEDS, _FOR_PROMOTIONS = 0.1, 0.6  # shares of a time budget
 _MARGIN = 1.15  # on the time that a run is expected to take
 _BEYOND_LUCK = 2.0  # paired standard errors
 
@@ -54,16 +55,19 @@ class Finals:
     budget: Budget
     threads: int | None
 
-    def run(self) -> list[Finalist]:
+    def run(self, *, with_seeds: bool = True) -> list[Finalist]:
         """Best first. Runs that an earlier search of this study made are not made again."""
         settings = self.runner.settings
-        leaders = ranked(self.runner.folder.stored_trials(), settings.metric)[: settings.finalists]
-        if not leaders:
+        leaders = [run for run in self.runner.candidates() if not run.rerun][: settings.finalists]
+        if not self.runner.folder.stored_trials():
             raise AutoCTRError(
                 f"{self.runner.folder.path} has lost its trials' files. Restore them, or search on with a "
                 "larger budget."
             )
-        return self._reseeded(self._promoted(leaders))
+        leaders, seconds = self._promoted(leaders), self.runner.budget.seconds
+        for_seeds = self.budget.timer(seconds and min(_MOST_FOR_SEEDS * seconds, self.budget.remaining))
+        seeds, budget = settings.seeds if with_seeds else 1, self.budget if seconds is None else for_seeds
+        return replace(self, budget=budget)._reseeded(leaders, seeds)
 
     def _score(self, run: Entry) -> float:
         return self.runner.evaluator.score(self.runner.folder.logits(run))
@@ -95,9 +99,9 @@ class Finals:
         is_better = again and (again.outcome is Outcome.FINISHED or self._score(again) > self._score(run))
         return again if again and is_better else run
 
-    def _reseeded(self, leaders: list[Entry]) -> list[Finalist]:
+    def _reseeded(self, leaders: list[Entry], seeds: int) -> list[Finalist]:
         runs = [[leader] for leader in leaders]
-        for extra in range(1, self.runner.settings.seeds):
+        for extra in range(1, seeds):
             costs = [
                 0 if self._earlier(own[0], own[0].rerun_rows, extra) else _MARGIN * own[0].seconds
                 for own in runs
@@ -114,10 +118,15 @@ class Finals:
             if any(reruns):  # a config that fails under another seed cannot win
                 runs = [[*own, again] for own, again in zip(runs, reruns, strict=False) if again]
         runs.sort(key=lambda own: -sum(map(self._score, own)))
-        return [Finalist(run=own[0], scores=[abs(self._score(run)) for run in own]) for own in runs]
+        means = [self.runner.evaluator.estimate(*map(self.runner.folder.logits, own)) for own in runs]
+        return [
+            Finalist(run=own[0], scores=[abs(self._score(run)) for run in own], gap=interval(mean, means[0]))
+            for own, mean in zip(runs, means, strict=True)
+        ]
 
     def _earlier(self, run: Entry, rows: int, seed: int) -> Entry | None:
-        entry = self.runner.folder.record.reruns.get(run_key(run.trial, rows, seed))
+        key = run.model_copy(update={"rerun_rows": rows, "rerun_seed": seed}).key
+        entry = self.runner.folder.record.reruns.get(key)
         return entry if entry and entry.outcome is not Outcome.CUT_SHORT else None
 
     def _rerun(self, run: Entry, rows: int, seed: int = 0) -> Entry | None:
@@ -129,7 +138,7 @@ class Finals:
             if rows:
                 config = config.with_training(sample_rows=rows if rows < len(runner.dataset.train) else None)
             rerun = run.model_copy(update={"rerun_rows": rows, "rerun_seed": seed})
-            runner.listener.started(f"trial {run.trial}, {rerun.rerun}")
+            runner.listener.started(rerun.label)
             monitor = Monitor(runner.listener.validated, self.budget.out_of_time)
             labels = rerun.model_dump(include={"trial", "name", "family", "rerun_rows", "rerun_seed"})
             with suppress(OutOfTimeError):

@@ -1,18 +1,25 @@
-"""After the finals: the blend, the test scores and `best/`."""
+"""After the finals and finishing: the test scores, `best/` and the result."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import optuna
 
-from autoctr.bundle.bundle import Bundle, load_bundle, write_bundle
+from autoctr.bundle.bundle import Bundle, blend, load_bundle, model_of, write_bundle
 from autoctr.bundle.finish import add_test_metrics, quality_warnings
+from autoctr.config.data import DataConfig
 from autoctr.config.train import Metric
-from autoctr.metrics.scores import Metrics
+from autoctr.learners.base import Fit
+from autoctr.learners.calibration import NO_CHANGE
+from autoctr.learners.fit import calibrated
+from autoctr.metrics.paired import Interval, PairedScorer, interval
+from autoctr.metrics.scores import Metrics, measure_rows
 from autoctr.space.settings import SearchConfig
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.ensemble import ensemble_bundle, find_ensemble
+from autoctr.study.selection.ensemble import Choice, choose_on_validation
+from autoctr.study.selection.finishing import Finished
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import BestModel, Ensemble, Entry, Finalist, Selection
 
@@ -25,53 +32,94 @@ class SearchResult:
     trials: list[Entry]  # in the order they started
     baselines: list[Entry]
     finalists: list[Finalist]  # by their mean over seeds, best first
-    winner: Entry  # the best single model's run
-    single: Bundle  # its model
+    winner: Entry  # the best single run, which may be a baseline. `best` is what won the search
+    single: Bundle  # that run's model, as it was validated
     ensemble: Ensemble | None
-    best: Bundle  # as saved in `folder / "best"`: the ensemble if it was taken, or else `single`
+    best: Bundle  # the winner, as saved in `folder / "best"`
     stopped: str  # why
     warnings: list[str]
     report: Path | None = None
+    selection: Selection | None = None  # its `model` says what `best` is made of, and how it was finished
 
 
-def save_best(runner: TrialRunner, finalists: list[Finalist]) -> tuple[Selection, Bundle, Bundle]:
-    """Also returns the single winner and what was saved. Everything is chosen before a test row is scored."""
-    folder, settings, dataset, winner = runner.folder, runner.settings, runner.dataset, finalists[0].run
-    folder.set_winner(winner)
-    runner.delete_beaten_models()
-    ensemble = find_ensemble(winner, folder, runner.evaluator, settings) if settings.ensemble else None
-    best = single = folder.bundle(winner)
-    members, weights = [winner], [1.0]
-    if ensemble and ensemble.is_taken:
-        best, members, weights = (
-            ensemble_bundle(ensemble, folder, dataset),
-            ensemble.members,
-            ensemble.weights,
-        )
-        add_test_metrics(single, dataset)
-    if (logits := add_test_metrics(best, dataset)) is not None:
-        folder.store_best_test_logits(logits)
+def save_best(
+    runner: TrialRunner, data: DataConfig, finalists: list[Finalist], finished: Finished | None
+) -> tuple[Selection, Bundle, Bundle]:
+    """Also returns the best single run's model and `best/`. All is chosen before a test row is scored."""
+    folder, dataset, leader = runner.folder, runner.dataset, finalists[0].run
+    choice = finished.choice if finished else choose_on_validation(leader, runner.candidates(), runner)
+    single = _bundle(leader, runner, data)
+    best = validated = single if choice.members == [leader] else _validated(choice, runner, data)
+    blend_calibrator = model_of(validated).calibrator if choice.members[1:] else NO_CHANGE
+    if finished:
+        config = validated.config.with_finish(finished.finish)
+        best = Bundle(config, finished.dataset.encoder, finished.model, validated.metrics)
+        if finished.out_of_fold:
+            best.metrics["out_of_fold"] = finished.out_of_fold
+        elif choice.members[1:]:
+            finished.model.calibrator = blend_calibrator
+    logits = add_test_metrics(best, finished.dataset if finished else dataset)
+    single_logits = None if best is single else add_test_metrics(single, dataset)
     write_bundle(best, folder.best)
+    costs = finished.costs if finished else choice.members
     model = BestModel(
         config=best.config.to_document(),
-        members=members,
-        weights=weights,
-        parameters=best.parameter_count,
-        latency_ms=round(sum(member.latency_ms or 0 for member in members), 3),
+        members=choice.members,
+        weights=choice.weights,
+        finish=best.config.finish.kind,
+        folds=best.config.folds,
+        parameters=sum(member.parameters or 0 for member in costs),
+        latency_ms=round(sum(member.latency_ms or 0 for member in costs), 3),
         metrics=best.metrics,
+        blend_calibrator=blend_calibrator,
     )
     summary = Selection(
         finalists=finalists,
-        ensemble=ensemble,
+        ensemble=choice.ensemble,
         single=single.metrics,
         best=best.metrics,
-        model=model,
         warnings=[
             *(f"These scores may be too good: {leak}" for leak in dataset.summary.leaks),
             *quality_warnings(best, dataset),
         ],
+        model=model,
+        gaps=_gaps(leader, runner),
     )
+    if logits is not None and dataset.test is not None:
+        folder.store_best_test_logits(logits)
+        scorer = PairedScorer(dataset.test, "auc")
+        own = scorer.estimate(logits)
+        summary.test_margin = interval(own, own._replace(influence=0 * own.influence)).margin
+        summary.test_gain = None if single_logits is None else interval(own, scorer.estimate(single_logits))
     return summary, single, best
+
+
+def _bundle(run: Entry, runner: TrialRunner, data: DataConfig) -> Bundle:
+    """The first release left the study's `data` out of a baseline's config."""
+    bundle = runner.folder.bundle(run)
+    data = data.model_copy(update={"fingerprint": runner.dataset.log_fingerprint})
+    bundle.config = bundle.config.model_copy(update={"data": data})
+    return bundle
+
+
+def _validated(choice: Choice, runner: TrialRunner, data: DataConfig) -> Bundle:
+    """The chosen model before finishing, as `train` would give it."""
+    members, valid = [_bundle(run, runner, data) for run in choice.members], runner.dataset.valid
+    if len(members) == 1:
+        return members[0]
+    bundle = blend(members, choice.weights)
+    logits = np.average(list(map(runner.folder.logits, choice.members)), axis=0, weights=choice.weights)
+    logits = logits if len(logits) == len(valid) else model_of(bundle).logits(valid)
+    result = Fit(model_of(bundle), bundle.config, measure_rows(logits, valid), logits)
+    bundle.metrics["valid"] = calibrated(result, valid).valid
+    return bundle
+
+
+def _gaps(leader: Entry, runner: TrialRunner) -> dict[str, Interval]:
+    estimates = {
+        run.key: runner.evaluator.estimate(runner.folder.logits(run)) for run in runner.folder.stored_runs()
+    }
+    return {key: interval(one, estimates[leader.key]) for key, one in estimates.items() if key != leader.key}
 
 
 def result_of(folder: StudyFolder, settings: SearchConfig, single: Bundle, best: Bundle) -> SearchResult:
@@ -90,6 +138,7 @@ def result_of(folder: StudyFolder, settings: SearchConfig, single: Bundle, best:
         best=best,
         stopped=record.ending.stopped,
         warnings=record.summary.warnings,
+        selection=record.summary,
     )
 
 
@@ -98,5 +147,6 @@ def stored_result(folder: StudyFolder, settings: SearchConfig) -> SearchResult:
     assert summary and winner
     single = folder.bundle(winner)
     single.metrics = cast(dict[str, Metrics], summary.single)
-    is_blend = summary.ensemble and summary.ensemble.is_taken
-    return result_of(folder, settings, single, load_bundle(folder.best) if is_blend else single)
+    best = folder.best_model()
+    is_single = best and best.members == [winner] and best.finish == "none"
+    return result_of(folder, settings, single, single if is_single else load_bundle(folder.best))

@@ -31,8 +31,8 @@ from autoctr.study.storage.database import Database, create_study
 from autoctr.study.storage.records import RECORDED, BestModel, Ending, Entry, Selection, ranked
 from autoctr.study.storage.server import Server, parse_storage, rows_per_step
 
-FORMAT_VERSION = 1
-LIVE, _RECORD, _SQLITE = "live", "study.json", "study.db"
+FORMAT_VERSION = 2
+LIVE, FINISHING, _RECORD, _SQLITE = "live", "finishing", "study.json", "study.db"
 _TEST_LOGITS = "logits/best-on-test.npy"
 
 
@@ -139,6 +139,7 @@ class StudyFolder:
         if (path / _RECORD).is_file():
             folder = cls.open(path, server)
             folder.refuse_changes(space, dataset)
+            folder.record.version = FORMAT_VERSION
             if server and folder.study:  # opening it proves that the study is at this address now
                 folder.record.server = server.url
             return folder
@@ -237,8 +238,9 @@ class StudyFolder:
         return self.path / "logits" / f"{run.key}.npy"
 
     def runs(self) -> list[Entry]:
-        """The trials and reruns that gave a model."""
-        return [run for run in (*self.trials(), *self.record.reruns.values()) if run.has_model]
+        """The trials, baselines and reruns that gave a model."""
+        everything = (*self.trials(), *self.record.baselines.values(), *self.record.reruns.values())
+        return [run for run in everything if run.has_model]
 
     def stored_runs(self) -> list[Entry]:
         """Those whose models are still on disk."""
@@ -247,11 +249,12 @@ class StudyFolder:
         return [run for run in runs if run.key in stored]
 
     def stored_trials(self) -> list[Entry]:
-        return [run for run in self.stored_runs() if not run.rerun]
+        return [run for run in self.stored_runs() if run.trial is not None and not run.rerun]
 
     def keep_only(self, choose: Callable[[list[Entry]], list[Entry]]) -> None:
         """Delete the models of all trials but the chosen ones and the winner, and of their reruns."""
         runs = self.stored_runs()  # read once: `choose` would not have seen a trial that ends meanwhile
+        runs = [run for run in runs if run.trial is not None]
         chosen = choose([run for run in runs if not run.rerun])
         kept = {entry.trial for entry in (*chosen, self.record.winner) if entry}
         for run in runs:
@@ -274,13 +277,18 @@ class StudyFolder:
         models = [*(self.path / "trials").glob("*"), *(self.path / "logits").glob("*")]
         ours = [path for path in models if re.match(rf"\d|baseline-|{re.escape(PARTIAL)}", path.name)]
         leftovers = [path for path in ours if path.name.removesuffix(".npy") not in whole]
-        for pattern in (f"{PARTIAL}*-best*", f"{PARTIAL}*-study.*", f"{LIVE}/{PARTIAL}*"):
+        for pattern in (
+            f"{PARTIAL}*-best*",
+            f"{PARTIAL}*-study.*",
+            f"{LIVE}/{PARTIAL}*",
+            f"{FINISHING}/{PARTIAL}*",
+        ):
             leftovers += self.path.glob(pattern)
         for path in leftovers:
             remove(path)
 
     def config_of(self, number: int | None) -> tuple[Entry, Config]:
-        """A finished trial and the config that reproduces it; by default the single winner."""
+        """A finished trial and the config that reproduces it; by default the best single run."""
         if number is None and (winner := self.record.winner):
             return winner, build_config(winner.config or {})
         finished = ranked(self.trials(), self.record.metric)

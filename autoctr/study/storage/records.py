@@ -11,7 +11,9 @@ from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel, Field, PlainSerializer, ValidationError, computed_field, model_validator
 
 from autoctr.config.train import Metric
+from autoctr.learners.base import Schedule
 from autoctr.learners.calibration import NO_CHANGE, Calibrator
+from autoctr.metrics.paired import Interval
 from autoctr.metrics.scores import score_of
 
 RECORDED = (TrialState.COMPLETE, TrialState.PRUNED)  # trials in Optuna's FAIL state were discarded
@@ -46,6 +48,7 @@ class Entry(BaseModel):
     seconds: float
     reason: str | None = None
     config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
+    schedule: Schedule | None = Field(None, repr=False)  # for finishing. The first release stored none
 
     @model_validator(mode="before")
     @classmethod
@@ -69,11 +72,23 @@ class Entry(BaseModel):
     @property
     def key(self) -> str:
         """Names the run's files."""
-        return (
-            f"baseline-{self.name}"
-            if self.trial is None
-            else run_key(self.trial, self.rerun_rows, self.rerun_seed)
-        )
+        first = f"baseline-{self.name}" if self.trial is None else str(self.trial)
+        rows, seed = self.rerun_rows, self.rerun_seed
+        return first + (f"-{rows}-rows" if rows else "") + (f"-seed-{seed}" if seed else "")
+
+    @property
+    def label(self) -> str:
+        """Such as "trial 3 (seed +1)" or "baseline lr"."""
+        first = f"baseline {self.name}" if self.trial is None else f"trial {self.trial}"
+        return first + (f" ({self.rerun})" if self.rerun else "")
+
+    @property
+    def title(self) -> str:
+        return self.label if self.trial is None else f"{self.label}, {self.name}"
+
+    def setting(self, section: str, key: str) -> Any:
+        """A value of its config, or None. This is much quicker than building the config."""
+        return (self.config or {}).get(section, {}).get(key)
 
     @classmethod
     def of_trial(cls, trial: FrozenTrial, metric: Metric) -> "Entry":
@@ -102,6 +117,7 @@ class Entry(BaseModel):
 class Finalist(BaseModel):
     run: Entry  # its run under the first seed
     scores: list[float]  # the study's metric under each seed
+    gap: Interval | None = None  # its mean against the first finalist's
 
     @property
     def mean(self) -> float:
@@ -113,9 +129,11 @@ class Ensemble(BaseModel):
 
     members: list[Entry]
     weights: list[float]
-    gain: float  # over the single winner, on validation rows
+    gain: float  # over the best single model
     standard_error: float
     is_taken: bool
+    is_out_of_fold: bool = False  # or else it was chosen on the validation rows
+    worsens_logloss: bool = False  # clearly, which rules it out
 
 
 class BestModel(BaseModel):
@@ -134,14 +152,13 @@ class BestModel(BaseModel):
     @property
     def description(self) -> str:
         """Such as "a blend of 3 models, refitted on the training and validation rows"."""
-        first, is_blend = self.members[0], len(self.members) > 1
-        single = f"baseline {first.name}" if first.trial is None else f"{run_name(first)}, {first.name}"
+        subject = f"a blend of {len(self.members)} models" if self.members[1:] else self.members[0].title
         finished = {
             "none": "as trained on the training rows",
             "refit": "refitted on the training and validation rows",
             "bag": f"bagged over {self.folds} folds of the training and validation rows",
         }
-        return f"{f'a blend of {len(self.members)} models' if is_blend else single}, {finished[self.finish]}"
+        return f"{subject}, {finished[self.finish]}"
 
 
 class Ending(BaseModel):
@@ -162,10 +179,9 @@ class Selection(BaseModel):
     best: dict[str, dict[str, float]]  # those of `best/`
     warnings: list[str]
     model: BestModel | None = None  # since version 2; read it through `StudyFolder.best_model`
-
-
-def run_key(trial: int | None, rows: int, seed: int) -> str:
-    return f"{trial}" + (f"-{rows}-rows" if rows else "") + (f"-seed-{seed}" if seed else "")
+    gaps: dict[str, Interval] = {}  # by key: each stored run against the best single one, on validation rows
+    test_margin: float | None = None  # of the 95% interval around the test AUC of `best/`
+    test_gain: Interval | None = None  # in AUC, of `best/` over the best single run, unless they are the same
 
 
 def run_name(run: Entry) -> str:

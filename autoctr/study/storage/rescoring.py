@@ -28,9 +28,9 @@ def restore_logits(folder: StudyFolder, evaluator: Evaluator) -> None:
         try:
             model = model_of(folder.bundle(run))
         except AutoCTRError as error:
-            if run.key in stored:
+            if run.key in stored and run.trial is not None:
                 raise AutoCTRError(f"{error} To resume without that model, delete {place}.") from None
-            folder.discard(run)  # a kill came while it was being deleted
+            folder.discard(run)  # a baseline, or a kill came while it was being deleted
             continue
         if not _has_logits_of(model, run, folder, evaluator):
             folder.store_logits(run, model.logits(evaluator.rows))

@@ -32,7 +32,9 @@ _OLD_SENTENCES = {"its process was killed or fell silent": "LOST", "its worker h
 def record(trial: optuna.Trial, entry: Entry, settings: SearchConfig) -> None:
     """Takes many database writes, and is safe to repeat after a kill among them."""
     so_far = trial.storage.get_trial(trial._trial_id)
-    for key, value in entry.model_dump(exclude_defaults=True, exclude={"trial", "rerun"}).items():
+    for key, value in entry.model_dump(
+        mode="json", exclude_defaults=True, exclude={"trial", "rerun"}
+    ).items():
         if key not in so_far.user_attrs or so_far.user_attrs[key] != value:
             trial.set_user_attr(key, value)
     for key, share in excess([entry], settings).items():

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -11,7 +13,8 @@ import autoctr
 from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError
 from autoctr.study.budget import Budget
-from autoctr.study.execution.local import default_workers, worker_environment
+from autoctr.study.execution.joining import WorkerSpec
+from autoctr.study.execution.local import LocalPool, default_workers, worker_environment
 from autoctr.study.storage.trials import Discard
 from tests.study.processes import mapped_files, until
 
@@ -35,6 +38,25 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_ends_them_all(bench):
     (lost,) = (one for one in bench.trials() if one.user_attrs.get("reason") == Discard.LOST.value)
     assert lost.params in [one.params for one in recorded]
     assert recorded[0].number < 2 and recorded[0].user_attrs["worker"].endswith(f":{other}")
+
+
+@pytest.mark.slow
+def test_map_uses_every_worker_and_survives_their_deaths(tmp_path, monkeypatch):
+    (tmp_path / "live").mkdir()
+    pool, here = LocalPool(2, WorkerSpec(tmp_path)), os.getpid()
+
+    def meet():
+        (tmp_path / f"{os.getpid()}.pid").touch()
+        while len(list(tmp_path.glob("*.pid"))) < 2:
+            time.sleep(0.01)
+        return os.getpid()
+
+    with closing(pool):
+        monkeypatch.setattr("autoctr.study.execution.local._SECONDS_TO_RETURN", 200)
+        assert len(set(pool.map([meet, meet], Budget(None, 200))) - {here}) == 2
+        monkeypatch.setattr("autoctr.study.execution.local._SECONDS_TO_RETURN", 0.5)
+        fatal = [lambda n=n: n if os.getpid() == here else os._exit(1) for n in range(3)]
+        assert sorted(pool.map(fatal, Budget(None, 200))) == [0, 1, 2]
 
 
 def test_cores_and_cards_are_divided():

@@ -102,6 +102,16 @@ def test_a_suspended_worker_drops_its_trial_and_takes_the_next(bench):
     assert (retry.params, retry.user_attrs["worker"]) == (own.params, own.user_attrs["worker"])
 
 
+def test_a_kill_while_bagging_loses_only_the_running_fit(bench):
+    bench.write_space(bench.model("nothing"), finish="bag", folds=3)
+    dies_at = ("autoctr.study.selection.finishing_task.store_fit", 3)
+    bench.search("--trials 1", dies_at=dies_at).ends(KILLED)
+    stored = {path: path.stat().st_ino for path in (bench.study / "finishing").iterdir()}
+    assert "bagged over 3 folds" in bench.search("--trials 1").ends()
+    assert len(stored) == 2 and all(path.stat().st_ino == inode for path, inode in stored.items())
+    bench.check_whole(1)
+
+
 def test_failing_trials_are_recorded_and_their_memory_comes_back(bench):
     bench.write_grid("diverge", "raise", "hoard", "wait")
     bench.close_gate()

@@ -40,16 +40,23 @@ def two_signals():
 
 
 @pytest.mark.slow
-def test_a_clearly_better_ensemble_becomes_best_as_one_bundle(tmp_path):
+@pytest.mark.parametrize("finish", ["auto", "bag"])
+def test_a_clearly_better_ensemble_becomes_best_and_its_config_repeats_it(finish, tmp_path):
     frame, space = two_signals()
-    result = autoctr.search(space, frame, study=tmp_path, trials=2)
+    result = autoctr.search(space, frame, study=tmp_path, trials=2, overrides={"search.finish": finish})
     assert result.best.metrics["test"]["auc"] > result.single.metrics["test"]["auc"] + 0.03
-    members = [autoctr.train(member.config, frame).predict(frame) for member in result.ensemble.members]
-    blended = np.average(logit(members), axis=0, weights=result.ensemble.weights)
-    assert np.corrcoef(logit(autoctr.load(tmp_path / "best").predict(frame)), blended)[0, 1] > 1 - 1e-9
-    again = autoctr.train(tmp_path / "best" / "config.yaml", frame)
-    assert again.metrics["valid"] == pytest.approx(result.best.metrics["valid"])
-    assert StudyFolder.open(tmp_path).config_of(None)[1] == result.single.config
+    folder = StudyFolder.open(tmp_path)
+    best = folder.best_model()
+    assert best.finish == ("bag" if finish == "bag" else "refit") and best.members == result.ensemble.members
+    again = autoctr.train(best.config, frame)
+    np.testing.assert_allclose(
+        autoctr.load(tmp_path / "best").predict(frame), again.predict(frame), atol=1e-6
+    )
+    assert again.metrics == {split: pytest.approx(scores) for split, scores in best.metrics.items()}
+    assert again.parameter_count == best.parameters
+    members = [autoctr.train(member.config, frame).predict(frame) for member in best.members]
+    wanted = expit(best.blend_calibrator(np.average(logit(members), axis=0, weights=best.weights)))
+    np.testing.assert_allclose(folder.best_before_finishing().predict(frame), wanted, atol=1e-6)
 
 
 @pytest.mark.slow
@@ -85,3 +92,13 @@ def test_a_blend_is_taken_only_if_wanted_within_limits_and_clearly_better(
     result = fake(2, **{"ensemble": True} | settings)
     assert (result.ensemble and result.ensemble.is_taken) == is_taken
     assert (result.best is not result.single) == bool(is_taken)
+
+
+@pytest.mark.parametrize(("logloss_gain", "is_taken"), [(-0.001, True), (-0.003, False)])
+def test_a_blend_that_clearly_worsens_logloss_is_not_taken(logloss_gain, is_taken, fake, monkeypatch):
+    def difference(first, second, rows, metric):
+        return logloss_gain if metric == "logloss" else 0.01, 0.002
+
+    monkeypatch.setattr("autoctr.study.selection.ensemble.select", lambda *_: Counter([0, 1]))
+    monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", difference)
+    assert len(fake(2, ensemble=True).selection.model.members) == 1 + is_taken
