@@ -98,7 +98,7 @@ class TorchParts:
             model = TargetEncodedModel(model, self._statistics, negative_rate)
         logits = model.logits(dataset.valid)
         result = Fit(model, self.config, measure_rows(logits, dataset.valid), logits)
-        bundle = make_bundle(calibrated(result, dataset.valid), dataset)
+        bundle = make_bundle(calibrated(result, dataset.training), dataset)
         add_test_metrics(bundle, dataset)
         return bundle
 

@@ -73,6 +73,14 @@ class TrainingData:
             cache=self.cache and self.cache / f"sample-{rows}",
         )
 
+    def has_equal_click_rates(self) -> bool:
+        """Whether the validation rows have the training rows' rate to within a click, as when stratified."""
+        if self.split_by != "row":
+            return False
+        parts = at_true_rate(self.train, self.negative_rate), self.valid
+        train, valid = (np.average(rows.clicks, weights=rows.weights) for rows in parts)
+        return bool(abs(valid - train) * self.valid.clicks.sum() <= valid)
+
     def fold_numbers(self, folds: int) -> NDArray[np.intp]:
         """Each training row's fold. Folds have equal click rates, or whole groups under a split by group."""
         random = np.random.default_rng([folds, 2])

@@ -52,7 +52,7 @@ def join_bags(config: Config, bags: Sequence[Bag], data: TrainingData) -> Fit:
         [weight for _, weight in config.with_folds_as_members().members()],
     )
     logits = np.average([bag.logits for bag in bags], axis=0, weights=weights)
-    return calibrated(Fit(model, config, measure_rows(logits, rows), logits), rows)
+    return calibrated(Fit(model, config, measure_rows(logits, rows), logits), replace(data, valid=rows))
 
 
 def fit_bagged(config: Config, data: TrainingData, options: FitOptions) -> Fit:

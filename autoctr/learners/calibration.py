@@ -12,6 +12,7 @@ from autoctr.metrics.scores import Floats, LabelledRows, row_losses, weights_of
 # The Cauchy prior's scale, on the shift and on the slope's logarithm. Its heavy tails let a few clicks mend
 # a large error, though they cannot move a model that is nearly right.
 _PRIOR_SCALE = 0.1
+_SHIFT_SCALE_AT_KNOWN_RATE = 1.0
 _LEAST_SLOPE, _MOST_SLOPE = 0.01, 20.0
 _BINS, _WIDEST_LOGIT = 2048, 30.0
 
@@ -33,8 +34,11 @@ class Calibrator:
 NO_CHANGE = Calibrator()
 
 
-def fit_calibrator(logits: Floats, rows: LabelledRows) -> Calibrator:
-    """The most probable calibrator, for the logits of rows that the model has not learnt from."""
+def fit_calibrator(logits: Floats, rows: LabelledRows, *, is_rate_known: bool = False) -> Calibrator:
+    """The most probable calibrator, for the logits of rows that the model has not learnt from.
+
+    `is_rate_known` says that these rows have the whole log's click rate, so even few of them fix the level.
+    """
     from scipy.optimize import minimize  # imported late, since prediction does not need it
 
     weights = _as_counts(weights_of(rows), rows.clicks)
@@ -45,13 +49,14 @@ def fit_calibrator(logits: Floats, rows: LabelledRows) -> Calibrator:
     inside = expit(logits.clip(-_WIDEST_LOGIT, _WIDEST_LOGIT))
     centre = float(np.average(logits, weights=weights * inside * (1 - inside)))
     offsets = logits - centre
+    scales = np.array([_PRIOR_SCALE, _SHIFT_SCALE_AT_KNOWN_RATE if is_rate_known else _PRIOR_SCALE])
 
     def loss_and_gradient(change: Floats, prior_weight: float) -> tuple[float, Floats]:
         stretched = math.exp(change[0]) * offsets
         calibrated = centre + stretched + change[1]
         errors = weights * (expit(calibrated) - labels)
-        prior = np.log1p(np.square(change / _PRIOR_SCALE)).sum()
-        prior_gradient = 2 * change / (_PRIOR_SCALE**2 + np.square(change))
+        prior = np.log1p(np.square(change / scales)).sum()
+        prior_gradient = 2 * change / (np.square(scales) + np.square(change))
         return (
             (weights * row_losses(calibrated, labels)).sum() + prior_weight * prior,
             np.array([(errors * stretched).sum(), errors.sum()]) + prior_weight * prior_gradient,

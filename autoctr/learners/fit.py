@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
-from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.calibration import Calibrator, fit_calibrator
@@ -33,18 +32,20 @@ def fit(
             result.model.calibrator = options.start.calibrator
             logits = result.model.logits(data.valid)
             result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))
-        result = calibrated(result, data.valid, options.schedule.calibrator if options.schedule else None)
+        result = calibrated(result, data, options.schedule.calibrator if options.schedule else None)
     return replace(result, seconds=time.monotonic() - started)
 
 
-def calibrated(result: Fit, valid: Rows, calibrator: Calibrator | None = None) -> Fit:
-    """Add a calibrator to the fit's model, if its config asks. By default it is fitted to `valid`."""
+def calibrated(result: Fit, data: TrainingData, calibrator: Calibrator | None = None) -> Fit:
+    """Add a calibrator to the fit's model, if its config asks. By default, one fitted to `data.valid`."""
     if not result.config.is_calibrated:
         return result
-    calibrator = calibrator or fit_calibrator(result.logits, valid)
+    calibrator = calibrator or fit_calibrator(
+        result.logits, data.valid, is_rate_known=data.has_equal_click_rates()
+    )
     result.model.calibrator = result.model.calibrator.then(calibrator)
     logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=calibrator)
-    return replace(result, logits=logits, valid=measure_rows(logits, valid), schedule=schedule)
+    return replace(result, logits=logits, valid=measure_rows(logits, data.valid), schedule=schedule)
 
 
 def fit_without_validation(

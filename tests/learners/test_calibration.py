@@ -3,10 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 import autoctr
+from autoctr.config.data import DataConfig
+from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRWarning
 from autoctr.learners.calibration import fit_calibrator
 from tests.logs import simulated_frame
@@ -40,6 +42,18 @@ def test_few_clicks_leave_a_right_model_alone_and_still_mend_a_wrong_one():
         kept.append(np.abs(fit_calibrator(logits, rows)(logits) - logits).mean())
         mended.append(expit(fit_calibrator(logits + 3, rows)(logits + 3)).sum() / rows.clicks.sum())
     assert np.median(kept) < np.median(unshrunk) / 4 and mended == pytest.approx([1] * 9, abs=0.1)
+
+
+def test_few_clicks_fix_the_level_only_if_the_training_rows_confirm_their_rate():
+    frame = simulated_frame(1500).assign(click=lambda log: (log.index % 10 == 0).astype(int))
+    stratified = load_dataset(DataConfig(negative_rate=0.5), table=frame).training
+    given = load_dataset(DataConfig(), table=frame[:1000], valid=frame[1000::2]).training
+    assert stratified.has_equal_click_rates() and not given.has_equal_click_rates()
+    logits = np.full(len(stratified.valid), logit(0.12))
+    levels = [
+        expit(fit_calibrator(logits, stratified.valid, is_rate_known=one)(logits[0])) for one in (True, False)
+    ]
+    assert levels == pytest.approx([0.1, 0.12], abs=0.004)
 
 
 def test_scores_that_are_backwards_keep_their_order():

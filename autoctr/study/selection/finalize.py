@@ -111,7 +111,7 @@ def _validated(choice: Choice, runner: TrialRunner, data: DataConfig) -> Bundle:
     logits = np.average(list(map(runner.folder.logits, choice.members)), axis=0, weights=choice.weights)
     logits = logits if len(logits) == len(valid) else model_of(bundle).logits(valid)
     result = Fit(model_of(bundle), bundle.config, measure_rows(logits, valid), logits)
-    bundle.metrics["valid"] = calibrated(result, valid).valid
+    bundle.metrics["valid"] = calibrated(result, runner.dataset.training).valid
     return bundle
 
 
