@@ -14,7 +14,7 @@ from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.records import Ensemble, Entry
 
-_CLEAR = 1.0  # paired standard errors
+_CLEAR, _CLEARLY_WORSE = 1.0, 1.0  # paired standard errors: of the gain, and of a rise in logloss
 
 
 def select(
@@ -70,7 +70,7 @@ def find_ensemble(
         single = fit_calibrator(single, evaluator.rows)(single)
     gain, error = evaluator.gain(blended, single)
     logloss_gain, logloss_error = evaluator.gain(blended, single, "logloss")
-    worsens_logloss = logloss_gain < -_CLEAR * logloss_error
+    worsens_logloss = logloss_gain < -_CLEARLY_WORSE * logloss_error
     return Ensemble(
         members=[pool[member] for member in members],
         weights=weights,
