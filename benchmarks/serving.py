@@ -10,6 +10,7 @@ import argparse
 import json
 import site
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -21,11 +22,15 @@ import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 
 import autoctr
+from autoctr.bundle.bundle import encoder_of
 from autoctr.data.encoding.vocabulary import TableLookup
 from autoctr.data.parsing.cells import TEXT, text
 from autoctr.data.schema import Vocabulary
+from autoctr.learners.neural.model import NetworkModel
+from autoctr.nn.network import Network
 from benchmarks.peers.environments import peer_python
 from benchmarks.splits import split_table
 from benchmarks.tables import WORK
@@ -152,12 +157,14 @@ def compare_on(table: str, section: Mapping[str, Any], count: int) -> None:
     deep, shallow = (exported(table, section, preset) for preset in ("dcn_v2", "fm"))
     release, first = release_scorer(deep), next(held_out_requests(table, section, 1))
     np.testing.assert_allclose(autoctr.Scorer(deep).rank(*first), release.predict(first.rows()), atol=1e-6)
+    bundle = autoctr.load(f"{deep}-bundle")
     contenders = {  # each has its own scorer, so that none finds cells that another has just cached
         "release dcn_v2": on_whole_rows(release.predict),
         "rank dcn_v2": ranking(autoctr.Scorer(deep)),
         "rank dcn_v2, empty cache": ranking_uncached(autoctr.Scorer(deep)),
         "score dcn_v2": on_whole_rows(autoctr.Scorer(deep).score),
         "rank fm": ranking(autoctr.Scorer(shallow)),
+        "predict dcn_v2, one row": lambda request: partial(bundle.predict, received(request.rows()[:1])),
         "CatBoost": catboost(table, section),
     }
     ratios = [("release dcn_v2", "rank dcn_v2"), ("CatBoost", "rank dcn_v2"), ("CatBoost", "rank fm")]
@@ -166,10 +173,6 @@ def compare_on(table: str, section: Mapping[str, Any], count: int) -> None:
 
 def with_vocabulary(section: Mapping[str, Any], preset: str, size: int) -> Path:
     """MovieLens's model with `size` simulated items. Its weights are untrained, which costs the same."""
-    from autoctr.bundle.bundle import encoder_of
-    from autoctr.learners.neural.model import NetworkModel
-    from autoctr.nn.network import Network
-
     folder = FOLDER / f"{size}-items-{preset}"
     if not folder.exists():
         trained = autoctr.load(f"{exported('movielens', section, preset)}-bundle")
@@ -218,6 +221,8 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=1000)
     parser.add_argument("--ids", type=int, default=10_000_000, help="the size of the large vocabulary")
     given = parser.parse_args()
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore", autoctr.AutoCTRWarning)
     for part in given.parts:
         section = split_table("movielens" if part == VOCABULARY else part, given.samples, given.originals, 0)
         if part == VOCABULARY:

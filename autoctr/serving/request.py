@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.request import NO_CONTEXT, EncodedRequest, encode_request
 from autoctr.data.readers.cell_lists import CellLists
@@ -18,11 +16,11 @@ def encode_rows(encoder: Encoder, rows: object) -> Iterator[EncodedRequest]:
         yield _encoded(encoder, NO_CONTEXT, batch, "row", "The rows lack")
 
 
-def encode_candidates(encoder: Encoder, context: object, candidates: object) -> Iterator[EncodedRequest]:
+def encode_candidates(encoder: Encoder, context: object, candidates: Any) -> Iterator[EncodedRequest]:
     if not isinstance(context, Mapping):
         raise AutoCTRError(f"The context must be a dict of fields, got {type(context).__name__}.")
     shared = encoder.cache.picker.from_dicts([dict(context)])
-    if isinstance(candidates, np.ndarray) and candidates.ndim == 1:
+    if len(getattr(candidates, "shape", ())) == 1:  # an array or a series
         candidates = list(candidates)
     if isinstance(candidates, list | tuple):
         if candidates and not isinstance(candidates[0], Mapping):

@@ -84,10 +84,10 @@ class Scorer:
         return self._probabilities(encode_candidates(self._encoder, context, candidates))
 
     def _probabilities(self, parts: Iterable[EncodedRequest | EncodedStream]) -> NDArray[np.float64]:
-        logits = [np.empty(0)]
+        logits = []
         for chunks in parts:
             logits += [chunk.blanked(self._model.logits(chunk.rows)) for chunk in chunks]
             if chunks.warnings:
                 warn(*chunks.warnings)
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-np.concatenate(logits)))
+            return 1 / (1 + np.exp(-(logits[0] if len(logits) == 1 else np.concatenate([[], *logits]))))

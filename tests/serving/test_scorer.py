@@ -50,6 +50,7 @@ def test_candidates_in_any_form_get_the_bundle_s_probabilities_in_order(bundle, 
     context, sites = without(CONTEXT | CANDIDATES[0], "site"), ["007", 7, "café", None]
     scores = scorer.score([context | {"site": site} for site in sites])
     assert scores.std() > 0.02 and scorer.rank(context, sites).tolist() == scores.tolist()
+    assert scorer.rank(context, pd.Series(sites)).tolist() == scores.tolist()
     assert scorer.rank(CONTEXT, []).shape == scorer.rank(CONTEXT, frame[:0]).shape == (0,)
     assert scorer.score([]).shape == (0,)
 

@@ -47,13 +47,15 @@ def _pickled(cell: Any) -> object:
 class GroupCache:
     """One field group's encodings, as bytes. An entry never changes, so threads need no lock."""
 
-    def __init__(self, group: FieldGroup) -> None:
+    def __init__(self, group: FieldGroup, layout: FlatLayout) -> None:
+        self.width = np.arange(len(layout.owners))[group.slots].size
         self.group, schema = group, group.plan.fields
         fields = [*schema.categorical, *schema.numeric, *schema.sequences, *schema.vectors]
         is_one_column = len(fields) == len(group.needed) == 1 and not group.plan.times
         self.is_one_number = is_one_column and bool(schema.numeric)
         # Set if the group is no more than a column's id.
-        self.vocabulary = schema.categorical[0].vocabulary if is_one_column and schema.categorical else None
+        plain = [field.vocabulary for field in schema.categorical if not field.is_cross]
+        self.vocabulary = plain[0] if is_one_column and plain else None
         self.clear()
 
     def clear(self) -> None:
@@ -73,7 +75,7 @@ class CellCache:
         joined = [name for name in plan.columns if name in plan.joined_columns]
         self.picker = ColumnPicker(own_columns(plan, plan.feature_columns), plan.reader_hints, joined)
         self.layout = FlatLayout(plan.fields)
-        self.groups = list(map(GroupCache, field_groups(plan, self.layout)))
+        self.groups = [GroupCache(group, self.layout) for group in field_groups(plan, self.layout)]
         self.recency = recency_group(plan)  # never cached, since events may be added
 
     def clear(self) -> None:

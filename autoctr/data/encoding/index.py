@@ -77,17 +77,17 @@ class KeyIndex:
         """Where each of the distinct `keys` is, or -1."""
         if len(keys) > _FEW_KEYS:
             return positions_in(self.values, keys)
-        return self.find(to_numpy(keys).tolist())
+        return np.array(self.find(to_numpy(keys).tolist()), np.int32)
 
-    def find(self, words: Sequence[str]) -> NDArray[np.int32]:
+    def find(self, words: Sequence[str]) -> list[int]:
         """As `positions`, for words that may repeat."""
         if self._table is None:
             self._scans += 1
             if self._scans <= _SCANS_BEFORE_INDEX and len(self.values) > _FEW_KEYS:
                 distinct = Cells.of(texts(words))
-                return positions_in(self.values, distinct.values)[distinct.codes]
+                return positions_in(self.values, distinct.values)[distinct.codes].tolist()
             self.build()
         if isinstance(self._table, _Buckets):
-            return self._table.find(words)
+            return self._table.find(words).tolist()
         assert self._table is not None
-        return np.fromiter(map(self._table.get, words, repeat(-1)), np.int32, len(words))
+        return list(map(self._table.get, words, repeat(-1)))

@@ -1,14 +1,16 @@
 """Encoding a few rows quickly. Cells that the cache lacks go through `BatchEncoder`, like those of a file."""
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import nan
+from struct import Struct
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from autoctr.data.encoding.cell_cache import GroupCache, cache_keys
 from autoctr.data.encoding.decimals import DecimalMarks
@@ -32,6 +34,7 @@ NO_CONTEXT = CellLists({}, 1)
 _FEW_ROWS = 1024
 _NUMBERS = frozenset({float, int, NoneType})
 _WORDS = frozenset({str, int, np.str_, np.int32, np.int64, NoneType})
+_FLOAT64 = Struct("d")
 _NO_COLUMNS = pa.table({})
 
 
@@ -93,7 +96,7 @@ class _Request:
             self._warnings.append(passed_over_warning(passed_over))
         flat = np.empty((size, len(cache.layout.owners)))
         for cached in cache.groups:
-            flat[:, cached.group.slots] = self._through_cache(cached)
+            flat[:, cached.group.slots] = np.frombuffer(self._through_cache(cached)).reshape(-1, cached.width)
         recency = None
         if cache.recency and self._encoder.event_log:
             columns = [self._columns[name] for name in cache.recency.columns]
@@ -103,12 +106,12 @@ class _Request:
             rows, self._encoder.schema, list(dict.fromkeys(self._warnings)), self._unmatched
         )
 
-    def _through_cache(self, cached: GroupCache) -> NDArray[np.float64]:
-        """[rows, slots], or [1, slots] if the context has all of the group's columns."""
+    def _through_cache(self, cached: GroupCache) -> bytes:
+        """float64 [rows, slots], or [1, slots] if the context has all of the group's columns."""
         columns = [self._columns[name] for name in cached.group.columns]
         if cached.is_one_number and _NUMBERS.issuperset(map(type, columns[0])):
             try:  # a number that is written out and read back is itself
-                return np.array(columns[0], np.float64)[:, None]
+                return array("d", [nan if cell is None else cell for cell in columns[0]]).tobytes()
             except OverflowError:
                 pass
         if columns[1:] and (size := max(map(len, columns))) > 1:
@@ -117,7 +120,7 @@ class _Request:
         found: list[Any] = list(map(cached.known.get, keys))
         if not all(found):
             found = self._completed(cached, found, keys, columns)
-        return np.frombuffer(b"".join(found)).reshape(len(keys), -1)
+        return b"".join(found)
 
     def _completed(
         self, cached: GroupCache, found: list[Any], keys: list[Any], columns: list[list[Any]]
@@ -127,27 +130,27 @@ class _Request:
             rows = [row for row in rows if found[row] is None]
             keys, *columns = ([cells[row] for row in rows] for cells in (keys, *columns))
         if shortcut := self._plain_ids(cached, columns[0]):
-            flat, text_bytes = shortcut
+            encodings, text_bytes = shortcut
             uncached: Sequence[int] = ()
         else:
             encoded, has_warning, text_bytes = self._transform(cached.group, columns, rows)
             flat = np.ascontiguousarray(self._encoder.cache.layout.flattened(encoded))
+            encodings = flat.view(f"V{8 * cached.width}").ravel().tolist()
             # A warning must come again, and bytes among other types are looked up in fewer spellings.
             uncached = (has_warning | any(map(_mixes_bytes, columns))).nonzero()[0].tolist()
-        encodings: list[bytes] = flat.view(f"V{8 * flat.shape[1]}").ravel().tolist()
         if len(rows) <= _FEW_ROWS:
             entries = dict(zip(keys, encodings, strict=True))
             for row in uncached:
                 entries.pop(keys[row], None)
-            cached.add(entries, flat.nbytes + text_bytes)
+            cached.add(entries, 8 * cached.width * len(rows) + text_bytes)
         if len(rows) == len(found):
             return encodings
         for row, encoding in zip(rows, encodings, strict=True):
             found[row] = encoding
         return found
 
-    def _plain_ids(self, cached: GroupCache, cells: list[Any]) -> tuple[NDArray[np.float64], int] | None:
-        """[rows, 1] and the length of their text, if the cells are ids that need no reading."""
+    def _plain_ids(self, cached: GroupCache, cells: list[Any]) -> tuple[list[bytes], int] | None:
+        """The encodings and the length of their text, if the cells are ids that need no reading."""
         if cached.vocabulary is None or not (types := set(map(type, cells))) <= _WORDS:
             return None
         try:
@@ -160,7 +163,7 @@ class _Request:
             )
         except ValueError:  # half of a surrogate pair, or a number with thousands of digits
             return None
-        return None if ids is None else (ids.astype(np.float64)[:, None], length)
+        return None if ids is None else (list(map(_FLOAT64.pack, ids)), length)
 
     def _place(self, columns: Sequence[str], row: int) -> str:
         if self._own.columns.keys().isdisjoint(columns):

@@ -50,7 +50,7 @@ class StoredKeys:
         """A quick test that keys which are not stored as they are spelt are not stored in any other way."""
         if not have_one_spelling(unseen):
             return False
-        return self._common is self._index or bool((self._common.find(unseen) < 0).all())
+        return self._common is self._index or max(self._common.find(unseen)) < 0
 
     def _other_positions(self, keys: pa.Array) -> NDArray[np.int32]:
         common = common_spelling(keys, self._are_numbers)

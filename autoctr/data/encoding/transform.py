@@ -60,16 +60,17 @@ def event_keys(encoder: "Encoder", column: str, cells: Cells) -> Cells:
     return keys.renamed(stored.respelled(keys.values, are_bytes=cells.are_bytes)) if stored else keys
 
 
-def ids_of_plain_cells(encoder: "Encoder", vocabulary: str, words: Sequence[str]) -> NDArray[np.int32] | None:
+def ids_of_plain_cells(encoder: "Encoder", vocabulary: str, words: Sequence[str]) -> list[int] | None:
     """A shortcut for a few cells of text. None if any needs respelling or a warning, as `BatchEncoder` does.
 
     A cell that is in the vocabulary is its own key, since `as_keys` changes nothing a second time.
     """
     lookup = encoder.vocabularies[vocabulary]
     if not isinstance(lookup, TableLookup):
-        return lookup.ids(texts(words)) if are_plain_keys(words) else None
-    ids = lookup.index.find(words) + 1
-    if unseen := [words[at] for at in (ids == UNKNOWN).nonzero()[0].tolist()]:
+        return lookup.ids(texts(words)).tolist() if are_plain_keys(words) else None
+    ids = [place + 1 for place in lookup.index.find(words)]
+    if UNKNOWN in ids:
+        unseen = [word for word, own in zip(words, ids, strict=True) if own == UNKNOWN]
         is_certain = are_plain_keys(unseen) and encoder.stored_keys[vocabulary].lacks(unseen)
         return ids if is_certain and not lookup.other_spelling(unseen) else None
     return ids

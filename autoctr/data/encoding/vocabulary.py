@@ -47,10 +47,10 @@ class TableLookup:
             [key.lower() for key in unseen] if joined.isascii() else pc.utf8_lower(texts(unseen)).to_pylist()
         )
         places = self._in_lower_case.find(lower)
-        if (places < 0).all() or self._case_is_meaningful:
+        if max(places) < 0 or self._case_is_meaningful:
             return None
-        commonest = int(np.where(places < 0, len(self.values), places).argmin())
-        return unseen[commonest], self.values[places[commonest]].as_py()
+        commonest = min(place for place in places if place >= 0)
+        return unseen[places.index(commonest)], self.values[commonest].as_py()
 
     @cached_property
     def _in_lower_case(self) -> KeyIndex:

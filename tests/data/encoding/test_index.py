@@ -19,7 +19,7 @@ def test_keys_are_found_by_scans_and_then_by_hash(largest_dict, monkeypatch):
     keys = index.KeyIndex(texts(["sliced off", *VALUES])[1:])
     expected = [VALUES.index(word) if word in VALUES else -1 for word in WORDS]
     for _ in range(10):
-        assert keys.find(WORDS).tolist() == expected
+        assert keys.find(WORDS) == expected
     monkeypatch.setattr(index, "positions_in", None)  # no more scans
-    assert keys.find(VALUES).tolist() == list(range(len(VALUES)))
-    assert keys.find(["absent"]).tolist() == [-1] and keys.find([]).tolist() == []
+    assert keys.find(VALUES) == list(range(len(VALUES)))
+    assert keys.find(["absent"]) == [-1] and keys.find([]) == []
