@@ -11,7 +11,7 @@ from autoctr.config.train import METRIC_NAMES, Metric
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import RECORDED, BestModel, Entry, Finalist, ranked, run_name
+from autoctr.study.storage.records import RECORDED, BestModel, Entry, Finalist, ranked
 
 RATIO = "predicted_over_observed"  # studies of the first release did not record it
 SCORE_NAMES = METRIC_NAMES | {RATIO: "predicted over observed"}
@@ -137,10 +137,6 @@ def _winner(folder: StudyFolder) -> BestModel | None:
 def is_same_candidate(one: Entry, other: Entry) -> bool:
     """Whether these are runs of one trial, or of one baseline."""
     return one.trial == other.trial and (one.trial is not None or one.name == other.name)
-
-
-def title_of(run: Entry) -> str:
-    return f"baseline {run.name}" if run.trial is None else f"{run_name(run)}, {run.name}"
 
 
 def _curve(trial: FrozenTrial, rows_per_step: int) -> list[tuple[int, float]]:

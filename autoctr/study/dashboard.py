@@ -12,7 +12,6 @@ from optuna.storages import BaseStorage
 from autoctr.config.train import METRIC_NAMES
 from autoctr.errors import AutoCTRError
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import run_name
 
 _METRIC_NAMES = "study:metric_names"  # where `Study.set_metric_names` puts them
 _BEST_TRIAL = (
@@ -34,7 +33,7 @@ def describe(folder: StudyFolder) -> dict[str, str]:
         rows["winner"] = f"best/ is {best.description}"
         if len(best.members) > 1:
             rows["winner"] += ": " + "; ".join(
-                f"{weight / sum(best.weights):.0%} {run_name(run)}, {run.name}"
+                f"{weight / sum(best.weights):.0%} {run.title}"
                 for run, weight in zip(best.members, best.weights, strict=True)
             )
         before = "validation" + ", before finishing" * (best.finish != "none")
@@ -44,7 +43,7 @@ def describe(folder: StudyFolder) -> dict[str, str]:
             if split in best.metrics
         )
         rows["finalists"] = "; ".join(
-            f"{run_name(one.run)}, {one.run.name}: mean {metric} {one.mean:.4f}"
+            f"{one.run.title}: mean {metric} {one.mean:.4f}" + (f" (gap {one.gap})" if one.gap else "")
             for one in record.summary.finalists
         )
     rows |= {"Best Trial": _BEST_TRIAL, "Hyperparameter Importance": _IMPORTANCE}

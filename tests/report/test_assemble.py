@@ -134,13 +134,15 @@ def traces(report, title):
     return {trace["name"]: trace for trace in data}
 
 
-def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, always_blending):
+@pytest.mark.parametrize("finish", ["refit", "bag"])
+def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, always_blending, finish):
     monkeypatch.chdir(tmp_path)
     simulated_frame().to_csv("my log.csv", index=False)
-    space = tiny_space(search={"baselines": ["lr"], "seeds": 2, "pruner": "none"})
+    space = tiny_space(search={"baselines": ["lr"], "seeds": 2, "pruner": "none", "finish": finish})
     result = autoctr.search(space, "my log.csv", study="my study", trials=3)
     report, best = write_report("my study"), StudyFolder.open(result.folder).best_model()
-    assert len(best.members) > 1
+    assert len(best.members) > 1 and best.finish == finish
+    assert table(report, "Scores")[0]["AUC"] == f"{result.best.metrics['test']['auc']:.4f}"
 
     first, *others = table(report, "Leaderboard")
     score, size = best.metrics["valid"]["auc"], result.best.parameter_count
@@ -154,8 +156,9 @@ def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, a
 
     commands, config = map(html.unescape, re.findall(r"(?s)<pre>(.*?)</pre>", report.read_text("utf-8")))
     export, train = (shlex.split(line)[1:] for line in commands.splitlines())
-    assert export == ["export", "my study", "-o", "best.yaml"]
-    Path("best.yaml").write_text(config, encoding="utf-8")
+    with pytest.raises(SystemExit, match="0"):
+        main(export)
+    assert Path("best.yaml").read_text(encoding="utf-8").partition("\n")[2] == config
     with pytest.raises(SystemExit, match="0"):
         main(train)
     assert autoctr.load("model").predict("my log.csv") == pytest.approx(

@@ -169,11 +169,11 @@ def test_the_dashboard_draws_a_study(searched, visit):
         finally:
             server.terminate()
         assert server.stderr.read() == ""
-    finalists = [f"trial {one.run.trial}, {one.run.name}" for one in searched.finalists]
+    finalists = [one.run.title for one in searched.finalists]
     for words in (
         "<i>study",
         "validation AUC",
-        f"best/ is trial {searched.winner.trial}",
+        f"best/ is {searched.selection.model.description}",
         "PED-ANOVA",
         *finalists,
     ):

@@ -26,8 +26,8 @@ from autoctr.report.page.parts import (
     PageSection,
     counted,
 )
-from autoctr.report.study_results import StudyResults, title_of
-from autoctr.study.storage.records import BestModel, Entry, run_name
+from autoctr.report.study_results import StudyResults
+from autoctr.study.storage.records import BestModel, Entry
 
 _HEADS = {
     "sum": "sum of the towers' logits",
@@ -74,14 +74,17 @@ def _retraining(study: StudyResults) -> list[PagePart]:
 
 
 def _blend(study: StudyResults, source: Box) -> Diagram:
-    members = [(f"weight {share:.0%}", [Box(run_name(run), run.name)]) for run, share in study.members]
+    members = [
+        (f"weight {share:.0%}", [Box(run.label, "" if run.trial is None else run.name)])
+        for run, share in study.members
+    ]
     flow: Flow = [source, Branches(members), Box("blend", "weighted mean of the logits", "join"), _OUTPUT]
     assert study.winner
     return Diagram("The blend", flow, f"The winner is {study.winner.description}.")
 
 
 def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
-    title = title_of(entry)[0].upper() + title_of(entry)[1:]
+    title = entry.title[0].upper() + entry.title[1:]
     try:
         config = build_config(entry.config or {})
     except AutoCTRError as error:

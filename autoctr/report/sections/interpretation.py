@@ -8,7 +8,7 @@ from autoctr.report.analysis.internals import FieldView, Internals
 from autoctr.report.evaluation import ModelAnalysis
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, listed
-from autoctr.report.study_results import StudyResults, title_of
+from autoctr.report.study_results import StudyResults
 
 _MOST_COLUMNS, _MOST_FIELDS = 20, 24
 _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#64748b")
@@ -30,7 +30,7 @@ def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
             continue
         shown |= kinds
         if study.is_blend:
-            parts.append(Paragraph(f"Inside one model of the blend: {title_of(entry)}."))
+            parts.append(Paragraph(f"Inside one model of the blend: {entry.title}."))
         parts += _network(found)
     if study.is_finished:
         parts.insert(

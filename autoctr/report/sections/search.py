@@ -23,9 +23,8 @@ from autoctr.report.study_results import (
     StudyResults,
     TrialResult,
     is_same_candidate,
-    title_of,
 )
-from autoctr.study.storage.records import Entry, ranked
+from autoctr.study.storage.records import Entry, Finalist, ranked
 
 _LEADERBOARD_ROWS, _MOST_LISTED = 8, 2000
 _MOST_CURVES = 30  # of finished trials, and again of pruned ones
@@ -68,6 +67,10 @@ def _role(study: StudyResults, entry: Entry) -> str:
     return "finalist" if any(is_same_candidate(entry, one.run) for one in study.finalists) else ""
 
 
+def _finals_cell(finalist: Finalist) -> str:
+    return f"{finalist.mean:.4f}" + (f" ± {finalist.gap.margin:.4f}" if finalist.gap else "")
+
+
 def _leaderboard(study: StudyResults, best: list[Entry], behind: Mapping[str, Lift]) -> PageTable:
     # A search dwells on its best family, whose trials would fill the table.
     first_of_family = {entry.family: entry.key for entry in reversed(best)}.values()
@@ -89,7 +92,7 @@ def _leaderboard(study: StudyResults, best: list[Entry], behind: Mapping[str, Li
             entry.name + " (cut short)" * (entry.outcome == "cut short"),
             _role(study, entry),
             *_trial_cells(entry, keys),
-            next((f"{one.mean:.4f}" for one in finals if is_same_candidate(entry, one.run)), ""),
+            next((_finals_cell(one) for one in finals if is_same_candidate(entry, one.run)), ""),
             gaps.get(entry.key, ""),
         ]
         for entry in board
@@ -109,7 +112,8 @@ def _leaderboard(study: StudyResults, best: list[Entry], behind: Mapping[str, Li
         caption += f" Trials trained on {study.trial_rows:,} of the rows."
     if finals:
         runs = counted(len(finals[0].scores), "seed") + ", on more rows" * bool(finals[0].run.rerun)
-        caption += f" Finals is the mean {study.metric_name} of {runs}."
+        caption += f" Finals is the mean {study.metric_name} of {runs}"
+        caption += ", with the 95% margin of its gap to the top finalist." if finals[-1].gap else "."
     if len(behind) > 1:
         caption += (
             " The gap to the best run is given where scores were kept; if it spans zero, it is not clear."
@@ -219,7 +223,7 @@ def _curves_trace(
 
 
 def _describe_point(study: StudyResults, entry: Entry, rows: int, score: float) -> str:
-    return f"{title_of(entry)}: {study.metric_name} {score:.4f} after {rows:,} rows"
+    return f"{entry.title}: {study.metric_name} {score:.4f} after {rows:,} rows"
 
 
 def _costs(study: StudyResults, key: str, name: str) -> Figure:

@@ -6,7 +6,7 @@ import numpy as np
 
 from autoctr.report.page import charts
 from autoctr.report.page.charts import Spec
-from autoctr.report.study_results import StudyResults, title_of
+from autoctr.report.study_results import StudyResults
 from autoctr.study.storage.records import Entry
 
 _FENCE = 2  # interquartile ranges beyond the worse quartile
@@ -31,7 +31,7 @@ def score_axis(
 
 
 def describe_run(entry: Entry, study: StudyResults) -> str:
-    return f"{title_of(entry)}: {entry.valid[study.metric]:.4f}, {entry.outcome}"
+    return f"{entry.title}: {entry.valid[study.metric]:.4f}, {entry.outcome}"
 
 
 def trial_points(

@@ -18,7 +18,7 @@ from autoctr.report.page.parts import (
     counted,
     listed,
 )
-from autoctr.report.study_results import RATIO, SCORE_NAMES, StudyResults, title_of
+from autoctr.report.study_results import RATIO, SCORE_NAMES, StudyResults
 from autoctr.study.storage.records import Entry
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
@@ -93,7 +93,7 @@ def _headline(study: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
 def _introduction(study: StudyResults, leader: Entry) -> str:
     if study.winner is None:
         return (
-            f"{_progress(study)} The best trial so far is {title_of(leader)}. Test rows are kept for the "
+            f"{_progress(study)} The best trial so far is {leader.title}. Test rows are kept for the "
             "final choice, so every score here is from validation rows."
         )
     text = f"The winner is the model in best/: {study.winner.description}. No test row chose or trained it."
@@ -157,7 +157,7 @@ def _statement(other: Comparison, study: StudyResults, scored: HeldOutScores) ->
 
 def _caveats(entry: Entry, study: StudyResults) -> str:
     if entry.trial is not None:
-        return f" That is {title_of(entry)}, alone and as it was validated."
+        return f" That is {entry.title}, alone and as it was validated."
     assert study.leader
     own, leaders = ((one.config or {}).get("train", {}).get("sample_rows") for one in (entry, study.leader))
     notes = [" Time ran out before this baseline had finished training."] * (entry.outcome == "cut short")
@@ -205,7 +205,7 @@ def _lift_figure(scored: HeldOutScores) -> Figure:
 
 
 def _warnings(study: StudyResults, scored: HeldOutScores | None) -> list[str]:
-    stopped = [title_of(run) for run, _ in study.members if run.outcome == "cut short"]
+    stopped = [run.title for run, _ in study.members if run.outcome == "cut short"]
     warnings = [f"Time ran out before {'; '.join(stopped)} had finished training."] if stopped else []
     if scored is None:
         return warnings

@@ -184,12 +184,6 @@ class Selection(BaseModel):
     test_gain: Interval | None = None  # in AUC, of `best/` over the best single run, unless they are the same
 
 
-def run_name(run: Entry) -> str:
-    return (
-        "baseline" if run.trial is None else f"trial {run.trial}" + (f" ({run.rerun})" if run.rerun else "")
-    )
-
-
 def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:
     """Those that gave a model, best first. The earlier one wins a tie."""
     return sorted((one for one in entries if one.has_model), key=lambda one: -score_of(one.valid, metric))
