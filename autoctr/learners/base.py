@@ -65,7 +65,7 @@ class Monitor:
     # Asked where stopping still leaves a usable model. It may turn true before `out_of_time` does.
     may_keep_partial: Callable[[], bool] = lambda: False
 
-    on_progress: Callable[[float], None] = lambda share: None  # of a run whose length is known
+    on_progress: Callable[[float], None] = lambda share: None  # after each step; 0 if the length is open
     on_boosting_round: Callable[[float], None] = lambda score: None  # of `train.stop_on`; higher is better
 
     def check_time(self) -> None:

@@ -4,43 +4,63 @@ from typing import Any
 
 from autoctr.config.config import Config, load_config
 from autoctr.config.data import DataConfig
-from autoctr.data.schema import Schema
+from autoctr.config.model import TreesConfig
+from autoctr.data.schema import Rows, Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.registry import learner_for
 from autoctr.study.runner import TrialRunner
 from autoctr.study.schedule import SearchSchedule
-from autoctr.study.storage.records import Outcome
+from autoctr.study.storage.records import Entry, Outcome
 
 # On raw ids alone, trees often lose to logistic regression, which would flatter every trial.
 _STRONGER = {"gbdt": "gbdt_statistics", "gbdt_lr": "gbdt_lr_statistics"}
+_TREE_CELLS_PER_SECOND, _FEWEST_TREE_ROWS = 1_000_000, 20_000
 
 
 def baseline_config(name: str, schema: Schema) -> Config:
     return load_config(_STRONGER.get(name, name) if schema.categorical or schema.numeric else name)
 
 
+def _within(seconds: float | None, config: Config, rows: Rows) -> Config:
+    """Trees that are short of time do better with fewer rows than with a handful of rounds."""
+    if seconds is None or not isinstance(config.model, TreesConfig):
+        return config
+    statistics = 2 * (rows.width + config.model.statistics.pairs) if config.model.statistics else 0
+    most = max(int(_TREE_CELLS_PER_SECOND * seconds / (rows.width + statistics)), _FEWEST_TREE_ROWS)
+    if most >= min(len(rows), config.model.max_rows):
+        return config
+    return config.model_copy(update={"model": config.model.model_copy(update={"max_rows": most})})
+
+
 def train_baselines(
-    runner: TrialRunner, schedule: SearchSchedule, data: DataConfig, training: dict[str, Any]
+    runner: TrialRunner,
+    schedule: SearchSchedule,
+    leaders: list[Entry],
+    data: DataConfig,
+    training: dict[str, Any],
 ) -> None:
     names, listener = runner.settings.baselines, runner.listener
     for name in names:
         learner_for(load_config(name))  # loading XGBoost should not use up a baseline's share
-    budget = schedule.for_baselines()
+    budget = schedule.for_baselines(leaders)
     for place, name in enumerate(names):
         seconds = budget.seconds and budget.remaining / (len(names) - place)
         earlier = runner.folder.record.baselines.get(name)
         has_more_time = earlier and (seconds is None or seconds > 2 * earlier.seconds)
         if earlier and not (earlier.outcome is Outcome.CUT_SHORT and has_more_time):
             continue
+        whole = baseline_config(name, runner.dataset.schema).with_training(**training)
         monitor = Monitor(listener.validated, budget.timer(seconds).out_of_time)
         listener.started(f"baseline {name}")
         try:
-            config = baseline_config(name, runner.dataset.schema).with_training(**training)
+            config = _within(seconds, whole, runner.dataset.train)
             entry, result = runner.attempt(config.model_copy(update={"data": data}), monitor, name=name)
         except OutOfTimeError:
             listener.note(f"Baseline {name} needs more than its share of the time, so it is left out.")
             continue
+        if result and config != whole:
+            entry = entry.model_copy(update={"outcome": Outcome.CUT_SHORT})
         if result:
             runner.store(entry, result)
         runner.folder.add_baseline(entry)

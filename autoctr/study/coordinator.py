@@ -226,7 +226,7 @@ class Coordinator:
     def _train_baselines(self) -> None:
         training = self.space.at({}).config.train.model_dump(include=set(KEYS_FOR_ALL_MODELS))
         training["threads"] = training["threads"] or self.executor.spare_threads()
-        train_baselines(self.runner, self.schedule, self.space.data, training)
+        train_baselines(self.runner, self.schedule, self._leaders(), self.space.data, training)
         # Now is a good time to read the log again, since the trials can then be planned around what it took.
         if self.schedule.finishing_reserve(self._contenders())[0] and not self.finishing.wider:
             self.schedule = replace(self.schedule, finishing=None)

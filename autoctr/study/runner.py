@@ -122,7 +122,13 @@ class TrialRunner:
         self.listener.started(f"trial {trial.number}: {labels['name']}")
         if refused := self._refused_untrained(config, labels):
             return refused
-        note_round = timer.note_score if config.train.stop_on == settings.metric else lambda score: None
+        is_comparable = config.train.stop_on == settings.metric
+
+        def note_round(score: float) -> None:
+            if is_comparable:
+                timer.note_round(score)
+            timer.note_progress(0)
+
         try:
             entry, result = self.attempt(
                 config,

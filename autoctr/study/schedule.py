@@ -10,7 +10,7 @@ from autoctr.study.selection.finishing_costs import FinishingCosts
 from autoctr.study.storage.records import Entry
 
 # Shares of the time budget.
-_BEFORE_BASELINES, _FOR_BASELINES = 0.3, 0.15
+_BEFORE_BASELINES, _FOR_BASELINES = 0.25, 0.12
 _LEAST_TO_FINALIZE, _MOST_TO_FINALIZE = 0.01, 0.12
 _MOST_UNUSED = 0.04
 _FOR_FIRST_VALIDATION = 0.75
@@ -31,9 +31,11 @@ class SearchSchedule:
         """They wait for the first trials, so that a good model comes as early as possible."""
         return self.budget.elapsed >= _BEFORE_BASELINES * (self.budget.seconds or 0)
 
-    def for_baselines(self) -> Budget:
+    def for_baselines(self, leaders: list[Entry]) -> Budget:
         seconds = self.budget.seconds
-        return self.budget.timer(seconds and min(_FOR_BASELINES * seconds, self.budget.remaining))
+        return self.budget.timer(
+            seconds and min(_FOR_BASELINES * seconds, self.for_finals(leaders).remaining)
+        )
 
     def for_trials(self, leaders: list[Entry]) -> Budget:
         """Bagging replaces the finalists' further seeds. The share for their promotion includes a refit."""

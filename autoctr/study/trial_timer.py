@@ -8,28 +8,27 @@ from autoctr.study.budget import Budget
 from autoctr.study.storage.records import Entry, ranked
 
 _SHARE_OF_TIME = 0.1
-_TIMES_THE_LEADER = 4
-_LEAST_SECONDS = 20  # a process's first trials also compile
-_SECONDS_TO_MEASURE_PACE = 2
+_TIMES_THE_LEADER = 2.5
+_SECONDS_TO_PREPARE = 30  # at least; compiling and click statistics also serve the later trials
+_TO_SEE_A_TREND = 0.08  # a share of the allowance
+_FEWEST_ROUNDS, _DOUBLINGS_AHEAD = 10, 2
 
 
 class TrialTimer:
-    """A trial that is behind the best one gets a tenth of the time, or a few times that one's seconds.
+    """A trial that is behind the best one may train for a tenth of the time, or a few times as long as that.
 
-    One whose pace shows that it would need more is stopped at once.
+    It is overdue as soon as its pace shows that it would need more, or its rounds that it cannot catch up.
     """
 
     def __init__(self, budget: Budget, trials: list[Entry], settings: SearchConfig) -> None:
-        self._timer, self._score, self._lead = budget.timer(None), -math.inf, -math.inf
-        self._first_step: tuple[float, float] | None = None  # its seconds and share
-        self._seconds_to_go = 0.0
+        self._timer, self._allowance = budget.timer(None), math.inf
+        self._score = self._lead = -math.inf
+        self._first_step: tuple[float, float] | None = None  # the seconds and the progress at its end
+        self._progress, self._rounds = 0.0, list[float]()
         leaders = ranked(trials, settings.metric)
         if budget.seconds and leaders and settings.pruner != "none":
             self._lead = score_of(leaders[0].valid, settings.metric)
-            seconds = max(
-                _SHARE_OF_TIME * budget.seconds, _TIMES_THE_LEADER * leaders[0].seconds, _LEAST_SECONDS
-            )
-            self._timer = budget.timer(seconds)
+            self._allowance = max(_SHARE_OF_TIME * budget.seconds, _TIMES_THE_LEADER * leaders[0].seconds)
 
     @property
     def elapsed(self) -> float:
@@ -39,10 +38,25 @@ class TrialTimer:
         self._score = max(self._score, score)
 
     def note_progress(self, share: float) -> None:
-        """The pace counts from the end of the first step, which may have compiled."""
-        seconds, first_share = self._first_step = self._first_step or (self.elapsed, share)
-        if (since := self.elapsed - seconds) > _SECONDS_TO_MEASURE_PACE and share > first_share:
-            self._seconds_to_go = since * (1 - share) / (share - first_share)
+        self._first_step, self._progress = self._first_step or (self.elapsed, share), share
+
+    def note_round(self, score: float) -> None:
+        self.note_score(score)
+        self._rounds.append(self._score)
 
     def is_overdue(self) -> bool:
-        return self._score < self._lead and self._timer.remaining <= max(self._seconds_to_go, 0)
+        if self._score >= self._lead:
+            return False
+        if self._first_step is None:
+            return self.elapsed > max(self._allowance, _SECONDS_TO_PREPARE)
+        seconds, share = self.elapsed - self._first_step[0], self._progress - self._first_step[1]
+        if seconds < _TO_SEE_A_TREND * self._allowance:
+            return False
+        return (seconds / share if share else seconds) > self._allowance or self._cannot_catch_up()
+
+    def _cannot_catch_up(self) -> bool:
+        """Boosting gains less each time that its rounds double."""
+        if len(self._rounds) < _FEWEST_ROUNDS:
+            return False
+        gain = self._score - self._rounds[len(self._rounds) // 2]
+        return self._score + _DOUBLINGS_AHEAD * gain < self._lead

@@ -79,6 +79,7 @@ class FakeLearner(Learner):
             search.clock.now += search.epoch_seconds(config)
             if epoch == 1:
                 monitor.check_time()
+            monitor.on_progress(0)
             monitor.on_evaluation(Evaluation(epoch * len(data.train), epoch, valid))
             if monitor.out_of_time():
                 break

@@ -31,14 +31,17 @@ def test_scoring_the_test_rows_is_planned_for_up_to_a_share(latency_ms, left):
 
 def test_shares_shrink_as_the_clock_runs():
     schedule = schedule_of(1000)
-    assert (schedule.for_baselines().seconds, schedule.for_first_validation().seconds) == (150, 0.75 * 970)
+    assert (schedule.for_baselines([]).seconds, schedule.for_first_validation().seconds) == (120, 0.75 * 970)
     assert schedule.has_spare_time([], [])
     schedule.budget.clock.now = 940
-    assert (schedule.for_baselines().seconds, schedule.for_first_validation().seconds) == (60, None)
+    assert (schedule.for_baselines([]).seconds, schedule.for_first_validation().seconds) == (
+        pytest.approx(30),
+        None,
+    )
     assert not schedule.has_spare_time([], [])
 
 
 def test_without_a_time_limit_no_stage_has_one():
     schedule, leaders = schedule_of(None), [entry()] * 3
-    stages = [schedule.for_baselines(), schedule.for_trials(leaders), schedule.for_finals(leaders)]
+    stages = [schedule.for_baselines([]), schedule.for_trials(leaders), schedule.for_finals(leaders)]
     assert [one.seconds for one in stages] == [None] * 3 and not schedule.has_spare_time(leaders, [])

@@ -17,7 +17,7 @@ def search(fake, rate, epoch_seconds, **settings):
 
 @pytest.mark.parametrize(
     ("rate", "settings", "outcome", "seconds"),
-    [(0.1, {}, "cut short", 120), (0.4, {}, "finished", 400), (0.1, {"pruner": "none"}, "finished", 400)],
+    [(0.1, {}, "cut short", 160), (0.4, {}, "finished", 400), (0.1, {"pruner": "none"}, "finished", 400)],
 )
 def test_a_slow_trial_gets_a_tenth_of_the_time_unless_it_leads(fake, rate, settings, outcome, seconds):
     trial = search(fake, rate, 40, **settings)
@@ -29,12 +29,29 @@ def test_a_trial_with_no_score_by_then_is_recorded_as_too_slow(fake):
     assert trial.outcome == "pruned" and "too slow" in trial.reason
 
 
-@pytest.mark.parametrize(("seconds_a_step", "is_overdue"), [(0.5, False), (1.5, True)])
-def test_the_pace_after_the_first_step_foretells_an_overrun(seconds_a_step, is_overdue):
-    clock = FakeClock()
-    timer = TrialTimer(Budget(None, 1000, clock), [entry()], SearchConfig())
-    clock.now = 30  # compiling
-    for step in range(1, 11):
-        timer.note_progress(step / 100)
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def timer(clock):
+    return TrialTimer(Budget(None, 1000, clock), [entry(auc=0.7)], SearchConfig())
+
+
+@pytest.mark.parametrize(("seconds_a_step", "is_overdue"), [(0.8, False), (1.2, True)])
+def test_the_pace_after_the_first_step_foretells_an_overrun(seconds_a_step, is_overdue, clock, timer):
+    clock.now = 90  # compiling
+    for step in range(1, 21):
         clock.now += seconds_a_step
+        timer.note_progress(step / 100)
+    assert timer.is_overdue() == is_overdue
+
+
+@pytest.mark.parametrize(("gain_a_round", "is_overdue"), [(0.002, False), (0.001, True)])
+def test_boosting_stops_once_it_cannot_catch_up(gain_a_round, is_overdue, clock, timer):
+    for number in range(30):
+        clock.now += 1
+        timer.note_progress(0)
+        timer.note_round(0.6 + gain_a_round * number)
     assert timer.is_overdue() == is_overdue

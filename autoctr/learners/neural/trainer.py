@@ -206,6 +206,10 @@ class NetworkTrainer:
 
     def train_on(self, batches: Iterator[TrainingBatch]) -> None:
         self.network.train()
+        annealed = self.config.train.anneal_epochs
+        planned_rows = (
+            min(annealed, self.config.train.epochs) * len(self.data.train) if annealed else math.inf
+        )
         for batch in batches:
             self.monitor.check_time()
             if self.options.is_due():
@@ -213,9 +217,7 @@ class NetworkTrainer:
             self.optimiser.annealing = self._annealing(self.progress.rows + len(batch.ids) / 2)
             self.step(batch)
             self.progress.rows += len(batch.ids)
-            if annealed := self.config.train.anneal_epochs:
-                planned = min(annealed, self.config.train.epochs) * len(self.data.train)
-                self.monitor.on_progress(self.progress.rows / planned)
+            self.monitor.on_progress(self.progress.rows / planned_rows)
             self.progress.batches += 1
             if self.average:
                 self.average.note_step(batch)
