@@ -96,7 +96,7 @@ class TrialRunner:
         trial, config = suggestion.trial, suggestion.config
         curve: list[Evaluation] = []
         settings, record = self.settings, self.folder.record
-        has_model, timer = self.folder.has_model(), TrialTimer(self.budget, self.folder.trials(), settings)
+        has_model, timer = self.folder.has_model(), TrialTimer(self.budget, self.folder.trials, settings)
 
         def on_evaluation(evaluation: Evaluation) -> None:
             curve.append(evaluation)

@@ -1,6 +1,7 @@
 """The time that one trial may take from the others."""
 
 import math
+from collections.abc import Callable
 
 from autoctr.metrics.scores import score_of
 from autoctr.space.settings import SearchConfig
@@ -11,6 +12,7 @@ _SHARE_OF_TIME = 0.1
 _TIMES_THE_LEADER = 2.5
 _SECONDS_TO_PREPARE = 30  # at least; compiling and click statistics also serve the later trials
 _TO_SEE_A_TREND = 0.08  # a share of the allowance
+_SECONDS_BETWEEN_UPDATES = 2  # other workers may find a new leader meanwhile
 _FEWEST_ROUNDS, _DOUBLINGS_AHEAD = 10, 2
 
 
@@ -20,15 +22,16 @@ class TrialTimer:
     It is overdue as soon as its pace shows that it would need more, or its rounds that it cannot catch up.
     """
 
-    def __init__(self, budget: Budget, trials: list[Entry], settings: SearchConfig) -> None:
-        self._timer, self._allowance = budget.timer(None), math.inf
-        self._score = self._lead = -math.inf
+    def __init__(self, budget: Budget, trials: Callable[[], list[Entry]], settings: SearchConfig) -> None:
+        self._timer, self._trials, self._metric = budget.timer(None), trials, settings.metric
+        self._least = (
+            _SHARE_OF_TIME * budget.seconds if budget.seconds and settings.pruner != "none" else None
+        )
+        self._score = self._lead = self._updated = -math.inf
+        self._allowance = math.inf
         self._first_step: tuple[float, float] | None = None  # the seconds and the progress at its end
         self._progress, self._rounds = 0.0, list[float]()
-        leaders = ranked(trials, settings.metric)
-        if budget.seconds and leaders and settings.pruner != "none":
-            self._lead = score_of(leaders[0].valid, settings.metric)
-            self._allowance = max(_SHARE_OF_TIME * budget.seconds, _TIMES_THE_LEADER * leaders[0].seconds)
+        self._update_leader()
 
     @property
     def elapsed(self) -> float:
@@ -36,6 +39,14 @@ class TrialTimer:
 
     def note_score(self, score: float) -> None:
         self._score = max(self._score, score)
+        self._update_leader()
+
+    def _update_leader(self) -> None:
+        if self._least and self.elapsed - self._updated > _SECONDS_BETWEEN_UPDATES:
+            self._updated = self.elapsed
+            for leader in ranked(self._trials(), self._metric)[:1]:
+                self._lead = score_of(leader.valid, self._metric)
+                self._allowance = max(self._least, _TIMES_THE_LEADER * leader.seconds)
 
     def note_progress(self, share: float) -> None:
         self._first_step, self._progress = self._first_step or (self.elapsed, share), share

@@ -36,7 +36,7 @@ def clock():
 
 @pytest.fixture
 def timer(clock):
-    return TrialTimer(Budget(None, 1000, clock), [entry(auc=0.7)], SearchConfig())
+    return TrialTimer(Budget(None, 1000, clock), lambda: [entry(auc=0.7)], SearchConfig())
 
 
 @pytest.mark.parametrize(("seconds_a_step", "is_overdue"), [(0.8, False), (1.2, True)])
@@ -55,3 +55,14 @@ def test_boosting_stops_once_it_cannot_catch_up(gain_a_round, is_overdue, clock,
         timer.note_progress(0)
         timer.note_round(0.6 + gain_a_round * number)
     assert timer.is_overdue() == is_overdue
+
+
+def test_a_leader_that_another_worker_finds_meanwhile_counts(clock):
+    trials = [entry(auc=0.6)]
+    timer = TrialTimer(Budget(None, 1000, clock), lambda: trials, SearchConfig())
+    timer.note_progress(0)
+    for is_overdue in (False, True):
+        clock.now += 200
+        timer.note_score(0.65)
+        assert timer.is_overdue() == is_overdue
+        trials.append(entry(auc=0.7))
