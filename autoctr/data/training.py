@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from autoctr.data.schema import Rows, Schema
 
 SplitBy = Literal["row", "time", "group"]
+_BEYOND_CHANCE = 2.5  # standard errors
 _FEWEST_GROUPS = 20  # a sample of fewer groups would not be representative
 MOST_VALIDATION_ROWS = 200_000  # for evaluating a model that trained on a sample
 
@@ -73,13 +74,22 @@ class TrainingData:
             cache=self.cache and self.cache / f"sample-{rows}",
         )
 
-    def has_equal_click_rates(self) -> bool:
-        """Whether the validation rows have the training rows' rate to within a click, as when stratified."""
-        if self.split_by != "row":
-            return False
+    def valid_at_pooled_rate(self) -> Rows | None:
+        """The validation rows, weighted to the click rate of all these rows, which is known more exactly.
+
+        None if their own rate differs by more than chance, as after a drift.
+        """
         parts = at_true_rate(self.train, self.negative_rate), self.valid
-        train, valid = (np.average(rows.clicks, weights=rows.weights) for rows in parts)
-        return bool(abs(valid - train) * self.valid.clicks.sum() <= valid)
+        train, valid = (np.bincount(rows.clicks, rows.weights, 2) for rows in parts)  # [non-clicks, clicks]
+        counts = np.concatenate([np.bincount(rows.clicks, minlength=2) for rows in parts])
+        if not (train.all() and valid.all()):
+            return None
+        log_odds_ratio = np.log(valid[1] / valid[0] * train[0] / train[1])
+        if abs(log_odds_ratio) > _BEYOND_CHANCE * np.sqrt((1 / counts).sum()):
+            return None
+        factors = ((train + valid) / valid)[self.valid.clicks]
+        weights = factors if self.valid.weights is None else factors * self.valid.weights
+        return replace(self.valid, weights=weights.astype(np.float32))
 
     def fold_numbers(self, folds: int) -> NDArray[np.intp]:
         """Each training row's fold. Folds have equal click rates, or whole groups under a split by group."""

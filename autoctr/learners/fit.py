@@ -40,9 +40,9 @@ def calibrated(result: Fit, data: TrainingData, calibrator: Calibrator | None = 
     """Add a calibrator to the fit's model, if its config asks. By default, one fitted to `data.valid`."""
     if not result.config.is_calibrated:
         return result
-    calibrator = calibrator or fit_calibrator(
-        result.logits, data.valid, is_rate_known=data.has_equal_click_rates()
-    )
+    if calibrator is None:
+        pooled = data.valid_at_pooled_rate()
+        calibrator = fit_calibrator(result.logits, pooled or data.valid, is_rate_known=pooled is not None)
     result.model.calibrator = result.model.calibrator.then(calibrator)
     logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=calibrator)
     return replace(result, logits=logits, valid=measure_rows(logits, data.valid), schedule=schedule)

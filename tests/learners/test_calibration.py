@@ -7,10 +7,13 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 import autoctr
+from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRWarning
-from autoctr.learners.calibration import fit_calibrator
+from autoctr.learners.base import Fit
+from autoctr.learners.calibration import NO_CHANGE, fit_calibrator
+from autoctr.learners.fit import calibrated
 from tests.logs import simulated_frame
 
 
@@ -44,16 +47,16 @@ def test_few_clicks_leave_a_right_model_alone_and_still_mend_a_wrong_one():
     assert np.median(kept) < np.median(unshrunk) / 4 and mended == pytest.approx([1] * 9, abs=0.1)
 
 
-def test_few_clicks_fix_the_level_only_if_the_training_rows_confirm_their_rate():
-    frame = simulated_frame(1500).assign(click=lambda log: (log.index % 10 == 0).astype(int))
-    stratified = load_dataset(DataConfig(negative_rate=0.5), table=frame).training
-    given = load_dataset(DataConfig(), table=frame[:1000], valid=frame[1000::2]).training
-    assert stratified.has_equal_click_rates() and not given.has_equal_click_rates()
-    logits = np.full(len(stratified.valid), logit(0.12))
-    levels = [
-        expit(fit_calibrator(logits, stratified.valid, is_rate_known=one)(logits[0])) for one in (True, False)
-    ]
-    assert levels == pytest.approx([0.1, 0.12], abs=0.004)
+@pytest.mark.parametrize(("clicks", "level"), [(20, 0.1), (26, 426 / 4200), (80, 0.4)])
+def test_the_level_is_the_pooled_rate_unless_the_validation_rows_clearly_differ(clicks, level):
+    table, valid = (
+        simulated_frame(rows).assign(click=np.arange(rows) < count)
+        for rows, count in ((4000, 400), (200, clicks))
+    )
+    data = load_dataset(DataConfig(negative_rate=0.5), table=table, valid=valid).training
+    model = SimpleNamespace(calibrator=NO_CHANGE)
+    result = calibrated(Fit(model, build_config({"model": "lr"}), {}, np.full(200, logit(0.12))), data)
+    assert expit(result.logits[0]) == pytest.approx(level, rel=0.02)
 
 
 def test_scores_that_are_backwards_keep_their_order():
