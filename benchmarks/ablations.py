@@ -16,7 +16,7 @@ from pathlib import Path
 
 from joblib import Parallel, delayed
 
-from autoctr.ablation.run import Ablation, Part, Run, train_and_score, with_later_seed
+from autoctr.ablation.run import Ablation, Part, Run, train_and_score
 from autoctr.ablation.switches import suggested_switches
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
@@ -126,7 +126,7 @@ def main() -> None:
         tables.append(Runs(table, data, load_dataset(data).fingerprint, arguments.results))
     references = tuned_references(tables, arguments)
     wanted = [
-        (runs, f"{preset}, {name}", with_later_seed(config, seed))
+        (runs, f"{preset}, {name}", config.with_later_seed(seed))
         for runs, preset, reference in references
         for name, config in ({"reference": reference} | suggested_switches(reference)).items()
         for seed in range(arguments.seeds)

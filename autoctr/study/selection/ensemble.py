@@ -81,7 +81,7 @@ def find_ensemble(
     )
 
 
-class Choice(NamedTuple):
+class Composition(NamedTuple):
     """What `best/` is to be made of."""
 
     single: Entry
@@ -101,7 +101,7 @@ def choose_on_validation(
     runs: Sequence[Entry],
     runner: TrialRunner,
     is_possible: Callable[[list[Entry]], bool] | None = None,
-) -> Choice:
+) -> Composition:
     pool = [leader, *(run for run in runs if run.key != leader.key)]
     logits = [runner.folder.logits(run) for run in pool]
-    return Choice(leader, find_ensemble(pool, logits, runner.evaluator, runner.settings, is_possible))
+    return Composition(leader, find_ensemble(pool, logits, runner.evaluator, runner.settings, is_possible))

@@ -18,7 +18,7 @@ from autoctr.metrics.paired import Interval, PairedScorer, interval
 from autoctr.metrics.scores import Metrics, measure_rows
 from autoctr.space.settings import SearchConfig
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.ensemble import Choice, choose_on_validation
+from autoctr.study.selection.ensemble import Composition, choose_on_validation
 from autoctr.study.selection.finishing import Finished
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import BestModel, Ensemble, Entry, Finalist, Selection
@@ -47,25 +47,25 @@ def save_best(
 ) -> tuple[Selection, Bundle, Bundle]:
     """Also returns the best single run's model and `best/`. All is chosen before a test row is scored."""
     folder, dataset, leader = runner.folder, runner.dataset, finalists[0].run
-    choice = finished.choice if finished else choose_on_validation(leader, runner.candidates(), runner)
+    chosen = finished.chosen if finished else choose_on_validation(leader, runner.candidates(), runner)
     single = _bundle(leader, runner, data)
-    best = validated = single if choice.members == [leader] else _validated(choice, runner, data)
-    blend_calibrator = model_of(validated).calibrator if choice.members[1:] else NO_CHANGE
+    best = validated = single if chosen.members == [leader] else _validated(chosen, runner, data)
+    blend_calibrator = model_of(validated).calibrator if chosen.members[1:] else NO_CHANGE
     if finished:
         config = validated.config.with_finish(finished.finish)
         best = Bundle(config, finished.dataset.encoder, finished.model, validated.metrics)
         if finished.out_of_fold:
             best.metrics["out_of_fold"] = finished.out_of_fold
-        elif choice.members[1:]:
+        elif chosen.members[1:]:
             finished.model.calibrator = blend_calibrator
     logits = add_test_metrics(best, finished.dataset if finished else dataset)
     single_logits = None if best is single else add_test_metrics(single, dataset)
     write_bundle(best, folder.best)
-    costs = finished.costs if finished else choice.members
+    costs = finished.costs if finished else chosen.members
     model = BestModel(
         config=best.config.to_document(),
-        members=choice.members,
-        weights=choice.weights,
+        members=chosen.members,
+        weights=chosen.weights,
         finish=best.config.finish.kind,
         folds=best.config.folds,
         parameters=sum(member.parameters or 0 for member in costs),
@@ -75,7 +75,7 @@ def save_best(
     )
     summary = Selection(
         finalists=finalists,
-        ensemble=choice.ensemble,
+        ensemble=chosen.ensemble,
         single=single.metrics,
         best=best.metrics,
         warnings=[
@@ -102,13 +102,13 @@ def _bundle(run: Entry, runner: TrialRunner, data: DataConfig) -> Bundle:
     return bundle
 
 
-def _validated(choice: Choice, runner: TrialRunner, data: DataConfig) -> Bundle:
+def _validated(chosen: Composition, runner: TrialRunner, data: DataConfig) -> Bundle:
     """The chosen model before finishing, as `train` would give it."""
-    members, valid = [_bundle(run, runner, data) for run in choice.members], runner.dataset.valid
+    members, valid = [_bundle(run, runner, data) for run in chosen.members], runner.dataset.valid
     if len(members) == 1:
         return members[0]
-    bundle = blend(members, choice.weights)
-    logits = np.average(list(map(runner.folder.logits, choice.members)), axis=0, weights=choice.weights)
+    bundle = blend(members, chosen.weights)
+    logits = np.average(list(map(runner.folder.logits, chosen.members)), axis=0, weights=chosen.weights)
     logits = logits if len(logits) == len(valid) else model_of(bundle).logits(valid)
     result = Fit(model_of(bundle), bundle.config, measure_rows(logits, valid), logits)
     bundle.metrics["valid"] = calibrated(result, runner.dataset.training).valid

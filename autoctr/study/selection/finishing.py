@@ -20,7 +20,7 @@ from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
 from autoctr.study.execution.executor import Executor, run_here
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.ensemble import Choice, choose_on_validation, find_ensemble
+from autoctr.study.selection.ensemble import Composition, choose_on_validation, find_ensemble
 from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.selection.finishing_costs import FinishingCosts, shortlist
 from autoctr.study.selection.finishing_task import FinishingTask, FinishingTasks
@@ -33,7 +33,7 @@ _MARGIN = 1.2
 
 
 class Finished(NamedTuple):
-    choice: Choice
+    chosen: Composition
     finish: Finish
     dataset: Dataset  # whose encoder the model needs
     model: Model  # a refitted blend still lacks its own calibrator
@@ -85,6 +85,10 @@ class Finishing:
             self._bag(leader, executor, budget)
         if bag and self.tasks.finished(leader, self.settings.folds):
             return
+        if self.settings.finish == "bag":
+            self.listener.note(
+                "There is no bagging: the best run's folds do not fit the time, or the limits."
+            )
         if (members := self.members_to_refit(leader, budget)) and self.wider:
             self.listener.note(f"Refitting {_count(members)} on the training and validation rows.")
             self._fit(members, None, executor, budget.less(self.costs.seconds_to_save(members, None)))
@@ -189,10 +193,10 @@ class Finishing:
 
     def _refitted(self, leader: Entry, ready: list[Entry], done: dict[str, Entry]) -> Finished:
         assert self.wider
-        choice = choose_on_validation(leader, ready, self.runner, partial(self._are_within_limits, done))
-        models = [self._models(run, None)[0] for run in choice.members]
-        model = EnsembleModel(models, choice.weights) if models[1:] else models[0]
-        return Finished(choice, REFIT, self.wider, model, [done[run.key] for run in choice.members])
+        chosen = choose_on_validation(leader, ready, self.runner, partial(self._are_within_limits, done))
+        models = [self._models(run, None)[0] for run in chosen.members]
+        model = EnsembleModel(models, chosen.weights) if models[1:] else models[0]
+        return Finished(chosen, REFIT, self.wider, model, [done[run.key] for run in chosen.members])
 
     def _bagged(self, ready: list[Entry], done: dict[str, Entry]) -> Finished:
         """Chosen anew, on the out-of-fold scores of many more rows than the validation rows."""
@@ -208,12 +212,12 @@ class Finishing:
         ensemble = find_ensemble(
             pool, selected, evaluator, self.settings, partial(self._are_within_limits, done)
         )
-        choice = Choice(pool[0], ensemble and ensemble.model_copy(update={"is_out_of_fold": True}))
-        members, finish = choice.members, Bagging(folds=folds)
-        config = blend_of([build_config(run.config or {}) for run in members], choice.weights)
+        chosen = Composition(pool[0], ensemble and ensemble.model_copy(update={"is_out_of_fold": True}))
+        members, finish = chosen.members, Bagging(folds=folds)
+        config = blend_of([build_config(run.config or {}) for run in members], chosen.weights)
         bags = [Bag(self._models(run, folds), logits[run.key]) for run in members]
         bagged, costs = join_bags(config.with_finish(finish), bags, data), [done[run.key] for run in members]
-        return Finished(choice, finish, self.wider, bagged.model, costs, bagged.valid)
+        return Finished(chosen, finish, self.wider, bagged.model, costs, bagged.valid)
 
 
 def _count(runs: Sequence[Entry]) -> str:

@@ -31,6 +31,14 @@ def shortlist(runs: Sequence[Entry], settings: SearchConfig) -> list[Entry]:
     return sorted(unique, key=lambda run: place_in_family[run.key])[: 2 * settings.ensemble_size]
 
 
+def _seconds_to_best(run: Entry) -> float:
+    """Trees that stopped early boosted on for `patience` rounds, which their schedule leaves out."""
+    patience = run.setting("model", "patience")
+    if not (patience and run.schedule and run.schedule.length + patience <= run.setting("model", "rounds")):
+        return run.seconds
+    return run.seconds * run.schedule.length / (run.schedule.length + patience)
+
+
 @dataclass(frozen=True)
 class FinishingCosts:
     """Wherever `folds` is None, the runs are refitted."""
@@ -53,7 +61,7 @@ class FinishingCosts:
         ends, serial = [0.0] * self.workers, 0.0
         for place, run in enumerate(runs):
             share = 1 if run.setting("train", "sample_rows") else rows / self.train_rows
-            each = share * run.seconds + self._statistics_seconds(run, runs[:place], rows)
+            each = share * _seconds_to_best(run) + self._statistics_seconds(run, runs[:place], rows)
             serial += 0 if run.schedule else run.seconds
             for _ in range(folds or 1):
                 if self.takes_all_cores(run):
