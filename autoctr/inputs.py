@@ -90,7 +90,7 @@ def parse_assignments(assignments: Sequence[str]) -> list[Section]:
 
 def gather_inputs(
     data: object,
-    label: str | None,
+    label: str | Sequence[str] | None,
     valid: object,
     test: object,
     overrides: Overrides,
@@ -101,6 +101,8 @@ def gather_inputs(
 ) -> Inputs:
     """An explicit override comes last, so `--seed 1 --set data.seed=0` changes everything but the split."""
     check_device(device)
+    if isinstance(label, list | tuple):
+        label = label[0] if len(set(label)) == 1 else list(label)
     layers = [] if label is None else [nest("data.label", label, "--label")]
     tables: dict[str, Any] = {}
     for key, argument, given in (("path", "table", data), ("valid", "valid", valid), ("test", "test", test)):

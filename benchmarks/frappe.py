@@ -136,7 +136,7 @@ def main() -> None:
     if arguments.part != "reference":
         row("preset", *columns)
         row("---", *["---:"] * 4)
-        for name in arguments.only:
+        for name in (one for one in arguments.only if not getattr(load_config(one).model, "outcomes", None)):
             row(f"`{name}`", *figures(measure(load_config(name), dataset)))
 
 

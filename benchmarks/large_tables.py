@@ -3,6 +3,7 @@
 Each function also gives the kinds of the columns that are not categorical.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +37,14 @@ def movielens_1m(samples: Path, originals: Path) -> Table:
     return frame, {}
 
 
-def kuairand(samples: Path, originals: Path) -> Table:
-    """KuaiRand-Pure (Gao et al. 2022), joined to its users and videos, without the later outcomes."""
+def kuairand(samples: Path, originals: Path, outcomes: Sequence[str] = ()) -> Table:
+    """KuaiRand-Pure (Gao et al. 2022), joined to its users and videos, with only the later `outcomes`."""
     log, users, videos = (
         pd.read_csv(samples / "kuairand" / f"{name}.csv.gz", dtype=str, keep_default_na=False)
         for name in ("log", "user_features_pure", "video_features_basic_pure")
     )
     known = log[["user_id", "video_id", "time_ms", "duration_ms", "tab"]].assign(
-        label=log["is_click"].astype(int)
+        label=log["is_click"].astype(int), **{name: log[name].astype(int) for name in outcomes}
     )
     frame = known.merge(users, how="left").merge(videos, how="left").sort_values("time_ms", kind="stable")
     amounts = ["duration_ms", "video_duration", "server_width", "server_height", "register_days"]

@@ -24,7 +24,7 @@ def split_table(name: str, samples: Path, originals: Path, split: int) -> dict[s
     frame, kinds = whole_table(name, samples, originals)
     share = 0.1 if name == "movielens" or name in LARGE_TABLES else 0.15
     clock = next((column for column, kind in kinds.items() if kind == "time"), None)
-    parts = _by_time(frame, clock, share, split) if clock else _at_random(frame, share, split)
+    parts = by_time(frame, clock, share, split) if clock else _at_random(frame, share, split)
     paths = {key: WORK / f"{name}_{split}_{part}.csv" for key, part in _PARTS.items()}
     for path, part in zip(paths.values(), parts, strict=True):
         if not path.exists():
@@ -63,7 +63,7 @@ def _at_random(frame: pd.DataFrame, share: float, split: int) -> list[pd.DataFra
     return [frame.iloc[rows] for rows in (order[2 * held :], order[held : 2 * held], order[:held])]
 
 
-def _by_time(frame: pd.DataFrame, clock: str, share: float, split: int) -> list[pd.DataFrame]:
+def by_time(frame: pd.DataFrame, clock: str, share: float, split: int) -> list[pd.DataFrame]:
     """Rows of one moment stay together. Each further split ends the log before the last one's test rows."""
     times = frame[clock]
     for _ in range(split + 1):

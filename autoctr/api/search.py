@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +32,7 @@ def search(
     space: str | Path | Mapping[str, Any] = DEFAULT_SPACE,
     data: object = None,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     valid: object = None,
     test: object = None,
     joins: SideTables = None,

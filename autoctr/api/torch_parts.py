@@ -22,7 +22,7 @@ from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.features.layout import Layout
 from autoctr.features.recency import RecencySelection
-from autoctr.features.target_encoding.prepare import with_statistics
+from autoctr.features.target_encoding.labels import with_label_statistics
 from autoctr.inputs import Overrides, SideTables, config_from, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.fit import calibrated
@@ -34,7 +34,7 @@ from autoctr.learners.recency import RecencyModel
 from autoctr.learners.target_encoded import TargetEncodedModel
 from autoctr.metrics.scores import measure_rows
 from autoctr.nn.loss import training_loss
-from autoctr.nn.network import Network, Output
+from autoctr.nn.network import LabelsOutput, Network, Output
 
 Item = tuple[Tensor, ...]
 
@@ -55,12 +55,12 @@ class EncodedRows(TorchDataset[Item]):
     def __getitems__(self, indices: Sequence[int]) -> list[Item]:
         rows = self._rows[np.asarray(indices)]
         weights = np.ones(len(rows), np.float32) if rows.weights is None else rows.weights / self._mean_weight
-        arrays = (*self._layout.lookup(rows), rows.clicks.astype(np.float32), weights)
+        arrays = (*self._layout.lookup(rows), rows.targets.astype(np.float32), weights)
         return list(zip(*map(torch.from_numpy, arrays), strict=True))
 
 
 class TorchParts:
-    """`module(ids, scales).logit` is [B], for batches of `train` or `valid`."""
+    """`module(ids, scales).logit` is [B], or [B,K] for K labels, for batches of `train` or `valid`."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         assert isinstance(config.model, NetworkConfig)
@@ -68,7 +68,7 @@ class TorchParts:
         data = dataset.training.sampled(config.train.sample_rows)
         self.config = config = config.for_rows(len(data.train)).with_finish(UNFINISHED)
         if self._settings.statistics:
-            data, self._statistics = with_statistics(self._settings.statistics, data, lambda: None)
+            data, self._statistics = with_label_statistics(self._settings.statistics, data, lambda: None)
         recency = self._settings.recency
         self._recency = RecencySelection(recency, data.schema) if recency else None
         data = self._recency.for_training(data) if self._recency else data
@@ -84,7 +84,7 @@ class TorchParts:
     def module(self) -> nn.Module:
         return self._network
 
-    def loss(self, output: Output, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+    def loss(self, output: Output | LabelsOutput, labels: Tensor, weights: Tensor | None = None) -> Tensor:
         """The mean cross-entropy, plus the config's tower and auxiliary losses. It has no L2 term."""
         return training_loss(self._settings.loss, output, labels, weights)
 
@@ -107,7 +107,7 @@ def torch_parts(
     config: str | Path | Mapping[str, Any],
     data: object = None,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     valid: object = None,
     test: object = None,
     joins: SideTables = None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ def train(
     config: str | Path | Mapping[str, Any] | None = None,
     data: object = None,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     valid: object = None,
     test: object = None,
     joins: SideTables = None,

@@ -14,7 +14,7 @@ from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warning
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.console.progress import Progress
-from autoctr.console.text import metrics_line, say, say_fact
+from autoctr.console.text import metrics_line, say, say_fact, say_labels
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.data.schema import Rows
@@ -104,6 +104,7 @@ class TrainingRun:
             line += ")"
         if self.verbose:
             say_fact(split.title(), line)
+            say_labels(bundle.metrics[split])
 
     def _train_again(
         self,
@@ -160,6 +161,8 @@ class TrainingRun:
 def _budget(config: Config, schedule: Schedule) -> str:
     if config.model.kind == "ensemble":
         return "each member for as long as its validation found best"
+    if config.has_model_per_label:
+        return "each label's model for as long as its validation found best"
     length = schedule.length / schedule.per_epoch
     return f"for {length:.4g} {config.model.length_unit}{'' if length == 1 else 's'}"
 

@@ -60,15 +60,16 @@ def open_warm_start(
     config = config or inherited_config(bundle.config, inputs)
     if config.data.path is None and "table" not in inputs.tables:
         raise AutoCTRError("--from warm-starts a model on new rows. Give them with --data.")
-    check_same_model(bundle.config, config, encoder_of(bundle).plan.label.column)
+    check_same_model(bundle.config, config, encoder_of(bundle).plan.label_columns)
     config = _without_folds(config, bundle.config)
-    learner_for(config).check_warm_start(model_of(bundle))
     # The stored fingerprint is of the old rows. Keeping it would warn that the data has changed.
     changes = {
         "fingerprint": None,
+        "label": config.data.label or bundle.config.data.label,
         "joins": with_stored_joins(config.data.joins, encoder_of(bundle).plan.joins),
     }
     config = config.model_copy(update={"data": config.data.model_copy(update=changes)})
+    learner_for(config).check_warm_start(model_of(bundle))
     return WarmStart(bundle, BaseEncoder(encoder_of(bundle), digest)), config
 
 

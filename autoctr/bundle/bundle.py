@@ -22,15 +22,16 @@ from autoctr.data.encoding.event_reading import with_event_log, with_events
 from autoctr.data.encoding.request import EncodedRequest
 from autoctr.data.encoding.stream import EncodedChunk, EncodedStream
 from autoctr.data.joins.reading import side_sources
-from autoctr.data.training import true_rate_weights
-from autoctr.data.write import write_scores
+from autoctr.data.schema import Rows
+from autoctr.data.training import at_true_rate
+from autoctr.data.write import chosen_labels, write_scores
 from autoctr.errors import AutoCTRError, warn
 from autoctr.files import surviving
 from autoctr.inputs import SideTables, newer_joins, paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.registry import load_model, save_model
-from autoctr.metrics.scores import Metrics, measure
+from autoctr.metrics.scores import Metrics, measure_rows, weights_of
 from autoctr.outputs import (
     BUNDLE,
     check_not_in_stored_model,
@@ -73,14 +74,27 @@ class Bundle:
     def parameter_count(self) -> int:
         return self._model.parameter_count
 
+    @property
+    def labels(self) -> list[str]:
+        return list(self._encoder.plan.label_columns)
+
     def predict(
-        self, data: object, *, reading: ReadingKeys = None, joins: SideTables = None, events: object = None
+        self,
+        data: object,
+        *,
+        reading: ReadingKeys = None,
+        joins: SideTables = None,
+        events: object = None,
+        all_labels: bool = False,
     ) -> NDArray[np.float64]:
-        """One click probability per row, in order. A line that `skip_bad_rows` skipped has NaN."""
+        """One click probability per row, in order. A line that `skip_bad_rows` skipped has NaN.
+
+        It is the first label's. With `all_labels`, each row has one for each of `labels`.
+        """
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, overrides=reading, newer_tables=newer)
-        scores = np.concatenate([np.empty(0), *map(self._probabilities, chunks)])
+        scores = chosen_labels(map(self._probabilities, chunks), len(self.labels), all_labels=all_labels)
         self._finish_pass(chunks)
         return scores
 
@@ -94,7 +108,7 @@ class Bundle:
         joins: SideTables = None,
         events: object = None,
     ) -> Scored:
-        """Stream the `keep` columns and `probability` to a CSV, TSV or Parquet file."""
+        """Stream the `keep` columns and the probabilities to a CSV, TSV or Parquet file."""
         output = Path(output).expanduser()
         newer = side_sources(*newer_joins(joins))
         logs = [
@@ -104,7 +118,7 @@ class Bundle:
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, keep=keep, overrides=reading, newer_tables=newer)
         scores = ((chunk.kept, self._probabilities(chunk).astype(np.float32)) for chunk in chunks)
-        write_scores(output, scores)
+        write_scores(output, scores, [label.name for label in self._encoder.schema.labels])
         return self._finish_pass(chunks)
 
     def evaluate(
@@ -127,22 +141,22 @@ class Bundle:
         chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
         sample, encoded = RowSample(self.config.train.stop_on), (chunk.rows for chunk in chunks)
         parts = [
-            (self._model.logits(rows), rows.labels, rows.weights, rows.groups)
+            (self._model.logits(rows), rows.without_features())
             for rows in (sample.watching(encoded) if importance else encoded)
         ]
         if not parts:
             raise AutoCTRError("There are no labelled rows to evaluate.")
-        logits, labels, weights, groups = (
-            None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)
-        )
-        assert logits is not None and labels is not None
-        counted = labels if weights is None else labels[weights > 0]
+        logits, rows = np.concatenate([own for own, _ in parts]), Rows.joined([own for _, own in parts])
+        counted = rows.clicks[weights_of(rows) > 0]
         if not 0 < (clicks := int(counted.sum())) < len(counted):
             raise AutoCTRError(
                 f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
             )
-        weights = true_rate_weights(labels, weights, rate)
-        scored = self._finish_pass(chunks, measure(logits, labels, weights, groups))
+        metrics = measure_rows(logits, at_true_rate(rows, rate))
+        for name in (label.name for label in rows.label_fields or ()):
+            if f"auc_{name}" not in metrics:
+                warn(f"These rows lack a class of the label '{name}', so it has no AUC and no part in one.")
+        scored = self._finish_pass(chunks, metrics)
         if not importance:
             return scored
         found = permutation_importance(self._model, sample.rows, self._encoder.plan, sample.metric)

@@ -1,11 +1,13 @@
 """Making a Bundle of a chosen model, scoring it on the test rows and checking its quality."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from autoctr.bundle.bundle import Bundle, model_of
 from autoctr.data.dataset import Dataset
 from autoctr.learners.base import Fit
-from autoctr.metrics.scores import Floats, measure_rows
+from autoctr.metrics.scores import Floats, measure_rows, metrics_by_label
 
 
 def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
@@ -27,11 +29,13 @@ def add_test_metrics(bundle: Bundle, dataset: Dataset) -> Floats | None:
 def quality_warnings(bundle: Bundle, dataset: Dataset) -> list[str]:
     """Flags a model that is no better than predicting the click rate for every row."""
     split = "test" if "test" in bundle.metrics else "valid"
+    metrics: Mapping[str, Any]
     metrics, rows, clicks = (
         bundle.metrics[split],
         dataset.summary.rows[split],
         dataset.summary.positives[split],
     )
+    metrics = metrics_by_label(metrics).get(dataset.summary.label, metrics)
     chance_spread = math.sqrt((rows + 1) / (12 * clicks * (rows - clicks)))  # of the AUC of random scores
     if metrics["auc"] < 0.5 + 2 * chance_spread:
         return [

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import Rows
+from autoctr.data.training import has_both_classes_in_each
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.metrics.paired import Lift, PairedScorer, lift
@@ -72,7 +74,7 @@ def derived_cells(plan: EncodingPlan) -> dict[str, Cells]:
 def permutation_importance(model: Model, rows: Rows, plan: EncodingPlan, metric: Metric) -> Importance:
     """The model must not have learnt from these rows. Click statistics follow the ids that they look up."""
     cells, order = derived_cells(plan), np.random.default_rng(0).permutation(len(rows))
-    if not 0 < rows.clicks.sum() < len(rows):
+    if not has_both_classes_in_each(rows, 0 * order, 1):
         raise AutoCTRError(f"Importance needs clicks and non-clicks, and these {len(rows):,} rows lack one.")
     metric = metric if is_measurable(metric, rows) else "auc"
     scorer = PairedScorer(rows, metric)
@@ -93,7 +95,7 @@ def permutation_importance(model: Model, rows: Rows, plan: EncodingPlan, metric:
 
 
 def _shuffled(rows: Rows, cells: Cells, order: NDArray[np.intp]) -> Rows:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     # A model that has no use for some features may be given rows without them.
     for name in {name for name, _ in cells if getattr(rows, name) is not None}:
         columns = [place for array, place in cells if array == name]
@@ -121,12 +123,8 @@ class RowSample:
             groups = rows.groups if self.metric in GROUP_METRICS else None
             draws = np.r_[self._draws, self._random.random(len(rows)) if groups is None else groups % 2**32]
             kept = np.sort(np.argsort(draws, kind="stable")[: self._most])
-            self._rows, self._draws = _joined(self._rows, rows)[kept], draws[kept]
+            self._rows, self._draws = (
+                (rows if self._rows is None else Rows.joined([self._rows, rows]))[kept],
+                draws[kept],
+            )
             yield rows
-
-
-def _joined(first: Rows | None, second: Rows) -> Rows:
-    if first is None:
-        return second
-    arrays = {name: array for name, array in vars(second).items() if array is not None}
-    return Rows(**{name: np.concatenate([getattr(first, name), array]) for name, array in arrays.items()})

@@ -45,11 +45,11 @@ def with_stored_joins(given: Sequence[Join], stored: Sequence[JoinPlan]) -> tupl
     return (*given, *(Join(key=one.key, table_key=one.table_key) for one in others))
 
 
-def check_same_model(earlier: Config, config: Config, label: str) -> None:
-    """Refuse changes to the model or its columns. `label` is the column that the bundle predicts."""
+def check_same_model(earlier: Config, config: Config, labels: Sequence[str]) -> None:
+    """Refuse changes to the model or its columns. `labels` are the columns that the bundle predicts."""
     data = changes_from(earlier, earlier.model_copy(update={"data": config.data}))
     fixed = [key for key in data if key.split(".")[1] not in (*_FREE_DATA_KEYS, "label")]
-    if config.data.label and not names.find(config.data.label, [label]):
+    if config.data.labels and [names.find(one, labels) for one in config.data.labels] != list(labels):
         fixed.insert(0, "data.label")
     fixed += _fixed_model_changes(earlier, config, "")
     if fixed:

@@ -34,7 +34,7 @@ def evaluate(
 ) -> None:
     """Measure a bundle on labelled rows."""
     from autoctr.console.importance import importance_json, say_importance
-    from autoctr.console.text import metrics_line, say, say_unseen
+    from autoctr.console.text import metrics_line, say, say_labels, say_unseen
 
     arguments = scoring_arguments(overrides, joins)
     scored = autoctr.load(bundle, device=device).evaluate(
@@ -52,6 +52,7 @@ def evaluate(
         )
     else:
         say(f"{metrics_line(scored.metrics or {})} on {scored.rows:,} rows.")
+        say_labels(scored.metrics or {})
         say_unseen(scored.unseen)
         if scored.importance:
             say_importance(scored.importance)

@@ -15,7 +15,11 @@ Data = Annotated[
     ),
 ]
 Label = Annotated[
-    str | None, Option(metavar="COLUMN", help="The column that says whether a row was a click.")
+    list[str] | None,
+    Option(
+        metavar="COLUMN",
+        help="The column that says whether a row was a click. Repeat it for further outcomes.",
+    ),
 ]
 Valid = Annotated[
     list[str] | None,

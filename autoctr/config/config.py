@@ -57,6 +57,16 @@ class Config(Settings):
         return [(Config(data=self.data, model=m.model, train=m.train), m.weight) for m in self.model.members]
 
     @property
+    def has_model_per_label(self) -> bool:
+        """Trees and AdaGrad learn one label at a time. In an ensemble, that is up to each member."""
+        together = self.model.learns_labels_together and self.train.optimizer.kind == "adam"
+        return len(self.data.labels) > 1 and self.model.kind != "ensemble" and not together
+
+    def for_one_label(self) -> Self:
+        """The config of each of those models."""
+        return self.model_copy(update={"data": DataConfig()})
+
+    @property
     def uses_recency(self) -> bool:
         if self.model.kind == "ensemble":
             return any(member.model.recency for member in self.model.members)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from autoctr.config.base import Paths, Settings, Text, Texts, mistake
 from autoctr.config.joins import Joins
+from autoctr.config.outcomes import LabelConfig, Labels, Weights, preceding
 from autoctr.config.reading import Reading
 from autoctr.config.recency import RecencyData
 from autoctr.errors import suggest
@@ -75,11 +76,14 @@ class DataConfig(Reading):
     joins: Joins = ()
     simulated_rows: Annotated[int, Field(ge=100, le=2**31 - 1)] = 100_000
 
-    label: Text | None = None
+    label: Labels | None = None
     positive: Texts = ()  # the label values that count as a click
     negative: Texts = ()  # needed only when several values mean no click
     positive_from: float | None = None  # ratings from here up are clicks
     negative_up_to: float | None = None  # ratings between this and `positive_from` are dropped
+
+    outcomes: dict[Text, LabelConfig] = {}  # noqa: RUF012 - more about any of several labels
+    metric_weights: Literal["first", "equal"] | Weights = "first"  # each label's part in every metric
 
     impressions: Text | None = None  # a column of counts; the label then counts the clicks among them
 
@@ -120,6 +124,28 @@ class DataConfig(Reading):
         return self
 
     @model_validator(mode="after")
+    def _check_several_labels(self) -> Self:
+        labels = self.labels
+        self.refuse_unused("outcomes metric_weights", unless=len(labels) > 1, needs="several labels")
+        for key in ("impressions", "negative_rate", SOURCE_RATE_KEY) if len(labels) > 1 else ():
+            if getattr(self, key) != DataConfig.model_fields[key].default:
+                raise mistake(key, "works with one label only. Remove it, or train a model for each label.")
+        weights = self.metric_weights if isinstance(self.metric_weights, dict) else {}
+        named = {f"metric_weights.{name}": name for name in weights}
+        for name, outcome in self.outcomes.items():
+            named |= {f"outcomes.{name}": name, f"outcomes.{name}.follows": outcome.follows or name}
+            if name in preceding(name, self.outcomes):
+                raise mistake(f"outcomes.{name}.follows", f"'{name}' would follow itself.")
+            if name == labels[0] and outcome != LabelConfig(follows=outcome.follows):
+                raise mistake(f"outcomes.{name}", "the first label's values are set directly under `data`.")
+        for key, name in named.items():
+            if name not in labels:
+                raise mistake(key, f"'{name}' is not one of the labels. {suggest(name, labels)}")
+        if not any(self.weights_in_metrics) and labels:
+            raise mistake("metric_weights", "give some label a weight above 0.")
+        return self
+
+    @model_validator(mode="after")
     def _check_split(self) -> Self:
         if self.split == "group" and self.group is None:
             raise mistake("split", "a split by group needs `group`, the column that names each row's group.")
@@ -143,6 +169,21 @@ class DataConfig(Reading):
             if name in self.ignore:
                 raise mistake(f"columns.{name}", f"'{name}' is also under `ignore`. Remove one of them.")
         return self
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Empty if the label is left to be found in the log."""
+        return (self.label,) if isinstance(self.label, str) else self.label or ()
+
+    @property
+    def first_label(self) -> str | None:
+        return next(iter(self.labels), None)
+
+    @property
+    def weights_in_metrics(self) -> list[float]:
+        if isinstance(self.metric_weights, dict):
+            return [self.metric_weights.get(name, 0.0) for name in self.labels]
+        return [float(self.metric_weights == "equal" or name == self.first_label) for name in self.labels]
 
     @property
     def reading(self) -> Reading:

@@ -63,6 +63,8 @@ def _list_of(name: str) -> list[Json]:
 
 
 def _with_chains(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_with_chains(item) for item in node]
     if not isinstance(node, dict):
         return node
     if node.get("items") == _reference(BlockConfig.__name__):

@@ -9,6 +9,7 @@ from autoctr.config.base import Settings, Width, by_kind, mistake, pick_variant
 from autoctr.config.blocks.base import BlockConfig, Chain
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
 from autoctr.config.finish import MOST_FOLDS
+from autoctr.config.outcomes import OutcomesConfig
 from autoctr.config.recency import RecencyConfig
 from autoctr.config.train import KEYS_FOR_ADAM, KEYS_FOR_ALL_MODELS, TrainConfig
 
@@ -68,6 +69,7 @@ class ModelSettings(Settings):
 
     training_keys: ClassVar[frozenset[str]] = KEYS_FOR_ALL_MODELS  # the `train` keys that it uses
     warm_start_keys: ClassVar[frozenset[str]] = frozenset()  # its own keys that `train --from` may change
+    learns_labels_together: ClassVar[bool] = False  # or else each of several labels gets its own model
     length_unit: ClassVar[str] = "round"  # of training
 
     @classmethod
@@ -101,6 +103,7 @@ class SingleModelSettings(ModelSettings):
 
 class NetworkConfig(SingleModelSettings):
     training_keys = frozenset(TrainConfig.model_fields)
+    learns_labels_together = True
     length_unit = "epoch"
 
     kind: Literal["network"] = "network"
@@ -110,6 +113,7 @@ class NetworkConfig(SingleModelSettings):
     head: Head = PlainHead()
     loss: TowerLoss = NoTowerLoss()
     contrastive: ContrastiveConfig | None = None
+    outcomes: OutcomesConfig | None = None  # with several labels; None is a shared bottom
     pretrain: Literal["fm"] | None = None  # start the tables from a factorisation machine trained first
 
     @field_validator("towers", mode="before")
@@ -130,6 +134,8 @@ class NetworkConfig(SingleModelSettings):
             if not all(step.reads_input for step in chain[1:]):
                 raise mistake(f"towers.{name}", "a block with its own table must come first in its chain.")
         self.refuse_unused("pretrain contrastive", unless=bool(readers), needs="an embedding")
+        if self.outcomes and self.outcomes.sharing.kind in ("mmoe", "ple") and not readers:
+            raise mistake("outcomes.sharing", "its gates read the embeddings, so some tower must too.")
         self.refuse_unused("head", unless=len(self.towers) > 1, needs="a second tower")
         self.refuse_unused(
             "loss", unless=self.head.kind.startswith("mean"), needs="head mean_logit or mean_probability"
@@ -148,13 +154,14 @@ class NetworkConfig(SingleModelSettings):
             and len(steps) == len(self.towers)
             and self.head.kind == "sum"
             and embedding.pooling.kind == embedding.history.kind == "mean"
-            and not (embedding.skip_crosses or self.contrastive or self.pretrain)
+            and not (embedding.skip_crosses or self.contrastive or self.pretrain or self.outcomes)
         )
 
     def _architecture(self) -> str:
         towers = (" > ".join(map(_describe_block, chain)) for chain in self.towers.values())
         history = self.embedding.history.kind if self.embedding else "mean"
-        return ("" if history == "mean" else f"{history}: ") + " + ".join(towers)
+        prefixes = ["" if history == "mean" else history, self.outcomes and self.outcomes.describe()]
+        return "".join(f"{prefix}: " for prefix in prefixes if prefix) + " + ".join(towers)
 
 
 def _describe_block(block: BlockConfig) -> str:
@@ -267,5 +274,5 @@ def refuse_unused_training(model: ModelSettings, train: TrainConfig) -> None:
         raise mistake(
             "train.optimizer",
             "adagrad trains a linear tower, alone or beside one of fm, fwfm and ffm, with mean pooling and "
-            "the sum head. Use adam for this model.",
+            "the sum head, for one label at a time. Use adam for this model.",
         )

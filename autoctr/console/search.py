@@ -5,8 +5,9 @@ from collections import Counter
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.console.progress import Progress
-from autoctr.console.text import metrics_line, say, say_fact, say_table
+from autoctr.console.text import metrics_line, say, say_fact, say_labels, say_table
 from autoctr.metrics.paired import Interval
+from autoctr.metrics.scores import metrics_by_label
 from autoctr.study.listener import Listener
 from autoctr.study.selection.finalize import SearchResult
 from autoctr.study.storage.records import BestModel, Ensemble, Entry, Selection, ranked
@@ -47,6 +48,7 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
             say_fact("", f"{weight:>4.0%} {member.title}")
     before = {"none": "", "refit": ", before refitting", "bag": ", before bagging"}[best.finish]
     say_fact("Valid", metrics_line(best.metrics["valid"]) + before)
+    say_labels(best.metrics["valid"])
     if "out_of_fold" in best.metrics:
         say_fact("Folds", f"{metrics_line(best.metrics['out_of_fold'])}, out of fold")
     _say_test(selection)
@@ -76,6 +78,9 @@ def _say_leaderboard(result: SearchResult, selection: Selection) -> None:
     board = ranked([*ranked(result.trials, result.metric)[:_TRIALS_SHOWN], *result.baselines], result.metric)
     first, *others = dict.fromkeys([result.metric, "auc", "logloss"])
     header = ("trial", "model", f"valid {METRIC_NAMES[first]}", "gap", *(METRIC_NAMES[one] for one in others))
+    labels = list(dict.fromkeys(name for entry in board for name in metrics_by_label(entry.valid)))
+    header += tuple(f"{METRIC_NAMES[first]} {name}" for name in labels)
+    keys = [*others, *(f"{first}_{name}" for name in labels)]
     header += ("pred/obs", "parameters", "seconds")
     rows = [
         (
@@ -83,7 +88,7 @@ def _say_leaderboard(result: SearchResult, selection: Selection) -> None:
             entry.name + (" (cut short)" if entry.outcome == "cut short" else ""),
             f"{entry.valid[first]:.4f}",
             str(selection.gaps.get(entry.key, "")).replace(" ", ""),
-            *(f"{entry.valid[metric]:.4f}" for metric in others),
+            *(f"{entry.valid[metric]:.4f}" if metric in entry.valid else "" for metric in keys),
             f"{ratio:.3f}" if (ratio := entry.valid.get("predicted_over_observed")) else "",
             f"{entry.parameters:,}",
             f"{entry.seconds:.1f}",
@@ -98,6 +103,7 @@ def _say_test(selection: Selection) -> None:
         say_fact("Test", "no test rows, so the validation score is optimistic")
         return
     say_fact("Test", metrics_line(test, selection.test_margin))
+    say_labels(test)
     if selection.test_gain:
         single = metrics_line(selection.single["test"])
         say_fact("", f"AUC {selection.test_gain} over the best single run, which has {single}")

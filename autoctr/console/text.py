@@ -39,7 +39,7 @@ def say_warning(warning: str) -> None:
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for name in header:
-        table.add_column(name, justify="right" if name in numeric else "left", overflow="fold")
+        table.add_column(Text(plain(name)), justify="right" if name in numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
     console().print(table)
@@ -52,6 +52,14 @@ def metrics_line(metrics: Mapping[str, Any], auc_margin: float | None = None) ->
     if "predicted_over_observed" in metrics:
         parts.append(f"predicted/observed {metrics['predicted_over_observed']:.3f}")
     return ", ".join(parts)
+
+
+def say_labels(metrics: Mapping[str, Any]) -> None:
+    """A line for each of several labels."""
+    from autoctr.metrics.scores import metrics_by_label  # SciPy is slow to import
+
+    for name, own in metrics_by_label(metrics).items():
+        say_fact("", f"{name}: {metrics_line(own)}")
 
 
 def short_path(path: str) -> str:

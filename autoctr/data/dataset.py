@@ -25,7 +25,7 @@ from autoctr.data.preprocessing.split import TEST, Split
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.store import map_rows
 from autoctr.data.summary import DatasetSummary
-from autoctr.data.training import SplitBy, TrainingData, at_true_rate
+from autoctr.data.training import SplitBy, TrainingData, at_true_rate, has_both_classes_in_each
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.metrics.auc import auc
@@ -63,8 +63,9 @@ class Dataset:
             return "the rows are split by time, and a fold's model would learn from its future"
         if self.encoder.plan.histories:  # on coin flips, this gave an out-of-fold AUC of up to 0.54
             return "data.histories would show a fold's clicks to its model, in the histories of later rows"
-        cells = np.bincount(2 * self.training.fold_numbers(folds) + self.train.clicks, minlength=2 * folds)
-        return None if cells.all() else f"one of the {folds} folds would lack clicks or non-clicks"
+        numbers = self.training.fold_numbers(folds)
+        has_both = has_both_classes_in_each(self.train, numbers, folds)
+        return None if has_both else f"one of the {folds} folds would lack clicks or non-clicks"
 
 
 class _DatasetRecord(BaseModel):
@@ -128,7 +129,7 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     sizes = record.summary.rows | {"valid": record.summary.rows.get("valid", 0)}
     parts = {
         name: rows if name == "train" else at_true_rate(rows, record.source_negative_rate)
-        for name, rows in map_rows(folder, sizes).items()
+        for name, rows in map_rows(folder, sizes, encoder.schema).items()
     }
     moments = np.load(folder / _MOMENTS, mmap_mode="r") if record.split_by == "time" else None
     schema, train, valid, test = encoder.schema, parts["train"], parts["valid"], parts.get("test")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from autoctr.config.base import Settings
 
 UNKNOWN = 0  # the id of every rare or unseen value
 PADDING = -1  # fills a sequence after its last entry
+NOT_KNOWN = -1  # a row's outcome for a label after the first
 QUANTILE_POINTS = 257
 
 
@@ -88,6 +90,14 @@ class RecencyField(Settings):
         return 2 + 3 * min(self.windows, windows or self.windows)
 
 
+class LabelField(Settings):
+    """One of several labels."""
+
+    name: str
+    follows: tuple[int, ...] = ()  # the labels without which it cannot happen, nearest first
+    metric_weight: float
+
+
 class Schema(Settings):
     vocabularies: dict[str, Vocabulary] = {}  # noqa: RUF012
     categorical: tuple[CategoricalField, ...] = ()
@@ -95,11 +105,15 @@ class Schema(Settings):
     sequences: tuple[SequenceField, ...] = ()
     vectors: tuple[VectorField, ...] = ()
     recency: tuple[RecencyField, ...] = ()  # only models with `model.recency` read these
+    labels: tuple[LabelField, ...] = ()  # empty for one label
     statistics: tuple[StatisticsField, ...] = Field((), exclude=True)  # added for one model, not stored
 
     @property
     def has_entry_weights(self) -> bool:
         return any(field.weight_unit for field in self.sequences)
+
+    def for_one_label(self) -> Schema:
+        return self.model_copy(update={"labels": ()})
 
     def sequence_spans(self) -> list[tuple[SequenceField, slice]]:
         """Each sequence with its columns of `Rows.sequences`."""
@@ -121,15 +135,58 @@ class Rows:
     vectors: NDArray[np.float32] | None = None  # [N, sum of the vectors' sizes]; raw, NaN where missing
     entry_weights: NDArray[np.float32] | None = None  # like `sequences`; 0 at padding, 1 if unweighted
     recency: NDArray[np.float32] | None = None  # [N, sum of the recency fields' widths]; standardised
+    outcomes: NDArray[np.int8] | None = None  # [N, labels] of 1, 0 or NOT_KNOWN; `labels` is its first column
+    label_fields: tuple[LabelField, ...] | None = None  # the columns of `outcomes`
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, index: slice | NDArray[Any]) -> Rows:
-        parts: dict[str, Any] = {
-            name: None if array is None else np.asarray(array[index]) for name, array in vars(self).items()
+        parts: dict[str, Any] = {name: np.asarray(array[index]) for name, array in self.arrays.items()}
+        return Rows(**parts, label_fields=self.label_fields)
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: one for name, one in vars(self).items() if one is not None and name != "label_fields"}
+
+    @property
+    def targets(self) -> NDArray[Any]:
+        """What a model learns, in the shape of its logits: [N] for one label, and else [N, labels]."""
+        return self.clicks if self.outcomes is None else self.outcomes
+
+    def known(self, label: int) -> slice | NDArray[np.intp]:
+        """The rows whose outcome for this one of several labels is known."""
+        assert self.outcomes is not None
+        is_known = self.outcomes[:, label] != NOT_KNOWN
+        return slice(None) if is_known.all() else np.flatnonzero(is_known)
+
+    def masked(self, label: int) -> Rows:
+        """With only this one of several labels, and with weight 0 where it is not known."""
+        assert self.outcomes is not None
+        own, weights = self.outcomes[:, label], self.weights
+        if not (is_known := own != NOT_KNOWN).all():
+            weights = (is_known * (1 if weights is None else weights)).astype(np.float32)
+        labels = (own == 1).astype(np.uint8)
+        return replace(self, labels=labels, weights=weights, outcomes=None, label_fields=None)
+
+    def for_label(self, label: int) -> Rows:
+        """The rows for which this one of several labels is known, with that label only."""
+        return replace(self.masked(label), weights=self.weights)[self.known(label)]
+
+    def without_features(self) -> Rows:
+        """What metrics need."""
+        kept: dict[str, Any] = {
+            name: getattr(self, name) for name in ("labels", "weights", "groups", "outcomes", "label_fields")
         }
-        return Rows(**parts)
+        nothing = np.empty((len(self), 0), np.int32)
+        return Rows(nothing, nothing.astype(np.float64), nothing, **kept)
+
+    @staticmethod
+    def joined(parts: Sequence[Rows]) -> Rows:
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].arrays
+        }
+        return Rows(**arrays, label_fields=parts[0].label_fields)
 
     @property
     def width(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.cache import cannot_write
-from autoctr.data.schema import Rows
+from autoctr.data.schema import Rows, Schema
 
 
 class RowWriter:
@@ -18,7 +18,7 @@ class RowWriter:
         self._arrays: dict[str, np.memmap[Any, Any]] = {}
 
     def write(self, positions: NDArray[np.int32], rows: Rows) -> None:
-        parts = {name: array for name, array in vars(rows).items() if array is not None}
+        parts = rows.arrays
         if not self._arrays:
             # Writing to a mapped file on a full disk kills the process, so the room is checked first.
             needed = self._rows * sum(array[:1].nbytes for array in parts.values())
@@ -38,11 +38,12 @@ class RowWriter:
         self._arrays.clear()
 
 
-def map_rows(folder: Path, sizes: dict[str, int]) -> dict[str, Rows]:
+def map_rows(folder: Path, sizes: dict[str, int], schema: Schema) -> dict[str, Rows]:
     files = {field.name: folder / f"{field.name}.npy" for field in fields(Rows)}
     arrays = {name: np.load(file, mmap_mode="r") for name, file in files.items() if file.exists()}
     parts, start = {}, 0
     for part, size in sizes.items():
-        parts[part] = Rows(**{name: array[start : start + size] for name, array in arrays.items()})
+        own = {name: array[start : start + size] for name, array in arrays.items()}
+        parts[part] = Rows(**own, label_fields=schema.labels or None)
         start += size
     return parts

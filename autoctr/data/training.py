@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.schema import Rows, Schema
+from autoctr.data.schema import NOT_KNOWN, Rows, Schema
 
 SplitBy = Literal["row", "time", "group"]
 _BEYOND_CHANCE = 2.5  # standard errors
@@ -15,11 +15,32 @@ _FEWEST_GROUPS = 20  # a sample of fewer groups would not be representative
 MOST_VALIDATION_ROWS = 200_000  # for evaluating a model that trained on a sample
 
 
+def _classes(rows: Rows) -> NDArray[np.integer]:
+    """Each row's class, from 0 up. With several labels, each combination of outcomes is a class."""
+    if rows.outcomes is None:
+        return rows.clicks
+    classes = np.zeros(len(rows), np.intp)
+    for outcomes in rows.outcomes.T:
+        classes = 3 * classes + (outcomes - NOT_KNOWN)
+        classes = (np.bincount(classes) > 0).cumsum()[classes] - 1
+    return classes
+
+
+def has_both_classes_in_each(rows: Rows, parts: NDArray[np.intp], count: int) -> bool:
+    """Whether each of `count` parts has both classes of every label. `parts` numbers the rows."""
+    return all(
+        np.bincount(parts[outcomes == outcome], minlength=count).all()
+        for outcomes in rows.targets.reshape(len(rows), -1).T
+        for outcome in (0, 1)
+    )
+
+
 def spread_over_classes(rows: Rows, most: int) -> NDArray[np.intp]:
     """About `most` sorted row indices, evenly spaced within each class so that rare clicks are kept."""
     if len(rows) <= most:
         return np.arange(len(rows))
-    classes = (np.flatnonzero(rows.clicks == label) for label in (0, 1))
+    numbers = _classes(rows)
+    classes = (np.flatnonzero(numbers == one) for one in range(numbers.max() + 1))
     picks = [
         places[np.linspace(0, len(places) - 1, max(round(most * len(places) / len(rows)), 1)).astype(int)]
         for places in classes
@@ -31,8 +52,8 @@ def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
     """About `most` row indices to evaluate on. Groups are taken whole, as the per-group AUC needs."""
     if len(rows) > most and rows.groups is not None:  # group numbers are hashes, so this is a random draw
         places = np.flatnonzero(rows.groups % 2**32 < most / len(rows) * 2**32)
-        clicks, enough = rows.clicks[places].sum(), len(np.unique(rows.groups[places])) >= _FEWEST_GROUPS
-        if enough and most / 2 < len(places) < 2 * most and 0 < clicks < len(places):
+        enough = len(np.unique(rows.groups[places])) >= _FEWEST_GROUPS and most / 2 < len(places) < 2 * most
+        if enough and has_both_classes_in_each(rows.without_features()[places], 0 * places, 1):
             return places
     return spread_over_classes(rows, most)
 
@@ -91,6 +112,17 @@ class TrainingData:
         weights = factors if self.valid.weights is None else factors * self.valid.weights
         return replace(self.valid, weights=weights.astype(np.float32))
 
+    def for_label(self, label: int) -> Self:
+        """As if this one of several labels were the only one. Rows for which it is not known are left out."""
+        return replace(
+            self,
+            schema=self.schema.for_one_label(),
+            train=self.train.for_label(label),
+            valid=self.valid.for_label(label),
+            moments=None if self.moments is None else self.moments[self.train.known(label)],
+            cache=self.cache and self.cache / f"label-{label}-{len(self.train)}",
+        )
+
     def fold_numbers(self, folds: int) -> NDArray[np.intp]:
         """Each training row's fold. Folds have equal click rates, or whole groups under a split by group."""
         random = np.random.default_rng([folds, 2])
@@ -99,7 +131,7 @@ class TrainingData:
             units = np.unique(self.train.groups, return_inverse=True)[1]
             return (random.permutation(units.max() + 1) % folds)[units]
         shuffled, numbers = random.permutation(len(self.train)), np.empty(len(self.train), np.intp)
-        by_class = shuffled[np.argsort(self.train.clicks[shuffled], kind="stable")]
+        by_class = shuffled[np.argsort(_classes(self.train)[shuffled], kind="stable")]
         numbers[by_class] = np.arange(len(numbers)) % folds
         return numbers
 

@@ -39,7 +39,7 @@ def fit_fold(
 
 
 def out_of_fold(by_fold: Sequence[Floats], data: TrainingData) -> Floats:
-    logits = np.empty(len(data.train))
+    logits = np.empty(data.train.targets.shape)
     logits[np.argsort(data.fold_numbers(len(by_fold)), kind="stable")] = np.concatenate(by_fold)
     return logits
 

@@ -20,7 +20,10 @@ CELLS_PER_CHUNK = 8_000_000  # bounds the memory that rows take at any one time
 
 
 class Model(ABC):
-    """A trained model. `calibrator` turns its raw logits into those of true click probabilities."""
+    """A trained model. `calibrator` turns its raw logits into those of true click probabilities.
+
+    Logits are [N], or [N,K] for K labels.
+    """
 
     def __init__(self, negative_rate: float) -> None:
         # Downsampling multiplied the odds by 1 / negative_rate. `fit` adds what held-out rows show.
@@ -41,9 +44,8 @@ class Model(ABC):
 
     def logits(self, rows: Rows) -> NDArray[np.float64]:
         step = max(1, min(65_536, CELLS_PER_CHUNK // self.cells_per_row(rows)))
-        logits = np.empty(len(rows))
-        for start in range(0, len(rows), step):
-            logits[start : start + step] = self.raw_logits(rows[start : start + step])
+        parts = [self.raw_logits(rows[start : start + step]) for start in range(0, len(rows), step)]
+        logits = np.concatenate(parts or [np.empty(0)], dtype=np.float64)
         if np.isnan(logits).any():
             raise DivergedError("the model's scores overflow. Lower the learning rate or the depth.")
         return np.clip(self.calibrator(logits), -1e4, 1e4)
@@ -84,7 +86,9 @@ class Schedule:
     length: int = 0  # up to the best score: a network's validation intervals, or rounds of boosting
     per_epoch: int = 1  # intervals
     decays: tuple[int, ...] = ()  # the intervals after which the learning rate decayed
-    parts: tuple["Schedule", ...] = ()  # of an ensemble's members, or of a network's pretraining
+    parts: tuple[
+        "Schedule", ...
+    ] = ()  # of an ensemble's members, each label's model, or a network's pretraining
     calibrator: Calibrator = NO_CHANGE  # what validation added to the correction for downsampling
 
     @property

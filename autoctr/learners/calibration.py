@@ -1,13 +1,13 @@
 """A model's output transform, and fitting it to held-out scores (Platt scaling with a prior)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
-from autoctr.metrics.scores import Floats, LabelledRows, row_losses, weights_of
+from autoctr.metrics.scores import Floats, LabelledRows, label_views, row_losses, weights_of
 
 # The Cauchy prior's scale, on the shift and on the slope's logarithm. Its heavy tails let a few clicks mend
 # a large error, though they cannot move a model that is nearly right.
@@ -19,16 +19,26 @@ _BINS, _WIDEST_LOGIT = 2048, 30.0
 
 @dataclass(frozen=True)
 class Calibrator:
-    """An affine map of logits. The slope is positive, so the order of rows stays."""
+    """An affine map of logits. The slope is positive, so the order of rows stays.
 
-    slope: float = 1.0
-    intercept: float = 0.0
+    For several labels, each number may be a tuple with one for each.
+    """
+
+    slope: float | tuple[float, ...] = 1.0
+    intercept: float | tuple[float, ...] = 0.0
+
+    def __post_init__(self) -> None:
+        for name, given in vars(self).items():  # JSON gives lists, and NumPy arrays
+            object.__setattr__(self, name, tuple(map(float, given)) if np.ndim(given) else float(given))
 
     def __call__(self, logits: ArrayLike) -> Floats:
-        return self.slope * np.asarray(logits, np.float64) + self.intercept
+        return np.asarray(logits, np.float64) * self.slope + self.intercept
 
     def then(self, outer: "Calibrator") -> "Calibrator":
-        return Calibrator(outer.slope * self.slope, outer.slope * self.intercept + outer.intercept)
+        return Calibrator(np.multiply(outer.slope, self.slope).tolist(), outer(self.intercept).tolist())
+
+    def for_label(self, label: int) -> "Calibrator":
+        return Calibrator(*(one[label] if isinstance(one, tuple) else one for one in vars(self).values()))
 
 
 NO_CHANGE = Calibrator()
@@ -41,6 +51,12 @@ def fit_calibrator(logits: Floats, rows: LabelledRows, *, is_rate_known: bool = 
     """
     from scipy.optimize import minimize  # imported late, since prediction does not need it
 
+    if logits.ndim == 2:
+        each = [  # a split is stratified by the first label alone
+            fit_calibrator(view.own(logits), view.rows, is_rate_known=is_rate_known and not view.column)
+            for view in label_views(rows)
+        ]
+        return Calibrator(*zip(*map(astuple, each), strict=True))
     weights = _as_counts(weights_of(rows), rows.clicks)
     if weights is None:
         return NO_CHANGE

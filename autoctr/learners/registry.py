@@ -14,6 +14,7 @@ from autoctr.data.schema import Schema
 from autoctr.learners.base import Model
 from autoctr.learners.calibration import Calibrator
 from autoctr.learners.learner import Learner
+from autoctr.learners.per_label import PerLabelLearner
 from autoctr.learners.recency import RecencyLearner
 from autoctr.learners.target_encoded import TargetEncodedLearner
 
@@ -40,6 +41,8 @@ def register_learner(*kinds: str) -> Callable[[LearnerType], LearnerType]:
 
 
 def learner_for(config: Config) -> Learner:
+    if config.has_model_per_label:
+        return PerLabelLearner(config, learner_for(config.for_one_label()))
     model = config.model
     if model.kind not in LEARNERS:
         import_module(f"autoctr.learners.{_BUILT_IN[model.kind]}")

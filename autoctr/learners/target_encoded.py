@@ -11,22 +11,21 @@ from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
-from autoctr.features.target_encoding.prepare import with_statistics
-from autoctr.features.target_encoding.table import StatisticsTable
+from autoctr.features.target_encoding.labels import LabelStatistics, with_label_statistics
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 
 
 class TargetEncodedModel(Model):
-    def __init__(self, inner: Model, table: StatisticsTable, negative_rate: float) -> None:
+    def __init__(self, inner: Model, table: LabelStatistics, negative_rate: float) -> None:
         super().__init__(negative_rate)
         self.inner, self.table = inner, table
 
     @property
     def parameter_count(self) -> int:
         """Stored rates and counts take room like weights, so they count."""
-        return self.inner.parameter_count + self.table.arrays["known"].size
+        return self.inner.parameter_count + sum(one.arrays["known"].size for one in self.table.tables)
 
     def cells_per_row(self, rows: Rows) -> int:
         return rows.width + self.table.width
@@ -48,12 +47,12 @@ class TargetEncodedLearner(Learner):
         earlier = None
         if isinstance(options.start, TargetEncodedModel):
             earlier, options = options.start.table, replace(options, start=options.start.inner)
-        data, table = with_statistics(self.statistics, data, monitor.check_time, earlier)
+        data, table = with_label_statistics(self.statistics, data, monitor.check_time, earlier)
         result = self.inner.fit(data, monitor, options)
         return replace(result, model=TargetEncodedModel(result.model, table, data.negative_rate))
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
-        table = StatisticsTable.load(folder, schema)
+        table = LabelStatistics.load(folder, schema)
         inner = self.inner.load(folder, table.schema, negative_rate, device)
         return TargetEncodedModel(inner, table, negative_rate)
 
@@ -69,7 +68,8 @@ class TargetEncodedLearner(Learner):
 
     def export(self, model: Model, exporter: Exporter) -> None:
         assert isinstance(model, TargetEncodedModel)
-        exporter.add_target_encoding(model.table)
+        for table in model.table.tables:
+            exporter.add_target_encoding(table)
         self.inner.export(model.inner, exporter)
 
     def count_parameters(self, schema: Schema) -> int | None:

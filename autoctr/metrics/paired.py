@@ -6,6 +6,7 @@ For the AUC of unweighted rows this is the method of DeLong et al. (1988).
 """
 
 import math
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,15 @@ from scipy.special import stdtrit
 
 from autoctr.config.train import GROUP_METRICS, Metric
 from autoctr.metrics.auc import Array, auc_with_influence
-from autoctr.metrics.scores import Floats, LabelledRows, by_group, row_losses, weights_of
+from autoctr.metrics.scores import (
+    Floats,
+    LabelledRows,
+    LabelView,
+    by_group,
+    label_views,
+    row_losses,
+    weights_of,
+)
 
 CONFIDENCE = 0.95
 UNKNOWN_ERROR = 1.0  # replaces an infinite error in results that are stored as JSON
@@ -67,6 +76,8 @@ class PairedScorer:
         self._rarer = int(np.bincount(rows.clicks[self._weights > 0], minlength=2).min())
 
     def estimate(self, logits: Array) -> Estimate:
+        if logits.ndim == 2:
+            return self._over_labels(logits)
         labels, weights = self.rows.clicks, self._weights
         if self.metric in GROUP_METRICS:
             score, influence = _weighted_mean(*by_group(logits, self.rows, self.metric))
@@ -77,6 +88,33 @@ class PairedScorer:
                 score, by_row = auc_with_influence(logits, labels, weights)
             influence = np.bincount(self._units, by_row).astype(np.float64)
         return Estimate(score, influence, min(len(influence), self._rarer) - 1)
+
+    @cached_property
+    def _labels(self) -> list[tuple[LabelView, "PairedScorer", Array]]:
+        """Each label that counts, its scorer, and the row or group of each of its terms."""
+        found = []
+        for view in (view for view in label_views(self.rows) if view.metric_weight):
+            scorer = PairedScorer(view.rows, self.metric)
+            if self.metric in GROUP_METRICS:
+                assert self.rows.groups is not None
+                groups = np.unique(self.rows.groups, return_inverse=True)[1][view.places]
+                sides = (np.bincount(groups, scorer._weights * (view.rows.clicks == one)) for one in (0, 1))
+                units = np.flatnonzero(np.minimum(*sides))
+            else:  # a term for each row, since this scorer sums them by its own units
+                scorer._units, units = np.arange(len(view.rows.clicks)), self._units[view.places]
+            found.append((view, scorer, units))
+        return found
+
+    def _over_labels(self, logits: Array) -> Estimate:
+        """One row's or group's outcomes are correlated, so their terms are added before they are squared."""
+        total = sum(view.metric_weight for view, _, _ in self._labels)
+        size = 1 + max(int(units.max(initial=0)) for _, _, units in self._labels)
+        score, influence, freedom = 0.0, np.zeros(size), int(self._units.max())
+        for view, scorer, units in self._labels:
+            own, share = scorer.estimate(view.own(logits)), view.metric_weight / total
+            score, freedom = score + share * own.score, min(freedom, own.degrees_of_freedom)
+            influence += share * np.bincount(units, own.influence, size)
+        return Estimate(score, influence, freedom)
 
 
 def _weighted_mean(values: Floats, weights: Floats) -> tuple[float, Floats]:

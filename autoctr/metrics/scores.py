@@ -1,13 +1,16 @@
-"""Metrics over a whole split, with row weights and groups where the data has them."""
+"""Metrics over a whole split, with row weights and groups where the data has them.
 
-from collections.abc import Mapping
-from typing import Any, NotRequired, Protocol, TypedDict
+Logits are [N], or [N,K] for K labels. A metric of the latter is the mean that the labels' weights give.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from autoctr.config.train import GROUP_METRICS, Metric
+from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.errors import AutoCTRError
 from autoctr.metrics.auc import Array, auc, auc_by_group
 from autoctr.metrics.ranking import ranks_by_group
@@ -26,7 +29,30 @@ class LabelledRows(Protocol):
     def groups(self) -> Array | None: ...
 
 
+class LabelView(NamedTuple):
+    """One of several labels, on the rows where it is known."""
+
+    name: str
+    column: int
+    metric_weight: float
+    places: Any  # those rows' index
+    rows: Any  # `Rows` with this label only, and without features
+
+    def own(self, logits: Array) -> Array:
+        return logits[self.places, self.column]
+
+
+def label_views(rows: Any) -> list[LabelView]:
+    """Of `Rows`, which this package lies below. Empty for one label."""
+    return [
+        LabelView(field.name, n, field.metric_weight, rows.known(n), rows.without_features().for_label(n))
+        for n, field in enumerate(getattr(rows, "label_fields", None) or ())
+    ]
+
+
 class Metrics(TypedDict):
+    """With several labels there are also keys such as `auc_click`, for each label that can be measured."""
+
     auc: float
     logloss: float
     group_auc: NotRequired[float]
@@ -62,7 +88,33 @@ def measure(
 
 
 def measure_rows(logits: Array, rows: LabelledRows) -> Metrics:
-    return measure(logits, rows.clicks, rows.weights, rows.groups)
+    if logits.ndim == 1:
+        return measure(logits, rows.clicks, rows.weights, rows.groups)
+    views = [view for view in label_views(rows) if weights_of(view.rows).any()]
+    measured: list[Mapping[str, Any]] = [measure_rows(view.own(logits), view.rows) for view in views]
+    means = {key: _over_labels([own.get(key, np.nan) for own in measured], views) for key in METRIC_NAMES}
+    named = {
+        f"{key}_{view.name}": value
+        for view, own in zip(views, measured, strict=True)
+        for key, value in own.items()
+    }
+    found = {key: value for key, value in (means | named).items() if not np.isnan(value)}
+    return cast(Metrics, {**measured[0], **found})
+
+
+def _over_labels(scores: Sequence[float], views: Sequence[LabelView]) -> float:
+    """The weighted mean of those that are not NaN."""
+    weights = np.array([view.metric_weight for view in views]) * ~np.isnan(scores)
+    return float(np.average(np.nan_to_num(scores), weights=weights)) if weights.any() else np.nan
+
+
+def metrics_by_label(metrics: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """Each of several labels' own metrics, under their plain keys. Empty for one label."""
+    names = [key.removeprefix("logloss_") for key in metrics if key.startswith("logloss_")]
+    return {
+        name: {key: metrics[f"{key}_{name}"] for key in Metrics.__annotations__ if f"{key}_{name}" in metrics}
+        for name in names
+    }
 
 
 def score_of(metrics: Mapping[str, Any], metric: Metric) -> float:
@@ -72,6 +124,9 @@ def score_of(metrics: Mapping[str, Any], metric: Metric) -> float:
 
 def score_of_logits(logits: Array, rows: LabelledRows, metric: Metric) -> float:
     """Like `score_of`, but computes only this metric. An AUC is NaN if the rows lack a class."""
+    if logits.ndim == 2:
+        views = [view for view in label_views(rows) if view.metric_weight]
+        return _over_labels([score_of_logits(view.own(logits), view.rows, metric) for view in views], views)
     if metric == "logloss":
         return -float(np.average(row_losses(logits, rows.clicks), weights=weights_of(rows)))
     if metric in GROUP_METRICS and rows.groups is not None:
@@ -96,6 +151,8 @@ def is_measurable(metric: Metric, rows: LabelledRows) -> bool:
     """A metric within groups needs a group that has both classes. The other metrics need no groups."""
     if metric not in GROUP_METRICS:
         return True
+    if views := label_views(rows):
+        return all(is_measurable(metric, view.rows) for view in views)
     return rows.groups is not None and not np.isnan(score_of_logits(np.zeros(len(rows.clicks)), rows, metric))
 
 
@@ -106,7 +163,9 @@ def check_measurable(metric: Metric, rows: LabelledRows) -> None:
         raise AutoCTRError(
             f"The metric {metric} needs data.group, the column of users or requests. Set it, or use auc."
         )
+    lacking = [view.name for view in label_views(rows) if not is_measurable(metric, view.rows)]
+    classes = f"classes of '{lacking[0]}'" if lacking else "a click and a non-click"
     raise AutoCTRError(
-        f"No group has both a click and a non-click among the validation rows, so there is no {metric}. "
+        f"No group has both {classes} among the validation rows, so there is no {metric}. "
         "Use auc, or hold out more rows."
     )

@@ -4,16 +4,21 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from autoctr.config.model import TowerLoss
-from autoctr.nn.network import Output
+from autoctr.data.schema import NOT_KNOWN
+from autoctr.nn.network import LabelsOutput, Output
 
 
-def training_loss(config: TowerLoss, output: Output, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+def training_loss(
+    config: TowerLoss, output: Output | LabelsOutput, labels: Tensor, weights: Tensor | None = None
+) -> Tensor:
     """ℓ, the batch's mean cross-entropy, plus any auxiliary losses, plus for each tower t with loss ℓ_t:
 
     fixed     weight·ℓ_t
     adaptive  max(0, ℓ_t - ℓ)·ℓ_t (DCNv3's Tri-BCE)
     distill   the cross-entropy of tower t against the joint prediction, held constant (FINAL)
     """
+    if isinstance(output, LabelsOutput):
+        return _over_labels(config, output, labels, weights)
 
     def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:  # [B,n], [B] -> [n]
         losses = binary_cross_entropy_with_logits(
@@ -33,6 +38,22 @@ def training_loss(config: TowerLoss, output: Output, labels: Tensor, weights: Te
             return total + adaptive_term(main, towers, detach=config.detach)
         case "distill":
             return total + cross_entropy(output.tower_logits, output.logit.detach().sigmoid()).sum()
+
+
+def _over_labels(config: TowerLoss, output: LabelsOutput, labels: Tensor, weights: Tensor | None) -> Tensor:
+    """Σ_k exp(-s_k)·ℓ_k, for `labels` [B,K]. A row adds nothing for a label that is not known.
+
+    Where s_k is learnt, each row also adds s_k / 2 for it (Kendall et al. 2018).
+    """
+    counted = (labels != NOT_KNOWN).to(labels.dtype)
+    counted, labels = counted if weights is None else counted * weights[:, None], labels.clamp(min=0)
+    terms = list(output.auxiliary_losses)
+    for label, log_weight in enumerate(output.log_weights):
+        own = Output(output.logit[:, label], output.tower_logits[:, label], [])
+        terms.append(log_weight.exp() * training_loss(config, own, labels[:, label], counted[:, label]))
+    if output.log_weights.requires_grad:
+        terms.append(-(output.log_weights * counted.mean(0)).sum() / 2)
+    return sum(terms[1:], terms[0])
 
 
 def adaptive_term(main: Tensor, towers: Tensor, *, detach: bool) -> Tensor:

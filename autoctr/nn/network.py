@@ -6,19 +6,30 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.model import NetworkConfig
+from autoctr.config.outcomes import OutcomesConfig
 from autoctr.data.schema import Schema
 from autoctr.features.layout import Layout
 from autoctr.nn.batch import Batch
-from autoctr.nn.blocks.base import BlockChain, Context
+from autoctr.nn.blocks.base import BlockChain, Context, require
 from autoctr.nn.contrastive import Contrastive
 from autoctr.nn.embedding import Embedding
 from autoctr.nn.head import Head
+from autoctr.nn.outcomes import LabelHeads, LossWeights, shared_towers
 
 
 class Output(NamedTuple):
     logit: Tensor  # [B]
     tower_logits: Tensor  # [B,towers]
     auxiliary_losses: list[Tensor]
+
+
+class LabelsOutput(NamedTuple):
+    """For K labels."""
+
+    logit: Tensor  # [B,K]
+    tower_logits: Tensor  # [B,K,towers]
+    auxiliary_losses: list[Tensor]
+    log_weights: Tensor  # [K], of the labels' losses
 
 
 class Network(nn.Module):
@@ -31,12 +42,23 @@ class Network(nn.Module):
         shape = self.embedding.output_shape if self.embedding else (len(self.layout.fields), 0)
         context = Context(self.layout, shape)
         # By name, so that equal configs give equal networks whatever order they were written in.
-        towers = [BlockChain(config.towers[name], shape, context) for name in sorted(config.towers)]
-        self.towers = nn.ModuleList(towers)
-        self.head = Head(config.head, [tower.output_shape for tower in towers])
+        chains = [config.towers[name] for name in sorted(config.towers)]
+        self.head: Head | LabelHeads
+        self.loss_weights = None
+        if labels := schema.labels:
+            outcomes = config.outcomes or OutcomesConfig()
+            shared = shared_towers(chains, shape, context, outcomes, len(labels))
+            self.towers, shapes = nn.ModuleList(shared), [tower.output_shape for tower in shared]
+            self.head = LabelHeads(config.head, shapes, labels, chained=outcomes.chained)
+            self.loss_weights = LossWeights(outcomes.weighting, labels)
+        else:
+            require(config.outcomes is None, "model.outcomes needs several labels. Give --label for each.")
+            towers = [BlockChain(chain, shape, context) for chain in chains]
+            self.towers = nn.ModuleList(towers)
+            self.head = Head(config.head, [tower.output_shape for tower in towers])
         self.contrastive = Contrastive(config.contrastive, shape) if config.contrastive else None
 
-    def forward(self, ids: Tensor, scales: Tensor) -> Output:
+    def forward(self, ids: Tensor, scales: Tensor) -> Output | LabelsOutput:
         batch = Batch(ids, scales)
         if self.embedding:
             with torch.autocast(ids.device.type, enabled=False):  # too small to gain from bf16
@@ -48,4 +70,6 @@ class Network(nn.Module):
         outputs = [tower(batch.embeddings, batch) for tower in self.towers]
         with torch.autocast(ids.device.type, enabled=False):  # bf16 would make many logits equal
             logit, tower_logits = self.head(outputs)
+        if self.loss_weights:
+            return LabelsOutput(logit, tower_logits, batch.auxiliary_losses, self.loss_weights.log_weights)
         return Output(logit, tower_logits, batch.auxiliary_losses)

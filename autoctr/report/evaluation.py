@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.metrics.paired import Lift, PairedScorer, lift
-from autoctr.metrics.scores import Floats, score_of_logits
+from autoctr.metrics.scores import Floats, label_views, measure_rows, score_of_logits
 from autoctr.report.analysis.internals import Internals, measure_internals
 from autoctr.report.analysis.quality import Calibration, calibration, ratio_interval, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
@@ -66,6 +66,7 @@ class HeldOutScores:
     calibration: Calibration
     users: UserScores | None
     unseen_scores: list[UnseenScores]
+    calibration_by_label: dict[str, Calibration] = field(default_factory=dict)  # of several labels
 
 
 class _BlendMember(NamedTuple):
@@ -136,7 +137,7 @@ def _stored_test_logits(folder: StudyFolder, study: StudyResults, dataset: Datas
     recorded = study.metrics.get("test")
     if not recorded or dataset.test is None or (logits := folder.best_test_logits()) is None:
         return None
-    if logits.shape != (len(dataset.test),):
+    if logits.shape != dataset.test.targets.shape:
         return None
     logloss = -score_of_logits(logits, dataset.test, "logloss")
     return logits if math.isclose(logloss, recorded["logloss"], rel_tol=1e-6) else None
@@ -152,7 +153,7 @@ def _behind_the_best(
         if time.monotonic() > deadline:
             break
         with suppress(AutoCTRError):
-            if (logits := folder.logits(run)).shape == (len(rows),) and np.isfinite(logits).all():
+            if (logits := folder.logits(run)).shape == rows.targets.shape and np.isfinite(logits).all():
                 own = scorer.estimate(logits)
                 best = best or own
                 found[run.key] = lift(own, best)
@@ -219,13 +220,16 @@ def _score_held_out(
     own, compared = {one: scorer.estimate(logits) for one, scorer in scorers.items()}, []
 
     def scores(logits: Floats) -> ModelScores:
-        interval = ratio_interval(logits, rows, by_group=scorers["logloss"].by_group)
-        return ModelScores(scorecard(logits, rows), roc_curve(logits, rows), interval)
+        first = _of_first_label(logits)
+        interval = ratio_interval(first, rows, by_group=scorers["logloss"].by_group)
+        of_labels: Any = measure_rows(logits, rows) if rows.label_fields else {}
+        return ModelScores(scorecard(first, rows) | of_labels, roc_curve(first, rows), interval)
 
     for entry, other in rivals:
         theirs = other.logits(rows)
         lifts = {one: lift(own[one], scorer.estimate(theirs)) for one, scorer in scorers.items()}
         compared.append(Comparison(entry, scores(theirs), lifts.pop(metric), lifts))
+    first = _of_first_label(logits)
     return HeldOutScores(
         subject=study.validated_subject if test is None else study.subject,
         split="validation" if test is None else "test",
@@ -235,10 +239,17 @@ def _score_held_out(
         by_group=scorers[metric].by_group,
         own=scores(logits),
         comparisons=compared,
-        calibration=calibration(logits, rows),
-        users=user_scores(logits, rows, dataset.encoder.plan),
-        unseen_scores=unseen_scores(logits, rows, dataset.schema),
+        calibration=calibration(first, rows),
+        users=user_scores(first, rows, dataset.encoder.plan),
+        unseen_scores=unseen_scores(first, rows, dataset.schema),
+        calibration_by_label={
+            view.name: calibration(view.own(logits), view.rows) for view in label_views(rows)
+        },
     )
+
+
+def _of_first_label(logits: Floats) -> Floats:
+    return logits.reshape(len(logits), -1)[:, 0]
 
 
 def _importance(model: Model, dataset: Dataset, metric: Metric, deadline: float) -> Importance | None:

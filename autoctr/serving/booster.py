@@ -24,10 +24,12 @@ def final_booster(model: TreeModel, calibrator: Calibrator) -> bytes:
     document = json.loads(model.booster.save_raw("json"))
     settings, regression = document["learner"]["learner_model_param"], model.regression
     base_score, settings["base_score"] = float(settings["base_score"].strip("[]")), "5E-1"
+    slope = calibrator.slope
+    assert isinstance(slope, float)
     shift = calibrator(logit(base_score) if regression is None else regression["intercept"].item())
     for number, tree in enumerate(document["learner"]["gradient_booster"]["model"]["trees"]):
         leaves = tree["split_conditions"]  # where XGBoost keeps a leaf's value
         for node in np.flatnonzero(np.array(tree["left_children"]) == _LEAF):
             value = leaves[node] if regression is None else regression["leaf_weights"][number, node]
-            leaves[node] = float(calibrator.slope * value + (0 if number else shift))
+            leaves[node] = float(slope * value + (0 if number else shift))
     return booster_to_bytes(xgboost.Booster(model_file=bytearray(json.dumps(document).encode())))

@@ -21,7 +21,7 @@ def largest_difference(
     """The largest difference between the export's and the model's probabilities, on random rows."""
     rows = _random_rows(schema, sum(_BATCH_SIZES))
     batches = [rows[places] for places in np.split(np.arange(len(rows)), np.cumsum(_BATCH_SIZES)[:-1])]
-    exported = ExportedModel(folder, members)
+    exported = ExportedModel(folder, members, labels=len(schema.labels))
     logits = np.concatenate([exported.logits(batch) for batch in batches])
     return float(np.abs(expit(logits) - expit(model.logits(rows))).max())
 

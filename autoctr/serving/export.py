@@ -1,6 +1,7 @@
 """Writing a bundle's serving folder."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from autoctr.features.target_encoding.table import StatisticsTable
 from autoctr.learners.base import Model
 from autoctr.learners.calibration import Calibrator
 from autoctr.learners.ensemble import members_of
+from autoctr.learners.per_label import PerLabelModel
 from autoctr.learners.registry import learner_for
 from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
@@ -30,11 +32,11 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
     """Write the export, and return its largest difference from the bundle's probabilities."""
     schema, model = encoder_of(bundle).schema, model_of(bundle)
     with replacing_folder(folder, EXPORT) as partial:
-        listed = members_of(bundle.config, model)
+        listed = list(_single_models(bundle.config, model))
         stems = [f"model-{number}" for number in range(len(listed))] if len(listed) > 1 else ["model"]
         members = [
-            {"weight": weight} | _Exporter(schema, partial / stem).write(config, member, calibrator)
-            for stem, (config, member, weight, calibrator) in zip(stems, listed, strict=True)
+            entry | _Exporter(schema, partial / stem).write(config, member, calibrator)
+            for stem, (config, member, calibrator, entry) in zip(stems, listed, strict=True)
         ]
         difference = largest_difference(partial, members, model, schema)
         if not difference < _MAX_DIFFERENCE:
@@ -44,14 +46,27 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
                 "score, whatever else is in the batch."
             )
         # Scorers written for version 1 refuse later versions, so write 1 unless the model needs more.
-        needs_more = schema.vectors or schema.has_entry_weights or encoder_of(bundle).side_tables
+        needs_more = (
+            schema.labels or schema.vectors or schema.has_entry_weights or encoder_of(bundle).side_tables
+        )
         version = FORMAT_VERSION if needs_more or bundle.config.uses_recency else 1
         manifest = {"version": version, "members": members} | write_encoders(scoring_encoder(bundle), partial)
+        manifest |= {"labels": bundle.labels} if schema.labels else {}
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / EXPORT.manifest).write_text(
             json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8"
         )
     return difference
+
+
+def _single_models(whole: Config, model: Model) -> Iterator[tuple[Config, Model, Calibrator, dict[str, Any]]]:
+    """Each with the start of its entry in `serving.json`."""
+    for config, member, weight, calibrator in members_of(whole, model):
+        if not isinstance(member, PerLabelModel):
+            yield config, member, calibrator, {"weight": weight}
+            continue
+        for label, own in enumerate(member.models):
+            yield config.for_one_label(), own, calibrator.for_label(label), {"weight": weight, "label": label}
 
 
 class _Exporter:
@@ -69,10 +84,12 @@ class _Exporter:
         return {key: path.name for key, path in self.files.items()}
 
     def add_target_encoding(self, table: StatisticsTable) -> None:
-        self.statistics = look_up_statistics(self.graph, table)
+        self._add_statistics(look_up_statistics(self.graph, table))
 
     def add_recency(self, places: list[int]) -> None:
-        own = self.graph("Gather", self.graph.add_recency_input(self.schema), places, axis=1)
+        self._add_statistics(self.graph("Gather", self.graph.add_recency_input(self.schema), places, axis=1))
+
+    def _add_statistics(self, own: Value) -> None:
         self.statistics = own if self.statistics is None else self.graph.join([self.statistics, own], FLOAT32)
 
     def add_network(self, network: Network, features: FeaturesConfig) -> None:

@@ -16,6 +16,7 @@ from autoctr.features.layout import LARGEST_SCALE, Layout
 from autoctr.features.numeric import NUMERIC_ENCODINGS
 from autoctr.learners.calibration import Calibrator
 from autoctr.nn.network import Network
+from autoctr.nn.outcomes import LabelHeads
 from autoctr.serving.graph import BATCH, FLOAT32, INT64, OPSET, Graph, Value
 from autoctr.serving.numeric import encode_numbers
 
@@ -30,11 +31,13 @@ def add_network(
 ) -> None:
     """Gives the graph the outputs `logit` and `probability`."""
     raw = graph.inline(_traced(network), _lookup(graph, network.layout, schema, features, statistics))
-    logit = graph("Add", graph("Mul", raw, np.float32(calibrator.slope)), np.float32(calibrator.intercept))
-    graph.add_output("logit", logit)
+    slope, intercept = (np.array(one, np.float32) for one in (calibrator.slope, calibrator.intercept))
+    widths = [len(schema.labels)] if isinstance(network.head, LabelHeads) else []
+    logit = graph("Add", graph("Mul", raw, slope), intercept)
+    graph.add_output("logit", logit, *widths)
     # onnxruntime's own Sigmoid is too coarse for the smallest probabilities.
     inverse_odds = graph("Exp", graph("Neg", logit))
-    graph.add_output("probability", graph("Reciprocal", graph("Add", inverse_odds, np.float32(1))))
+    graph.add_output("probability", graph("Reciprocal", graph("Add", inverse_odds, np.float32(1))), *widths)
 
 
 def _lookup(

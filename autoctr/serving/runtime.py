@@ -18,19 +18,25 @@ _ROWS_PER_RUN = 4096  # onnxruntime keeps the memory of its largest run
 
 
 class ExportedModel:
-    """`members` are as in `serving.json`."""
+    """`members` are as in `serving.json`. With several `labels`, logits are [N,labels]."""
 
-    def __init__(self, folder: Path, members: Sequence[Mapping[str, Any]], threads: int = 1) -> None:
+    def __init__(
+        self, folder: Path, members: Sequence[Mapping[str, Any]], threads: int = 1, labels: int = 1
+    ) -> None:
         if not members:
             raise ValueError("it lists no members")
-        self._members = [(member["weight"], _MemberSession(folder, member, threads)) for member in members]
+        self._widths = (labels,) if labels > 1 else ()
+        self._members = [
+            (member["weight"], member.get("label", ...), _MemberSession(folder, member, threads))
+            for member in members
+        ]
 
     def logits(self, rows: Rows) -> NDArray[np.float64]:
-        logits = np.zeros(len(rows))
+        logits = np.zeros((len(rows), *self._widths))
         for start in range(0, len(rows), _ROWS_PER_RUN):
             span = slice(start, start + _ROWS_PER_RUN)
-            for weight, member in self._members:
-                logits[span] += weight * member.logits(rows, span)
+            for weight, columns, member in self._members:
+                logits[span, columns] += weight * member.logits(rows, span)
         return logits
 
 

@@ -14,6 +14,7 @@ from autoctr.data.encoding.request import EncodedRequest
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.joins.plans import with_newer
 from autoctr.data.joins.reading import side_sources
+from autoctr.data.write import chosen_labels
 from autoctr.errors import AutoCTRError, check_version, warn
 from autoctr.inputs import SideTables, newer_joins
 from autoctr.outputs import EXPORT
@@ -44,7 +45,8 @@ class Scorer:
             spec = json.loads(file.read_bytes())
             check_version(folder, spec["version"], FORMAT_VERSION)
             encoder = with_recency(read_encoder(folder, spec), folder, spec)
-            self._model = ExportedModel(folder, spec["members"], threads)
+            self._labels = list(spec.get("labels") or [encoder.plan.label.column])
+            self._model = ExportedModel(folder, spec["members"], threads, len(self._labels))
         if newer := side_sources(*newer_joins(joins)):
             encoder = encoder.with_side_tables(with_newer(encoder.side_tables, newer, None))
             warn(*(warning for side in newer for warning in side.warnings))
@@ -60,34 +62,45 @@ class Scorer:
         """The names that a request must give."""
         return list(self._encoder.cache.picker.wanted)
 
+    @property
+    def labels(self) -> list[str]:
+        return list(self._labels)
+
     def add_events(self, events: object, *, reading: Mapping[str, object] | None = None) -> None:
         """Keep these labelled rows for `model.recency`. Give each event once, in any order."""
         with self._adding:
             self._encoder = with_events(self._encoder, events, reading)
 
-    def score(self, rows: object, *, reading: Mapping[str, object] | None = None) -> NDArray[np.float64]:
+    def score(
+        self, rows: object, *, reading: Mapping[str, object] | None = None, all_labels: bool = False
+    ) -> NDArray[np.float64]:
         """One click probability for each row of a list of dicts, a table or a file.
 
         A file is read as `predict` reads it, and so is anything that comes with `reading` keys.
+        The probability is the first label's. With `all_labels`, each row has one for each of `labels`.
         """
         first = rows[0] if isinstance(rows, list | tuple) and rows else rows
         if reading or isinstance(first, str | PathLike):
-            return self._probabilities([self._encoder.read(rows, overrides=reading)])
-        return self._probabilities(encode_rows(self._encoder, rows))
+            return self._probabilities([self._encoder.read(rows, overrides=reading)], all_labels)
+        return self._probabilities(encode_rows(self._encoder, rows), all_labels)
 
-    def rank(self, context: Mapping[str, object], candidates: object) -> NDArray[np.float64]:
+    def rank(
+        self, context: Mapping[str, object], candidates: object, *, all_labels: bool = False
+    ) -> NDArray[np.float64]:
         """Each candidate's click probability, in the order given.
 
         `context` holds the fields that all candidates share. They are a list of dicts, a table, or a list of
-        the values of the one field that is left.
+        the values of the one field that is left. `all_labels` is as in `score`.
         """
-        return self._probabilities(encode_candidates(self._encoder, context, candidates))
+        return self._probabilities(encode_candidates(self._encoder, context, candidates), all_labels)
 
-    def _probabilities(self, parts: Iterable[EncodedRequest | EncodedStream]) -> NDArray[np.float64]:
+    def _probabilities(
+        self, parts: Iterable[EncodedRequest | EncodedStream], all_labels: bool
+    ) -> NDArray[np.float64]:
         logits = []
         for chunks in parts:
             logits += [chunk.blanked(self._model.logits(chunk.rows)) for chunk in chunks]
             if chunks.warnings:
                 warn(*chunks.warnings)
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-(logits[0] if len(logits) == 1 else np.concatenate([[], *logits]))))
+            return 1 / (1 + np.exp(-chosen_labels(logits, len(self._labels), all_labels=all_labels)))

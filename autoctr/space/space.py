@@ -58,6 +58,8 @@ class Space:
             idle.add("embedding.pooling")
         if not schema.recency:
             idle.add("model.recency")
+        if not any(label.follows for label in schema.labels):
+            idle.add("outcomes.chained")
         return replace(self, idle=frozenset(idle), sample_rows=sample_rows)
 
     @property

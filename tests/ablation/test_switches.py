@@ -8,6 +8,8 @@ from autoctr.errors import AutoCTRError
 from autoctr.learners.neural.sizing import count_parameters
 from tests.nn.helpers import make_schema
 
+NEED_OTHER_DATA = ("din", "dien", "shared_bottom", "mmoe", "ple", "esmm")
+
 
 def changes(config):
     return {name: changes_from(config, one) for name, one in suggested_switches(config).items()}
@@ -44,7 +46,7 @@ def test_me_dcn_gets_its_papers_rows():
     }
 
 
-@pytest.mark.parametrize("preset", [name for name in preset_names() if name not in ("din", "dien")])
+@pytest.mark.parametrize("preset", [name for name in preset_names() if name not in NEED_OTHER_DATA])
 def test_every_preset_has_switches_that_can_be_built(preset):
     config = load_config(preset)
     others = [one for one in suggested_switches(config).values() if one != config]

@@ -5,10 +5,9 @@ from scipy.special import expit
 from torch.utils.data import DataLoader
 
 import autoctr
-from autoctr.config.config import load_config
-from autoctr.config.presets import preset_names
 from autoctr.nn.table import Table
 from tests.logs import TINY_MODEL, simulated_frame
+from tests.nn.helpers import one_label_networks
 from tests.serving.logs import DATA, raw_log
 
 LOG = raw_log(600)
@@ -24,9 +23,7 @@ def train_by_hand(parts, epochs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "preset", [one for one in preset_names() if load_config(one).model.kind == "network"]
-)
+@pytest.mark.parametrize("preset", one_label_networks())
 def test_every_parameter_gets_an_ordinary_gradient(preset):
     parts = autoctr.torch_parts({"data": DATA, "model": preset, "train": {"epochs": 1}}, LOG)
     ids, scales, labels, weights = next(iter(DataLoader(parts.train, 32)))

@@ -26,7 +26,7 @@ def test_an_option_may_repeat_its_value(command):
 @pytest.mark.parametrize(
     ("line", "status", "expected"),
     [
-        ("inspect log.csv --label click --label site", 2, "--label takes one value"),
+        ("inspect log.csv --seed 1 --seed 2", 2, "--seed takes one value"),
         ("train trees.yaml --data log.csv -o a --output=b", 2, "given a and b"),
         (f"{SEARCH} --trials 2", 2, "--trials takes one value"),
         ("predict m log.csv -oa.csv -o b.csv", 2, "given a.csv and b.csv"),

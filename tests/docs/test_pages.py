@@ -105,7 +105,9 @@ def run_autoctr(words):
     given = parse(words)
     for data in given.get("data") or ():
         if not Path(data).exists():
-            simulated_log(1200).rename(columns={"click": given["label"] or "click"}).to_csv(data, index=False)
+            simulated_log(1200).rename(columns={"click": (given["label"] or ["click"])[0]}).to_csv(
+                data, index=False
+            )
     provide_earlier_results(" ".join(words))
     with pytest.raises(SystemExit) as ending:
         cli.main(words[1:] + (SHORT_ABLATION if words[1] == "ablate" and not given["only_list"] else []))

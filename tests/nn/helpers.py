@@ -5,7 +5,9 @@ import torch
 from pydantic import TypeAdapter
 
 from autoctr.config.blocks.base import AnyBlock
+from autoctr.config.config import load_config
 from autoctr.config.embedding import FeaturesConfig
+from autoctr.config.presets import preset_names
 from autoctr.data.schema import (
     PADDING,
     CategoricalField,
@@ -18,6 +20,11 @@ from autoctr.data.schema import (
 from autoctr.features.layout import Layout
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Context, build_block
+
+
+def one_label_networks():
+    models = {name: load_config(name).model for name in preset_names()}
+    return [name for name, model in models.items() if model.kind == "network" and not model.outcomes]
 
 
 def make_schema(sizes=(5, 7, 4), numeric=0, multi=0, history=0):

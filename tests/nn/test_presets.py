@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from autoctr.config.config import build_config, load_config
-from autoctr.config.presets import preset_names
 from autoctr.data.schema import PADDING, CategoricalField
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
@@ -14,9 +13,9 @@ from autoctr.learners.neural.sizing import count_parameters
 from autoctr.learners.registry import load_model, save_model
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
-from tests.nn.helpers import make_schema, random_rows, tensors
+from tests.nn.helpers import make_schema, one_label_networks, random_rows, tensors
 
-NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
+NETWORKS = one_label_networks()
 SCHEMAS = {
     "mixed": make_schema(numeric=2, multi=2, history=3),
     "numeric": make_schema((), numeric=3),

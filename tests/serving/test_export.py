@@ -10,14 +10,14 @@ import xgboost
 
 import autoctr
 from autoctr.config.config import load_config
-from autoctr.config.presets import preset_names
 from autoctr.serving import scorer as scorers
 from tests.formats.v1.score_export import Scorer
+from tests.nn.helpers import one_label_networks
 from tests.serving.logs import DATA, raw_log
 
 LOG, NEW_ROWS = raw_log(1500), raw_log(70, seed=1, items=20)  # with unseen ids, and numbers out of range
 QUICK = {"epochs": 2, "batch_size": 128, "learning_rate": 0.01}
-NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
+NETWORKS = one_label_networks()
 
 
 def only(*columns):

@@ -1,9 +1,12 @@
+from dataclasses import replace
 from random import Random
 
 import pytest
 import torch
 
 from autoctr.config.config import load_config
+from autoctr.config.data import DataConfig
+from autoctr.data.schema import LabelField
 from autoctr.data.training import TrainingData
 from autoctr.features.target_encoding.prepare import with_statistics
 from autoctr.learners.fit import fit
@@ -21,7 +24,23 @@ DCN_PRESETS = (
 )
 
 
-@pytest.mark.parametrize("name", shipped_spaces())
+@pytest.mark.slow
+def test_multi_task_holds_its_starts_and_its_samples_learn_both_labels():
+    labels = (LabelField(name="a", metric_weight=1), LabelField(name="b", follows=(0,), metric_weight=1))
+    schema, random = SCHEMA.model_copy(update={"labels": labels}), Random(1)
+    space, rows = load_space("multi_task").for_data(schema), random_rows(SCHEMA, 60)
+    assert all(locate(space, start.config) for start in space.search.start_from)
+    outcomes = (rows.labels[:, None] * [1, 1]).astype("int8")
+    outcomes[::3, 1] = 0
+    rows = replace(rows, outcomes=outcomes, label_fields=labels)
+    for _ in range(12):
+        config = space.sample(random).config
+        config = config.model_copy(update={"data": DataConfig(label=["a", "b"])})
+        config = config.with_training(epochs=1) if config.model.kind == "network" else config
+        assert 0 < fit(config, TrainingData(schema, rows, rows)).valid["logloss_b"] < 9
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_spaces() if name != "multi_task"])
 @pytest.mark.slow
 def test_samples_build_and_take_a_step(name):
     space, random = load_space(name).for_data(SCHEMA), Random(1)

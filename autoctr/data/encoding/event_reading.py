@@ -64,6 +64,7 @@ class _EventStream(EncodedStream):
         bare = plan.model_copy(
             update={
                 "fields": Schema(),
+                "later_labels": (),
                 "times": {plan.recency.time: plan.times[plan.recency.time]},
                 **{key: {} for key in ("inputs", "separators", "histories")},
                 **dict.fromkeys(("weight", "group")),

@@ -32,6 +32,7 @@ class EncodingPlan(Settings):
     decimal: Literal[".", ","] | None  # data.decimal, if it was set
     decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as detected; since version 2
     label: LabelRule
+    later_labels: tuple[LabelRule, ...] = ()
     impressions: str | None = None
     weight: str | None
     group: str | None
@@ -46,6 +47,10 @@ class EncodingPlan(Settings):
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
     recency: RecencyPlan | None = None
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return tuple(rule.column for rule in (self.label, *self.later_labels))
 
     @property
     def joined_columns(self) -> set[str]:
@@ -66,7 +71,7 @@ class EncodingPlan(Settings):
     @property
     def columns_in_use(self) -> list[str]:
         """The features' columns, and those that only training and evaluation read."""
-        roles = (self.label.column, self.impressions, self.weight, self.group, self.clock and self.clock[0])
+        roles = (*self.label_columns, self.impressions, self.weight, self.group, self.clock and self.clock[0])
         return [*self.feature_columns, *filter(None, roles)]
 
     @property

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from autoctr.config.reading import Reading
 from autoctr.data.encoding.decimals import DecimalMarks
+from autoctr.data.encoding.outcomes import OutcomeReader
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.joins.reading import SideSource
 from autoctr.data.joins.source import JoinedSource, Joins
@@ -40,7 +41,7 @@ class EncodedChunk:
 
     def blanked(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """The scores, with NaN for malformed lines, which keep their place in the output."""
-        return scores if self.malformed is None else np.where(self.malformed, np.nan, scores)
+        return scores if self.malformed is None else np.where(self.malformed, np.nan, scores.T).T
 
 
 def _reading(overrides: Mapping[str, object]) -> Reading:
@@ -81,7 +82,7 @@ class EncodedStream:
         self._absent: list[str] = []
         if labelled:
             wanted.append(plan.label.column)
-            for name in filter(None, (plan.impressions, plan.weight, plan.group)):
+            for name in filter(None, (*plan.label_columns[1:], plan.impressions, plan.weight, plan.group)):
                 (wanted if names.find(name, source.columns) else self._absent).append(name)
         self._columns = list(dict.fromkeys([*wanted, *self._kept]))
         source.match_columns(self._columns)  # names a missing column before any row is read
@@ -118,6 +119,7 @@ class EncodedStream:
         source, rule = self._source, self._plan.label
         marks = DecimalMarks(self._plan, source.reading.decimal)
         transform = BatchEncoder(self._encoder, source.place, marks, source.reading.date_format)
+        outcomes = OutcomeReader(self._plan, source.place, skip_bad_rows=source.reading.skip_bad_rows)
         bad, self.rows = BadCells(), 0
         for batch in source.batches(self._columns):
             if self._labelled and self._plan.impressions in batch.columns:
@@ -130,6 +132,7 @@ class EncodedStream:
             if used.any() and (source.reading.skip_bad_rows or not bad.count):
                 self.rows += int(used.sum())
                 rows = transform(batch, used, labels)
+                rows = outcomes.added_to(rows, batch, used) if self._labelled else rows
                 yield EncodedChunk(
                     rows, self._kept_text(batch, used), None if self._labelled else batch.malformed
                 )
@@ -146,6 +149,7 @@ class EncodedStream:
             *source.joins.warnings,
             *source.warnings,
             *([bad_label_warning(rule, bad, source.line(bad.row))] if bad.count else []),
+            *outcomes.warnings(source.line),
             *marks.warnings.values(),
             *transform.issues.unreadable_warnings(source.line),
             *transform.issues.spelling_warnings(self._encoder.vocabularies),

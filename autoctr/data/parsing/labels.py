@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.base import Settings
 from autoctr.config.data import DataConfig
+from autoctr.config.outcomes import LabelConfig
 from autoctr.data.parsing.cells import CellError, Cells, as_keys, is_among, is_empty, stable_hash, texts
 from autoctr.data.parsing.numbers import is_missing, read_numbers
 from autoctr.errors import AutoCTRError, suggest
@@ -37,17 +38,18 @@ class LabelRule(Settings):
     negative_up_to: float | None = None
 
     @classmethod
-    def fit(cls, config: DataConfig, column: str, cells: Cells) -> "LabelRule":
+    def fit(cls, config: DataConfig | LabelConfig, column: str, cells: Cells) -> "LabelRule":
         """If only the positive value is configured, the commonest other value becomes the negative one."""
         positive, negative = _configured_keys(config.positive), _configured_keys(config.negative)
+        key = "data" if isinstance(config, DataConfig) else f"data.outcomes.{column}"
         if positive:
             spelt = _label_keys(cells)
             named = is_among(spelt.values, positive)
             if not spelt.counts[named].any():
                 found = spelt.values.take(np.argsort(-spelt.counts)[:50]).to_pylist()
                 raise AutoCTRError(
-                    f"No row has '{config.positive[0]}', which data.positive names, in the label '{column}'. "
-                    f"{suggest(positive[0], found)}"
+                    f"No row has '{config.positive[0]}', which {key}.positive names, in the label "
+                    f"'{column}'. {suggest(positive[0], found)}"
                 )
             others = np.where(named | is_empty(spelt.values), 0, spelt.counts)
             if not negative and others.any():
@@ -57,7 +59,7 @@ class LabelRule(Settings):
             positive=tuple(positive),
             negative=tuple(negative),
             positive_from=config.positive_from,
-            negative_up_to=config.negative_up_to,
+            negative_up_to=config.negative_up_to if isinstance(config, DataConfig) else None,
         )
 
     def read(self, cells: Cells, decimal: str | None) -> NDArray[np.int8]:

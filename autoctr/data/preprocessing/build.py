@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from autoctr.config.data import DataConfig
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import row_counts
+from autoctr.data.encoding.outcomes import OutcomeReader
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.fingerprint import InferenceRules
@@ -31,6 +32,7 @@ from autoctr.data.preprocessing.fields import FitInput, FittedFields
 from autoctr.data.preprocessing.fit import encoder_from
 from autoctr.data.preprocessing.impressions import expand
 from autoctr.data.preprocessing.kinds import KindChooser
+from autoctr.data.preprocessing.outcomes import check_classes, label_notes, with_later_labels
 from autoctr.data.preprocessing.recency import add_recency, recency_note
 from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note
 from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
@@ -59,9 +61,9 @@ from autoctr.errors import AutoCTRError
 def _read_labels(
     config: DataConfig, staged: StagedRows, rule: LabelRule | None, warnings: list[str]
 ) -> tuple[LabelRule, NDArray[np.int8]]:
-    assert config.label is not None
-    cells = staged.column(config.label)
-    rule = rule or LabelRule.fit(config, config.label, cells[: staged.starts[1]])
+    assert config.first_label is not None
+    cells = staged.column(config.first_label)
+    rule = rule or LabelRule.fit(config, config.first_label, cells[: staged.starts[1]])
     labels = np.empty(len(staged), np.int8)
     spans: list[tuple[int, int, str | None]]
     if rule.positive_from is None:  # each source may have its own spelling of a non-click
@@ -85,6 +87,7 @@ def _read_labels(
 
 
 def _encode(
+    config: DataConfig,
     encoder: Encoder,
     staged: StagedRows,
     split: Split,
@@ -95,15 +98,16 @@ def _encode(
     positions = split.positions()
     writer = RowWriter(folder, int((positions >= 0).sum()))
     transform = BatchEncoder(encoder, staged.place, lambda batch, field: batch.decimals[field.name])
+    outcomes = OutcomeReader(encoder.plan, staged.place, skip_bad_rows=config.skip_bad_rows)
     for batch in staged.fresh_batches():
         if (used := positions[batch.span] >= 0).any():
-            rows = transform(batch, used, labels[batch.span])
+            rows = outcomes.added_to(transform(batch, used, labels[batch.span]), batch, used)
             if class_weights is not None and (class_weights != 1).any():
                 given = np.float32(1) if rows.weights is None else rows.weights
                 rows = replace(rows, weights=class_weights[rows.clicks] * given)
             writer.write(positions[batch.span][used], rows)
     writer.close()
-    return transform.issues.unreadable_warnings(staged.line)
+    return transform.issues.unreadable_warnings(staged.line) + outcomes.warnings(staged.line)
 
 
 def _open(
@@ -113,19 +117,22 @@ def _open(
     old = rules is InferenceRules.FIRST_RELEASE
     if plan is None:
         as_list = LIBFM_LIST in config.columns
-        main.open(ReaderHints(label=config.label, as_list=as_list, first_release=old, first_release_keys=old))
+        main.open(
+            ReaderHints(label=config.first_label, as_list=as_list, first_release=old, first_release_keys=old)
+        )
         config, notes = resolve_names(config, main)
-        main.require_own(config.label, "the label")
+        for label in config.labels:
+            main.require_own(label, "the label")
         main.require_own(config.impressions, "the count of impressions")
         return config, columns_to_read(config, main), notes
     main.open(replace(plan.reader_hints, first_release=old))
     roles = {
-        "label": plan.label.column,
+        "label": plan.label_columns if plan.later_labels else plan.label.column,
         "impressions": plan.impressions,
         "weight": plan.weight,
         "group": plan.group,
     }
-    needed = {*plan.feature_columns, *roles.values(), plan.clock and plan.clock[0]}
+    needed = {*plan.feature_columns, *plan.label_columns, *roles.values(), plan.clock and plan.clock[0]}
     return config.model_copy(update=roles), [name for name in plan.columns if name in needed], []
 
 
@@ -142,7 +149,7 @@ def build(
     plan = base.plan_under(config) if base else None
     config, columns, notes = _open(config, main, plan, rules)
     for source in held_out:
-        source.open(main.hints_for_held_out(config.label))
+        source.open(main.hints_for_held_out(config.first_label))
     staged = StagedRows([main, *held_out], columns, scratch / "staged.arrows")
     warnings = [*unused_reading_keys(config.reading, staged.sources), *main.joins.warnings, *main.warnings]
     notes += main.notes
@@ -155,9 +162,9 @@ def build(
 
     class_weights = None
     if config.impressions:
-        assert config.label is not None
-        rule = LabelRule(column=config.label)
-        labels, class_weights, note = expand(staged, config.label, config.impressions, config.seed)
+        assert config.first_label is not None
+        rule = LabelRule(column=config.first_label)
+        labels, class_weights, note = expand(staged, config.first_label, config.impressions, config.seed)
         notes.append(note)
     else:
         rule, labels = _read_labels(config, staged, plan.label if plan else None, warnings)
@@ -190,7 +197,7 @@ def build(
         add_crosses(fields)
         add_histories(fields, row_times)
         encoder, summaries = (
-            encoder_from(fields, rule, negative_rate, time, rules),
+            with_later_labels(encoder_from(fields, rule, negative_rate, time, rules), config, staged),
             list(fields.summaries.values()),
         )
         warnings += fields.warnings
@@ -200,7 +207,7 @@ def build(
         notes.append(growth_note(base.encoder, encoder))
     encoder = encoder.with_side_tables(main.joins.tables_to_store(encoder.plan.columns_in_use))
     folder.mkdir(parents=True, exist_ok=True)
-    warnings += _encode(encoder, staged, split, labels, class_weights, folder)
+    warnings += _encode(config, encoder, staged, split, labels, class_weights, folder)
     if config.recency:
         earlier = base.encoder.event_log if base and base.warm_start_digest else None
         counts = row_counts(labels, None if class_weights is None else class_weights[labels])
@@ -208,12 +215,14 @@ def build(
         notes.append(recency_note(encoder.plan))
     encoder.save(folder)
 
-    parts = map_rows(folder, rows)
+    parts = map_rows(folder, rows, encoder.schema)
     for name, part in parts.items():
         if part.weights is not None and not all(part.weights[part.clicks == one].any() for one in (0, 1)):
             raise AutoCTRError(
                 f"In the {name} rows, all clicks or all non-clicks have weight 0 in '{config.weight}'."
             )
+    check_classes(parts)
+    notes += label_notes(parts["train"])
     vectors = {field.name for field in encoder.schema.vectors}
     leaks = leak_warnings(encoder.plan, parts["train"])
     leaks += overlap_warnings(staged, list(sources), [name for name in columns if name not in vectors])

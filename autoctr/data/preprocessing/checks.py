@@ -67,6 +67,16 @@ def _rows_only_with_clicks(labels: NDArray[np.uint8], codes: NDArray[Any]) -> in
 def leak_warnings(plan: EncodingPlan, train: Rows) -> list[str]:
     step = -(-len(train) // _SAMPLED_ROWS)
     rows = train[::step]
+    if not rows.label_fields:
+        return _leaks(plan, rows, "the label")
+    return [
+        warning
+        for label, field in enumerate(rows.label_fields)
+        for warning in _leaks(plan, rows.for_label(label), f"the label '{field.name}'")
+    ]
+
+
+def _leaks(plan: EncodingPlan, rows: Rows, label: str) -> list[str]:
     labels = rows.clicks
     if min(labels.sum(), len(labels) - labels.sum()) < _FEWEST_TO_SUSPECT:
         return []
@@ -86,7 +96,7 @@ def leak_warnings(plan: EncodingPlan, train: Rows) -> list[str]:
         elif count := _rows_only_with_clicks(labels, codes):
             signs.setdefault(name, f"its rarer values occur only with clicks, in {count:,} sampled rows")
     return [
-        f"'{name}' may give the label away: {sign}. "
+        f"'{name}' may give {label} away: {sign}. "
         "If it is known only after the outcome, add it to data.ignore."
         for name, sign in signs.items()
     ]

@@ -81,7 +81,7 @@ class KindChooser:
         return infer_kind(evidence)
 
     def _by_role(self, name: str) -> KindChoice | None:
-        if name == self.config.label:
+        if name in self.config.labels:
             return KindChoice("label", "what is predicted")
         for role in ("weight", "impressions"):
             if name == getattr(self.config, role):

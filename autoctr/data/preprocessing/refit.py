@@ -135,8 +135,9 @@ class Refitter:
         kinds |= {field.name: "numeric" for field in schema.numeric}
         kinds |= {field.name: field.kind for field in schema.sequences}
         kinds |= {field.name: "vector" for field in schema.vectors}
-        roles = {"label": plan.label.column, "weight": plan.weight, "impressions": plan.impressions}
+        roles = {"weight": plan.weight, "impressions": plan.impressions}
         kinds |= {name: role for role, name in roles.items() if name}
+        kinds |= dict.fromkeys(plan.label_columns, "label")
         return [
             summarise(name, kinds[name], "as in the model", self._sample(name, kinds[name]))
             for name in self.staged.columns

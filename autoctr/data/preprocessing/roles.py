@@ -31,8 +31,9 @@ def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[
     if config.label is None:
         label, why = _default_label(source)
         notes.append(f"'{label}' is taken as the label because {why}.")
+        config = config.model_copy(update={"label": label})
     else:
-        label = own(config.label, "label")
+        config = _with_labels_spelt(config, {name: own(name, "label") for name in config.labels})
     columns: dict[str, Column] = {}
     for name, column in config.columns.items():
         target = column.target and own(column.target, f"columns.{name}.target")
@@ -54,10 +55,24 @@ def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[
         singles["weight"] = weight
         notes.append(f"'{weight}' is taken as the rows' weight, as in all files of this form.")
     config = config.model_copy(
-        update={"label": label, "columns": columns, "histories": histories, "ignore": ignore, **singles}
+        update={"columns": columns, "histories": histories, "ignore": ignore, **singles}
     )
-    _check_roles(config, label, source.columns)
+    _check_roles(config, source.columns)
     return config, notes
+
+
+def _with_labels_spelt(config: DataConfig, spelt: dict[str, str]) -> DataConfig:
+    labels, weights = tuple(spelt.values()), config.metric_weights
+    if len(set(labels)) < len(labels):
+        raise AutoCTRError(f"The labels {', '.join(spelt)} name one column twice. Give each once.")
+    if isinstance(weights, dict):
+        weights = {spelt[name]: weight for name, weight in weights.items()}
+    outcomes = {
+        spelt[name]: one.model_copy(update={"follows": one.follows and spelt[one.follows]})
+        for name, one in config.outcomes.items()
+    }
+    label = labels if labels[1:] else labels[0]
+    return config.model_copy(update={"label": label, "outcomes": outcomes, "metric_weights": weights})
 
 
 def history_targets(config: DataConfig) -> list[str]:
@@ -65,10 +80,10 @@ def history_targets(config: DataConfig) -> list[str]:
     return [*given, *(history.item for history in config.histories.values())]
 
 
-def _check_roles(config: DataConfig, label: str, columns: list[str]) -> None:
+def _check_roles(config: DataConfig, columns: list[str]) -> None:
     users = [history.user for history in config.histories.values()]
     targets = history_targets(config)
-    if label in (
+    other_roles = (
         config.weight,
         config.impressions,
         config.group,
@@ -77,8 +92,10 @@ def _check_roles(config: DataConfig, label: str, columns: list[str]) -> None:
         *config.ignore,
         *users,
         *targets,
-    ):
-        raise AutoCTRError(f"'{label}' is the label, so no other key under data may name it.")
+    )
+    for label in config.labels:
+        if label in other_roles:
+            raise AutoCTRError(f"'{label}' is the label, so no other key under data may name it.")
     if config.weight in (*config.columns, *targets):
         raise AutoCTRError(f"'{config.weight}' is the weight, so it cannot be a feature too.")
     if config.impressions and config.impressions in (config.weight, *config.columns, *targets):

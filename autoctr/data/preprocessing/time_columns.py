@@ -18,7 +18,7 @@ def find_time_columns(config: DataConfig, staged: StagedRows) -> dict[str, TimeF
         declared = config.columns[name].kind if name in config.columns else None
         required = declared == "time" or name == config.time
         has_other_job = declared or name in (
-            config.label,
+            *config.labels,
             config.weight,
             config.impressions,
             *config.ignore,

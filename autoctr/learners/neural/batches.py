@@ -23,7 +23,7 @@ _RUNS = 250_000  # larger logs are shuffled as about this many runs of neighbour
 class TrainingBatch(NamedTuple):
     ids: Tensor  # [B,S]
     scales: Tensor  # [B,S]
-    labels: Tensor  # [B]
+    labels: Tensor  # [B], or [B,K] for several
     weights: Tensor | None  # [B], with mean 1 over the training rows
 
     def at(self, index: slice | Tensor) -> "TrainingBatch":
@@ -92,7 +92,7 @@ class Batches:
     def looked_up(self, rows: Rows) -> TrainingBatch:
         weights = None if rows.weights is None else torch.from_numpy(rows.weights / self.mean_weight)
         ids, scales = map(torch.from_numpy, self.layout.lookup(rows))
-        return TrainingBatch(ids, scales, torch.from_numpy(rows.clicks.astype(np.float32)), weights)
+        return TrainingBatch(ids, scales, torch.from_numpy(rows.targets.astype(np.float32)), weights)
 
     def _hide_cells(self, ids: NDArray[np.int32], scales: NDArray[np.float32]) -> None:
         """Blank a few cells of these copied rows [B,S]. Otherwise a column with no rare or missing value

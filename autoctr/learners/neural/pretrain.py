@@ -1,5 +1,7 @@
 """`model.pretrain: fm`: starting a network from a trained factorisation machine (FNN, Zhang et al. 2016)."""
 
+from itertools import cycle
+
 import torch
 
 from autoctr.config.blocks.basic import LinearConfig
@@ -27,8 +29,8 @@ def start_from(fm: Network, network: Network) -> None:
     """Copy the embedding, and the first-order weights and w_0 into any linear block."""
     assert fm.embedding and network.embedding
     network.embedding.load_state_dict(fm.embedding.state_dict())
-    (trained,) = _linear_blocks(fm)
-    for linear in _linear_blocks(network):
+    # With several labels the FM has a linear block for each.
+    for linear, trained in zip(_linear_blocks(network), cycle(_linear_blocks(fm))):
         linear.weights.load_state_dict(trained.weights.state_dict())
         (network.head.bias if linear.bias is None else linear.bias).copy_(fm.head.bias)
 

@@ -31,8 +31,9 @@ from autoctr.learners.neural.sizing import build_if_it_fits
 from autoctr.learners.neural.state import AnyOptimiser, restore_state, take_state
 from autoctr.learners.neural.step import Stepper
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
-from autoctr.metrics.scores import Metrics, measure_rows, score_of
+from autoctr.metrics.scores import LabelledRows, Metrics, label_views, measure_rows, score_of
 from autoctr.nn.network import Network
+from autoctr.nn.outcomes import LabelHeads
 
 _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed
 
@@ -47,8 +48,14 @@ def fit_network(
 
 def set_output_bias(network: Network, config: TrainConfig, rows: Rows) -> None:
     if config.output_bias == "base_rate":
-        rate = float(np.average(rows.clicks, weights=rows.weights))
-        network.head.start_at(float(logit(np.clip(rate, 1e-6, 1 - 1e-6))))
+        if isinstance(network.head, LabelHeads):
+            network.head.start_at([_base_logit(view.rows) for view in label_views(rows)])
+        else:
+            network.head.start_at(_base_logit(rows))
+
+
+def _base_logit(rows: LabelledRows) -> float:
+    return float(logit(np.clip(float(np.average(rows.clicks, weights=rows.weights)), 1e-6, 1 - 1e-6)))
 
 
 def trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:

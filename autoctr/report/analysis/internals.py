@@ -51,7 +51,12 @@ class _Stack(NamedTuple):
 
 
 def measure_internals(model: Model, config: NetworkConfig, rows: Rows) -> Internals | None:
-    """Measure the cross layers and Brokers on these rows. Returns None if the network has neither."""
+    """Measure the cross layers and Brokers on these rows. Returns None if the network has neither.
+
+    With several labels a block has many copies, and none is measured.
+    """
+    if rows.label_fields:
+        return None
     inner = model
     while isinstance(inner, TargetEncodedModel | RecencyModel):
         inner = inner.inner

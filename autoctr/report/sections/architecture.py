@@ -12,6 +12,7 @@ from autoctr.config.blocks.basic import ConcatConfig
 from autoctr.config.blocks.cross import CoupledConfig
 from autoctr.config.config import Config, build_config
 from autoctr.config.model import NetworkConfig, TreesConfig
+from autoctr.config.outcomes import OutcomesConfig
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.hyperparameters import value_text
@@ -105,7 +106,19 @@ def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
             if isinstance(own, TreesConfig)
             else [Box(own.kind, _details(own, "statistics", "recency"))]
         )
-    return Diagram(title, [*flow, _OUTPUT], _training(config), is_folded)
+    if labels := config.data.labels[1:] and config.data.labels:
+        outcomes = own.outcomes if isinstance(own, NetworkConfig) else None
+        flow.append(_sharing(outcomes or OutcomesConfig(), is_shared=not config.has_model_per_label))
+    output = Box("probabilities", ", ".join(labels), "data") if labels else _OUTPUT
+    return Diagram(title, [*flow, output], _training(config), is_folded)
+
+
+def _sharing(outcomes: OutcomesConfig, *, is_shared: bool) -> Box:
+    if not is_shared:
+        return Box("for each label", "a model of its own, as above", "join")
+    details = [_details(outcomes.sharing), f"{outcomes.weighting.kind} loss weights"]
+    tower = _chain(outcomes.tower or ())
+    return Box(outcomes.describe(), " · ".join(filter(None, details)), "join", inside=tower)
 
 
 def _details(settings: BaseModel | Mapping[str, Any], *skipped: str) -> str:

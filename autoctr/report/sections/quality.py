@@ -3,13 +3,15 @@
 import numpy as np
 
 from autoctr.config.train import METRIC_NAMES
+from autoctr.metrics.scores import metrics_by_label
+from autoctr.report.analysis.quality import Calibration
 from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
 from autoctr.report.evaluation import HeldOutScores, ModelAnalysis, ModelScores
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, PageTable, Paragraph, counted
 from autoctr.report.sections.trial_plots import baseline_colour
 from autoctr.report.sections.winner import rows_text
-from autoctr.report.study_results import RATIO, StudyResults
+from autoctr.report.study_results import RATIO, SCORE_NAMES, StudyResults
 from autoctr.study.storage.records import Entry
 
 _CARD = METRIC_NAMES | {"normalised_entropy": "normalised entropy"}
@@ -21,12 +23,22 @@ def quality(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
     if scored is None:
         gap = f"ROC, calibration, per-user AUC and unseen-id scores are left out: {analysis.skip_reason}."
         return PageSection("Quality", heading, [Notice(gap)])
-    figures = [_roc(study, scored), _calibration(scored)]
+    calibrations = [
+        _calibration(one, f"Calibration of {name}") for name, one in scored.calibration_by_label.items()
+    ]
+    figures = [_roc(study, scored), *(calibrations or [_calibration(scored.calibration, "Calibration")])]
     segments = sorted([_users(scored), _unseen_ids(study, scored)], key=lambda part: isinstance(part, Notice))
     return PageSection(
         "Quality",
         heading,
-        [Paragraph(f"On {rows_text(scored)}."), _cards(scored), *_gains(scored), *figures, *segments],
+        [
+            Paragraph(f"On {rows_text(scored)}."),
+            _cards(scored),
+            *_labels(scored),
+            *_gains(scored),
+            *figures,
+            *segments,
+        ],
     )
 
 
@@ -50,6 +62,28 @@ def _cards(scored: HeldOutScores) -> PageTable:
         [row(scored.subject, scored.own), *(row(_name(one.entry), one.scores) for one in scored.comparisons)],
         marked=[0],
     )
+
+
+def _labels(scored: HeldOutScores) -> list[PageTable]:
+    if not (own := metrics_by_label(scored.own.card)):
+        return []
+    others = {_name(one.entry): metrics_by_label(one.scores.card) for one in scored.comparisons}
+    first, keys = next(iter(own)), [key for key in SCORE_NAMES if any(key in one for one in own.values())]
+    rows = [
+        [label, model, *(f"{cards[label][key]:.4f}" if key in cards[label] else "–" for key in keys)]
+        for label in own
+        for model, cards in ({scored.subject: own} | others).items()
+    ]
+    caption = (
+        "Each label on the rows where it is known. Elsewhere on this page, a metric is the mean that "
+        "data.metric_weights asks for. Normalised entropy, predicted over observed clicks, the ROC curve "
+        f"and the scores of users and ids are those of '{first}'."
+    )
+    header, marked = (
+        ["label", "model", *(SCORE_NAMES[key] for key in keys)],
+        range(0, len(rows), len(others) + 1),
+    )
+    return [PageTable("Scores of each label", caption, header, rows, numbers_from=2, marked=list(marked))]
 
 
 def _gains(scored: HeldOutScores) -> list[PageTable]:
@@ -79,8 +113,8 @@ def _roc(study: StudyResults, scored: HeldOutScores) -> Figure:
     return Figure("ROC", "The dotted line is chance.", traces, charts.layout(x, y, 340))
 
 
-def _calibration(scored: HeldOutScores) -> Figure:
-    predicted, observed, low, high, rows = scored.calibration
+def _calibration(bins: Calibration, title: str) -> Figure:
+    predicted, observed, low, high, rows = bins
     hover = [
         f"{n:,} rows: predicted {p:.2%}, observed {o:.2%}"
         for n, p, o in zip(rows, predicted, observed, strict=True)
@@ -94,7 +128,7 @@ def _calibration(scored: HeldOutScores) -> Figure:
         for kind in ("predicted", "observed")
     )
     return Figure(
-        "Calibration",
+        title,
         "Rows in equal bins by their prediction, with 95% intervals. The dotted line is perfect.",
         [charts.line([0, top], [0, top], color=charts.GREY, dash="dot", width=1), dots],
         charts.layout(x, y, 340, showlegend=False),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from autoctr.metrics.paired import Lift
-from autoctr.metrics.scores import score_of
+from autoctr.metrics.scores import metrics_by_label, score_of
 from autoctr.report.analysis.search_history import pareto_front
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, PageTable, counted
@@ -58,7 +58,18 @@ def _trial_cells(entry: Entry, keys: Sequence[str]) -> list[str]:
 
 
 def _header(keys: Sequence[str]) -> list[str]:
-    return [*(SCORE_NAMES[key] for key in keys), "parameters", "latency, ms", "seconds"]
+    return [
+        *(SCORE_NAMES.get(key) or _label_metric(key) for key in keys),
+        "parameters",
+        "latency, ms",
+        "seconds",
+    ]
+
+
+def _label_metric(key: str) -> str:
+    """Such as "AUC click" for `auc_click`."""
+    metric = next(one for one in SCORE_NAMES if key.startswith(f"{one}_"))
+    return f"{SCORE_NAMES[metric]} {key.removeprefix(f'{metric}_')}"
 
 
 def _role(study: StudyResults, entry: Entry) -> str:
@@ -81,6 +92,9 @@ def _leaderboard(study: StudyResults, best: list[Entry], behind: Mapping[str, Li
     ]
     board, winner = ranked([*shown, *study.baselines], study.metric), study.winner
     keys = [*dict.fromkeys([study.metric, "auc", "logloss"]), *[RATIO] * any(RATIO in e.valid for e in board)]
+    keys += dict.fromkeys(
+        f"{study.metric}_{name}" for entry in board for name in metrics_by_label(entry.valid)
+    )
     finals = [one for one in study.finalists if len(one.scores) > 1 or one.run.rerun]
     gaps = {
         key: charts.range_text(lift) if place else "best run"

@@ -41,7 +41,11 @@ def _has_logits_of(model: Model, run: Entry, folder: StudyFolder, evaluator: Eva
         logits = folder.logits(run)
     except AutoCTRError:
         return False
-    if logits.shape != (len(evaluator.rows),) or logits.dtype.kind != "f" or not np.isfinite(logits).all():
+    if (
+        logits.shape != evaluator.rows.targets.shape
+        or logits.dtype.kind != "f"
+        or not np.isfinite(logits).all()
+    ):
         return False
     places = np.arange(0, len(logits), len(logits) // _CHECKED_ROWS + 1)
     return np.allclose(logits[places], model.logits(evaluator.rows[places]), rtol=_TOLERANCE, atol=_TOLERANCE)

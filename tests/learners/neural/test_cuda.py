@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from autoctr.config.config import build_config, load_config
-from autoctr.config.presets import preset_names
+from autoctr.config.config import build_config
 from autoctr.errors import DivergedError
 from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
@@ -13,12 +12,12 @@ from autoctr.learners.neural import resident_batches
 from autoctr.learners.neural.trainer import NetworkTrainer
 from autoctr.learners.registry import load_model, save_model
 from tests.learners.simulated import pairwise, simulated, train
-from tests.nn.helpers import make_schema
+from tests.nn.helpers import make_schema, one_label_networks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 CUDA = torch.device("cuda")
 DATA = simulated(pairwise, make_schema((6, 8, 5), numeric=1, multi=2, history=3))
-NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
+NETWORKS = one_label_networks()
 UPDATES = [{}, {"embedding_update": "lazy"}, {"cowclip": {"base_batch_size": 32}, "average": 1}]
 
 

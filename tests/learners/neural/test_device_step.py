@@ -6,17 +6,16 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from autoctr.config.config import build_config, load_config
-from autoctr.config.presets import preset_names
+from autoctr.config.config import build_config
 from autoctr.learners.base import Monitor
 from autoctr.learners.neural.optimiser import DeviceOptimiser
 from autoctr.learners.neural.trainer import NetworkTrainer
 from autoctr.nn.din import DIN
 from tests.learners.simulated import pairwise, simulated
-from tests.nn.helpers import make_schema
+from tests.nn.helpers import make_schema, one_label_networks
 
 DATA = simulated(pairwise, make_schema((6, 8, 5), numeric=1, multi=2, history=3))
-NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
+NETWORKS = one_label_networks()
 UPDATES = [{"embedding_update": "lazy"}, {"cowclip": {"base_batch_size": 32}}]
 
 

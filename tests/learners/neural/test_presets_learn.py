@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 
 from autoctr.config.config import load_config
-from autoctr.config.presets import preset_names
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
-from tests.nn.helpers import make_schema, random_rows, sigmoid
+from tests.nn.helpers import make_schema, one_label_networks, random_rows, sigmoid
 
 pytestmark = pytest.mark.slow
 
 
-NETWORKS = [name for name in preset_names() if load_config(name).model.kind == "network"]
+NETWORKS = one_label_networks()
 MARGIN = 0.15  # of AUC
 
 
