@@ -5,9 +5,11 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+from autoctr.config.base import Settings
 from autoctr.config.config import FORMAT_VERSION, read_with_data_paths, unknown_version
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, merge, validate
+from autoctr.config.finish import Finish
 from autoctr.errors import AutoCTRError, suggest
 from autoctr.space.check import checked
 from autoctr.space.locate import locate
@@ -97,12 +99,23 @@ def _with_parents(
     return [*parents, document.without("extends")]
 
 
+class _FinishSection(Settings):
+    finish: Finish
+
+
+def _with_finish_as_search(layer: Section) -> list[Section]:
+    """An exported config may serve as a space. Its `finish` then says how the search finishes."""
+    if "finish" not in layer:
+        return [layer]
+    keys = validate(_FinishSection, layer.without(*(layer.keys() - {"finish"}))).finish.model_dump()
+    return [Section({"search": Section({"finish": keys.pop("kind")} | keys)}), layer.without("finish")]
+
+
 def _assemble(name: str, layers: Sequence[Section]) -> Space:
     mistakes, data, search, tree = Mistakes(), None, None, None
+    layers = [part for layer in layers for part in _with_finish_as_search(layer)]
     for layer in layers:
-        if "finish" in layer:
-            mistakes.add(layer.error("finish", "finish", "belongs in a config. A space has search.finish."))
-        for key in layer.without(*_SECTIONS, "finish"):
+        for key in layer.without(*_SECTIONS):
             mistakes.add(layer.error(key, key, f"unknown key '{key}'. {suggest(key, _SECTIONS)}"))
         if layer.get("version", 1) not in range(1, FORMAT_VERSION + 1):  # a config may serve as a space
             mistakes.add(layer.error("version", "version", unknown_version(layer["version"])))

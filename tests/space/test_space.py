@@ -180,3 +180,8 @@ def test_adagrad_reaches_only_shallow_models_and_they_then_draw_none_of_adams_ke
         ("deepfm", "train.batch_size"),
         ("gbdt",),
     }
+
+
+def test_the_finish_of_a_config_that_serves_as_a_space_is_the_searchs():
+    search = load_space({"model": "lr", "finish": {"kind": "bag", "folds": 3}}).search
+    assert (search.finish, search.folds) == ("bag", 3)
