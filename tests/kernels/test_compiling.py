@@ -19,7 +19,7 @@ from autoctr.kernels.adam import adam
 state = np.random.default_rng(0).random((3, 5000), np.float32)
 norms = adam(*state, np.full(1000, -1, np.int32), np.empty((0, 5), np.float32), 0.3, 0.7, 0.01, 0.4)
 print(hashlib.sha256(state.tobytes() + norms.tobytes()).hexdigest())
-print(len(adam.compiled[True].stats.cache_hits))
+print(sum(len(form.stats.cache_hits) for form in adam.compiled.values()))
 """
 ONE_PRODUCT = """
 import numpy as np

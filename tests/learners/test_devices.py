@@ -108,11 +108,11 @@ def test_a_search_blames_no_config_for_a_failed_card_and_frees_it_between_trials
     assert trials[1].params == trials[0].params and emptied.call_count >= 2
 
 
-def test_a_worker_whose_card_fails_is_replaced_but_not_for_ever(monkeypatch):
+def test_a_worker_whose_card_fails_is_replaced_but_not_for_ever(monkeypatch, tmp_path):
     life = Future()
     life.set_exception(DeviceError("The GPU failed."))
     monkeypatch.setattr(pool, "ProcessPoolExecutor", lambda *_, **__: Mock(submit=lambda *_: life))
-    workers = pool.LocalPool(1, None)
+    workers = pool.LocalPool(1, pool.WorkerSpec(tmp_path))
     assert [workers.refill() for _ in range(4)] == [[]] + 3 * [["The GPU failed."]]
     with pytest.raises(DeviceError):
         workers.refill()

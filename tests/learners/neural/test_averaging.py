@@ -54,7 +54,8 @@ def test_batch_norms_match_what_the_average_gives_in_evaluation():
 
 @pytest.mark.slow
 def test_it_smooths_a_jittery_run_and_is_the_model_that_is_kept():
-    data, settings = simulated(additive), {"learning_rate": 0.5, "batch_size": 16, "epochs": 2}
+    data = simulated(additive)
+    settings = {"learning_rate": 0.5, "batch_size": 16, "epochs": 2, "calibrate": False}
     result, checkpoints = train_watched("lr", data, average=1, **settings)
     assert result.valid["logloss"] < train("lr", data, **settings).valid["logloss"] - 0.02
     assert result.model.evaluate(data.valid) == max(

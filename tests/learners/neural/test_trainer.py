@@ -23,7 +23,7 @@ def test_annealing_takes_the_rate_linearly_to_zero_and_ends_training(monkeypatch
 def test_the_output_starts_at_the_base_rate(head):
     data = simulated(lambda rows: np.full(len(rows), -3.5))
     model = {"towers": {"linear": "linear", "pairs": "fm"}, "head": head}
-    logits = train(model, data, epochs=1, learning_rate=1e-9).logits
+    logits = train(model, data, epochs=1, learning_rate=1e-9, calibrate=False).logits
     assert expit(logits).mean() == pytest.approx(data.train.clicks.mean(), rel=0.01)
 
 

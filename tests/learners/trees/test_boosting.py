@@ -132,7 +132,7 @@ def test_gbdt_lr_is_a_regression_on_one_hot_leaves_of_rows_the_trees_never_saw(m
         ]
 
     w = minimize(objective, np.zeros(len(columns) + 1), jac=True).x
-    np.testing.assert_allclose(model.logits(DATA.valid), one_hot(DATA.valid) @ w[1:] + w[0], atol=0.02)
+    np.testing.assert_allclose(model.raw_logits(DATA.valid), one_hot(DATA.valid) @ w[1:] + w[0], atol=0.02)
 
 
 def test_the_regression_grows_with_the_trees_leaves_and_not_with_the_depth_allowed():
