@@ -27,10 +27,11 @@ from benchmarks.tables import WORK
 _FOLDER = WORK / "shallow"
 _AS_GOOD = 0.0005
 THEIRS = {
-    "lr": [f"--passes {passes} -l {rate}" for passes in (1, 3) for rate in (0.1, 0.3)],
+    "lr": [f"--passes {passes} -l {rate}" for passes in (1, 3) for rate in (0.1, 0.3, 1, 3)],
     "fm": [  # namespace a is the user, and b the movie
         f"--passes {passes} -l {rate} --lrq ab{rank} {more}"
         for passes, rate, rank, more in [
+            (2, 1, 16, "--lrqdropout"),
             (4, 0.1, 16, ""),
             (4, 0.3, 8, "--l2 1e-6"),
             (8, 0.1, 8, "--l2 1e-6"),
