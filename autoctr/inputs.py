@@ -25,6 +25,7 @@ _KEYS_OF_A_LOG = (
     "positive",
     "positive_from",
     "impressions",
+    "position",
     *Reading.model_fields,
 )
 

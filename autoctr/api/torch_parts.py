@@ -119,6 +119,10 @@ def torch_parts(
     loaded = config_from(config, inputs.overrides)
     if loaded.model.kind != "network":
         raise AutoCTRError(f"A model of kind {loaded.model.kind} is not a torch module. Choose a network.")
+    if loaded.data.position:
+        raise AutoCTRError(
+            "The batches of torch_parts hold no positions. Remove data.position, or use train."
+        )
     require_data(loaded.data, inputs)
     dataset = load_dataset(loaded.data, **inputs.tables)
     warn(*dataset.summary.warnings)

@@ -92,6 +92,7 @@ class DataConfig(Reading):
     weight: Text | None = None
     group: Text | None = None
     time: Text | None = None  # the column that orders the rows, for the split and for histories
+    position: Text | None = None  # where a row was shown: known in training, and not when ranking
     crosses: dict[Text, Texts] = {}  # noqa: RUF012
     histories: dict[Text, History] = {}  # noqa: RUF012
     recency: RecencyData | None = None

@@ -70,6 +70,7 @@ class ModelSettings(Settings):
     training_keys: ClassVar[frozenset[str]] = KEYS_FOR_ALL_MODELS  # the `train` keys that it uses
     warm_start_keys: ClassVar[frozenset[str]] = frozenset()  # its own keys that `train --from` may change
     learns_labels_together: ClassVar[bool] = False  # or else each of several labels gets its own model
+    learns_position: ClassVar[bool] = False  # whether it has a tower for `data.position`
     length_unit: ClassVar[str] = "round"  # of training
 
     @classmethod
@@ -103,7 +104,7 @@ class SingleModelSettings(ModelSettings):
 
 class NetworkConfig(SingleModelSettings):
     training_keys = frozenset(TrainConfig.model_fields)
-    learns_labels_together = True
+    learns_labels_together = learns_position = True
     length_unit = "epoch"
 
     kind: Literal["network"] = "network"
@@ -174,6 +175,8 @@ def _describe_block(block: BlockConfig) -> str:
 
 
 class _Trees(SingleModelSettings):
+    learns_position = True
+
     raw_ids: bool = True  # whether ids also enter as categories
     min_count: int = Field(10, ge=1)
     max_categories: int = Field(10_000, ge=2)  # per column, the most frequent first
@@ -243,6 +246,7 @@ class Member(Settings):
 
 class EnsembleConfig(ModelSettings):
     training_keys = frozenset()
+    learns_position = True
 
     kind: Literal["ensemble"] = "ensemble"
     members: tuple[Member, ...] = Field(

@@ -105,6 +105,7 @@ class Schema(Settings):
     sequences: tuple[SequenceField, ...] = ()
     vectors: tuple[VectorField, ...] = ()
     recency: tuple[RecencyField, ...] = ()  # only models with `model.recency` read these
+    positions: int = 0  # how many `data.position` has
     labels: tuple[LabelField, ...] = ()  # empty for one label
     statistics: tuple[StatisticsField, ...] = Field((), exclude=True)  # added for one model, not stored
 
@@ -135,6 +136,7 @@ class Rows:
     vectors: NDArray[np.float32] | None = None  # [N, sum of the vectors' sizes]; raw, NaN where missing
     entry_weights: NDArray[np.float32] | None = None  # like `sequences`; 0 at padding, 1 if unweighted
     recency: NDArray[np.float32] | None = None  # [N, sum of the recency fields' widths]; standardised
+    positions: NDArray[np.int32] | None = None  # [N]; without them, every row is at position 0
     outcomes: NDArray[np.int8] | None = None  # [N, labels] of 1, 0 or NOT_KNOWN; `labels` is its first column
     label_fields: tuple[LabelField, ...] | None = None  # the columns of `outcomes`
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.data.training import TrainingData, spread_over
+from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.calibration import Calibrator, fit_calibrator
 from autoctr.learners.faults import explaining_faults
@@ -22,6 +23,8 @@ def fit(
 ) -> Fit:
     """One run on the training rows. `config.finish` is for the caller, who alone has the further rows."""
     started = time.monotonic()
+    if data.schema.positions and not config.model.learns_position:
+        raise UnsuitableModelError(f"A model of kind {config.model.kind} has no tower for data.position.")
     with explaining_faults():
         data = data.sampled(config.train.sample_rows)
         if options.schedule is None:

@@ -33,7 +33,7 @@ class LabelsOutput(NamedTuple):
 
 
 class Network(nn.Module):
-    """Called with the ids and scales that `self.layout.lookup` gives."""
+    """Called with the ids and scales that `self.layout.lookup` gives, and the positions [B] if known."""
 
     def __init__(self, config: NetworkConfig, schema: Schema) -> None:
         super().__init__()
@@ -56,9 +56,12 @@ class Network(nn.Module):
             towers = [BlockChain(chain, shape, context) for chain in chains]
             self.towers = nn.ModuleList(towers)
             self.head = Head(config.head, [tower.output_shape for tower in towers])
+        # What each position adds to each label's logit. No block sees it, so it cannot change a ranking.
+        effects = torch.zeros(schema.positions, len(schema.labels) or 1)
+        self.position_effects = nn.Parameter(effects) if schema.positions else None
         self.contrastive = Contrastive(config.contrastive, shape) if config.contrastive else None
 
-    def forward(self, ids: Tensor, scales: Tensor) -> Output | LabelsOutput:
+    def forward(self, ids: Tensor, scales: Tensor, positions: Tensor | None = None) -> Output | LabelsOutput:
         batch = Batch(ids, scales)
         if self.embedding:
             with torch.autocast(ids.device.type, enabled=False):  # too small to gain from bf16
@@ -70,6 +73,10 @@ class Network(nn.Module):
         outputs = [tower(batch.embeddings, batch) for tower in self.towers]
         with torch.autocast(ids.device.type, enabled=False):  # bf16 would make many logits equal
             logit, tower_logits = self.head(outputs)
+        if (effects := self.position_effects) is not None:
+            own = effects[:1] if positions is None else nn.functional.embedding(positions, effects)
+            own = own if self.loss_weights else own[:, 0]
+            logit, tower_logits = logit + own, tower_logits + own.unsqueeze(-1)
         if self.loss_weights:
             return LabelsOutput(logit, tower_logits, batch.auxiliary_losses, self.loss_weights.log_weights)
         return Output(logit, tower_logits, batch.auxiliary_losses)

@@ -26,7 +26,8 @@ def final_booster(model: TreeModel, calibrator: Calibrator) -> bytes:
     base_score, settings["base_score"] = float(settings["base_score"].strip("[]")), "5E-1"
     slope = calibrator.slope
     assert isinstance(slope, float)
-    shift = calibrator(logit(base_score) if regression is None else regression["intercept"].item())
+    constant = logit(base_score) if regression is None else regression["intercept"].item()
+    shift = calibrator(constant + (0 if model.position_effects is None else model.position_effects[0]))
     for number, tree in enumerate(document["learner"]["gradient_booster"]["model"]["trees"]):
         leaves = tree["split_conditions"]  # where XGBoost keeps a leaf's value
         for node in np.flatnonzero(np.array(tree["left_children"]) == _LEAF):

@@ -1,6 +1,7 @@
 """Comparing exported files with the model that they came from."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,27 @@ _BATCH_SIZES = (1, 7, 56)
 
 
 def largest_difference(
-    folder: Path, members: Sequence[Mapping[str, Any]], model: Model, schema: Schema
+    folder: Path,
+    members: Sequence[Mapping[str, Any]],
+    model: Model,
+    schema: Schema,
+    changes: Sequence[Any] = (),
 ) -> float:
     """The largest difference between the export's and the model's probabilities, on random rows."""
     rows = _random_rows(schema, sum(_BATCH_SIZES))
     batches = [rows[places] for places in np.split(np.arange(len(rows)), np.cumsum(_BATCH_SIZES)[:-1])]
-    exported = ExportedModel(folder, members, labels=len(schema.labels))
+    exported = ExportedModel(folder, members, labels=len(schema.labels), position_changes=changes)
     logits = np.concatenate([exported.logits(batch) for batch in batches])
     return float(np.abs(expit(logits) - expit(model.logits(rows))).max())
+
+
+def position_changes(model: Model, schema: Schema) -> list[Any]:
+    """What each position adds to the logit at position 0. It is the same for all rows, so one is tried."""
+    if not schema.positions:
+        return []
+    row = _random_rows(schema, 1)[np.zeros(schema.positions, int)]
+    logits = model.logits(replace(row, positions=np.arange(schema.positions, dtype=np.int32)))
+    return (logits - logits[0]).tolist()
 
 
 def _random_rows(schema: Schema, count: int) -> Rows:
@@ -58,4 +72,5 @@ def _random_rows(schema: Schema, count: int) -> Rows:
         entry_weights=side_by_side(weights, np.float32) * (steps != PADDING)
         if schema.has_entry_weights
         else None,
+        positions=random.integers(schema.positions, size=count, dtype=np.int32) if schema.positions else None,
     )

@@ -155,6 +155,7 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         first_release_keys=spec.get("first_release_keys", spec["version"] == 1),
         number_keys=spec.get("number_keys", ()),
         label=LabelRule(column=spec.get("label", "")),
+        position=spec.get("position"),
         weight=None,
         group=None,
         negative_rate=1,

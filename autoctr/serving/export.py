@@ -18,7 +18,7 @@ from autoctr.learners.per_label import PerLabelModel
 from autoctr.learners.registry import learner_for
 from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
-from autoctr.serving.check import largest_difference
+from autoctr.serving.check import largest_difference, position_changes
 from autoctr.serving.encoders import write_encoders
 from autoctr.serving.graph import FLOAT32, Graph, Value
 from autoctr.serving.network import add_network
@@ -38,7 +38,8 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
             entry | _Exporter(schema, partial / stem).write(config, member, calibrator)
             for stem, (config, member, calibrator, entry) in zip(stems, listed, strict=True)
         ]
-        difference = largest_difference(partial, members, model, schema)
+        changes = position_changes(model, schema)
+        difference = largest_difference(partial, members, model, schema, changes)
         if not difference < _MAX_DIFFERENCE:
             raise AutoCTRError(
                 f"The exported model's probabilities differ from the bundle's by up to {difference:.2g}, so "
@@ -47,11 +48,17 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
             )
         # Scorers written for version 1 refuse later versions, so write 1 unless the model needs more.
         needs_more = (
-            schema.labels or schema.vectors or schema.has_entry_weights or encoder_of(bundle).side_tables
+            changes
+            or schema.labels
+            or schema.vectors
+            or schema.has_entry_weights
+            or encoder_of(bundle).side_tables
         )
         version = FORMAT_VERSION if needs_more or bundle.config.uses_recency else 1
         manifest = {"version": version, "members": members} | write_encoders(scoring_encoder(bundle), partial)
         manifest |= {"labels": bundle.labels} if schema.labels else {}
+        if position := encoder_of(bundle).plan.position:
+            manifest |= {"position": position.model_dump(), "position_changes": changes}
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / EXPORT.manifest).write_text(
             json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8"

@@ -21,10 +21,16 @@ class ExportedModel:
     """`members` are as in `serving.json`. With several `labels`, logits are [N,labels]."""
 
     def __init__(
-        self, folder: Path, members: Sequence[Mapping[str, Any]], threads: int = 1, labels: int = 1
+        self,
+        folder: Path,
+        members: Sequence[Mapping[str, Any]],
+        threads: int = 1,
+        labels: int = 1,
+        position_changes: Sequence[Any] = (),
     ) -> None:
         if not members:
             raise ValueError("it lists no members")
+        self._position_changes = np.array(position_changes, np.float64)
         self._widths = (labels,) if labels > 1 else ()
         self._members = [
             (member["weight"], member.get("label", ...), _MemberSession(folder, member, threads))
@@ -37,7 +43,7 @@ class ExportedModel:
             span = slice(start, start + _ROWS_PER_RUN)
             for weight, columns, member in self._members:
                 logits[span, columns] += weight * member.logits(rows, span)
-        return logits
+        return logits if rows.positions is None else logits + self._position_changes[rows.positions]
 
 
 class _MemberSession:

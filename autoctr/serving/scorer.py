@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.encoding.event_reading import with_events
-from autoctr.data.encoding.request import EncodedRequest
+from autoctr.data.encoding.request import EncodedRequest, has_positions
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.joins.plans import with_newer
 from autoctr.data.joins.reading import side_sources
@@ -46,7 +46,9 @@ class Scorer:
             check_version(folder, spec["version"], FORMAT_VERSION)
             encoder = with_recency(read_encoder(folder, spec), folder, spec)
             self._labels = list(spec.get("labels") or [encoder.plan.label.column])
-            self._model = ExportedModel(folder, spec["members"], threads, len(self._labels))
+            self._model = ExportedModel(
+                folder, spec["members"], threads, len(self._labels), spec.get("position_changes", ())
+            )
         if newer := side_sources(*newer_joins(joins)):
             encoder = encoder.with_side_tables(with_newer(encoder.side_tables, newer, None))
             warn(*(warning for side in newer for warning in side.warnings))
@@ -80,7 +82,7 @@ class Scorer:
         The probability is the first label's. With `all_labels`, each row has one for each of `labels`.
         """
         first = rows[0] if isinstance(rows, list | tuple) and rows else rows
-        if reading or isinstance(first, str | PathLike):
+        if reading or isinstance(first, str | PathLike) or has_positions(self._encoder, rows):
             return self._probabilities([self._encoder.read(rows, overrides=reading)], all_labels)
         return self._probabilities(encode_rows(self._encoder, rows), all_labels)
 
@@ -90,7 +92,8 @@ class Scorer:
         """Each candidate's click probability, in the order given.
 
         `context` holds the fields that all candidates share. They are a list of dicts, a table, or a list of
-        the values of the one field that is left. `all_labels` is as in `score`.
+        the values of the one field that is left. `all_labels` is as in `score`. With `data.position`, all
+        candidates are scored at the same, assumed position.
         """
         return self._probabilities(encode_candidates(self._encoder, context, candidates), all_labels)
 

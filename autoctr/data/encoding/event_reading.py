@@ -67,7 +67,7 @@ class _EventStream(EncodedStream):
                 "later_labels": (),
                 "times": {plan.recency.time: plan.times[plan.recency.time]},
                 **{key: {} for key in ("inputs", "separators", "histories")},
-                **dict.fromkeys(("weight", "group")),
+                **dict.fromkeys(("weight", "group", "position")),
             }
         )
         super().__init__(replace(encoder, plan=bare, event_log=None), source, True, (), reading, newer_tables)

@@ -6,6 +6,7 @@ from autoctr.config.base import Settings
 from autoctr.data.encoding.event_log import RecencyPlan
 from autoctr.data.joins.table import JoinPlan
 from autoctr.data.parsing.labels import LabelRule
+from autoctr.data.parsing.positions import PositionRule
 from autoctr.data.parsing.times import TimeFormat
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.schema import Schema
@@ -47,6 +48,7 @@ class EncodingPlan(Settings):
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
     recency: RecencyPlan | None = None
+    position: PositionRule | None = None
 
     @property
     def label_columns(self) -> tuple[str, ...]:
@@ -72,7 +74,11 @@ class EncodingPlan(Settings):
     def columns_in_use(self) -> list[str]:
         """The features' columns, and those that only training and evaluation read."""
         roles = (*self.label_columns, self.impressions, self.weight, self.group, self.clock and self.clock[0])
-        return [*self.feature_columns, *filter(None, roles)]
+        return [
+            *self.feature_columns,
+            *filter(None, roles),
+            *([self.position.column] if self.position else []),
+        ]
 
     @property
     def feature_columns(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Encoding a few rows quickly. Cells that the cache lacks go through `BatchEncoder`, like those of a file."""
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
@@ -21,6 +21,7 @@ from autoctr.data.encoding.transform import BatchEncoder, ids_of_plain_cells
 from autoctr.data.joins.source import Unmatched, passed_over_warning, with_joined
 from autoctr.data.parsing.cells import JOINER, CellError, Cells, Locator, Mask, may_contain, to_numpy
 from autoctr.data.parsing.numbers import is_ambiguous
+from autoctr.data.readers import names
 from autoctr.data.readers.base import LONGEST_CELL
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.readers.cell_lists import CellLists, cells_from_list
@@ -64,9 +65,24 @@ class EncodedRequest:
         return issues.unseen
 
 
+def has_positions(encoder: "Encoder", rows: Any) -> bool:
+    """Whether rows in memory give the column of `data.position`, which only a stream reads."""
+    if not (rule := encoder.plan.position):
+        return False
+    if isinstance(rows, list | tuple):
+        columns = {key for row in rows if isinstance(row, Mapping) for key in row}
+    else:
+        columns = set(
+            rows if isinstance(rows, Mapping) else getattr(rows, "column_names", getattr(rows, "columns", ()))
+        )
+    return bool(names.find(rule.column, list(map(str, columns))))
+
+
 def read_request(encoder: "Encoder", rows: object) -> EncodedRequest | None:
     """None unless these are a few rows in memory that raise no error. A stream is more forgiving."""
     if isinstance(rows, str) or not isinstance(rows, Sized) or not 0 < len(rows) <= _FEW_ROWS:
+        return None
+    if has_positions(encoder, rows):
         return None
     picker = encoder.cache.picker
     try:

@@ -84,6 +84,10 @@ class EncodedStream:
             wanted.append(plan.label.column)
             for name in filter(None, (*plan.label_columns[1:], plan.impressions, plan.weight, plan.group)):
                 (wanted if names.find(name, source.columns) else self._absent).append(name)
+        if plan.position and names.find(plan.position.column, source.columns):
+            wanted.append(plan.position.column)
+        elif plan.position and labelled:
+            self._absent.append(plan.position.column)
         self._columns = list(dict.fromkeys([*wanted, *self._kept]))
         source.match_columns(self._columns)  # names a missing column before any row is read
 

@@ -28,6 +28,7 @@ from autoctr.data.parsing.cells import (
 from autoctr.data.parsing.labels import read_groups, read_weights
 from autoctr.data.parsing.lists import Entries, as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.positions import PositionRule
 from autoctr.data.parsing.times import DateOrderCheck, read_times, time_part, with_date_format
 from autoctr.data.parsing.vectors import read_vectors
 from autoctr.data.readers.batch import CellBatch
@@ -132,6 +133,8 @@ class BatchEncoder:
             followed = [event_keys(self._encoder, one, batch.columns[one])[used] for one in log.plan.columns]
             rows = replace(rows, recency=log.features(followed, seconds[log.plan.time]))
             self.rows_lacking_events += int(log.lacks_events(seconds[log.plan.time]).sum())
+        if plan.position and plan.position.column in batch.columns:
+            rows = replace(rows, positions=self._positions(plan.position, batch, used))
         if labels is None:
             return rows
         weights = groups = None
@@ -155,6 +158,14 @@ class BatchEncoder:
             self._orders[name].add(cells, batch.first_row)
         self.issues.note_unreadable(batch, name, read.is_text, used, _TIME)
         return read.values[cells.codes[used]]
+
+    def _positions(self, rule: PositionRule, batch: CellBatch, used: Mask) -> NDArray[np.int32]:
+        cells = batch.columns[rule.column]
+        with locating_errors(self._place, rule.column, batch.first_row):
+            positions, has_none = rule.read(cells, batch.decimals[rule.column])
+        expected = CellKind("known position", f" Position {rule.assumed} is assumed.")
+        self.issues.note_unreadable(batch, rule.column, has_none, used, expected)
+        return positions[cells.codes[used]]
 
     def _look_up(self, vocabulary: str, keys: pa.Array, *, are_bytes: bool) -> NDArray[np.int32]:
         if stored := self._encoder.stored_keys.get(vocabulary):

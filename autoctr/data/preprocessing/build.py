@@ -123,6 +123,7 @@ def _open(
         config, notes = resolve_names(config, main)
         for label in config.labels:
             main.require_own(label, "the label")
+        main.require_own(config.position, "the position")
         main.require_own(config.impressions, "the count of impressions")
         return config, columns_to_read(config, main), notes
     main.open(replace(plan.reader_hints, first_release=old))
@@ -131,6 +132,7 @@ def _open(
         "impressions": plan.impressions,
         "weight": plan.weight,
         "group": plan.group,
+        "position": plan.position and plan.position.column,
     }
     needed = {*plan.feature_columns, *plan.label_columns, *roles.values(), plan.clock and plan.clock[0]}
     return config.model_copy(update=roles), [name for name in plan.columns if name in needed], []
@@ -223,6 +225,11 @@ def build(
             )
     check_classes(parts)
     notes += label_notes(parts["train"])
+    if position := encoder.plan.position:
+        notes.append(
+            f"Held-out rows are scored at their '{position.column}'. Rows without that column are scored at "
+            f"position {position.assumed}."
+        )
     vectors = {field.name for field in encoder.schema.vectors}
     leaks = leak_warnings(encoder.plan, parts["train"])
     leaks += overlap_warnings(staged, list(sources), [name for name in columns if name not in vectors])

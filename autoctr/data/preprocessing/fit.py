@@ -5,6 +5,7 @@ from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.vocabulary import HashLookup
 from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.labels import LabelRule
+from autoctr.data.parsing.positions import PositionRule
 from autoctr.data.preprocessing.fields import FittedFields
 from autoctr.data.schema import CategoricalField, Schema
 from autoctr.errors import AutoCTRError, first_few
@@ -25,7 +26,14 @@ def encoder_from(
     timed = {one.column for inputs in fields.inputs.values() for one in inputs if one.part}
     timed |= {history.time for history in fields.histories.values()}
     numbers = staged.batches[0].typed - source.stored_as_text
+    position = None
+    if column := config.position:
+        with staged.locating_errors(column):
+            position = PositionRule.fit(
+                column, staged.column(column)[fields.data.trains], staged.decimal(column)
+            )
     schema = Schema(
+        positions=position.count if position else 0,
         vocabularies=fields.vocabularies,
         categorical=tuple(
             CategoricalField(name=name, vocabulary=name, is_cross=len(inputs) > 1)
@@ -46,6 +54,7 @@ def encoder_from(
         impressions=config.impressions,
         weight=config.weight,
         group=config.group,
+        position=position,
         negative_rate=negative_rate,
         fields=schema,
         inputs=fields.inputs,

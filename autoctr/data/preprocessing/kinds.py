@@ -83,7 +83,7 @@ class KindChooser:
     def _by_role(self, name: str) -> KindChoice | None:
         if name in self.config.labels:
             return KindChoice("label", "what is predicted")
-        for role in ("weight", "impressions"):
+        for role in ("weight", "impressions", "position"):
             if name == getattr(self.config, role):
                 return KindChoice(role, f"set in data.{role}")
         return KindChoice("ignored", "set in data.ignore") if name in self.config.ignore else None

@@ -135,7 +135,11 @@ class Refitter:
         kinds |= {field.name: "numeric" for field in schema.numeric}
         kinds |= {field.name: field.kind for field in schema.sequences}
         kinds |= {field.name: "vector" for field in schema.vectors}
-        roles = {"weight": plan.weight, "impressions": plan.impressions}
+        roles = {
+            "weight": plan.weight,
+            "impressions": plan.impressions,
+            "position": plan.position and plan.position.column,
+        }
         kinds |= {name: role for role, name in roles.items() if name}
         kinds |= dict.fromkeys(plan.label_columns, "label")
         return [

@@ -46,7 +46,7 @@ def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[
     }
     singles = {
         key: own(name, key)
-        for key in ("weight", "impressions", "group", "time")
+        for key in ("weight", "impressions", "group", "time", "position")
         if (name := getattr(config, key))
     }
     ignore = tuple(own(name, "ignore") for name in config.ignore)
@@ -93,6 +93,8 @@ def _check_roles(config: DataConfig, columns: list[str]) -> None:
         *users,
         *targets,
     )
+    if config.position and config.position in (*config.labels, *other_roles):
+        raise AutoCTRError(f"'{config.position}' is the position, so no other key under data may name it.")
     for label in config.labels:
         if label in other_roles:
             raise AutoCTRError(f"'{label}' is the label, so no other key under data may name it.")

@@ -21,6 +21,7 @@ def find_time_columns(config: DataConfig, staged: StagedRows) -> dict[str, TimeF
             *config.labels,
             config.weight,
             config.impressions,
+            config.position,
             *config.ignore,
             *history_targets(config),
         )

@@ -14,6 +14,7 @@ from autoctr.config.model import StatisticsConfig
 from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
+from autoctr.features.position import at_mean_position
 from autoctr.features.target_encoding.counting import ClickCounter
 from autoctr.features.target_encoding.holdout import EarlierRows, OtherFolds
 from autoctr.features.target_encoding.keys import ALONE, ColumnCodes, ColumnPair
@@ -52,7 +53,7 @@ def with_statistics(
                     return _open(folder, data)
                 except (OSError, ValueError, EOFError, SafetensorError):
                     shutil.rmtree(folder, ignore_errors=True)  # damaged, so it is built again
-            _build(scratch / "built", sources, config.smoothing, data, check_time, earlier)
+            _build(scratch / "built", sources, config.smoothing, at_mean_position(data), check_time, earlier)
             publish(scratch / "built", folder)
             return _open(folder, data)
     except OSError as error:

@@ -1,6 +1,7 @@
 """`train.optimizer: adagrad`: a shallow network's weights, stepped for every row by a compiled loop."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,10 @@ class AdaGrad:
         tensors = network.head.bias, linear.table.weight.flatten(), vectors, strengths
         self.weights = tuple(tensor.detach().numpy() for tensor in tensors)
         self.squares = tuple(np.ones(len(array), np.float32) for array in self.weights)
+        effects = network.position_effects
+        self.effects = None if effects is None else effects.detach().numpy()[:, 0]
+        if self.effects is not None:
+            self.squares = (np.ones(len(self.effects), np.float32), *self.squares[1:])
         self.anchors = [table.copy() for table in self.weights[1:3]] if is_warm_start else None
 
         fields = network.layout.fields
@@ -63,9 +68,12 @@ class AdaGrad:
         row_weights = np.ones(count, np.float32) if batch.weights is None else batch.weights.numpy()
         rows = batch.ids.numpy(), batch.scales.numpy(), batch.labels.numpy(), row_weights
         l2 = np.float32(self.config.occurrence_l2)
-        squared_logits = adagrad.adagrad_rows(
-            rows, self.slots, self.weights, self.squares, self.pairs, rate, l2
-        )
+        if batch.positions is None:
+            squared_logits = adagrad.adagrad_rows(
+                rows, self.slots, self.weights, self.squares, self.pairs, rate, l2
+            )
+        else:
+            squared_logits = self._step_by_position(rows, batch.positions.numpy(), rate, l2)
         self.steps += count
         if not math.isfinite(squared_logits):
             raise DivergedError(
@@ -73,6 +81,20 @@ class AdaGrad:
             )
         if self.config.l2:
             self._shrink(rate * np.float32(self.config.l2 * count / self.rows))
+
+    def _step_by_position(
+        self, rows: Sequence[Array], positions: Array, rate: np.float32, l2: np.float32
+    ) -> float:
+        """Each position's rows in turn, with the bias plus its effect as the bias that they train."""
+        assert self.effects is not None
+        total, (bias, *others), order = 0.0, self.weights, np.argsort(positions, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(positions[order])) + 1):
+            own = slice(positions[places[0]], positions[places[0]] + 1)
+            weights, squares = (bias + self.effects[own], *others), (self.squares[0][own], *self.squares[1:])
+            picked = tuple(part[places] for part in rows)
+            total += adagrad.adagrad_rows(picked, self.slots, weights, squares, self.pairs, rate, l2)
+            self.effects[own] = weights[0] - bias
+        return total
 
     def _shrink(self, amount: np.float32) -> None:
         """The proximal step of L2, so that no amount can overshoot."""

@@ -25,6 +25,7 @@ class TrainingBatch(NamedTuple):
     scales: Tensor  # [B,S]
     labels: Tensor  # [B], or [B,K] for several
     weights: Tensor | None  # [B], with mean 1 over the training rows
+    positions: Tensor | None = None  # [B]
 
     def at(self, index: slice | Tensor) -> "TrainingBatch":
         return self.changed(lambda part: part[index])
@@ -33,8 +34,10 @@ class TrainingBatch(NamedTuple):
         return self.changed(lambda part: part.to(device))
 
     def changed(self, change: Callable[[Tensor], Tensor]) -> "TrainingBatch":
-        weights = None if self.weights is None else change(self.weights)
-        return TrainingBatch(change(self.ids), change(self.scales), change(self.labels), weights)
+        weights, positions = (
+            None if part is None else change(part) for part in (self.weights, self.positions)
+        )
+        return TrainingBatch(change(self.ids), change(self.scales), change(self.labels), weights, positions)
 
 
 def even_batches(chunk: TrainingBatch, config: TrainConfig) -> Iterator[TrainingBatch]:
@@ -92,7 +95,10 @@ class Batches:
     def looked_up(self, rows: Rows) -> TrainingBatch:
         weights = None if rows.weights is None else torch.from_numpy(rows.weights / self.mean_weight)
         ids, scales = map(torch.from_numpy, self.layout.lookup(rows))
-        return TrainingBatch(ids, scales, torch.from_numpy(rows.targets.astype(np.float32)), weights)
+        positions = None if rows.positions is None else torch.tensor(rows.positions)
+        return TrainingBatch(
+            ids, scales, torch.from_numpy(rows.targets.astype(np.float32)), weights, positions
+        )
 
     def _hide_cells(self, ids: NDArray[np.int32], scales: NDArray[np.float32]) -> None:
         """Blank a few cells of these copied rows [B,S]. Otherwise a column with no rare or missing value

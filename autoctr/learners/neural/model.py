@@ -33,8 +33,13 @@ class NetworkModel(Model):
         if self.network.training:
             self.network.eval()
         device = self.network.head.bias.device
-        ids, scales = (torch.from_numpy(array).to(device) for array in self.network.layout.lookup(rows))
-        batches = zip(ids.split(self.batch_size), scales.split(self.batch_size), strict=True)
+        arrays = [
+            *self.network.layout.lookup(rows),
+            *([] if rows.positions is None else [rows.positions.copy()]),
+        ]
+        batches = zip(
+            *(torch.from_numpy(one).to(device).split(self.batch_size) for one in arrays), strict=True
+        )
         return torch.cat([self.network(*batch).logit for batch in batches]).cpu().numpy()
 
     def save(self, folder: Path) -> None:

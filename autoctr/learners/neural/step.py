@@ -39,7 +39,7 @@ class Stepper:
             for norm, momentum in self.norms.items():
                 norm.momentum = max(momentum, 1 / optimiser.steps)
         with self.autocast, fused(isinstance(optimiser, HostOptimiser)):
-            output = self.network(batch.ids, batch.scales)
+            output = self.network(batch.ids, batch.scales, batch.positions)
         training_loss(self.loss, output, batch.labels, batch.weights).backward()
         optimiser.apply()
         if optimiser.steps % _CHECK_EVERY == 0:

@@ -17,6 +17,7 @@ from autoctr.config.train import TrainConfig
 from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
+from autoctr.features.position import first_effects
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError, Schedule
 from autoctr.learners.checkpoints import Checkpoint, prefixed, under
 from autoctr.learners.hardware import pick_device, seeded_threads
@@ -137,6 +138,8 @@ class NetworkTrainer:
             self.network.load_state_dict(self.options.start.network.state_dict())
             return
         set_output_bias(self.network, self.config.train, self.data.train)
+        if (effects := self.network.position_effects) is not None:
+            effects.detach().copy_(torch.from_numpy(first_effects(self.data)).reshape(effects.shape))
         if self.config.model.pretrain:
             fm, schedule = _fit_fm(self.config, self.data, self.monitor, self.options.part(0))
             start_from(fm, self.network)

@@ -16,25 +16,36 @@ from autoctr.config.train import GROUP_METRICS
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
+from autoctr.features.position import first_effects, positions_of
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.checkpoints import Checkpoint, as_tensor, prefixed, under
 from autoctr.learners.hardware import pick_device, warn_once
 from autoctr.learners.neural.sizing import refuse_over
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.learners.trees.features import TreeFeatures
-from autoctr.learners.trees.leaf_regression import Regression, fit_regression, update_regression
+from autoctr.learners.trees.leaf_regression import (
+    Regression,
+    fit_regression,
+    update_regression,
+    zero_regression,
+)
+from autoctr.learners.trees.position import PositionObjective
 from autoctr.learners.trees.serialisation import booster_from_bytes, booster_to_bytes
 from autoctr.learners.trees.threads import tree_threads
-from autoctr.metrics.scores import measure_rows, score_of, score_of_logits
+from autoctr.metrics.scores import Floats, measure_rows, score_of, score_of_logits
 from autoctr.resources import available_memory
 
 _TREES, _REGRESSION = "trees.ubj", "leaf_weights.safetensors"
+_POSITIONS = "positions.safetensors"
 _MOST_CELLS = 200_000_000
 _BYTES_PER_CELL = 20  # in XGBoost and the copies on the way to it
 
 
 class TreeModel(Model):
-    """With `regression`, the logit is its intercept plus leaf_weights[tree, node] over the trees."""
+    """With `regression`, the logit is its intercept plus leaf_weights[tree, node] over the trees.
+
+    With `position_effects`, that of the row's position is added.
+    """
 
     def __init__(
         self,
@@ -42,9 +53,11 @@ class TreeModel(Model):
         features: TreeFeatures,
         regression: Regression | None,
         negative_rate: float,
+        position_effects: Floats | None = None,
     ) -> None:
         super().__init__(negative_rate)
         self.booster, self.features, self.regression = booster, features, regression
+        self.position_effects = position_effects
 
     @property
     @tree_threads()
@@ -52,8 +65,12 @@ class TreeModel(Model):
         """The leaves, plus the intercept."""
         return 1 + sum(tree.count("leaf=") for tree in self.booster.get_dump())
 
-    @tree_threads()
     def raw_logits(self, rows: Rows) -> NDArray[np.floating]:
+        logits, effects = self._of_trees(rows), self.position_effects
+        return logits if effects is None else logits + effects[positions_of(rows)]
+
+    @tree_threads()
+    def _of_trees(self, rows: Rows) -> NDArray[np.floating]:
         matrix = self.features.matrix(rows)
         if self.regression is None:
             return self.booster.predict(matrix, output_margin=True)
@@ -68,6 +85,8 @@ class TreeModel(Model):
         (folder / _TREES).write_bytes(booster_to_bytes(self.booster))
         if self.regression is not None:
             (folder / _REGRESSION).write_bytes(save(self.regression))
+        if self.position_effects is not None:
+            (folder / _POSITIONS).write_bytes(save({"effects": self.position_effects}))
 
     @classmethod
     @tree_threads()
@@ -75,7 +94,8 @@ class TreeModel(Model):
         assert isinstance(config.model, TreesConfig)
         regression = load_file(folder / _REGRESSION) if config.model.kind == "gbdt_lr" else None
         booster = booster_from_bytes((folder / _TREES).read_bytes())
-        return cls(booster, TreeFeatures(config.model, schema), regression, negative_rate)
+        effects = load_file(folder / _POSITIONS)["effects"] if schema.positions else None
+        return cls(booster, TreeFeatures(config.model, schema), regression, negative_rate, effects)
 
 
 class _Stopping(xgboost.callback.EarlyStopping):
@@ -119,8 +139,9 @@ def _fit(config: Config, data: TrainingData, monitor: Monitor, options: FitOptio
     if saved := options.load():
         booster = booster_from_bytes(saved.tensors["trees"].numpy().tobytes())
         regression = {name: one.numpy().copy() for name, one in under("regression", saved.tensors).items()}
+        effects = np.array(saved.facts["position_effects"]) if data.schema.positions else None
         model, rounds = (
-            TreeModel(booster, features, regression or None, data.negative_rate),
+            TreeModel(booster, features, regression or None, data.negative_rate, effects),
             saved.facts["rounds"],
         )
     else:
@@ -128,7 +149,8 @@ def _fit(config: Config, data: TrainingData, monitor: Monitor, options: FitOptio
         if options.checkpoints:
             weights = {name: torch.from_numpy(one) for name, one in (model.regression or {}).items()}
             tensors = {"trees": as_tensor(booster_to_bytes(model.booster))} | prefixed("regression", weights)
-            options.save(Checkpoint({"rounds": rounds}, tensors))
+            listed = None if model.position_effects is None else model.position_effects.tolist()
+            options.save(Checkpoint({"rounds": rounds, "position_effects": listed}, tensors))
     logits = model.logits(data.valid)
     valid = measure_rows(logits, data.valid)
     return Fit(model, config, valid, logits, Schedule(rounds), is_cut_short=config != asked)
@@ -149,19 +171,23 @@ def _train(
     # Leaves fitted to a row's own label would look too good to the regression, so it gets other rows.
     held_out = round(len(sample) * settings.lr_share) if settings.kind == "gbdt_lr" else 0
     if start and start.regression:  # as in He et al., the trees stay and the regression follows the new rows
-        booster, rounds, held_out = start.booster, 1, len(sample)
+        booster, effects, rounds, held_out = start.booster, start.position_effects, 1, len(sample)
     else:
-        booster, config = _boost(config, features, data, sample[held_out:], monitor, options)
+        booster, effects, config = _boost(config, features, data, sample[held_out:], monitor, options)
         rounds = booster.num_boosted_rounds() - (start.booster.num_boosted_rounds() if start else 0)
     regression = None
     if settings.kind == "gbdt_lr":
         rows = _stage_rows(data.train, sample[:held_out])
         nodes = _leaf_nodes(booster, features.matrix(rows))
         if start and start.regression:
-            regression = update_regression(start.regression, nodes, rows, settings.lr_c)
+            regression, effects = update_regression(start.regression, nodes, rows, settings.lr_c, effects)
+        elif effects is not None:
+            regression, effects = update_regression(
+                zero_regression(booster), nodes, rows, settings.lr_c, effects
+            )
         else:
             regression = fit_regression(booster, nodes, rows, settings.lr_c)
-    model = TreeModel(booster, features, regression, data.negative_rate)
+    model = TreeModel(booster, features, regression, data.negative_rate, effects)
     if start and not options.schedule:
         before, after = (score_of(one.evaluate(data.valid), config.train.stop_on) for one in (start, model))
         if after <= before:
@@ -180,21 +206,28 @@ def _boost(
     sample: NDArray[np.int64],
     monitor: Monitor,
     options: FitOptions,
-) -> tuple[xgboost.Booster, Config]:
+) -> tuple[xgboost.Booster, Floats | None, Config]:
+    """The trees, the positions' effects if there are any, and the config that gives them."""
     settings = config.model
     assert isinstance(settings, TreesConfig)
-    boosted = features.matrix(_stage_rows(data.train, sample))
+    rows = _stage_rows(data.train, sample)
+    boosted, objective = features.matrix(rows), _objective(rows, data, options.start)
+    del rows
     parameters = _parameters(settings, config, boosted.num_col())
     earlier = options.start.booster if isinstance(options.start, TreeModel) else None
     if options.schedule:
         rounds, callbacks = options.schedule.length, [_TimeCheck(monitor)]
-        booster = xgboost.train(parameters, boosted, rounds, callbacks=callbacks, xgb_model=earlier)
+        booster = xgboost.train(
+            parameters, boosted, rounds, obj=objective, callbacks=callbacks, xgb_model=earlier
+        )
     else:
         watched_rows = data.valid[spread_over(data.valid, _most_rows(settings, data))]
 
-        def within_groups(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
+        def own_metric(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
+            if objective:  # the scores are then margins
+                scores = scores + objective.effects[-1][positions_of(watched_rows)]
             score = score_of_logits(scores, watched_rows, config.train.stop_on)
-            return "within_groups", 0.5 if np.isnan(score) else score
+            return "own", 0.5 if np.isnan(score) else abs(score)
 
         stopping = _Stopping(settings.patience, monitor, maximize=config.train.stop_on != "logloss")
         booster = xgboost.train(
@@ -202,7 +235,8 @@ def _boost(
             boosted,
             settings.rounds,
             evals=[(features.matrix(watched_rows), "valid")],
-            custom_metric=within_groups if config.train.stop_on in GROUP_METRICS else None,
+            obj=objective,
+            custom_metric=own_metric if objective or config.train.stop_on in GROUP_METRICS else None,
             callbacks=[stopping],
             verbose_eval=False,
             xgb_model=earlier,
@@ -212,7 +246,15 @@ def _boost(
             config = config.model_copy(update={"model": shortened})
         booster = booster[: booster.best_iteration + 1]
     booster.set_param({"device": "cpu"})
-    return booster, config
+    rounds = booster.num_boosted_rounds() - (earlier.num_boosted_rounds() if earlier else 0)
+    return booster, objective.effects[rounds] if objective else None, config
+
+
+def _objective(rows: Rows, data: TrainingData, start: Model | None) -> PositionObjective | None:
+    if not data.schema.positions:
+        return None
+    earlier = start.position_effects if isinstance(start, TreeModel) else None
+    return PositionObjective(rows, first_effects(data) if earlier is None else earlier)
 
 
 def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def renumber_trees(
     assert isinstance(model, TreeModel)
     features = TreeFeatures(config, schema)
     booster = _renumbered_booster(model.booster, model.features, features, ids)
-    return TreeModel(booster, features, model.regression, negative_rate)
+    return TreeModel(booster, features, model.regression, negative_rate, model.position_effects)
 
 
 def _renumbered_booster(

@@ -109,6 +109,8 @@ def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
     if labels := config.data.labels[1:] and config.data.labels:
         outcomes = own.outcomes if isinstance(own, NetworkConfig) else None
         flow.append(_sharing(outcomes or OutcomesConfig(), is_shared=not config.has_model_per_label))
+    if config.data.position:
+        flow.append(Box("position", f"an effect of '{config.data.position}', added to the logit", "join"))
     output = Box("probabilities", ", ".join(labels), "data") if labels else _OUTPUT
     return Diagram(title, [*flow, output], _training(config), is_folded)
 

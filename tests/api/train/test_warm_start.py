@@ -165,7 +165,7 @@ def test_the_updated_regression_is_at_the_minimum_of_its_objective():
     random, rows = np.random.default_rng(0), random_rows(make_schema((3,)), 200)
     nodes = random.integers(4, size=(200, 2)).astype(np.int32)
     earlier = {"leaf_weights": random.normal(size=(2, 4)), "intercept": np.array([0.3])}
-    found = update_regression(earlier, nodes, rows, c=0.2)
+    found, _ = update_regression(earlier, nodes, rows, c=0.2)
     weights = found["leaf_weights"]
     errors = expit(weights[0, nodes[:, 0]] + weights[1, nodes[:, 1]] + found["intercept"]) - rows.clicks
     assert errors.sum() == pytest.approx(0, abs=0.02)
