@@ -8,7 +8,7 @@ from autoctr.config.finish import UNFINISHED
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Fit, Model, Monitor
-from autoctr.learners.calibration import Calibrator, fit_calibrator
+from autoctr.learners.calibration import Calibrator, fit_calibrator, with_half_the_shift
 from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import resolve_hardware
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
@@ -43,11 +43,14 @@ def calibrated(result: Fit, data: TrainingData, calibrator: Calibrator | None = 
     """Add a calibrator to the fit's model, if its config asks. By default, one fitted to `data.valid`."""
     if not result.config.is_calibrated:
         return result
+    for_refit = calibrator
     if calibrator is None:
         pooled = data.valid_at_pooled_rate()
         calibrator = fit_calibrator(result.logits, pooled or data.valid, is_rate_known=pooled is not None)
+        has_drifted = pooled is None and data.split_by == "time" and result.config.model.kind != "ensemble"
+        for_refit = with_half_the_shift(calibrator, result.logits) if has_drifted else calibrator
     result.model.calibrator = result.model.calibrator.then(calibrator)
-    logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=calibrator)
+    logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=for_refit or calibrator)
     return replace(result, logits=logits, valid=measure_rows(logits, data.valid), schedule=schedule)
 
 
