@@ -20,6 +20,7 @@ def bundle():
 @pytest.mark.parametrize(
     "config", [TINY_CONFIG, "lr", "gbdt", "gbdt_lr"], ids=["network", "lr", "gbdt", "gbdt_lr"]
 )
+@pytest.mark.slow
 def test_a_reloaded_bundle_scores_one_row_as_it_did_in_a_batch(config, tmp_path):
     trained = autoctr.train(config, FRAME, output=tmp_path / "model")
     loaded = autoctr.load(tmp_path / "model")

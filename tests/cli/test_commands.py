@@ -99,6 +99,7 @@ def test_inspect_space_and_models(run):
         ("dashboard nowhere", "not a study"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_error_and_writes_nothing(run, line, expected):
     (error,) = (line for line in run(line, status=1).splitlines() if not line.startswith("Warning: "))
     assert error.startswith("Error: ") and expected in error

@@ -19,6 +19,7 @@ from tests.cli.conftest import TREES
 SEARCH = "search --space space.yaml --trials 1"
 
 
+@pytest.mark.slow
 def test_an_option_may_repeat_its_value(command):
     assert command("inspect log.csv --label click --label=click --set data.label=click --json").json["rows"]
 

@@ -71,6 +71,7 @@ def test_a_harmful_output_is_refused_before_anything_is_written(command, content
         "onnx study/best",
     ],
 )
+@pytest.mark.slow
 def test_outputs_beside_the_inputs_are_written(command, contents, line):
     before = contents()
     command(line)

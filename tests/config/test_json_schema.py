@@ -38,6 +38,7 @@ def test_presets_pass_as_written_and_in_full():
 
 
 @pytest.mark.parametrize("space", sorted(path.stem for path in ROOT.glob("search_spaces/*.yaml")))
+@pytest.mark.slow
 def test_what_a_search_exports_passes(space):
     loaded, random = load_space(space), Random(0)
     for _ in range(5):

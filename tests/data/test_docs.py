@@ -53,6 +53,7 @@ RECIPES = {
 
 
 @pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.slow
 def test_recipes_run(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     for file, content in RECIPES[name].items():

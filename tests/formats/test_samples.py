@@ -27,6 +27,7 @@ def holds(found, stored):
 
 
 @pytest.mark.parametrize("kind", SCORES)
+@pytest.mark.slow
 def test_a_bundle_scores_as_it_did_and_can_be_warm_started(kind):
     bundle = autoctr.load(V1 / "bundles" / kind)
     np.testing.assert_allclose(bundle.predict(V1 / "rows.csv"), SCORES[kind], atol=1e-5)

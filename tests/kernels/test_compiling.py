@@ -62,6 +62,7 @@ def add_one(values):
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 @pytest.mark.parametrize("kept", [0, 40])
+@pytest.mark.slow
 def test_a_truncated_cache_is_passed_over(suffix, kept, tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     values = np.zeros(1)

@@ -69,6 +69,7 @@ def test_checkpoints_count_rows_whatever_the_batch_size():
 
 
 @pytest.mark.parametrize("steps", [7, 31, 43])
+@pytest.mark.slow
 def test_a_fit_cut_short_is_reproduced_by_its_config(steps):
     calls = itertools.count()
     monitor = Monitor(out_of_time=lambda: next(calls) >= steps)
@@ -156,6 +157,7 @@ def test_the_downsampling_correction_restores_calibration(model):
 
 @pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
 @pytest.mark.parametrize("unit", [1e-4, 1e4])
+@pytest.mark.slow
 def test_row_weights_decide_which_rows_count_whatever_their_unit(model, unit):
     data = simulated(lambda rows: np.where(rows.ids[:, 2] == 0, 2, -2) * (rows.ids[:, 0] - 2.5))
     data = changed(

@@ -20,6 +20,7 @@ def two_models(count, random):
     return signal + 0.5 * random.normal(size=count), signal + random.normal(size=count), labels
 
 
+@pytest.mark.slow
 def test_the_auc_interval_is_delongs():
     ours, theirs, labels = two_models(900, np.random.default_rng(0))
     ours, theirs = ours.round(1), theirs.round()  # with ties

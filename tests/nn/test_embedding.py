@@ -112,6 +112,7 @@ def test_dien_has_no_auxiliary_loss_in_evaluation_or_at_weight_zero(training, we
 @pytest.mark.parametrize("history", HISTORIES, ids=str)
 @pytest.mark.parametrize(("length", "valid_steps"), [(3, 0), (3, 1), (1, 1), (3, 3)])
 @pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.slow
 def test_a_batch_with_hardly_any_events_trains(history, length, valid_steps, bf16):
     torch.manual_seed(0)
     schema = make_schema(history=length)

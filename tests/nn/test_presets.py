@@ -55,6 +55,7 @@ def test_every_parameter_gets_a_gradient(name):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.slow
 def test_a_score_depends_on_neither_padding_nor_other_rows(name):
     network, rows = jittered(name, SCHEMAS["mixed"]), random_rows(SCHEMAS["mixed"], 6)
     together = logits(network, rows)

@@ -47,6 +47,7 @@ def private_uses(nodes):
                     yield f"{path}: {name}"
 
 
+@pytest.mark.slow
 def test_no_package_uses_the_private_names_of_another(nodes):
     assert list(private_uses(nodes)) == []
 

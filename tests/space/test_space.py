@@ -92,6 +92,7 @@ def test_a_step_of_a_chain_may_be_absent(space_of):
     assert locate(space, load_config("dnn")).params == {"model.towers.implicit.0": "absent"}
 
 
+@pytest.mark.slow
 def test_extends_narrows_and_overrides(space_of):
     space = space_of(
         "extends: dcn_family\nmodel: {one_of: {twin: {head: mean_logit}}}\ntrain: {batch_size: 99}"

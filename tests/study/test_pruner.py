@@ -8,6 +8,7 @@ from autoctr.study.pruner import SchedulePruner, make_pruner
 
 @pytest.mark.parametrize("direction", ["maximize", "minimize"])
 @pytest.mark.parametrize("pruner", ["percentile", "median", "halving", "hyperband", "none"])
+@pytest.mark.slow
 def test_each_pruner_drops_a_hopeless_trial_and_keeps_a_leader(pruner, direction):
     space = load_space({"model": "lr", "search": {"pruner": pruner}})
     study = optuna.create_study(study_name="fixed", direction=direction, pruner=make_pruner(space, 100, 1))

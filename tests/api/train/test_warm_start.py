@@ -191,6 +191,7 @@ def test_the_updated_regression_is_at_the_minimum_of_its_objective():
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_change_to_the_model_or_its_columns_is_refused(kind, arguments, message):
     with pytest.raises(AutoCTRError, match=message):
         autoctr.train(**{"data": TODAY, "start_from": yesterday(kind)} | arguments)

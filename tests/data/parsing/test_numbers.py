@@ -40,6 +40,7 @@ def test_text_is_never_a_number():
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1))
+@pytest.mark.slow
 def test_floats_survive_their_text(numbers):
     assert read([repr(number) for number in numbers])[0] == numbers
     assert read([repr(number).replace(".", ",") for number in numbers], ",")[0] == numbers

@@ -49,6 +49,7 @@ def assert_parts(dataset, rows=None):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.slow
 def test_every_spelling_gives_the_same_parts_in_training_and_in_prediction(tmp_path, spelling):
     columns = with_label(ts=[SPELLINGS[spelling](moment) for moment in MOMENTS])
     assert_parts(load_whole(tmp_path, columns))

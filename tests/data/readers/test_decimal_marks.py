@@ -23,6 +23,7 @@ def log(**columns):
 
 @pytest.mark.parametrize("mark", ".,")
 @pytest.mark.parametrize("others", [{"a": POINTS, "b": COMMAS}, {"a": LATE_COMMA, "b": POINTS}])
+@pytest.mark.slow
 def test_an_ambiguous_column_beside_both_marks_is_refused(tmp_path, mark, others):
     text = log(x=[f"1{mark}234", f"2{mark}345"] * 150, **others)
     with pytest.raises(AutoCTRError, match=BOTH_MARKS):

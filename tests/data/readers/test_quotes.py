@@ -64,6 +64,7 @@ def test_the_key_keeps_every_quote_or_demands_pairs(tmp_path):
 
 
 @pytest.mark.parametrize("position", range(3))
+@pytest.mark.slow
 def test_quoted_line_breaks_of_real_csv_are_kept(tmp_path, position):
     rng = random.Random(position)
     words = ["Main St", ", ", ", ", "\n", "\r\n", 'say "hi"', "Bern"]

@@ -53,6 +53,7 @@ def plain_epoch(network, ids, scales, labels, weights, anchors):
 
 @pytest.mark.parametrize("is_warm_start", [False, True])
 @pytest.mark.parametrize("preset", ["lr", "fm", "fwfm", "ffm"])
+@pytest.mark.slow
 def test_an_epoch_equals_the_rule_applied_with_autograd(preset, is_warm_start):
     schema, rows = mixed_rows()
     optimizer = {"kind": "adagrad", "learning_rate": RATE, "l2": L2, "occurrence_l2": OCCURRENCE_L2}

@@ -42,6 +42,7 @@ def joined(epoch, name):
 @pytest.mark.parametrize("count", [2, 3, 65, 257, 1001])
 @pytest.mark.parametrize("batch_size", [2, 3, 64])
 @pytest.mark.parametrize("large_log", [False, True])
+@pytest.mark.slow
 def test_each_row_comes_once_an_epoch_and_never_alone(count, batch_size, large_log, epochs, monkeypatch):
     if large_log:  # runs of neighbouring rows, and several chunks to an interval
         monkeypatch.setattr(batches, "_RUNS", 50)

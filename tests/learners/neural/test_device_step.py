@@ -53,6 +53,7 @@ def waits_in_a_step(name, settings, monkeypatch, *, as_on_a_gpu):
 @pytest.mark.parametrize(
     ("name", "settings"), [(name, {}) for name in NETWORKS] + [("deepfm", one) for one in UPDATES], ids=str
 )
+@pytest.mark.slow
 def test_no_step_waits_for_a_value(name, settings, monkeypatch):
     assert waits_in_a_step(name, settings, monkeypatch, as_on_a_gpu=True) == []
 

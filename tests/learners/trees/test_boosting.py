@@ -25,6 +25,7 @@ def leaves(model, rows):
 
 
 @BOTH
+@pytest.mark.slow
 def test_trees_beat_logistic_regression_on_a_pairwise_signal(kind):
     assert train("lr", DATA).valid["auc"] < 0.56
     assert train(kind, DATA).valid["auc"] > 0.85
@@ -63,6 +64,7 @@ def test_a_fit_cut_short_is_reproduced_by_its_config(kind):
 
 
 @pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
+@pytest.mark.slow
 def test_values_near_a_billion_lose_nothing(model):
     near_zero = simulated(lambda rows: 2 * rows.values[:, 0], make_schema([3], numeric=1))
     field = NumericField(name="n0", quantiles=np.linspace(-2, 2, 257) + 1e9)

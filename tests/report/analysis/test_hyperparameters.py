@@ -98,6 +98,7 @@ def test_idle_values_that_a_local_search_copies_are_seldom_clear():
     assert np.mean(clear) < 0.05
 
 
+@pytest.mark.slow
 def test_noise_seldom_gives_a_clear_effect():
     random = np.random.default_rng(1)
     searches = [effects(random_trials(random, 20), random.random(20)) for _ in range(100)]

@@ -70,6 +70,7 @@ def test_a_constant_model_has_one_calibration_bin_with_the_weighted_rate():
 
 
 @pytest.mark.parametrize("group", ["customer", None])
+@pytest.mark.slow
 def test_each_user_with_both_classes_has_an_auc(group):
     users = np.random.default_rng(1).integers(300, size=2000)
     fields = Schema(

@@ -90,6 +90,7 @@ def test_the_default_number_of_workers(trials, seconds, train, cards, gigabytes,
     assert default_workers(Budget(trials, seconds), TrainConfig(**train)) == wanted
 
 
+@pytest.mark.slow
 def test_no_workers_is_refused_before_the_data_is_read():
     with pytest.raises(AutoCTRError, match="--workers must be from 1"):
         autoctr.search(data="missing.csv", workers=0)

@@ -23,6 +23,7 @@ def finish_of(result):
 
 
 @pytest.mark.parametrize(("seconds", "finish", "fits"), [(1, "bag", 15), (4, "refit", 1), (28, "none", 0)])
+@pytest.mark.slow
 def test_the_leaders_seconds_decide_how_they_are_finished_within_the_time(seconds, finish, fits, fake):
     fake.epoch_seconds = lambda config: seconds
     result = fake(seconds=100, finish="auto", seeds=3, sampler="random")
@@ -44,6 +45,7 @@ def test_there_is_no_bagging_under_a_split_by_time(fake, monkeypatch):
     ("limit", "finish"),
     [({"max_parameters": 50}, "bag"), ({"max_parameters": 49}, "refit"), ({"max_latency_ms": 4}, "refit")],
 )
+@pytest.mark.slow
 def test_a_bag_counts_all_its_folds_against_the_limits(limit, finish, fake):
     fake.latency = lambda config: 0.001
     assert finish_of(fake(seconds=100, finish="auto", **THREE, **limit)) == finish
@@ -56,6 +58,7 @@ def test_a_refit_that_outgrows_the_limit_or_fails_leaves_the_model_as_it_was(fak
     assert finish_of(fake(1, finish="refit")) == "none" and fake.rows[-1] == 1350
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_what_there_is_and_no_stored_fit_is_repeated(fake):
     def epoch_seconds(config):
         if len(fake.fits) in (3 + 3, 3 + 3 + 5):

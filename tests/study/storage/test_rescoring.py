@@ -12,6 +12,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.slow
 def test_logits_are_rebuilt_from_their_models(damage, fake):
     winner = fake(1).winner
     before = fake.folder.logits(winner)

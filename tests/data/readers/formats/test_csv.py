@@ -52,6 +52,7 @@ SAME_AS_CLEAN = {
 
 
 @pytest.mark.parametrize("form", SAME_AS_CLEAN)
+@pytest.mark.slow
 def test_a_file_as_people_save_it_gives_the_clean_files_rows(tmp_path, form):
     assert_same_dataset(load(tmp_path, SAME_AS_CLEAN[form], "other.CSV"), load(tmp_path, CLEAN))
 
