@@ -134,6 +134,11 @@ class Bundle:
 
         `reading` may also give the rows' `source_negative_rate`.
         """
+        return self._evaluate(data, reading, joins, events, importance)[0]
+
+    def _evaluate(
+        self, data: object, reading: ReadingKeys, joins: SideTables, events: object, importance: bool
+    ) -> tuple[Scored, NDArray[np.float64], Rows]:
         reading = dict(reading or {})
         rate = self._source_negative_rate(reading.pop(SOURCE_RATE_KEY, None))
         newer = side_sources(*newer_joins(joins))
@@ -157,10 +162,11 @@ class Bundle:
             if f"auc_{name}" not in metrics:
                 warn(f"These rows lack a class of the label '{name}', so it has no AUC and no part in one.")
         scored = self._finish_pass(chunks, metrics)
-        if not importance:
-            return scored
-        found = permutation_importance(self._model, sample.rows, self._encoder.plan, sample.metric)
-        return replace(scored, importance=found)
+        if importance:
+            shuffled = at_true_rate(sample.rows, rate)
+            found = permutation_importance(self._model, shuffled, self._encoder.plan, sample.metric)
+            scored = replace(scored, importance=found)
+        return scored, logits, at_true_rate(rows, rate)
 
     def _source_negative_rate(self, given: object) -> float:
         if given is not None:
@@ -204,6 +210,13 @@ def encoder_of(bundle: Bundle) -> Encoder:
 def scoring_encoder(bundle: Bundle) -> Encoder:
     """The encoder, without its recent events if the model does not use them."""
     return bundle._scoring
+
+
+def evaluated_rows(
+    bundle: Bundle, data: object, reading: ReadingKeys, joins: SideTables, events: object, importance: bool
+) -> tuple[Scored, NDArray[np.float64], Rows]:
+    """What `evaluate` gives, with the logits and the featureless rows that it measured."""
+    return bundle._evaluate(data, reading, joins, events, importance)
 
 
 def folder_of(bundle: Bundle) -> Path | None:

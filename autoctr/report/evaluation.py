@@ -44,7 +44,7 @@ class ModelScores(NamedTuple):
     ratio_interval: tuple[float, float]  # of predicted over observed clicks
 
 
-class Comparison(NamedTuple):
+class RivalScores(NamedTuple):
     """The winner against a baseline, or against the top finalist as it was validated."""
 
     entry: Entry
@@ -62,7 +62,7 @@ class HeldOutScores:
     metric: Metric
     by_group: bool  # whether the intervals treat groups, not rows, as the sampling units
     own: ModelScores
-    comparisons: list[Comparison]
+    comparisons: list[RivalScores]
     calibration: Calibration
     users: UserScores | None
     unseen_scores: list[UnseenScores]
@@ -228,7 +228,7 @@ def _score_held_out(
     for entry, other in rivals:
         theirs = other.logits(rows)
         lifts = {one: lift(own[one], scorer.estimate(theirs)) for one, scorer in scorers.items()}
-        compared.append(Comparison(entry, scores(theirs), lifts.pop(metric), lifts))
+        compared.append(RivalScores(entry, scores(theirs), lifts.pop(metric), lifts))
     first = _of_first_label(logits)
     return HeldOutScores(
         subject=study.validated_subject if test is None else study.subject,

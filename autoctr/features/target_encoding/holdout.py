@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.metrics.scores import Floats
+
 FOLDS = 10
-Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]  # [N], from 0 to the number of distinct values
 
 

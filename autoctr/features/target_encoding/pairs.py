@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
 from autoctr.features.target_encoding.counting import ClickCounter
-from autoctr.features.target_encoding.holdout import Floats, OtherFolds
+from autoctr.features.target_encoding.holdout import OtherFolds
 from autoctr.features.target_encoding.keys import ColumnCodes, ColumnPair
+from autoctr.metrics.scores import Floats
 
 RANKING_ROWS = 100_000
 _MOST_COLUMNS = 48  # in a wider log, only the most predictive columns are paired

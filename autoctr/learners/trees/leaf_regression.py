@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 from autoctr.data.schema import Rows
 from autoctr.features.position import positions_of
+from autoctr.metrics.scores import Floats
 
-Floats = NDArray[np.float64]
 Regression = dict[str, Floats]  # leaf_weights [trees,nodes] and intercept [1]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.data.summary import DatasetSummary
-from autoctr.report.evaluation import Comparison, HeldOutScores, ModelAnalysis
+from autoctr.report.evaluation import HeldOutScores, ModelAnalysis, RivalScores
 from autoctr.report.page import charts
 from autoctr.report.page.parts import (
     Figure,
@@ -65,7 +65,7 @@ def _data_warnings(data: DatasetSummary, study: StudyResults) -> list[str]:
     return leaks + others[:_MOST_WARNINGS] + rest * (len(others) > _MOST_WARNINGS)
 
 
-def _baselines(scored: HeldOutScores | None) -> list[Comparison]:
+def _baselines(scored: HeldOutScores | None) -> list[RivalScores]:
     return [other for other in scored.comparisons if other.entry.trial is None] if scored else []
 
 
@@ -144,7 +144,7 @@ def _compared_name(entry: Entry) -> str:
     return entry.name if entry.trial is None else "the top finalist"
 
 
-def _statement(other: Comparison, study: StudyResults, scored: HeldOutScores) -> tuple[Tone, str, str]:
+def _statement(other: RivalScores, study: StudyResults, scored: HeldOutScores) -> tuple[Tone, str, str]:
     metric, lift = scored.metric, other.lift
     scores = f"{METRIC_NAMES[metric]} {scored.own.card[metric]:.4f} against {other.scores.card[metric]:.4f}"
     text = f"{scores}: {charts.interval_text(lift)}."

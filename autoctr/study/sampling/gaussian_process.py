@@ -6,7 +6,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 from scipy.special import log_ndtr
 
-Floats = NDArray[np.float64]
+from autoctr.metrics.scores import Floats
+
 # Normal priors on the logarithms. With few trials they keep every parameter somewhat relevant.
 _RELEVANCE, _RELEVANCE_SPREAD = 0.0, 1.5
 _NOISE, _NOISE_SPREAD = -3.0, 1.0

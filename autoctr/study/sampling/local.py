@@ -17,10 +17,10 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from autoctr.errors import AutoCTRError
-from autoctr.metrics.scores import score_of
+from autoctr.metrics.scores import Floats, score_of
 from autoctr.space.space import Params, Space
 from autoctr.study.budget import Budget
-from autoctr.study.sampling.gaussian_process import Floats, GaussianProcess, log_expected_improvement
+from autoctr.study.sampling.gaussian_process import GaussianProcess, log_expected_improvement
 from autoctr.study.sampling.neighbours import Neighbours, as_points
 from autoctr.study.sampling.tried import params_of
 from autoctr.study.storage.records import Entry, Outcome
