@@ -14,6 +14,7 @@ from torch.utils.data import Dataset as TorchDataset
 
 from autoctr.bundle.bundle import Bundle
 from autoctr.bundle.finish import add_test_metrics, make_bundle
+from autoctr.bundle.provenance import provenance_of
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.config.model import NetworkConfig
@@ -99,6 +100,7 @@ class TorchParts:
         logits = model.logits(dataset.valid)
         result = Fit(model, self.config, measure_rows(logits, dataset.valid), logits)
         bundle = make_bundle(calibrated(result, dataset.training), dataset)
+        bundle.provenance = provenance_of(dataset)
         add_test_metrics(bundle, dataset)
         return bundle
 

@@ -40,14 +40,17 @@ def train(
     device: Device | None = None,
     overrides: Overrides = (),
     verbose: bool = False,
+    accept_drift: bool = False,
 ) -> Bundle:
     """Train a config file, a preset or a config given as a mapping, and save it in `output` if given.
 
     With an `output`, a run that was stopped resumes from its checkpoint. `refit` trains a second time, on
     all rows, for as long as validation found best; a config's `finish` does so without the test rows.
-    `start_from` is a bundle to warm-start from on new rows, and needs no config. The other arguments are as
-    in `search`.
+    `start_from` is a bundle to warm-start from on new rows, and needs no config. It is not replaced after a
+    large shift in the log, unless `accept_drift` is set. The other arguments are as in `search`.
     """
+    if accept_drift and start_from is None:
+        raise AutoCTRError("--accept-drift has no effect without --from. Remove it.")
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device, joins)
     loaded = None if config is None else config_from(config, inputs.overrides)
     start = None
@@ -72,6 +75,10 @@ def train(
     if verbose:
         say_data(dataset.summary)
     warn(*dataset.summary.warnings)
+    if start:
+        from autoctr.api.drift_guard import guard_against_drift
+
+        guard_against_drift(start, dataset, output, accept=accept_drift)
 
     from autoctr.api.training_run import TrainingRun
 

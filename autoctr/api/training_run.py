@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from autoctr.bundle.bundle import Bundle, write_bundle
 from autoctr.bundle.checkpoints import checkpoints_for
 from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
+from autoctr.bundle.provenance import provenance_of
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.console.progress import Progress
@@ -59,7 +60,8 @@ class TrainingRun:
                 self._say("The validation score above was measured before this step.")
             self._test(bundle, dataset)
             if refit:
-                bundle = self._refit(bundle, schedule, checkpoints)
+                bundle, dataset = self._refit(bundle, schedule, checkpoints)
+            bundle.provenance = provenance_of(dataset, self.start.checksum if self.start else None)
             if output is not None and checkpoints is not None:
                 _save(bundle, output, checkpoints)
         return bundle
@@ -145,8 +147,10 @@ class TrainingRun:
             self._say(f"Out of fold: {metrics_line(metrics['out_of_fold'])}.")
         return Bundle(config, wider.encoder, model, metrics), wider
 
-    def _refit(self, validated: Bundle, schedule: Schedule, checkpoints: CheckpointFolder | None) -> Bundle:
-        bundle, _ = self._train_again(validated, schedule, checkpoints, on_all_rows=True)
+    def _refit(
+        self, validated: Bundle, schedule: Schedule, checkpoints: CheckpointFolder | None
+    ) -> tuple[Bundle, Dataset]:
+        bundle, dataset = self._train_again(validated, schedule, checkpoints, on_all_rows=True)
         self._say(
             "No rows were held out, so this model has no score of its own: the validation and test scores "
             "above are of the first one."
@@ -155,7 +159,7 @@ class TrainingRun:
             f"{name}_before_refit" if name in ("valid", "test") else name: scores
             for name, scores in bundle.metrics.items()
         }
-        return bundle
+        return bundle, dataset
 
 
 def _budget(config: Config, schedule: Schedule) -> str:

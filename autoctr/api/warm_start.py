@@ -29,6 +29,10 @@ class WarmStart:
     def folder(self) -> Path | None:
         return folder_of(self.bundle)
 
+    @property
+    def checksum(self) -> str | None:
+        return self.base_encoder.warm_start_digest
+
     def renumbering(self, dataset: Dataset) -> Renumbering:
         return Renumbering.between(self.base_encoder.encoder.vocabularies, dataset.encoder.vocabularies)
 

@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from autoctr.bundle.drift import FEWEST_ROWS, column_shifts
 from autoctr.bundle.importance import Importance, RowSample, permutation_importance
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
+from autoctr.bundle.profile import Profiler, StreamSample
+from autoctr.bundle.provenance import PROVENANCE, Provenance
 from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.config.data import SOURCE_RATE_KEY, DataConfig
@@ -69,6 +72,8 @@ class Bundle:
         self._encoder, self._model = encoder, model
         self._scoring = encoder if config.uses_recency else with_event_log(encoder, None)
         self._folder: Path | None = None
+        self._profiler = Profiler(encoder)
+        self.provenance: Provenance | None = None  # a bundle of the first release has none
 
     @property
     def parameter_count(self) -> int:
@@ -94,8 +99,10 @@ class Bundle:
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, overrides=reading, newer_tables=newer)
-        scores = chosen_labels(map(self._probabilities, chunks), len(self.labels), all_labels=all_labels)
-        self._finish_pass(chunks)
+        seen = StreamSample()
+        parts = map(self._probabilities, seen.watching(chunks))
+        scores = chosen_labels(parts, len(self.labels), all_labels=all_labels)
+        self._finish_pass(chunks, seen)
         return scores
 
     def predict_to_file(
@@ -117,9 +124,10 @@ class Bundle:
         check_output(output, logs=logs, sources=[self._folder])
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, keep=keep, overrides=reading, newer_tables=newer)
-        scores = ((chunk.kept, self._probabilities(chunk).astype(np.float32)) for chunk in chunks)
+        seen = StreamSample()
+        scores = ((one.kept, self._probabilities(one).astype(np.float32)) for one in seen.watching(chunks))
         write_scores(output, scores, [label.name for label in self._encoder.schema.labels])
-        return self._finish_pass(chunks)
+        return self._finish_pass(chunks, seen)
 
     def evaluate(
         self,
@@ -144,7 +152,8 @@ class Bundle:
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
-        sample, encoded = RowSample(self.config.train.stop_on), (chunk.rows for chunk in chunks)
+        sample, seen = RowSample(self.config.train.stop_on), StreamSample()
+        encoded = (chunk.rows for chunk in seen.watching(chunks))
         parts = [
             (self._model.logits(rows), rows.without_features())
             for rows in (sample.watching(encoded) if importance else encoded)
@@ -161,7 +170,7 @@ class Bundle:
         for name in (label.name for label in rows.label_fields or ()):
             if f"auc_{name}" not in metrics:
                 warn(f"These rows lack a class of the label '{name}', so it has no AUC and no part in one.")
-        scored = self._finish_pass(chunks, metrics)
+        scored = self._finish_pass(chunks, seen, metrics)
         if importance:
             shuffled = at_true_rate(sample.rows, rate)
             found = permutation_importance(self._model, shuffled, self._encoder.plan, sample.metric)
@@ -181,9 +190,14 @@ class Bundle:
     def _probabilities(self, chunk: EncodedChunk) -> NDArray[np.float64]:
         return chunk.blanked(expit(self._model.logits(chunk.rows)))
 
-    def _finish_pass(self, chunks: EncodedStream | EncodedRequest, metrics: Metrics | None = None) -> Scored:
-        """Warn of unreadable and unseen values. Call it after all of `chunks` has been read."""
+    def _finish_pass(
+        self, chunks: EncodedStream | EncodedRequest, seen: StreamSample, metrics: Metrics | None = None
+    ) -> Scored:
+        """Warn of unreadable and unseen values, and of drift. Call it after all of `chunks` has been read."""
         found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.schema)]
+        if self.provenance and seen.count >= FEWEST_ROWS:
+            shifts = column_shifts(self.provenance.columns, self._profiler, seen.rows, seen.count)
+            found += [f"{shift}. The scores may be wrong, so check where it comes from." for shift in shifts]
         warn(*found)
         return Scored(chunks.rows, chunks.unseen, found, metrics, chunks.unmatched)
 
@@ -230,6 +244,8 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
         (partial / _CONFIG).write_text(bundle.config.to_yaml(), encoding="utf-8")
         bundle._encoder.save(partial)
         save_model(bundle._model, partial)
+        if bundle.provenance:
+            bundle.provenance.save(partial)
         write_manifest(partial, bundle.metrics)
 
 
@@ -259,4 +275,7 @@ def _load(folder: Path, device: Device | None) -> Bundle:
     manifest = read_manifest(folder)
     config, encoder = load_config(folder / _CONFIG), Encoder.load(folder)
     model = load_model(folder, config, encoder.schema, encoder.negative_rate, device)
-    return Bundle(config, encoder, model, manifest.metrics)  # type: ignore[arg-type]
+    bundle = Bundle(config, encoder, model, manifest.metrics)  # type: ignore[arg-type]
+    if PROVENANCE in manifest.checksums:
+        bundle.provenance = Provenance.load(folder)
+    return bundle

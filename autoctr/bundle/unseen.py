@@ -7,7 +7,9 @@ from autoctr.errors import first_few
 
 _SUSPECT_RATIO = 0.1  # warn when the share of known values falls to this fraction of the share in training
 _MIN_EXPECTED_KNOWN = 5  # with fewer expected, unseen values may just be new users or items
-_CONSEQUENCE = "so the scores make little use of them. Check that they are written as in training."
+_CONSEQUENCE = (
+    "so the scores make little use of them. Check that they are filled in and written as in training."
+)
 
 
 def unseen_warnings(shares: Mapping[str, float], rows: int, schema: Schema) -> list[str]:

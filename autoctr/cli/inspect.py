@@ -1,5 +1,6 @@
 """`autoctr inspect`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -10,7 +11,7 @@ from autoctr.errors import AutoCTRError, warn
 
 
 def inspect(
-    files: Annotated[list[str] | None, Argument(help="The same as --data.")] = None,
+    files: Annotated[list[str] | None, Argument(help="The same as --data, or a bundle.")] = None,
     data: Data = None,
     label: Label = None,
     valid: Valid = None,
@@ -23,11 +24,17 @@ def inspect(
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
-    """Show how a log is read: rows, columns, their kinds, and warnings."""
+    """Show how a log is read: rows, columns, their kinds, and warnings. Or show how a bundle was made."""
     from autoctr.console.text import say, say_data, say_table
     from autoctr.inputs import gather_inputs, require_data
+    from autoctr.outputs import BUNDLE
     from autoctr.space.load import load_data_section
 
+    if files and (Path(files[0]).expanduser() / BUNDLE.manifest).is_file():
+        if any((files[1:], data, label, valid, test, joins, config, overrides, seed is not None)):
+            raise AutoCTRError(f"{files[0]} is a bundle, so inspect takes no other argument but --json.")
+        _inspect_bundle(Path(files[0]).expanduser(), as_json=as_json)
+        return
     if files and data:
         raise AutoCTRError(f"Both {files[0]} and --data {data[0]} were given. Give all parts in one way.")
     inputs = gather_inputs(files or data, label, valid, test, overrides or (), seed, ("data",), joins=joins)
@@ -46,3 +53,25 @@ def inspect(
     rows = [(c.name, c.kind, f"{c.distinct:,}", f"{c.missing_share:.1%}", c.reason) for c in summary.columns]
     say_table(("column", "kind", "distinct", "empty", "why"), rows, numeric=("distinct", "empty"))
     warn(*summary.warnings)
+
+
+def _inspect_bundle(folder: Path, *, as_json: bool) -> None:
+    from autoctr.bundle.manifest import read_manifest
+    from autoctr.bundle.provenance import PROVENANCE, Provenance
+    from autoctr.console.text import say, say_fact, say_table
+
+    manifest = read_manifest(folder)
+    if PROVENANCE not in manifest.checksums:
+        raise AutoCTRError(f"{folder} has no record of its making. A bundle that `train` saves now has one.")
+    made = Provenance.load(folder)
+    if as_json:
+        print_json({"checksum": manifest.checksum} | made.model_dump(mode="json"))
+        return
+    for name, fact in ({"Bundle": manifest.checksum} | made.facts).items():
+        say_fact(name, fact)
+    say()
+    rows = [
+        (name, f"{one.empty_share:.1%}", f"{one.magnitudes.median:.4g}" if one.magnitudes else "")
+        for name, one in made.columns.items()
+    ]
+    say_table(("column", "empty", "typical size"), rows, numeric=("empty", "typical size"))

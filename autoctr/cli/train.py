@@ -28,6 +28,9 @@ def train(
         Path | None,
         Option("--from", metavar="BUNDLE", help="Warm-start from this model, on the rows of --data."),
     ] = None,
+    accept_drift: Annotated[
+        bool, Option("--accept-drift", help="Replace the --from bundle even if the log has shifted far.")
+    ] = False,
     overrides: Set = None,
     seed: Seed = None,
     device: DeviceOption = None,
@@ -46,6 +49,7 @@ def train(
         output=output,
         refit=refit,
         start_from=start_from,
+        accept_drift=accept_drift,
         seed=seed,
         device=device,
         overrides=overrides or (),

@@ -9,6 +9,7 @@ import optuna
 
 from autoctr.bundle.bundle import Bundle, blend, load_bundle, model_of, write_bundle
 from autoctr.bundle.finish import add_test_metrics, quality_warnings
+from autoctr.bundle.provenance import provenance_of
 from autoctr.config.data import DataConfig
 from autoctr.config.train import Metric
 from autoctr.learners.base import Fit
@@ -60,6 +61,7 @@ def save_best(
             finished.model.calibrator = blend_calibrator
     logits = add_test_metrics(best, finished.dataset if finished else dataset)
     single_logits = None if best is single else add_test_metrics(single, dataset)
+    best.provenance = provenance_of(finished.dataset if finished else dataset)
     write_bundle(best, folder.best)
     costs = finished.costs if finished else chosen.members
     model = BestModel(

@@ -1,0 +1,79 @@
+"""`provenance.json`: when and from what a bundle was made."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import BaseModel
+
+from autoctr import __version__
+from autoctr.bundle.profile import ColumnProfile, Profiler, sample_of
+from autoctr.data.schema import Rows
+from autoctr.data.training import at_true_rate
+
+if TYPE_CHECKING:
+    from autoctr.data.dataset import Dataset
+
+PROVENANCE = "provenance.json"
+
+
+class ClickRate(BaseModel, frozen=True):
+    rate: float  # weighted, and corrected for downsampling
+    clicks: int  # the rows that it rests on
+
+
+class Provenance(BaseModel, frozen=True):
+    """`rows`, `click_rates` and `columns` are of the rows that this bundle's own run trained on."""
+
+    created: datetime
+    autoctr_version: str
+    fingerprint: str  # of the log and its settings
+    parent: str | None  # the `checksum` in the `bundle.json` of the bundle that it was warm-started from
+    rows: int
+    click_rates: dict[str, ClickRate]  # by label
+    columns: dict[str, ColumnProfile]
+
+    def save(self, folder: Path) -> None:
+        (folder / PROVENANCE).write_text(self.model_dump_json(indent=2), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Provenance:
+        return cls.model_validate_json((folder / PROVENANCE).read_bytes())
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """For people to read."""
+        rates = ", ".join(f"{label} {one.rate:.2%}" for label, one in self.click_rates.items())
+        return {
+            "Made": f"{self.created:%Y-%m-%d %H:%M} UTC, by autoctr {self.autoctr_version}",
+            "Data": f"{self.rows:,} training rows, fingerprint {self.fingerprint}",
+            "Rates": rates,
+        } | ({"Parent": self.parent} if self.parent else {})
+
+
+def provenance_of(dataset: Dataset, parent: str | None = None) -> Provenance:
+    """For a model that has just been trained on `dataset`."""
+    encoder = dataset.encoder
+    return Provenance(
+        created=datetime.now(UTC).replace(microsecond=0),
+        autoctr_version=__version__,
+        fingerprint=dataset.log_fingerprint,
+        parent=parent,
+        rows=len(dataset.train),
+        click_rates=click_rates(
+            at_true_rate(dataset.train, encoder.negative_rate), encoder.plan.label_columns
+        ),
+        columns=Profiler(encoder)(sample_of(dataset.train)),
+    )
+
+
+def click_rates(rows: Rows, labels: tuple[str, ...]) -> dict[str, ClickRate]:
+    rows, rates = rows.without_features(), {}
+    for number, label in enumerate(labels):
+        own = rows if rows.outcomes is None else rows.for_label(number)
+        rate = float(np.average(own.clicks, weights=own.weights))
+        rates[label] = ClickRate(rate=rate, clicks=int(np.count_nonzero(own.clicks)))
+    return rates

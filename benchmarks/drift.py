@@ -1,0 +1,112 @@
+"""Counts false alarms of drift on the clean later periods of real logs, and alarms on broken copies.
+
+A small model is trained on the first periods. Each later period is then scored, whole and in short runs of
+rows, and shown to the guard of `train --from`. Nothing is timed.
+"""
+
+import argparse
+import gzip
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import autoctr
+from autoctr.api.drift_guard import log_shifts
+from autoctr.api.warm_start import open_warm_start
+from autoctr.data.dataset import load_dataset
+from autoctr.inputs import gather_inputs
+from benchmarks.splits import whole_table
+
+LOGS = ("avazu", "kuairand", "ebnerd", "movielens", "obd", "ipinyou")
+MODEL = {"kind": "gbdt", "rounds": 3, "max_depth": 3}
+RUN_LENGTHS, RUNS = (5, 30, 300), 10
+Periods = tuple[list[pd.DataFrame], dict[str, Any]]
+
+
+def periods_of(name: str, samples: Path, originals: Path) -> Periods:
+    """Days, or months for MovieLens, and the kinds of the columns that are not left to inference."""
+    if name == "ipinyou":  # it has no times, so each file is cut in three, in its own order
+        files = [_ipinyou(samples / "ipinyou" / f"{part}.fm.txt.gz") for part in ("train", "test")]
+        parts = [one.iloc[rows] for one in files for rows in np.array_split(np.arange(len(one)), 3)]
+        return parts, {column: "categorical" for column in files[0] if column != "label"}
+    if name == "obd":
+        frame = pd.read_csv(samples / "obd" / "bts_men.csv.gz", index_col=0).rename(
+            columns={"click": "label"}
+        )
+        return [rows for _, rows in frame.groupby(frame["timestamp"].str[:10])], {}
+    frame, kinds = whole_table(name, samples, originals)
+    period = {
+        "avazu": lambda: frame["hour"].str[:6],
+        "kuairand": lambda: (frame["time_ms"].astype(int) // 3_600_000 + 8) // 24,  # days in China
+        "ebnerd": lambda: (frame["impression_time"] - pd.Timedelta(hours=7)).dt.date,  # its days begin at 7
+        "movielens": lambda: pd.to_datetime(frame["timestamp"].astype(float), unit="s").dt.to_period("M"),
+    }[name]()
+    if name == "movielens":
+        frame = frame.sort_values("timestamp", kind="stable")
+    return [rows for _, rows in frame.groupby(period)], kinds
+
+
+def _ipinyou(path: Path) -> pd.DataFrame:
+    with gzip.open(path, "rt") as file:
+        frame = pd.DataFrame([line.replace(":1", "").split() for line in file]).add_prefix("field_")
+    return frame.assign(label=frame.pop("field_0").astype(int))
+
+
+def warnings_of(call: Callable[[Any], object], rows: pd.DataFrame) -> list[str]:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        call(rows)
+    return [str(one.message) for one in caught if one.category is autoctr.AutoCTRWarning]
+
+
+def guard_says(folder: Path, rows: pd.DataFrame) -> list[str] | None:
+    """None if `train` would refuse these rows anyway, as when a part of them has no click."""
+    inputs = gather_inputs(rows, None, None, None, (), None, ())
+    start, config = open_warm_start(folder, None, inputs)
+    try:
+        return log_shifts(start, load_dataset(config.data, start.base_encoder, **inputs.tables))
+    except autoctr.AutoCTRError:
+        return None
+
+
+def check(name: str, periods: list[pd.DataFrame], kinds: dict[str, Any], folder: Path) -> Iterator[str]:
+    first, random = 3 if name != "ipinyou" else 2, np.random.default_rng(0)
+    config = {"data": {"label": "label", "columns": kinds}, "model": MODEL}
+    bundle = autoctr.train(config, pd.concat(periods[:first]), output=folder)
+    counts = {key: list[bool]() for key in ("periods warned", "runs warned", "stopped", "stopped if broken")}
+    for number, rows in enumerate(periods[first:], first + 1):
+        found = warnings_of(bundle.predict, rows)
+        counts["periods warned"].append(any("may be wrong" in one for one in found))
+        for length in RUN_LENGTHS:
+            for start in random.integers(max(len(rows) - length, 1), size=RUNS):
+                own = warnings_of(bundle.predict, rows[start : start + length])
+                found += (own := [f"({length} rows) {one}" for one in own if "may be wrong" in one])
+                counts["runs warned"].append(bool(own))
+        broken = rows.assign(label=rows["label"].astype(int) * (random.random(len(rows)) < 0.2))
+        for key, log in (("stopped", rows), ("stopped if broken", broken)):
+            if (shifts := guard_says(folder, log)) is not None:
+                counts[key].append(bool(shifts))
+                found += shifts if log is rows else []
+        yield from (f"  period {number}: {one}" for one in found)
+    yield f"{name}: " + ", ".join(f"{key} {sum(own)} of {len(own)}" for key, own in counts.items())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("samples", type=Path)
+    parser.add_argument("originals", type=Path)
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=LOGS)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", autoctr.AutoCTRWarning)
+    for name in arguments.logs:
+        with TemporaryDirectory() as folder:
+            for line in check(name, *periods_of(name, arguments.samples, arguments.originals), Path(folder)):
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

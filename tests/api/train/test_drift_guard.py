@@ -1,0 +1,102 @@
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autoctr
+from autoctr.bundle.drift import rate_shifts
+from autoctr.bundle.manifest import stored_checksum
+from autoctr.bundle.provenance import ClickRate
+from tests.logs import simulated_frame
+
+TREES = {"model": {"kind": "gbdt", "rounds": 10, "learning_rate": 0.3}}
+TODAY = simulated_frame(seed=1)
+LOST_CLICKS = TODAY.assign(click=TODAY.click * (np.random.default_rng(0).random(len(TODAY)) < 0.2))
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return autoctr.train(TREES, simulated_frame())
+
+
+@pytest.fixture
+def model(trained, tmp_path):
+    trained.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_day_that_lost_most_of_its_clicks_does_not_replace_the_model(run, model):
+    LOST_CLICKS.to_csv("today.csv", index=False)
+    before, update = stored_checksum(model), "train --from model --data today.csv -o model"
+    printed = run(update, status=1)
+    assert "the rate of 'click' is" in printed and "--accept-drift" in printed and "Trained" not in printed
+    assert stored_checksum(model) == before
+    assert sorted(path.name for path in Path().iterdir()) == ["model", "today.csv"]
+
+    assert "the rate of 'click' is" in " ".join(run(f"{update} --accept-drift --json")["warnings"])
+    assert json.loads((model / "provenance.json").read_text())["parent"] == before
+    assert autoctr.load(model).predict(TODAY).mean() < 0.4 * TODAY.click.mean()  # what the guard prevents
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ({"data": TODAY.assign(price=np.nan)}, "'price' is empty in 100%"),
+        ({"data": TODAY.assign(price=TODAY.price * 100)}, "'price' has changed its scale"),
+        ({"data": TODAY.assign(device="")}, "'device' is empty in 100%"),
+        ({"data": TODAY.assign(site="www." + TODAY.site)}, "'site' has none of the 8 values"),
+        ({"data": simulated_frame(seed=2), "valid": LOST_CLICKS}, "in its validation rows, the rate"),
+    ],
+    ids=["empty", "scale", "empty ids", "respelt", "late in the day"],
+)
+def test_the_guard_says_what_moved(model, rows, expected):
+    with pytest.raises(autoctr.AutoCTRError, match=f"{expected}.*accept_drift=True"):
+        autoctr.train(start_from=model, output=model, **rows)
+
+
+def test_a_bundle_in_memory_is_recognised_in_its_folder(trained, model):
+    with pytest.raises(autoctr.AutoCTRError, match="untouched"):
+        autoctr.train(data=LOST_CLICKS, start_from=trained, output=model)
+
+
+def test_a_run_that_keeps_the_old_bundle_only_warns(model, tmp_path):
+    with pytest.warns(autoctr.AutoCTRWarning, match="has shifted far"):
+        autoctr.train(data=LOST_CLICKS, start_from=model, output=tmp_path / "other")
+
+
+def test_ordinary_days_go_through(model):
+    for day in (TODAY, simulated_frame(200, seed=2)):
+        parent = stored_checksum(model)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            made = autoctr.train(data=day, start_from=model, output=model, refit=True).provenance
+        assert not [one for one in caught if "shifted" in str(one.message)]
+        assert (made.parent, made.rows) == (parent, len(day))
+
+
+def test_chance_alone_does_not_shift_a_rate_of_few_clicks():
+    random = np.random.default_rng(0)
+
+    def share_stopped(rows, kept):
+        clicks = np.maximum(random.binomial([20_000, rows], [0.005, 0.005 * kept], (2000, 2)), 1)
+        rates = [
+            [{"y": ClickRate(rate=n / of, clicks=n)} for n, of in zip(pair, (20_000, rows), strict=True)]
+            for pair in clicks.tolist()
+        ]
+        return np.mean([any(rate_shifts(*pair)) for pair in rates])
+
+    assert max(share_stopped(rows, 1) for rows in (200, 1000, 5000)) < 0.002
+    assert share_stopped(20_000, 0.2) > 0.95
+
+
+def test_the_flag_needs_a_bundle():
+    with pytest.raises(autoctr.AutoCTRError, match="no effect without --from"):
+        autoctr.train(TREES, TODAY, accept_drift=True)
+
+
+def test_inspect_shows_what_a_bundle_was_made_from(run, trained, model):
+    shown = run("inspect model --json")
+    assert (shown["checksum"], shown["rows"]) == (stored_checksum(model), trained.provenance.rows)
+    assert trained.config.data.fingerprint in run("inspect model")
+    assert "is a bundle" in run("inspect model --label click", status=1)
