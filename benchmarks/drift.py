@@ -1,7 +1,8 @@
 """Counts false alarms of drift on the clean later periods of real logs, and alarms on broken copies.
 
 A small model is trained on the first periods. Each later period is then scored, whole and in short runs of
-rows, and shown to the guard of `train --from`. Nothing is timed.
+rows, and shown to the guard of `train --from`, as it is and with 80% of its clicks lost. A whole period counts
+any warning, and a run only those of drift. Nothing is timed.
 """
 
 import argparse
@@ -65,7 +66,8 @@ def warnings_of(call: Callable[[Any], object], rows: pd.DataFrame) -> list[str]:
 
 def guard_says(folder: Path, rows: pd.DataFrame) -> list[str] | None:
     """None if `train` would refuse these rows anyway, as when a part of them has no click."""
-    inputs = gather_inputs(rows, None, None, None, (), None, ())
+    split = {"data.test_share": 0, "data.valid_share": 0.3} if len(rows) < 2000 else {}
+    inputs = gather_inputs(rows, None, None, None, split, None, ())
     start, config = open_warm_start(folder, None, inputs)
     try:
         return log_shifts(start, load_dataset(config.data, start.base_encoder, **inputs.tables))
@@ -80,7 +82,7 @@ def check(name: str, periods: list[pd.DataFrame], kinds: dict[str, Any], folder:
     counts = {key: list[bool]() for key in ("periods warned", "runs warned", "stopped", "stopped if broken")}
     for number, rows in enumerate(periods[first:], first + 1):
         found = warnings_of(bundle.predict, rows)
-        counts["periods warned"].append(any("may be wrong" in one for one in found))
+        counts["periods warned"].append(bool(found))
         for length in RUN_LENGTHS:
             for start in random.integers(max(len(rows) - length, 1), size=RUNS):
                 own = warnings_of(bundle.predict, rows[start : start + length])

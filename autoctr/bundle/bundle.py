@@ -194,7 +194,7 @@ class Bundle:
         self, chunks: EncodedStream | EncodedRequest, seen: StreamSample, metrics: Metrics | None = None
     ) -> Scored:
         """Warn of unreadable and unseen values, and of drift. Call it after all of `chunks` has been read."""
-        found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.schema)]
+        found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.plan)]
         if self.provenance and seen.count >= FEWEST_ROWS:
             shifts = column_shifts(self.provenance.columns, self._profiler, seen.rows, seen.count)
             found += [f"{shift}. The scores may be wrong, so check where it comes from." for shift in shifts]

@@ -10,6 +10,7 @@ import numpy as np
 
 from autoctr.bundle.profile import ColumnProfile, Magnitudes, Profiler
 from autoctr.bundle.provenance import ClickRate
+from autoctr.bundle.unseen import MOST_FIXED_VALUES
 from autoctr.data.schema import UNKNOWN, Rows, Schema
 
 FEWEST_ROWS = 20
@@ -18,7 +19,7 @@ _FEWEST_DISTINCT = 5  # flags, and the date or hour of a short log, have no scal
 _MANY_DISTINCT = 32  # more than an hour or a day of the month has, which may well be 0 throughout
 _MOST_REQUEST_ROWS = 2000
 _RATE_FACTOR, _STANDARD_ERRORS = 2, 2
-_MOST_FIXED_VALUES, _ROWS_PER_FIXED_VALUE = 100, 20
+_ROWS_PER_FIXED_VALUE = 20
 
 
 def column_shifts(
@@ -99,7 +100,7 @@ def replaced_values(trained: Schema, profiler: Profiler, rows: Rows, with_old_id
         vocabulary = trained.vocabularies[field.vocabulary]
         values = vocabulary.size - 1
         is_fixed = (
-            1 < values <= _MOST_FIXED_VALUES and vocabulary.total_count >= _ROWS_PER_FIXED_VALUE * values
+            1 < values <= MOST_FIXED_VALUES and vocabulary.total_count >= _ROWS_PER_FIXED_VALUE * values
         )
         if is_fixed and field.name in profiler.id_columns and np.all(with_old_ids.ids[:, place] == UNKNOWN):
             found = np.setdiff1d(rows.ids[:, place], [UNKNOWN])

@@ -64,7 +64,7 @@ class Profiler:
                 columns[field.name] = ColumnProfile(
                     empty_share=float(np.mean(rows.sequences[:, span.start] == PADDING))
                 )
-        names = [field.name for field in (*self.schema.numeric, *self.schema.vectors)]
+        names = [one.name for one in self.schema.numeric] + [one.name for one in self.schema.vectors]
         return columns | dict(zip(names, _number_profiles(self._magnitudes(rows)), strict=True))
 
     def _magnitudes(self, rows: Rows) -> NDArray[np.float64]:
@@ -112,7 +112,7 @@ class StreamSample:
             yield chunk
 
     def _add(self, rows: Rows) -> None:
-        keys = np.arange(self.count, self.count + len(rows)) * _GOLDEN_RATIO % 1
+        keys = np.arange(self.count, self.count + len(rows), dtype=np.float64) * _GOLDEN_RATIO % 1
         self.count += len(rows)
         if self.count * self._share > 2 * SAMPLE_ROWS:
             self._share = SAMPLE_ROWS / self.count

@@ -2,20 +2,30 @@
 
 from collections.abc import Mapping
 
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import Schema
 from autoctr.errors import first_few
 
-_SUSPECT_RATIO = 0.1  # warn when the share of known values falls to this fraction of the share in training
+# A column is suspect when its share of known values falls to this fraction of the share in training.
+_SUSPECT_RATIO = 0.1
+_SUSPECT_RATIO_OF_MANY = 0.02  # articles or users turn over by themselves, whereas a new format leaves none
+MOST_FIXED_VALUES = 100  # a column with no more, such as a device, is not expected to turn over
 _MIN_EXPECTED_KNOWN = 5  # with fewer expected, unseen values may just be new users or items
 _CONSEQUENCE = (
     "so the scores make little use of them. Check that they are filled in and written as in training."
 )
 
 
-def unseen_warnings(shares: Mapping[str, float], rows: int, schema: Schema) -> list[str]:
+def unseen_warnings(shares: Mapping[str, float], rows: int, plan: EncodingPlan) -> list[str]:
     """`shares` has each field's share of values without an id of their own, among `rows` rows."""
-    expected = {name: known for name, known in _known_in_training(schema).items() if name in shares}
-    suspect = [name for name, known in expected.items() if 1 - shares[name] <= _SUSPECT_RATIO * known]
+    expected = {
+        name: known
+        for name, known in _known_in_training(plan.fields).items()
+        if name in shares and not _is_day_of_week(name, plan)
+    }
+    suspect = [
+        name for name, known in expected.items() if 1 - shares[name] <= _ratio(name, plan.fields) * known
+    ]
     if len(suspect) == len(expected) > 1:
         names = first_few([f"'{name}'" for name in suspect])
         return [f"The values of every id column ({names}) are unseen in training, {_CONSEQUENCE}"]
@@ -24,6 +34,16 @@ def unseen_warnings(shares: Mapping[str, float], rows: int, schema: Schema) -> l
         for name in suspect
         if rows * expected[name] >= _MIN_EXPECTED_KNOWN
     ]
+
+
+def _is_day_of_week(name: str, plan: EncodingPlan) -> bool:
+    """After a log of less than a week, a new one is no fault."""
+    return any(one.part in ("weekday", "weekend") for one in plan.inputs.get(name, ()))
+
+
+def _ratio(name: str, schema: Schema) -> float:
+    has_few = name in schema.vocabularies and schema.vocabularies[name].size - 1 <= MOST_FIXED_VALUES
+    return _SUSPECT_RATIO if has_few else _SUSPECT_RATIO_OF_MANY
 
 
 def _known_in_training(schema: Schema) -> dict[str, float]:

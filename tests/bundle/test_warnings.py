@@ -56,6 +56,21 @@ def test_a_column_that_was_mostly_rare_in_training_is_expected_to_be_unseen():
     assert not warnings_of(lambda: trained.predict(with_visitors(FRAME, "b")))
 
 
+def test_a_new_weekday_and_a_turnover_of_articles_are_no_cause_for_a_warning():
+    def day(number, articles):
+        shown = pd.Timestamp("2024-03-04") + pd.to_timedelta(
+            number * 86_400 + FRAME.index * 115 % 172_800, "s"
+        )
+        return FRAME.assign(shown=shown, article=[f"a{one}" for one in articles])
+
+    trained = autoctr.train(TREES | {"data": {"min_count": 1}}, day(0, FRAME.index % 150))
+    later = day(2, 140 + FRAME.index % 150)
+    scored = trained.evaluate(later)
+    assert scored.unseen["shown.weekday"] == 1 and scored.unseen["article"] > 0.9 and not scored.warnings
+    (found,) = warnings_of(lambda: trained.predict(later.assign(article="#" + later.article)))
+    assert "'article' are unseen" in str(found.message)
+
+
 def test_the_library_prints_no_warning_itself(capsys):
     coin_flips = FRAME.assign(click=np.random.default_rng(5).integers(2, size=len(FRAME)))
     with pytest.warns(autoctr.AutoCTRWarning, match="no better than the click rate"):
