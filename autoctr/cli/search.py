@@ -96,4 +96,5 @@ def _best(result: "SearchResult") -> dict[str, Any]:
     best = result.selection and result.selection.model
     assert best
     listed = best.model_dump(include={"weights", "finish", "folds", "parameters", "latency_ms"})
+    listed |= best.model_dump(include={"request_ms", "megabytes"}, exclude_none=True)
     return {"description": best.description, "members": list(map(_listed, best.members)), **listed}

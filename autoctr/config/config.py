@@ -54,7 +54,15 @@ class Config(Settings):
     def members(self) -> list[tuple["Config", float]]:
         """An ensemble's models as configs of their own, with their weights."""
         assert self.model.kind == "ensemble"
-        return [(Config(data=self.data, model=m.model, train=m.train), m.weight) for m in self.model.members]
+        return self._on_own_data(self.model.members)
+
+    def teachers(self) -> list[tuple["Config", float]]:
+        """Likewise the models of `model.teacher`, if there is one."""
+        teacher = self.model.teacher if self.model.kind == "network" else None
+        return self._on_own_data(teacher.members if teacher else ())
+
+    def _on_own_data(self, members: Sequence[Member]) -> list[tuple["Config", float]]:
+        return [(Config(data=self.data, model=one.model, train=one.train), one.weight) for one in members]
 
     @property
     def has_model_per_label(self) -> bool:
@@ -131,6 +139,9 @@ class Config(Settings):
             members = [{"weight": weight} | member._recipe() for member, weight in self.members()]
             return {"model": {"kind": "ensemble", "members": members}}
         model = self.model.model_dump(mode="json")
+        if teacher := model.pop("teacher", None):
+            members = [{"weight": weight} | member._recipe() for member, weight in self.teachers()]
+            model["teacher"] = teacher | {"members": members}
         return {
             "model": _shorten({"kind": model.pop("kind")} | model),
             "train": _shorten(self.train.model_dump(mode="json", include=set(self.training_keys))),

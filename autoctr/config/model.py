@@ -102,6 +102,13 @@ class SingleModelSettings(ModelSettings):
         return super().describe()
 
 
+class TeacherConfig(Settings):
+    """A blend that is trained first. The network also learns its probabilities, on synthetic rows."""
+
+    members: tuple["Member", ...] = Field(min_length=1, max_length=64)
+    rows: int = Field(200_000, ge=1, le=20_000_000)  # synthetic ones
+
+
 class NetworkConfig(SingleModelSettings):
     training_keys = frozenset(TrainConfig.model_fields)
     learns_labels_together = learns_position = True
@@ -116,6 +123,7 @@ class NetworkConfig(SingleModelSettings):
     contrastive: ContrastiveConfig | None = None
     outcomes: OutcomesConfig | None = None  # with several labels; None is a shared bottom
     pretrain: Literal["fm"] | None = None  # start the tables from a factorisation machine trained first
+    teacher: TeacherConfig | None = None
 
     @field_validator("towers", mode="before")
     @classmethod
@@ -242,6 +250,10 @@ class Member(Settings):
     def _check_training(self) -> Self:
         refuse_unused_training(self.model, self.train)
         return self
+
+
+TeacherConfig.model_rebuild()
+NetworkConfig.model_rebuild()
 
 
 class EnsembleConfig(ModelSettings):

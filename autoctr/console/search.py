@@ -39,6 +39,8 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
         first, *others = result.finalists
         means = [f"{first.run.label} {first.mean:.4f}", *(f"{one.run.label} {one.gap}" for one in others)]
         say_fact("Finals", f"mean of {seeds} seeds: {', '.join(means)}")
+    if selection.distillation:
+        say_fact("Distil", selection.distillation.describe(METRIC_NAMES[result.metric]))
     say_fact("Single", f"the best single run is {result.winner.title}")
     if result.ensemble:
         _say_ensemble(result.ensemble, METRIC_NAMES[result.metric])
@@ -46,6 +48,8 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
     if len(best.members) > 1:
         for member, weight in zip(best.members, best.weights, strict=True):
             say_fact("", f"{weight:>4.0%} {member.title}")
+    if best.request_ms or best.megabytes:
+        say_fact("Serving", best.serving_costs)
     before = {"none": "", "refit": ", before refitting", "bag": ", before bagging"}[best.finish]
     say_fact("Valid", metrics_line(best.metrics["valid"]) + before)
     say_labels(best.metrics["valid"])

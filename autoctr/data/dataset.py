@@ -85,6 +85,11 @@ def _simulated_log(config: DataConfig) -> Path:
     return path
 
 
+def training_log(config: DataConfig, table: object = None) -> object:
+    """The table or the paths that the training rows were read from."""
+    return (config.path or _simulated_log(config)) if table is None else table
+
+
 def _best_possible_auc(log: Path, split: Split) -> float | None:
     tested = split.parts == TEST
     if not tested.any():

@@ -7,11 +7,12 @@ from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.base import Fit, Model, Monitor, OutOfTimeError, Schedule
 from autoctr.learners.calibration import Calibrator, fit_calibrator, with_half_the_shift
+from autoctr.learners.distillation import labelled_by
 from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import resolve_hardware
-from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
+from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions, TrainedTeacher
 from autoctr.learners.registry import learner_for
 from autoctr.metrics.scores import check_measurable, measure_rows
 
@@ -30,7 +31,11 @@ def fit(
         if options.schedule is None:
             check_measurable(config.train.stop_on, data.valid)
         config = resolve_hardware(config).for_rows(len(data.train)).with_finish(UNFINISHED)
-        result = learner_for(config).fit(data, monitor or Monitor(), options)
+        monitor = monitor or Monitor()
+        if config.teachers() and not options.start:
+            result = _fit_student(config, data, monitor, options)
+        else:
+            result = learner_for(config).fit(data, monitor, options)
         if options.start and not result.schedule.length:  # the starting weights were kept, or a blend's
             result.model.calibrator = options.start.calibrator
             logits = result.model.logits(data.valid)
@@ -39,18 +44,40 @@ def fit(
     return replace(result, seconds=time.monotonic() - started)
 
 
+def _fit_student(config: Config, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
+    """The teacher's schedule becomes the last part of the student's."""
+    if data.schema.labels:
+        raise UnsuitableModelError("model.teacher works with one label only. Remove the key.")
+    members, weights = zip(*config.teachers(), strict=True)
+    fits = list(options.teachers)
+    for number, member in list(enumerate(members))[len(fits) :]:
+        member = member.with_training(device=config.train.device)
+        taught = fit(member, data, Monitor(out_of_time=monitor.out_of_time), options.part(-1).part(number))
+        if taught.is_cut_short:  # no config could reproduce what learns from it
+            raise OutOfTimeError
+        fits.append(TrainedTeacher(taught.model, taught.schedule))
+    models = [one.model for one in fits]
+    synthetic = labelled_by(models, weights, config, data, monitor)
+    result = learner_for(config).fit(data, monitor, replace(options, synthetic=synthetic))
+    if options.schedule:
+        return result
+    parts = (*result.schedule.parts, Schedule(parts=tuple(one.schedule for one in fits)))
+    return replace(result, schedule=replace(result.schedule, parts=parts))
+
+
 def calibrated(result: Fit, data: TrainingData, calibrator: Calibrator | None = None) -> Fit:
     """Add a calibrator to the fit's model, if its config asks. By default, one fitted to `data.valid`."""
     if not result.config.is_calibrated:
         return result
-    for_refit = calibrator
-    if calibrator is None:
+    if calibrator is not None:
+        for_refit = calibrator
+    else:
         pooled = data.valid_at_pooled_rate()
         calibrator = fit_calibrator(result.logits, pooled or data.valid, is_rate_known=pooled is not None)
         has_drifted = pooled is None and data.split_by == "time" and result.config.model.kind != "ensemble"
         for_refit = with_half_the_shift(calibrator, result.logits) if has_drifted else calibrator
     result.model.calibrator = result.model.calibrator.then(calibrator)
-    logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=for_refit or calibrator)
+    logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=for_refit)
     return replace(result, logits=logits, valid=measure_rows(logits, data.valid), schedule=schedule)
 
 

@@ -8,11 +8,11 @@ from autoctr.config.config import Config
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.schema import Schema
+from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.target_encoding.table import StatisticsTable
-from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.options import FitOptions
 from autoctr.nn.network import Network
 
@@ -56,13 +56,21 @@ class Learner(ABC):
     def export(self, model: Model, exporter: Exporter) -> None:
         raise self._unsupported("exported")
 
-    def count_parameters(self, schema: Schema) -> int | None:
+    def count_parameters(self, data: TrainingData) -> int | None:
         """A lower bound, if one is known before training."""
         return None
 
-    def untrained_model(self, schema: Schema, batch_size: int) -> Model | None:
-        """A model that scores at least as quickly as the trained one, if there is one before training."""
+    def untrained_model(self, data: TrainingData, batch_size: int) -> Model | None:
+        """A model no larger and no slower than the trained one, if there is one before training."""
         return None
+
+    def shortened(self, schedule: Schedule, share: float) -> Config | None:
+        """For a model that grows as it trains: the config that stops at this share of the schedule."""
+        return None
+
+    def within_seconds(self, seconds: float, rows: Rows) -> Config:
+        """The config to train if time is this short. By default, training simply stops when it is up."""
+        return self.config
 
     def _unsupported(self, action: str) -> UnsuitableModelError:
         return UnsuitableModelError(f"A model of kind {self.config.model.kind} cannot be {action}.")

@@ -1,10 +1,18 @@
-"""What `fit` may be given besides config and data: a warm start, a schedule and checkpoints."""
+"""What `fit` may be given besides config and data: a warm start, a schedule, checkpoints and a teacher."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from autoctr.data.schema import Rows
 from autoctr.learners.base import Model, Schedule
 from autoctr.learners.checkpoints import Checkpoint, CheckpointFolder
+
+
+class TrainedTeacher(NamedTuple):
+    model: Model
+    schedule: Schedule
 
 
 @dataclass(frozen=True)
@@ -13,11 +21,17 @@ class FitOptions:
     schedule: Schedule | None = None  # followed in place of early stopping
     checkpoints: CheckpointFolder | None = None
     stage: str = "train"  # names the checkpoint file
+    teachers: tuple[TrainedTeacher, ...] = ()  # the members of `model.teacher`, if they are trained already
+    synthetic: Rows | None = None  # further training rows for a network, whose labels are probabilities
+
+    def with_features(self, added_to: Callable[[Rows], Rows]) -> "FitOptions":
+        """The synthetic rows get their features as new rows do."""
+        return self if self.synthetic is None else replace(self, synthetic=added_to(self.synthetic))
 
     def part(self, number: int, start: Model | None = None) -> "FitOptions":
-        """For a member of an ensemble, or the pretraining of a network."""
+        """For a member of an ensemble, or the pretraining or teacher of a network."""
         schedule = self.schedule and self.schedule.parts[number]
-        return replace(self, start=start, schedule=schedule, stage=f"{self.stage}-{number}")
+        return FitOptions(start, schedule, self.checkpoints, f"{self.stage}-{number}")
 
     def load(self) -> Checkpoint | None:
         return self.checkpoints.load(self.stage) if self.checkpoints else None

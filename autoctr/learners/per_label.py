@@ -82,13 +82,22 @@ class PerLabelLearner(Learner):
             [self.inner.warm_start(one, schema.for_one_label(), ids, 1) for one in model.models]
         )
 
-    def count_parameters(self, schema: Schema) -> int | None:
-        each = self.inner.count_parameters(schema.for_one_label())
-        return each and each * len(schema.labels)
+    def count_parameters(self, data: TrainingData) -> int | None:
+        views = map(data.for_label, range(len(data.schema.labels)))
+        return sum(self.inner.count_parameters(view) or 0 for view in views) or None
 
-    def untrained_model(self, schema: Schema, batch_size: int) -> Model | None:
-        model = self.inner.untrained_model(schema.for_one_label(), batch_size)
-        return model and PerLabelModel([model] * len(schema.labels))
+    def untrained_model(self, data: TrainingData, batch_size: int) -> Model | None:
+        views = map(data.for_label, range(len(data.schema.labels)))
+        models = [model for view in views if (model := self.inner.untrained_model(view, batch_size))]
+        return PerLabelModel(models) if models else None
+
+    def shortened(self, schedule: Schedule, share: float) -> Config | None:
+        config = self.inner.shortened(max(schedule.parts, key=lambda part: part.length), share)
+        return config and config.model_copy(update={"data": self.config.data})
+
+    def within_seconds(self, seconds: float, rows: Rows) -> Config:
+        config = self.inner.within_seconds(seconds / len(self.config.data.labels), rows)
+        return config.model_copy(update={"data": self.config.data})
 
 
 def _monitor_of(label: int, schema: Schema, monitor: Monitor) -> Monitor:

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.config.config import Config
 from autoctr.config.recency import RecencyConfig
 from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.features.recency import RecencySelection
-from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 
@@ -44,7 +45,9 @@ class RecencyLearner(Learner):
         if isinstance(options.start, RecencyModel):
             options = replace(options, start=options.start.inner)
         selection = RecencySelection(self.recency, data.schema)
-        result = self.inner.fit(selection.for_training(data), monitor, options)
+        result = self.inner.fit(
+            selection.for_training(data), monitor, options.with_features(selection.added_to)
+        )
         return replace(result, model=RecencyModel(result.model, selection, data.negative_rate))
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
@@ -67,8 +70,17 @@ class RecencyLearner(Learner):
         exporter.add_recency(model.selection.places)
         self.inner.export(model.inner, exporter)
 
-    def count_parameters(self, schema: Schema) -> int | None:
-        return self.inner.count_parameters(schema)
+    def count_parameters(self, data: TrainingData) -> int | None:
+        schema = RecencySelection(self.recency, data.schema).schema
+        return self.inner.count_parameters(replace(data, schema=schema))
 
-    def untrained_model(self, schema: Schema, batch_size: int) -> Model | None:
-        return self.inner.untrained_model(schema, batch_size)
+    def untrained_model(self, data: TrainingData, batch_size: int) -> Model | None:
+        selection = RecencySelection(self.recency, data.schema)
+        inner = self.inner.untrained_model(replace(data, schema=selection.schema), batch_size)
+        return inner and RecencyModel(inner, selection, 1)
+
+    def shortened(self, schedule: Schedule, share: float) -> Config | None:
+        return self.inner.shortened(schedule, share)
+
+    def within_seconds(self, seconds: float, rows: Rows) -> Config:
+        return self.inner.within_seconds(seconds, rows)

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.config.config import Config
 from autoctr.config.model import StatisticsConfig
 from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.features.target_encoding.labels import LabelStatistics, with_label_statistics
-from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 
@@ -38,6 +39,20 @@ class TargetEncodedModel(Model):
         self.table.save(folder)
 
 
+class _NoModel(Model):
+    """Stands for a model of which nothing is known yet, so that the table alone can be measured."""
+
+    @property
+    def parameter_count(self) -> int:
+        return 0
+
+    def raw_logits(self, rows: Rows) -> NDArray[np.floating]:
+        return np.zeros(len(rows))
+
+    def save(self, folder: Path) -> None:
+        pass
+
+
 class TargetEncodedLearner(Learner):
     def __init__(self, inner: Learner, statistics: StatisticsConfig) -> None:
         super().__init__(inner.config)
@@ -48,6 +63,7 @@ class TargetEncodedLearner(Learner):
         if isinstance(options.start, TargetEncodedModel):
             earlier, options = options.start.table, replace(options, start=options.start.inner)
         data, table = with_label_statistics(self.statistics, data, monitor.check_time, earlier)
+        options = options.with_features(lambda rows: replace(rows, statistics=table.features(rows)))
         result = self.inner.fit(data, monitor, options)
         return replace(result, model=TargetEncodedModel(result.model, table, data.negative_rate))
 
@@ -72,8 +88,19 @@ class TargetEncodedLearner(Learner):
             exporter.add_target_encoding(table)
         self.inner.export(model.inner, exporter)
 
-    def count_parameters(self, schema: Schema) -> int | None:
-        return self.inner.count_parameters(schema)
+    def count_parameters(self, data: TrainingData) -> int:
+        """This computes the statistics, which training then finds in the cache."""
+        data, table = with_label_statistics(self.statistics, data, lambda: None)
+        return TargetEncodedModel(_NoModel(1), table, 1).parameter_count + (
+            self.inner.count_parameters(data) or 0
+        )
 
-    def untrained_model(self, schema: Schema, batch_size: int) -> Model | None:
-        return self.inner.untrained_model(schema, batch_size)
+    def untrained_model(self, data: TrainingData, batch_size: int) -> Model:
+        data, table = with_label_statistics(self.statistics, data, lambda: None)
+        return TargetEncodedModel(self.inner.untrained_model(data, batch_size) or _NoModel(1), table, 1)
+
+    def shortened(self, schedule: Schedule, share: float) -> Config | None:
+        return self.inner.shortened(schedule, share)
+
+    def within_seconds(self, seconds: float, rows: Rows) -> Config:
+        return self.inner.within_seconds(seconds, rows)

@@ -11,7 +11,7 @@ from autoctr.config.train import METRIC_NAMES, Metric
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import RECORDED, BestModel, Entry, Finalist, ranked
+from autoctr.study.storage.records import RECORDED, BestModel, Distillation, Entry, Finalist, ranked
 
 RATIO = "predicted_over_observed"  # studies of the first release did not record it
 SCORE_NAMES = METRIC_NAMES | {RATIO: "predicted over observed"}
@@ -40,6 +40,8 @@ class StudyResults:
     metrics: dict[str, dict[str, float]]  # the winner's or the leader's, by split
     warnings: list[str]
     finalists: list[Finalist]
+    distillation: Distillation | None = None
+    kept: frozenset[str] = frozenset()  # the keys of the runs whose weights are on disk
 
     @property
     def entries(self) -> list[Entry]:
@@ -113,6 +115,8 @@ def read_results(folder: StudyFolder) -> StudyResults:
         metrics=winner.metrics if winner else {"valid": leaders[0].valid} if leaders else {},
         warnings=summary.warnings if summary else [],
         finalists=summary.finalists if summary else [],
+        distillation=summary.distillation if summary else None,
+        kept=frozenset(run.key for run in folder.stored_runs()),
     )
 
 

@@ -41,7 +41,10 @@ def _read_switch(value: Any) -> Any:
 class SearchConfig(Settings):
     metric: Metric = "auc"
     max_parameters: Annotated[int, Field(ge=1)] | None = None
-    max_latency_ms: Annotated[float, Field(gt=0)] | None = None
+    max_megabytes: Annotated[float, Field(gt=0)] | None = None  # of the bundle on disk
+    max_latency_ms: Annotated[float, Field(gt=0)] | None = None  # to score 100 encoded rows
+    max_request_ms: Annotated[float, Field(gt=0)] | None = None  # to encode and score one request
+    request_candidates: int = Field(200, ge=1, le=1024)
 
     baselines: tuple[Annotated[str, AfterValidator(_known_preset)], ...] = ("lr", "gbdt", "gbdt_lr")
     start_from: tuple[Annotated[StartConfig, BeforeValidator(_read_start)], ...] = ()
@@ -55,15 +58,24 @@ class SearchConfig(Settings):
     seeds: int = Field(3, ge=1, le=100)  # of each finalist, its trial's own included
     ensemble: bool = True
     ensemble_size: int = Field(6, ge=2, le=64)  # at most
+    distill: bool = True  # a blend that is over the limits
     finish: Annotated[Literal["auto", "bag", "refit", "none"], BeforeValidator(_read_switch)] = "auto"
     folds: Folds = 5
     keep: int = Field(3, ge=1)  # how many of the best trials' weights stay on disk
     seed: Seed = 0
 
+    @property
+    def limits(self) -> dict[str, float]:
+        """Those that are set, by the name of their cost."""
+        costs = ("parameters", "megabytes", "latency_ms", "request_ms")
+        return {cost: limit for cost in costs if (limit := getattr(self, f"max_{cost}"))}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.refuse_unused("prune_below", unless=self.pruner == "percentile", needs="pruner: percentile")
         self.refuse_unused("prune_from", unless=self.pruner != "none", needs="a pruner")
-        self.refuse_unused("ensemble_size", unless=self.ensemble, needs="ensemble: true")
+        self.refuse_unused("ensemble_size distill", unless=self.ensemble, needs="ensemble: true")
+        self.refuse_unused("distill", unless=bool(self.limits), needs="a limit, such as max_request_ms")
+        self.refuse_unused("request_candidates", unless=bool(self.max_request_ms), needs="max_request_ms")
         self.refuse_unused("folds", unless=self.finish in ("auto", "bag"), needs="finish: auto or bag")
         return self

@@ -4,33 +4,22 @@ from typing import Any
 
 from autoctr.config.config import Config, load_config
 from autoctr.config.data import DataConfig
-from autoctr.config.model import TreesConfig
-from autoctr.data.schema import Rows, Schema
+from autoctr.data.schema import Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.registry import learner_for
 from autoctr.study.runner import TrialRunner
 from autoctr.study.schedule import SearchSchedule
+from autoctr.study.shrinking import shrunk_config
 from autoctr.study.storage.records import Entry, Outcome
 
 # On raw ids alone, trees often lose to logistic regression, which would flatter every trial.
 _STRONGER = {"gbdt": "gbdt_statistics", "gbdt_lr": "gbdt_lr_statistics"}
-_TREE_CELLS_PER_SECOND, _FEWEST_TREE_ROWS = 1_000_000, 20_000
+_SHRUNK = "shrunk to fit the limits"
 
 
 def baseline_config(name: str, schema: Schema) -> Config:
     return load_config(_STRONGER.get(name, name) if schema.categorical or schema.numeric else name)
-
-
-def _within(seconds: float | None, config: Config, rows: Rows) -> Config:
-    """Trees that are short of time do better with fewer rows than with a handful of rounds."""
-    if seconds is None or not isinstance(config.model, TreesConfig):
-        return config
-    statistics = 2 * (rows.width + config.model.statistics.pairs) if config.model.statistics else 0
-    most = max(int(_TREE_CELLS_PER_SECOND * seconds / (rows.width + statistics)), _FEWEST_TREE_ROWS)
-    if most >= min(len(rows), config.model.max_rows):
-        return config
-    return config.model_copy(update={"model": config.model.model_copy(update={"max_rows": most})})
 
 
 def train_baselines(
@@ -50,17 +39,21 @@ def train_baselines(
         has_more_time = earlier and (seconds is None or seconds > 2 * earlier.seconds)
         if earlier and not (earlier.outcome is Outcome.CUT_SHORT and has_more_time):
             continue
-        whole = baseline_config(name, runner.dataset.schema).with_training(**training)
+        preset = baseline_config(name, runner.dataset.schema).with_training(**training)
+        preset = preset.model_copy(update={"data": data})
         monitor = Monitor(listener.validated, budget.timer(seconds).out_of_time)
         listener.started(f"baseline {name}")
         try:
-            config = _within(seconds, whole, runner.dataset.train)
-            entry, result = runner.attempt(config.model_copy(update={"data": data}), monitor, name=name)
+            whole = shrunk_config(preset, runner) or preset
+            config = learner_for(whole).within_seconds(seconds, runner.dataset.train) if seconds else whole
+            entry, result = runner.attempt_within_limits(config, monitor, name=name)
         except OutOfTimeError:
             listener.note(f"Baseline {name} needs more than its share of the time, so it is left out.")
             continue
         if result and config != whole:
             entry = entry.model_copy(update={"outcome": Outcome.CUT_SHORT})
+        if result and (whole != preset or (not result.is_cut_short and result.config.model != config.model)):
+            entry = entry.model_copy(update={"reason": _SHRUNK})
         if result:
             runner.store(entry, result)
         runner.folder.add_baseline(entry)

@@ -1,63 +1,44 @@
-"""The limits that a model must keep to be usable: its size and its latency."""
+"""The limits that a model must keep to be usable."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from autoctr.config.config import Config
-from autoctr.data.schema import Rows
-from autoctr.data.training import TrainingData
-from autoctr.learners.base import Model
-from autoctr.learners.faults import explaining_faults
-from autoctr.learners.registry import learner_for
 from autoctr.space.settings import SearchConfig
-from autoctr.study.budget import Clock
-from autoctr.study.storage.records import Entry, Outcome
+from autoctr.study.storage.records import Costs, Entry, Outcome, total_costs
 
-LATENCY_ROWS = 100  # about one request's candidates
-_TIMINGS = 7
-
-
-@explaining_faults()
-def latency_ms(model: Model, rows: Rows, clock: Clock) -> float:
-    """The median time to score a small batch of encoded rows."""
-    batch, seconds = rows[np.arange(LATENCY_ROWS) % len(rows)], []
-    for _ in range(_TIMINGS):
-        started = clock()
-        model.raw_logits(batch)
-        seconds.append(clock() - started)
-    return round(1000 * float(np.median(seconds)), 3)
+_WORDS = {
+    "parameters": "{:,} parameters",
+    "megabytes": "{:.4g} MB",
+    "latency_ms": "{:g} ms",
+    "request_ms": "{:g} ms a request",
+}
 
 
-def untrained_costs(
-    config: Config, data: TrainingData, settings: SearchConfig, clock: Clock
-) -> tuple[int | None, float | None]:
-    """Lower bounds on the parameters and latency, where they are limited and known before training."""
-    learner = learner_for(config)
-    parameters = learner.count_parameters(data.schema) if settings.max_parameters else None
-    model = learner.untrained_model(data.schema, LATENCY_ROWS) if settings.max_latency_ms else None
-    return parameters, None if model is None else latency_ms(model, data.valid, clock)
+def excess(models: Sequence[Costs], settings: SearchConfig) -> dict[str, float]:
+    """For each limited cost, the share by which these models together are over; 0 or less is within."""
+    if not (limits := settings.limits):
+        return {}
+    total = total_costs(models)
+    return {key: (getattr(total, key) or 0) / limit - 1 for key, limit in limits.items()}
 
 
-def excess(entries: Sequence[Entry], settings: SearchConfig) -> dict[str, float]:
-    """For each limit that is set, the share by which these models together exceed it; 0 or less is within."""
-    costs = {
-        "max_parameters": sum(entry.parameters or 0 for entry in entries),
-        "max_latency_ms": sum(entry.latency_ms or 0 for entry in entries),
-    }
-    return {key: cost / getattr(settings, key) - 1 for key, cost in costs.items() if getattr(settings, key)}
+def is_within_limits(models: Sequence[Costs], settings: SearchConfig) -> bool:
+    return all(share <= 0 for share in excess(models, settings).values())
 
 
-def is_within_limits(entries: Sequence[Entry], settings: SearchConfig) -> bool:
-    return all(share <= 0 for share in excess(entries, settings).values())
+def why_over(models: Sequence[Costs], settings: SearchConfig) -> str | None:
+    for key, share in excess(models, settings).items():
+        if share > 0:
+            cost = _WORDS[key].format(getattr(total_costs(models), key))
+            return f"{cost}, and search.max_{key} is {settings.limits[key]:,}"
+    return None
 
 
 def marked_if_over(entry: Entry, settings: SearchConfig) -> Entry:
-    for key, share in excess([entry], settings).items():
-        if share > 0:
-            cost = (
-                f"{entry.parameters:,} parameters" if key == "max_parameters" else f"{entry.latency_ms:g} ms"
-            )
-            reason = f"{cost}, and search.{key} is {getattr(settings, key):,}"
-            return entry.model_copy(update={"outcome": Outcome.OVER_LIMIT, "reason": reason})
-    return entry
+    reason = why_over([entry], settings)
+    return entry.model_copy(update={"outcome": Outcome.OVER_LIMIT, "reason": reason}) if reason else entry
+
+
+def share_that_fits(costs: Costs, least: Costs, settings: SearchConfig) -> float:
+    """How much of what training added to the `least` costs is within the limits."""
+    floors, whole = excess([least], settings), excess([costs], settings)
+    return min((-floors[key] / (over - floors[key]) for key, over in whole.items() if over > 0), default=1)

@@ -17,6 +17,7 @@ from autoctr.signals import Interruption, Interrupts
 from autoctr.study.baselines import train_baselines
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
+from autoctr.study.costs import measure_encoding
 from autoctr.study.execution.executor import Executor, InProcessExecutor
 from autoctr.study.execution.joining import share_dataset
 from autoctr.study.execution.live import LiveFolder, SearchSpec
@@ -26,14 +27,16 @@ from autoctr.study.request import SearchRequest
 from autoctr.study.runner import TrialRunner
 from autoctr.study.sampling.starts import best_as_starts, listed_starts
 from autoctr.study.schedule import SearchSchedule
+from autoctr.study.selection.distilling import distill
 from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.selection.finalists import Finals, late_winner
 from autoctr.study.selection.finalize import SearchResult, result_of, save_best
 from autoctr.study.selection.finishing import Finishing
 from autoctr.study.selection.finishing_costs import FinishingCosts
+from autoctr.study.shrinking import starts_within_limits
 from autoctr.study.stopping import SearchState, Stop, StopPolicy, StopReason
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import RECORDED, Ending, Entry, Finalist, ranked
+from autoctr.study.storage.records import RECORDED, Distillation, Ending, Entry, Finalist, ranked
 from autoctr.study.storage.rescoring import restore_logits
 from autoctr.study.storage.trials import Discard, deserves_retry
 from autoctr.study.subsampling import trial_rows
@@ -62,19 +65,28 @@ class Coordinator:
         self.folder = StudyFolder.open_or_create(request.path, request.space, dataset, rows, request.server)
         rows = self.folder.record.trial_rows  # the first run's, so that all trials compare
         self.space, self.study = request.space.for_data(dataset.schema, rows), self.folder.study
+        if settings.max_request_ms and not self.folder.record.encoding_ms:
+            count, clock = settings.request_candidates, self.budget.clock
+            self.folder.set_encoding_ms(
+                measure_encoding(dataset, self.space.data, request.tables, count, clock)
+            )
+        self.runner = TrialRunner(self.folder, dataset, settings, evaluator, self.listener, self.budget)
         starts = best_as_starts(old, self.space) if old else []
+        starts += listed_starts(self.space, rows or len(dataset.train), self.listener)
         self.spec = SearchSpec(
             run=uuid.uuid4().hex,
             host=socket.gethostname(),
             documents=list(self.space.documents),
-            starts=starts + listed_starts(self.space, rows or len(dataset.train), self.listener),
+            starts=starts_within_limits(starts, self.space, self.runner),
             trials=self.budget.trials,
             seconds=self.budget.seconds,
             encoded=str(dataset_folder(dataset.fingerprint).absolute()),
         )
         self.schedule = SearchSchedule(self.budget, settings, bool(rows), len(dataset.test or ()))
+        if not dataset.schema.labels:
+            self.schedule = replace(self.schedule, rows_to_distill=len(dataset.train))
+        self.distillation: Distillation | None = None
         self.policy = StopPolicy(self.budget.trials, earlier_trials=len(self.folder.trials()))
-        self.runner = TrialRunner(self.folder, dataset, settings, evaluator, self.listener, self.budget)
         self.worker = worker = Worker(self.runner, self.space, live, self.spec, is_coordinator=True)
         self.sampler = worker.sampler
         self.executor: Executor = InProcessExecutor(worker)
@@ -106,7 +118,9 @@ class Coordinator:
                 self.folder.set_winner(finalists[0].run)
                 self.runner.delete_beaten_models()
                 finished = self.finishing.result(finalists[0].run, bag=self.is_bagging)
-                selection, single, best = save_best(self.runner, self.space.data, finalists, finished)
+                selection, single, best = save_best(
+                    self.runner, self.space.data, finalists, finished, self.distillation
+                )
             except Exception:
                 database.may_wait = lambda: False
                 with suppress(AutoCTRError, OSError):
@@ -141,6 +155,9 @@ class Coordinator:
             finalists = self._run_finals(self.schedule.for_finals(self._contenders()))
             if not self.is_bagging:
                 finalists = self._use_spare_time(finalists)
+            self.schedule = replace(self.schedule, rows_to_distill=0)
+            if not self.is_bagging:
+                finalists = self._distill(finalists)
             self.interrupts.raise_again()
             budget = self.schedule.for_finishing(self._contenders())
             self.finishing.train(finalists[0].run, self.executor, budget, bag=self.is_bagging)
@@ -250,6 +267,13 @@ class Coordinator:
             if leader.trial not in earlier and (late := late_winner(self.runner, leader, finalists[0])):
                 self.listener.note(f"Trial {leader.trial} is clearly better than the finalists, so it leads.")
                 return [late]
+        return finalists
+
+    def _distill(self, finalists: list[Finalist]) -> list[Finalist]:
+        budget = self.schedule.for_finals(self._contenders())
+        self.distillation = found = distill(finalists[0].run, self.runner, budget)
+        if found and found.is_taken:
+            return [Finalist(run=found.student, scores=[found.student.valid[self.settings.metric]])]
         return finalists
 
     def _await_change(self, budget: Budget) -> None:

@@ -4,6 +4,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,26 @@ from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
+from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
+from autoctr.learners.registry import learner_for
 from autoctr.metrics.scores import score_of
 from autoctr.signals import raising_when_overdue
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
-from autoctr.study.constraints import is_within_limits, latency_ms, marked_if_over, untrained_costs
+from autoctr.study.constraints import is_within_limits, marked_if_over, share_that_fits
+from autoctr.study.costs import LATENCY_ROWS, CostMeter
 from autoctr.study.listener import Listener
 from autoctr.study.sampling.sampler import Suggestion
 from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import Entry, Outcome, ranked
+from autoctr.study.storage.records import Costs, Entry, Outcome, ranked
 from autoctr.study.storage.server import LAST_STEP
 from autoctr.study.trial_timer import TrialTimer
 
 _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the best
 _LONGEST_REASON = 300
+_MOST_SHORTENINGS, _HEADROOM = 3, 0.9
+_BYTES_PER_PARAMETER = 4
 _TOO_SLOW = "too slow for its share of this --time"
 
 
@@ -53,19 +59,24 @@ class TrialRunner:
     listener: Listener
     budget: Budget  # of the whole run
 
-    def attempt(self, config: Config, monitor: Monitor, /, **labels: Any) -> tuple[Entry, Fit | None]:
+    @cached_property
+    def meter(self) -> CostMeter:
+        return CostMeter.of(self.settings, self.folder.record.encoding_ms)
+
+    def attempt(
+        self, config: Config, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS, /, **labels: Any
+    ) -> tuple[Entry, Fit | None]:
         """Train, turning this config's own failures into an outcome. `labels` are Entry fields."""
         timer, dataset = self.budget.timer(None), self.dataset
         result, details = None, dict[str, Any]()
         labels.setdefault("config", config.to_document())
         try:
             with raising_when_overdue(OutOfTimeError, monitor.out_of_time, self.budget.leeway):
-                result = fit(config, dataset.training, monitor)
+                result = fit(config, dataset.training, monitor, options)
             outcome = Outcome.CUT_SHORT if result.is_cut_short else Outcome.FINISHED
             details = {
                 "valid": result.valid,
-                "parameters": result.model.parameter_count,
-                "latency_ms": latency_ms(result.model, dataset.valid, timer.clock),
+                **self.meter.measure(result.model, config, dataset, timer.clock).costs(),
                 "config": make_bundle(result, dataset).config.to_document(),
                 "schedule": result.schedule,
             }
@@ -81,6 +92,50 @@ class TrialRunner:
             outcome, details = Outcome.FAILED, {"reason": in_one_line(error)}
         entry = Entry(outcome=outcome, seconds=round(timer.elapsed, 2), **labels | details)
         return entry, result if entry.has_model else None
+
+    def attempt_within_limits(
+        self, config: Config, monitor: Monitor, /, **labels: Any
+    ) -> tuple[Entry, Fit | None]:
+        """Nothing trains that is known to be over a limit. What outgrows one trains again, for less long."""
+        with raising_when_overdue(OutOfTimeError, monitor.out_of_time, self.budget.leeway):
+            least = self.least_costs(config)
+        untrained: dict[str, Any] = {"config": config.to_document()} | labels | least.costs()
+        entry = marked_if_over(Entry(outcome=Outcome.FINISHED, seconds=0, **untrained), self.settings)
+        if not entry.has_model:
+            return entry, None
+        for _ in range(1 + _MOST_SHORTENINGS):
+            entry, result = self.attempt(config, monitor, **labels)
+            entry = marked_if_over(entry, self.settings)
+            if result is None or entry.has_model:
+                return entry, result
+            share = _HEADROOM * share_that_fits(entry, least, self.settings)
+            if not (shorter := learner_for(config).shortened(result.schedule, share)):
+                break
+            config = shorter
+        return entry, None
+
+    def least_costs(self, config: Config, most_rows: int | None = None) -> Costs:
+        """Lower bounds on the limited costs, as far as they are known before training."""
+        limits = self.settings.limits
+        if not limits:
+            return Costs()
+        try:
+            rows = min(filter(None, (config.train.sample_rows, most_rows)), default=None)
+            data = self.dataset.training.sampled(rows)
+            if "request_ms" in limits:
+                config = config.with_training(device="cpu")
+            learner = learner_for(config)
+            costs = Costs(parameters=learner.count_parameters(data))
+            if "megabytes" in limits and costs.parameters:
+                costs.megabytes = _BYTES_PER_PARAMETER * costs.parameters / 1e6
+            if limits.keys() == {"parameters"} or not is_within_limits([costs], self.settings):
+                return costs  # without allocating a model that may be huge
+            model = learner.untrained_model(data, max(LATENCY_ROWS, self.meter.candidates or 0))
+            return self.meter.measure(model, config, self.dataset, self.budget.clock) if model else costs
+        except OutOfTimeError:
+            raise
+        except Exception:
+            return Costs()  # training will hit the same error and record it
 
     def run(
         self,
@@ -120,8 +175,6 @@ class TrialRunner:
             "trial": trial.number
         }
         self.listener.started(f"trial {trial.number}: {labels['name']}")
-        if refused := self._refused_untrained(config, labels):
-            return refused
         is_comparable = config.train.stop_on == settings.metric
 
         def note_round(score: float) -> None:
@@ -130,7 +183,7 @@ class TrialRunner:
             timer.note_progress(0)
 
         try:
-            entry, result = self.attempt(
+            entry, result = self.attempt_within_limits(
                 config,
                 Monitor(on_evaluation, must_stop, out_of_time, timer.note_progress, note_round),
                 **labels,
@@ -139,7 +192,6 @@ class TrialRunner:
             if is_revoked() or out_of_time() or not timer.is_overdue():
                 raise
             return Entry(outcome=Outcome.PRUNED, seconds=round(timer.elapsed, 2), reason=_TOO_SLOW, **labels)
-        entry = marked_if_over(entry, settings)
         if is_revoked():
             raise OutOfTimeError
         if result is not None:
@@ -148,19 +200,6 @@ class TrialRunner:
             if entry in worth_keeping(trials, settings):
                 self.store(entry, result)  # before the trial counts as finished
         return entry
-
-    def _refused_untrained(self, config: Config, labels: dict[str, Any]) -> Entry | None:
-        try:
-            parameters, latency = untrained_costs(
-                config, self.dataset.training, self.settings, self.budget.clock
-            )
-        except Exception:
-            return None  # training will hit the same error and record it
-        entry = Entry(
-            outcome=Outcome.FINISHED, seconds=0, parameters=parameters, latency_ms=latency, **labels
-        )
-        entry = marked_if_over(entry, self.settings)
-        return None if entry.has_model else entry
 
     def candidates(self) -> list[Entry]:
         """The stored runs that may win or join a blend, best first. Baselines are among them."""

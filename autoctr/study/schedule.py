@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
-from autoctr.study.constraints import LATENCY_ROWS
+from autoctr.study.costs import LATENCY_ROWS
+from autoctr.study.selection.distilling import seconds_to_distill
 from autoctr.study.selection.finalists import seconds_to_reserve
 from autoctr.study.selection.finishing_costs import FinishingCosts
 from autoctr.study.storage.records import Entry
@@ -26,6 +27,7 @@ class SearchSchedule:
     is_sampled: bool = False  # trials train on a sample of the rows
     test_rows: int = 0
     finishing: FinishingCosts | None = None  # None if the model is to be saved as it is
+    rows_to_distill: int = 0  # the training rows, until distillation has had its turn
 
     def is_time_for_baselines(self) -> bool:
         """They wait for the first trials, so that a good model comes as early as possible."""
@@ -81,7 +83,8 @@ class SearchSchedule:
         seconds = self.budget.seconds or 0
         scoring = sum(one.latency_ms or 0 for one in leaders[:3]) / 1000 * self.test_rows / LATENCY_ROWS
         finalizing = min(_LEAST_TO_FINALIZE * seconds + scoring, _MOST_TO_FINALIZE * seconds)
-        return self.budget.less(finalizing + self.budget.for_report)
+        distilling = seconds_to_distill(leaders, self.settings, seconds, self.rows_to_distill)
+        return self.budget.less(distilling + finalizing + self.budget.for_report)
 
     def has_spare_time(self, leaders: list[Entry], refitted: list[Entry]) -> bool:
         """Whether the finals, which run in whole rounds, have left enough time for more trials."""

@@ -134,6 +134,29 @@ def traces(report, title):
     return {trace["name"]: trace for trace in data}
 
 
+def test_each_model_on_the_latency_front_has_commands_that_give_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulated_frame().to_csv("my log.csv", index=False)
+    search = {"baselines": ["lr"], "seeds": 1, "pruner": "none", "ensemble": False, "keep": 1, "finalists": 1}
+    result = autoctr.search(tiny_space(search=search), "my log.csv", study="my study", trials=2)
+    shutil.rmtree("my study/trials/baseline-lr")
+    Path("my study/logits/baseline-lr.npy").unlink()
+    monkeypatch.setattr("autoctr.report.sections.search.pareto_front", lambda costs, _: range(len(costs)))
+    exported = []
+    monkeypatch.setattr(autoctr, "export_onnx", lambda bundle, _: exported.append(autoctr.load(bundle)) or 0)
+    rows = table(write_report("my study"), "Models on the latency front")
+    assert [row["model"] for row in rows[1:]] == [run.title for run in (*result.trials, *result.baselines)]
+    assert sum("autoctr train" in row["to export it"] for row in rows) == 2
+    for row in rows:
+        for command in row["to export it"].split(" && "):
+            with pytest.raises(SystemExit, match="0"):
+                main(shlex.split(command)[1:])
+        assert f"{exported.pop().metrics['valid']['auc']:.4f}" == row["AUC"]
+    for wrong in (["--baseline", "fm"], ["--baseline", "lr", "--trial", "0"]):
+        with pytest.raises(SystemExit, match=r"[12]"):
+            main(["export", "my study", *wrong])
+
+
 @pytest.mark.parametrize("finish", ["refit", "bag"])
 def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, always_blending, finish):
     monkeypatch.chdir(tmp_path)

@@ -89,10 +89,10 @@ class FakeLearner(Learner):
     def load(self, folder, schema, negative_rate, device):
         return FakeModel(self.search.clock, *json.loads((folder / "fake.json").read_text()))
 
-    def count_parameters(self, schema):
+    def count_parameters(self, data):
         return self.search.parameters(self.config) if self.search.knows_costs else None
 
-    def untrained_model(self, schema, batch_size):
+    def untrained_model(self, data, batch_size):
         return self._model() if self.search.knows_costs else None
 
     def _model(self):

@@ -49,13 +49,13 @@ class NetworkLearner(Learner):
     def export(self, model: Model, exporter: Exporter) -> None:
         exporter.add_network(_network(model), self.settings.features)
 
-    def count_parameters(self, schema: Schema) -> int:
-        return count_parameters(self.settings, schema)
+    def count_parameters(self, data: TrainingData) -> int:
+        return count_parameters(self.settings, data.schema)
 
-    def untrained_model(self, schema: Schema, batch_size: int) -> Model:
+    def untrained_model(self, data: TrainingData, batch_size: int) -> Model:
         with torch.random.fork_rng(devices=[]):
             network = build_if_it_fits(
-                self.settings, schema, batch_size, pick_device(self.config.train.device)
+                self.settings, data.schema, batch_size, pick_device(self.config.train.device)
             )
         return NetworkModel(network, batch_size, 1)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -99,6 +99,9 @@ class NetworkTrainer:
         options: FitOptions = DEFAULT_OPTIONS,
     ) -> None:
         assert isinstance(config.model, NetworkConfig)
+        self.observed = data
+        if options.synthetic is not None:
+            data = replace(data, train=Rows.joined([options.synthetic, data.train]), moments=None, cache=None)
         self.config, self.data, self.monitor, self.options = config, data, monitor, options
         settings, rows = config.train, len(data.train)
         batch_size = min(settings.rows_per_batch, rows)
@@ -137,11 +140,11 @@ class NetworkTrainer:
         if isinstance(self.options.start, NetworkModel):
             self.network.load_state_dict(self.options.start.network.state_dict())
             return
-        set_output_bias(self.network, self.config.train, self.data.train)
+        set_output_bias(self.network, self.config.train, self.observed.train)
         if (effects := self.network.position_effects) is not None:
-            effects.detach().copy_(torch.from_numpy(first_effects(self.data)).reshape(effects.shape))
+            effects.detach().copy_(torch.from_numpy(first_effects(self.observed)).reshape(effects.shape))
         if self.config.model.pretrain:
-            fm, schedule = _fit_fm(self.config, self.data, self.monitor, self.options.part(0))
+            fm, schedule = _fit_fm(self.config, self.observed, self.monitor, self.options.part(0))
             start_from(fm, self.network)
             self.pretraining = (schedule,)
 

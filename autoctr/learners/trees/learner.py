@@ -2,18 +2,21 @@
 
 from pathlib import Path
 
+from autoctr.config.config import Config
 from autoctr.config.model import TreesConfig
 from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.schema import Schema
+from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
-from autoctr.learners.base import Fit, Model, Monitor
+from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.hardware import pick_device
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 from autoctr.learners.registry import register_learner
 from autoctr.learners.trees.boosting import TreeModel, fit_trees
 from autoctr.learners.trees.warm_start import renumber_trees
+
+_CELLS_PER_SECOND, _FEWEST_ROWS = 1_000_000, 20_000
 
 
 @register_learner("gbdt", "gbdt_lr")
@@ -34,3 +37,18 @@ class TreeLearner(Learner):
 
     def export(self, model: Model, exporter: Exporter) -> None:
         exporter.add_trees(model)
+
+    def shortened(self, schedule: Schedule, share: float) -> Config | None:
+        rounds = int(share * schedule.length)
+        return self._with_settings(rounds=rounds) if rounds > 0 else None
+
+    def within_seconds(self, seconds: float, rows: Rows) -> Config:
+        """Trees that are short of time do better with fewer rows than with a handful of rounds."""
+        settings = self.config.model
+        assert isinstance(settings, TreesConfig)
+        statistics = 2 * (rows.width + settings.statistics.pairs) if settings.statistics else 0
+        most = max(int(_CELLS_PER_SECOND * seconds / (rows.width + statistics)), _FEWEST_ROWS)
+        return self._with_settings(max_rows=most) if most < min(len(rows), settings.max_rows) else self.config
+
+    def _with_settings(self, **changes: int) -> Config:
+        return self.config.model_copy(update={"model": self.config.model.model_copy(update=changes)})

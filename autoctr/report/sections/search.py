@@ -1,8 +1,10 @@
 """The Search section: the leaderboard, progress over time, learning curves, and score against cost."""
 
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from autoctr.metrics.paired import Lift
 from autoctr.metrics.scores import metrics_by_label, score_of
@@ -28,6 +30,7 @@ from autoctr.study.storage.records import Entry, Finalist, ranked
 
 _LEADERBOARD_ROWS, _MOST_LISTED = 8, 2000
 _MOST_CURVES = 30  # of finished trials, and again of pruned ones
+_TIMES = {"latency_ms": "ms to score 100 rows", "request_ms": "ms for a request"}
 
 
 def search(study: StudyResults, behind: Mapping[str, Lift]) -> PageSection:
@@ -44,7 +47,9 @@ def search(study: StudyResults, behind: Mapping[str, Lift]) -> PageSection:
             Notice("No trial has a validation score, so there are no figures of progress or learning.")
         )
     if best:
-        parts += [_costs(study, "parameters", "parameters"), _costs(study, "latency_ms", "latency")]
+        time = "request_ms" if best[0].request_ms else "latency_ms"
+        parts += [_costs(study, "parameters", "parameters"), _costs(study, time, "latency")]
+        parts.append(_front_table(study, time))
     return PageSection("Search", "How the search went", parts)
 
 
@@ -240,30 +245,64 @@ def _describe_point(study: StudyResults, entry: Entry, rows: int, score: float) 
     return f"{entry.title}: {study.metric_name} {score:.4f} after {rows:,} rows"
 
 
+class _CostPoint(NamedTuple):
+    run: Entry | None  # None for the winner
+    cost: float
+    score: float
+
+
+def _cost_points(study: StudyResults, key: str) -> list[_CostPoint]:
+    runs = (run for run in (*study.entries, *study.baselines) if study.metric in run.valid)
+    points = [_CostPoint(run, cost, run.valid[study.metric]) for run in runs if (cost := getattr(run, key))]
+    if own_cost := getattr(study.winner, key, None):
+        points.insert(0, _CostPoint(None, own_cost, *_winning_score(study)))  # first, so that it wins a tie
+    return points
+
+
+def _front(study: StudyResults, points: list[_CostPoint]) -> list[_CostPoint]:
+    scores = [score_of({study.metric: point.score}, study.metric) for point in points]
+    return [points[place] for place in pareto_front([point.cost for point in points], scores)]
+
+
 def _costs(study: StudyResults, key: str, name: str) -> Figure:
-    trials, baselines = (
-        [entry for entry in entries if study.metric in entry.valid and getattr(entry, key)]
-        for entries in (study.entries, study.baselines)
-    )
-    entries = [*trials, *baselines]
-    costs, scores = (
-        [getattr(entry, key) for entry in entries],
-        [entry.valid[study.metric] for entry in entries],
-    )
-    own_cost = getattr(study.winner, key, None)
-    costs, scores = ([*costs, own_cost], [*scores, *_winning_score(study)]) if own_cost else (costs, scores)
-    front = pareto_front(costs, [score_of({study.metric: score}, study.metric) for score in scores])
-    look = {"color": charts.GREY, "shape": "hv", "width": 1.5}
-    traces = [charts.line([costs[n] for n in front], [scores[n] for n in front], "Pareto front", **look)]
-    traces += trial_points(study, costs[: len(trials)], trials)
-    for entry in baselines:
-        place, hover = ([getattr(entry, key)], [entry.valid[study.metric]]), [describe_run(entry, study)]
-        colour = baseline_colour(study, entry.name)
-        traces.append(charts.points(*place, entry.name, hover, color=colour, symbol="diamond", size=10))
-    traces += [winner_point(study, own_cost)] if own_cost else []
-    y, hidden = score_axis(study, scores or [0], scores[len(trials) :])
-    x = charts.log_axis("ms to score 100 rows" if key == "latency_ms" else name, costs or [1])
-    kinds = " Diamonds are baselines." * bool(baselines)
+    points = _cost_points(study, key)
+    front, look = _front(study, points), {"color": charts.GREY, "shape": "hv", "width": 1.5}
+    traces = [charts.line([one.cost for one in front], [one.score for one in front], "Pareto front", **look)]
+    trials = [one.run for one in points if one.run and one.run.trial is not None]
+    traces += trial_points(study, [getattr(run, key) for run in trials], trials)
+    others = [one for one in points if one.run is None or one.run.trial is None]
+    for run, cost, score in others:
+        if run:
+            look = {"color": baseline_colour(study, run.name), "symbol": "diamond", "size": 10}
+            traces.append(charts.points([cost], [score], run.name, [describe_run(run, study)], **look))
+    traces += [winner_point(study, one.cost) for one in others if one.run is None]
+    y, hidden = score_axis(study, [one.score for one in points] or [0], [one.score for one in others])
+    x = charts.log_axis(_TIMES.get(key, name), [one.cost for one in points] or [1])
+    kinds = " Diamonds are baselines." * any(one.run for one in others)
     kinds += " The winner has its finished size, and its score from before finishing." * study.is_finished
+    kinds += " The table below has the commands that export each model on it." * (key in _TIMES)
     caption = f"On the front, nothing cheaper is better.{kinds}{hidden}"
     return Figure(f"{study.metric_title} against {name}", caption, traces, charts.layout(x, y))
+
+
+def _front_table(study: StudyResults, key: str) -> PageTable:
+    front = _front(study, _cost_points(study, key))
+    rows = [
+        [run.title if run else "the winner", _export_commands(study, run), f"{score:.4f}", f"{cost:.2f}"]
+        for run, cost, score in front
+    ]
+    caption = "Fastest first. A model whose weights were not kept is trained again from its config."
+    if any(run and run.key not in study.kept and not run.setting("data", "path") for run, _, _ in front):
+        caption += " Unless the log was simulated, add --data FILE to `train`: the search was given no file."
+    header = ["model", "to export it", study.metric_name, _TIMES[key]]
+    return PageTable("Models on the latency front", caption, header, rows, numbers_from=2)
+
+
+def _export_commands(study: StudyResults, run: Entry | None) -> str:
+    """They end with an export in the folder `served`."""
+    if run is None or run.key in study.kept:
+        bundle = study.path / "trials" / run.key if run else study.path / "best"
+        return shlex.join(["autoctr", "onnx", str(bundle), "-o", "served"])
+    choice = ["--baseline", run.name] if run.trial is None else ["--trial", str(run.trial)]
+    export = shlex.join(["autoctr", "export", str(study.path), *choice, "-o", "chosen.yaml"])
+    return f"{export} && autoctr train chosen.yaml -o chosen && autoctr onnx chosen -o served"

@@ -73,7 +73,7 @@ def _headline(study: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
     baselines = _baselines(analysis.scored)
     subject = "the winner" if study.winner else "the leader so far"
     first = study.members[0][0]
-    if first.trial is None and not study.is_blend:
+    if first.trial is None and not (study.is_blend or first.is_distilled):
         return f"The winner is baseline {first.name}: no trial did better", "unclear"
 
     def names(finding: str) -> str:
@@ -97,6 +97,10 @@ def _introduction(study: StudyResults, leader: Entry) -> str:
             "final choice, so every score here is from validation rows."
         )
     text = f"The winner is the model in best/: {study.winner.description}. No test row chose or trained it."
+    if study.winner.serving_costs:
+        text += f" It takes {study.winner.serving_costs}."
+    if study.distillation:
+        text += f" Distillation: {study.distillation.describe(study.metric_name)}."
     if study.is_finished:
         text += (
             " Its validation scores are from before that finishing step, since it has now learnt from those "
@@ -161,6 +165,8 @@ def _caveats(entry: Entry, study: StudyResults) -> str:
     assert study.leader
     own, leaders = ((one.config or {}).get("train", {}).get("sample_rows") for one in (entry, study.leader))
     notes = [" Time ran out before this baseline had finished training."] * (entry.outcome == "cut short")
+    if entry.reason:
+        notes.append(f" It was {entry.reason}.")
     if own and own != leaders:
         notes.append(f" It trained on only {own:,} rows, and the {study.subject} on more.")
     return "".join(notes)

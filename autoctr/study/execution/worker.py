@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from optuna.exceptions import UpdateFinishedTrialError
 
@@ -16,6 +17,7 @@ from autoctr.study.execution.recovery import recover
 from autoctr.study.pruner import make_pruner
 from autoctr.study.runner import TrialRunner
 from autoctr.study.sampling.sampler import Suggestion, TrialSampler
+from autoctr.study.shrinking import shrunk_params
 from autoctr.study.storage.database import DatabaseError
 from autoctr.study.storage.records import Entry
 from autoctr.study.storage.trials import Discard, discard, record
@@ -43,7 +45,8 @@ class Worker:
         """`space` is already fitted to the data."""
         self.runner, self.live, self.is_coordinator = runner, live, is_coordinator
         folder, salt = runner.folder, "" if is_coordinator else uuid.uuid4().hex
-        self.sampler = TrialSampler(folder, space, spec.starts, runner.budget, salt)
+        shrunk = partial(shrunk_params, space=space, runner=runner)
+        self.sampler = TrialSampler(folder, space, spec.starts, runner.budget, salt, shrunk)
         folder.study.pruner = make_pruner(space, len(runner.dataset.train), folder.record.rows_per_step)
 
     def run_trial(

@@ -4,6 +4,7 @@ import math
 import os
 import socket
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -56,11 +57,21 @@ class Suggestion:
 
 
 class TrialSampler:
-    """`space` is already fitted to the data. `salt` gives each worker its own random draws."""
+    """`space` is already fitted to the data. `salt` gives each worker its own random draws.
+
+    `shrunk` gives smaller values that are within the limits, if there are any.
+    """
 
     def __init__(
-        self, folder: StudyFolder, space: Space, starts: list[tuple[str, Params]], budget: Budget, salt: str
+        self,
+        folder: StudyFolder,
+        space: Space,
+        starts: list[tuple[str, Params]],
+        budget: Budget,
+        salt: str,
+        shrunk: Callable[[Params], Params | None] = lambda params: None,
     ) -> None:
+        self.shrunk = shrunk
         self.folder, self.study, self.space, self.budget = folder, folder.study, space, budget
         self.study.sampler = make_sampler(folder, space, budget, salt)
         self.starts, self._start_names = list(starts), {name for name, _ in starts}
@@ -126,12 +137,23 @@ class TrialSampler:
         settings, families = self.space.search, self.space.families
         if settings.sampler == "grid":
             return "", self.tried.next_in_order().params
+        if smaller := self._last_trial_shrunk(trials):
+            return "", smaller
         if settings.sampler == "random" or families is None:
             return "", {}
         # Running trials count too, or all workers would turn to one family at once.
         running = [self._entry(one, "", Outcome.PRUNED) for one in trials if one.state == TrialState.RUNNING]
         entries, by_time = self.folder.trials() + running, self.budget.seconds is not None
         return "", {families.name: next_family(families, entries, settings.metric, by_time=by_time)}
+
+    def _last_trial_shrunk(self, trials: list[FrozenTrial]) -> Params | None:
+        """Until there is a model, the sampler knows nothing of where the limits lie."""
+        entries = self.folder.trials()
+        if not entries or entries[-1].outcome is not Outcome.OVER_LIMIT or self.folder.has_model():
+            return None
+        last = next((one for one in trials if one.number == entries[-1].trial), None)
+        smaller = last and self.shrunk(params_of(last, self.space))
+        return smaller if smaller and self.space.at(smaller) not in self.tried else None
 
     def _entry(
         self, trial: optuna.Trial | FrozenTrial, name: str, outcome: Outcome, reason: str | None = None

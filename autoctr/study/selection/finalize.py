@@ -22,7 +22,15 @@ from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.ensemble import Composition, choose_on_validation
 from autoctr.study.selection.finishing import Finished
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import BestModel, Ensemble, Entry, Finalist, Selection
+from autoctr.study.storage.records import (
+    BestModel,
+    Distillation,
+    Ensemble,
+    Entry,
+    Finalist,
+    Selection,
+    total_costs,
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,11 @@ class SearchResult:
 
 
 def save_best(
-    runner: TrialRunner, data: DataConfig, finalists: list[Finalist], finished: Finished | None
+    runner: TrialRunner,
+    data: DataConfig,
+    finalists: list[Finalist],
+    finished: Finished | None,
+    distillation: Distillation | None,
 ) -> tuple[Selection, Bundle, Bundle]:
     """Also returns the best single run's model and `best/`. All is chosen before a test row is scored."""
     folder, dataset, leader = runner.folder, runner.dataset, finalists[0].run
@@ -63,15 +75,17 @@ def save_best(
     single_logits = None if best is single else add_test_metrics(single, dataset)
     best.provenance = provenance_of(finished.dataset if finished else dataset)
     write_bundle(best, folder.best)
-    costs = finished.costs if finished else chosen.members
+    costs = total_costs(finished.costs if finished else chosen.members)
     model = BestModel(
         config=best.config.to_document(),
         members=chosen.members,
         weights=chosen.weights,
         finish=best.config.finish.kind,
         folds=best.config.folds,
-        parameters=sum(member.parameters or 0 for member in costs),
-        latency_ms=round(sum(member.latency_ms or 0 for member in costs), 3),
+        parameters=costs.parameters or 0,
+        latency_ms=costs.latency_ms or 0,
+        request_ms=costs.request_ms,
+        megabytes=costs.megabytes,
         metrics=best.metrics,
         blend_calibrator=blend_calibrator,
     )
@@ -84,6 +98,7 @@ def save_best(
             *(f"These scores may be too good: {leak}" for leak in dataset.summary.leaks),
             *quality_warnings(best, dataset),
         ],
+        distillation=distillation,
         model=model,
         gaps=_gaps(leader, runner),
     )

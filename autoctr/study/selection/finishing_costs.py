@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from autoctr.features.target_encoding.pairs import RANKING_ROWS
 from autoctr.space.settings import SearchConfig
-from autoctr.study.constraints import LATENCY_ROWS, is_within_limits
+from autoctr.study.constraints import is_within_limits
+from autoctr.study.costs import LATENCY_ROWS
 from autoctr.study.storage.records import Entry
 
 FEWEST_BAGS = 3  # with time for fewer, refitting a whole blend gains more

@@ -20,11 +20,12 @@ from autoctr.metrics.scores import Floats
 from autoctr.signals import raising_when_overdue
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
-from autoctr.study.constraints import is_within_limits, latency_ms
+from autoctr.study.constraints import is_within_limits
+from autoctr.study.costs import CostMeter
 from autoctr.study.runner import in_one_line
 from autoctr.study.storage.finishing_fits import FitRecord, store_fit, stored_record
 from autoctr.study.storage.folder import FINISHING, StudyFolder
-from autoctr.study.storage.records import Entry
+from autoctr.study.storage.records import Entry, total_costs
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class FinishingTask:
 
     study: Path
     dataset: str  # its key in the cache
+    meter: CostMeter
     run: Entry
     schedule: Schedule | None
     folds: int | None = None
@@ -61,8 +63,8 @@ class FinishingTask:
                 return f"{self.run.label} cannot be finished: its rows have gone from the cache."
             with raising_when_overdue(OutOfTimeError, budget.out_of_time, budget.leeway):
                 model, schedule, logits = self._fit(dataset.training, Monitor(out_of_time=budget.out_of_time))
-            latency = latency_ms(model, dataset.train, budget.clock)
-            record = FitRecord(schedule=schedule, parameters=model.parameter_count, latency_ms=latency)
+            costs = self.meter.measure(model, self.config, dataset, budget.clock)
+            record = FitRecord(schedule=schedule, **costs.costs())
             store_fit(self.place, model, record, logits)
         except OutOfTimeError:
             pass
@@ -93,17 +95,20 @@ class FinishingTasks:
     def __init__(self, folder: StudyFolder, settings: SearchConfig) -> None:
         self.settings = settings
         self._study, self._dataset = folder.path.absolute(), folder.record.fingerprint
+        self._meter = CostMeter.of(settings, folder.record.encoding_ms)
         self._records: dict[Path, FitRecord] = {}
 
     def validation(self, run: Entry) -> FinishingTask:
-        return FinishingTask(self._study, self._dataset, run, None)
+        return FinishingTask(self._study, self._dataset, self._meter, run, None)
 
     def of(self, run: Entry, folds: int | None) -> list[FinishingTask]:
         """Empty for a run of the first release, until it has been validated again."""
         validated = None if run.schedule else self.record(self.validation(run))
         schedule, key = validated.schedule if validated else run.schedule, with_valid_rows_key(self._dataset)
         count = (folds or 1) if schedule else 0
-        return [FinishingTask(self._study, key, run, schedule, folds, fold) for fold in range(count)]
+        return [
+            FinishingTask(self._study, key, self._meter, run, schedule, folds, fold) for fold in range(count)
+        ]
 
     def record(self, task: FinishingTask) -> FitRecord | None:
         place = task.place
@@ -116,8 +121,7 @@ class FinishingTasks:
         records = [record for task in self.of(run, folds) if (record := self.record(task))]
         if len(records) < (folds or 1):
             return None
-        costs = {key: sum(getattr(one, key) for one in records) for key in ("parameters", "latency_ms")}
-        finished = run.model_copy(update=costs)
+        finished = run.model_copy(update=total_costs(records).costs())
         return finished if is_within_limits([finished], self.settings) else None
 
     def unfinished(self, runs: Sequence[Entry], folds: int | None) -> list[Entry]:

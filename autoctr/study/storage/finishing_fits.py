@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
 from autoctr.bundle.manifest import read_manifest, write_manifest
 from autoctr.errors import AutoCTRError
@@ -11,14 +10,13 @@ from autoctr.files import remove, replacing
 from autoctr.learners.base import Model, Schedule
 from autoctr.learners.registry import save_model
 from autoctr.metrics.scores import Floats
+from autoctr.study.storage.records import Costs
 
 _RECORD, _LOGITS = "fit.json", "logits.npy"
 
 
-class FitRecord(BaseModel):
+class FitRecord(Costs):
     schedule: Schedule
-    parameters: int
-    latency_ms: float
 
 
 def store_fit(place: Path, model: Model, record: FitRecord, logits: Floats | None = None) -> None:

@@ -28,7 +28,7 @@ from autoctr.space.nodes import outline
 from autoctr.space.space import Space
 from autoctr.study.storage.changes import contents_outline, refuse_changes, space_outline
 from autoctr.study.storage.database import Database, create_study
-from autoctr.study.storage.records import RECORDED, BestModel, Ending, Entry, Selection, ranked
+from autoctr.study.storage.records import RECORDED, BestModel, Ending, Entry, Outcome, Selection, ranked
 from autoctr.study.storage.server import Server, parse_storage, rows_per_step
 
 FORMAT_VERSION = 2
@@ -50,6 +50,7 @@ class StudyRecord(BaseModel):
     metric: Metric
     trial_rows: int | None
     rows_per_step: int = 1  # of the learning curves that Optuna holds
+    encoding_ms: tuple[float, float] | None = None  # of a request, without and with recency
     baselines: dict[str, Entry] = {}
     reruns: dict[str, Entry] = {}  # of finalists, by key
     winner: Entry | None = None  # the best single run. None until the finals are over
@@ -177,6 +178,10 @@ class StudyFolder:
         self.record.reruns[entry.key] = entry
         _write(self.path, self.record)
 
+    def set_encoding_ms(self, times: tuple[float, float]) -> None:
+        self.record.encoding_ms = times
+        _write(self.path, self.record)
+
     def set_winner(self, entry: Entry | None) -> None:
         self.record.winner = entry
         _write(self.path, self.record)
@@ -294,11 +299,21 @@ class StudyFolder:
         finished = ranked(self.trials(), self.record.metric)
         if not finished:
             raise AutoCTRError(f"{self.path} has no finished trial. Rerun the search with a larger budget.")
-        entry = next((entry for entry in finished if number in (None, entry.trial)), None)
+        over_limit = (one for one in self.trials() if one.outcome is Outcome.OVER_LIMIT and one.valid)
+        entry = next((entry for entry in (*finished, *over_limit) if number in (None, entry.trial)), None)
         if entry is None:
             best = ", ".join(str(entry.trial) for entry in finished[:10])
             raise AutoCTRError(f"{self.path} has no finished trial {number}. The best ones are {best}.")
         return entry, build_config(entry.config or {})
+
+    def config_of_baseline(self, name: str) -> tuple[Entry, Config]:
+        trained = {key: entry for key, entry in self.record.baselines.items() if entry.valid}
+        if name not in trained:
+            listed = f"It has {', '.join(trained)}." if trained else "It has none."
+            raise AutoCTRError(f"{self.path} has no trained baseline '{name}'. {listed}")
+        data = self.config_of(ranked(self.trials(), self.record.metric)[0].trial)[1].data
+        # The first release left the study's `data` out of a baseline's config.
+        return trained[name], build_config(trained[name].config or {}).model_copy(update={"data": data})
 
 
 def _load_logits(file: Path) -> NDArray[np.float64]:

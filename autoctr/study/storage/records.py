@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any, Literal
@@ -33,18 +33,54 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
-class Entry(BaseModel):
+class Costs(BaseModel):
+    """What a model takes to serve. The last four are measured only under their limits."""
+
+    parameters: int | None = None
+    latency_ms: float | None = None
+    request_ms: float | None = None
+    encoding_ms: float | None = None  # the part of `request_ms` that a blend's members share
+    megabytes: float | None = None
+    encoder_megabytes: float | None = None  # likewise
+
+    def costs(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in Costs.model_fields}
+
+
+def total_costs(models: Sequence[Costs]) -> Costs:
+    """Those of a blend or a bag."""
+
+    def total(key: str, shared: str = "") -> Any:
+        known = [
+            (own, getattr(one, shared, 0) or 0) for one in models if (own := getattr(one, key)) is not None
+        ]
+        return (
+            round(sum(own - part for own, part in known) + max(part for _, part in known), 6)
+            if known
+            else None
+        )
+
+    return Costs(
+        parameters=total("parameters"),
+        latency_ms=total("latency_ms"),
+        request_ms=total("request_ms", "encoding_ms"),
+        encoding_ms=total("encoding_ms", "encoding_ms"),
+        megabytes=total("megabytes", "encoder_megabytes"),
+        encoder_megabytes=total("encoder_megabytes", "encoder_megabytes"),
+    )
+
+
+class Entry(Costs):
     """One training run. A trial's fields are also its Optuna user attributes."""
 
     trial: int | None = None  # None for a baseline
     rerun_rows: int = 0  # for a finalist that was trained again on more rows
     rerun_seed: int = 0  # what was added to a finalist's seed
+    is_distilled: bool = False  # it was trained again with a blend as its teacher
     name: str
     family: str = ""  # its branch of the space's first `one_of`
     outcome: Annotated[Outcome, PlainSerializer(str, return_type=str)]
     valid: dict[str, float] = {}
-    parameters: int | None = None
-    latency_ms: float | None = None
     seconds: float
     reason: str | None = None
     config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
@@ -63,6 +99,7 @@ class Entry(BaseModel):
     def rerun(self) -> str:
         """How a finalist's further run differs from its trial, such as "seed +1". Empty for other runs."""
         parts = {f"{self.rerun_rows:,} rows": self.rerun_rows, f"seed +{self.rerun_seed}": self.rerun_seed}
+        parts["distilled"] = self.is_distilled
         return ", ".join(text for text, number in parts.items() if number)
 
     @property
@@ -73,6 +110,7 @@ class Entry(BaseModel):
     def key(self) -> str:
         """Names the run's files."""
         first = f"baseline-{self.name}" if self.trial is None else str(self.trial)
+        first += "-distilled" * self.is_distilled
         rows, seed = self.rerun_rows, self.rerun_seed
         return first + (f"-{rows}-rows" if rows else "") + (f"-seed-{seed}" if seed else "")
 
@@ -102,7 +140,7 @@ class Entry(BaseModel):
         )
 
     def _is_whole(self, metric: Metric) -> bool:
-        numbers = [*self.valid.values(), self.seconds, self.latency_ms or 0]
+        numbers = [*self.valid.values(), self.seconds, *filter(None, self.costs().values())]
         has_scores = self.valid.keys() >= {metric, "auc", "logloss"}
         has_config = all(isinstance((self.config or {}).get(key), dict) for key in ("data", "model", "train"))
         if self.has_model and not (has_scores and has_config and self.parameters is not None):
@@ -136,6 +174,28 @@ class Ensemble(BaseModel):
     worsens_logloss: bool = False  # clearly, which rules it out
 
 
+class Distillation(BaseModel):
+    """A blend that was over the limits, and the best network that learnt from it, on validation rows."""
+
+    teacher: Ensemble
+    over: str  # the limit that the blend exceeds, in words
+    student: Entry
+    gain: float  # the student's, over the best single model
+    standard_error: float
+
+    @property
+    def is_taken(self) -> bool:
+        return self.gain > 0
+
+    def describe(self, metric: str) -> str:
+        verdict = "so it leads" if self.is_taken else "so it does not lead"
+        return (
+            f"a blend of {len(self.teacher.members)} models gains {self.teacher.gain:+.4f} in validation "
+            f"{metric} over the best single model, but has {self.over}. Its student, {self.student.label}, "
+            f"gains {self.gain:+.4f}, {verdict}"
+        )
+
+
 class BestModel(BaseModel):
     """The model in `best/`, which is the search's winner."""
 
@@ -146,8 +206,16 @@ class BestModel(BaseModel):
     folds: int | None = None  # of a bag
     parameters: int
     latency_ms: float
+    request_ms: float | None = None  # these two are measured only under their limits
+    megabytes: float | None = None
     metrics: dict[str, dict[str, float]]  # "valid", from before finishing; "test"; a bag's "out_of_fold"
     blend_calibrator: Calibrator = NO_CHANGE  # before finishing
+
+    @property
+    def serving_costs(self) -> str:
+        """Those that were measured for a limit, such as "1.9 ms a request, 0.42 MB"."""
+        measured = {"{:.3g} ms a request": self.request_ms, "{:.3g} MB": self.megabytes}
+        return ", ".join(words.format(cost) for words, cost in measured.items() if cost)
 
     @property
     def description(self) -> str:
@@ -178,6 +246,7 @@ class Selection(BaseModel):
     single: dict[str, dict[str, float]]  # that run's metrics, by split
     best: dict[str, dict[str, float]]  # those of `best/`
     warnings: list[str]
+    distillation: Distillation | None = None
     model: BestModel | None = None  # since version 2; read it through `StudyFolder.best_model`
     gaps: dict[str, Interval] = {}  # by key: each stored run against the best single one, on validation rows
     test_margin: float | None = None  # of the 95% interval around the test AUC of `best/`

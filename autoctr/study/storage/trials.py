@@ -38,8 +38,8 @@ def record(trial: optuna.Trial, entry: Entry, settings: SearchConfig) -> None:
         if key not in so_far.user_attrs or so_far.user_attrs[key] != value:
             trial.set_user_attr(key, value)
     for key, share in excess([entry], settings).items():
-        if key not in so_far.constraints:
-            trial.set_constraint(key, share)
+        if f"max_{key}" not in so_far.constraints:
+            trial.set_constraint(f"max_{key}", share)
     if entry.valid and entry.outcome is not Outcome.PRUNED:
         trial.study.tell(trial, entry.valid[settings.metric], skip_if_finished=True)
         return

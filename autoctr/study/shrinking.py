@@ -1,0 +1,118 @@
+"""Making a start or a baseline smaller, step by step, until it is within the search's limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from autoctr.config.config import Config, build_config
+from autoctr.errors import AutoCTRError
+from autoctr.space.nodes import OneOf, children
+from autoctr.space.space import Candidate, Params, Space
+from autoctr.study.constraints import excess
+
+if TYPE_CHECKING:
+    from autoctr.study.runner import TrialRunner
+
+Shrinkable = TypeVar("Shrinkable")
+
+# In the order in which they are tried. Just under a half, so that rounding goes down.
+_FACTORS = {"pairs": 0.49, "dim": 0.49, "width": 0.49, "depth": 0.49, "min_count": 4, "bins": 0.49}
+_OPTIONAL = ("statistics", "recency")
+_HEADROOM = 0.9  # for a refit's larger vocabularies, and the noise of a timing
+_CLEAR_SAVING, _LEAST_SAVING = 0.1, 0.02
+_MOST_ROWS = 200_000  # each step may need other statistics
+
+
+def shrunk_params(params: Params, space: Space, runner: TrialRunner) -> Params | None:
+    """The same values if they fit, or else smaller ones of the space. None if none of those fit."""
+
+    def smaller(candidate: Candidate) -> Iterator[Candidate]:
+        for change in _smaller_values(candidate.params, space):
+            with suppress(AutoCTRError):
+                yield space.at(candidate.params | change)
+
+    found = _shrunk(space.at(params), smaller, lambda one: _share_of_limits(one.config, runner))
+    return found and found.params
+
+
+def shrunk_config(config: Config, runner: TrialRunner) -> Config | None:
+    def smaller(larger: Config) -> Iterator[Config]:
+        document = larger.to_document()
+        for model in _smaller_models(document["model"]):
+            with suppress(AutoCTRError):
+                yield larger.model_copy(update={"model": build_config(document | {"model": model}).model})
+
+    return _shrunk(config, smaller, lambda one: _share_of_limits(one, runner))
+
+
+def starts_within_limits(
+    starts: list[tuple[str, Params]], space: Space, runner: TrialRunner
+) -> list[tuple[str, Params]]:
+    if not runner.settings.limits:
+        return starts
+    kept, too_large = [], []
+    for name, params in starts:
+        if (fitting := shrunk_params(params, space, runner)) is None:
+            too_large.append(name)
+        elif fitting == space.at(params).params:
+            kept.append((name, params))
+        else:
+            kept.append((f"{space.at(fitting).config.model.describe()}, shrunk", fitting))
+    if too_large:
+        runner.listener.note(f"Not starting from {', '.join(too_large)}: over the limits at every size.")
+    return kept
+
+
+def _share_of_limits(config: Config, runner: TrialRunner) -> float:
+    return 1 + max(excess([runner.least_costs(config, _MOST_ROWS)], runner.settings).values(), default=-1)
+
+
+def _shrunk(
+    start: Shrinkable,
+    smaller: Callable[[Shrinkable], Iterator[Shrinkable]],
+    share_of: Callable[[Shrinkable], float],
+) -> Shrinkable | None:
+    """Each step is the first that saves clearly, or else the one that saves most."""
+    current, share = start, share_of(start)
+    if share <= 1:
+        return start
+    while share > _HEADROOM:
+        best, least = current, share
+        for other in smaller(current):
+            if other != current and 0 < (own := share_of(other)) < least:
+                best, least = other, own
+            if least <= (1 - _CLEAR_SAVING) * share:
+                break
+        if least > (1 - _LEAST_SAVING) * share:
+            break
+        current, share = best, least
+    return current if share <= 1 else None
+
+
+def _smaller_values(params: Params, space: Space) -> Iterator[Params]:
+    parameters = space.parameters()
+    for key in (*_FACTORS, *_OPTIONAL):
+        for name in (name for name in params if name.endswith(f".{key}")):
+            if isinstance(parameter := parameters[name], OneOf):
+                yield from ({name: branch} for branch, node in parameter.branches.items() if node is None)
+            elif key in _FACTORS and type(params[name]) is int:
+                yield {name: parameter.nearest(params[name] * _FACTORS[key])}
+
+
+def _smaller_models(model: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for key, factor in _FACTORS.items():
+        yield _scaled(model, key, factor)
+    yield from (model | {key: None} for key in _OPTIONAL)
+
+
+def _scaled(node: Any, key: str, factor: float) -> Any:
+    """The document with every whole number under this key scaled."""
+    if not isinstance(node, dict | list):
+        return node
+    scaled = {
+        name: round(factor * child) if name == key and type(child) is int else _scaled(child, key, factor)
+        for name, child in children(node)
+    }
+    return scaled if isinstance(node, dict) else list(scaled.values())
