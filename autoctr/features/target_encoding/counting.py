@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.features.target_encoding.holdout import Holdout
+from autoctr.features.target_encoding.holdout import Codes, Holdout
 from autoctr.metrics.scores import Floats
 
 MOST_KEYS = 500_000  # per column or pair. Rarer keys count as unseen, in training rows too
@@ -45,6 +45,14 @@ def _rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
     return np.log((clicks / prior + smoothing) / ((rows - clicks) / (1 - prior) + smoothing))
 
 
+def _numbered(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], Codes]:
+    """The distinct keys, rising, and each key's place among them. Small keys need no sorting."""
+    if keys.max() > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.bincount(keys) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
+
+
 class ClickCounter:
     """A row's features use the rows that `holdout` allows, and all `earlier` logs."""
 
@@ -63,17 +71,16 @@ class ClickCounter:
         )
         self.prior = (self.totals.clicks + 0.5) / (self.totals.weight + 1)
         everyone = np.zeros(len(rows), np.intp)
-        clicks, weights = holdout.sums(everyone, self.clicks, self.weights)
+        others, clicks, weights = holdout.counts_and_sums(everyone, self.clicks, self.weights)
         # [N]: the prior leaves out the row's own label too
         self.priors = (earlier.clicks + clicks + 0.5) / (earlier.weight + weights + 1)
         # An early row has few rows before it, so its counts are scaled up to be comparable with later ones.
-        self.growth = (earlier.first_rows - 1) / np.maximum(earlier.rows + holdout.counts(everyone), 1)
+        self.growth = (earlier.first_rows - 1) / np.maximum(earlier.rows + others, 1)
 
     def count(self, keys: NDArray[np.int64], earlier: KeyCounts | None = None) -> KeyFeatures:
-        distinct, places = np.unique(np.r_[keys, earlier.keys] if earlier else keys, return_inverse=True)
+        distinct, places = _numbered(np.r_[keys, earlier.keys] if earlier else keys)
         codes, sums = places[: len(keys)], np.zeros((3, len(distinct)))
-        others = self.holdout.counts(codes)
-        weights, clicks = self.holdout.sums(codes, self.weights, self.clicks)
+        others, weights, clicks = self.holdout.counts_and_sums(codes, self.weights, self.clicks)
         if earlier:
             sums[:, places[len(keys) :]] = earlier.sums
             others, weights, clicks = np.stack([others, weights, clicks]) + sums[:, codes]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from autoctr.metrics.scores import Floats
 
 FOLDS = 10
+_ROW_BITS = 32
 Codes = NDArray[np.intp]  # [N], from 0 to the number of distinct values
 
 
@@ -17,9 +18,9 @@ class Holdout(ABC):
     def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
         """For each row, each amount summed over the allowed rows that share its code."""
 
-    def counts(self, codes: Codes) -> Floats:
-        """The number of such rows. No label can leak through it, so a subclass may allow more rows."""
-        return self.sums(codes, np.ones(len(codes)))[0]
+    def counts_and_sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
+        """First the number of such rows. No label can leak through it, so a subclass may allow more rows."""
+        return self.sums(codes, np.ones(len(codes)), *amounts)
 
 
 class OtherFolds(Holdout):
@@ -35,8 +36,10 @@ class OtherFolds(Holdout):
         by_fold = (np.bincount(cells, amount, size).reshape(-1, FOLDS) for amount in amounts)
         return [(sums.sum(1, keepdims=True) - sums).ravel()[cells] for sums in by_fold]
 
-    def counts(self, codes: Codes) -> Floats:
-        return super().counts(codes) if self.by_group else np.bincount(codes)[codes].astype(float) - 1
+    def counts_and_sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
+        if self.by_group:
+            return super().counts_and_sums(codes, *amounts)
+        return [np.bincount(codes)[codes].astype(float) - 1, *self.sums(codes, *amounts)]
 
 
 class EarlierRows(Holdout):
@@ -46,8 +49,9 @@ class EarlierRows(Holdout):
         self.moments = np.asarray(moments)
 
     def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        order = np.argsort(codes, kind="stable")
-        opens_code = np.diff(codes[order], prepend=-1) != 0
+        # Sorting each code joined to its row's number is several times as fast as a stable argsort.
+        joined = np.sort(codes << _ROW_BITS | np.arange(len(codes)))
+        order, opens_code = joined & (2**_ROW_BITS - 1), np.diff(joined >> _ROW_BITS, prepend=-1) != 0
         opens_moment = opens_code | (np.diff(self.moments[order], prepend=-1) != 0)
         code_start, moment_start = (
             np.maximum.accumulate(np.arange(len(codes)) * opens) for opens in (opens_code, opens_moment)
