@@ -115,9 +115,7 @@ def _say_test(selection: Selection) -> None:
 
 def _say_ensemble(ensemble: Ensemble, metric: str) -> None:
     gain = Interval(ensemble.gain, _STANDARD_ERRORS * ensemble.standard_error)
-    verdict = (
-        "is over one standard error, so it is taken" if ensemble.is_taken else "is too little to take it"
-    )
+    verdict = "is enough to take it" if ensemble.is_taken else "is too little to take it"
     if ensemble.worsens_logloss:
         verdict = "comes with a clearly worse logloss, so it is not taken"
     rows = "out-of-fold" if ensemble.is_out_of_fold else "validation"

@@ -14,7 +14,8 @@ from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.records import Ensemble, Entry
 
-_CLEAR, _CLEARLY_WORSE = 1.0, 1.0  # paired standard errors: of the gain, and of a rise in logloss
+# In paired standard errors. The gain may be small, since it is over the luckiest of many runs.
+_LEAST_GAIN, _CLEAR_RISE_IN_LOGLOSS = 0.5, 1.0
 
 
 def select(
@@ -70,13 +71,13 @@ def find_ensemble(
         single = fit_calibrator(single, evaluator.rows)(single)
     gain, error = evaluator.gain(blended, single)
     logloss_gain, logloss_error = evaluator.gain(blended, single, "logloss")
-    worsens_logloss = logloss_gain < -_CLEARLY_WORSE * logloss_error
+    worsens_logloss = logloss_gain < -_CLEAR_RISE_IN_LOGLOSS * logloss_error
     return Ensemble(
         members=[pool[member] for member in members],
         weights=weights,
         gain=gain,
         standard_error=error,
-        is_taken=gain > _CLEAR * error and not worsens_logloss,
+        is_taken=gain > _LEAST_GAIN * error and not worsens_logloss,
         worsens_logloss=worsens_logloss,
     )
 

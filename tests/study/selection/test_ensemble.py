@@ -75,13 +75,13 @@ def test_an_ensemble_of_presets_trains_as_the_weighted_mean_of_its_members():
 @pytest.mark.parametrize(
     ("settings", "gain", "is_taken"),
     [
-        ({}, 0.003, True),
-        ({}, 0.001, False),
+        ({}, 0.0011, True),
+        ({}, 0.0009, False),
         ({"max_parameters": 15}, 0.003, None),
         ({"ensemble": False}, 0.003, None),
     ],
 )
-def test_a_blend_is_taken_only_if_wanted_within_limits_and_clearly_better(
+def test_a_blend_is_taken_only_if_wanted_within_limits_and_better_by_half_a_standard_error(
     settings, gain, is_taken, fake, monkeypatch
 ):
     def choose_both(logits, score, steps, is_allowed):
