@@ -23,7 +23,12 @@ from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError, suggest
 
 FORMAT_VERSION = 2
-_DEFAULTS_OF_VERSION_1 = {"batch_size": 512, "output_bias": "zero", "calibrate": False}
+_DEFAULTS_OF_VERSION_1 = {
+    "batch_size": 512,
+    "validate_every": 1_000_000,
+    "output_bias": "zero",
+    "calibrate": False,
+}
 
 
 def unknown_version(version: object) -> str:

@@ -1,5 +1,6 @@
 """The `train` section."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
@@ -14,6 +15,7 @@ KEYS_FOR_ADAM = frozenset(
     | {"grace_steps", "average", "precision"}
 )
 _LEAST_BATCH, _MOST_BATCH, _MOST_STEPS_PER_EPOCH = 512, 16_384, 500
+_ROWS_PER_VALIDATION, _MOST_VALIDATIONS_PER_EPOCH = 1_000_000, 4
 Metric = Literal["auc", "logloss", "group_auc", "ndcg", "mrr"]
 GROUP_METRICS: tuple[Metric, ...] = ("group_auc", "ndcg", "mrr")  # these need `data.group`
 METRIC_NAMES = {
@@ -57,7 +59,7 @@ class TrainConfig(Settings):
     unknown_rate: Rate = 0.002  # share of training cells hidden, so that every unknown slot is trained
     epochs: float = Field(100, gt=0)
     anneal_epochs: Annotated[float, Field(gt=0)] | None = None  # the rate falls linearly to 0, and stops
-    validate_every: int = Field(1_000_000, ge=100)  # rows, at most; also at the end of each epoch
+    validate_every: Annotated[int, Field(ge=100)] | Literal["auto"] = "auto"  # rows, at most
     decay: float = Field(0.1, gt=0, le=1)  # multiplies the learning rate after a validation with no gain
     patience: int = Field(2, ge=1)
     grace_steps: int = Field(150, ge=0)  # no decay or stop this early: many networks start on a plateau
@@ -82,6 +84,12 @@ class TrainConfig(Settings):
             while size < _MOST_BATCH and rows > size * _MOST_STEPS_PER_EPOCH:
                 size *= 2
         return size
+
+    def validations_per_epoch(self, rows: int) -> int:
+        """The validation rows grow with the log too, so `auto` bounds how often they are scored."""
+        if self.validate_every == "auto":
+            return min(math.ceil(rows / _ROWS_PER_VALIDATION), _MOST_VALIDATIONS_PER_EPOCH)
+        return math.ceil(rows / self.validate_every)
 
     @property
     def batch_growth(self) -> float:

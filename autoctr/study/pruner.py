@@ -59,7 +59,7 @@ class SchedulePruner(optuna.pruners.BasePruner):
 
 def make_pruner(space: Space, train_rows: int, rows_per_step: int) -> optuna.pruners.BasePruner:
     settings, rows = space.search, space.sample_rows or train_rows
-    intervals = math.ceil(rows / space.at({}).config.train.validate_every)
+    intervals = space.at({}).config.train.validations_per_epoch(rows)
     interval = max(rows // intervals // rows_per_step, 1)  # the steps from one validation to the next
     first = settings.prune_from * interval
     match settings.pruner:

@@ -56,7 +56,7 @@ class Batches:
         self.random = np.random.default_rng(config.seed)
         self.run_length = max(1, len(rows) // _RUNS)
         self.run_count = math.ceil(len(rows) / self.run_length)
-        self.intervals_per_epoch = min(math.ceil(len(rows) / config.validate_every), self.run_count // 2)
+        self.intervals_per_epoch = min(config.validations_per_epoch(len(rows)), self.run_count // 2)
         self.mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean(dtype=np.float64))
 
     def random_state(self) -> dict[str, Any]:

@@ -38,3 +38,9 @@ def test_a_config_of_version_1_keeps_its_defaults():
     config = build_config({"version": 1, "model": {"kind": "ensemble", "members": members}})
     network = build_config(config.to_document()).members()[0][0].for_rows(10**6).train
     assert (network.batch_size, network.output_bias) == (512, "zero")
+    assert network.validations_per_epoch(80_000_000) == 80
+
+
+@pytest.mark.parametrize(("rows", "validations"), [(900, 1), (1_000_001, 2), (8_000_000, 4), (10**9, 4)])
+def test_by_default_a_larger_log_is_not_validated_ever_more_often(rows, validations):
+    assert build_config({"model": "fm"}).train.validations_per_epoch(rows) == validations
