@@ -1,8 +1,9 @@
-"""The default search against random search, the simulated log's best possible AUC and Frappe's record.
+"""Searches against random search, the simulated log's best possible AUC and published scores.
 
 python -m benchmarks.searches random SAMPLES ORIGINALS
 python -m benchmarks.searches simulated
 python -m benchmarks.searches raw-ids ORIGINALS
+python -m benchmarks.searches dcn-family SAMPLES ORIGINALS
 """
 
 import argparse
@@ -19,7 +20,7 @@ from autoctr.learners.fit import fit
 from autoctr.study.selection.finalize import SearchResult
 from benchmarks.frappe import row
 from benchmarks.splits import TABLES, split_table
-from benchmarks.tables import frappe
+from benchmarks.tables import WORK, frappe
 
 TRIALS_ONLY = {"baselines": [], "seeds": 1, "ensemble": False}
 RANDOM = {"sampler": "random", "pruner": "none", "start_from": []}
@@ -78,6 +79,19 @@ def on_raw_ids(arguments: argparse.Namespace) -> None:
     print(f"\n{dump_yaml(result.winner.config)}")
 
 
+def within_dcn_family(arguments: argparse.Namespace) -> None:
+    data = split_table("movielens_1m", arguments.samples, arguments.originals, 0)
+    space = {"extends": "dcn_family", "data": data, "search": {"ensemble": False, "finish": "refit"}}
+    study = WORK / f"dcn-family-{arguments.seconds:g}s"
+    result = autoctr.search(space, study=study, time=arguments.seconds)
+    print(f"One network on MovieLens-1M, after {len(result.trials)} trials in {arguments.seconds:g} s.\n")
+    row("winner", "validation AUC", "test AUC", "test AUC, refitted")
+    row("---", *["---:"] * 3)
+    scores = (result.single.metrics["valid"], result.single.metrics["test"], result.best.metrics["test"])
+    row(result.winner.name, *(f"{one['auc']:.4f}" for one in scores))
+    print(f"\n{dump_yaml(result.winner.config)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parts = parser.add_subparsers(required=True)
@@ -95,6 +109,11 @@ def main() -> None:
     raw_ids.add_argument("originals", type=Path, help="the folder with frappe.csv")
     raw_ids.add_argument("--seconds", type=float, default=1800)
     raw_ids.set_defaults(run=on_raw_ids)
+    family = parts.add_parser("dcn-family", help="a second run searches on; delete its study to start again")
+    family.add_argument("samples", type=Path, help="the folder with ml1m/")
+    family.add_argument("originals", type=Path, help="the folder with MovieLens-1M's files")
+    family.add_argument("--seconds", type=float, default=1800)
+    family.set_defaults(run=within_dcn_family)
     arguments = parser.parse_args()
     arguments.run(arguments)
 
