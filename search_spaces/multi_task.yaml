@@ -57,7 +57,12 @@ model:
             mmoe: {kind: mmoe, experts: {int: [2, 6]}}
             ple: {kind: ple, shared: {int: [1, 3]}, own: {int: [1, 2]}, levels: {int: [1, 2]}}
 
-    # These two share nothing. They show whether sharing helps, and blend well with the networks.
+    # These three share no weights. They show whether sharing helps, and blend well with the networks.
+    linear:
+      statistics: *statistics
+      embedding: null
+      towers: {linear: linear}
+
     shallow:
       statistics: *maybe_statistics
       towers:
@@ -99,6 +104,9 @@ search:
     - shared bottom:
         model: {preset: shared_bottom, embedding: &small {dim: 8}, towers: {implicit: {width: 128}}}
         train: &quick {learning_rate: 0.005, embedding_l2: 0.003}
+    - lr with every label's statistics:
+        model: {preset: lr, statistics: {pairs: 16}}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.05, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 3}
     - fm for each label:
         model: {preset: fm, embedding: {dim: 8}}
         train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 3, occurrence_l2: 0.02}, anneal_epochs: 4}
