@@ -1,5 +1,6 @@
 """`model.statistics`: any model, given target encodings and counts beside its columns."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,10 +63,13 @@ class TargetEncodedLearner(Learner):
         earlier = None
         if isinstance(options.start, TargetEncodedModel):
             earlier, options = options.start.table, replace(options, start=options.start.inner)
+        started = time.monotonic()
         data, table = with_label_statistics(self.statistics, data, monitor.check_time, earlier)
+        seconds = time.monotonic() - started
         options = options.with_features(lambda rows: replace(rows, statistics=table.features(rows)))
         result = self.inner.fit(data, monitor, options)
-        return replace(result, model=TargetEncodedModel(result.model, table, data.negative_rate))
+        model = TargetEncodedModel(result.model, table, data.negative_rate)
+        return replace(result, model=model, statistics_seconds=seconds)
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
         table = LabelStatistics.load(folder, schema)

@@ -96,6 +96,7 @@ class Coordinator:
             valid_rows=len(dataset.valid),
             test_rows=len(dataset.test or ()),
             columns=len(dataset.schema.categorical) + len(dataset.schema.numeric),
+            labels=len(dataset.schema.labels) or 1,
             can_bag=not rows and not dataset.why_no_folds(settings.folds),
             cores=thread_count(),
         )

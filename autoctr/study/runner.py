@@ -76,6 +76,7 @@ class TrialRunner:
             outcome = Outcome.CUT_SHORT if result.is_cut_short else Outcome.FINISHED
             details = {
                 "valid": result.valid,
+                "statistics_seconds": round(result.statistics_seconds, 3),
                 **self.meter.measure(result.model, config, dataset, timer.clock).costs(),
                 "config": make_bundle(result, dataset).config.to_document(),
                 "schedule": result.schedule,

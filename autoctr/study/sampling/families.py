@@ -20,7 +20,7 @@ def next_family(families: OneOf, trials: list[Entry], metric: Metric, *, by_time
     scores = {one.family: score_of(one.valid, metric) for one in reversed(ranked(trials, metric))}
     leaders = sorted(scores, key=lambda family: -scores[family])
     # A family whose trials are refused or pruned at once would otherwise get nearly every trial.
-    least = median([entry.seconds for entry in trials if entry.has_model] or [0]) / 2 + 0.01
+    least = median([entry.seconds_to_repeat for entry in trials if entry.has_model] or [0]) / 2 + 0.01
 
     def halvings(family: str) -> float:
         if family not in scores:
@@ -29,7 +29,7 @@ def next_family(families: OneOf, trials: list[Entry], metric: Metric, *, by_time
         return leaders.index(family) + min((best - scores[family]) / (_NEAR * abs(best) or 1), _MOST_HALVINGS)
 
     def overspent(family: str) -> float:
-        own = [one.seconds for one in trials if one.family == family]
+        own = [one.seconds_to_repeat for one in trials if one.family == family]
         if not by_time:
             return float(len(own) * 2 ** halvings(family))
         # An untried family may be dear, so it waits until the leading one has had a few trials.

@@ -119,7 +119,7 @@ class LocalSampler(optuna.samplers.BaseSampler):
     def _cost_penalty(self, entries: list[Entry], known: Floats, new: Floats, owners: Any) -> Floats:
         """Pruned trials say too little about their cost."""
         whole = [entry.has_model for entry in entries]
-        seconds = np.log([entry.seconds + 0.1 for entry in entries])[whole]
+        seconds = np.log([entry.seconds_to_repeat + 0.1 for entry in entries])[whole]
         mean, deviation = GaussianProcess(known[whole], seconds, owners).predict(new)
         cost, remaining = mean + deviation, self.budget.remaining
         overrun = np.maximum(cost - math.log(remaining / 2 + 0.1), 0)

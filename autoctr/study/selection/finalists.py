@@ -29,7 +29,7 @@ def seconds_to_reserve(
     """How much of a budget of `seconds` the finals of these trials would need."""
     if is_sampled:
         return _FOR_PROMOTIONS * seconds
-    costs = [_MARGIN * one.seconds for one in leaders[: settings.finalists]]
+    costs = [_MARGIN * one.seconds_to_repeat for one in leaders[: settings.finalists]]
     count = _affordable(costs, _MOST_FOR_SEEDS * seconds)
     rounds = min(settings.seeds - 1, _MOST_FOR_SEEDS * seconds // max(sum(costs[:count]), 1e-3))
     return rounds * sum(costs[:count])
@@ -103,7 +103,7 @@ class Finals:
         runs = [[leader] for leader in leaders]
         for extra in range(1, seeds):
             costs = [
-                0 if self._earlier(own[0], own[0].rerun_rows, extra) else _MARGIN * own[0].seconds
+                0 if self._earlier(own[0], own[0].rerun_rows, extra) else _MARGIN * own[0].seconds_to_repeat
                 for own in runs
             ]
             count = _affordable(costs, self.budget.remaining)

@@ -13,8 +13,8 @@ from autoctr.study.storage.records import Entry
 FEWEST_BAGS = 3  # with time for fewer, refitting a whole blend gains more
 _MOST_OF_TIME, _TO_END_TRIALS = 0.3, 0.02  # shares of the time budget
 _MARGIN = 1.1
-# A run's seconds leave out the statistics that it found in the cache. Other rows need theirs built anew.
-_SECONDS_PER_STATISTIC, _SECONDS_PER_RANKED_PAIR, _MOST_RANKED_PAIRS = 1.5e-7, 3e-8, 1128  # for each row
+# Other rows need their statistics built anew.
+_SECONDS_PER_STATISTIC, _SECONDS_PER_RANKED_PAIR, _MOST_RANKED_PAIRS = 1.2e-7, 2e-8, 1128  # for each row
 _SECONDS_TO_STORE = 0.06  # a model
 _SHARE_OF_LATENCY = 0.4  # rows are scored faster in bulk
 
@@ -36,8 +36,8 @@ def _seconds_to_best(run: Entry) -> float:
     """Trees that stopped early boosted on for `patience` rounds, which their schedule leaves out."""
     patience = run.setting("model", "patience")
     if not (patience and run.schedule and run.schedule.length + patience <= run.setting("model", "rounds")):
-        return run.seconds
-    return run.seconds * run.schedule.length / (run.schedule.length + patience)
+        return run.seconds_to_repeat
+    return run.seconds_to_repeat * run.schedule.length / (run.schedule.length + patience)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class FinishingCosts:
     valid_rows: int
     test_rows: int = 0
     columns: int = 0
+    labels: int = 1
     can_bag: bool = True
     workers: int = 1
     cores: int = 1
@@ -82,7 +83,7 @@ class FinishingCosts:
         seconds = _SECONDS_PER_STATISTIC * rows * (self.columns + min(own["pairs"], pairs))
         if 0 < own["pairs"] < pairs and not any(one and one["pairs"] for one in built):
             seconds += _SECONDS_PER_RANKED_PAIR * min(rows, RANKING_ROWS) * min(pairs, _MOST_RANKED_PAIRS)
-        return seconds
+        return self.labels * seconds
 
     def seconds_to_save(self, runs: Sequence[Entry], folds: int | None) -> float:
         """For loading the fits, scoring the test rows and writing `best/`."""

@@ -82,6 +82,7 @@ class Entry(Costs):
     outcome: Annotated[Outcome, PlainSerializer(str, return_type=str)]
     valid: dict[str, float] = {}
     seconds: float
+    statistics_seconds: float = 0  # the part of them that later runs with the same statistics are spared
     reason: str | None = None
     config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
     schedule: Schedule | None = Field(None, repr=False)  # for finishing. The first release stored none
@@ -105,6 +106,10 @@ class Entry(Costs):
     @property
     def has_model(self) -> bool:
         return self.outcome in (Outcome.FINISHED, Outcome.CUT_SHORT)
+
+    @property
+    def seconds_to_repeat(self) -> float:
+        return max(self.seconds - self.statistics_seconds, 0)
 
     @property
     def key(self) -> str:
@@ -140,7 +145,8 @@ class Entry(Costs):
         )
 
     def _is_whole(self, metric: Metric) -> bool:
-        numbers = [*self.valid.values(), self.seconds, *filter(None, self.costs().values())]
+        numbers = [*self.valid.values(), self.seconds, self.statistics_seconds]
+        numbers += filter(None, self.costs().values())
         has_scores = self.valid.keys() >= {metric, "auc", "logloss"}
         has_config = all(isinstance((self.config or {}).get(key), dict) for key in ("data", "model", "train"))
         if self.has_model and not (has_scores and has_config and self.parameters is not None):
