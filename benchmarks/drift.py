@@ -1,14 +1,18 @@
 """Counts false alarms of drift on the clean later periods of real logs, and alarms on broken copies.
 
 A small model is trained on the first periods. Each later period is then scored, whole and in short runs of
-rows, and shown to the guard of `train --from`, as it is and with 80% of its clicks lost. A whole period counts
-any warning, and a run only those of drift. Nothing is timed.
+rows, and shown to the guard of `train --from`, as it is and with 80% of its clicks lost. A whole period
+counts any warning, and a run only those of drift.
+
+With --cost it instead times `predict` with and without the check, on a KuaiRand model.
 """
 
 import argparse
 import gzip
+import timeit
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -97,13 +101,29 @@ def check(name: str, periods: list[pd.DataFrame], kinds: dict[str, Any], folder:
     yield f"{name}: " + ", ".join(f"{key} {sum(own)} of {len(own)}" for key, own in counts.items())
 
 
+def cost(periods: list[pd.DataFrame], kinds: dict[str, Any], sizes: list[int]) -> Iterator[str]:
+    bundle = autoctr.train({"data": {"label": "label", "columns": kinds}, "model": "dcn_v2"}, periods[0])
+    provenance, log = bundle.provenance, pd.concat(periods)
+    for size in sizes:
+        rows, seconds = log[:size], {True: list[float](), False: list[float]()}
+        for is_checked in (True, False) * 5:
+            bundle.provenance = provenance if is_checked else None
+            repeats = min(max(10_000 // size, 1), 20)
+            seconds[is_checked].append(timeit.timeit(partial(bundle.predict, rows), number=repeats))
+        yield f"{len(rows):,} rows: {min(seconds[True]) / min(seconds[False]):.2f} times as long with the check"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=Path)
     parser.add_argument("originals", type=Path)
     parser.add_argument("--logs", nargs="+", choices=LOGS, default=LOGS)
+    parser.add_argument("--cost", nargs="+", type=int, metavar="ROWS")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", autoctr.AutoCTRWarning)
+    if arguments.cost:
+        print(*cost(*periods_of("kuairand", arguments.samples, arguments.originals), arguments.cost), sep="\n")
+        return
     for name in arguments.logs:
         with TemporaryDirectory() as folder:
             for line in check(name, *periods_of(name, arguments.samples, arguments.originals), Path(folder)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autoctr.api.train import train
+from autoctr.api.training_callbacks import ValidationEvent
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
 from autoctr.data.readers.frames import as_arrow
@@ -34,6 +35,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
 
     `config` is a preset, a file or a mapping, and `overrides` maps dotted keys to values. `random_state`
     seeds the validation split and training; None keeps the config's seeds. `bundle_` is the trained model.
+    `callbacks` are those of `train`.
     """
 
     def __init__(
@@ -43,11 +45,13 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         overrides: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
         device: Device | None = None,
+        callbacks: Sequence[Callable[[ValidationEvent], object]] | None = None,
     ) -> None:
         self.config = config
         self.overrides = overrides
         self.random_state = random_state
         self.device = device
+        self.callbacks = callbacks
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -73,7 +77,8 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         for key, column in added.items():
             document["data"][key] = name = f"autoctr {key}"
             table = table.append_column(name, pa.array(column))
-        self.bundle_, self.classes_ = train(document, table, device=self.device), classes
+        self.bundle_ = train(document, table, device=self.device, callbacks=self.callbacks)
+        self.classes_ = classes
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from autoctr.callbacks import Callbacks, raising_callback_errors
 from autoctr.config.document import nest
 from autoctr.config.train import Device
 from autoctr.console.text import say_data, say_search_settings
@@ -18,6 +19,8 @@ from autoctr.space.load import DEFAULT_SPACE, load_space
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 
 if TYPE_CHECKING:
+    import optuna
+
     from autoctr.study.request import SearchRequest
     from autoctr.study.selection.finalize import SearchResult
     from autoctr.study.storage.folder import StudyRecord
@@ -47,6 +50,7 @@ def search(
     device: Device | None = None,
     overrides: Overrides = (),
     verbose: bool = False,
+    callbacks: Iterable[Callable[[optuna.Study, optuna.trial.FrozenTrial], object]] | None = None,
 ) -> SearchResult:
     """Search a space, or resume the search in the `study` folder.
 
@@ -56,7 +60,9 @@ def search(
     `overrides` maps dotted keys to values, or lists "key=value" texts.
     `workers` trials run at a time, here or on the Dask scheduler at `cluster`. `storage` is a PostgreSQL URL,
     and `start_from` another study, whose best trials come first. The result's `study` is the `optuna.Study`.
+    `callbacks` are as in Optuna: each gets the study and a trial that has ended, and may call `study.stop()`.
     """
+    listed = Callbacks(callbacks)
     inputs = gather_inputs(
         data, label, valid, test, overrides, seed, ("data", "train", "search"), device, joins
     )
@@ -94,14 +100,26 @@ def search(
     from autoctr.study.coordinator import NoModelError
     from autoctr.study.launch import run_search
     from autoctr.study.request import SearchRequest
+    from autoctr.study.trial_callbacks import TrialCallbacks
 
     with SearchProgress(verbose=verbose, metric=loaded.search.metric) as listener:
         old = None if start_from is None else Path(start_from).expanduser()
         request = SearchRequest(
-            loaded, dataset, folder, budget, listener, workers, server, cluster, old, inputs.tables
+            loaded,
+            dataset,
+            folder,
+            budget,
+            listener,
+            workers,
+            server,
+            cluster,
+            old,
+            inputs.tables,
+            TrialCallbacks(listed),
         )
         try:
-            result = run_search(request)
+            with raising_callback_errors():
+                result = run_search(request)
         except NoModelError:
             _write_report(request, "")
             raise

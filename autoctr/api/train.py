@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from autoctr.callbacks import Callbacks, raising_callback_errors
 from autoctr.config.config import Config
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
@@ -22,6 +23,7 @@ from autoctr.inputs import (
 from autoctr.outputs import BUNDLE, check_inputs, check_output, check_replaceable
 
 if TYPE_CHECKING:
+    from autoctr.api.training_callbacks import ValidationEvent
     from autoctr.bundle.bundle import Bundle
 
 
@@ -41,14 +43,17 @@ def train(
     overrides: Overrides = (),
     verbose: bool = False,
     accept_drift: bool = False,
+    callbacks: Iterable[Callable[[ValidationEvent], object]] | None = None,
 ) -> Bundle:
     """Train a config file, a preset or a config given as a mapping, and save it in `output` if given.
 
     With an `output`, a run that was stopped resumes from its checkpoint. `refit` trains a second time, on
     all rows, for as long as validation found best; a config's `finish` does so without the test rows.
     `start_from` is a bundle to warm-start from on new rows, and needs no config. It is not replaced after a
-    large shift in the log, unless `accept_drift` is set. The other arguments are as in `search`.
+    large shift in the log, unless `accept_drift` is set. `callbacks` get each validation's result, and stop
+    training by returning True. The other arguments are as in `search`.
     """
+    listed = Callbacks(callbacks)
     if accept_drift and start_from is None:
         raise AutoCTRError("--accept-drift has no effect without --from. Remove it.")
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device, joins)
@@ -82,7 +87,9 @@ def train(
 
     from autoctr.api.training_run import TrainingRun
 
-    return TrainingRun(loaded, dataset, inputs.tables, start, verbose=verbose).run(output, refit=refit)
+    run = TrainingRun(loaded, dataset, inputs.tables, start, listed, verbose=verbose)
+    with raising_callback_errors():
+        return run.run(output, refit=refit)
 
 
 def _check_output(output: Path, config: Config, source: object, start_folder: Path | None) -> None:

@@ -8,10 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from autoctr.api.training_callbacks import TrainingCallbacks
 from autoctr.bundle.bundle import Bundle, write_bundle
 from autoctr.bundle.checkpoints import checkpoints_for
 from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
 from autoctr.bundle.provenance import provenance_of
+from autoctr.callbacks import Callbacks
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.console.progress import Progress
@@ -39,11 +41,12 @@ class TrainingRun:
         dataset: Dataset,
         tables: dict[str, Any],
         start: WarmStart | None,
+        callbacks: Callbacks,
         *,
         verbose: bool,
     ) -> None:
         self.config, self.dataset, self.tables, self.start = config, dataset, tables, start
-        self.verbose = verbose
+        self.callbacks, self.verbose = TrainingCallbacks(callbacks, config), verbose
 
     def run(self, output: Path | None, *, refit: bool) -> Bundle:
         config, dataset = self.config, self.dataset
@@ -79,7 +82,10 @@ class TrainingRun:
         with Progress(verbose=self.verbose, keep_evaluations=True) as listener:
             listener.started("training")
             options = FitOptions(start.model_for(config, dataset) if start else None, checkpoints=checkpoints)
-            result = fit(config, dataset.training, Monitor(listener.validated), options)
+            result = fit(
+                config, dataset.training, self.callbacks.added_to(Monitor(listener.validated)), options
+            )
+        self.callbacks.finish(result.valid)
         bundle, metric = make_bundle(result, dataset), config.train.stop_on
         self._say(f"\nTrained {bundle.parameter_count:,} parameters in {result.seconds:.1f} s.")
         self._show_scores(bundle, "valid", result.logits, dataset.valid)

@@ -13,6 +13,7 @@ from scipy.special import expit
 from autoctr.bundle.drift import FEWEST_ROWS, column_shifts
 from autoctr.bundle.importance import Importance, RowSample, permutation_importance
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
+from autoctr.bundle.notebook import html_table, metrics_table
 from autoctr.bundle.profile import Profiler, StreamSample
 from autoctr.bundle.provenance import PROVENANCE, Provenance
 from autoctr.bundle.unseen import unseen_warnings
@@ -58,6 +59,16 @@ class Scored:
     unmatched: dict[str, float] = field(default_factory=dict)  # per side table, the share of rows
     importance: Importance | None = None
 
+    def _repr_html_(self) -> str:
+        losses = self.importance.losses.items() if self.importance else ()
+        unseen = ((name, f"{share:.1%}") for name, share in self.unseen.items() if share)
+        return (
+            html_table("Scored", (), [("Rows", self.rows), *(("Warning", one) for one in self.warnings)])
+            + metrics_table("Metrics", {"value": self.metrics or {}})
+            + html_table("Unseen or rare in training", ("column", "share"), unseen)
+            + html_table("Importance", ("column", "loss when shuffled"), ((n, str(one)) for n, one in losses))
+        )
+
 
 class Bundle:
     """A trained model. `data` is always a path, glob or folder, or a pandas, Polars or Arrow table, and
@@ -82,6 +93,11 @@ class Bundle:
     @property
     def labels(self) -> list[str]:
         return list(self._encoder.plan.label_columns)
+
+    def _repr_html_(self) -> str:
+        facts: dict[str, object] = {"Model": self.config.model.kind, "Parameters": self.parameter_count}
+        facts |= self.provenance.facts if self.provenance else {}
+        return html_table("Bundle", (), facts.items()) + metrics_table("Metrics", self.metrics)
 
     def predict(
         self,

@@ -104,6 +104,7 @@ class Coordinator:
         self.is_bagging = False
         self.refitted: list[Entry] | None = None  # the runs to refit, once the finals are over
         self.interrupts = Interrupts()
+        request.callbacks.catch_up(self.study)
         self.announced = {
             one.number for one in self.study.get_trials(deepcopy=False) if one.state.is_finished()
         }
@@ -239,7 +240,7 @@ class Coordinator:
             will_start_trial=self.executor.will_start_trial(is_idle=is_idle),
             finds_nothing_new=self.executor.is_exhausted and is_idle,
         )
-        return self.policy.check(state)
+        return self.policy.check(state) or self.request.callbacks.stop
 
     def _train_baselines(self) -> None:
         training = self.space.at({}).config.train.model_dump(include=set(KEYS_FOR_ALL_MODELS))
@@ -313,6 +314,7 @@ class Coordinator:
                 has_new_model |= trial.state == TrialState.COMPLETE
             elif deserves_retry(trial):
                 self.listener.note(f"Trial {trial.number} will be tried again: {trial.user_attrs['reason']}.")
+        self.request.callbacks.catch_up(self.study)
         if has_new_model:
             self.runner.delete_beaten_models()
 

@@ -85,16 +85,19 @@ def _work_for_other(request: SearchRequest, live: LiveFolder, spec: SearchSpec) 
     if request.start_from:
         raise AutoCTRError(f"--start-from: another search is running in {request.path}. Wait for it to end.")
     request.listener.note(f"Another search is running in {request.path}, so this one works for it.")
-    budget = request.budget
+    budget, callbacks = request.budget, request.callbacks
+    callbacks.catch_up(folder.study)
     with _leaving_on_signals() as interrupts:
         if pool := request.worker_pool(spec):
             with closing(pool):
                 while live.spec() == spec and not budget.out_of_time():
                     pool.supervise(len(folder.trials()))
+                    callbacks.catch_up(folder.study)
                     time.sleep(_POLL_SECONDS)
         else:
             work(folder, spec, request.listener, lambda: budget.out_of_time() or bool(interrupts.received))
         interrupts.raise_again()
+    callbacks.catch_up(folder.study)
     deadline = budget.extended(2 * budget.leeway)
     while live.spec() == spec:
         if deadline.out_of_time():
@@ -103,6 +106,7 @@ def _work_for_other(request: SearchRequest, live: LiveFolder, spec: SearchSpec) 
                 "The other search continues, and will write best/."
             )
         time.sleep(_POLL_SECONDS)
+    callbacks.catch_up(folder.study)
 
 
 def _others_result(request: SearchRequest) -> SearchResult | None:
@@ -112,5 +116,6 @@ def _others_result(request: SearchRequest) -> SearchResult | None:
     if ending is None or folder.record.summary is None or exit_status(ending.stopped):
         return None
     has_trials_left = budget.trials is None or len(folder.trials()) < budget.trials
+    has_trials_left = has_trials_left and not request.callbacks.stop
     has_time_left = budget.seconds is None or budget.remaining > _WORTH_RESUMING * budget.seconds
     return None if has_trials_left and has_time_left else stored_result(folder, request.space.search)

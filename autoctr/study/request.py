@@ -18,6 +18,7 @@ from autoctr.study.execution.pool import WorkerPool
 from autoctr.study.execution.worker import Worker
 from autoctr.study.listener import Listener
 from autoctr.study.storage.server import Server
+from autoctr.study.trial_callbacks import TrialCallbacks
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class SearchRequest:
     cluster: str | None = None
     start_from: Path | None = None
     tables: Mapping[str, Any] = field(default_factory=dict)  # that stand in for the space's paths
+    callbacks: TrialCallbacks = field(default_factory=TrialCallbacks)
 
     def wider_dataset(self) -> Dataset:
         """The log again, with the validation rows among the training rows."""
@@ -40,13 +42,11 @@ class SearchRequest:
 
     def executor(self, spec: SearchSpec, worker: Worker) -> Executor:
         """`worker` is the coordinator's own."""
-        if (
-            not (self.workers or self.cluster)
-            and is_short(self.budget)
-            and (size := self._local_workers()) > 1
-        ):
+        if self.workers or self.cluster or not is_short(self.budget):
+            return self.worker_pool(spec) or InProcessExecutor(worker)
+        if (size := self._local_workers()) > 1:
             return InProcessWithPool(worker, size, worker_spec_for(self.path, self.server, spec))
-        return self.worker_pool(spec) or InProcessExecutor(worker)
+        return InProcessExecutor(worker)
 
     def worker_pool(self, spec: SearchSpec) -> WorkerPool | None:
         """None if this process runs its trials itself."""

@@ -16,6 +16,7 @@ class StopReason(Enum):
     SAME_FAILURE = f"{_SAME_FAILURES} trials in a row failed in the same way: {{}}"
     NO_MODEL = "no trial gives a model"
     TIME_LIMIT = "time is up; the same command resumes"
+    CALLBACK = "a callback asked for it"
     NOTHING_NEW = "no untried config could be found"
 
 

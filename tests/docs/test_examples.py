@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import runpy
 import subprocess
@@ -77,3 +78,25 @@ def test_serve_over_http():
 def test_search_a_dataframe(run):
     baseline, winner, suits, does_not = map(float, re.findall(r"0\.\d+", run("search_a_dataframe.py")))
     assert winner > baseline + 0.05 and suits > does_not
+
+
+@pytest.mark.slow
+def test_log_to_mlflow(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setattr("autoctr.api.search._write_report", lambda *_: None)
+    store = f"sqlite:///{tmp_path / 'runs.db'}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
+    with patch.dict(os.environ):  # MLflow leaves its experiment there
+        assert "Logged 2 trials" in run("log_to_mlflow.py", store)
+
+    from mlflow import MlflowClient
+
+    client = MlflowClient(store)
+    found = client.search_runs([client.get_experiment_by_name("autoctr").experiment_id])
+    runs = {one.info.run_name: one for one in found}
+    trials = [runs[f"trial {number}"].data for number in range(2)]
+    assert {trial.tags["mlflow.parentRunId"] for trial in trials} == {runs["search"].info.run_id}
+    assert len({trial.params["train.learning_rate"] for trial in trials}) == 2
+    assert runs["train"].data.metrics["final_auc"] == pytest.approx(max(one.metrics["auc"] for one in trials))
+    steps = sorted(point.step for point in client.get_metric_history(runs["train"].info.run_id, "auc"))
+    assert len(steps) > 1 and steps == list(range(len(steps)))

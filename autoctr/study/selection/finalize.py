@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import optuna
@@ -21,6 +21,7 @@ from autoctr.space.settings import SearchConfig
 from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.ensemble import Composition, choose_on_validation
 from autoctr.study.selection.finishing import Finished
+from autoctr.study.selection.result_tables import result_html, trials_frame
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import (
     BestModel,
@@ -31,6 +32,9 @@ from autoctr.study.storage.records import (
     Selection,
     total_costs,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,13 @@ class SearchResult:
     warnings: list[str]
     report: Path | None = None
     selection: Selection | None = None  # its `model` says what `best` is made of, and how it was finished
+
+    def trials_dataframe(self) -> "pd.DataFrame":
+        """A row for each of `trials`, with its validation metrics, costs and parameters. It needs pandas."""
+        return trials_frame(self)
+
+    def _repr_html_(self) -> str:
+        return result_html(self)
 
 
 def save_best(
