@@ -110,7 +110,7 @@ def cost(periods: list[pd.DataFrame], kinds: dict[str, Any], sizes: list[int]) -
             bundle.provenance = provenance if is_checked else None
             repeats = min(max(10_000 // size, 1), 20)
             seconds[is_checked].append(timeit.timeit(partial(bundle.predict, rows), number=repeats))
-        yield f"{len(rows):,} rows: {min(seconds[True]) / min(seconds[False]):.2f} times as long with the check"
+        yield f"{len(rows):,} rows: {min(seconds[True]) / min(seconds[False]):.2f} times as long if checked"
 
 
 def main() -> None:
@@ -122,7 +122,9 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", autoctr.AutoCTRWarning)
     if arguments.cost:
-        print(*cost(*periods_of("kuairand", arguments.samples, arguments.originals), arguments.cost), sep="\n")
+        print(
+            *cost(*periods_of("kuairand", arguments.samples, arguments.originals), arguments.cost), sep="\n"
+        )
         return
     for name in arguments.logs:
         with TemporaryDirectory() as folder:
