@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from autoctr.api.classifier import CTRClassifier
+    from autoctr.api.compare import compare
     from autoctr.api.load import load
     from autoctr.api.onnx import export_onnx
     from autoctr.api.report import write_report
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from autoctr.api.torch_parts import TorchParts, torch_parts
     from autoctr.api.train import train
     from autoctr.bundle.bundle import Bundle
+    from autoctr.comparison.result import Comparison
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
@@ -27,10 +29,12 @@ __all__ = [
     "BlockConfig",
     "Bundle",
     "CTRClassifier",
+    "Comparison",
     "Scorer",
     "SearchResult",
     "TorchParts",
     "UnsuitableModelError",
+    "compare",
     "export_onnx",
     "load",
     "register_block",
@@ -48,10 +52,12 @@ _HOMES = {
     "BlockConfig": "config.blocks.base",
     "Bundle": "bundle.bundle",
     "CTRClassifier": "api.classifier",
+    "Comparison": "comparison.result",
     "Scorer": "serving.scorer",
     "SearchResult": "study.selection.finalize",
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
+    "compare": "api.compare",
     "export_onnx": "api.onnx",
     "load": "api.load",
     "register_block": "nn.blocks.base",

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import Rows
-from autoctr.data.training import has_both_classes_in_each
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.metrics.paired import Lift, PairedScorer, lift
-from autoctr.metrics.scores import is_measurable
+from autoctr.metrics.scores import has_both_classes, is_measurable, label_views
 
 Cells = set[tuple[str, int]]  # attributes of Rows, each with one of its columns
 MOST_SHUFFLED_ROWS = 200_000
@@ -74,7 +73,13 @@ def derived_cells(plan: EncodingPlan) -> dict[str, Cells]:
 def permutation_importance(model: Model, rows: Rows, plan: EncodingPlan, metric: Metric) -> Importance:
     """The model must not have learnt from these rows. Click statistics follow the ids that they look up."""
     cells, order = derived_cells(plan), np.random.default_rng(0).permutation(len(rows))
-    if not has_both_classes_in_each(rows, 0 * order, 1):
+    if rows.label_fields:  # as in the metrics, a label that lacks a class has no part
+        fields = [
+            field if has_both_classes(view.rows) else field.model_copy(update={"metric_weight": 0})
+            for field, view in zip(rows.label_fields, label_views(rows), strict=True)
+        ]
+        rows = replace(rows, label_fields=tuple(fields))
+    if not has_both_classes(rows) or (rows.label_fields and not any(one.metric_weight for one in fields)):
         raise AutoCTRError(f"Importance needs clicks and non-clicks, and these {len(rows):,} rows lack one.")
     metric = metric if is_measurable(metric, rows) else "auc"
     scorer = PairedScorer(rows, metric)

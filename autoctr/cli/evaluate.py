@@ -1,8 +1,9 @@
 """`autoctr evaluate`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import BadParameter, Exit, Option
 
 import autoctr
 from autoctr.cli.options import (
@@ -18,11 +19,35 @@ from autoctr.cli.options import (
 from autoctr.cli.output import print_json
 from autoctr.signals import unwinding_on_signals
 
+_GATE_FAILED_STATUS = 3
+
 
 @unwinding_on_signals()
 def evaluate(
     bundle: BundlePath,
     file: RowsPath,
+    against: Annotated[
+        str | None, Option(metavar="OTHER", help="Compare with this bundle, or this column of logged scores.")
+    ] = None,
+    scale: Annotated[
+        Literal["probability", "percent", "logit"] | None,
+        Option(help="What the logged scores are. [default: probability]"),
+    ] = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Users or requests, to compare within. [default: the bundle's]"),
+    ] = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Also compare for each of its values.")] = None,
+    require: Annotated[
+        Literal["better", "no-worse"] | None, Option(help="Exit with 3 unless the comparison shows this.")
+    ] = None,
+    margin: Annotated[
+        float | None,
+        Option(metavar="X", help="The loss of AUC, and share of logloss, that is no worse. [default: 0.005]"),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the comparison as an HTML page.")
+    ] = None,
     joins: NewerTables = None,
     overrides: ReadingOverrides = None,
     importance: Annotated[
@@ -32,14 +57,23 @@ def evaluate(
     as_json: Json = False,
     events: Events = None,
 ) -> None:
-    """Measure a bundle on labelled rows."""
+    """Measure a bundle on labelled rows, or compare it with another model."""
+    of_comparison: dict[str, Any] = {"scale": scale, "group": group, "by": by, "output": output}
+    of_comparison |= {"require": require, "margin": margin}
+    if against is None and (given := [name for name, value in of_comparison.items() if value is not None]):
+        raise BadParameter("it is for a comparison. Add --against OTHER.", param_hint=f"--{given[0]}")
+
+    from autoctr.console.comparison import comparison_json, say_comparison, say_gate
     from autoctr.console.importance import importance_json, say_importance
     from autoctr.console.text import metrics_line, say, say_labels, say_unseen
 
     arguments = scoring_arguments(overrides, joins)
-    scored = autoctr.load(bundle, device=device).evaluate(
-        file, events=events, importance=importance, **arguments
-    )
+    arguments.update(events=events, importance=importance)
+    if against is None:
+        compared, scored = None, autoctr.load(bundle, device=device).evaluate(file, **arguments)
+    else:
+        compared = autoctr.compare(bundle, file, against=against, device=device, **of_comparison, **arguments)
+        scored = compared.evaluation
     if as_json:
         print_json(
             {
@@ -49,10 +83,20 @@ def evaluate(
                 "unmatched": scored.unmatched,
             }
             | ({"importance": importance_json(scored.importance)} if scored.importance else {})
+            | ({"comparison": comparison_json(compared)} if compared else {})
         )
     else:
-        say(f"{metrics_line(scored.metrics or {})} on {scored.rows:,} rows.")
-        say_labels(scored.metrics or {})
+        if compared:
+            say_comparison(compared)
+        else:
+            say(f"{metrics_line(scored.metrics or {})} on {scored.rows:,} rows.")
+            say_labels(scored.metrics or {})
         say_unseen(scored.unseen)
         if scored.importance:
             say_importance(scored.importance)
+        if output:
+            say(f"Wrote {output}.")
+        if compared and require:
+            say_gate(compared)
+    if compared and compared.shortfalls:
+        raise Exit(_GATE_FAILED_STATUS)

@@ -1,12 +1,11 @@
 """The permutation importance of columns, as a table and as JSON."""
 
-import math
 from dataclasses import asdict
 from typing import Any
 
 from autoctr.bundle.importance import Importance
 from autoctr.config.train import METRIC_NAMES
-from autoctr.console.text import say, say_table
+from autoctr.console.text import json_numbers, say, say_table
 
 
 def say_importance(found: Importance) -> None:
@@ -21,9 +20,5 @@ def say_importance(found: Importance) -> None:
 
 
 def importance_json(found: Importance) -> dict[str, Any]:
-    """With too few clicks an interval is infinite, which JSON cannot hold."""
-    losses = {
-        name: {key: number if math.isfinite(number) else None for key, number in loss._asdict().items()}
-        for name, loss in found.losses.items()
-    }
+    losses = {name: json_numbers(loss._asdict()) for name, loss in found.losses.items()}
     return asdict(found) | {"losses": losses}

@@ -1,5 +1,6 @@
 """Terminal output. Names and values from users' files are never read as markup or control codes."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -43,6 +44,13 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: 
     for row in rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
     console().print(table)
+
+
+def json_numbers(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With too few clicks an interval is infinite, which JSON cannot hold."""
+    return {
+        key: None if isinstance(one, float) and not math.isfinite(one) else one for key, one in values.items()
+    }
 
 
 def metrics_line(metrics: Mapping[str, Any], auc_margin: float | None = None) -> str:

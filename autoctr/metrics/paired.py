@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import expit, stdtrit
 
 from autoctr.config.train import GROUP_METRICS, Metric
 from autoctr.metrics.auc import Array, auc_with_influence
@@ -24,6 +24,7 @@ from autoctr.metrics.scores import (
     weights_of,
 )
 
+Finding = Literal["better", "worse", "unclear"]
 CONFIDENCE = 0.95
 UNKNOWN_ERROR = 1.0  # replaces an infinite error in results that are stored as JSON
 _ROUNDING = 1e-9  # two perfect models differ by rounding alone, and their interval has no width
@@ -38,7 +39,7 @@ class Lift(NamedTuple):
     high: float
 
     @property
-    def finding(self) -> Literal["better", "worse", "unclear"]:
+    def finding(self) -> Finding:
         return "better" if self.low > _ROUNDING else "worse" if self.high < -_ROUNDING else "unclear"
 
 
@@ -87,6 +88,15 @@ class PairedScorer:
             else:
                 score, by_row = auc_with_influence(logits, labels, weights)
             influence = np.bincount(self._units, by_row).astype(np.float64)
+        return self._estimate(score, influence)
+
+    def predicted_over_observed(self, logits: Array) -> Estimate:
+        """For one label, and whatever the metric. Its `score` is best at 1."""
+        predicted, observed = self._weights * expit(logits), self._weights * self.rows.clicks
+        ratio = float(predicted.sum() / observed.sum())
+        return self._estimate(ratio, np.bincount(self._units, predicted - ratio * observed) / observed.sum())
+
+    def _estimate(self, score: float, influence: Array) -> Estimate:
         return Estimate(score, influence, min(len(influence), self._rarer) - 1)
 
     @cached_property
@@ -137,6 +147,21 @@ def t_margin(error: float, degrees_of_freedom: int) -> float:
 def lift(ours: Estimate, theirs: Estimate) -> Lift:
     gain, margin = ours.score - theirs.score, t_margin(standard_error(ours, theirs), ours.degrees_of_freedom)
     return Lift(gain, gain - margin, gain + margin)
+
+
+def ratio_interval(ratio: Estimate) -> tuple[float, float]:
+    """The 95% interval of predicted over observed clicks, by the delta method on its logarithm."""
+    margin = lift(ratio, Estimate(ratio.score, np.zeros(1), 0)).high
+    with np.errstate(over="ignore"):
+        factor = float(np.exp(margin / ratio.score)) if ratio.score else 1.0
+    return ratio.score / factor, ratio.score * factor
+
+
+def closer_to_one(ours: Estimate, theirs: Estimate) -> Finding:
+    """(a − 1)² − (b − 1)² = (a − b)(a + b − 2), so a finding needs the signs of both factors."""
+    mirrored = theirs._replace(score=2 - theirs.score, influence=-theirs.influence)
+    signs = {lift(ours, theirs).finding, lift(ours, mirrored).finding}
+    return "unclear" if "unclear" in signs else "worse" if len(signs) == 1 else "better"
 
 
 def interval(ours: Estimate, theirs: Estimate) -> Interval:

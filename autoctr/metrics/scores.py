@@ -65,6 +65,11 @@ def weights_of(rows: LabelledRows) -> Floats:
     return np.ones(len(rows.clicks)) if rows.weights is None else rows.weights.astype(np.float64)
 
 
+def has_both_classes(rows: LabelledRows) -> bool:
+    counted = rows.clicks[weights_of(rows) > 0]
+    return bool(0 < counted.sum() < len(counted))
+
+
 def row_losses(logits: Array, labels: Array) -> Floats:
     return np.logaddexp(0, np.where(labels, -logits, logits))
 
@@ -153,7 +158,9 @@ def is_measurable(metric: Metric, rows: LabelledRows) -> bool:
         return True
     if views := label_views(rows):
         return all(is_measurable(metric, view.rows) for view in views)
-    return rows.groups is not None and not np.isnan(score_of_logits(np.zeros(len(rows.clicks)), rows, metric))
+    if rows.groups is None or not has_both_classes(rows):
+        return False
+    return not np.isnan(score_of_logits(np.zeros(len(rows.clicks)), rows, metric))
 
 
 def check_measurable(metric: Metric, rows: LabelledRows) -> None:

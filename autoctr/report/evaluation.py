@@ -18,10 +18,10 @@ from autoctr.data.training import spread_over
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
-from autoctr.metrics.paired import Lift, PairedScorer, lift
+from autoctr.metrics.paired import Lift, PairedScorer, lift, ratio_interval
 from autoctr.metrics.scores import Floats, label_views, measure_rows, score_of_logits
 from autoctr.report.analysis.internals import Internals, measure_internals
-from autoctr.report.analysis.quality import Calibration, calibration, ratio_interval, roc_curve, scorecard
+from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
 from autoctr.report.analysis.segments import UnseenScores, UserScores, unseen_scores, user_scores
 from autoctr.report.study_results import StudyResults
@@ -221,7 +221,7 @@ def _score_held_out(
 
     def scores(logits: Floats) -> ModelScores:
         first = _of_first_label(logits)
-        interval = ratio_interval(first, rows, by_group=scorers["logloss"].by_group)
+        interval = ratio_interval(scorers["logloss"].predicted_over_observed(first))
         of_labels: Any = measure_rows(logits, rows) if rows.label_fields else {}
         return ModelScores(scorecard(first, rows) | of_labels, roc_curve(first, rows), interval)
 

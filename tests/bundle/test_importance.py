@@ -15,6 +15,7 @@ from autoctr.bundle.bundle import encoder_of
 from autoctr.bundle.importance import RowSample, derived_cells, permutation_importance
 from autoctr.cli import main
 from autoctr.data.encoding.plan import EncodingPlan
+from tests.formats.test_samples import SCORES, V1
 from tests.nn.helpers import make_schema, random_rows
 
 
@@ -70,6 +71,24 @@ def test_crosses_histories_and_joined_columns_move_with_their_columns(tmp_path):
     assert set(cells) == {"user", "item", "noise", "at", "price", "brand"}
     assert cells["noise"] == {ids["noise"], cross} and cells["user"] == {ids["user"], cross, *history}
     assert cells["item"] == {ids["item"], ids["brand"], *history} and history < cells["at"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", SCORES)
+def test_every_kind_of_stored_bundle_has_importances(kind):
+    bundle = autoctr.load(V1 / "bundles" / kind)
+    found = bundle.evaluate(V1 / "rows.csv", importance=True).importance
+    assert set(found.losses) == set(encoder_of(bundle).plan.feature_columns)
+    assert any(loss.gain for loss in found.losses.values())
+
+
+def test_importance_weighs_sampled_non_clicks_as_the_metrics_do():
+    config = {"model": {"kind": "gbdt", "rounds": 5}, "train": {"stop_on": "logloss"}}
+    bundle, fresh, reading = autoctr.train(config, log(600, 0)), log(500, 1), {"source_negative_rate": 0.2}
+    shuffled = fresh.assign(price=fresh.price.to_numpy()[np.random.default_rng(0).permutation(500)])
+    intact, worse = (bundle.evaluate(rows, reading=reading, importance=True) for rows in (fresh, shuffled))
+    rise = worse.metrics["logloss"] - intact.metrics["logloss"]
+    assert intact.importance.losses["price"].gain == pytest.approx(rise)
 
 
 def test_columns_that_stand_in_for_each_other_are_not_all_droppable():

@@ -137,7 +137,7 @@ def run_command(words, parse_only):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "tutorial.md"])  # that has its own test
 def test_blocks_run(page, monkeypatch):
     program = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", program)

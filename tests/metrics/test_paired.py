@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from autoctr.metrics.paired import PairedScorer, lift, paired_difference
+from autoctr.metrics.paired import PairedScorer, lift, paired_difference, ratio_interval
 from tests.metrics.rows import rows_of
 
 
@@ -89,6 +89,18 @@ def test_equally_good_models_are_called_different_one_time_in_twenty(rate):
         ours, theirs = labels + random.normal(size=500) + random.normal(size=(2, 500))
         findings.append(lift_of(ours, theirs, rows_of(labels)).finding)
     assert 0.03 < 1 - findings.count("unclear") / 1000 < 0.07
+
+
+@pytest.mark.parametrize("group_spread", [0, 1])
+def test_the_interval_of_predicted_over_observed_covers_the_truth(group_spread):
+    random, groups, covered = np.random.default_rng(0), np.arange(2000) // 20, []
+    logits, weights = random.normal(-1, size=2000), random.integers(0, 4, 2000)
+    for _ in range(400):
+        chances = expit(logits) * (1 + group_spread * random.uniform(-0.8, 0.8, 100)[groups]) / 2
+        rows = rows_of(random.random(2000) < chances, weights, groups if group_spread else None)
+        low, high = ratio_interval(PairedScorer(rows, "logloss").predicted_over_observed(logits))
+        covered.append(low < 2 < high)
+    assert 0.92 < np.mean(covered) < 0.98
 
 
 def test_one_huge_group_does_not_shrink_the_interval():

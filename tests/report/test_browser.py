@@ -10,7 +10,9 @@ import time
 import plotly.graph_objects as go
 import pytest
 
+import autoctr
 from autoctr.api.report import write_report
+from tests.logs import simulated_frame
 from tests.report import studies
 from tests.report.studies import DEVICE, PRICE, RARE, SITE, START
 
@@ -179,3 +181,15 @@ def test_the_dashboard_draws_a_study(searched, visit):
     ):
         assert words in shown
     assert "Objective 0" not in shown and searched.study.user_attrs == {}
+
+
+def test_a_comparison_is_drawn_and_its_segments_stay_text(open_report, tmp_path):
+    bundle = autoctr.train({"model": {"kind": "gbdt", "rounds": 5}}, simulated_frame(600))
+    rows = simulated_frame(900, 1).assign(score=0.4, shop=[SITE, PRICE, DEVICE] * 300)
+    options = {"by": "shop", "require": "better", "importance": True, "output": tmp_path / "page.html"}
+    autoctr.compare(bundle, rows, against="score", **options)
+    page = open_report(tmp_path / "page.html")
+    assert page.locator("h2").first.text_content() == "Passed: the new model is better"
+    assert page.locator("figure:has(.point, .js-line)").count() == page.locator("figure").count() == 7
+    assert set(figure(page, "AUC by segment").locator(".ytick text").all_text_contents()) == set(rows.shop)
+    assert page.evaluate(UNREADABLE) == []

@@ -15,7 +15,6 @@ from autoctr.data.joins.reading import SideSource
 from autoctr.data.parsing.cells import Cells, Mask
 from autoctr.data.parsing.times import read_times, with_date_format
 from autoctr.data.readers.batch import CellBatch
-from autoctr.data.schema import Schema
 from autoctr.errors import warn
 
 
@@ -61,15 +60,8 @@ class _EventStream(EncodedStream):
         plan = encoder.plan
         assert plan.recency is not None
         self._whole, self._recency = encoder, plan.recency
-        bare = plan.model_copy(
-            update={
-                "fields": Schema(),
-                "later_labels": (),
-                "times": {plan.recency.time: plan.times[plan.recency.time]},
-                **{key: {} for key in ("inputs", "separators", "histories")},
-                **dict.fromkeys(("weight", "group", "position")),
-            }
-        )
+        times = {plan.recency.time: plan.times[plan.recency.time]}
+        bare = plan.without_features().model_copy(update={"times": times})
         super().__init__(replace(encoder, plan=bare, event_log=None), source, True, (), reading, newer_tables)
 
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:

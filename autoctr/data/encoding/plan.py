@@ -1,6 +1,6 @@
 """What fitting decided about the columns. With the vocabularies and events, it is all an Encoder stores."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from autoctr.config.base import Settings
 from autoctr.data.encoding.event_log import RecencyPlan
@@ -49,6 +49,14 @@ class EncodingPlan(Settings):
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
     recency: RecencyPlan | None = None
     position: PositionRule | None = None
+
+    def without_features(self) -> Self:
+        """For a pass that reads the first label, and whatever `recency` follows."""
+        nothing: dict[str, object] = {
+            **{key: {} for key in ("inputs", "times", "separators", "histories")},
+            **dict.fromkeys(("weight", "group", "position")),
+        }
+        return self.model_copy(update={"fields": Schema(), "later_labels": (), **nothing})
 
     @property
     def label_columns(self) -> tuple[str, ...]:

@@ -9,13 +9,8 @@ from scipy.special import entr, expit, ndtri
 from autoctr.data.schema import Rows
 from autoctr.metrics.scores import Floats, measure_rows, weights_of
 
-_ROC_POINTS = 200
+_ROC_POINTS, _LIFT_POINTS = 200, 50
 _MOST_BINS, _FEWEST_BINS, _CLICKS_PER_BIN = 20, 4, 50
-
-
-def has_both_classes(rows: Rows) -> bool:
-    counted = rows.clicks[weights_of(rows) > 0]
-    return bool(0 < counted.sum() < len(counted))
 
 
 def scorecard(logits: NDArray[Any], rows: Rows) -> dict[str, float]:
@@ -29,16 +24,6 @@ def scorecard(logits: NDArray[Any], rows: Rows) -> dict[str, float]:
     }
 
 
-def ratio_interval(logits: NDArray[Any], rows: Rows, *, by_group: bool) -> tuple[float, float]:
-    """The 95% interval of predicted over observed clicks, by the delta method on its logarithm."""
-    predicted, observed = weights_of(rows) * expit(logits), weights_of(rows) * rows.clicks
-    terms = predicted / predicted.sum() - observed / observed.sum()
-    if by_group and rows.groups is not None:
-        terms = np.bincount(np.unique(rows.groups, return_inverse=True)[1], terms)
-    ratio, factor = predicted.sum() / observed.sum(), np.exp(ndtri(0.975) * np.linalg.norm(terms))
-    return float(ratio / factor), float(ratio * factor)
-
-
 def roc_curve(logits: NDArray[Any], rows: Rows) -> tuple[Floats, Floats]:
     """False and true positive rates, at thresholds spread evenly along the curve."""
     levels, weights = np.unique(-logits, return_inverse=True)[1], weights_of(rows)
@@ -46,6 +31,14 @@ def roc_curve(logits: NDArray[Any], rows: Rows) -> tuple[Floats, Floats]:
     false, true = false / false[-1], true / true[-1]
     kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))
     return false[kept], true[kept]
+
+
+def lift_curve(logits: NDArray[Any], rows: Rows) -> tuple[Floats, Floats]:
+    """Shares of the rows, taken from the highest score down, and their click rate over that of all rows."""
+    levels, weights = np.unique(-logits, return_inverse=True)[1], weights_of(rows)
+    shown, clicks = (np.r_[0, np.bincount(levels, one).cumsum()] for one in (weights, weights * rows.clicks))
+    shares = np.arange(1, _LIFT_POINTS + 1) / _LIFT_POINTS
+    return shares, np.interp(shares, shown / shown[-1], clicks / clicks[-1]) / shares
 
 
 class Calibration(NamedTuple):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import UNKNOWN, Rows, Schema
 from autoctr.metrics.auc import auc_by_group
-from autoctr.metrics.scores import Floats, weights_of
-from autoctr.report.analysis.quality import has_both_classes, scorecard
+from autoctr.metrics.scores import Floats, has_both_classes, weights_of
+from autoctr.report.analysis.quality import scorecard
 
 _USER = re.compile(r"(user[ _-]?(id)?|uid)(:token)?", re.IGNORECASE)
 _MOST_COLUMNS = 8

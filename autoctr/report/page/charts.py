@@ -128,6 +128,17 @@ def whiskers(lifts: Sequence[Lift], colour: str) -> Spec:
     return {"type": "data", "array": margins, "color": colour, "thickness": 1.5, "width": 4}
 
 
+def interval_plot(lifts: Sequence[tuple[str, Lift]], title: str) -> tuple[list[Spec], Spec]:
+    """Traces and a layout: for each name a dot with whiskers, in the colour of its finding."""
+    traces = []
+    for place, (name, lift) in enumerate(lifts):
+        colour = TONES[lift.finding]
+        dot = points([lift.gain], [place], "", [f"{name}: {interval_text(lift)}"], color=colour, size=10)
+        traces.append(dot | {"error_x": whiskers([lift], colour)})
+    names, height = named_axis([name for name, _ in lifts], downwards=True), 70 + 30 * max(len(lifts), 2)
+    return traces, layout(axis(title), names, height, showlegend=False, shapes=[vertical_line(0)])
+
+
 def interval_text(lift: Lift) -> str:
     if not np.isfinite(lift.high):
         return f"{lift.gain:+.4f}, with too few clicks for an interval"

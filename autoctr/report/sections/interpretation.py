@@ -16,7 +16,7 @@ _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#6474
 
 def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
     if analysis.importance:
-        parts: list[PagePart] = [_importance(analysis.importance), Paragraph(analysis.importance.advice)]
+        parts = importance_parts(analysis.importance, "validation rows")
     else:
         parts = [Notice(f"The importance of columns is left out: {analysis.skip_reason}.")]
     if analysis.internals is None:
@@ -39,7 +39,11 @@ def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
     return PageSection("Inside", "Inside the model", parts)
 
 
-def _importance(importance: Importance) -> Figure:
+def importance_parts(importance: Importance, rows: str) -> list[PagePart]:
+    return [_importance(importance, rows), Paragraph(importance.advice)]
+
+
+def _importance(importance: Importance, rows: str) -> Figure:
     names, lifts = zip(*list(importance.losses.items())[:_MOST_COLUMNS], strict=True)
     colours = [charts.BLUE if lift.finding == "better" else "#cbd5e1" for lift in lifts]
     hover = [f"{name}: {charts.interval_text(lift)}" for name, lift in zip(names, lifts, strict=True)]
@@ -50,7 +54,7 @@ def _importance(importance: Importance) -> Figure:
     rest = len(importance.losses) - len(names)
     return Figure(
         "Permutation importance of columns",
-        f"Each column is shuffled in turn among {importance.rows:,} validation rows, with every feature that "
+        f"Each column is shuffled in turn among {importance.rows:,} {rows}, with every feature that "
         "is made from it. Whiskers are 95% intervals, and grey bars are not clearly above zero."
         + (f" Another {rest:,} matter less." if rest else ""),
         [trace | {"error_x": charts.whiskers(lifts, charts.INK)}],

@@ -24,9 +24,12 @@ def quality(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
         gap = f"ROC, calibration, per-user AUC and unseen-id scores are left out: {analysis.skip_reason}."
         return PageSection("Quality", heading, [Notice(gap)])
     calibrations = [
-        _calibration(one, f"Calibration of {name}") for name, one in scored.calibration_by_label.items()
+        calibration_figure(one, f"Calibration of {name}") for name, one in scored.calibration_by_label.items()
     ]
-    figures = [_roc(study, scored), *(calibrations or [_calibration(scored.calibration, "Calibration")])]
+    figures = [
+        _roc(study, scored),
+        *(calibrations or [calibration_figure(scored.calibration, "Calibration")]),
+    ]
     segments = sorted([_users(scored), _unseen_ids(study, scored)], key=lambda part: isinstance(part, Notice))
     return PageSection(
         "Quality",
@@ -113,7 +116,7 @@ def _roc(study: StudyResults, scored: HeldOutScores) -> Figure:
     return Figure("ROC", "The dotted line is chance.", traces, charts.layout(x, y, 340))
 
 
-def _calibration(bins: Calibration, title: str) -> Figure:
+def calibration_figure(bins: Calibration, title: str) -> Figure:
     predicted, observed, low, high, rows = bins
     hover = [
         f"{n:,} rows: predicted {p:.2%}, observed {o:.2%}"

@@ -188,20 +188,12 @@ def rows_text(scored: HeldOutScores) -> str:
 
 
 def _lift_figure(scored: HeldOutScores) -> Figure:
-    comparisons, traces = scored.comparisons, []
-    for place, (entry, _, lift, _) in enumerate(comparisons):
-        colour, hover = charts.TONES[lift.finding], f"{_compared_name(entry)}: {charts.interval_text(lift)}"
-        dot = charts.points([lift.gain], [place], "", [hover], color=colour, size=10)
-        traces.append(dot | {"error_x": charts.whiskers([lift], colour)})
-    names = [other.entry.name if other.entry.trial is None else "top finalist" for other in comparisons]
+    lifts = [
+        (other.entry.name if other.entry.trial is None else "top finalist", other.lift)
+        for other in scored.comparisons
+    ]
     gain = "fall in logloss" if scored.metric == "logloss" else f"gain in {METRIC_NAMES[scored.metric]}"
-    layout = charts.layout(
-        charts.axis(gain),
-        charts.named_axis(names, downwards=True),
-        height=70 + 30 * max(len(comparisons), 2),
-        showlegend=False,
-        shapes=[charts.vertical_line(0)],
-    )
+    traces, layout = charts.interval_plot(lifts, gain)
     units = "groups" if scored.by_group else "rows"
     caption = (
         f"Paired 95% intervals on {rows_text(scored)}. They cover which {units} were held "

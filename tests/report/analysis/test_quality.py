@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 from autoctr.data.schema import CategoricalField, Schema
-from autoctr.report.analysis.quality import calibration, ratio_interval, roc_curve, scorecard
+from autoctr.report.analysis.quality import calibration, lift_curve, roc_curve, scorecard
 from autoctr.report.analysis.sampling import sample
 from autoctr.report.analysis.segments import unseen_scores, user_scores
 from tests.metrics.rows import rows_of
@@ -21,15 +21,11 @@ LABELS = RANDOM.random(2000) < expit(LOGITS + 0.3)
 WEIGHTS = RANDOM.integers(0, 4, 2000).astype(np.float32)
 
 
-@pytest.mark.parametrize("group_spread", [0, 1])
-def test_the_interval_of_predicted_over_observed_covers_the_truth(group_spread):
-    random, groups, covered = np.random.default_rng(0), np.arange(2000) // 20, []
-    for _ in range(400):
-        chances = expit(LOGITS) * (1 + group_spread * random.uniform(-0.8, 0.8, 100)[groups]) / 2
-        rows = rows_of(random.random(2000) < chances, WEIGHTS, groups)
-        low, high = ratio_interval(LOGITS, rows, by_group=bool(group_spread))
-        covered.append(low < 2 < high)
-    assert 0.92 < np.mean(covered) < 0.98
+def test_the_lift_curve_is_the_click_rate_of_the_top_rows():
+    shares, lifts = lift_curve(LOGITS, rows_of(LABELS))
+    tops = [LABELS[np.argsort(-LOGITS)[: round(2000 * share)]].mean() for share in shares]
+    assert lifts == pytest.approx(np.array(tops) / LABELS.mean())
+    assert lift_curve(0 * LOGITS, rows_of(LABELS, WEIGHTS))[1] == pytest.approx(1)
 
 
 def test_the_scorecard_counts_a_weight_as_so_many_rows():

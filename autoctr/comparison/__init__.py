@@ -1,0 +1,1 @@
+"""Two models on the same fresh rows: their paired differences, and whether one may replace the other."""

@@ -1,0 +1,154 @@
+"""Every metric's paired difference between two models, on all rows and by segment."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
+from autoctr.data.parsing.cells import Cells
+from autoctr.data.schema import Rows
+from autoctr.metrics.paired import Finding, Lift, PairedScorer, closer_to_one, lift
+from autoctr.metrics.scores import Floats, has_both_classes, is_measurable, label_views
+
+RATIO = "predicted_over_observed"
+MOST_SEGMENTS = 50
+_NAMES = METRIC_NAMES | {RATIO: "predicted/observed"}
+
+
+class MetricDifference(NamedTuple):
+    """`difference` is new minus other. Its 95% interval is infinite where the rows are too few for one."""
+
+    new: float
+    other: float
+    difference: float
+    low: float
+    high: float
+    finding: Finding
+
+
+Differences = dict[str, MetricDifference]  # under the keys of `Metrics`, such as auc and logloss_purchase
+
+
+class Segment(NamedTuple):
+    value: str
+    rows: int
+    metrics: Differences  # empty unless the rows have a click and a non-click
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """The metric, and the label if the key has one."""
+    metric = next(name for name in _NAMES if key.startswith(name))
+    return metric, key[len(metric) + 1 :]
+
+
+def name_of(key: str) -> str:
+    metric, label = split_key(key)
+    return f"{_NAMES[metric]} of {label}" if label else _NAMES[metric]
+
+
+def as_gain(key: str, found: MetricDifference) -> Lift:
+    """With the sign that makes positive better. Predicted over observed has no such sign."""
+    if split_key(key)[0] == "logloss":
+        return Lift(-found.difference, -found.high, -found.low)
+    return Lift(found.difference, found.low, found.high)
+
+
+@dataclass(frozen=True)
+class PairedLogits:
+    new: Floats  # [N], or [N,K] for K labels
+    other: Floats
+    rows: Rows
+    source_rows: NDArray[np.int64]  # [N]; in a log of counts, a row's clicks and non-clicks share a number
+
+    def __getitem__(self, places: Any) -> PairedLogits:
+        return PairedLogits(self.new[places], self.other[places], self.rows[places], self.source_rows[places])
+
+    @property
+    def count(self) -> int:
+        """Of the log's own rows."""
+        return len(np.unique(self.source_rows))
+
+    def by_label(self) -> dict[str, PairedLogits]:
+        """Each of several labels that has both classes, on the rows where it is known."""
+        return {
+            view.name: PairedLogits(
+                view.own(self.new), view.own(self.other), view.rows, self.source_rows[view.places]
+            )
+            for view in label_views(self.rows)
+            if has_both_classes(view.rows)
+        }
+
+    def with_labels(self, names: Sequence[str]) -> PairedLogits:
+        """Only these labels, with weight 0 for rows where the first of them is not known."""
+        fields, outcomes = self.rows.label_fields, self.rows.outcomes
+        if not fields or outcomes is None:
+            return self
+        columns = [place for place, field in enumerate(fields) if field.name in names]
+        first, kept = columns[0], tuple(fields[place] for place in columns)
+        rows = self.rows.masked(first)
+        if len(columns) == 1:
+            return replace(self, new=self.new[:, first], other=self.other[:, first], rows=rows)
+        if not any(field.metric_weight for field in kept):
+            kept = tuple(field.model_copy(update={"metric_weight": 1}) for field in kept)
+        rows = replace(rows, outcomes=outcomes[:, columns], label_fields=kept)
+        return replace(self, new=self.new[:, columns], other=self.other[:, columns], rows=rows)
+
+    def scorer(self, metric: Metric) -> PairedScorer:
+        if self.rows.groups is None and (self.source_rows[1:] == self.source_rows[:-1]).any():
+            return PairedScorer(replace(self.rows, groups=self.source_rows), metric)  # one draw, so one unit
+        return PairedScorer(self.rows, metric)
+
+
+def differences(pair: PairedLogits) -> Differences:
+    """With several labels, a plain key is their weighted mean, but the first's predicted over observed."""
+    if not pair.rows.label_fields:
+        return _of_metrics(pair) | {RATIO: _of_ratio(pair)} if has_both_classes(pair.rows) else {}
+    own = {name: differences(one) for name, one in pair.by_label().items()}
+    found = _of_metrics(pair.with_labels(list(own))) if own else {}
+    if first := own.get(pair.rows.label_fields[0].name):
+        found[RATIO] = first[RATIO]
+    return found | {f"{key}_{name}": one for name, metrics in own.items() for key, one in metrics.items()}
+
+
+def _of_metrics(pair: PairedLogits) -> Differences:
+    found: Differences = {}
+    metrics: tuple[Metric, ...] = ("auc", "logloss", *GROUP_METRICS)
+    for metric in (one for one in metrics if is_measurable(one, pair.rows)):
+        new, other = map(pair.scorer(metric).estimate, (pair.new, pair.other))
+        finding = lift(new, other).finding
+        if metric == "logloss":  # an estimate's score is its negative
+            found[metric] = MetricDifference(-new.score, -other.score, *lift(other, new), finding)
+        else:
+            found[metric] = MetricDifference(new.score, other.score, *lift(new, other), finding)
+    return found
+
+
+def _of_ratio(pair: PairedLogits) -> MetricDifference:
+    new, other = map(pair.scorer("logloss").predicted_over_observed, (pair.new, pair.other))
+    return MetricDifference(new.score, other.score, *lift(new, other), closer_to_one(new, other))
+
+
+def segments(pair: PairedLogits, values: Cells) -> list[Segment]:
+    """The commonest values and then all others as one, in the order of `_badness`."""
+    values = values.compacted()
+    commonest = np.argsort(-values.counts, kind="stable")
+    parts = {code: values.values[code].as_py() or "(empty)" for code in commonest[:MOST_SEGMENTS].tolist()}
+    masks = [(name, values.codes == code) for code, name in parts.items()]
+    if rest := len(commonest) - len(parts):
+        masks.append((f"({rest:,} more)", ~np.isin(values.codes, list(parts))))
+    found = [Segment(name, (own := pair[mask]).count, differences(own)) for name, mask in masks]
+    return sorted(found, key=_badness, reverse=True)
+
+
+def _badness(segment: Segment) -> tuple[bool, float]:
+    """Clear losses lead, since the largest differences are usually the noise of the smallest segments."""
+    logloss = segment.metrics.get("logloss")
+    if logloss is None or math.isinf(logloss.high):
+        return False, -math.inf
+    return "worse" in (logloss.finding, segment.metrics["auc"].finding), logloss.difference

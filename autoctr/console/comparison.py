@@ -1,0 +1,42 @@
+"""A comparison of two models, as tables and as JSON."""
+
+from typing import Any
+
+from autoctr.comparison.differences import Differences
+from autoctr.comparison.result import (
+    SEGMENTS_NOTE,
+    Comparison,
+    basis,
+    gate_verdict,
+    metrics_table,
+    segments_table,
+)
+from autoctr.console.text import json_numbers, say, say_table
+
+
+def say_comparison(found: Comparison) -> None:
+    tables = [(basis(found), metrics_table(found))]
+    if found.by is not None:
+        tables.append((SEGMENTS_NOTE, segments_table(found)))
+    for note, (header, rows) in tables:
+        say_table(header, rows, numeric=header[1:-1])
+        say(f"{note}\n")
+
+
+def say_gate(found: Comparison) -> None:
+    say(f"{gate_verdict(found)}.", "green" if found.passed else "red")
+    for reason in found.shortfalls:
+        say(f"  {reason}")
+
+
+def comparison_json(found: Comparison) -> dict[str, Any]:
+    segments = [one._asdict() | {"metrics": _json(one.metrics)} for one in found.segments]
+    return {
+        **{key: getattr(found, key) for key in ("rows", "group", "by", "require", "passed", "shortfalls")},
+        "metrics": _json(found.metrics),
+        "segments": segments,
+    }
+
+
+def _json(metrics: Differences) -> dict[str, Any]:
+    return {key: json_numbers(one._asdict()) for key, one in metrics.items()}

@@ -1,0 +1,71 @@
+"""Differences and segments, against scikit-learn and a bootstrap."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss, roc_auc_score
+
+from autoctr.comparison.differences import MOST_SEGMENTS, RATIO, differences, segments
+from autoctr.data.parsing.cells import Cells
+from tests.comparison.pairs import pair_of, true_logits
+
+LOGITS, LABELS, NOISE = true_logits(3000)
+
+
+def test_differences_are_new_minus_other_and_findings_favour_the_new_model():
+    weights, other = np.arange(3000) % 3, LOGITS + NOISE
+    found = differences(pair_of(LOGITS, other, LABELS, weights))
+    references = {
+        "auc": lambda logits: roc_auc_score(LABELS, logits, sample_weight=weights),
+        "logloss": lambda logits: log_loss(LABELS, expit(logits), sample_weight=weights),
+        RATIO: lambda logits: weights @ expit(logits) / (weights @ LABELS),
+    }
+    assert list(found) == list(references)
+    for key, reference in references.items():
+        new, old = reference(LOGITS), reference(other)
+        assert found[key][:3] == pytest.approx((new, old, new - old))
+        assert found[key].low < new - old < found[key].high
+    assert found["auc"].finding == found["logloss"].finding == "better"
+
+
+def test_the_interval_of_predicted_over_observed_matches_a_bootstrap():
+    excess = expit(LOGITS) - expit(LOGITS + NOISE)
+    draws = np.random.default_rng(0).integers(3000, size=(500, 3000))
+    found = differences(pair_of(LOGITS, LOGITS + NOISE, LABELS))[RATIO]
+    spread = np.std(excess[draws].sum(1) / LABELS[draws].sum(1))
+    assert found.high - found.difference == pytest.approx(1.96 * spread, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("new", "other", "finding"),
+    [(0, 1, "better"), (0, -1, "better"), (1, 0, "worse"), (-1, 0, "worse"), (0.01, -0.01, "unclear")],
+)
+def test_predicted_over_observed_is_better_when_nearer_to_one(new, other, finding):
+    assert differences(pair_of(LOGITS + new, LOGITS + other, LABELS))[RATIO].finding == finding
+
+
+def test_a_line_of_counts_is_one_sampling_unit():
+    clicks = np.random.default_rng(0).binomial(200, expit(LOGITS[:300]))
+    new, other = (np.repeat(one[:300], 2) for one in (LOGITS, LOGITS + NOISE / 4))
+    pair = pair_of(new, other, np.arange(600) % 2, np.c_[200 - clicks, clicks].ravel())
+    found = differences(replace(pair, source_rows=np.arange(600) // 2))
+    losses = np.logaddexp(0, np.where(np.arange(600) % 2, -1, 1) * np.array([new, other])) * pair.rows.weights
+    by_line = (losses[0] - losses[1]).reshape(300, 2).sum(1) / 200
+    margin = found["logloss"].high - found["logloss"].difference
+    assert margin == pytest.approx(1.96 * by_line.std() / 300**0.5, rel=0.02) and "ndcg" not in found
+
+
+def test_segments_come_worst_first_and_keep_every_row():
+    values = np.array(["good", "bad", "same"] * 1000, object)
+    values[np.flatnonzero(~LABELS)[:20]] = ""
+    pair = pair_of(LOGITS + NOISE * (values == "bad"), LOGITS + NOISE * (values == "good"), LABELS)
+    found = segments(pair, Cells.of(pa.array(values)))
+    assert [one.value for one in found] == ["bad", "same", "good", "(empty)"]
+    assert found[0].metrics == differences(pair[values == "bad"]) and found[-1][1:] == (20, {})
+
+    many = segments(pair, Cells.of(pa.array((np.arange(3000) % 60).astype(str))))
+    assert len(many) == MOST_SEGMENTS + 1 and sum(one.rows for one in many) == 3000
+    assert {one.value: one.rows for one in many}["(10 more)"] == 500
