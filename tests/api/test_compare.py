@@ -12,6 +12,7 @@ import autoctr
 from autoctr import AutoCTRError, AutoCTRWarning
 from tests.logs import simulated_frame
 
+pytestmark = pytest.mark.filterwarnings("ignore::autoctr.AutoCTRWarning")  # of training on so few rows
 SITES = pd.DataFrame({"site": [f"s{n}" for n in range(8)], "topic": list("ab") * 4})
 
 
@@ -137,6 +138,14 @@ def test_a_warning_that_both_models_give_is_shown_once(new, old, fresh):
     assert sum("'cheap'" in text for text in said) == 1
     assert any(text.startswith("For the other model: ") and "'device'" in text for text in said)
     assert any("'site' has too few groups" in text for text in said)
+
+
+def test_drift_is_reported_once_though_each_model_has_its_own_profile(new, fresh):
+    with warnings.catch_warnings(action="ignore"):
+        other = autoctr.train({"model": {"kind": "gbdt", "rounds": 2}}, simulated_frame(500, 5))
+    for against in (other, "score"):
+        _, said = warned(new, fresh.assign(price=365 * fresh.price), against=against)
+        assert len(said) == 1 and said[0].startswith("'price' has changed its scale")
 
 
 @pytest.mark.slow

@@ -29,6 +29,7 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
                 assert ending.value.code == (int(status[1]) if status else 0), (line, out, err)
                 printed += [out] * (arguments[0] == "evaluate")
 
+    assert "--accept-drift" in err
     compared, released, updated, damaged = printed
     for row in ("AUC", "logloss", "phone", "desk"):
         assert re.search(rf"(?m)^{row} .* better", compared), compared
@@ -36,6 +37,5 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     assert cost > 0.8 * gain, compared
     assert "is better" in released and "is no worse" in updated
     assert 0.15 < float(re.search(r"new model predicts (\S+) times", damaged)[1]) < 0.3, damaged
-    top, items = program["top"], program["items"]
-    assert set(top.kind) == {program["users"].likes[7]} and top.price.max() < items.price.median()
+    assert program["items"].groupby("kind")["chance"].mean().idxmax() == program["users"].likes[7]
     assert Path("monday.html").exists() and Path("shop/report.html").exists()
