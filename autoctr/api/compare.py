@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import pyarrow as pa
 
 from autoctr.api.load import load
 from autoctr.bundle.bundle import Bundle, ReadingKeys, encoder_of, folder_of
@@ -52,6 +53,10 @@ def compare(
         folders = [folder_of(one) for one in (bundle, other) if isinstance(one, Bundle)]
         check_output(page, logs=[path for log in logs for path in paths_in(log)], sources=folders)
 
+    # The rows are read once for each model, and a stream can be read only once.
+    data, events = (
+        one.read_all() if isinstance(one, pa.RecordBatchReader) else one for one in (data, events)
+    )
     fresh = FreshRows(data, reading or {}, joins, events)
     with warning_once() as warnings:
         pair, values, evaluation = score_both(bundle, other, fresh, group=group, by=by, importance=importance)

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import logit
 from sklearn.metrics import log_loss, roc_auc_score
@@ -68,6 +69,11 @@ def test_a_bundle_with_other_columns_and_its_logged_scores_give_the_same(new, ol
     for value, rows, metrics in found.segments:
         own = fresh[fresh.device == value]
         assert rows == len(own) and metrics["auc"].other == pytest.approx(roc_auc_score(own.click, own.score))
+
+
+def test_the_rows_may_be_an_arrow_stream(new, old, fresh):
+    stream = pa.Table.from_pandas(fresh).to_reader()
+    assert autoctr.compare(new, stream, against=old) == autoctr.compare(new, fresh, against=old)
 
 
 def test_scores_may_be_percentages_logits_or_have_a_decimal_comma(new, fresh, tmp_path):
