@@ -25,12 +25,14 @@ import pyarrow.compute as pc
 import torch
 
 import autoctr
-from autoctr.bundle.bundle import encoder_of
+from autoctr.bundle.bundle import encoder_of, model_of
+from autoctr.data.dataset import load_dataset
 from autoctr.data.encoding.vocabulary import TableLookup
 from autoctr.data.parsing.cells import TEXT, text
 from autoctr.data.schema import Vocabulary
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.nn.network import Network
+from autoctr.study.costs import CostMeter, measure_encoding
 from benchmarks.peers.environments import peer_python
 from benchmarks.splits import split_table
 from benchmarks.tables import WORK
@@ -169,6 +171,10 @@ def compare_on(table: str, section: Mapping[str, Any], count: int) -> None:
     }
     ratios = [("release dcn_v2", "rank dcn_v2"), ("CatBoost", "rank dcn_v2"), ("CatBoost", "rank fm")]
     report(table, race(contenders, held_out_requests(table, section, count + _WARM_UP)), ratios)
+    dataset, clock = load_dataset(bundle.config.data), time.perf_counter
+    meter = CostMeter(CANDIDATES, measure_encoding(dataset, bundle.config.data, {}, CANDIDATES, clock))
+    estimate = meter.measure(model_of(bundle), bundle.config, dataset, clock).request_ms
+    print(f"Under max_request_ms, a search counts {estimate:.2f} ms for dcn_v2.")
 
 
 def with_vocabulary(section: Mapping[str, Any], preset: str, size: int) -> Path:

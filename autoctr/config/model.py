@@ -106,7 +106,7 @@ class TeacherConfig(Settings):
     """A blend that is trained first. The network also learns its probabilities, on synthetic rows."""
 
     members: tuple["Member", ...] = Field(min_length=1, max_length=64)
-    rows: int = Field(200_000, ge=1, le=20_000_000)  # synthetic ones
+    rows: int = Field(200_000, ge=1, le=100_000_000)  # synthetic ones
 
 
 class NetworkConfig(SingleModelSettings):

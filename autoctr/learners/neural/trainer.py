@@ -28,13 +28,14 @@ from autoctr.learners.neural.batches import TrainingBatch
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import fm_config, start_from
 from autoctr.learners.neural.resident_batches import make_batches
-from autoctr.learners.neural.sizing import build_if_it_fits
+from autoctr.learners.neural.sizing import build_if_it_fits, refuse_over
 from autoctr.learners.neural.state import AnyOptimiser, restore_state, take_state
 from autoctr.learners.neural.step import Stepper
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.metrics.scores import LabelledRows, Metrics, label_views, measure_rows, score_of
 from autoctr.nn.network import Network
 from autoctr.nn.outcomes import LabelHeads
+from autoctr.resources import available_memory
 
 _LEAST_GAIN = 2e-5  # smaller gains can trickle in for dozens of epochs after the rate has decayed
 
@@ -101,6 +102,13 @@ class NetworkTrainer:
         assert isinstance(config.model, NetworkConfig)
         self.observed = data
         if options.synthetic is not None:
+            size = sum(one.nbytes for part in (options.synthetic, data.train) for one in part.arrays.values())
+            refuse_over(
+                size,
+                available_memory(),
+                "a student's rows",
+                "Set train.sample_rows, or lower model.teacher.rows.",
+            )
             data = replace(data, train=Rows.joined([options.synthetic, data.train]), moments=None, cache=None)
         self.config, self.data, self.monitor, self.options = config, data, monitor, options
         settings, rows = config.train, len(data.train)
