@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import autoctr
-from autoctr.config.config import build_config
+from autoctr.config.config import build_config, load_config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError
@@ -56,3 +56,10 @@ def test_a_teacher_needs_one_label():
     frame = ratings().assign(buy=lambda frame: frame.index % 3 == 0)
     with pytest.raises(AutoCTRError, match="one label only"):
         autoctr.train(student(), frame, label=["click", "buy"])
+
+
+def test_a_teachers_members_may_be_presets_and_are_written_out():
+    teacher = {"members": [{"model": "dcn_v2", "weight": 2}, {"model": "gbdt_statistics"}]}
+    config = build_config({"model": {"preset": "fm", "teacher": teacher}})
+    assert config.teachers() == [(load_config("dcn_v2"), 2), (load_config("gbdt_statistics"), 1)]
+    assert build_config(config.to_document()) == config

@@ -33,9 +33,10 @@ def expand_preset(document: Mapping[str, Any]) -> Section:
     model = document.get("model")
     if isinstance(model, str):
         model = Section({"preset": model}, {"preset": document.origins.get("model", "")})
-    if isinstance(model, Mapping) and isinstance(members := model.get("members"), list):
-        document["model"] = model = Section(model)
-        model["members"] = [expand_preset(one) if isinstance(one, Mapping) else one for one in members]
+    if isinstance(model, Mapping):
+        document["model"] = model = _with_members_expanded(model)
+        if isinstance(teacher := model.get("teacher"), Mapping):
+            model["teacher"] = _with_members_expanded(teacher)
     if not isinstance(model, Mapping) or "preset" not in model:
         return document
     model = Section(model)
@@ -45,6 +46,13 @@ def expand_preset(document: Mapping[str, Any]) -> Section:
         raise model.error("preset", "model.preset", message)
     document["model"] = model.without("preset")
     return merge_configs(expand_preset(_read(name).without("description")), document)
+
+
+def _with_members_expanded(blend: Mapping[str, Any]) -> Section:
+    blend = Section(blend)
+    if isinstance(members := blend.get("members"), list):
+        blend["members"] = [expand_preset(one) if isinstance(one, Mapping) else one for one in members]
+    return blend
 
 
 def merge_configs(base: Section, over: Section) -> Section:
