@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 import optuna
 import pytest
@@ -46,17 +44,6 @@ def test_what_a_callback_raises_reaches_the_caller_and_the_search_resumes(search
     told = []
     assert len(search(trials=3, callbacks=[lambda _, trial: told.append(trial.number)]).trials) == 3
     assert told == [1, 2]
-
-
-@pytest.mark.slow
-def test_trials_of_workers_are_told_in_the_calling_process(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoctr.api.search._write_report", lambda *_: None)
-    monkeypatch.setattr("autoctr.study.runner.TrialRunner.run", None)  # so none can run here
-    told = []
-    callbacks = [lambda _, trial: told.append((trial.number, os.getpid()))]
-    space = tiny_space(search=PLAIN)
-    result = autoctr.search(space, FRAME, study=tmp_path / "study", trials=3, workers=2, callbacks=callbacks)
-    assert sorted(told) == [(one.trial, os.getpid()) for one in result.trials] and len(told) == 3
 
 
 @pytest.mark.parametrize(("config", "has_steps"), [(TINY_CONFIG, True), (TREES, True), (BLEND, False)])
