@@ -4,11 +4,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import Self
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _SECONDS_TO_UNWIND = 0.2, 1.0
 
 
 class Interruption(StrEnum):
@@ -125,6 +125,25 @@ class Interrupts:
 
 
 @contextmanager
+def repeating(step: Callable[[], None], seconds: float) -> Iterator[threading.Event]:
+    """Call `step` in a thread every so many seconds. The event that it yields is set when the block ends."""
+    is_over = threading.Event()
+
+    def repeat() -> None:
+        while not is_over.wait(seconds):
+            with suppress(OSError):  # a shared file system may come back
+                step()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield is_over
+    finally:
+        is_over.set()
+        thread.join()
+
+
+@contextmanager
 def raising_when_overdue(
     error: type[Exception], out_of_time: Callable[[], bool], grace: float
 ) -> Iterator[None]:
@@ -136,27 +155,23 @@ def raising_when_overdue(
     if not _is_main_thread() or not hasattr(signal, "pthread_kill"):
         yield
         return
-    is_over, main = threading.Event(), threading.get_ident()
+    main, deadline = threading.get_ident(), time.monotonic() + grace
 
     def stop(*_: object) -> None:
         if not is_over.is_set() and not _Deferral.is_active:
             raise error
 
-    def watch() -> None:
-        in_time = time.monotonic()
-        while not is_over.wait(_POLL_SECONDS):
-            if not out_of_time():
-                in_time = time.monotonic()
-            elif time.monotonic() - in_time > grace:
-                signal.pthread_kill(main, signal.SIGVTALRM)  # applications and schedulers use the others
-                is_over.wait(1)
+    def check() -> None:
+        nonlocal deadline
+        if not out_of_time():
+            deadline = time.monotonic() + grace
+        elif time.monotonic() > deadline:
+            signal.pthread_kill(main, signal.SIGVTALRM)  # applications and schedulers use the others
+            deadline = time.monotonic() + _SECONDS_TO_UNWIND
 
     before = signal.signal(signal.SIGVTALRM, stop)
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
     try:
-        yield
+        with repeating(check, _POLL_SECONDS) as is_over:
+            yield
     finally:
-        is_over.set()
-        watcher.join()
         signal.signal(signal.SIGVTALRM, before)

@@ -1,8 +1,9 @@
 import signal
+import threading
 
 import pytest
 
-from autoctr.signals import Interrupts, deferring_interrupts, handling
+from autoctr.signals import Interrupts, deferring_interrupts, handling, repeating
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +31,17 @@ def test_the_callers_own_handler_is_left_alone():
     with handling(lambda _: heard.append("ours")):
         signal.raise_signal(signal.SIGINT)
     assert heard == ["theirs"]
+
+
+def test_a_repeated_step_outlasts_a_disk_error_and_its_thread_ends_with_the_block():
+    threads, came_again = [], threading.Event()
+
+    def step():
+        threads.append(threading.current_thread())
+        if len(threads) == 1:
+            raise OSError
+        came_again.set()
+
+    with repeating(step, 0.001):
+        assert came_again.wait(60)
+    assert not threads[0].is_alive()

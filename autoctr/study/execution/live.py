@@ -8,7 +8,6 @@ No two machines' clocks are compared. The file names are fixed, so that two rele
 import json
 import os
 import shutil
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ from pydantic import BaseModel
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
+from autoctr.signals import repeating
 from autoctr.space.space import Params
 from autoctr.study.storage.folder import LIVE
 from autoctr.study.storage.records import Entry
@@ -68,24 +68,6 @@ def _delete(path: Path) -> None:
             time.sleep(_DELETE_EVERY)
 
 
-@contextmanager
-def _repeating(step: Callable[[], None]) -> Iterator[None]:
-    is_over = threading.Event()
-
-    def repeat() -> None:
-        while not is_over.wait(_BEAT_SECONDS):
-            with suppress(OSError):
-                step()
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        is_over.set()
-        thread.join()
-
-
 class LiveFolder:
     def __init__(self, study: Path) -> None:
         self.path = study / LIVE
@@ -106,7 +88,7 @@ class LiveFolder:
             return
         try:
             self._withdraw_spec()
-            with _repeating(self._revoke_silent_claims):
+            with repeating(self._revoke_silent_claims, _BEAT_SECONDS):
                 yield True
         finally:
             self._withdraw_spec()
@@ -177,7 +159,7 @@ class LiveFolder:
         beat = self._file(trial, "beat")
         with FileLock(self._file(trial, "lock")):
             beat.touch()
-            with _repeating(lambda: os.utime(beat)):
+            with repeating(lambda: os.utime(beat), _BEAT_SECONDS):
                 yield
 
     def claims(self) -> set[int]:
