@@ -27,6 +27,8 @@ from autoctr.study.storage.records import Entry
 
 GRACE_SECONDS = 60.0  # a process that is frozen for so long loses its trial, or the trial lock
 _BEAT_SECONDS = 0.5
+_READ_EVERY = 1.0  # seconds, while waiting for the trial lock
+_FIRST_POLL_SECONDS, _LATER_POLL_SECONDS = 0.01, 0.1  # a long wait means that many others are polling too
 _SPEC_VERSION = 1
 _DELETE_TRIES, _DELETE_EVERY = 100, 0.02  # seconds
 
@@ -138,16 +140,24 @@ class LiveFolder:
         return self._open.exists()
 
     @contextmanager
-    def trial_lock(self, wait_for_database: Callable[[], object]) -> Iterator[None]:
-        """Trials are started and recovered by one process at a time, so none is handed out twice."""
-        lock = FileLock(self._trial_lock)
+    def trial_lock(self, read_study: Callable[[], object]) -> Iterator[Callable[[], bool]]:
+        """Trials are started and recovered by one process at a time, so none is handed out twice.
+
+        A holder that is frozen or cut off loses the lock, so this yields a test of whether it is still held.
+        Waiting is counted only between calls of `read_study`, since the database may be away for everyone.
+        """
+        lock, patience = FileLock(self._trial_lock), min(_READ_EVERY, GRACE_SECONDS)
+        waited, seen = 0.0, set[int]()
         try:
-            while not _acquired(lock, GRACE_SECONDS):
-                wait_for_database()  # the holder may only be waiting for it too
-                if _acquired(lock, GRACE_SECONDS / 10):
-                    break
-                _delete(self._trial_lock)  # the holder is frozen; a new file gives a new lock
-            yield
+            while not _acquired(lock, patience, _LATER_POLL_SECONDS if seen else _FIRST_POLL_SECONDS):
+                read_study()
+                has_passed_on = bool((beating := self._beating()) - seen)  # another trial has started
+                waited, seen = 0 if has_passed_on else waited + patience, beating
+                if waited >= GRACE_SECONDS:
+                    waited = 0
+                    _delete(self._trial_lock)  # a new file gives a new lock
+            own = _inode(self._trial_lock)
+            yield lambda: own is not None and _inode(self._trial_lock) == own
         finally:
             lock.release(force=True)
 
@@ -164,8 +174,10 @@ class LiveFolder:
 
     def claims(self) -> set[int]:
         """The trials that a living process is working on."""
-        beating = (int(path.stem) for path in self.path.glob("*.beat"))
-        return {trial for trial in beating if _is_locked(self._file(trial, "lock"))}
+        return {trial for trial in self._beating() if _is_locked(self._file(trial, "lock"))}
+
+    def _beating(self) -> set[int]:
+        return {int(path.stem) for path in self.path.glob("*.beat")}
 
     def is_revoked(self, trial: int) -> bool:
         return not self._file(trial, "beat").exists()
@@ -205,7 +217,13 @@ class LiveFolder:
             _delete(path)
 
 
-def _acquired(lock: FileLock, seconds: float) -> bool:
+def _inode(path: Path) -> int | None:
+    with suppress(FileNotFoundError):
+        return path.stat().st_ino
+    return None
+
+
+def _acquired(lock: FileLock, seconds: float, poll_seconds: float) -> bool:
     with suppress(Timeout):
-        lock.acquire(timeout=seconds, poll_interval=0.01)
+        lock.acquire(timeout=seconds, poll_interval=poll_seconds)
     return lock.is_locked

@@ -8,12 +8,13 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 from optuna.exceptions import UpdateFinishedTrialError
+from optuna.trial import FrozenTrial
 
 from autoctr.learners.base import OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
 from autoctr.space.space import Space
 from autoctr.study.execution.live import LiveFolder, SearchSpec
-from autoctr.study.execution.recovery import recover
+from autoctr.study.execution.recovery import orphans, recover
 from autoctr.study.pruner import make_pruner
 from autoctr.study.runner import TrialRunner
 from autoctr.study.sampling.sampler import Suggestion, TrialSampler
@@ -49,6 +50,17 @@ class Worker:
         self.sampler = TrialSampler(folder, space, spec.starts, runner.budget, salt, shrunk)
         folder.study.pruner = make_pruner(space, len(runner.dataset.train), folder.record.rows_per_step)
 
+    def _read_study(self) -> list[FrozenTrial]:
+        """Take in the other workers' trials now, so that little is left to read under the trial lock.
+
+        Returns those whose configs have been drawn.
+        """
+        folder = self.runner.folder
+        drawn = [one for one in folder.study.get_trials(deepcopy=False) if "config" in one.user_attrs]
+        self.sampler.tried.prepare(drawn)
+        folder.trials()
+        return drawn
+
     def run_trial(
         self,
         out_of_time: Callable[[], bool],
@@ -59,13 +71,18 @@ class Worker:
         live, folder, settings = self.live, self.runner.folder, self.runner.settings
         # Optuna raises this error if another process has ended the trial meanwhile.
         with suppress(UpdateFinishedTrialError), ExitStack() as claim:
-            with live.trial_lock(folder.trials):
+            has_orphans = bool(orphans(self._read_study(), live))  # this tests every running trial's lock
+            with live.trial_lock(self._read_study) as is_held:
                 if not live.is_open():
                     return None
-                recover(folder.study, live, settings)
+                if has_orphans:
+                    recover(folder.study, live, settings)
                 if not isinstance(suggestion := self.sampler.ask(), Suggestion):
                     return suggestion
                 trial = suggestion.trial
+                if not is_held():  # the others have gone on, and may have taken the same config
+                    discard(trial, Discard.WORKER_STOPPED)
+                    return None
                 claim.enter_context(live.claiming(trial.number))
             is_revoked = throttled(lambda: live.is_revoked(trial.number) or is_search_over())
             entry = None

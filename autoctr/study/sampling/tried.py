@@ -1,6 +1,6 @@
 """Which configs have been tried, so that none is trained twice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from random import Random
 
@@ -31,6 +31,11 @@ class TriedConfigs:
     def update(self, trials: list[FrozenTrial]) -> None:
         """These, and no others, count as tried from now on."""
         self.keys = set(map(self._key_of, trials))
+
+    def prepare(self, trials: Iterable[FrozenTrial]) -> None:
+        """Do the slow part of a later `update`, which is to build each new trial's config."""
+        for trial in trials:
+            self._key_of(trial)
 
     def _key_of(self, trial: FrozenTrial) -> int | None:
         draws = trial.number, len(trial.params)

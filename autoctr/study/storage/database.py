@@ -14,20 +14,28 @@ from typing import Any, Literal, cast
 import optuna
 from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, RDBStorage
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError
+from sqlalchemy import URL, event, make_url
+from sqlalchemy.exc import InterfaceError, OperationalError, PendingRollbackError, SQLAlchemyError
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.signals import deferring_interrupts
 from autoctr.study.listener import Listener
+from autoctr.study.storage.incremental import IncrementalStorage
 from autoctr.study.storage.server import Server
 
 RESUME = "Every finished trial is kept, and the same command resumes."
 _LONGEST_OUTAGE = 3600  # seconds
 _RETRY_EVERY = 0.5
 # Without these, a server that vanishes without closing its connections would block a call for hours.
-_NETWORK_LIMITS = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+_NETWORK_LIMITS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+# The same for the server, which would keep the locks of a vanished worker's transaction for hours.
+_SERVER_LIMITS = {"tcp_keepalives_idle": 10, "tcp_keepalives_interval": 5, "tcp_user_timeout": 30_000}
 Place = Path | Server
 
 
@@ -49,7 +57,8 @@ def _is_transient(error: BaseException) -> bool:
     cause = _cause(error)
     if isinstance(original := getattr(cause, "orig", None), sqlite3.Error):
         return getattr(original, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
-    return isinstance(cause, OperationalError | InterfaceError)
+    # The last comes when a connection breaks while trials are read, since Optuna then tries another query.
+    return isinstance(cause, OperationalError | InterfaceError | PendingRollbackError)
 
 
 def _cannot_open(place: Place, error: BaseException) -> DatabaseError:
@@ -81,6 +90,14 @@ def _connect_read_only(file: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{file.as_uri()}?{mode}", timeout=10, uri=True, check_same_thread=False)
 
 
+def _set_server_limits(connection: Any, _: object) -> None:
+    """Set by a query, because connection poolers refuse them as options, and old servers lack the last."""
+    for name, value in _SERVER_LIMITS.items():
+        query = "SELECT set_config(name, %s, false) FROM pg_settings WHERE name = %s"
+        connection.execute(query, (str(value), name))
+    connection.commit()
+
+
 def _storage(place: Place, *, is_new: bool) -> RDBStorage:
     options: dict[str, Any]
     if isinstance(place, Path):
@@ -93,7 +110,11 @@ def _storage(place: Place, *, is_new: bool) -> RDBStorage:
         limits = {key: value for key, value in _NETWORK_LIMITS.items() if key not in url.query}
         options = {"connect_args": limits | place.secrets, "pool_pre_ping": True}
     template = url.render_as_string().replace("{", "{{").replace("}", "}}")  # Optuna formats it
-    return RDBStorage(template, options, skip_table_creation=not is_new)
+    storage = IncrementalStorage(template, options, skip_table_creation=not is_new)
+    if isinstance(place, Server):
+        event.listen(storage.engine, "connect", _set_server_limits)
+        storage.engine.dispose()  # Optuna has made a connection already
+    return storage
 
 
 def create_study(place: Place, name: str, direction: Literal["minimize", "maximize"]) -> None:

@@ -1,14 +1,45 @@
+import optuna
 import pytest
 
 from autoctr.study.execution.live import LiveFolder
+from autoctr.study.storage.trials import Discard, discard_reason
+from tests.study.fakes import rates
 from tests.study.processes import TRAIN
 
 
-def test_a_frozen_process_loses_the_trial_lock(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoctr.study.execution.live.GRACE_SECONDS", 0.1)
+def test_a_frozen_process_loses_the_trial_lock_and_can_tell(tmp_path, monkeypatch):
+    monkeypatch.setattr("autoctr.study.execution.live.GRACE_SECONDS", 0.05)
     live, waits = LiveFolder(tmp_path), []
-    with live.trial_lock(list), live.trial_lock(lambda: waits.append("for the database")):
-        assert waits == ["for the database"]
+    with live.trial_lock(list) as first_holds:
+        assert first_holds()
+        with live.trial_lock(lambda: waits.append("for the database")) as second_holds:
+            assert waits == ["for the database"] and second_holds() and not first_holds()
+
+
+def test_the_trial_lock_is_not_broken_while_trials_keep_starting(tmp_path, monkeypatch):
+    monkeypatch.setattr("autoctr.study.execution.live.GRACE_SECONDS", 0.02)
+    live, reads = LiveFolder(tmp_path), []
+
+    def start_three_trials():
+        reads.append(len(reads))
+        (live.path / f"{min(reads[-1], 2)}.beat").touch()
+
+    with live.trial_lock(list), live.trial_lock(start_three_trials):
+        assert len(reads) == 4
+
+
+def test_a_config_that_was_drawn_without_the_trial_lock_is_not_trained(fake, monkeypatch):
+    ask = optuna.Study.ask
+
+    def lose_the_lock_once(study):
+        if not study.trials[1:]:
+            (fake.path / "live" / "turn.lock").unlink()
+        return ask(study)
+
+    monkeypatch.setattr(optuna.Study, "ask", lose_the_lock_once)
+    fake(2, **rates(0.1, 0.2))
+    assert [config.train.learning_rate for config in fake.fits] == [0.1, 0.2]
+    assert [discard_reason(one) for one in fake.folder.study.trials] == [Discard.WORKER_STOPPED, None, None]
 
 
 @pytest.mark.slow

@@ -11,11 +11,14 @@ from urllib.parse import quote
 
 import pytest
 from distributed import LocalCluster
+from sqlalchemy import event
 
 import autoctr
 from autoctr.learners.base import Evaluation
 from autoctr.report.study_results import read_results
+from autoctr.study.storage.database import Database, create_study
 from autoctr.study.storage.folder import StudyFolder
+from autoctr.study.storage.server import parse_storage
 from autoctr.study.storage.trials import Discard
 from tests.logs import simulated_frame, tiny_space
 from tests.study.processes import mapped_files, until
@@ -140,6 +143,33 @@ def test_a_trial_may_see_more_rows_than_a_32_bit_step_holds(
     assert result.trials[0].outcome == "finished" and folder.record.rows_per_step == rows_per_step
     seen = [rows for rows, _ in read_results(folder).trials[0].curve]
     assert seen == [1_200_000_000, 2_400_000_000, 3_600_000_000][: 1 if rows_per_step == 1 else 3]
+
+
+@pytest.fixture
+def database(postgres, request):
+    create_study(server := parse_storage(postgres.url), request.node.name, "maximize")
+    database = Database(server, request.node.name)
+    yield database
+    database.close()
+
+
+def test_the_server_is_told_to_drop_a_silent_connection_and_its_locks(database):
+    for _ in range(2):  # the setting outlasts a transaction
+        with database.storage.engine.connect() as connection:
+            assert connection.exec_driver_sql("SHOW tcp_keepalives_idle").scalar() == "10"
+
+
+def test_a_connection_that_breaks_while_trials_are_read_is_replaced(database):
+    broken, database.may_wait = [], lambda: True
+
+    @event.listens_for(database.storage.engine, "before_cursor_execute")
+    def break_once(connection, cursor, statement, *_):
+        if "FROM trials" in statement and not broken:
+            broken.append(statement)
+            with socket.fromfd(cursor.connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as link:
+                link.shutdown(socket.SHUT_RDWR)
+
+    assert database.study.trials == [] and broken
 
 
 def test_servers_that_are_not_there_get_one_clear_error(bench):
