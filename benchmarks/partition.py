@@ -191,6 +191,7 @@ def run_case(case: str, cut: float, folder: Path) -> tuple[dict[str, object], di
             (folder / "cut").touch()
             before = rates_in(folder / "ended").total()
             time.sleep(cut)
+            until(lambda: rates_in(folder / "ended").total() > before, _SECONDS_TO_HANG)
             during = rates_in(folder / "ended").total() - before
             network.connect("victim", True)
 
@@ -215,18 +216,20 @@ def run_case(case: str, cut: float, folder: Path) -> tuple[dict[str, object], di
     started, ended = rates_in(folder / "started"), rates_in(folder / "ended")
     recorded = Counter(one.params["train.learning_rate"] for one in trials if one.state in RECORDED)
     faults |= {
+        "stalled by the cut": int(not during),
         "lost": len(started.keys() - recorded.keys()),
         "run twice": sum(times > 1 for times in (ended | recorded).values()),
         "off the budget": abs(recorded.total() - budget),
     }
     facts = {"trials": recorded.total(), "ended during the cut": during}
-    return facts | {"begun again": (started - ended).total()}, faults
+    facts |= {"begun again": (started - ended).total(), "discarded": len(trials) - recorded.total()}
+    return facts, faults
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="they run side by side")
-    parser.add_argument("--cut", type=float, default=90, help="seconds; the default outlasts every timeout")
+    parser.add_argument("--cut", type=float, default=90, help="seconds, or until another worker ends a trial")
     parser.add_argument("--logs", type=Path, help="a new folder in which to keep the logs and studies")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(CASES)) as pool:
