@@ -191,7 +191,7 @@ def run_case(case: str, cut: float, folder: Path) -> tuple[dict[str, object], di
             (folder / "cut").touch()
             before = rates_in(folder / "ended").total()
             time.sleep(cut)
-            until(lambda: rates_in(folder / "ended").total() > before, _SECONDS_TO_HANG)
+            until(lambda: rates_in(folder / "ended").total() > before + 1, _SECONDS_TO_HANG)
             during = rates_in(folder / "ended").total() - before
             network.connect("victim", True)
 
@@ -216,7 +216,7 @@ def run_case(case: str, cut: float, folder: Path) -> tuple[dict[str, object], di
     started, ended = rates_in(folder / "started"), rates_in(folder / "ended")
     recorded = Counter(one.params["train.learning_rate"] for one in trials if one.state in RECORDED)
     faults |= {
-        "stalled by the cut": int(not during),
+        "stalled by the cut": int(during <= 1),  # one trial may have been running already
         "lost": len(started.keys() - recorded.keys()),
         "run twice": sum(times > 1 for times in (ended | recorded).values()),
         "off the budget": abs(recorded.total() - budget),
@@ -229,7 +229,7 @@ def run_case(case: str, cut: float, folder: Path) -> tuple[dict[str, object], di
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="they run side by side")
-    parser.add_argument("--cut", type=float, default=90, help="seconds, or until another worker ends a trial")
+    parser.add_argument("--cut", type=float, default=90, help="seconds, or until the others go on")
     parser.add_argument("--logs", type=Path, help="a new folder in which to keep the logs and studies")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(CASES)) as pool:
