@@ -79,7 +79,5 @@ def _load_trees(path: Path, threads: int) -> Callable[[Any], NDArray[np.float32]
     from autoctr.learners.trees.threads import tree_threads
 
     with tree_threads(threads), reading_export(path):
-        if not (stored := path.read_bytes()):
-            raise ValueError("it is empty")  # XGBoost would abort the process
-        booster = booster_from_bytes(stored)
+        booster = booster_from_bytes(path.read_bytes())
     return tree_threads(threads)(partial(booster.inplace_predict, predict_type="margin"))

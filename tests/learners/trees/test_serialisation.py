@@ -47,3 +47,11 @@ def test_trees_of_the_first_release_keep_their_base_score():
     stored = float(re.search(rb"base_scoreSL.{8}\[(.+?)\]", raw, re.DOTALL)[1])
     found = re.search(r'"base_score":"\[?([^]"]+)', booster_from_bytes(raw).save_config())[1]
     assert float(found) == pytest.approx(stored) and abs(stored - 0.5) > 0.01
+
+
+def test_trees_that_are_cut_short_anywhere_never_reach_xgboost():
+    whole = (Path(__file__).parents[2] / "formats/v1/export/model-1.ubj").read_bytes()
+    assert booster_from_bytes(whole).num_boosted_rounds() > 0
+    for length in (*range(0, len(whole), 13), *range(len(whole) - 80, len(whole))):
+        with pytest.raises(ValueError, match="cut short"):
+            booster_from_bytes(whole[:length])
