@@ -156,11 +156,13 @@ class Config(Settings):
         return dump_yaml(self.to_document())
 
 
+def as_members(configs: Sequence[Config], weights: Sequence[float]) -> tuple[Member, ...]:
+    pairs = zip(configs, weights, strict=True)
+    return tuple(Member(model=one.model, train=one.train, weight=weight) for one, weight in pairs)
+
+
 def ensemble_of(members: Sequence[Config], weights: Sequence[float]) -> Config:
-    listed = [
-        Member(model=one.model, train=one.train, weight=w) for one, w in zip(members, weights, strict=True)
-    ]
-    return Config(data=members[0].data, model=EnsembleConfig(members=tuple(listed)))
+    return Config(data=members[0].data, model=EnsembleConfig(members=as_members(members, weights)))
 
 
 def blend_of(members: Sequence[Config], weights: Sequence[float]) -> Config:

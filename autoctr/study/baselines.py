@@ -8,6 +8,7 @@ from autoctr.data.schema import Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.registry import learner_for
+from autoctr.signals import raising_when_overdue
 from autoctr.study.runner import TrialRunner
 from autoctr.study.schedule import SearchSchedule
 from autoctr.study.shrinking import shrunk_config
@@ -44,7 +45,8 @@ def train_baselines(
         monitor = Monitor(listener.validated, budget.timer(seconds).out_of_time)
         listener.started(f"baseline {name}")
         try:
-            whole = shrunk_config(preset, runner) or preset
+            with raising_when_overdue(OutOfTimeError, monitor.out_of_time, budget.leeway):
+                whole = shrunk_config(preset, runner) or preset
             config = learner_for(whole).within_seconds(seconds, runner.dataset.train) if seconds else whole
             entry, result = runner.attempt_within_limits(config, monitor, name=name)
         except OutOfTimeError:

@@ -4,7 +4,7 @@ Exporting a network takes seconds, so a request is timed in two parts: the score
 study, and each model's scoring on one thread.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from autoctr.bundle.provenance import provenance_of
 from autoctr.config.config import Config
 from autoctr.config.data import DataConfig
 from autoctr.data.cache import cannot_write, scratch_folder
@@ -30,6 +31,7 @@ from autoctr.study.budget import Clock
 from autoctr.study.storage.records import Costs
 
 LATENCY_ROWS = 100
+_SHARE_OF_LATENCY = 0.4
 _TIMINGS, _REQUESTS = 7, 15
 _BYTES_TO_DESCRIBE = 4000  # at most: a model's lines in config.yaml and bundle.json
 _ENCODER_MEGABYTES: dict[str, float] = {}  # by the dataset's fingerprint
@@ -46,26 +48,41 @@ class CostMeter:
         candidates = settings.request_candidates if settings.max_request_ms else None
         return cls(candidates, encoding_ms or (0, 0), bool(settings.max_megabytes))
 
-    @explaining_faults()
-    def measure(self, model: Model, config: Config, dataset: Dataset, clock: Clock) -> Costs:
-        rows = dataset.valid if len(dataset.valid) else dataset.train
-        costs = Costs(
-            parameters=model.parameter_count, latency_ms=_scoring_ms(model, rows, LATENCY_ROWS, clock)
-        )
+    def of_encoding(self, config: Config, dataset: Dataset) -> Costs:
+        """What any model of this dataset costs at least."""
+        costs = Costs()
         if self.measures_megabytes:
             if dataset.fingerprint not in _ENCODER_MEGABYTES:
-                _ENCODER_MEGABYTES[dataset.fingerprint] = _megabytes(dataset.encoder.save)
-            costs.encoder_megabytes = _ENCODER_MEGABYTES[dataset.fingerprint]
+                shared = dataset.encoder.save, provenance_of(dataset).save
+                _ENCODER_MEGABYTES[dataset.fingerprint] = sum(map(_megabytes, shared))
+            costs.megabytes = costs.encoder_megabytes = _ENCODER_MEGABYTES[dataset.fingerprint]
+        if self.candidates:
+            costs.request_ms = costs.encoding_ms = self.encoding_ms[config.uses_recency]
+        return costs
+
+    @explaining_faults()
+    def measure(self, model: Model, config: Config, dataset: Dataset, clock: Clock) -> Costs:
+        rows, costs = (
+            dataset.valid if len(dataset.valid) else dataset.train,
+            self.of_encoding(config, dataset),
+        )
+        costs.parameters = model.parameter_count
+        costs.latency_ms = _scoring_ms(model, rows, LATENCY_ROWS, clock)
+        if costs.megabytes is not None:
             own = _megabytes(lambda folder: save_model(model, folder))
             described = (1 + len(config.teachers())) * _BYTES_TO_DESCRIBE / 1e6
-            costs.megabytes = round(costs.encoder_megabytes + own + described, 6)
-        if self.candidates:
-            costs.encoding_ms = self.encoding_ms[config.uses_recency]
+            costs.megabytes = round(costs.megabytes + own + described, 6)
+        if self.candidates and costs.request_ms is not None:
             served = _on_cpu(model, config, dataset)
             with torch_threads(1):  # trees follow torch's count
                 scoring = _scoring_ms(served, rows, self.candidates, clock)
-            costs.request_ms = round(costs.encoding_ms + scoring, 3)
+            costs.request_ms = round(costs.request_ms + scoring, 3)
         return costs
+
+
+def seconds_to_score(models: Iterable[Costs], rows: int) -> float:
+    """For many rows at once, which is quicker a row than the latency suggests."""
+    return _SHARE_OF_LATENCY * sum(model.latency_ms or 0 for model in models) / 1000 * rows / LATENCY_ROWS
 
 
 def _scoring_ms(model: Model, rows: Rows, count: int, clock: Clock) -> float:

@@ -99,7 +99,7 @@ class TrialRunner:
     ) -> tuple[Entry, Fit | None]:
         """Nothing trains that is known to be over a limit. What outgrows one trains again, for less long."""
         with raising_when_overdue(OutOfTimeError, monitor.out_of_time, self.budget.leeway):
-            least = self.least_costs(config)
+            least = self.least_costs(config) or Costs()
         untrained: dict[str, Any] = {"config": config.to_document()} | labels | least.costs()
         entry = marked_if_over(Entry(outcome=Outcome.FINISHED, seconds=0, **untrained), self.settings)
         if not entry.has_model:
@@ -115,8 +115,8 @@ class TrialRunner:
             config = shorter
         return entry, None
 
-    def least_costs(self, config: Config, most_rows: int | None = None) -> Costs:
-        """Lower bounds on the limited costs, as far as they are known before training."""
+    def least_costs(self, config: Config, most_rows: int | None = None) -> Costs | None:
+        """Lower bounds on the limited costs, known before training. None if the config cannot be built."""
         limits = self.settings.limits
         if not limits:
             return Costs()
@@ -126,9 +126,10 @@ class TrialRunner:
             if "request_ms" in limits:
                 config = config.with_training(device="cpu")
             learner = learner_for(config)
-            costs = Costs(parameters=learner.count_parameters(data))
-            if "megabytes" in limits and costs.parameters:
-                costs.megabytes = _BYTES_PER_PARAMETER * costs.parameters / 1e6
+            costs = self.meter.of_encoding(config, self.dataset)
+            costs.parameters = learner.count_parameters(data)
+            if costs.megabytes is not None:
+                costs.megabytes += _BYTES_PER_PARAMETER * (costs.parameters or 0) / 1e6
             if limits.keys() == {"parameters"} or not is_within_limits([costs], self.settings):
                 return costs  # without allocating a model that may be huge
             model = learner.untrained_model(data, max(LATENCY_ROWS, self.meter.candidates or 0))
@@ -136,7 +137,7 @@ class TrialRunner:
         except OutOfTimeError:
             raise
         except Exception:
-            return Costs()  # training will hit the same error and record it
+            return None  # training will hit the same error and record it
 
     def run(
         self,

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from autoctr.config.config import Config, build_config
 from autoctr.errors import AutoCTRError
+from autoctr.learners.base import OutOfTimeError
+from autoctr.signals import raising_when_overdue
 from autoctr.space.nodes import OneOf, children
 from autoctr.space.space import Candidate, Params, Space
 from autoctr.study.constraints import excess
@@ -23,6 +26,7 @@ _OPTIONAL = ("statistics", "recency")
 _HEADROOM = 0.9  # for a refit's larger vocabularies, and the noise of a timing
 _CLEAR_SAVING, _LEAST_SAVING = 0.1, 0.02
 _MOST_ROWS = 200_000  # each step may need other statistics
+_MOST_OF_TIME = 0.2
 
 
 def shrunk_params(params: Params, space: Space, runner: TrialRunner) -> Params | None:
@@ -33,7 +37,7 @@ def shrunk_params(params: Params, space: Space, runner: TrialRunner) -> Params |
             with suppress(AutoCTRError):
                 yield space.at(candidate.params | change)
 
-    found = _shrunk(space.at(params), smaller, lambda one: _share_of_limits(one.config, runner))
+    found = _within_limits(space.at(params), smaller, lambda one: one.config, runner)
     return found and found.params
 
 
@@ -44,17 +48,26 @@ def shrunk_config(config: Config, runner: TrialRunner) -> Config | None:
             with suppress(AutoCTRError):
                 yield larger.model_copy(update={"model": build_config(document | {"model": model}).model})
 
-    return _shrunk(config, smaller, lambda one: _share_of_limits(one, runner))
+    return _within_limits(config, smaller, lambda one: one, runner)
 
 
 def starts_within_limits(
     starts: list[tuple[str, Params]], space: Space, runner: TrialRunner
 ) -> list[tuple[str, Params]]:
+    """Starts that there is no time to measure stay as they are, and are checked when their turn comes."""
     if not runner.settings.limits:
         return starts
-    kept, too_large = [], []
+    budget, kept, too_large = runner.budget, [], []
+    timer = budget.timer(budget.seconds and _MOST_OF_TIME * budget.seconds)
     for name, params in starts:
-        if (fitting := shrunk_params(params, space, runner)) is None:
+        fitting: Params | None = space.at(params).params
+        if not timer.out_of_time():
+            with (
+                suppress(OutOfTimeError),
+                raising_when_overdue(OutOfTimeError, timer.out_of_time, budget.leeway),
+            ):
+                fitting = shrunk_params(params, space, runner)
+        if fitting is None:
             too_large.append(name)
         elif fitting == space.at(params).params:
             kept.append((name, params))
@@ -65,23 +78,38 @@ def starts_within_limits(
     return kept
 
 
-def _share_of_limits(config: Config, runner: TrialRunner) -> float:
-    return 1 + max(excess([runner.least_costs(config, _MOST_ROWS)], runner.settings).values(), default=-1)
+def _within_limits(
+    start: Shrinkable,
+    smaller: Callable[[Shrinkable], Iterator[Shrinkable]],
+    config_of: Callable[[Shrinkable], Config],
+    runner: TrialRunner,
+) -> Shrinkable | None:
+    """Most steps are measured on a sample. Statistics grow with the rows, so the last ones get all."""
+
+    def share_of(rows: int | None, one: Shrinkable) -> float | None:
+        if (costs := runner.least_costs(config_of(one), rows)) is None:
+            return None
+        return 1 + max(excess([costs], runner.settings).values(), default=-1)
+
+    found = _shrunk(start, smaller, partial(share_of, _MOST_ROWS))
+    if found is None or len(runner.dataset.train) <= _MOST_ROWS:
+        return found
+    return _shrunk(found, smaller, partial(share_of, None))
 
 
 def _shrunk(
     start: Shrinkable,
     smaller: Callable[[Shrinkable], Iterator[Shrinkable]],
-    share_of: Callable[[Shrinkable], float],
+    share_of: Callable[[Shrinkable], float | None],
 ) -> Shrinkable | None:
     """Each step is the first that saves clearly, or else the one that saves most."""
     current, share = start, share_of(start)
-    if share <= 1:
+    if share is None or share <= 1:
         return start
     while share > _HEADROOM:
         best, least = current, share
         for other in smaller(current):
-            if other != current and 0 < (own := share_of(other)) < least:
+            if other != current and (own := share_of(other)) is not None and own < least:
                 best, least = other, own
             if least <= (1 - _CLEAR_SAVING) * share:
                 break

@@ -116,3 +116,38 @@ def test_trees_that_outgrow_a_limit_get_fewer_rounds(tmp_path):
         == result.winner.parameters
         <= limit
     )
+
+
+def frame_with_many_ids():
+    return simulated_frame(3000).assign(
+        shop=[f"v{n}" for n in np.random.default_rng(0).integers(500, size=3000)]
+    )
+
+
+@pytest.mark.slow
+def test_trees_whose_statistics_alone_are_too_large_do_without_them(tmp_path):
+    search = PLAIN | {"max_parameters": 300, "baselines": ["gbdt"]}
+    space = {"model": {"kind": "gbdt", "rounds": 2, "max_depth": 2}, "search": search}
+    (baseline,) = autoctr.search(space, frame_with_many_ids(), study=tmp_path, trials=1).baselines
+    assert baseline.has_model and baseline.parameters <= 300 and not baseline.setting("model", "statistics")
+
+
+@pytest.mark.slow
+def test_a_start_that_fits_on_a_sample_is_measured_again_on_all_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("autoctr.study.shrinking._MOST_ROWS", 100)
+    trees = {"kind": "gbdt", "rounds": 2, "max_depth": 2}
+    start = {"counted": {"model": trees | {"statistics": {"pairs": 0}}}}
+    space = {
+        "model": trees | {"statistics": {"one_of": {"absent": None, "present": {"pairs": 0}}}},
+        "search": PLAIN | {"max_parameters": 600, "start_from": [start]},
+    }
+    (trial,) = autoctr.search(space, frame_with_many_ids(), study=tmp_path, trials=1).trials
+    assert trial.has_model and trial.name.endswith("shrunk")
+
+
+def test_nothing_is_trained_if_encoding_alone_is_too_slow(fake, monkeypatch):
+    monkeypatch.setattr("autoctr.study.coordinator.measure_encoding", lambda *_: (3.0, 3.0))
+    fake.knows_costs = False
+    with pytest.raises(AutoCTRError, match="3 ms a request"):
+        fake(1, max_request_ms=2)
+    assert not fake.fits

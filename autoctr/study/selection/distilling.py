@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from autoctr.bundle.bundle import model_of
-from autoctr.config.config import Config, build_config
-from autoctr.config.model import Member, TeacherConfig
+from autoctr.config.config import Config, as_members, build_config
+from autoctr.config.model import TeacherConfig
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.options import FitOptions, TrainedTeacher
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits, marked_if_over, why_over
-from autoctr.study.costs import LATENCY_ROWS
+from autoctr.study.costs import seconds_to_score
 from autoctr.study.runner import TrialRunner
 from autoctr.study.selection.ensemble import choose_on_validation
 from autoctr.study.storage.records import Distillation, Ensemble, Entry, Outcome
@@ -22,7 +22,6 @@ _ROWS_PER_ROW, _MOST_CELLS = 3, 50_000_000  # synthetic rows for each training r
 _SHARE_OF_EPOCHS, _SHARE_OF_L2 = 0.5, 0.1
 _MOST_OF_TIME = 0.25
 _TYPICAL_BLEND = 4
-_SHARE_OF_LATENCY = 0.4  # rows are scored faster in bulk
 
 
 def seconds_to_distill(leaders: Sequence[Entry], settings: SearchConfig, seconds: float, rows: int) -> float:
@@ -71,10 +70,8 @@ def with_teacher(config: Config, members: Sequence[Config], weights: Sequence[fl
         config = config.with_training(anneal_epochs=math.ceil(_SHARE_OF_EPOCHS * epochs))
     if "embedding_l2" in config.training_keys:
         config = config.with_training(embedding_l2=_SHARE_OF_L2 * config.train.embedding_l2)
-    listed = (
-        Member(model=one.model, train=one.train, weight=w) for one, w in zip(members, weights, strict=True)
-    )
-    model = config.model.model_copy(update={"teacher": TeacherConfig(members=tuple(listed), rows=rows)})
+    teacher = TeacherConfig(members=as_members(members, weights), rows=rows)
+    model = config.model.model_copy(update={"teacher": teacher})
     return config.model_copy(update={"model": model}).with_training(sample_rows=None)
 
 
@@ -88,11 +85,10 @@ def _students(runs: Sequence[Entry]) -> list[Entry]:
 
 
 def _seconds(run: Entry, members: Sequence[Entry], rows: int, synthetic: int) -> float:
-    labelling = sum(member.latency_ms or 0 for member in members) / 1000 * synthetic / LATENCY_ROWS
     training = run.seconds * (rows + synthetic) / (run.setting("train", "sample_rows") or rows)
     if epochs := run.setting("train", "anneal_epochs"):
         training *= math.ceil(_SHARE_OF_EPOCHS * epochs) / epochs
-    return _SHARE_OF_LATENCY * labelling + training
+    return seconds_to_score(members, synthetic) + training
 
 
 def _student(run: Entry, blend: Ensemble, runner: TrialRunner, budget: Budget) -> Entry | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from autoctr.features.target_encoding.pairs import RANKING_ROWS
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import is_within_limits
-from autoctr.study.costs import LATENCY_ROWS
+from autoctr.study.costs import seconds_to_score
 from autoctr.study.storage.records import Entry
 
 FEWEST_BAGS = 3  # with time for fewer, refitting a whole blend gains more
@@ -16,7 +16,6 @@ _MARGIN = 1.1
 # Other rows need their statistics built anew.
 _SECONDS_PER_STATISTIC, _SECONDS_PER_RANKED_PAIR, _MOST_RANKED_PAIRS = 1.2e-7, 2e-8, 1128  # for each row
 _SECONDS_TO_STORE = 0.06  # a model
-_SHARE_OF_LATENCY = 0.4  # rows are scored faster in bulk
 
 
 def shortlist(runs: Sequence[Entry], settings: SearchConfig) -> list[Entry]:
@@ -88,8 +87,7 @@ class FinishingCosts:
     def seconds_to_save(self, runs: Sequence[Entry], folds: int | None) -> float:
         """For loading the fits, scoring the test rows and writing `best/`."""
         members = runs[: self.settings.ensemble_size if self.settings.ensemble else 1]
-        scoring = sum(run.latency_ms or 0 for run in members) / 1000 * self.test_rows / LATENCY_ROWS
-        return (folds or 1) * (_SHARE_OF_LATENCY * scoring + _SECONDS_TO_STORE * len(members))
+        return (folds or 1) * (seconds_to_score(members, self.test_rows) + _SECONDS_TO_STORE * len(members))
 
     def seconds(self, runs: Sequence[Entry], folds: int | None) -> float:
         return self.seconds_to_fit(runs, folds) + self.seconds_to_save(runs, folds)
