@@ -2,16 +2,22 @@
 
 from pathlib import Path
 
+import numpy as np
+from scipy.special import expit
+
 from autoctr.api.warm_start import WarmStart
-from autoctr.bundle.bundle import encoder_of
+from autoctr.bundle.bundle import encoder_of, model_of
 from autoctr.bundle.drift import column_shifts, rate_shifts, replaced_values
 from autoctr.bundle.manifest import stored_checksum
 from autoctr.bundle.profile import Profiler, sample_of
-from autoctr.bundle.provenance import click_rates
+from autoctr.bundle.provenance import ClickRate, click_rates
 from autoctr.data.dataset import Dataset
 from autoctr.data.training import at_true_rate
 from autoctr.errors import AutoCTRError, first_few, warn
 from autoctr.files import surviving
+from autoctr.metrics.scores import row_losses
+
+_LOGLOSS_FACTOR = 1.25
 
 
 def guard_against_drift(start: WarmStart, dataset: Dataset, output: Path | None, *, accept: bool) -> None:
@@ -35,7 +41,7 @@ def _holds(output: Path, start: WarmStart) -> bool:
 
 def log_shifts(start: WarmStart, dataset: Dataset) -> list[str]:
     if (trained := start.bundle.provenance) is None:
-        return []
+        return _shift_from_predictions(start, dataset)
     encoder, labels = dataset.encoder, dataset.encoder.plan.label_columns
     profiler, sample = Profiler(encoder), sample_of(dataset.train)
     rates = click_rates(at_true_rate(dataset.train, encoder.negative_rate), labels)
@@ -51,3 +57,24 @@ def log_shifts(start: WarmStart, dataset: Dataset) -> list[str]:
         *column_shifts(trained.columns, profiler, sample_of(dataset.valid), len(dataset.valid)),
     ]
     return shifts or [f"in its validation rows, {shift}" for shift in in_valid]
+
+
+def _shift_from_predictions(start: WarmStart, dataset: Dataset) -> list[str]:
+    """A bundle of the first release stored no click rate, so its predictions stand in for one.
+
+    It may never have been calibrated. Its logloss must therefore have moved too, from the one that it stored.
+    """
+    labels, stored = dataset.encoder.plan.label_columns, start.bundle.metrics.get("valid")
+    if len(labels) > 1 or not stored:
+        return []
+    rows = at_true_rate(sample_of(dataset.train), dataset.encoder.negative_rate)
+    logits = model_of(start.bundle).logits(start.renumbering(dataset).with_old_ids(rows, dataset.schema))
+    predicted = ClickRate(rate=float(np.average(expit(logits), weights=rows.weights)), clicks=len(rows))
+    found, logloss = (
+        click_rates(rows, labels),
+        np.average(row_losses(logits, rows.clicks), weights=rows.weights),
+    )
+    has_moved = abs(np.log(logloss / stored["logloss"])) > np.log(_LOGLOSS_FACTOR)
+    if not (has_moved and any(rate_shifts({labels[0]: predicted}, found))):
+        return []
+    return [f"the rate of '{labels[0]}' is {found[labels[0]].rate:.2%}, and it predicts {predicted.rate:.2%}"]

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import autoctr
+from autoctr.bundle.bundle import model_of
 from autoctr.bundle.drift import rate_shifts
 from autoctr.bundle.manifest import stored_checksum
 from autoctr.bundle.provenance import ClickRate
+from autoctr.learners.calibration import Calibrator
 from tests.logs import simulated_frame
 
 TREES = {"model": {"kind": "gbdt", "rounds": 10, "learning_rate": 0.3}}
@@ -100,3 +102,17 @@ def test_inspect_shows_what_a_bundle_was_made_from(run, trained, model):
     assert (shown["checksum"], shown["rows"]) == (stored_checksum(model), trained.provenance.rows)
     assert trained.config.data.fingerprint in run("inspect model")
     assert "is a bundle" in run("inspect model --label click", status=1)
+
+
+@pytest.mark.parametrize("is_calibrated", [True, False])
+def test_a_bundle_without_provenance_is_guarded_by_its_predictions(model, is_calibrated):
+    bundle = autoctr.load(model)
+    bundle.provenance = None
+    if not is_calibrated:  # it has always predicted a fraction of the clicks
+        model_of(bundle).calibrator = Calibrator(1, -2.5)
+        bundle.metrics["valid"] = bundle.evaluate(simulated_frame(seed=3)).metrics
+    bundle.save(model)
+    if is_calibrated:
+        with pytest.raises(autoctr.AutoCTRError, match=r"the rate of 'click' is .*, and it predicts"):
+            autoctr.train(data=LOST_CLICKS, start_from=model, output=model)
+    assert autoctr.train(data=TODAY, start_from=model, output=model).provenance
