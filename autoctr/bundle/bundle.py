@@ -35,7 +35,7 @@ from autoctr.inputs import SideTables, newer_joins, paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.registry import load_model, save_model
-from autoctr.metrics.scores import Metrics, measure_rows, weights_of
+from autoctr.metrics.scores import Metrics, has_both_classes, measure_rows, weights_of
 from autoctr.outputs import (
     BUNDLE,
     check_not_in_stored_model,
@@ -60,13 +60,15 @@ class Scored:
     importance: Importance | None = None
 
     def _repr_html_(self) -> str:
-        losses = self.importance.losses.items() if self.importance else ()
+        losses = [(name, *one) for name, one in self.importance.losses.items()] if self.importance else []
         unseen = ((name, f"{share:.1%}") for name, share in self.unseen.items() if share)
         return (
             html_table("Scored", (), [("Rows", self.rows), *(("Warning", one) for one in self.warnings)])
             + metrics_table("Metrics", {"value": self.metrics or {}})
             + html_table("Unseen or rare in training", ("column", "share"), unseen)
-            + html_table("Importance", ("column", "loss when shuffled"), ((n, str(one)) for n, one in losses))
+            + html_table(
+                "Loss when shuffled, with its 95% interval", ("column", "loss", "low", "high"), losses
+            )
         )
 
 
@@ -161,14 +163,20 @@ class Bundle:
         return self._evaluate(data, reading, joins, events, importance)[0]
 
     def _evaluate(
-        self, data: object, reading: ReadingKeys, joins: SideTables, events: object, importance: bool
+        self,
+        data: object,
+        reading: ReadingKeys,
+        joins: SideTables,
+        events: object,
+        importance: bool,
+        groups: NDArray[np.int64] | None = None,
     ) -> tuple[Scored, NDArray[np.float64], Rows]:
         reading = dict(reading or {})
         rate = self._source_negative_rate(reading.pop(SOURCE_RATE_KEY, None))
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(self._scoring, events, reading, newer)
         chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
-        sample, seen = RowSample(self.config.train.stop_on), StreamSample()
+        sample, seen = RowSample(self.config.train.stop_on, groups=groups), StreamSample()
         encoded = (chunk.rows for chunk in seen.watching(chunks))
         parts = [
             (self._model.logits(rows), rows.without_features())
@@ -177,8 +185,9 @@ class Bundle:
         if not parts:
             raise AutoCTRError("There are no labelled rows to evaluate.")
         logits, rows = np.concatenate([own for own, _ in parts]), Rows.joined([own for _, own in parts])
-        counted = rows.clicks[weights_of(rows) > 0]
-        if not 0 < (clicks := int(counted.sum())) < len(counted):
+        if not has_both_classes(rows):
+            counted = rows.clicks[weights_of(rows) > 0]
+            clicks = int(counted.sum())
             raise AutoCTRError(
                 f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
             )
@@ -243,10 +252,16 @@ def scoring_encoder(bundle: Bundle) -> Encoder:
 
 
 def evaluated_rows(
-    bundle: Bundle, data: object, reading: ReadingKeys, joins: SideTables, events: object, importance: bool
+    bundle: Bundle,
+    data: object,
+    reading: ReadingKeys,
+    joins: SideTables,
+    events: object,
+    importance: bool,
+    groups: NDArray[np.int64] | None = None,
 ) -> tuple[Scored, NDArray[np.float64], Rows]:
-    """What `evaluate` gives, with the logits and the featureless rows that it measured."""
-    return bundle._evaluate(data, reading, joins, events, importance)
+    """What `evaluate` gives, with the logits and the featureless rows. `groups` are for the importance."""
+    return bundle._evaluate(data, reading, joins, events, importance, groups)
 
 
 def folder_of(bundle: Bundle) -> Path | None:

@@ -112,7 +112,11 @@ def _shuffled(rows: Rows, cells: Cells, order: NDArray[np.intp]) -> Rows:
 class RowSample:
     """A random sample of bounded size, from a stream of unknown length."""
 
-    def __init__(self, metric: Metric, most: int = MOST_SHUFFLED_ROWS) -> None:
+    def __init__(
+        self, metric: Metric, most: int = MOST_SHUFFLED_ROWS, groups: NDArray[np.int64] | None = None
+    ) -> None:
+        """`groups` has one for each row of the stream, and replaces the rows' own in the sample."""
+        self._groups = groups
         self.metric, self._most, self._random = metric, most, np.random.default_rng(0)
         self._rows: Rows | None = None
         self._draws = np.empty(0)
@@ -124,7 +128,11 @@ class RowSample:
 
     def watching(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
         """Pass the chunks on, and keep the rows with the lowest draws. A group's number is a hash."""
-        for rows in chunks:
+        for chunk in chunks:
+            rows = chunk
+            if self._groups is not None:
+                own, self._groups = np.split(self._groups, [len(chunk)])
+                rows = replace(chunk, groups=own)
             groups = rows.groups if self.metric in GROUP_METRICS else None
             draws = np.r_[self._draws, self._random.random(len(rows)) if groups is None else groups % 2**32]
             kept = np.sort(np.argsort(draws, kind="stable")[: self._most])
@@ -132,4 +140,4 @@ class RowSample:
                 (rows if self._rows is None else Rows.joined([self._rows, rows]))[kept],
                 draws[kept],
             )
-            yield rows
+            yield chunk

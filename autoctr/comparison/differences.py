@@ -14,9 +14,8 @@ from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.parsing.cells import Cells
 from autoctr.data.schema import Rows
 from autoctr.metrics.paired import Finding, Lift, PairedScorer, closer_to_one, lift
-from autoctr.metrics.scores import Floats, has_both_classes, is_measurable, label_views
+from autoctr.metrics.scores import RATIO, Floats, has_both_classes, is_measurable, label_views
 
-RATIO = "predicted_over_observed"
 MOST_SEGMENTS = 50
 _NAMES = METRIC_NAMES | {RATIO: "predicted/observed"}
 

@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 
 from autoctr.comparison.differences import (
-    RATIO,
     Differences,
     PairedLogits,
     as_gain,
@@ -14,7 +13,7 @@ from autoctr.comparison.differences import (
     split_key,
 )
 from autoctr.metrics.paired import ratio_interval
-from autoctr.metrics.scores import weights_of
+from autoctr.metrics.scores import RATIO, weights_of
 
 Requirement = Literal["better", "no-worse"]
 MARGIN = 0.005  # of AUC and the other metrics up to 1; of logloss, as a share of it
@@ -31,7 +30,7 @@ def shortfalls(pair: PairedLogits, found: Differences, require: Requirement, mar
             f"The rows are too few: {clicks:,} have a click and {non_clicks:,} a non-click, and "
             f"{FEWEST_OF_A_CLASS} of each are needed."
         ]
-    reasons = [*_miscalibrations(pair), *_losses(found, margin, require)]
+    reasons = [*_absent_labels(pair), *_miscalibrations(pair), *_losses(found, margin, require)]
     if require == "better" and not any(found[key].finding == "better" for key in _MAIN):
         reasons.append("Neither AUC nor logloss is clearly better.")
     return reasons
@@ -52,6 +51,13 @@ def _losses(found: Differences, margin: float, require: Requirement) -> Iterator
                 f"The {name_of(key)} may be worse by up to {-gain.low:.4f}, and the margin is {allowed:.2g}. "
                 "More rows would narrow the interval."
             )
+
+
+def _absent_labels(pair: PairedLogits) -> Iterator[str]:
+    measured = pair.by_label()
+    for field in pair.rows.label_fields or ():
+        if field.name not in measured:
+            yield f"The rows lack a class of '{field.name}', so they show nothing of it. Check its tracking."
 
 
 def _miscalibrations(pair: PairedLogits) -> Iterator[str]:

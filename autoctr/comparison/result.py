@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 
 from autoctr.bundle.bundle import Scored
-from autoctr.comparison.differences import RATIO, Differences, MetricDifference, Segment, name_of, split_key
+from autoctr.bundle.notebook import html_table
+from autoctr.comparison.differences import Differences, MetricDifference, Segment, name_of, split_key
 from autoctr.comparison.gate import Requirement
+from autoctr.metrics.scores import RATIO
 
 Table = tuple[list[str], list[list[str]]]  # a header and rows
 
@@ -27,6 +29,14 @@ class Comparison:
     def passed(self) -> bool | None:
         """None if nothing was required."""
         return None if self.require is None else not self.shortfalls
+
+    def _repr_html_(self) -> str:
+        gate = html_table(gate_verdict(self), (), [[one] for one in self.shortfalls or [""]])
+        return (
+            html_table(basis(self), *metrics_table(self))
+            + html_table(SEGMENTS_NOTE, *segments_table(self))
+            + (gate if self.require else "")
+        )
 
 
 def basis(found: Comparison) -> str:

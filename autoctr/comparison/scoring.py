@@ -64,9 +64,12 @@ def score_both(
     own = _for_bundle(fresh, new, rival)
     columns = _other_columns(new, other, own, group, by)
     table = columns.read()  # first, since it is quick and finds most mistakes
-    evaluation, logits, rows = evaluated_rows(new, own.data, own.reading, own.joins, own.events, importance)
-    if group is not None:
-        rows = replace(rows, groups=table[_GROUP].to_numpy())
+    groups = None if group is None else table[_GROUP].to_numpy()
+    evaluation, logits, rows = evaluated_rows(
+        new, own.data, own.reading, own.joins, own.events, importance, groups
+    )
+    if groups is not None:
+        rows = replace(rows, groups=groups)
     if rival:
         theirs = _logits_of_rival(rival, new, fresh, rows, shared)
     else:

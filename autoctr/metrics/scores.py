@@ -16,6 +16,7 @@ from autoctr.metrics.auc import Array, auc, auc_by_group
 from autoctr.metrics.ranking import ranks_by_group
 
 Floats = NDArray[np.float64]
+RATIO = "predicted_over_observed"  # its key; the first release did not record it
 
 
 class LabelledRows(Protocol):

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autoctr.comparison.differences import RATIO, PairedLogits, as_gain, name_of, split_key
+from autoctr.comparison.differences import PairedLogits, as_gain, name_of, split_key
 from autoctr.comparison.result import (
     SEGMENTS_NOTE,
     Comparison,
@@ -12,6 +12,7 @@ from autoctr.comparison.result import (
     metrics_table,
     segments_table,
 )
+from autoctr.metrics.scores import RATIO
 from autoctr.report.analysis.quality import calibration, lift_curve
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, PageTable, Statements, Tone

@@ -9,11 +9,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.config.train import METRIC_NAMES, Metric
 from autoctr.errors import AutoCTRError
+from autoctr.metrics.scores import RATIO
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import RECORDED, BestModel, Distillation, Entry, Finalist, ranked
 
-RATIO = "predicted_over_observed"  # studies of the first release did not record it
 SCORE_NAMES = METRIC_NAMES | {RATIO: "predicted over observed"}
 
 

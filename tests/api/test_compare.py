@@ -170,6 +170,9 @@ def test_the_labels_that_both_predict_are_compared(new, fresh):
     assert found.metrics["auc"].new == pytest.approx(theirs["auc_click"]) and "'click' alone" in said[0]
     found, _ = warned(both, fresh.drop(columns="buy"), against=both, importance=True)
     assert "auc_buy" not in found.metrics and found.evaluation.importance.losses["site"].low > 0
+    assert warned(both, fresh, against=both, require="no-worse")[0].passed
+    (reason,) = warned(both, fresh.assign(buy=0), against=both, require="no-worse")[0].shortfalls
+    assert "lack a class of 'buy'" in reason
 
     with pytest.raises(AutoCTRError, match="no label in common"):
         autoctr.compare(new, fresh, against=trained(["site", "buy"], "buy"))
@@ -213,3 +216,15 @@ def test_counts_and_sampled_non_clicks_weigh_as_in_evaluate(new, old, fresh):
     found = autoctr.compare(bundle, counts.assign(score=bundle.predict(counts)), against="score", by="site")
     assert found.metrics["logloss"][:2] == pytest.approx([bundle.evaluate(counts).metrics["logloss"]] * 2)
     assert found.rows == sum(one.rows for one in found.segments) == 600
+
+
+def test_the_intervals_of_importance_respect_the_groups(new, fresh):
+    repeated = fresh.assign(request=np.arange(len(fresh))).loc[np.repeat(fresh.index, 9)]
+
+    def width(**options):
+        loss = warned(new, repeated, against="score", importance=True, **options)[
+            0
+        ].evaluation.importance.losses
+        return loss["price"].high - loss["price"].low
+
+    assert width(group="request") > 1.3 * width()

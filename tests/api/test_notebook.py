@@ -25,10 +25,12 @@ def test_a_bundle_and_its_scores_are_tables_in_which_names_stay_text():
     scored = bundle.evaluate(frame.assign(**{MARKUP: "new"}), importance=True)
     shown = lines(scored)
     assert ["auc", f"{scored.metrics['auc']:.4f}"] in shown and [MARKUP, "100.0%"] in shown
-    assert ["Warning", scored.warnings[0]] in shown and [
-        "price",
-        str(scored.importance.losses["price"]),
-    ] in shown
+    assert ["Warning", scored.warnings[0]] in shown
+    assert ["price", *(f"{one:.4f}" for one in scored.importance.losses["price"])] in shown
+
+    shown = lines(autoctr.compare(bundle, frame, against=bundle, by=MARKUP, require="better"))
+    assert shown[1][0] == "AUC" and any(row[0] == MARKUP for row in shown)
+    assert shown[-1] == ["Neither AUC nor logloss is clearly better."]
 
 
 def test_a_search_is_a_leaderboard_and_a_frame_of_trials(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from autoctr.config.train import METRIC_NAMES
-from autoctr.metrics.scores import metrics_by_label
+from autoctr.metrics.scores import RATIO, metrics_by_label
 from autoctr.report.analysis.quality import Calibration
 from autoctr.report.analysis.segments import FEWEST_OF_A_CLASS
 from autoctr.report.evaluation import HeldOutScores, ModelAnalysis, ModelScores
@@ -11,7 +11,7 @@ from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, PageTable, Paragraph, counted
 from autoctr.report.sections.trial_plots import baseline_colour
 from autoctr.report.sections.winner import rows_text
-from autoctr.report.study_results import RATIO, SCORE_NAMES, StudyResults
+from autoctr.report.study_results import SCORE_NAMES, StudyResults
 from autoctr.study.storage.records import Entry
 
 _CARD = METRIC_NAMES | {"normalised_entropy": "normalised entropy"}

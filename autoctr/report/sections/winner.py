@@ -4,6 +4,7 @@ from collections import Counter
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.data.summary import DatasetSummary
+from autoctr.metrics.scores import RATIO
 from autoctr.report.evaluation import HeldOutScores, ModelAnalysis, RivalScores
 from autoctr.report.page import charts
 from autoctr.report.page.parts import (
@@ -18,7 +19,7 @@ from autoctr.report.page.parts import (
     counted,
     listed,
 )
-from autoctr.report.study_results import RATIO, SCORE_NAMES, StudyResults
+from autoctr.report.study_results import SCORE_NAMES, StudyResults
 from autoctr.study.storage.records import Entry
 
 _LEADS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}

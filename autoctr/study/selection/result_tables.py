@@ -19,10 +19,12 @@ def trials_frame(result: SearchResult) -> pd.DataFrame:
     import pandas as pd
 
     params: dict[int | None, dict[str, Any]] = {trial.number: trial.params for trial in result.study.trials}
+    shown = {"parameters", "latency_ms", "seconds", "reason"}
+    shown |= {key for key in ("request_ms", "megabytes") if any(one.costs()[key] for one in result.trials)}
     parts: list[list[dict[str, Any]]] = [
         [{"trial": one.trial, "name": one.name, "outcome": str(one.outcome)} for one in result.trials],
         [{f"valid_{name}": value for name, value in one.valid.items()} for one in result.trials],
-        [one.model_dump(include={"parameters", "latency_ms", "seconds", "reason"}) for one in result.trials],
+        [one.model_dump(include=shown) for one in result.trials],
         [{f"params_{name}": value for name, value in params[one.trial].items()} for one in result.trials],
     ]
     return pd.concat(map(pd.DataFrame, parts), axis="columns")
