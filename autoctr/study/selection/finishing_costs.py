@@ -12,6 +12,8 @@ from autoctr.study.storage.records import Entry
 
 FEWEST_BAGS = 3  # with time for fewer, refitting a whole blend gains more
 _MOST_OF_TIME, _TO_END_TRIALS = 0.3, 0.02  # shares of the time budget
+# Many validation rows choose a blend about as well as folds do, so more trials are then worth more than bags.
+_MANY_VALID_ROWS, _MOST_FOR_BAGS_THEN = 20_000, 0.1
 _MARGIN = 1.1
 # Other rows need their statistics built anew.
 _SECONDS_PER_STATISTIC, _SECONDS_PER_RANKED_PAIR, _MOST_RANKED_PAIRS = 1.2e-7, 2e-8, 1128  # for each row
@@ -104,7 +106,9 @@ class FinishingCosts:
 
     def seconds_to_reserve(self, leaders: Sequence[Entry], seconds: float) -> tuple[float, bool]:
         """The part of a budget of `seconds` to keep for these runs, and whether it is for bagging them."""
-        runs, most = shortlist(leaders, self.settings)[: self.settings.ensemble_size], _MOST_OF_TIME * seconds
+        runs = shortlist(leaders, self.settings)[: self.settings.ensemble_size]
+        gains_little = self.valid_rows > _MANY_VALID_ROWS and self.settings.finish == "auto"
+        most = (_MOST_FOR_BAGS_THEN if gains_little else _MOST_OF_TIME) * seconds
         least, folds = self.least_to_bag(runs), self.settings.folds
         if least and self.seconds(least, folds) + _TO_END_TRIALS * seconds <= most:
             return min(self.seconds(runs, folds) + _TO_END_TRIALS * seconds, most), True

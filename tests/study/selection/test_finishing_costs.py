@@ -37,3 +37,17 @@ def test_a_trial_records_the_seconds_of_its_statistics(tmp_path):
     trials = autoctr.search(space, simulated_frame(seed=41), study=tmp_path, trials=2).trials
     plain, counted = sorted(trials, key=lambda trial: bool(trial.setting("model", "statistics")))
     assert plain.statistics_seconds == 0 < counted.statistics_seconds < counted.seconds
+
+
+@pytest.mark.parametrize(
+    ("valid_rows", "finish", "seconds", "is_for_bags"),
+    [
+        (10_000, "auto", 240, True),
+        (70_000, "auto", 240, False),
+        (70_000, "auto", 2400, True),
+        (70_000, "bag", 240, True),
+    ],
+)
+def test_with_many_validation_rows_bagging_gets_less_of_the_time(valid_rows, finish, seconds, is_for_bags):
+    costs = FinishingCosts(SearchConfig(finish=finish), train_rows=8 * valid_rows, valid_rows=valid_rows)
+    assert costs.seconds_to_reserve([run(8)], seconds)[1] == is_for_bags
