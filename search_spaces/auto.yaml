@@ -91,6 +91,7 @@ train:
   learning_rate: {float: [1e-3, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024, 2048, 4096]}
   embedding_l2: {float: [1e-6, 0.2], log: true}
+  unknown_rate: auto
   average: 0.5
   anneal_epochs: {int: [1, 40], log: true}
   decay: 1

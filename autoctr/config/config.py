@@ -124,11 +124,13 @@ class Config(Settings):
         """The `train` keys that have an effect."""
         return used_training_keys(self.model, self.train)
 
-    def for_rows(self, rows: int) -> Self:
-        """With the batch size decided, for this many training rows."""
-        if "batch_size" not in self.training_keys:
-            return self
-        return self.with_training(batch_size=self.train.batch_size_for(rows))
+    def for_rows(self, rows: int, *, is_split_by_time: bool = False) -> Self:
+        """With the batch size and the unknown rate decided, for this many training rows."""
+        decided = {
+            "batch_size": self.train.batch_size_for(rows),
+            "unknown_rate": self.train.unknown_rate_for(is_split_by_time=is_split_by_time),
+        }
+        return self.with_training(**{key: one for key, one in decided.items() if key in self.training_keys})
 
     def with_training(self, **changes: Any) -> Self:
         return self.model_copy(update={"train": self.train.model_copy(update=changes)})

@@ -16,6 +16,7 @@ KEYS_FOR_ADAM = frozenset(
 )
 _LEAST_BATCH, _MOST_BATCH, _MOST_STEPS_PER_EPOCH = 512, 16_384, 500
 _ROWS_PER_VALIDATION, _MOST_VALIDATIONS_PER_EPOCH = 1_000_000, 4
+_UNKNOWN_RATE, _UNKNOWN_RATE_BY_TIME = 0.002, 0.03
 Metric = Literal["auc", "logloss", "group_auc", "ndcg", "mrr"]
 GROUP_METRICS: tuple[Metric, ...] = ("group_auc", "ndcg", "mrr")  # these need `data.group`
 METRIC_NAMES = {
@@ -56,7 +57,8 @@ class TrainConfig(Settings):
     embedding_update: Literal["dense", "lazy"] = "dense"
     cowclip: CowClipConfig | None = None
     clip_norm: float = Field(10.0, gt=0)
-    unknown_rate: Rate = 0.002  # share of training cells hidden, so that every unknown slot is trained
+    # The share of training cells that are hidden, so that every unknown slot is trained.
+    unknown_rate: Rate | Literal["auto"] = _UNKNOWN_RATE
     epochs: float = Field(100, gt=0)
     anneal_epochs: Annotated[float, Field(gt=0)] | None = None  # the rate falls linearly to 0, and stops
     validate_every: Annotated[int, Field(ge=100)] | Literal["auto"] = "auto"  # rows, at most
@@ -84,6 +86,16 @@ class TrainConfig(Settings):
             while size < _MOST_BATCH and rows > size * _MOST_STEPS_PER_EPOCH:
                 size *= 2
         return size
+
+    @property
+    def hidden_share(self) -> float:
+        return _UNKNOWN_RATE if self.unknown_rate == "auto" else self.unknown_rate
+
+    def unknown_rate_for(self, *, is_split_by_time: bool) -> float:
+        """Later rows bring new ids, such as articles. The unknown slots then decide many of the scores."""
+        return (
+            _UNKNOWN_RATE_BY_TIME if is_split_by_time and self.unknown_rate == "auto" else self.hidden_share
+        )
 
     def validations_per_epoch(self, rows: int) -> int:
         """The validation rows grow with the log too, so `auto` bounds how often they are scored."""

@@ -30,7 +30,8 @@ def fit(
         data = data.sampled(config.train.sample_rows)
         if options.schedule is None:
             check_measurable(config.train.stop_on, data.valid)
-        config = resolve_hardware(config).for_rows(len(data.train)).with_finish(UNFINISHED)
+        config = resolve_hardware(config).with_finish(UNFINISHED)
+        config = config.for_rows(len(data.train), is_split_by_time=data.split_by == "time")
         monitor = monitor or Monitor()
         if config.teachers() and not options.start:
             result = _fit_student(config, data, monitor, options)

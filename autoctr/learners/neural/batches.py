@@ -106,7 +106,7 @@ class Batches:
 
         def pick(columns: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
             cells = len(ids) * columns
-            count = self.random.binomial(cells, self.config.unknown_rate)
+            count = self.random.binomial(cells, self.config.hidden_share)
             return np.divmod(self.random.integers(max(cells, 1), size=count), max(columns, 1))
 
         categories, steps = self.rows.ids.shape[1], self.rows.sequences.shape[1]

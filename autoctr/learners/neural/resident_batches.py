@@ -75,7 +75,7 @@ class ResidentBatches(Batches):
     def _take(self, index: torch.Tensor) -> TrainingBatch:
         chunk = self.whole.at(index)
         draws = torch.rand(chunk.ids.shape, generator=self.generator, device=self.device)
-        hidden = (draws < self.config.unknown_rate)[:, self.cells]  # [N,S]
+        hidden = (draws < self.config.hidden_share)[:, self.cells]  # [N,S]
         return chunk._replace(
             ids=torch.where(hidden, self.blank.ids, chunk.ids),
             scales=torch.where(hidden & self.is_number, self.blank.scales, chunk.scales),

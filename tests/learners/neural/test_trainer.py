@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -44,3 +46,13 @@ def test_a_config_of_version_1_keeps_its_defaults():
 @pytest.mark.parametrize(("rows", "validations"), [(900, 1), (1_000_001, 2), (8_000_000, 4), (10**9, 4)])
 def test_by_default_a_larger_log_is_not_validated_ever_more_often(rows, validations):
     assert build_config({"model": "fm"}).train.validations_per_epoch(rows) == validations
+
+
+@pytest.mark.parametrize(
+    ("given", "split_by", "used"), [("auto", "time", 0.03), ("auto", "row", 0.002), (0.002, "time", 0.002)]
+)
+def test_an_automatic_unknown_rate_is_higher_under_a_split_by_time(given, split_by, used):
+    data = replace(simulated(additive), split_by=split_by)
+    automatic, stated = (train("lr", data, epochs=1, unknown_rate=rate) for rate in (given, used))
+    assert automatic.config.train.unknown_rate == used
+    np.testing.assert_array_equal(automatic.logits, stated.logits)
