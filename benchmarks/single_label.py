@@ -5,6 +5,7 @@
 Both train the same config on the same simulated rows. They take turns, and each one's quickest run counts.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -41,6 +42,7 @@ def seconds_in(checkout: Path) -> list[float]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     checkouts = first_release(), Path(__file__).resolve().parents[1]
     turns = [[seconds_in(checkout) for checkout in checkouts] for _ in range(_TURNS)]
     row("model", "first release, s", "now, s", "ratio")
