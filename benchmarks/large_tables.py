@@ -14,7 +14,17 @@ Table = tuple[pd.DataFrame, dict[str, Any]]
 
 def movielens_1m(samples: Path, originals: Path) -> Table:
     """GroupLens's ratings in seven categorical fields. Ratings 4 and 5 are clicks, and 3 is dropped."""
+    return _ratings(samples, originals).drop(columns="title"), {}
 
+
+def movielens_1m_as_published(samples: Path, originals: Path) -> Table:
+    """The same rows with the fields of DCNv3's authors: no zip code, a release year, and genres as a list."""
+    frame = _ratings(samples, originals).drop(columns="zip")
+    years = frame.pop("title").str.extract(r"\((\d{4})\)\s*$", expand=False)
+    return frame.assign(release=years), {"genres": {"kind": "multi", "separator": "|"}}
+
+
+def _ratings(samples: Path, originals: Path) -> pd.DataFrame:
     def read_dat(name: str, columns: list[str]) -> pd.DataFrame:
         return pd.read_csv(originals / name, sep="::", names=columns, encoding="latin-1", engine="python")
 
@@ -23,7 +33,7 @@ def movielens_1m(samples: Path, originals: Path) -> Table:
         for part in ("train", "test")
     ).query("rating != 3")
     movie_ids = pd.read_csv(samples / "ml1m" / "movie_ids.csv", index_col=0).iloc[:, 0]
-    frame = (
+    return (
         pd.DataFrame(
             {
                 "user_id": ratings["user"] + 1,
@@ -32,9 +42,8 @@ def movielens_1m(samples: Path, originals: Path) -> Table:
             }
         )
         .merge(read_dat("users.dat", ["user_id", "gender", "age", "occupation", "zip"]))
-        .merge(read_dat("movies.dat", ["movie_id", "title", "genres"]).drop(columns="title"))
+        .merge(read_dat("movies.dat", ["movie_id", "title", "genres"]))
     )
-    return frame, {}
 
 
 def kuairand(samples: Path, originals: Path, outcomes: Sequence[str] = ()) -> Table:

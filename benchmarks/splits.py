@@ -21,8 +21,14 @@ def split_table(name: str, samples: Path, originals: Path, split: int) -> dict[s
     """A `data:` section that names every column's kind. Each `split` has other test rows."""
     if name == "frappe":
         return frappe(originals, split)
-    frame, kinds = whole_table(name, samples, originals)
     share = 0.1 if name == "movielens" or name in LARGE_TABLES else 0.15
+    return split_frame(name, *whole_table(name, samples, originals), share, split)
+
+
+def split_frame(
+    name: str, frame: pd.DataFrame, kinds: dict[str, Any], share: float, split: int
+) -> dict[str, Any]:
+    """Write the three files, of which the validation and test files each get `share` of the rows."""
     clock = next((column for column, kind in kinds.items() if kind == "time"), None)
     parts = by_time(frame, clock, share, split) if clock else _at_random(frame, share, split)
     paths = {key: WORK / f"{name}_{split}_{part}.csv" for key, part in _PARTS.items()}

@@ -42,6 +42,10 @@ def folder_of(seconds: int, table: str, split: int, contender: str) -> Path:
     return WORK / "yardstick" / f"{seconds}s" / f"{table}-{split}-{contender}"
 
 
+def limits_run() -> list[int]:
+    return sorted(int(folder.name.removesuffix("s")) for folder in (WORK / "yardstick").glob("*s"))
+
+
 def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> None:
     """The time runs from the start of the process to its exit, with nothing encoded beforehand."""
     shutil.rmtree(folder, ignore_errors=True)

@@ -17,6 +17,7 @@ REQUIREMENTS = {
     "flaml": ("flaml[automl]", "catboost"),
     "autogluon": ("autogluon.tabular[lightgbm,catboost]",),
     "vowpalwabbit": ("vowpalwabbit",),
+    "matplotlib": ("matplotlib",),  # no peer, but only one benchmark needs it
 }
 
 

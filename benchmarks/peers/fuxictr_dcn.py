@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     epochs: int = 100
 
 
-# Tried in turn while time lasts. The small model is like autoctr's own starts, and converges in a short limit.
+# Tried in turn while time lasts. The small model, like autoctr's starts, converges in a short limit.
 _SMALL = Settings(cross_depth=2, width=128, depth=2, dropout=0.1, learning_rate=5e-3)
 CANDIDATES = (
     *(_SMALL._replace(l2=l2) for l2 in (1e-4, 1e-3, 0.01, 1e-5, 0.05)),

@@ -1,0 +1,183 @@
+"""MovieLens-1M beside the DCNv3 and ME-DCN papers: their scores, their orderings and their ablations.
+
+    python -m benchmarks.papers SAMPLES ORIGINALS [--workers N] [--device cuda]
+
+Every model gets the same grid of settings, judged on validation rows under a seed that is not used again.
+The tables are of test rows. Each run is a file in benchmarks/work/papers/, so a stopped benchmark resumes.
+"""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from autoctr.ablation.compare import RunScore, paired
+from autoctr.ablation.run import Ablation
+from autoctr.ablation.switches import suggested_switches
+from autoctr.config.config import Config, build_config
+from autoctr.config.data import DataConfig
+from autoctr.console.ablation import ablation_table
+from autoctr.data.dataset import load_dataset
+from benchmarks.frappe import row
+from benchmarks.large_tables import movielens_1m_as_published
+from benchmarks.runs import Runs
+from benchmarks.splits import split_frame
+from benchmarks.tables import WORK
+
+# DCNv3 and ECN have their authors' sizes. The MLPs and ME-DCN are smaller than published, to fit two cores.
+_MLP = {"block": "mlp", "width": 256, "depth": 1}
+_HALF = {"weight": {"kind": "half", "batch_norm": True}}
+_GATED = [{"block": "context_gate"}, _MLP]
+MODELS: dict[str, dict[str, Any]] = {
+    "dnn": {"towers": {"implicit": _MLP}},
+    "deepfm": {"towers": {"implicit": _MLP}},
+    "final_mlp": {"towers": {"explicit": _GATED, "implicit": [_GATED[0], _MLP | {"width": 64}]}},
+    "dcn_v2": {"towers": {"explicit": {"depth": 2}, "implicit": _MLP}},
+    "ecn": {"towers": {"explicit": _HALF | {"depth": 2, "dropout": 0.2}}},
+    "dcn_v3": {"towers": {"ecn": _HALF, "lcn": _HALF}},
+    "me_dcn": {"towers": {"coupled": {"depth": 2, "explicit": {"weight": {"rank": 16}}}}},
+}
+TRAINING = {"batch_size": 2048, "anneal_epochs": 12, "decay": 1, "patience": 12}
+GRID = [
+    {"learning_rate": rate, "embedding_l2": l2} for rate, l2 in ((3e-3, 0.01), (4e-3, 2e-3), (0.01, 2e-4))
+]
+AUTHORS_TRAINING = {"batch_size": 4096, "learning_rate": 1e-3, "embedding_l2": 0.01}  # for DCNv3
+
+PUBLISHED = {
+    "dnn": 0.9030,
+    "deepfm": 0.9051,
+    "final_mlp": 0.9052,
+    "dcn_v2": 0.9056,
+    "ecn": 0.9059,
+    "dcn_v3": 0.9074,
+}
+_ME_DCN_PAPER = {"dcn_v2": 0.8964, "me_dcn": 0.8970}  # with other fields and another split
+ORDERINGS = (
+    *((better, "dnn", PUBLISHED) for better in ("deepfm", "final_mlp", "dcn_v2", "dcn_v3")),
+    ("dcn_v2", "deepfm", PUBLISHED),
+    ("ecn", "dcn_v2", PUBLISHED),
+    *(("dcn_v3", worse, PUBLISHED) for worse in ("final_mlp", "dcn_v2", "ecn")),
+    ("me_dcn", "dcn_v2", _ME_DCN_PAPER),
+)
+SWITCHES = {
+    "dcn_v3": ("without Tri-BCE", "LCN only", "ECN only", "without LayerNorm", "no mask"),
+    "me_dcn": (
+        "without the embedding Broker",
+        "without the feature Brokers",
+        "add fusion",
+        "hadamard fusion",
+    ),
+}
+_AS_PUBLISHED = "`dcn_v3`, trained as its authors do"
+
+
+def config_of(preset: str, train: Mapping[str, Any], device: str) -> Config:
+    model = {"preset": preset} | MODELS[preset]
+    return build_config(
+        {"model": model, "train": {"device": device, "threads": 1, "unknown_rate": 0, **train}}
+    )
+
+
+def tuned(runs: Runs, arguments: argparse.Namespace) -> dict[str, Config]:
+    unused_seed = {"seed": arguments.seeds}
+    grids = {
+        preset: [config_of(preset, TRAINING | point | unused_seed, arguments.device) for point in GRID]
+        for preset in MODELS
+    }
+    wanted = [(f"{name}, {GRID[n]}", one) for name, grid in grids.items() for n, one in enumerate(grid)]
+    runs.train_missing(wanted, "valid", arguments.workers)
+    return {
+        preset: max(grid, key=lambda one: runs.read(one, "valid").scores["auc"].value).with_training(seed=0)
+        for preset, grid in grids.items()
+    }
+
+
+def switches_of(preset: str, reference: Config) -> dict[str, Config]:
+    suggested = suggested_switches(reference)
+    return {name: suggested[name] for name in SWITCHES[preset]}
+
+
+def aucs_of(runs: Runs, config: Config, seeds: int) -> list[RunScore]:
+    return [runs.read(config.with_later_seed(seed), "test").scores["auc"] for seed in range(seeds)]
+
+
+def print_scores(runs: Runs, configs: Mapping[str, Config], seeds: int) -> None:
+    row(
+        "model", "learning rate", "embedding L2", "parameters", "test AUC", "range", "published", "difference"
+    )
+    row("---", *["---:"] * 7)
+    for name, config in configs.items():
+        aucs = [score.value for score in aucs_of(runs, config, seeds)]
+        published = PUBLISHED.get("dcn_v3" if name == _AS_PUBLISHED else name)
+        row(
+            name if name == _AS_PUBLISHED else f"`{name}`",
+            f"{config.train.learning_rate:g}",
+            f"{config.train.embedding_l2:g}",
+            f"{runs.read(config, 'test').parameters:,}",
+            f"{fmean(aucs):.4f}",
+            f"{min(aucs):.4f} to {max(aucs):.4f}",
+            *((f"{published:.4f}", f"{fmean(aucs) - published:+.4f}") if published else ("", "")),
+        )
+
+
+def print_orderings(runs: Runs, configs: Mapping[str, Config], seeds: int) -> None:
+    verdicts = {"better": "holds", "worse": "reversed", "no clear difference": "no clear difference"}
+    print()
+    row("the paper's ordering", "its lead", "the lead here", "verdict")
+    row("---", "---:", "---:", "---")
+    for better, worse, paper in ORDERINGS:
+        lead = paired(*(aucs_of(runs, configs[name], seeds) for name in (better, worse)))
+        claimed, found = paper[better] - paper[worse], f"{lead.mean:+.4f} ± {lead.margin:.4f}"
+        row(f"`{better}` over `{worse}`", f"{claimed:+.4f}", found, verdicts[lead.verdict("auc")])
+
+
+def print_ablation(runs: Runs, preset: str, reference: Config, seeds: int) -> None:
+    ablation = Ablation(
+        reference, switches_of(preset, reference), lambda _, config: runs.read(config, "test")
+    )
+    for _ in range(seeds):
+        ablation.add_seed()
+    header, rows = ablation_table(ablation.lines(), "auc")
+    print(f"\n`{preset}`:\n")
+    for cells in (header, ["---", *["---:"] * (len(header) - 2), "---"], *rows):
+        row(*cells)
+
+
+def runs_on_movielens(samples: Path, originals: Path) -> Runs:
+    section = split_frame("movielens_1m_as_published", *movielens_1m_as_published(samples, originals), 0.1, 0)
+    data = DataConfig(**section, min_count=1)
+    return Runs(data, load_dataset(data).fingerprint, WORK / "papers")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("samples", type=Path, help="the folder with ml1m/")
+    parser.add_argument("originals", type=Path, help="the folder with MovieLens-1M's files")
+    parser.add_argument("--seeds", type=int, choices=range(2, 101), metavar="N", default=3)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--workers", type=int, default=1, help="runs at a time, each in its own process")
+    arguments = parser.parse_args()
+    runs, seeds = runs_on_movielens(arguments.samples, arguments.originals), arguments.seeds
+    configs = tuned(runs, arguments) | {
+        _AS_PUBLISHED: config_of("dcn_v3", AUTHORS_TRAINING, arguments.device)
+    }
+    switched = {
+        f"{preset}, {name}": config
+        for preset in SWITCHES
+        for name, config in switches_of(preset, configs[preset]).items()
+    }
+    wanted = [
+        (name, config.with_later_seed(seed))
+        for name, config in (configs | switched).items()
+        for seed in range(seeds)
+    ]
+    runs.train_missing(wanted, "test", arguments.workers)
+    print_scores(runs, configs, seeds)
+    print_orderings(runs, configs, seeds)
+    for preset in SWITCHES:
+        print_ablation(runs, preset, configs[preset], seeds)
+
+
+if __name__ == "__main__":
+    main()
