@@ -51,12 +51,14 @@ def log_shifts(start: WarmStart, dataset: Dataset) -> list[str]:
         *column_shifts(trained.columns, profiler, sample, len(dataset.train)),
         *replaced_values(encoder_of(start.bundle).schema, profiler, sample, with_old_ids),
     ]
+    if shifts:
+        return shifts
     # A fault that began late in the day is only in the validation rows, and calibration follows those.
     in_valid = [
         *rate_shifts(trained.click_rates, click_rates(dataset.valid, labels)),
         *column_shifts(trained.columns, profiler, sample_of(dataset.valid), len(dataset.valid)),
     ]
-    return shifts or [f"in its validation rows, {shift}" for shift in in_valid]
+    return [f"in its validation rows, {shift}" for shift in in_valid]
 
 
 def _shift_from_predictions(start: WarmStart, dataset: Dataset) -> list[str]:
@@ -69,7 +71,8 @@ def _shift_from_predictions(start: WarmStart, dataset: Dataset) -> list[str]:
         return []
     rows = at_true_rate(sample_of(dataset.train), dataset.encoder.negative_rate)
     logits = model_of(start.bundle).logits(start.renumbering(dataset).with_old_ids(rows, dataset.schema))
-    predicted = ClickRate(rate=float(np.average(expit(logits), weights=rows.weights)), clicks=len(rows))
+    mean = float(np.average(expit(logits), weights=rows.weights))
+    predicted = ClickRate(rate=mean, clicks=len(rows), rows=len(rows))
     found, logloss = (
         click_rates(rows, labels),
         np.average(row_losses(logits, rows.clicks), weights=rows.weights),

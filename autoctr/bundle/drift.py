@@ -82,10 +82,11 @@ def rate_shifts(trained: Mapping[str, ClickRate], found: Mapping[str, ClickRate]
     """The labels whose rate has more than halved or doubled, with sampling error allowed for."""
     for label, new in found.items():
         old = trained[label]
-        if not (old.rate and new.rate):
-            continue  # a rare later label can be absent from a part of the rows
-        ratio = new.rate / old.rate
-        clicks = min(new.clicks, new.clicks / ratio)  # as found, or as expected
+        if not old.rate or (not new.rate and old.rate * new.rows < 1):
+            continue
+        # A rare later label can be absent by chance, so no click is judged as one would be.
+        ratio, seen = (new.rate or 1 / new.rows) / old.rate, max(new.clicks, 1)
+        clicks = min(seen, seen / ratio)  # as found, or as expected
         margin = _STANDARD_ERRORS * math.sqrt(1 / clicks + 1 / old.clicks)
         if abs(math.log(ratio)) > math.log(_RATE_FACTOR) + margin:
             yield f"the rate of '{label}' is {new.rate:.2%}, against {old.rate:.2%} in training"

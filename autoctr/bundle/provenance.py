@@ -23,6 +23,7 @@ PROVENANCE = "provenance.json"
 class ClickRate(BaseModel, frozen=True):
     rate: float  # weighted, and corrected for downsampling
     clicks: int  # the rows that it rests on
+    rows: int  # with a known label
 
 
 class Provenance(BaseModel, frozen=True):
@@ -75,5 +76,5 @@ def click_rates(rows: Rows, labels: tuple[str, ...]) -> dict[str, ClickRate]:
     for number, label in enumerate(labels):
         own = rows if rows.outcomes is None else rows.for_label(number)
         rate = float(np.average(own.clicks, weights=own.weights))
-        rates[label] = ClickRate(rate=rate, clicks=int(np.count_nonzero(own.clicks)))
+        rates[label] = ClickRate(rate=rate, clicks=int(np.count_nonzero(own.clicks)), rows=len(own))
     return rates

@@ -81,15 +81,19 @@ def test_chance_alone_does_not_shift_a_rate_of_few_clicks():
     random = np.random.default_rng(0)
 
     def share_stopped(rows, kept):
-        clicks = np.maximum(random.binomial([20_000, rows], [0.005, 0.005 * kept], (2000, 2)), 1)
+        clicks = random.binomial([20_000, rows], [0.005, 0.005 * kept], (2000, 2))
         rates = [
-            [{"y": ClickRate(rate=n / of, clicks=n)} for n, of in zip(pair, (20_000, rows), strict=True)]
+            [
+                {"y": ClickRate(rate=n / of, clicks=n, rows=of)}
+                for n, of in zip(pair, (20_000, rows), strict=True)
+            ]
             for pair in clicks.tolist()
         ]
         return np.mean([any(rate_shifts(*pair)) for pair in rates])
 
-    assert max(share_stopped(rows, 1) for rows in (200, 1000, 5000)) < 0.002
+    assert max(share_stopped(rows, 1) for rows in (10, 200, 1000, 5000)) < 0.002
     assert share_stopped(20_000, 0.2) > 0.95
+    assert share_stopped(5000, 0) > 0.99  # a later label can lose all its positives, and training goes on
 
 
 def test_the_flag_needs_a_bundle():
