@@ -67,7 +67,8 @@ class TorchParts:
         assert isinstance(config.model, NetworkConfig)
         self._settings, self._dataset, self._statistics = config.model, dataset, None
         data = dataset.training.sampled(config.train.sample_rows)
-        self.config = config = config.for_rows(len(data.train)).with_finish(UNFINISHED)
+        config = config.for_rows(len(data.train), is_split_by_time=data.split_by == "time")
+        self.config = config = config.with_finish(UNFINISHED)
         if self._settings.statistics:
             data, self._statistics = with_label_statistics(self._settings.statistics, data, lambda: None)
         recency = self._settings.recency
