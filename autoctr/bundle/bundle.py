@@ -160,47 +160,7 @@ class Bundle:
 
         `reading` may also give the rows' `source_negative_rate`.
         """
-        return self._evaluate(data, reading, joins, events, importance)[0]
-
-    def _evaluate(
-        self,
-        data: object,
-        reading: ReadingKeys,
-        joins: SideTables,
-        events: object,
-        importance: bool,
-        groups: NDArray[np.int64] | None = None,
-    ) -> tuple[Scored, NDArray[np.float64], Rows]:
-        reading = dict(reading or {})
-        rate = self._source_negative_rate(reading.pop(SOURCE_RATE_KEY, None))
-        newer = side_sources(*newer_joins(joins))
-        encoder = with_events(self._scoring, events, reading, newer)
-        chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
-        sample, seen = RowSample(self.config.train.stop_on, groups=groups), StreamSample()
-        encoded = (chunk.rows for chunk in seen.watching(chunks))
-        parts = [
-            (self._model.logits(rows), rows.without_features())
-            for rows in (sample.watching(encoded) if importance else encoded)
-        ]
-        if not parts:
-            raise AutoCTRError("There are no labelled rows to evaluate.")
-        logits, rows = np.concatenate([own for own, _ in parts]), Rows.joined([own for _, own in parts])
-        if not has_both_classes(rows):
-            counted = rows.clicks[weights_of(rows) > 0]
-            clicks = int(counted.sum())
-            raise AutoCTRError(
-                f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
-            )
-        metrics = measure_rows(logits, at_true_rate(rows, rate))
-        for name in (label.name for label in rows.label_fields or ()):
-            if f"auc_{name}" not in metrics:
-                warn(f"These rows lack a class of the label '{name}', so it has no AUC and no part in one.")
-        scored = self._finish_pass(chunks, seen, metrics)
-        if importance:
-            shuffled = at_true_rate(sample.rows, rate)
-            found = permutation_importance(self._model, shuffled, self._encoder.plan, sample.metric)
-            scored = replace(scored, importance=found)
-        return scored, logits, at_true_rate(rows, rate)
+        return evaluated_rows(self, data, reading, joins, events, importance)[0]
 
     def _source_negative_rate(self, given: object) -> float:
         if given is not None:
@@ -261,7 +221,36 @@ def evaluated_rows(
     groups: NDArray[np.int64] | None = None,
 ) -> tuple[Scored, NDArray[np.float64], Rows]:
     """What `evaluate` gives, with the logits and the featureless rows. `groups` are for the importance."""
-    return bundle._evaluate(data, reading, joins, events, importance, groups)
+    reading = dict(reading or {})
+    rate = bundle._source_negative_rate(reading.pop(SOURCE_RATE_KEY, None))
+    newer = side_sources(*newer_joins(joins))
+    encoder = with_events(bundle._scoring, events, reading, newer)
+    chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
+    sample, seen = RowSample(bundle.config.train.stop_on, groups=groups), StreamSample()
+    encoded = (chunk.rows for chunk in seen.watching(chunks))
+    parts = [
+        (bundle._model.logits(rows), rows.without_features())
+        for rows in (sample.watching(encoded) if importance else encoded)
+    ]
+    if not parts:
+        raise AutoCTRError("There are no labelled rows to evaluate.")
+    logits, rows = np.concatenate([own for own, _ in parts]), Rows.joined([own for _, own in parts])
+    if not has_both_classes(rows):
+        counted = rows.clicks[weights_of(rows) > 0]
+        clicks = int(counted.sum())
+        raise AutoCTRError(
+            f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
+        )
+    metrics = measure_rows(logits, at_true_rate(rows, rate))
+    for name in (label.name for label in rows.label_fields or ()):
+        if f"auc_{name}" not in metrics:
+            warn(f"These rows lack a class of the label '{name}', so it has no AUC and no part in one.")
+    scored = bundle._finish_pass(chunks, seen, metrics)
+    if importance:
+        shuffled = at_true_rate(sample.rows, rate)
+        found = permutation_importance(bundle._model, shuffled, bundle._encoder.plan, sample.metric)
+        scored = replace(scored, importance=found)
+    return scored, logits, at_true_rate(rows, rate)
 
 
 def folder_of(bundle: Bundle) -> Path | None:

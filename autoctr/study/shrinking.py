@@ -60,7 +60,8 @@ def starts_within_limits(
     budget, kept, too_large = runner.budget, [], []
     timer = budget.timer(budget.seconds and _MOST_OF_TIME * budget.seconds)
     for name, params in starts:
-        fitting: Params | None = space.at(params).params
+        whole = space.at(params).params
+        fitting: Params | None = whole
         if not timer.out_of_time():
             with (
                 suppress(OutOfTimeError),
@@ -69,7 +70,7 @@ def starts_within_limits(
                 fitting = shrunk_params(params, space, runner)
         if fitting is None:
             too_large.append(name)
-        elif fitting == space.at(params).params:
+        elif fitting == whole:
             kept.append((name, params))
         else:
             kept.append((f"{space.at(fitting).config.model.describe()}, shrunk", fitting))
