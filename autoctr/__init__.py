@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from autoctr.serving.scorer import Scorer
     from autoctr.study.selection.finalize import SearchResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AutoCTRError",

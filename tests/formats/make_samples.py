@@ -7,14 +7,15 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import autoctr
 from autoctr.config.config import build_config
-from tests.api.train.days import RECIPES, config, day
+from tests.api.train.days import DATA, QUICK, RECIPES, TREES, config, day
 
 SPACE = """\
-version: 1
+version: 2
 model:
   preset: dcn_v2
   embedding: {dim: {choice: [2, 4]}}
@@ -31,21 +32,60 @@ SMALL = {
     "gbdt_lr": {"model.rounds": 4},
     "ensemble": {"model.members.1.model.rounds": 4},
 }
+_TREES = {"kind": "gbdt"} | TREES | {"rounds": 4}
+_OUTCOMES = DATA | {
+    "label": ["click", "bought"],
+    "outcomes": {"bought": {"follows": "click"}},
+    "position": "slot",
+}
+_EXPERTS = {"preset": "mmoe", "embedding": {"dim": 2}, "outcomes": {"chained": True}}
+# What version 1 could not store. Each of these also has a side table.
+WITH_SIDE_TABLE = {
+    "outcomes": {"data": _OUTCOMES, "model": _EXPERTS, "train": QUICK},
+    "trees_by_label": {"data": _OUTCOMES, "model": _TREES},
+    "recency": {
+        "data": DATA | {"recency": {"delay": "1m"}},
+        "model": _TREES | {"recency": {}},
+        "finish": "refit",
+    },
+    "bag": {
+        "data": {"columns": DATA["columns"], "split": "random"},
+        "model": {"preset": "fm", "embedding": {"dim": 2}},
+        "train": {"optimizer": "adagrad", "epochs": 4},
+        "finish": {"kind": "bag", "folds": 2},
+    },
+}
+ITEMS = pd.DataFrame({"item": [f"i{n}" for n in range(60)], "brand": [f"b{n % 4}" for n in range(60)]})
+EXPORTS = {"export": "ensemble", "export_outcomes": "outcomes", "export_recency": "recency"}
+
+
+def log_for(kind: str, number: int, rows: int) -> pd.DataFrame:
+    log = day(number, rows)
+    if WITH_SIDE_TABLE.get(kind, {}).get("data") != _OUTCOMES:
+        return log
+    return log.assign(bought=log.click * (log.price > 0), slot=np.arange(rows) % 3 + 1)
 
 
 def main(folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
+    folder.mkdir()
+    (folder / ".gitattributes").write_bytes((Path(__file__).parent / "v1" / ".gitattributes").read_bytes())
     (folder / "space.yaml").write_text(SPACE)
     (folder / "config.yaml").write_text(build_config(config("network") | {"model": "me_dcn"}).to_yaml())
     rows = pd.concat([day(0, 12), day(1, 12)], ignore_index=True)
     rows.loc[::5, ["price", "tags", "site"]] = None
     rows.to_csv(folder / "rows.csv", index=False)
     scores = {}
-    for kind in RECIPES:
-        output = folder / "bundles" / kind
-        bundle = autoctr.train(config(kind), day(0, 400), output=output, overrides=SMALL.get(kind, {}))
-        scores[kind] = bundle.predict(folder / "rows.csv").round(7).tolist()
-    autoctr.export_onnx(folder / "bundles" / "ensemble", folder / "export")
+    for kind, recipe in ({kind: config(kind) for kind in RECIPES} | WITH_SIDE_TABLE).items():
+        bundle = autoctr.train(
+            recipe,
+            log_for(kind, 0, 400),
+            joins={"item": ITEMS} if kind in WITH_SIDE_TABLE else None,
+            output=folder / "bundles" / kind,
+            overrides=SMALL.get(kind, {}),
+        )
+        scores[kind] = bundle.predict(folder / "rows.csv", all_labels=True).round(7).tolist()
+    for name, kind in EXPORTS.items():
+        autoctr.export_onnx(folder / "bundles" / kind, folder / name)
     (folder / "scores.json").write_text(json.dumps(scores) + "\n")
 
 

@@ -14,9 +14,17 @@ from autoctr.config.document import read_document
 from autoctr.errors import AutoCTRError
 from autoctr.serving.scorer import Scorer
 from tests.api.train.days import day
+from tests.formats.make_samples import EXPORTS, log_for
 
-V1 = Path(__file__).parent / "v1"
-SCORES = json.loads((V1 / "scores.json").read_text())
+V1, V2 = VERSIONS = [Path(__file__).parent / name for name in ("v1", "v2")]
+STORED = {version: json.loads((version / "scores.json").read_text()) for version in VERSIONS}
+SCORES = STORED[V1]
+for_each_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+
+
+def stored_scores(version, kind):
+    """[rows,labels]. Version 1 had one label, and stored no axis for it."""
+    return np.reshape(scores := STORED[version][kind], (len(scores), -1))
 
 
 def holds(found, stored):
@@ -26,30 +34,35 @@ def holds(found, stored):
     return all(key in found and holds(found[key], value) for key, value in stored.items())
 
 
-@pytest.mark.parametrize("kind", SCORES)
+@pytest.mark.parametrize(
+    ("version", "kind"),
+    [pytest.param(one, kind, id=f"{one.name}-{kind}") for one in VERSIONS for kind in STORED[one]],
+)
 @pytest.mark.slow
-def test_a_bundle_scores_as_it_did_and_can_be_warm_started(kind):
-    bundle = autoctr.load(V1 / "bundles" / kind)
-    np.testing.assert_allclose(bundle.predict(V1 / "rows.csv"), SCORES[kind], atol=1e-5)
-    assert np.std(SCORES[kind]) > 0.01
-    assert autoctr.train(data=day(1, 600), start_from=bundle).metrics["valid"]["auc"] > 0.6
+def test_a_bundle_scores_as_it_did_and_can_be_warm_started(version, kind):
+    bundle, stored = autoctr.load(version / "bundles" / kind), stored_scores(version, kind)
+    np.testing.assert_allclose(bundle.predict(version / "rows.csv", all_labels=True), stored, atol=1e-5)
+    assert np.std(stored) > 0.01
+    assert autoctr.train(data=log_for(kind, 1, 600), start_from=bundle).metrics["valid"]["auc"] > 0.6
 
 
-def test_an_export_scores_as_its_bundle_did():
-    """The sample is the ensemble bundle, exported by the release that wrote version 1."""
-    np.testing.assert_allclose(Scorer(V1 / "export").score(V1 / "rows.csv"), SCORES["ensemble"], atol=1e-5)
+@pytest.mark.parametrize(("version", "name"), [(V1, "export"), *((V2, name) for name in EXPORTS)])
+def test_an_export_scores_as_its_bundle_did(version, name):
+    scores = Scorer(version / name).score(version / "rows.csv", all_labels=True)
+    np.testing.assert_allclose(scores, stored_scores(version, EXPORTS[name]), atol=1e-5)
 
 
-def test_a_config_keeps_every_value():
-    assert holds(
-        load_config(V1 / "config.yaml").to_document(), read_document(V1 / "config.yaml").without("version")
-    )
+@for_each_version
+def test_a_config_keeps_every_value(version):
+    file = version / "config.yaml"
+    assert holds(load_config(file).to_document(), read_document(file).without("version"))
 
 
+@for_each_version
 @pytest.mark.slow
-def test_a_space_is_searched(tmp_path):
+def test_a_space_is_searched(version, tmp_path):
     result = autoctr.search(
-        V1 / "space.yaml", day(0, 400), study=tmp_path, trials=2, overrides=["search.finalists=1"]
+        version / "space.yaml", day(0, 400), study=tmp_path, trials=2, overrides=["search.finalists=1"]
     )
     for trial in result.study.trials:
         assert trial.params.keys() == {
