@@ -82,9 +82,19 @@ def _of_network(document: Document) -> Switches:
     rules = (_of_towers, _of_steps, _of_masks, _of_crosses, _of_coupling, _of_layers, _of_extras)
     found = [switch for rule in rules for switch in rule(document)]
     yield from found
-    if not found and (l2 := document["train"]["embedding_l2"]):  # a model of one part
-        yield "without L2", _with(document, {"train.embedding_l2": 0})
-        yield "ten times the L2", _with(document, {"train.embedding_l2": 10 * l2})
+    if not found:  # a model of one part
+        yield from _of_l2(document)
+
+
+def _of_l2(document: Document) -> Switches:
+    train = document["train"]
+    if "embedding_l2" in train:
+        weights = {"train.embedding_l2": train["embedding_l2"]}
+    else:
+        weights = {f"train.optimizer.{key}": train["optimizer"][key] for key in ("l2", "occurrence_l2")}
+    if any(weights.values()):
+        for name, factor in (("without L2", 0), ("ten times the L2", 10)):
+            yield name, _with(document, {key: factor * weight for key, weight in weights.items()})
 
 
 def _of_towers(document: Document) -> Switches:
@@ -190,9 +200,9 @@ def _of_extras(document: Document) -> Switches:
     for key, what in (("contrastive", "the contrastive loss"), ("pretrain", "pretraining")):
         if model[key]:
             yield f"without {what}", _with(document, {f"model.{key}": None})
-    if train["average"]:
+    if train.get("average"):  # AdaGrad has neither key
         yield "without averaging", _with(document, {"train.average": 0})
-    if train["cowclip"]:
+    if train.get("cowclip"):
         yield "without CowClip", _with(document, {"train.cowclip": None})
 
 

@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from autoctr.ablation.choose import choose_switches
@@ -6,6 +8,7 @@ from autoctr.config.config import build_config, changes_from, load_config
 from autoctr.config.presets import preset_names
 from autoctr.errors import AutoCTRError
 from autoctr.learners.neural.sizing import count_parameters
+from autoctr.space.load import load_space, shipped_spaces
 from tests.nn.helpers import make_schema
 
 NEED_OTHER_DATA = ("din", "dien", "shared_bottom", "mmoe", "ple", "esmm")
@@ -44,6 +47,21 @@ def test_me_dcn_gets_its_papers_rows():
         "4 experts": {},
         "5 experts": {f"{block}.router.experts": 5},
     }
+
+
+def test_adagrad_gets_switches_of_its_own_l2():
+    train = {"optimizer": {"kind": "adagrad", "l2": 2, "occurrence_l2": 0.5}}
+    assert changes(build_config({"model": "lr", "train": train})) == {
+        "without L2": {"train.optimizer.l2": 0, "train.optimizer.occurrence_l2": 0},
+        "ten times the L2": {"train.optimizer.l2": 20, "train.optimizer.occurrence_l2": 5},
+    }
+
+
+@pytest.mark.parametrize("name", shipped_spaces())
+def test_whatever_a_shipped_space_draws_has_switches(name):
+    space, random = load_space(name), Random(0)
+    for _ in range(12):
+        assert suggested_switches(space.sample(random).config)
 
 
 @pytest.mark.parametrize("preset", [name for name in preset_names() if name not in NEED_OTHER_DATA])
