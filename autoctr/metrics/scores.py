@@ -131,7 +131,7 @@ def score_of(metrics: Mapping[str, Any], metric: Metric) -> float:
 def score_of_logits(logits: Array, rows: LabelledRows, metric: Metric) -> float:
     """Like `score_of`, but computes only this metric. An AUC is NaN if the rows lack a class."""
     if logits.ndim == 2:
-        views = [view for view in label_views(rows) if view.metric_weight]
+        views = [view for view in label_views(rows) if view.metric_weight and len(view.rows)]
         return _over_labels([score_of_logits(view.own(logits), view.rows, metric) for view in views], views)
     if metric == "logloss":
         return -float(np.average(row_losses(logits, rows.clicks), weights=weights_of(rows)))

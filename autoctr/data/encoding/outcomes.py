@@ -29,7 +29,7 @@ class OutcomeReader:
         later = [self._read(rule, batch, used) for rule in self._rules]
         outcomes = np.column_stack([rows.clicks.astype(np.int8), *later])
         for label, field in enumerate(self._fields):
-            for earlier in field.follows:
+            for earlier in field.follows if field.name in batch.columns else ():
                 cannot_happen = outcomes[:, earlier] == 0
                 if len(wrong := np.flatnonzero(cannot_happen & (outcomes[:, label] == 1))):
                     row, name = int(np.flatnonzero(used)[wrong[0]]), self._fields[earlier].name
