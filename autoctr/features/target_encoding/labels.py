@@ -15,8 +15,10 @@ from autoctr.data.cache import cannot_write, scratch_folder
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
+from autoctr.features.position import at_mean_position
 from autoctr.features.target_encoding.prepare import with_statistics
 from autoctr.features.target_encoding.table import StatisticsTable
+from autoctr.metrics.scores import weights_of
 
 _CELLS_PER_CHUNK = 4_000_000
 _MOST_CELLS_IN_MEMORY = 100_000_000
@@ -73,6 +75,9 @@ def with_label_statistics(
         )
         # Smoothing counts in rows of the mean weight, which the masked rows have lowered.
         smoothing = config.smoothing * len(data.train) / len(data.train.clicks[data.train.known(label)])
+        if earlier:  # weights are still divided by the first log's mean, where another share was masked
+            mean_weight = weights_of(at_mean_position(masked).train).mean()
+            smoothing *= float(mean_weight / earlier.tables[label].totals.weight_unit)
         settings = config.model_copy(update={"smoothing": smoothing})
         own, table = with_statistics(settings, masked, check_time, earlier.tables[label] if earlier else None)
         each.append(own)
