@@ -180,7 +180,7 @@ def build(
         np.array([SPLIT_NAMES.index(name) for name in sources], np.int8), np.diff(staged.starts)
     )
     groups = read_groups(staged.column(config.group)) if config.group and config.split == "group" else None
-    whole = split_rows(config, labels, given, row_times, groups)
+    whole = split_rows(config, labels, given, row_times, groups, rules)
     has_test = "test" in sources or ("valid" not in sources and config.test_share > 0)
     part_names = SPLIT_NAMES if has_test else SPLIT_NAMES[:2]
     if base and base.trains_all_rows:
@@ -213,7 +213,8 @@ def build(
     if config.recency:
         earlier = base.encoder.event_log if base and base.warm_start_digest else None
         counts = row_counts(labels, None if class_weights is None else class_weights[labels])
-        encoder = add_recency(config.recency, encoder, earlier, staged, (whole, split), counts, folder)
+        encoder, gaps = add_recency(config.recency, encoder, earlier, staged, (whole, split), counts, folder)
+        warnings += gaps
         notes.append(recency_note(encoder.plan))
     encoder.save(folder)
 

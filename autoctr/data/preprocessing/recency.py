@@ -15,7 +15,7 @@ from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import event_keys
 from autoctr.data.parsing.cells import Cells, Floats
-from autoctr.data.preprocessing.split import TEST, TRAIN, VALID, Split
+from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, VALID, Split
 from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.readers import names
 from autoctr.data.schema import RecencyField
@@ -35,8 +35,8 @@ def add_recency(
     splits: tuple[Split, Split],
     counts: Floats,
     folder: Path,
-) -> Encoder:
-    """Write the rows' features, and return the encoder with the events that later rows need.
+) -> tuple[Encoder, list[str]]:
+    """Write the rows' features. Return the encoder with the events that later rows need, and warnings.
 
     `splits` are from before and after downsampling, since dropped rows are events too. `counts` [N,2] has
     each row's impressions and clicks. A warm start passes the `earlier` log, whose plan is kept.
@@ -70,10 +70,16 @@ def add_recency(
 
     positions = split.positions()
     features = _new_array(folder, int(positions.max()) + 1, len(plan.means))
+    warnings = []
     for part in (TRAIN, VALID, TEST):
         # Held-out rows get just what a deployed model would, and no part sees the labels of a later one.
         if part != TRAIN:
             log = (kept if part == VALID else log).with_events(events[whole.parts == part])
+            if lacking := int(log.lacks_events(times[split.parts == part]).sum()):
+                warnings.append(
+                    f"Events are missing before {lacking:,} of the {SPLIT_NAMES[part]} rows, so their values "
+                    "look idle to model.recency. Hold out rows that follow the training rows without a gap."
+                )
         rows = np.flatnonzero(split.parts == part)
         for start in range(0, len(rows), _ROWS_PER_STEP):
             own = events[places := rows[start : start + _ROWS_PER_STEP]]
@@ -86,7 +92,7 @@ def add_recency(
         "fields": encoder.schema.model_copy(update={"recency": fields}),
         "times": encoder.plan.times | dict([encoder.plan.clock]),
     }
-    return replace(encoder, plan=encoder.plan.model_copy(update=changes), event_log=kept)
+    return replace(encoder, plan=encoder.plan.model_copy(update=changes), event_log=kept), warnings
 
 
 def recency_note(plan: EncodingPlan) -> str:

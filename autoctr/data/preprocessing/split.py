@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
+from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.cells import Floats, Mask
 from autoctr.errors import AutoCTRError
 
@@ -88,19 +89,29 @@ def _by_group(
     return None if blocks is None else blocks[np.argsort(shuffled)][np.searchsorted(names, groups)]
 
 
+def _valid_follows(times: Floats, given: Parts, most_untimed_share: float) -> bool:
+    train, valid = times[given == TRAIN], times[given == VALID]
+    if max(np.isnan(train).mean(), np.isnan(valid).mean()) > most_untimed_share:
+        return False
+    return bool(np.nanmax(train) <= np.nanmin(valid))
+
+
 def split_rows(
     config: DataConfig,
     labels: NDArray[np.int8],
     given: Parts,
     time: tuple[str, Floats] | None,
     groups: NDArray[np.int64] | None,
+    rules: InferenceRules,
 ) -> Split:
     """`given` holds each row's part according to its file. The training file's rows are divided further."""
     parts = np.where(labels < 0, UNUSED, given).astype(np.int8)
     if (given == VALID).any():
         remedy = "Each file needs clicks and non-clicks."
-        if time is not None and time[1][given == TRAIN].max() <= time[1][given == VALID].min():
-            return Split(parts, f"as given, in separate files that follow in '{time[0]}'", remedy, time[1])
+        is_old = rules is InferenceRules.FIRST_RELEASE  # its studies need their rows in the same order
+        if time is not None and _valid_follows(time[1], given, 0 if is_old else _MOST_UNTIMED_SHARE):
+            times = np.where(np.isnan(time[1]) & (given != TEST), -np.inf, time[1])
+            return Split(parts, f"as given, in separate files that follow in '{time[0]}'", remedy, times)
         return Split(parts, "as given, in separate files", remedy)
     has_test = (given == TEST).any()
     shares = (config.valid_share, 0.0 if has_test else config.test_share)

@@ -115,3 +115,17 @@ def test_downsampling_thins_only_training_negatives_and_records_the_exact_share(
 def test_impossible_splits_are_refused(tmp_path, more, settings, message):
     with pytest.raises(AutoCTRError, match=message):
         load(tmp_path, numbered(**more), **settings)
+
+
+@pytest.mark.parametrize(("untimed", "split_by"), [([5], "time"), ([900], "time"), (range(100), "row")])
+def test_a_later_valid_file_is_a_split_by_time_despite_a_few_empty_times(tmp_path, untimed, split_by):
+    columns = numbered(seen=["" if n in untimed else one for n, one in enumerate(at_hours(range(ROWS)))])
+    paths = {
+        key: save(tmp_path, {name: values[rows] for name, values in columns.items()}, f"{key}.csv")
+        for key, rows in {"path": slice(800), "valid": slice(800, None)}.items()
+    }
+    dataset = load_dataset(DataConfig(**paths))
+    assert dataset.training.split_by == split_by
+    assert rows_of(dataset)[0] == sorted(range(800), key=lambda n: n not in untimed)
+    as_released = load_dataset(DataConfig(**paths), None, dataset.first_release_fingerprint)
+    assert rows_of(as_released) == [list(range(800)), list(range(800, ROWS))]
