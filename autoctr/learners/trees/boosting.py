@@ -1,5 +1,6 @@
 """XGBoost alone, and XGBoost's leaves into a logistic regression (He et al. 2014)."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 import xgboost
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
+from scipy.special import logit
 
 from autoctr.config.config import Config
 from autoctr.config.model import TreesConfig
@@ -222,11 +224,15 @@ def _boost(
         )
     else:
         watched_rows = data.valid[spread_over(data.valid, _most_rows(settings, data))]
+        # The trees learn the downsampled click rate, and the validation rows have the true one.
+        shift = math.log(data.negative_rate) if config.train.stop_on == "logloss" else 0
 
         def own_metric(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
             if objective:  # the scores are then margins
                 scores = scores + objective.effects[-1][positions_of(watched_rows)]
-            score = score_of_logits(scores, watched_rows, config.train.stop_on)
+            elif shift:
+                scores = logit(scores.astype(np.float64).clip(1e-9, 1 - 1e-9))
+            score = score_of_logits(scores + shift, watched_rows, config.train.stop_on)
             return "own", 0.5 if np.isnan(score) else abs(score)
 
         stopping = _Stopping(settings.patience, monitor, maximize=config.train.stop_on != "logloss")
@@ -236,7 +242,7 @@ def _boost(
             settings.rounds,
             evals=[(features.matrix(watched_rows), "valid")],
             obj=objective,
-            custom_metric=own_metric if objective or config.train.stop_on in GROUP_METRICS else None,
+            custom_metric=own_metric if objective or shift or config.train.stop_on in GROUP_METRICS else None,
             callbacks=[stopping],
             verbose_eval=False,
             xgb_model=earlier,

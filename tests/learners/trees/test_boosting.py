@@ -157,3 +157,11 @@ def test_thinning_the_validation_rows_keeps_their_few_clicks(kind):
     valid = DATA.valid[np.r_[others[:1], clicks[:4], np.resize(others, 9995)]]
     result = train({"preset": kind, "max_rows": 2000}, replace(DATA, valid=valid))
     assert result.model.evaluate(DATA.valid)["auc"] > 0.8
+
+
+def test_logloss_stops_trees_at_the_true_click_rate_after_downsampling():
+    kept = DATA.train.clicks.astype(bool) | (np.arange(len(DATA.train)) % 5 == 0)
+    data, scores = replace(DATA, train=DATA.train[kept], negative_rate=0.2), []
+    model = {"preset": "gbdt", "rounds": 20, "learning_rate": 0.5}
+    result = train(model, data, Monitor(on_boosting_round=scores.append), stop_on="logloss", calibrate=False)
+    assert -max(scores) == pytest.approx(result.valid["logloss"], abs=1e-5)
