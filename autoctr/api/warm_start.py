@@ -73,6 +73,7 @@ def open_warm_start(
         "joins": with_stored_joins(config.data.joins, encoder_of(bundle).plan.joins),
     }
     config = config.model_copy(update={"data": config.data.model_copy(update=changes)})
+    _check_models_per_label(bundle.config.with_folds_as_members(), config)
     learner_for(config).check_warm_start(model_of(bundle))
     return WarmStart(bundle, BaseEncoder(encoder_of(bundle), digest)), config
 
@@ -83,6 +84,15 @@ def _without_folds(config: Config, earlier: Config) -> Config:
         raise AutoCTRError("--from keeps the bundle's models, so it cannot bag them anew. Use finish: refit.")
     members = config.with_finish(earlier.finish).with_folds_as_members()
     return members.with_finish(REFIT if config.folds else config.finish)
+
+
+def _check_models_per_label(earlier: Config, config: Config) -> None:
+    for (old, _), (new, _) in zip(earlier.singles(), config.singles(), strict=True):
+        if old.has_model_per_label != new.has_model_per_label:
+            raise AutoCTRError(
+                "With several labels, --from cannot change train.optimizer: Adam trains one network for all "
+                f"labels, and AdaGrad one for each. Keep {old.train.optimizer.kind}, or train without --from."
+            )
 
 
 def _digest_of_unsaved(bundle: Bundle) -> str:

@@ -37,7 +37,8 @@ def fit(
             result = _fit_student(config, data, monitor, options)
         else:
             result = learner_for(config).fit(data, monitor, options)
-        if options.start and not result.schedule.length:  # the starting weights were kept, or a blend's
+        # Without a length, the starting weights were kept, or the model is made of several.
+        if options.start and not result.schedule.length and config.is_calibrated:
             result.model.calibrator = options.start.calibrator
             logits = result.model.logits(data.valid)
             result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))

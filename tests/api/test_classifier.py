@@ -38,6 +38,12 @@ def test_cross_validation_of_a_pipeline():
     assert cross_val_score(make_pipeline(columns, classifier), X, Y, cv=3, scoring="roc_auc").min() > 0.8
 
 
+def test_random_state_seeds_the_split_and_every_member_of_an_ensemble():
+    blend = {"model": {"kind": "ensemble", "members": [TREES, TREES | {"train": {"seed": 1}}]}}
+    config = CTRClassifier(blend, random_state=3).fit(X, Y).bundle_.config
+    assert config.data.seed == 3 and [one.train.seed for one, _ in config.members()] == [3, 4]
+
+
 def test_a_grid_search_tells_configs_apart():
     grid = {"overrides": [{"data.ignore": ["site"]}, {"data.ignore": ["device"]}]}
     search = GridSearchCV(CTRClassifier(TREES), grid, cv=2, scoring="roc_auc").fit(X, Y)

@@ -26,10 +26,11 @@ from autoctr.metrics.scores import measure_rows
 from autoctr.report.evaluation import evaluate_models
 from autoctr.report.page.render import write_page
 from autoctr.report.sections.architecture import model
+from autoctr.report.sections.search import search
 from autoctr.report.sections.winner import verdict
 from autoctr.report.study_results import read_results
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import Ensemble
+from autoctr.study.storage.records import Ensemble, Finalist
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import FRAME, make_running, text_of
 
@@ -187,6 +188,16 @@ def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, a
     assert autoctr.load("model").predict("my log.csv") == pytest.approx(
         result.best.predict("my log.csv"), abs=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [({"is_distilled": True}, "distilled"), ({"rerun_rows": 900}, "on more rows")]
+)
+def test_the_leaderboard_says_how_a_finalist_was_trained_again(searched, change, words):
+    results = read_results(StudyFolder.open(searched.folder))
+    finalist = Finalist(run=results.leader.model_copy(update=change), scores=[0.7])
+    leaderboard = search(replace(results, finalists=[finalist]), {}).parts[0]
+    assert f"of 1 seed, {words}." in leaderboard.caption
 
 
 def test_the_leaderboard_has_paired_intervals_on_validation_rows(searched):

@@ -4,6 +4,7 @@ import numpy as np
 
 from autoctr.bundle.importance import Importance
 from autoctr.config.train import METRIC_NAMES
+from autoctr.metrics.scores import metrics_by_label
 from autoctr.report.analysis.internals import FieldView, Internals
 from autoctr.report.evaluation import ModelAnalysis
 from autoctr.report.page import charts
@@ -21,6 +22,8 @@ def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
         parts = [Notice(f"The importance of columns is left out: {analysis.skip_reason}.")]
     if analysis.internals is None:
         parts.append(Notice(f"Any cross layers and Brokers are left out: {analysis.skip_reason}."))
+    elif metrics_by_label(study.metrics["valid"]):
+        parts.append(Notice("Any cross layers and Brokers are not measured with several labels."))
     elif not analysis.internals:
         parts.append(Notice(f"The {study.subject} has no cross layer or Broker to look into."))
     shown = set[str]()

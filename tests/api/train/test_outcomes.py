@@ -7,11 +7,12 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import autoctr
-from autoctr.bundle.bundle import encoder_of
+from autoctr.bundle.bundle import encoder_of, model_of
 from autoctr.config.data import DataConfig
 from autoctr.config.model import StatisticsConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.features.target_encoding.labels import with_label_statistics
+from autoctr.learners.calibration import NO_CHANGE
 from autoctr.metrics.paired import PairedScorer
 from autoctr.serving.export import export_bundle
 
@@ -112,7 +113,24 @@ def test_a_search_ranks_by_the_mean_and_shows_every_label(tmp_path, capsys):
         assert trial.value == pytest.approx((entry.valid["auc_click"] + 3 * entry.valid["auc_like"]) / 4)
     check(result.best, least_auc=0.65)
     assert "AUC purchase" in capsys.readouterr().out
-    assert "AUC purchase" in result.report.read_text("utf-8")
+    page = result.report.read_text("utf-8")
+    assert "AUC purchase" in page and "are not measured with several labels" in page
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("before", "after"), [("adagrad", "adam"), ("adam", "adagrad")])
+def test_a_continued_model_keeps_its_optimiser(before, after):
+    config = {"model": "lr", "train": {"optimizer": before, "anneal_epochs": 1}, "data": DATA}
+    bundle = autoctr.train(config, funnel())
+    with pytest.raises(autoctr.AutoCTRError, match=r"several labels.*train\.optimizer"):
+        autoctr.train(data=funnel(seed=2), start_from=bundle, overrides={"train.optimizer": after})
+
+
+@pytest.mark.slow
+def test_calibration_can_be_turned_off_for_a_continued_model():
+    bundle = autoctr.train(MODELS["trees"] | {"data": DATA}, funnel())
+    continued = autoctr.train(data=funnel(seed=2), start_from=bundle, overrides={"train.calibrate": False})
+    assert model_of(bundle).calibrator != NO_CHANGE == model_of(continued).calibrator
 
 
 @pytest.mark.parametrize(
