@@ -111,8 +111,11 @@ class JoinedSource(Source):
     def hints_for_held_out(self, label: str | None) -> ReaderHints:
         return replace(super().hints_for_held_out(label), columns=self.own_columns)
 
+    def is_joined(self, name: str | None) -> bool:
+        return name in self._joined
+
     def require_own(self, name: str | None, role: str) -> None:
-        if name in self._joined:
+        if self.is_joined(name):
             raise AutoCTRError(
                 f"'{name}' comes from a side table, so it cannot be {role}. Name a column of {self.name}."
             )

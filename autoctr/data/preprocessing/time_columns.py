@@ -51,10 +51,12 @@ def choose_row_times(
     """The column that orders the rows, and its seconds.
 
     Of several, the one with the fewest gaps and then the most distinct values wins. That is usually the
-    event's own time, and not a birthday or the time of a click.
+    event's own time, and not a birthday or the time of a click. A side table's date, such as that of a
+    sign-up, is considered only if the log has none.
     """
+    own = [name for name in times if not staged.sources[0].is_joined(name)]
     best, best_score = None, (-1.0, 0)
-    for name in [config.time] if config.time else times:
+    for name in [config.time] if config.time else own or times:
         seconds = staged.seconds(name, times[name])
         main = seconds[: staged.starts[1]]
         score = (round(float(np.isfinite(main).mean()), 1), len(np.unique(main)) if len(times) > 1 else 0)

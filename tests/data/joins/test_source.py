@@ -130,3 +130,16 @@ def test_the_fingerprint_follows_a_table_s_content_and_not_its_path(tmp_path):
         return load_whole(tmp_path, with_label(user=[1, 2, 2, 1]), joins=joins).fingerprint
 
     assert fingerprint("2,y", "a.csv") == fingerprint("2,y", "b.csv") != fingerprint("2,z", "b.csv")
+
+
+def test_the_logs_own_day_orders_the_rows_though_a_tables_date_has_more_values(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    days = pd.date_range("2024-03-01", periods=20).repeat(25)
+    log = pd.DataFrame({"day": days, "user": random.integers(200, size=500), "click": np.arange(500) % 2})
+    users = pd.DataFrame({"user": range(200), "signed_up": pd.date_range("2020-01-01", periods=200)})
+    users.to_csv("users.csv", index=False)
+    log.to_csv("log.csv", index=False)
+    for named, expected in ((None, "day"), ("signed_up", "signed_up")):
+        dataset = load_dataset(DataConfig(path="log.csv", joins=["users.csv:user"], time=named))
+        assert f"'{expected}'" in dataset.summary.split
