@@ -29,6 +29,8 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
     marks = {field.name: stored_mark(plan, field) for field in schema.numeric}
     return {
         "columns": plan.columns,
+        "partitions": plan.partitions,
+        "literal_quotes": plan.literal_quotes,
         "joins": write_side_tables(encoder, folder),
         "label": plan.label.column,
         "first_release_keys": plan.first_release_keys,
@@ -150,6 +152,8 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
     plan = EncodingPlan(
         joins=tuple(table.plan for table in tables),
         columns=spec.get("columns") or tuple(dict.fromkeys(named)),
+        partitions=spec.get("partitions", ()),
+        literal_quotes=spec.get("literal_quotes", False),
         decimal=None,
         decimals={one["column"]: one.get("decimal", spec["decimal"]) for one in spec["values"]},
         first_release_keys=spec.get("first_release_keys", spec["version"] == 1),

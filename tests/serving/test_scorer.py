@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,10 @@ import pytest
 
 import autoctr
 from autoctr import AutoCTRError, AutoCTRWarning, Scorer
+from autoctr.bundle.bundle import encoder_of
 from autoctr.data.encoding import cell_cache, index, request
 from autoctr.data.parsing import sql
+from autoctr.serving.encoders import read_encoder, write_encoders
 from tests.serving.logs import DATA, raw_log
 
 V1_EXPORT = Path(__file__).parents[1] / "formats" / "v1" / "export"
@@ -175,3 +178,42 @@ def test_each_damaged_file_of_an_export_is_refused_by_name(tmp_path):
         (folder / "serving.json").write_text(json.dumps(damaged))
         with pytest.raises(AutoCTRError, match=r"serving\.json is missing or damaged"):
             Scorer(folder)
+
+
+@pytest.mark.slow
+def test_a_file_keeps_its_quotes_if_the_training_log_did(tmp_path):
+    lines = ['"shoes"\t1', "shoes\t0"] * 100 + ['"shoes"\t0', "shoes\t1"] * 10
+    (log := tmp_path / "log.tsv").write_text("\n".join(["query\tclick", *lines]))
+    trained = autoctr.train({"data": {"quoting": False}, "model": TREES}, log)
+    autoctr.export_onnx(trained, tmp_path / "export")
+    scores = Scorer(tmp_path / "export").score(log)
+    assert scores[0] > scores[1] + 0.5
+    np.testing.assert_allclose(scores, trained.predict(log), atol=1e-5)
+
+
+def test_every_field_of_the_plan_is_exported_or_not_needed(bundle, tmp_path):
+    only_for_training = {"version", "later_labels", "weight", "group", "negative_rate", "clock"}
+    # The tests of these features score with an export.
+    in_another_form = {
+        "decimal",
+        "decimals",
+        "fields",
+        "joins",
+        "position",
+        "recency",
+        "label",
+        "impressions",
+    }
+    changes = {
+        "partitions": ("site",),
+        "literal_quotes": True,
+        "first_release_keys": True,
+        "number_keys": ("site",),
+    }
+    kept = {*changes, "columns", "inputs", "times", "separators", "histories", "hashed"}
+    plan = encoder_of(bundle).plan.model_copy(update=changes)
+    assert set(type(plan).model_fields) == only_for_training | in_another_form | kept
+    spec = {"version": 2} | write_encoders(replace(encoder_of(bundle), plan=plan), tmp_path)
+    found = read_encoder(tmp_path, json.loads(json.dumps(spec))).plan
+    assert found.model_dump(include=kept) == plan.model_dump(include=kept)
+    assert found.reader_hints == plan.reader_hints
