@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
 import pyarrow as pa
 
 from autoctr.api.load import load
 from autoctr.bundle.bundle import Bundle, ReadingKeys, encoder_of, folder_of
-from autoctr.comparison.differences import PairedLogits, differences, segments
+from autoctr.comparison.differences import PairedLogits, differences, segments, warn_of_few_groups
 from autoctr.comparison.gate import MARGIN, Requirement, shortfalls
 from autoctr.comparison.logged_scores import Scale
 from autoctr.comparison.result import Comparison
@@ -18,7 +18,7 @@ from autoctr.comparison.scoring import FreshRows, LoggedScores, score_both, warn
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, suggest, warn
 from autoctr.files import surviving
-from autoctr.inputs import SideTables, newer_joins, paths_in
+from autoctr.inputs import SideTables, check_device, newer_joins, paths_in
 from autoctr.outputs import check_output, output_file
 
 
@@ -44,9 +44,15 @@ def compare(
     `against` is a bundle, or else the column of `data` that holds logged scores on the given `scale`.
     `output` is an HTML page to write. `device` is for bundles that are given as folders.
     """
+    _check_types(new=new, against=against, group=group, by=by, margin=margin, output=output)
     _check_arguments(require, margin, scale)
+    check_device(device)
     bundle = new if isinstance(new, Bundle) else load(new, device=device)
     other = _other_model(against, scale, device)
+    if device and bundle is new and (other is against or isinstance(other, LoggedScores)):
+        raise AutoCTRError(
+            "device has no effect on a bundle that is already loaded. Give it to `autoctr.load` instead."
+        )
     page = None if output is None else output_file(output, "comparison", ".html", ".htm")
     if page:
         logs = (data, events, *(join.path for join in newer_joins(joins)[0]))
@@ -61,13 +67,14 @@ def compare(
     with warning_once() as warnings:
         pair, values, evaluation = score_both(bundle, other, fresh, group=group, by=by, importance=importance)
         units = _sampling_units(pair, encoder_of(bundle).plan.group if group is None else group)
+        by_segment = [] if values is None else segments(pair, values)
     metrics = differences(pair)
     found = Comparison(
         rows=pair.count,
         group=units,
         metrics=metrics,
         by=by,
-        segments=[] if values is None else segments(pair, values),
+        segments=by_segment,
         require=require,
         shortfalls=shortfalls(pair, metrics, require, MARGIN if margin is None else margin)
         if require
@@ -85,13 +92,29 @@ def compare(
     return found
 
 
+def _check_types(**arguments: object) -> None:
+    column = str | None, "the name of one column"
+    expected = {
+        "new": (Bundle | str | Path, "a bundle or its folder"),
+        "against": (Bundle | str | Path, "a bundle, its folder or the name of a column of scores"),
+        "group": column,
+        "by": column,
+        "margin": (Real | None, "a number"),
+        "output": (str | Path | None, "the path of a page"),
+    }
+    for name, value in arguments.items():
+        types, wording = expected[name]
+        if not isinstance(value, types):
+            raise AutoCTRError(f"{name} must be {wording}, got {type(value).__name__}.")
+
+
 def _check_arguments(require: str | None, margin: float | None, scale: str | None) -> None:
     for name, value, known in (
         ("requirement", require, get_args(Requirement)),
         ("scale", scale, get_args(Scale)),
     ):
         if value not in (None, *known):
-            raise AutoCTRError(f"The {name} '{value}' is not known. {suggest(value, known)}")
+            raise AutoCTRError(f"The {name} '{value}' is not known. {suggest(str(value), known)}")
     if margin is not None and require is None:
         raise AutoCTRError("--margin has no effect without --require. Add that, or remove it.")
     if margin is not None and not 0 <= margin < 1:
@@ -110,10 +133,11 @@ def _other_model(
 
 
 def _sampling_units(pair: PairedLogits, group: str | None) -> str | None:
-    groups = pair.rows.groups
-    if groups is None or pair.scorer("logloss").by_group:
-        return None if groups is None else group
-    if len(np.unique(groups)) < len(groups):
+    if pair.is_grouped:
+        thin = [name for name, own in pair.by_label().items() if own.lacks_groups_of(pair)]
+        warn_of_few_groups("labels", thin)
+        return group
+    if pair.scorer("logloss").has_too_few_groups:
         warn(
             f"'{group}' has too few groups, or a few hold most rows, so the intervals treat rows as "
             "independent. They are too narrow if a group's rows are alike."

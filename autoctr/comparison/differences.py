@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.parsing.cells import Cells
 from autoctr.data.schema import Rows
+from autoctr.errors import first_few, warn
 from autoctr.metrics.paired import Finding, Lift, PairedScorer, closer_to_one, lift
 from autoctr.metrics.scores import RATIO, Floats, has_both_classes, is_measurable, label_views
 
@@ -21,7 +23,7 @@ _NAMES = METRIC_NAMES | {RATIO: "predicted/observed"}
 
 
 class MetricDifference(NamedTuple):
-    """`difference` is new minus other. Its 95% interval is infinite where the rows are too few for one."""
+    """`difference` is new minus other. Its 95% interval is infinite where rows or groups are too few."""
 
     new: float
     other: float
@@ -99,19 +101,34 @@ class PairedLogits:
         return replace(self, new=self.new[:, columns], other=self.other[:, columns], rows=rows)
 
     def scorer(self, metric: Metric) -> PairedScorer:
-        if self.rows.groups is None and (self.source_rows[1:] == self.source_rows[:-1]).any():
-            return PairedScorer(replace(self.rows, groups=self.source_rows), metric)  # one draw, so one unit
-        return PairedScorer(self.rows, metric)
+        return PairedScorer(self.rows, metric, self.source_rows)
+
+    @cached_property
+    def is_grouped(self) -> bool:
+        """Whether groups are the sampling units."""
+        return self.scorer("logloss").by_group
+
+    def lacks_groups_of(self, whole: PairedLogits) -> bool:
+        """Whether this part has too few of the groups that are the sampling units of `whole`."""
+        return whole.is_grouped and self.scorer("logloss").has_too_few_groups
 
 
-def differences(pair: PairedLogits) -> Differences:
-    """With several labels, a plain key is their weighted mean, but the first's predicted over observed."""
-    if not pair.rows.label_fields:
-        return _of_metrics(pair) | {RATIO: _of_ratio(pair)} if has_both_classes(pair.rows) else {}
-    own = {name: differences(one) for name, one in pair.by_label().items()}
-    found = _of_metrics(pair.with_labels(list(own))) if own else {}
-    if first := own.get(pair.rows.label_fields[0].name):
-        found[RATIO] = first[RATIO]
+def differences(pair: PairedLogits, whole: PairedLogits | None = None) -> Differences:
+    """With several labels, a plain key is their weighted mean, but the first's predicted over observed.
+
+    `whole` is the comparison that these rows are a part of.
+    """
+    if not has_both_classes(pair.rows):
+        return {}
+    whole = whole or pair
+    own = {name: differences(one, whole) for name, one in pair.by_label().items()}
+    if own:
+        found = _of_metrics(pair.with_labels(list(own))) | {RATIO: next(iter(own.values()))[RATIO]}
+    else:
+        found = _of_metrics(pair) | {RATIO: _of_ratio(pair)}
+    if pair.lacks_groups_of(whole):  # intervals over rows would be too narrow
+        for key in found.keys() - GROUP_METRICS:
+            found[key] = found[key]._replace(low=-math.inf, high=math.inf, finding="unclear")
     return found | {f"{key}_{name}": one for name, metrics in own.items() for key, one in metrics.items()}
 
 
@@ -141,8 +158,23 @@ def segments(pair: PairedLogits, values: Cells) -> list[Segment]:
     masks = [(name, values.codes == code) for code, name in parts.items()]
     if rest := len(commonest) - len(parts):
         masks.append((f"({rest:,} more)", ~np.isin(values.codes, list(parts))))
-    found = [Segment(name, (own := pair[mask]).count, differences(own)) for name, mask in masks]
+    found, thin = [], []
+    for name, mask in masks:
+        own = pair[mask]
+        found.append(Segment(name, own.count, differences(own, pair)))
+        if found[-1].metrics and own.lacks_groups_of(pair):
+            thin.append(name)
+    warn_of_few_groups("segments", thin)
     return sorted(found, key=_badness, reverse=True)
+
+
+def warn_of_few_groups(parts: str, names: Sequence[str]) -> None:
+    if names:
+        listed = first_few([f"'{name}'" for name in names])
+        warn(
+            f"These {parts} have too few groups, or a few hold most of their rows, so their AUC, logloss and "
+            f"predicted over observed have no interval and no finding: {listed}."
+        )
 
 
 def _badness(segment: Segment) -> tuple[bool, float]:

@@ -7,6 +7,7 @@ For the AUC of unweighted rows this is the method of DeLong et al. (1988).
 
 import math
 from functools import cached_property
+from hashlib import md5
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,6 +30,9 @@ CONFIDENCE = 0.95
 UNKNOWN_ERROR = 1.0  # replaces an infinite error in results that are stored as JSON
 _ROUNDING = 1e-9  # two perfect models differ by rounding alone, and their interval has no width
 _FEWEST_GROUPS = 30  # with a smaller effective number of groups, rows are the sampling units instead
+_NO_GROUP = int.from_bytes(
+    md5(usedforsecurity=False).digest()[:8], "little", signed=True
+)  # an empty cell's hash
 
 
 class Lift(NamedTuple):
@@ -64,15 +68,21 @@ class Estimate(NamedTuple):
 class PairedScorer:
     """Estimates the scores of models on one set of rows, on which the metric must be measurable."""
 
-    def __init__(self, rows: LabelledRows, metric: Metric) -> None:
+    def __init__(self, rows: LabelledRows, metric: Metric, source_rows: Array | None = None) -> None:
+        """Rows that share a number in `source_rows` were one line of counts, and so are one draw."""
         self.rows, self.metric, self._weights = rows, metric, weights_of(rows)
         count = len(rows.clicks)
-        self._units = np.arange(count)
+        lines = np.arange(count) if source_rows is None else np.unique(source_rows, return_inverse=True)[1]
+        self._units, self.by_group, self.has_too_few_groups = lines, metric in GROUP_METRICS, False
         if rows.groups is not None:  # one user's rows are correlated, so they form one sampling unit
-            _, numbers, sizes = np.unique(rows.groups, return_inverse=True, return_counts=True)
-            if count**2 / np.square(sizes).sum() >= _FEWEST_GROUPS:
-                self._units = numbers
-        self.by_group = metric in GROUP_METRICS or bool(self._units.max() + 1 < count)
+            units = np.unique(rows.groups, return_inverse=True)[1]
+            if (is_anonymous := rows.groups == _NO_GROUP).any():  # nothing ties these rows to each other
+                units = np.unique(np.where(is_anonymous, count + lines, units), return_inverse=True)[1]
+            if units.max() < lines.max():
+                if count**2 / np.square(np.bincount(units)).sum() >= _FEWEST_GROUPS:
+                    self._units, self.by_group = units, True
+                else:
+                    self.has_too_few_groups = not self.by_group
         # The rarer class holds nearly all the information, so its size bounds the degrees of freedom.
         self._rarer = int(np.bincount(rows.clicks[self._weights > 0], minlength=2).min())
 

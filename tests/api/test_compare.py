@@ -130,6 +130,12 @@ def test_scores_that_are_too_easy_to_beat_get_a_warning(new, fresh):
         ({"require": "good"}, "requirement 'good' is not known"),
         ({"margin": 0.1}, "no effect without --require"),
         ({"margin": -1, "require": "better"}, "must be from 0"),
+        ({"by": ["site", "device"]}, "by must be the name of one column, got list"),
+        ({"group": 3}, "group must be the name of one column"),
+        ({"against": None}, "against must be a bundle"),
+        ({"margin": "0.1", "require": "better"}, "margin must be a number"),
+        ({"device": "gpu"}, "device 'gpu' is not known"),
+        ({"device": "cpu"}, "no effect on a bundle that is already loaded"),
         ({"output": "page.csv"}, "ends in .html"),
     ],
 )

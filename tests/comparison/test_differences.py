@@ -10,6 +10,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from autoctr.comparison.differences import MOST_SEGMENTS, RATIO, differences, segments
 from autoctr.data.parsing.cells import Cells
+from autoctr.data.parsing.labels import read_groups
+from autoctr.data.schema import NOT_KNOWN, LabelField
+from autoctr.errors import AutoCTRWarning
 from tests.comparison.pairs import pair_of, true_logits
 
 LOGITS, LABELS, NOISE = true_logits(3000)
@@ -69,3 +72,45 @@ def test_segments_come_worst_first_and_keep_every_row():
     many = segments(pair, Cells.of(pa.array((np.arange(3000) % 60).astype(str))))
     assert len(many) == MOST_SEGMENTS + 1 and sum(one.rows for one in many) == 3000
     assert {one.value: one.rows for one in many}["(10 more)"] == 500
+
+
+def test_a_segment_of_few_groups_has_no_finding_and_is_named():
+    groups = np.arange(3000) // 20
+    values = np.where(groups < 10, "few", "many")
+    pair = pair_of(LOGITS + 3 * NOISE, LOGITS, LABELS, groups=groups)
+    with pytest.warns(AutoCTRWarning, match="segments have too few groups.*: 'few'.$"):
+        many, few = segments(pair, Cells.of(pa.array(values)))
+    by_rows = differences(pair[values == "few"])
+    assert many.metrics["logloss"].finding == by_rows["logloss"].finding == "worse"
+    for key in ("auc", "logloss", RATIO):
+        assert few.metrics[key] == (*by_rows[key][:3], -np.inf, np.inf, "unclear")
+    assert few.metrics["group_auc"] == by_rows["group_auc"]  # its units are always groups
+
+
+def test_each_row_without_a_group_is_a_sampling_unit():
+    def found(name_of_anonymous):
+        names = [name_of_anonymous(row) if row < 600 else f"u{row // 20}" for row in range(3000)]
+        groups = read_groups(Cells.of(pa.array(names)))
+        return differences(pair_of(LOGITS, LOGITS + NOISE, LABELS, groups=groups))
+
+    empty, apart, together = found(lambda row: ""), found(str), found(lambda row: "guest")
+    for key in ("auc", "logloss", RATIO):
+        assert empty[key][:5] == pytest.approx(apart[key][:5])
+    assert empty["group_auc"][:5] == pytest.approx(together["group_auc"][:5])
+
+
+def with_two_labels(first, second, groups=None):
+    pair = pair_of(np.c_[LOGITS, LOGITS], np.c_[LOGITS + NOISE, LOGITS + NOISE], first, groups=groups)
+    fields = tuple(LabelField(name=name, metric_weight=1) for name in ("click", "like"))
+    outcomes = np.c_[first, second].astype(np.int8)
+    return replace(pair, rows=replace(pair.rows, outcomes=outcomes, label_fields=fields))
+
+
+def test_another_label_does_not_stand_in_for_a_first_that_lacks_a_class():
+    assert differences(with_two_labels(np.zeros(3000), LABELS)) == {}
+
+
+def test_a_label_that_is_known_in_few_groups_has_no_interval():
+    groups = np.arange(3000) // 20
+    found = differences(with_two_labels(LABELS, np.where(groups < 10, LABELS, NOT_KNOWN), groups))
+    assert found["auc_click"].finding == "better" and found["auc_like"][3:] == (-np.inf, np.inf, "unclear")

@@ -141,7 +141,7 @@ def interval_plot(lifts: Sequence[tuple[str, Lift]], title: str) -> tuple[list[S
 
 def interval_text(lift: Lift) -> str:
     if not np.isfinite(lift.high):
-        return f"{lift.gain:+.4f}, with too few clicks for an interval"
+        return f"{lift.gain:+.4f}, with too few clicks or groups for an interval"
     return f"{lift.gain:+.4f} (95% interval {lift.low:+.4f} to {lift.high:+.4f})"
 
 
