@@ -83,7 +83,7 @@ def train(
     if start:
         from autoctr.api.drift_guard import guard_against_drift
 
-        guard_against_drift(start, dataset, output, accept=accept_drift)
+        guard_against_drift(start, dataset, output, accept=accept_drift, refit=refit)
 
     from autoctr.api.training_run import TrainingRun
 

@@ -58,6 +58,27 @@ def test_the_guard_says_what_moved(model, rows, expected):
         autoctr.train(start_from=model, output=model, **rows)
 
 
+def test_the_test_rows_are_checked_if_the_run_trains_on_them(model):
+    rows = {"data": simulated_frame(seed=2), "test": LOST_CLICKS.assign(price=TODAY.price * 365)}
+    with pytest.raises(
+        autoctr.AutoCTRError, match=r"in its test rows, the rate.*'price' has changed its scale"
+    ):
+        autoctr.train(start_from=model, output=model, refit=True, **rows)
+    assert autoctr.train(start_from=model, output=model, **rows).provenance.parent
+
+
+@pytest.mark.slow
+def test_each_label_of_a_bundle_without_provenance_is_guarded(tmp_path):
+    bundle = autoctr.train(TREES, simulated_frame().eval("like = click"), label=["click", "like"])
+    bundle.provenance = None
+    bundle.save(model := tmp_path / "model")
+    day, broken = TODAY.assign(like=TODAY.click), TODAY.assign(like=LOST_CLICKS.click)
+    for rows, where in (({"data": broken}, "saw: "), ({"data": day, "valid": broken}, "validation rows, ")):
+        with pytest.raises(autoctr.AutoCTRError, match=f"{where}the rate of 'like' is .*, and it predicts"):
+            autoctr.train(start_from=model, output=model, **rows)
+    assert autoctr.train(data=day, start_from=model, output=model).provenance
+
+
 def test_a_bundle_in_memory_is_recognised_in_its_folder(trained, model):
     with pytest.raises(autoctr.AutoCTRError, match="untouched"):
         autoctr.train(data=LOST_CLICKS, start_from=trained, output=model)
