@@ -15,7 +15,13 @@ from autoctr.bundle.importance import Importance, RowSample, permutation_importa
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
 from autoctr.bundle.notebook import html_table, metrics_table
 from autoctr.bundle.profile import Profiler, StreamSample
-from autoctr.bundle.provenance import PROVENANCE, Provenance
+from autoctr.bundle.provenance import (
+    PROVENANCE,
+    Provenance,
+    load_provenance,
+    provenance_facts,
+    save_provenance,
+)
 from autoctr.bundle.unseen import unseen_warnings
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.config.data import SOURCE_RATE_KEY, DataConfig
@@ -98,7 +104,7 @@ class Bundle:
 
     def _repr_html_(self) -> str:
         facts: dict[str, object] = {"Model": self.config.model.kind, "Parameters": self.parameter_count}
-        facts |= self.provenance.facts if self.provenance else {}
+        facts |= provenance_facts(self.provenance) if self.provenance else {}
         return html_table("Bundle", (), facts.items()) + metrics_table("Metrics", self.metrics)
 
     def predict(
@@ -227,10 +233,10 @@ def evaluated_rows(
     encoder = with_events(bundle._scoring, events, reading, newer)
     chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
     sample, seen = RowSample(bundle.config.train.stop_on, groups=groups), StreamSample()
-    encoded = (chunk.rows for chunk in seen.watching(chunks))
+    encoded = seen.watching(chunks)
     parts = [
-        (bundle._model.logits(rows), rows.without_features())
-        for rows in (sample.watching(encoded) if importance else encoded)
+        (bundle._model.logits(chunk.rows), chunk.rows.without_features())
+        for chunk in (sample.watching(encoded) if importance else encoded)
     ]
     if not parts:
         raise AutoCTRError("There are no labelled rows to evaluate.")
@@ -248,7 +254,9 @@ def evaluated_rows(
     scored = bundle._finish_pass(chunks, seen, metrics)
     if importance:
         shuffled = at_true_rate(sample.rows, rate)
-        found = permutation_importance(bundle._model, shuffled, bundle._encoder.plan, sample.metric)
+        found = permutation_importance(
+            bundle._model, shuffled, bundle._encoder.plan, sample.metric, sample.source_rows
+        )
         scored = replace(scored, importance=found)
     return scored, logits, at_true_rate(rows, rate)
 
@@ -265,7 +273,7 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
         bundle._encoder.save(partial)
         save_model(bundle._model, partial)
         if bundle.provenance:
-            bundle.provenance.save(partial)
+            save_provenance(bundle.provenance, partial)
         write_manifest(partial, bundle.metrics)
 
 
@@ -297,5 +305,5 @@ def _load(folder: Path, device: Device | None) -> Bundle:
     model = load_model(folder, config, encoder.schema, encoder.negative_rate, device)
     bundle = Bundle(config, encoder, model, manifest.metrics)  # type: ignore[arg-type]
     if PROVENANCE in manifest.checksums:
-        bundle.provenance = Provenance.load(folder)
+        bundle.provenance = load_provenance(folder)
     return bundle

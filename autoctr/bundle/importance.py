@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.stream import EncodedChunk
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
-from autoctr.metrics.paired import Lift, PairedScorer, lift
+from autoctr.metrics.paired import PairedScorer, lift
 from autoctr.metrics.scores import has_both_classes, is_measurable, label_views
 
 Cells = set[tuple[str, int]]  # attributes of Rows, each with one of its columns
@@ -21,11 +22,19 @@ MOST_SHUFFLED_ROWS = 200_000
 _NEGLIGIBLE = 0.001  # of AUC and the other metrics up to 1; of logloss, as a share of it
 
 
+class ColumnLoss(NamedTuple):
+    """With its 95% interval. Positive is worse when shuffled, for logloss too."""
+
+    loss: float
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Importance:
-    rows: int
+    rows: int  # of the log, so a line of counts is one
     metric: Metric
-    losses: dict[str, Lift]  # by column, largest first, with 95% intervals. Positive is worse when shuffled
+    losses: dict[str, ColumnLoss]  # by column, largest first
     droppable: list[str]  # shuffled all at once, these lose less than `negligible`, with 95% confidence
     negligible: float
 
@@ -70,9 +79,14 @@ def derived_cells(plan: EncodingPlan) -> dict[str, Cells]:
     return {column: cells for column, cells in found.items() if cells}
 
 
-def permutation_importance(model: Model, rows: Rows, plan: EncodingPlan, metric: Metric) -> Importance:
-    """The model must not have learnt from these rows. Click statistics follow the ids that they look up."""
-    cells, order = derived_cells(plan), np.random.default_rng(0).permutation(len(rows))
+def permutation_importance(
+    model: Model, rows: Rows, plan: EncodingPlan, metric: Metric, source_rows: NDArray[np.int64] | None = None
+) -> Importance:
+    """The model must not have learnt from these rows. Click statistics follow the ids that they look up.
+
+    In a log of counts, a line's clicks and non-clicks share a number in `source_rows`.
+    """
+    count = len(rows if source_rows is None else np.unique(source_rows))
     if rows.label_fields:  # as in the metrics, a label that lacks a class has no part
         fields = [
             field if has_both_classes(view.rows) else field.model_copy(update={"metric_weight": 0})
@@ -80,32 +94,46 @@ def permutation_importance(model: Model, rows: Rows, plan: EncodingPlan, metric:
         ]
         rows = replace(rows, label_fields=tuple(fields))
     if not has_both_classes(rows) or (rows.label_fields and not any(one.metric_weight for one in fields)):
-        raise AutoCTRError(f"Importance needs clicks and non-clicks, and these {len(rows):,} rows lack one.")
+        raise AutoCTRError(f"Importance needs clicks and non-clicks, and these {count:,} rows lack one.")
     metric = metric if is_measurable(metric, rows) else "auc"
-    scorer = PairedScorer(rows, metric)
+    cells, donors, scorer = derived_cells(plan), _donors(rows), PairedScorer(rows, metric, source_rows)
     intact = scorer.estimate(model.logits(rows))
 
-    def loss(columns: Sequence[str]) -> Lift:
+    def loss(columns: Sequence[str]) -> ColumnLoss:
         moved = Cells().union(*(cells[column] for column in columns))
-        return lift(intact, scorer.estimate(model.logits(_shuffled(rows, moved, order))))
+        return ColumnLoss(*lift(intact, scorer.estimate(model.logits(_shuffled(rows, moved, donors)))))
 
-    losses = dict(sorted(((name, loss([name])) for name in cells), key=lambda item: -item[1].gain))
+    losses = dict(sorted(((name, loss([name])) for name in cells), key=lambda item: -item[1].loss))
     negligible = _NEGLIGIBLE * (-intact.score if metric == "logloss" else 1)
     idle = sorted((name for name in cells if losses[name].high < negligible), key=lambda n: losses[n].high)
     idle = idle[: len(cells) - 1]
     # Columns that stand in for each other look idle one at a time, and small losses add up.
     while len(idle) > 1 and loss(idle).high >= negligible:
         idle = idle[: len(idle) * 2 // 3]
-    return Importance(len(rows), metric, losses, [name for name in cells if name in idle], negligible)
+    return Importance(count, metric, losses, [name for name in cells if name in idle], negligible)
 
 
-def _shuffled(rows: Rows, cells: Cells, order: NDArray[np.intp]) -> Rows:
+def _donors(rows: Rows) -> NDArray[np.intp]:
+    """The row that each row takes its values from. A row gives as often as its weight asks, within one.
+
+    This is systematic resampling, so equal weights give a permutation.
+    """
+    random = np.random.default_rng(0)
+    order = random.permutation(len(rows))
+    if rows.weights is None:
+        return order
+    ends = np.cumsum(rows.weights[order], dtype=np.float64)  # shuffled, since weights may repeat in a pattern
+    points = (random.permutation(len(rows)) + random.random()) / len(rows)
+    return order[np.searchsorted(ends, points * ends[-1])]
+
+
+def _shuffled(rows: Rows, cells: Cells, donors: NDArray[np.intp]) -> Rows:
     arrays: dict[str, Any] = {}
     # A model that has no use for some features may be given rows without them.
     for name in {name for name, _ in cells if getattr(rows, name) is not None}:
         columns = [place for array, place in cells if array == name]
         arrays[name] = np.array(getattr(rows, name))
-        arrays[name][:, columns] = arrays[name][:, columns][order]
+        arrays[name][:, columns] = arrays[name][:, columns][donors]
     return replace(rows, **arrays)
 
 
@@ -119,25 +147,28 @@ class RowSample:
         self._groups = groups
         self.metric, self._most, self._random = metric, most, np.random.default_rng(0)
         self._rows: Rows | None = None
-        self._draws = np.empty(0)
+        self._draws, self._passed = np.empty(0), 0
+        self.source_rows = np.empty(0, np.int64)  # of `rows`
 
     @property
     def rows(self) -> Rows:
         assert self._rows is not None
         return self._rows
 
-    def watching(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
+    def watching(self, chunks: Iterable[EncodedChunk]) -> Iterator[EncodedChunk]:
         """Pass the chunks on, and keep the rows with the lowest draws. A group's number is a hash."""
         for chunk in chunks:
-            rows = chunk
+            rows, lines = chunk.rows, chunk.source_rows
+            if lines is None:
+                lines = self._passed + np.arange(len(rows))
+            self._passed += len(rows)
             if self._groups is not None:
-                own, self._groups = np.split(self._groups, [len(chunk)])
-                rows = replace(chunk, groups=own)
+                own, self._groups = np.split(self._groups, [len(rows)])
+                rows = replace(rows, groups=own)
             groups = rows.groups if self.metric in GROUP_METRICS else None
-            draws = np.r_[self._draws, self._random.random(len(rows)) if groups is None else groups % 2**32]
+            by_line = self._random.random(len(rows))[np.searchsorted(lines, lines)]
+            draws = np.r_[self._draws, by_line if groups is None else groups % 2**32]
             kept = np.sort(np.argsort(draws, kind="stable")[: self._most])
-            self._rows, self._draws = (
-                (rows if self._rows is None else Rows.joined([self._rows, rows]))[kept],
-                draws[kept],
-            )
+            self._rows = (rows if self._rows is None else Rows.joined([self._rows, rows]))[kept]
+            self._draws, self.source_rows = draws[kept], np.r_[self.source_rows, lines][kept]
             yield chunk

@@ -13,6 +13,7 @@ from autoctr import __version__
 from autoctr.bundle.profile import ColumnProfile, Profiler, sample_of
 from autoctr.data.schema import Rows
 from autoctr.data.training import at_true_rate
+from autoctr.metrics.scores import weights_of
 
 if TYPE_CHECKING:
     from autoctr.data.dataset import Dataset
@@ -37,22 +38,26 @@ class Provenance(BaseModel, frozen=True):
     click_rates: dict[str, ClickRate]  # by label
     columns: dict[str, ColumnProfile]
 
-    def save(self, folder: Path) -> None:
-        (folder / PROVENANCE).write_text(self.model_dump_json(indent=2), encoding="utf-8")
 
-    @classmethod
-    def load(cls, folder: Path) -> Provenance:
-        return cls.model_validate_json((folder / PROVENANCE).read_bytes())
+# Provenance's members are public API, so these are functions.
 
-    @property
-    def facts(self) -> dict[str, str]:
-        """For people to read."""
-        rates = ", ".join(f"{label} {one.rate:.2%}" for label, one in self.click_rates.items())
-        return {
-            "Made": f"{self.created:%Y-%m-%d %H:%M} UTC, by autoctr {self.autoctr_version}",
-            "Data": f"{self.rows:,} training rows, fingerprint {self.fingerprint}",
-            "Rates": rates,
-        } | ({"Parent": self.parent} if self.parent else {})
+
+def save_provenance(made: Provenance, folder: Path) -> None:
+    (folder / PROVENANCE).write_text(made.model_dump_json(indent=2), encoding="utf-8")
+
+
+def load_provenance(folder: Path) -> Provenance:
+    return Provenance.model_validate_json((folder / PROVENANCE).read_bytes())
+
+
+def provenance_facts(made: Provenance) -> dict[str, str]:
+    """For people to read."""
+    rates = ", ".join(f"{label} {one.rate:.2%}" for label, one in made.click_rates.items())
+    return {
+        "Made": f"{made.created:%Y-%m-%d %H:%M} UTC, by autoctr {made.autoctr_version}",
+        "Data": f"{made.rows:,} training rows, fingerprint {made.fingerprint}",
+        "Rates": rates,
+    } | ({"Parent": made.parent} if made.parent else {})
 
 
 def provenance_of(dataset: Dataset, parent: str | None = None) -> Provenance:
@@ -72,9 +77,12 @@ def provenance_of(dataset: Dataset, parent: str | None = None) -> Provenance:
 
 
 def click_rates(rows: Rows, labels: tuple[str, ...]) -> dict[str, ClickRate]:
+    """A label that no row of any weight has is left out."""
     rows, rates = rows.without_features(), {}
     for number, label in enumerate(labels):
         own = rows if rows.outcomes is None else rows.for_label(number)
+        if not weights_of(own).any():
+            continue
         rate = float(np.average(own.clicks, weights=own.weights))
         rates[label] = ClickRate(rate=rate, clicks=int(np.count_nonzero(own.clicks)), rows=len(own))
     return rates

@@ -57,17 +57,17 @@ def inspect(
 
 def _inspect_bundle(folder: Path, *, as_json: bool) -> None:
     from autoctr.bundle.manifest import read_manifest
-    from autoctr.bundle.provenance import PROVENANCE, Provenance
+    from autoctr.bundle.provenance import PROVENANCE, load_provenance, provenance_facts
     from autoctr.console.text import say, say_fact, say_table
 
     manifest = read_manifest(folder)
     if PROVENANCE not in manifest.checksums:
         raise AutoCTRError(f"{folder} has no record of its making. A bundle that `train` saves now has one.")
-    made = Provenance.load(folder)
+    made = load_provenance(folder)
     if as_json:
         print_json({"checksum": manifest.checksum} | made.model_dump(mode="json"))
         return
-    for name, fact in ({"Bundle": manifest.checksum} | made.facts).items():
+    for name, fact in ({"Bundle": manifest.checksum} | provenance_facts(made)).items():
         say_fact(name, fact)
     say()
     rows = [

@@ -11,7 +11,7 @@ from autoctr.console.text import json_numbers, say, say_table
 def say_importance(found: Importance) -> None:
     header = ["column", f"cost in {METRIC_NAMES[found.metric]}", "95% interval"]
     rows = [
-        [name, f"{loss.gain:+.4f}", f"{loss.low:+.4f} to {loss.high:+.4f}"]
+        [name, f"{loss.loss:+.4f}", f"{loss.low:+.4f} to {loss.high:+.4f}"]
         for name, loss in found.losses.items()
     ]
     say(f"\nEach column was shuffled in turn among {found.rows:,} rows.")

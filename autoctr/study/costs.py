@@ -7,12 +7,13 @@ study, and each model's scoring on one thread.
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from autoctr.bundle.provenance import provenance_of
+from autoctr.bundle.provenance import provenance_of, save_provenance
 from autoctr.config.config import Config
 from autoctr.config.data import DataConfig
 from autoctr.data.cache import cannot_write, scratch_folder
@@ -53,8 +54,8 @@ class CostMeter:
         costs = Costs()
         if self.measures_megabytes:
             if dataset.fingerprint not in _ENCODER_MEGABYTES:
-                shared = dataset.encoder.save, provenance_of(dataset).save
-                _ENCODER_MEGABYTES[dataset.fingerprint] = sum(map(_megabytes, shared))
+                provenance = _megabytes(partial(save_provenance, provenance_of(dataset)))
+                _ENCODER_MEGABYTES[dataset.fingerprint] = _megabytes(dataset.encoder.save) + provenance
             costs.megabytes = costs.encoder_megabytes = _ENCODER_MEGABYTES[dataset.fingerprint]
         if self.candidates:
             costs.request_ms = costs.encoding_ms = self.encoding_ms[config.uses_recency]

@@ -15,6 +15,7 @@ from autoctr.bundle.bundle import encoder_of
 from autoctr.bundle.importance import RowSample, derived_cells, permutation_importance
 from autoctr.cli import main
 from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.stream import EncodedChunk
 from tests.formats.test_samples import SCORES, V1
 from tests.nn.helpers import make_schema, random_rows
 
@@ -39,7 +40,7 @@ def test_evaluate_gives_the_loss_from_shuffling_a_column_of_the_log(tmp_path, ca
     assert next(iter(found.losses)) == "price" and set(found.losses) == set(fresh) - {"click"}
     for column, loss in found.losses.items():
         shuffled = fresh.assign(**{column: fresh[column].to_numpy()[order]})
-        assert loss.gain == pytest.approx(
+        assert loss.loss == pytest.approx(
             intact - roc_auc_score(fresh.click, bundle.predict(shuffled)), abs=1e-6
         )
 
@@ -50,9 +51,9 @@ def test_evaluate_gives_the_loss_from_shuffling_a_column_of_the_log(tmp_path, ca
                 ["evaluate", str(tmp_path / "model"), str(tmp_path / "fresh.parquet"), "--importance", *flags]
             )
     *text, last = capsys.readouterr().out.splitlines()
-    assert any(line.split()[:2] == ["price", f"{found.losses['price'].gain:+.4f}"] for line in text)
-    assert json.loads(last)["importance"]["losses"]["price"]["low"] == pytest.approx(
-        found.losses["price"].low
+    assert any(line.split()[:2] == ["price", f"{found.losses['price'].loss:+.4f}"] for line in text)
+    assert json.loads(last)["importance"]["losses"]["price"] == pytest.approx(
+        dict(zip(("loss", "low", "high"), found.losses["price"], strict=True))
     )
 
 
@@ -79,16 +80,33 @@ def test_every_kind_of_stored_bundle_has_importances(kind):
     bundle = autoctr.load(V1 / "bundles" / kind)
     found = bundle.evaluate(V1 / "rows.csv", importance=True).importance
     assert set(found.losses) == set(encoder_of(bundle).plan.feature_columns)
-    assert any(loss.gain for loss in found.losses.values())
+    assert any(loss.loss for loss in found.losses.values())
 
 
 def test_importance_weighs_sampled_non_clicks_as_the_metrics_do():
-    config = {"model": {"kind": "gbdt", "rounds": 5}, "train": {"stop_on": "logloss"}}
-    bundle, fresh, reading = autoctr.train(config, log(600, 0)), log(500, 1), {"source_negative_rate": 0.2}
-    shuffled = fresh.assign(price=fresh.price.to_numpy()[np.random.default_rng(0).permutation(500)])
-    intact, worse = (bundle.evaluate(rows, reading=reading, importance=True) for rows in (fresh, shuffled))
-    rise = worse.metrics["logloss"] - intact.metrics["logloss"]
-    assert intact.importance.losses["price"].gain == pytest.approx(rise)
+    config = {"model": {"kind": "gbdt", "rounds": 20, "learning_rate": 0.3}, "train": {"stop_on": "logloss"}}
+    bundle, fresh = autoctr.train(config, log(600, 0)), log(4000, 1)
+    whole = pd.concat([fresh, *[fresh[fresh.click == 0]] * 9])
+    sampled = bundle.evaluate(fresh, reading={"source_negative_rate": 0.1}, importance=True)
+    expected = bundle.evaluate(whole, importance=True).importance.losses["price"].loss
+    assert sampled.importance.losses["price"].loss == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_log_of_counts_has_the_importance_of_its_impressions():
+    random = np.random.default_rng(0)
+    is_top = random.random(1000) < 0.5  # half of the lines, but few of the impressions
+    shown = np.where(is_top, 1, 40)
+    clicks = random.binomial(shown, np.where(is_top, 0.6, 0.05))
+    counts = pd.DataFrame({"slot": np.where(is_top, "top", "side"), "shown": shown, "click": clicks})
+    config = {"model": {"kind": "gbdt", "rounds": 20, "learning_rate": 0.3}, "train": {"stop_on": "logloss"}}
+    bundle = autoctr.train(config | {"data": {"impressions": "shown"}}, counts, label="click")
+    found = bundle.evaluate(counts, importance=True)
+    chances, rate = bundle.predict(counts), clicks.sum() / shown.sum()
+    shuffled = np.average(-rate * np.log(chances) - (1 - rate) * np.log1p(-chances), weights=shown)
+    _, low, high = found.importance.losses["slot"]
+    assert 0 < low < shuffled - found.metrics["logloss"] < high < 0.08
+    assert found.importance.rows == found.rows == 1000
 
 
 def test_columns_that_stand_in_for_each_other_are_not_all_droppable():
@@ -100,7 +118,7 @@ def test_columns_that_stand_in_for_each_other_are_not_all_droppable():
     model = SimpleNamespace(logits=lambda rows: np.median(rows.values[:, :3], 1) + rows.values[:, 3])
     plan = EncodingPlan.model_construct(fields=schema, inputs={}, histories={})
     found = permutation_importance(model, rows, plan, "auc")
-    assert [name for name, loss in found.losses.items() if loss.gain] == ["n3"]
+    assert [name for name, loss in found.losses.items() if loss.loss] == ["n3"]
     assert found.droppable and len({"n0", "n1", "n2"} & set(found.droppable)) < 2
     shuffles = (
         replace(rows, values=np.c_[values[:, :3], random.permutation(values[:, 3])]) for _ in range(20)
@@ -119,6 +137,8 @@ def test_a_long_stream_is_sampled_evenly_and_in_whole_groups(metric):
     rows = random_rows(make_schema((3,), numeric=1), 10_000)
     rows = replace(rows, values=np.arange(10_000.0)[:, None], groups=np.tile(hashes, 10))
     sample = RowSample(metric, 1000)
-    assert sum(map(len, sample.watching(rows[at : at + 700] for at in range(0, 10_000, 700)))) == 10_000
+    chunks = (EncodedChunk(rows[at : at + 700], None) for at in range(0, 10_000, 700))
+    assert sum(len(chunk.rows) for chunk in sample.watching(chunks)) == 10_000
+    assert sample.source_rows.tolist() == sample.rows.values[:, 0].tolist()
     assert len(sample.rows) == 1000 and sample.rows.values.mean() == pytest.approx(5000, rel=0.06)
     assert (len(set(sample.rows.groups)) == 100) == (metric == "group_auc")

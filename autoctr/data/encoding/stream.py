@@ -38,6 +38,7 @@ class EncodedChunk:
     rows: Rows
     kept: pa.Table
     malformed: Mask | None = None  # rows whose line could not be parsed
+    source_rows: NDArray[np.int64] | None = None  # in a log of counts, the line that each row is from
 
     def blanked(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """The scores, with NaN for malformed lines, which keep their place in the output."""
@@ -117,6 +118,7 @@ class EncodedStream:
         return EncodedChunk(
             replace(rows, labels=labels.astype(np.uint8), weights=weights),
             kept.take(origins) if kept.num_columns else kept,
+            source_rows=batch.first_row + origins,
         )
 
     def __iter__(self) -> Iterator[EncodedChunk]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from autoctr.bundle.importance import Importance
 from autoctr.config.train import METRIC_NAMES
+from autoctr.metrics.paired import Lift
 from autoctr.metrics.scores import metrics_by_label
 from autoctr.report.analysis.internals import FieldView, Internals
 from autoctr.report.evaluation import ModelAnalysis
@@ -47,7 +48,8 @@ def importance_parts(importance: Importance, rows: str) -> list[PagePart]:
 
 
 def _importance(importance: Importance, rows: str) -> Figure:
-    names, lifts = zip(*list(importance.losses.items())[:_MOST_COLUMNS], strict=True)
+    names = list(importance.losses)[:_MOST_COLUMNS]
+    lifts = [Lift(*importance.losses[name]) for name in names]  # of the intact rows over the shuffled
     colours = [charts.BLUE if lift.finding == "better" else "#cbd5e1" for lift in lifts]
     hover = [f"{name}: {charts.interval_text(lift)}" for name, lift in zip(names, lifts, strict=True)]
     trace = charts.bars([lift.gain for lift in lifts], colours, hover)
