@@ -12,7 +12,7 @@ from autoctr.config.document import Section, nest, parse_assignment, validate
 from autoctr.config.joins import Join, not_a_join, split_join, with_paths
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
-from autoctr.errors import AutoCTRError, suggest
+from autoctr.errors import AutoCTRError, suggest, warn
 
 Overrides = Mapping[str, Any] | Sequence[str]
 # Tables or paths by their keys, or entries as in `data.joins`, whose `path` may be a table.
@@ -83,9 +83,9 @@ def require_data(settings: DataConfig, inputs: Inputs) -> None:
 
 
 def parse_assignments(assignments: Sequence[str]) -> list[Section]:
-    """One config layer for each `--set`. A key that is given two different values is an error."""
+    """One config layer for each `--set`. Of two values for a key, the last is used with a warning."""
     layers = list(map(parse_assignment, assignments))
-    _refuse_conflicts(layers)
+    _check_conflicts(layers)
     return layers
 
 
@@ -127,7 +127,7 @@ def gather_inputs(
                 section[key] = _absolute(section, key, section[key])
         if "joins" in section:
             section["joins"] = with_paths(section["joins"], partial(_absolute, section, "joins"))
-    _refuse_conflicts([*layers, *([nest("train.device", device, "--device")] if device else [])])
+    _check_conflicts([*layers, *([nest("train.device", device, "--device")] if device else [])])
     seeds = [] if seed is None else [nest(f"{section}.seed", seed, "--seed") for section in seeded_sections]
     return Inputs([*seeds, *layers], tables, device)
 
@@ -181,13 +181,21 @@ def newer_joins(joins: SideTables) -> tuple[tuple[Join, ...], list[tuple[tuple[s
     return validate(DataConfig, layer["data"], "data").joins, in_memory
 
 
-def _refuse_conflicts(layers: Sequence[Section]) -> None:
-    """Refuse a key that two layers give different values. Mappings merge, so only leaves conflict."""
-    first: dict[str, tuple[object, str]] = {}
+def _check_conflicts(layers: Sequence[Section]) -> None:
+    """Warn of a key that two layers give different values. Mappings merge, so only leaves conflict.
+
+    Scripts lay their own overrides over shared ones, so the last wins. --device and --join are also applied
+    outside the layers, so a conflict with them is refused.
+    """
+    latest: dict[str, tuple[object, str]] = {}
     for key, value, origin in (leaf for layer in layers for leaf in _leaves(layer, "")):
-        earlier, place = first.setdefault(key, (value, origin))
+        earlier, place = latest.get(key, (value, origin))
+        latest[key] = value, origin
         if earlier is not value and earlier != value:
-            raise AutoCTRError(f"{key} is given twice, by {place} and by {origin}. Remove one of them.")
+            conflict = f"{key} is given twice, by {place} and by {origin}."
+            if {place, origin} & {"--device", "--join"}:
+                raise AutoCTRError(f"{conflict} Remove one of them.")
+            warn(f"{conflict} The latter is used.")
 
 
 def _leaves(section: Section, prefix: str) -> Iterator[tuple[str, object, str]]:

@@ -29,7 +29,7 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
     if isinstance(bundle, str | Path):
         bundle = load(bundle, device="cpu")
     output = Path(output).expanduser()
-    if output.is_file() or output.suffix.lower() == ".onnx":
+    if output.is_file():
         raise AutoCTRError(
             f"Cannot export to {output}: an export is a folder, with the encoders beside the model. Name one."
         )
@@ -42,6 +42,8 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
     from autoctr.serving.export import export_bundle
 
     difference = export_bundle(bundle, output)
+    if output.suffix.lower() == ".onnx":
+        warn(f"{output} is a folder, with the encoders beside the model, and not a single ONNX file.")
     if difference > _USUAL_DIFFERENCE:
         warn(
             f"This model magnifies rounding: exported probabilities differ by up to {difference:.1e}, "

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 from typer.core import TyperCommand, TyperOption
 
+from autoctr.errors import warn
+
 DeviceName = Literal["auto", "cpu", "cuda"]  # the config's `Device`, which is slow to import
 Data = Annotated[
     list[str] | None,
@@ -67,7 +69,7 @@ Storage = Annotated[
 
 
 class Command(TyperCommand):
-    """Refuses two values for an option that takes one. The parser would silently keep the last."""
+    """Warns of two values for an option that takes one. The parser would silently keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         single = [p for p in self.params if isinstance(p, TyperOption) and not (p.multiple or p.is_flag)]
@@ -77,8 +79,9 @@ class Command(TyperCommand):
             option.add_to_parser(parser, ctx)
         given, _, _ = parser.parse_args(list(args))
         for option in single:
-            if len(values := dict.fromkeys(given.get(option.name or "", ()))) > 1:
-                ctx.fail(f"{option.opts[0]} takes one value, but is given {' and '.join(values)}. Keep one.")
+            # The values are not quoted, because that of --storage may hold a password.
+            if len(set(given.get(option.name or "", ()))) > 1:
+                warn(f"{option.opts[0]} takes one value, but is given several. The last is used.")
         return super().parse_args(ctx, args)
 
 

@@ -1,4 +1,4 @@
-"""Nothing that is typed is dropped, and `--json` always gives one object."""
+"""Nothing that is typed is dropped silently, and `--json` always gives one object."""
 
 import json
 from importlib.metadata import version
@@ -25,18 +25,29 @@ def test_an_option_may_repeat_its_value(command):
 
 
 @pytest.mark.parametrize(
+    ("line", "overridden", "last"),
+    [
+        ("space space.yaml", "--seed 1", "--seed 2"),
+        ("space space.yaml", "--set model.rounds=2", "--set model.rounds=3"),
+        ("space space.yaml", "--set 'model={rounds: 2}'", "--set model.rounds=3"),
+        ("predict m log.csv", "-oa.csv", "--output=b.csv"),
+        ("inspect log.csv", "--label site", "--set data.label=click"),
+        ("inspect", "log.csv", "--set data.path=test.csv"),
+        ("evaluate m log.csv", "--set data.decimal=,", "--set data.decimal=."),
+    ],
+)
+def test_the_last_of_two_values_is_used_with_a_warning(command, line, overridden, last):
+    expected = command(f"{line} {last} --json").json
+    found = command(f"{line} {overridden} {last} --json").json
+    (added,) = set(found.pop("warnings")) - set(expected.pop("warnings"))
+    assert added.endswith("is used.") and found == expected
+
+
+@pytest.mark.parametrize(
     ("line", "status", "expected"),
     [
-        ("inspect log.csv --seed 1 --seed 2", 2, "--seed takes one value"),
-        ("train trees.yaml --data log.csv -o a --output=b", 2, "given a and b"),
-        (f"{SEARCH} --trials 2", 2, "--trials takes one value"),
-        ("predict m log.csv -oa.csv -o b.csv", 2, "given a.csv and b.csv"),
-        ("train trees.yaml -o a --set model.rounds=2 --set model.rounds=3", 1, "model.rounds is given twice"),
-        ("train trees.yaml -o a --set 'model={rounds: 2}' --set model.rounds=3", 1, "given twice"),
-        ("inspect log.csv --label click --set data.label=site", 1, "by --label and by --set data.label=site"),
-        ("inspect log.csv --set data.path=test.csv", 1, "data.path is given twice"),
         ("train trees.yaml -o a --device cpu --set train.device=cuda", 1, "given twice"),
-        ("evaluate m log.csv --set data.decimal=, --set data.decimal=.", 1, "given twice"),
+        ("inspect log.csv --join test.csv:site --set data.joins=[]", 1, "given twice"),
         ("train lr --label click -o a", 1, "--label (data.label) describes a log"),
         ("ablate lr --test test.csv", 1, "Add --data"),
         (f"{SEARCH} --valid test.csv", 1, "Add --data"),

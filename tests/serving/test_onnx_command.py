@@ -46,7 +46,7 @@ def test_the_example_scores_a_file_without_torch(trees, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["model", "-o", "model.onnx"], "an export is a folder"),
+        (["model", "-o", "model/config.yaml"], "an export is a folder"),
         (["model", "-o", "model"], "which exporting there would delete"),
         (["model", "-o", "model/onnx"], "is inside the bundle"),
         (["model", "-o", "."], "holds model"),
@@ -66,6 +66,12 @@ def test_an_export_replaces_an_earlier_one_but_no_other_file(tmp_path):
     (tmp_path / "out" / "notes.txt").touch()
     with pytest.raises(autoctr.AutoCTRError, match=r"holds notes\.txt"):
         autoctr.export_onnx("model", "out")
+
+
+def test_the_folder_may_be_named_like_a_graph(tmp_path):
+    with pytest.warns(autoctr.AutoCTRWarning, match="model.onnx is a folder"):
+        autoctr.export_onnx("model", "model.onnx")
+    assert (tmp_path / "model.onnx" / "serving.json").is_file()
 
 
 def test_a_missing_extra_is_named(monkeypatch):
