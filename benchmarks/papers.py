@@ -38,6 +38,8 @@ MODELS: dict[str, dict[str, Any]] = {
     "dcn_v3": {"towers": {"ecn": _HALF, "lcn": _HALF}},
     "me_dcn": {"towers": {"coupled": {"depth": 2, "explicit": {"weight": {"rank": 16}}}}},
 }
+_NARROW_DCN = "dcn_v2 with embeddings of 10"  # as ME-DCN has
+MODELS[_NARROW_DCN] = MODELS["dcn_v2"] | {"preset": "dcn_v2", "embedding": {"dim": 10}}
 TRAINING = {"batch_size": 2048, "anneal_epochs": 12, "decay": 1, "patience": 12}
 GRID = [
     {"learning_rate": rate, "embedding_l2": l2} for rate, l2 in ((3e-3, 0.01), (4e-3, 2e-3), (0.01, 2e-4))
@@ -52,13 +54,13 @@ PUBLISHED = {
     "ecn": 0.9059,
     "dcn_v3": 0.9074,
 }
-_ME_DCN_PAPER = {"dcn_v2": 0.8964, "me_dcn": 0.8970}  # with other fields and another split
+_ME_DCN_PAPER = {_NARROW_DCN: 0.8964, "me_dcn": 0.8970}  # with other fields and another split
 ORDERINGS = (
     *((better, "dnn", PUBLISHED) for better in ("deepfm", "final_mlp", "dcn_v2", "dcn_v3")),
     ("dcn_v2", "deepfm", PUBLISHED),
     ("ecn", "dcn_v2", PUBLISHED),
     *(("dcn_v3", worse, PUBLISHED) for worse in ("final_mlp", "dcn_v2", "ecn")),
-    ("me_dcn", "dcn_v2", _ME_DCN_PAPER),
+    ("me_dcn", _NARROW_DCN, _ME_DCN_PAPER),
 )
 SWITCHES = {
     "dcn_v3": ("without Tri-BCE", "LCN only", "ECN only", "without LayerNorm", "no mask"),

@@ -5,7 +5,7 @@ Batches come from memory, which is faster than its own loaders.
 
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from fuxictr.pytorch.layers import CrossNetV2, FeatureEmbedding, MLP_Block
 from fuxictr.pytorch.models import BaseModel
 
 Batch = dict[str, torch.Tensor]
+_MOST_EPOCHS = 100
 
 
 class Settings(NamedTuple):
@@ -29,8 +30,6 @@ class Settings(NamedTuple):
     dropout: float = 0.4
     learning_rate: float = 1e-3
     l2: float = 0.05
-    batch_size: int | None = None
-    epochs: int = 100
 
 
 # Tried in turn while time lasts. The small model, like autoctr's starts, converges in a short limit.
@@ -93,12 +92,7 @@ def _encoded(frames: tuple[pd.DataFrame, ...], ids: list[str]) -> list[pd.DataFr
     return [frame.rename(columns=lambda name: name.replace(".", "_")) for frame in encoded]
 
 
-def best_dcn(
-    frames: tuple[pd.DataFrame, ...],
-    ids: list[str],
-    seconds: float,
-    candidates: Sequence[Settings] = CANDIDATES,
-) -> np.ndarray:
+def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -> np.ndarray:
     deadline = time.monotonic() + seconds
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
@@ -111,13 +105,9 @@ def best_dcn(
         for name in test:
             size = max(int(frame[name].max()) for frame in encoded) + 1
             features.features[name] = {"type": "categorical", "source": "", "vocab_size": size}
-        for chosen in candidates:
+        for chosen in CANDIDATES:
             model = DCNv2(features, chosen, folder, deadline)
-            model.fit(
-                Batches(train, chosen.batch_size or batch_size, shuffle=True),
-                chosen.epochs,
-                Batches(valid, 4096),
-            )
+            model.fit(Batches(train, batch_size, shuffle=True), _MOST_EPOCHS, Batches(valid, 4096))
             print(f"{chosen}: validation AUC {model._best_metric:.4f} after {model._epoch_index + 1} epochs")
             models.append(model)
             if time.monotonic() > deadline:
