@@ -8,7 +8,7 @@ from autoctr.config.finish import UNFINISHED
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Fit, Model, Monitor, OutOfTimeError, Schedule
-from autoctr.learners.calibration import Calibrator, fit_calibrator, with_half_the_shift
+from autoctr.learners.calibration import NO_CHANGE, Calibrator, fit_calibrator, with_half_the_shift
 from autoctr.learners.distillation import labelled_by
 from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import resolve_hardware
@@ -38,8 +38,8 @@ def fit(
         else:
             result = learner_for(config).fit(data, monitor, options)
         # Without a length, the starting weights were kept, or the model is made of several.
-        if options.start and not result.schedule.length and config.is_calibrated:
-            result.model.calibrator = options.start.calibrator
+        if options.start and not result.schedule.length:
+            result.model.calibrator = options.start.calibrator if config.is_calibrated else NO_CHANGE
             logits = result.model.logits(data.valid)
             result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))
         result = calibrated(result, data, options.schedule.calibrator if options.schedule else None)

@@ -9,11 +9,12 @@ from scipy.special import expit
 
 import autoctr
 from autoctr.api.warm_start import open_warm_start
-from autoctr.bundle.bundle import encoder_of
+from autoctr.bundle.bundle import encoder_of, model_of
 from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import gather_inputs
+from autoctr.learners.calibration import NO_CHANGE
 from autoctr.learners.trees import features as tree_features
 from autoctr.learners.trees.leaf_regression import update_regression
 from tests.api.train.days import DATA, QUICK, RECIPES, config, day
@@ -158,6 +159,8 @@ def test_rows_that_only_do_harm_leave_the_model_as_it_was(kind, refit, recwarn):
         overrides={"train.stop_on": "logloss", "train.calibrate": False},
     )
     assert any("did not improve" in str(one.message) for one in recwarn)
+    assert model_of(before).calibrator != NO_CHANGE
+    model_of(before).calibrator = NO_CHANGE  # as `calibrate: false` asks
     np.testing.assert_allclose(after.predict(valid), before.predict(valid), rtol=1e-5)
 
 
