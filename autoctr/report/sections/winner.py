@@ -205,7 +205,7 @@ def _lift_figure(scored: HeldOutScores) -> Figure:
 
 def _warnings(study: StudyResults, scored: HeldOutScores | None) -> list[str]:
     stopped = [run.title for run, _ in study.members if run.outcome == "cut short"]
-    warnings = [f"Time ran out before {'; '.join(stopped)} had finished training."] if stopped else []
+    warnings = [f"Time ran out during the training of: {'; '.join(stopped)}."] if stopped else []
     if scored is None:
         return warnings
     if scored.split == "validation":
