@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset, load_dataset
-from autoctr.features.target_encoding.prepare import with_statistics
+from autoctr.features.statistics.prepare import with_statistics
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.space.load import load_space

@@ -23,7 +23,7 @@ from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.features.layout import Layout
 from autoctr.features.recency import RecencySelection
-from autoctr.features.target_encoding.labels import with_label_statistics
+from autoctr.features.statistics.labels import with_label_statistics
 from autoctr.inputs import Overrides, SideTables, config_from, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.fit import calibrated
@@ -32,7 +32,7 @@ from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import start_from
 from autoctr.learners.neural.trainer import set_output_bias, trained_fm
 from autoctr.learners.recency import RecencyModel
-from autoctr.learners.target_encoded import TargetEncodedModel
+from autoctr.learners.transformed import TargetEncodedModel
 from autoctr.metrics.scores import measure_rows
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import LabelsOutput, Network, Output

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.features.graph import FLOAT64, INT64, Graph, Value
 from autoctr.features.numeric import LogBuckets, NumericEncoding, PiecewiseLinear, QuantileBuckets, Scaled
-from autoctr.serving.graph import FLOAT64, INT64, Graph, Value
 
 Positions = tuple[Value, Value | float]  # zero-based positions and their scales, [B,M,slots]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData, spread_over_classes
-from autoctr.features.target_encoding.keys import ColumnCodes
+from autoctr.features.columns import ColumnCodes
 from autoctr.files import replacing
 from autoctr.metrics.scores import Floats, weights_of
 

@@ -11,7 +11,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.features.target_encoding.table import StatisticsTable
+from autoctr.features.statistics.table import StatisticsTable
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.options import FitOptions
 from autoctr.nn.network import Network

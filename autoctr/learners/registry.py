@@ -16,7 +16,7 @@ from autoctr.learners.calibration import Calibrator
 from autoctr.learners.learner import Learner
 from autoctr.learners.per_label import PerLabelLearner
 from autoctr.learners.recency import RecencyLearner
-from autoctr.learners.target_encoded import TargetEncodedLearner
+from autoctr.learners.transformed import TargetEncodedLearner
 
 LearnerType = TypeVar("LearnerType", bound=type[Learner])
 LEARNERS: dict[str, type[Learner]] = {}

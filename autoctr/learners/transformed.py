@@ -13,7 +13,7 @@ from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
-from autoctr.features.target_encoding.labels import LabelStatistics, with_label_statistics
+from autoctr.features.statistics.labels import LabelStatistics, with_label_statistics
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions

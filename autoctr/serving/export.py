@@ -10,7 +10,9 @@ from autoctr.config.config import Config
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
-from autoctr.features.target_encoding.table import StatisticsTable
+from autoctr.features.graph import FLOAT32, Graph, Value
+from autoctr.features.statistics.export import look_up_statistics
+from autoctr.features.statistics.table import StatisticsTable
 from autoctr.learners.base import Model
 from autoctr.learners.calibration import Calibrator
 from autoctr.learners.ensemble import members_of
@@ -20,10 +22,8 @@ from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference, position_changes
 from autoctr.serving.encoders import write_encoders
-from autoctr.serving.graph import FLOAT32, Graph, Value
 from autoctr.serving.network import add_network
 from autoctr.serving.scorer import FORMAT_VERSION
-from autoctr.serving.statistics import look_up_statistics
 
 _MAX_DIFFERENCE = 1e-3
 

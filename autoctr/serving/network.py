@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import PADDING, UNKNOWN, Schema
 from autoctr.errors import AutoCTRError
+from autoctr.features.graph import BATCH, FLOAT32, INT64, OPSET, Graph, Value
 from autoctr.features.layout import LARGEST_SCALE, Layout
 from autoctr.features.numeric import NUMERIC_ENCODINGS
+from autoctr.features.numeric_graph import encode_numbers
 from autoctr.learners.calibration import Calibrator
 from autoctr.nn.network import Network
 from autoctr.nn.outcomes import LabelHeads
-from autoctr.serving.graph import BATCH, FLOAT32, INT64, OPSET, Graph, Value
-from autoctr.serving.numeric import encode_numbers
 
 
 def add_network(

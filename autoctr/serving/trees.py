@@ -3,9 +3,9 @@
 import numpy as np
 
 from autoctr.data.schema import PADDING
+from autoctr.features.graph import FLOAT32, Graph, Value
 from autoctr.learners.trees.boosting import TreeModel
 from autoctr.learners.trees.features import COUNTED_VALUES, LARGEST, TreeFeatures
-from autoctr.serving.graph import FLOAT32, Graph, Value
 
 
 def add_tree_features(graph: Graph, model: TreeModel, statistics: Value | None) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from autoctr.config.model import StatisticsConfig
 from autoctr.data.schema import NOT_KNOWN
-from autoctr.features.target_encoding.labels import with_label_statistics
+from autoctr.features.statistics.labels import with_label_statistics
 from tests.data.logs import load_whole, sample_columns
 
 

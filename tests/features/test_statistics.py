@@ -10,9 +10,9 @@ import autoctr
 from autoctr.config.model import StatisticsConfig
 from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData
-from autoctr.features.target_encoding import prepare
-from autoctr.features.target_encoding.holdout import OtherFolds
-from autoctr.features.target_encoding.keys import ALONE
+from autoctr.features.columns import ALONE
+from autoctr.features.holdout import OtherFolds
+from autoctr.features.statistics import prepare
 from tests.learners.simulated import pairwise, simulated, train
 from tests.logs import QUICK, simulated_frame
 from tests.nn.helpers import make_schema, random_rows

@@ -13,9 +13,9 @@ import autoctr
 from autoctr.bundle.bundle import encoder_of
 from autoctr.data.parsing.cells import as_keys, texts
 from autoctr.data.schema import QUANTILE_POINTS, NumericField, Schema
+from autoctr.features.graph import FLOAT32, Graph
 from autoctr.features.numeric import NUMERIC_ENCODINGS
-from autoctr.serving.graph import FLOAT32, Graph
-from autoctr.serving.numeric import encode_numbers
+from autoctr.features.numeric_graph import encode_numbers
 from tests.formats.v1.score_export import Scorer, key
 from tests.serving.logs import raw_log
 

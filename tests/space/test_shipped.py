@@ -8,7 +8,7 @@ from autoctr.config.config import load_config
 from autoctr.config.data import DataConfig
 from autoctr.data.schema import LabelField
 from autoctr.data.training import TrainingData
-from autoctr.features.target_encoding.prepare import with_statistics
+from autoctr.features.statistics.prepare import with_statistics
 from autoctr.learners.fit import fit
 from autoctr.learners.neural.optimiser import HostOptimiser
 from autoctr.nn.loss import training_loss

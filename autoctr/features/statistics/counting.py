@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.features.target_encoding.holdout import Codes, Holdout
+from autoctr.features.holdout import Codes, Holdout
 from autoctr.metrics.scores import Floats
 
 MOST_KEYS = 500_000  # per column or pair. Rarer keys count as unseen, in training rows too

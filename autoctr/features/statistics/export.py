@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from autoctr.features.target_encoding.keys import ALONE
-from autoctr.features.target_encoding.table import StatisticsTable
-from autoctr.serving.graph import FLOAT32, INT64, Graph, Value
-from autoctr.serving.numeric import encode_numbers
+from autoctr.features.columns import ALONE
+from autoctr.features.graph import FLOAT32, INT64, Graph, Value
+from autoctr.features.numeric_graph import encode_numbers
+from autoctr.features.statistics.table import StatisticsTable
 
 
 def look_up_statistics(graph: Graph, table: StatisticsTable) -> Value:

@@ -16,8 +16,8 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.features.position import at_mean_position
-from autoctr.features.target_encoding.prepare import with_statistics
-from autoctr.features.target_encoding.table import StatisticsTable
+from autoctr.features.statistics.prepare import with_statistics
+from autoctr.features.statistics.table import StatisticsTable
 from autoctr.metrics.scores import weights_of
 
 _CELLS_PER_CHUNK = 4_000_000

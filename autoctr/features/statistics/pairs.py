@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.features.target_encoding.counting import ClickCounter
-from autoctr.features.target_encoding.holdout import OtherFolds
-from autoctr.features.target_encoding.keys import ColumnCodes, ColumnPair
+from autoctr.features.columns import ColumnCodes, ColumnPair
+from autoctr.features.holdout import OtherFolds
+from autoctr.features.statistics.counting import ClickCounter
 from autoctr.metrics.scores import Floats
 
 RANKING_ROWS = 100_000

@@ -14,12 +14,12 @@ from autoctr.config.model import StatisticsConfig
 from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
+from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
+from autoctr.features.holdout import EarlierRows, OtherFolds
 from autoctr.features.position import at_mean_position
-from autoctr.features.target_encoding.counting import ClickCounter
-from autoctr.features.target_encoding.holdout import EarlierRows, OtherFolds
-from autoctr.features.target_encoding.keys import ALONE, ColumnCodes, ColumnPair
-from autoctr.features.target_encoding.pairs import RANKING_ROWS, rank_pairs
-from autoctr.features.target_encoding.table import StatisticsTable
+from autoctr.features.statistics.counting import ClickCounter
+from autoctr.features.statistics.pairs import RANKING_ROWS, rank_pairs
+from autoctr.features.statistics.table import StatisticsTable
 from autoctr.files import replacing
 
 _VERSION = 2  # raise it whenever the same rows and settings would give other features

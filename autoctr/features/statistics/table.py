@@ -13,8 +13,8 @@ from safetensors.numpy import load_file, save
 
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import UNKNOWN, Rows, Schema, StatisticsField
-from autoctr.features.target_encoding.counting import KeyCounts, LogTotals
-from autoctr.features.target_encoding.keys import ALONE, ColumnCodes, ColumnPair
+from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
+from autoctr.features.statistics.counting import KeyCounts, LogTotals
 
 _FILE = "statistics.safetensors"
 

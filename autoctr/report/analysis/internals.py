@@ -15,7 +15,7 @@ from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.recency import RecencyModel
-from autoctr.learners.target_encoded import TargetEncodedModel
+from autoctr.learners.transformed import TargetEncodedModel
 from autoctr.metrics.scores import Floats
 from autoctr.nn.blocks.cross_layers import GatedLayer, HalfLayer, MatrixLayer, MixtureLayer, VectorLayer
 from autoctr.nn.blocks.routing import Broker

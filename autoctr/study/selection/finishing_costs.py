@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autoctr.features.target_encoding.pairs import RANKING_ROWS
+from autoctr.features.statistics.pairs import RANKING_ROWS
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import is_within_limits
 from autoctr.study.costs import seconds_to_score

@@ -11,7 +11,7 @@ from autoctr.bundle.bundle import encoder_of, model_of
 from autoctr.config.data import DataConfig
 from autoctr.config.model import StatisticsConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.features.target_encoding.labels import with_label_statistics
+from autoctr.features.statistics.labels import with_label_statistics
 from autoctr.learners.calibration import NO_CHANGE
 from autoctr.metrics.paired import PairedScorer
 from autoctr.serving.export import export_bundle
