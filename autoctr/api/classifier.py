@@ -25,7 +25,7 @@ from autoctr.inputs import config_from, gather_inputs
 
 # The `data` keys that X and y stand in for.
 _REPLACED_KEYS = {
-    *("path", "valid", "test", "simulated_rows", "fingerprint"),
+    *("path", "valid", "test", "simulated_rows", "fingerprint", "plan"),
     *("label", "positive", "negative", "positive_from", "negative_up_to", "outcomes", "metric_weights"),
     *(key for key in Reading.model_fields if key not in ("decimal", "date_format")),
 }

@@ -86,7 +86,7 @@ def _find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dat
         return "no trial has ended"
     try:
         settings = build_config({"data": stored, "model": "lr"}, given.overrides).data
-        dataset = load_dataset(settings, None, fingerprint, **given.tables)
+        dataset = load_dataset(settings, **given.tables)
         if dataset.fingerprint != fingerprint:
             raise _other_rows(folder, dataset, stored, names)
     except AutoCTRError as error:

@@ -89,8 +89,7 @@ def search(
     stored = _stored_record(folder)
     if stored:
         loaded = stored.space_among(loaded, lambda: load_space(space, layers, first_release=True))
-    # Given its fingerprint, an earlier release's study has its columns read as that release did.
-    dataset = load_dataset(loaded.data, None, stored.fingerprint if stored else None, **inputs.tables)
+    dataset = load_dataset(loaded.data, **inputs.tables)
     if verbose:
         say_data(dataset.summary)
         say_search_settings(loaded.name, len(loaded.parameters()), loaded.search.metric, budget, folder)

@@ -52,7 +52,7 @@ class TrainingRun:
         config, dataset = self.config, self.dataset
         if config.folds and (cause := dataset.why_no_folds(config.folds)):
             raise AutoCTRError(f"This model cannot be bagged: {cause}. Add --set finish=refit.")
-        if self.start and dataset.has_fingerprint(self.start.bundle.config.data.fingerprint):
+        if self.start and dataset.log_fingerprint == self.start.bundle.config.data.fingerprint:
             warn("The bundle has already been trained on these rows, so they will count twice.")
         with checkpoints_for(output, config, dataset.fingerprint) as checkpoints:
             is_resumed = checkpoints is not None and checkpoints.exist
@@ -130,7 +130,8 @@ class TrainingRun:
         )
         base = start.base_encoder if start else BaseEncoder(self.dataset.encoder)
         base = replace(base, trains_all_rows=on_all_rows, trains_valid_rows=True)
-        wider, metrics = load_dataset(self.config.data, base, **self.tables), dict(validated.metrics)
+        wider = load_dataset(self.dataset.pinned(self.config.data), base, **self.tables)
+        metrics = dict(validated.metrics)
         if wider.log_fingerprint != self.dataset.log_fingerprint and not on_all_rows:
             raise AutoCTRError("The log changed during training, so its test rows did too. Train on a copy.")
         count = f"{len(wider.train):,}"

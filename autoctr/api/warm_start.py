@@ -69,6 +69,7 @@ def open_warm_start(
     # The stored fingerprint is of the old rows. Keeping it would warn that the data has changed.
     changes = {
         "fingerprint": None,
+        "plan": bundle.config.data.plan,
         "label": config.data.label or bundle.config.data.label,
         "joins": with_stored_joins(config.data.joins, encoder_of(bundle).plan.joins),
     }

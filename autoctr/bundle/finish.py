@@ -11,7 +11,7 @@ from autoctr.metrics.scores import Floats, measure_rows, metrics_by_label
 
 
 def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
-    data = fit.config.data.model_copy(update={"fingerprint": dataset.log_fingerprint})
+    data = dataset.pinned(fit.config.data)
     return Bundle(
         fit.config.model_copy(update={"data": data}), dataset.encoder, fit.model, {"valid": fit.valid}
     )

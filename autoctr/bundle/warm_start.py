@@ -13,7 +13,7 @@ from autoctr.data.readers import names
 from autoctr.errors import AutoCTRError, first_few
 from autoctr.inputs import Inputs
 
-_SOURCE_KEYS = ("path", "valid", "test", "joins", "simulated_rows", "fingerprint")
+_SOURCE_KEYS = ("path", "valid", "test", "joins", "simulated_rows", "fingerprint", "plan")
 _UNUSED_WITH = {"valid": ("split", "valid_share", "test_share"), "test": ("test_share",)}
 _FREE_DATA_KEYS = {
     *_SOURCE_KEYS,

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from autoctr.config.base import Paths, Settings, Text, Texts, mistake
 from autoctr.config.joins import Joins
 from autoctr.config.outcomes import LabelConfig, Labels, Weights, preceding
+from autoctr.config.plan import ColumnPlan, DataPlan, RowPlan
 from autoctr.config.reading import Reading
 from autoctr.config.recency import RecencyData
 from autoctr.errors import suggest
@@ -106,7 +107,8 @@ class DataConfig(Reading):
     source_negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0  # the share that the log itself kept
     seed: Annotated[int, Field(ge=0)] = 0
 
-    fingerprint: Text | None = None
+    fingerprint: Text | None = None  # of the rows and settings that `plan` was made for
+    plan: DataPlan | None = None
 
     @model_validator(mode="after")
     def _check_label_rule(self) -> Self:
@@ -185,6 +187,13 @@ class DataConfig(Reading):
         if isinstance(self.metric_weights, dict):
             return [self.metric_weights.get(name, 0.0) for name in self.labels]
         return [float(self.metric_weights == "equal" or name == self.first_label) for name in self.labels]
+
+    def planned(self, column: str) -> ColumnPlan | None:
+        return self.plan.columns.get(column) if self.plan else None
+
+    @property
+    def planned_rows(self) -> RowPlan | None:
+        return self.plan.rows if self.plan else None
 
     @property
     def reading(self) -> Reading:

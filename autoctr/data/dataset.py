@@ -13,10 +13,11 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from autoctr.config.data import DataConfig
+from autoctr.config.plan import DataPlan
 from autoctr.data import simulate
 from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder, verify
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.fingerprint import Fingerprint, fingerprint_of
+from autoctr.data.fingerprint import fingerprint_of, short_hash
 from autoctr.data.joins.reading import KeyedTable, side_sources
 from autoctr.data.joins.source import JoinedSource, Joins
 from autoctr.data.preprocessing.build import build
@@ -30,7 +31,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.metrics.auc import auc
 
-CACHE_VERSION = 3  # raise it whenever the same data and settings would be encoded differently
+CACHE_VERSION = 4  # raise it whenever the same data and settings would be encoded differently
 _ATTEMPTS = 3  # a log that changes while it is read is read again
 _RECORD, _MOMENTS = "dataset.json", "moments.npy"
 _VALID_ROWS = "valid"
@@ -43,20 +44,20 @@ class Dataset:
     train: Rows
     valid: Rows
     test: Rows | None
-    fingerprint: str
+    fingerprint: str  # the cache's key: of the log, the plan and any base encoder
     best_possible_auc: float | None  # known only for the simulated log
     summary: DatasetSummary
     training: TrainingData  # the part that learners get, without the test rows
-    first_release_fingerprint: str | None = None  # known when the log itself was read
+    plan: DataPlan
 
     @property
     def log_fingerprint(self) -> str:
-        """The fingerprint of the rows and settings, without the part for a base encoder."""
+        """The fingerprint of the rows and settings, without the parts for the plan and a base encoder."""
         return self.fingerprint.partition("-")[0]
 
-    def has_fingerprint(self, stored: str | None) -> bool:
-        """Whether a fingerprint that any release stored is of these rows and settings."""
-        return stored is not None and stored in (self.log_fingerprint, self.first_release_fingerprint)
+    def pinned(self, config: DataConfig) -> DataConfig:
+        """These settings with what was decided about the log, so that they give the same dataset again."""
+        return config.model_copy(update={"fingerprint": self.log_fingerprint, "plan": self.plan})
 
     def why_no_folds(self, folds: int) -> str | None:
         if self.training.split_by == "time":
@@ -74,6 +75,14 @@ class _DatasetRecord(BaseModel):
     best_possible_auc: float | None
     split_by: SplitBy
     source_negative_rate: float = 1.0
+    plan: DataPlan
+
+
+class _Inference(BaseModel):
+    """Leads from settings that leave something to infer to the dataset, which is kept under its full plan."""
+
+    key: str
+    summary: DatasetSummary
 
 
 def _simulated_log(config: DataConfig) -> Path:
@@ -98,12 +107,12 @@ def _best_possible_auc(log: Path, split: Split) -> float | None:
     return auc(table[simulate.TRUE_PROBABILITY].to_numpy(), table["click"].to_numpy())
 
 
-def _cache_key(fingerprint: str, base: BaseEncoder | None) -> str:
-    if base is None:
-        return fingerprint
-    rows = "all" if base.trains_all_rows else _VALID_ROWS * base.trains_valid_rows
-    parts = [fingerprint, (base.warm_start_digest or "")[:16], rows]
-    return "-".join(filter(None, parts))
+def _cache_key(fingerprint: str, plan: DataPlan | None, base: BaseEncoder | None) -> str:
+    parts = [fingerprint, plan and short_hash(plan.model_dump(mode="json", exclude_defaults=True))[:8]]
+    if base:
+        rows = "all" if base.trains_all_rows else _VALID_ROWS * base.trains_valid_rows
+        parts += [(base.warm_start_digest or "")[:16], rows]
+    return "-".join(part for part in parts if part)
 
 
 def with_valid_rows_key(fingerprint: str) -> str:
@@ -112,7 +121,12 @@ def with_valid_rows_key(fingerprint: str) -> str:
 
 
 def _write_record(
-    folder: Path, config: DataConfig, summary: DatasetSummary, split: Split, simulated_log: Path | None
+    folder: Path,
+    config: DataConfig,
+    summary: DatasetSummary,
+    split: Split,
+    plan: DataPlan,
+    simulated_log: Path | None,
 ) -> None:
     best = _best_possible_auc(simulated_log, split) if simulated_log else None
     split_by: SplitBy = "group" if config.split == "group" else "row"
@@ -123,6 +137,7 @@ def _write_record(
         summary=summary,
         best_possible_auc=best,
         split_by=split_by,
+        plan=plan,
         source_negative_rate=config.source_negative_rate,
     )
     (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")
@@ -140,7 +155,9 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     schema, train, valid, test = encoder.schema, parts["train"], parts["valid"], parts.get("test")
     training = TrainingData(schema, train, valid, encoder.negative_rate, record.split_by, moments, folder)
     best = record.best_possible_auc
-    return Dataset(schema, encoder, train, valid, test, fingerprint, best, record.summary, training)
+    return Dataset(
+        schema, encoder, train, valid, test, fingerprint, best, record.summary, training, record.plan
+    )
 
 
 def dataset_folder(fingerprint: str) -> Path:
@@ -172,39 +189,58 @@ def _sources(config: DataConfig, origins: Mapping[str, object], joins: Joins) ->
     }
 
 
+def _inference_file(asked: str) -> Path:
+    return dataset_folder(asked).parent.parent / f"inferred-v{CACHE_VERSION}" / f"{asked}.json"
+
+
+def _found(asked: str) -> Dataset | None:
+    try:
+        inference = _Inference.model_validate_json(_inference_file(asked).read_bytes())
+    except (OSError, ValueError):
+        return cached_or_cleared(asked)
+    dataset = cached_or_cleared(inference.key)
+    return dataset and replace(dataset, summary=inference.summary)
+
+
 def _cached(
     config: DataConfig,
     origins: Mapping[str, object],
     simulated_log: Path | None,
     base: BaseEncoder | None,
-    expected: str | None,
     side_tables: Sequence[KeyedTable],
 ) -> Dataset:
     """Open the dataset from the cache, building it first if it is not there."""
 
-    def look_at_files() -> tuple[dict[str, JoinedSource], Fingerprint]:
+    def look_at_files() -> tuple[dict[str, JoinedSource], str]:
         sides = side_sources(config.joins, side_tables, may_be_stored=base is not None)
         sources = _sources(config, origins, Joins(sides, base.encoder.side_tables if base else None))
-        return sources, fingerprint_of(config, sources, expected, sides)
+        return sources, fingerprint_of(config, sources, sides)
 
     for _ in range(_ATTEMPTS):
         sources, fingerprint = look_at_files()
         if simulated_log:
             sources["train"].name = "the built-in simulated click log"
-        key = _cache_key(fingerprint.text, base)
-        if not (dataset := cached_or_cleared(key)):
+        if config.plan and config.fingerprint != fingerprint:
+            config = config.model_copy(update={"plan": config.plan.for_other_rows()})
+        asked = _cache_key(fingerprint, config.plan, base)
+        if not (dataset := _found(asked)):
             with scratch_folder() as scratch:
                 built = scratch / "dataset"
-                summary, split = build(config, sources, scratch, built, base, fingerprint.rules)
+                summary, split, plan = build(config, sources, scratch, built, base)
                 has_files = any(isinstance(one, str | Path | tuple) for one in origins.values())
                 has_files |= any(join.path for join in config.joins)
                 if has_files and look_at_files()[1] != fingerprint:
                     continue
-                _write_record(built, config, summary, split, simulated_log)
+                _write_record(built, config, summary, split, plan, simulated_log)
+                key = _cache_key(fingerprint, plan, base)
+                cached_or_cleared(key)
                 publish(built, dataset_folder(key))
-            dataset = _open(dataset_folder(key), key)
+            if key != asked:
+                with replacing(_inference_file(asked)) as partial:
+                    partial.write_text(_Inference(key=key, summary=summary).model_dump_json(), "utf-8")
+            dataset = replace(_open(dataset_folder(key), key), summary=summary)
         summary = dataset.summary.model_copy(update={"source": sources["train"].name})  # files may have moved
-        return replace(dataset, summary=summary, first_release_fingerprint=fingerprint.in_first_release)
+        return replace(dataset, summary=summary)
     raise AutoCTRError(
         f"{sources['train'].name} keeps changing while it is read. Wait until it is written, or use a copy."
     )
@@ -226,7 +262,6 @@ def _check_tables(config: DataConfig, origins: Mapping[str, object]) -> None:
 def load_dataset(
     config: DataConfig,
     base: BaseEncoder | None = None,
-    expected: str | None = None,
     /,
     *,
     table: object = None,
@@ -237,7 +272,6 @@ def load_dataset(
     """`table`, `valid` and `test` are pandas, Polars or Arrow tables that stand in for the config's paths.
 
     `joins` are such tables with their keys, for the config's joins that have no path.
-    `expected` is a study's stored fingerprint. Like the config's own, it may select earlier rules.
     """
     choices = {"train": (table, config.path), "valid": (valid, config.valid), "test": (test, config.test)}
     origins = {name: path if given is None else given for name, (given, path) in choices.items()}
@@ -249,7 +283,7 @@ def load_dataset(
             origins["train"] = simulated_log = _simulated_log(config)
             hidden = (*config.ignore, simulate.TRUE_PROBABILITY)
             config = config.model_copy(update={"label": config.label or "click", "ignore": hidden})
-        dataset = _cached(config, origins, simulated_log, base, expected or config.fingerprint, joins)
+        dataset = _cached(config, origins, simulated_log, base, joins)
     except OSError as error:  # sources turn their own errors into messages, so this is from the cache
         raise cannot_write(error.strerror or error) from None
     if config.fingerprint not in (None, dataset.log_fingerprint):

@@ -38,7 +38,7 @@ class SearchRequest:
     def wider_dataset(self) -> Dataset:
         """The log again, with the validation rows among the training rows."""
         base = BaseEncoder(self.dataset.encoder, trains_valid_rows=True)
-        return load_dataset(self.space.data, base, self.dataset.fingerprint, **self.tables)
+        return load_dataset(self.dataset.pinned(self.space.data), base, **self.tables)
 
     def executor(self, spec: SearchSpec, worker: Worker) -> Executor:
         """`worker` is the coordinator's own."""

@@ -75,7 +75,7 @@ class EncodingPlan(Settings):
             self.label.column,
             self.partitions,
             self.literal_quotes,
-            first_release_keys=self.first_release_keys,
+            raw_keys=self.first_release_keys,
         )
 
     @property

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
+from autoctr.config.plan import DataPlan, RowPlan
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import row_counts
 from autoctr.data.encoding.outcomes import OutcomeReader
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import BatchEncoder
-from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.labels import (
     DROPPED,
@@ -40,6 +40,7 @@ from autoctr.data.preprocessing.split import (
     SPLIT_NAMES,
     TRAIN,
     UNUSED,
+    VALID,
     Split,
     all_for_training,
     count_classes,
@@ -111,22 +112,19 @@ def _encode(
 
 
 def _open(
-    config: DataConfig, main: JoinedSource, plan: EncodingPlan | None, rules: InferenceRules
+    config: DataConfig, main: JoinedSource, plan: EncodingPlan | None
 ) -> tuple[DataConfig, list[str], list[str]]:
     """Open the main source. Return the config with its names resolved, the columns to read, and notes."""
-    old = rules is InferenceRules.FIRST_RELEASE
     if plan is None:
-        as_list = LIBFM_LIST in config.columns
-        main.open(
-            ReaderHints(label=config.first_label, as_list=as_list, first_release=old, first_release_keys=old)
-        )
+        as_list, raw_keys = LIBFM_LIST in config.columns, bool(config.plan and config.plan.raw_keys)
+        main.open(ReaderHints(label=config.first_label, as_list=as_list, raw_keys=raw_keys))
         config, notes = resolve_names(config, main)
         for label in config.labels:
             main.require_own(label, "the label")
         main.require_own(config.position, "the position")
         main.require_own(config.impressions, "the count of impressions")
         return config, columns_to_read(config, main), notes
-    main.open(replace(plan.reader_hints, first_release=old))
+    main.open(plan.reader_hints)
     roles = {
         "label": plan.label_columns if plan.later_labels else plan.label.column,
         "impressions": plan.impressions,
@@ -138,18 +136,25 @@ def _open(
     return config.model_copy(update=roles), [name for name in plan.columns if name in needed], []
 
 
+def _row_plan(config: DataConfig, split: Split, given: NDArray[np.int8], time: str | None) -> RowPlan:
+    if split.times is not None:
+        return RowPlan(split="time", time=time)
+    if (given == VALID).any():
+        return RowPlan(split="files", time=time)
+    return RowPlan(split="group" if config.split == "group" else "random", time=time)
+
+
 def build(
     config: DataConfig,
     sources: Mapping[str, JoinedSource],
     scratch: Path,
     folder: Path,
     base: BaseEncoder | None,
-    rules: InferenceRules,
-) -> tuple[DatasetSummary, Split]:
+) -> tuple[DatasetSummary, Split, DataPlan]:
     """Write the encoder and the encoded rows to `folder`. `sources` are keyed by part, training first."""
     main, *held_out = sources.values()
     plan = base.plan_under(config) if base else None
-    config, columns, notes = _open(config, main, plan, rules)
+    config, columns, notes = _open(config, main, plan)
     for source in held_out:
         source.open(main.hints_for_held_out(config.first_label))
     staged = StagedRows([main, *held_out], columns, scratch / "staged.arrows")
@@ -180,7 +185,7 @@ def build(
         np.array([SPLIT_NAMES.index(name) for name in sources], np.int8), np.diff(staged.starts)
     )
     groups = read_groups(staged.column(config.group)) if config.group and config.split == "group" else None
-    whole = split_rows(config, labels, given, row_times, groups, rules)
+    whole = split_rows(config, labels, given, row_times, groups)
     has_test = "test" in sources or ("valid" not in sources and config.test_share > 0)
     part_names = SPLIT_NAMES if has_test else SPLIT_NAMES[:2]
     if base and base.trains_all_rows:
@@ -193,16 +198,18 @@ def build(
 
     time = row_times[0] if row_times else None
     data = FitInput(config, staged, times, labels, split.parts == TRAIN, whole.parts == TRAIN)
+    decided = (config.plan or DataPlan()).model_copy(update={"rows": _row_plan(config, whole, given, time)})
     if base is None:
         fields, used = FittedFields(data), (split.parts != UNUSED) & (given == TRAIN)
-        add_columns(fields, KindChooser(config, staged, times, used, data.trains, rules))
+        add_columns(fields, KindChooser(config, staged, times, used, data.trains))
         add_crosses(fields)
         add_histories(fields, row_times)
         encoder, summaries = (
-            with_later_labels(encoder_from(fields, rule, negative_rate, time, rules), config, staged),
+            with_later_labels(encoder_from(fields, rule, negative_rate, time), config, staged),
             list(fields.summaries.values()),
         )
         warnings += fields.warnings
+        decided = decided.model_copy(update={"columns": fields.planned})
     else:
         refitter = Refitter(data, base)
         encoder, summaries = refitter.encoder(negative_rate), refitter.summaries()
@@ -267,4 +274,4 @@ def build(
         leaks=leaks,
         unmatched=main.unmatched,
     )
-    return summary, split
+    return summary, split, decided

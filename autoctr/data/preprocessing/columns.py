@@ -6,7 +6,7 @@ from autoctr.data.encoding.plan import FieldInput
 from autoctr.data.parsing.cells import CellError, Cells
 from autoctr.data.parsing.lists import as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
-from autoctr.data.parsing.times import TIME_PARTS, time_part
+from autoctr.data.parsing.times import time_part
 from autoctr.data.parsing.vectors import read_vectors, usual_size
 from autoctr.data.preprocessing.fields import DEFAULT_COLUMN, FittedFields, quantiles_of, summarise
 from autoctr.data.preprocessing.infer import KindChoice
@@ -26,9 +26,14 @@ def add_columns(fields: FittedFields, kinds: KindChooser) -> None:
     for name in dict.fromkeys([*histories, *staged.columns]):
         with staged.locating_errors(name):
             if reason := kinds.why_vector(name):
+                choice = KindChoice("vector", reason)
                 _add_vector(fields, name, reason)
-            elif _add_column(fields, name, kinds).is_constant:
-                constant.append(f"'{name}'")
+            else:
+                choice = _add_column(fields, name, kinds)
+        if choice.is_constant:
+            constant.append(f"'{name}'")
+        if kinds.is_inferred(name, choice.kind):
+            fields.planned[name] = choice.as_plan()
     fields.summaries = {name: fields.summaries[name] for name in staged.columns}
     if constant:
         fields.warnings.append(f"Constant in the training rows, and so left out: {', '.join(constant)}.")
@@ -45,7 +50,7 @@ def _add_column(fields: FittedFields, name: str, kinds: KindChooser) -> KindChoi
     if "numeric" in (choice.kind, choice.also):
         missing_share = _add_number(fields, name, cells)
     elif choice.kind == "time":
-        missing_share = _add_time_parts(fields, name)
+        missing_share = _add_time_parts(fields, name, choice.parts)
     elif choice.kind in ("multi", "history"):
         missing_share = _add_list(fields, name, choice, cells[trains])
     fields.summaries[name] = summarise(name, choice.kind, choice.reason, keys, missing_share)
@@ -63,10 +68,10 @@ def _add_number(fields: FittedFields, name: str, cells: Cells) -> float:
     return float(counts[np.isnan(values)].sum() / counts.sum())
 
 
-def _add_time_parts(fields: FittedFields, name: str) -> float:
+def _add_time_parts(fields: FittedFields, name: str, parts: tuple[str, ...]) -> float:
     data = fields.data
     seconds = data.seconds(name)[data.trains]
-    for part in TIME_PARTS:
+    for part in parts:
         if np.count_nonzero((keys := time_part(seconds, part)).counts) > 1:
             field = f"{name}.{part}"
             while field in (*data.staged.columns, *data.config.crosses, *data.config.histories):

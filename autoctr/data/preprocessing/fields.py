@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.config.data import Column, DataConfig, History
+from autoctr.config.plan import ColumnPlan
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import BuiltHistory, FieldInput
 from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, fit_table, merged_counts
@@ -55,6 +56,7 @@ class FittedFields:
         self.lookups: dict[str, IdLookup] = {}
         self.vocabularies: dict[str, Vocabulary] = {}
         self.history_entries: dict[str, list[tuple[pa.Array, Integers]]] = defaultdict(list)  # by target
+        self.planned: dict[str, ColumnPlan] = {}
         self.summaries: dict[str, ColumnSummary] = {}
         self.warnings: list[str] = []
 

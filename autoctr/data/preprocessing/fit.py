@@ -3,7 +3,6 @@
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.vocabulary import HashLookup
-from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.positions import PositionRule
 from autoctr.data.preprocessing.fields import FittedFields
@@ -11,9 +10,7 @@ from autoctr.data.schema import CategoricalField, Schema
 from autoctr.errors import AutoCTRError, first_few
 
 
-def encoder_from(
-    fields: FittedFields, label: LabelRule, negative_rate: float, time: str | None, rules: InferenceRules
-) -> Encoder:
+def encoder_from(fields: FittedFields, label: LabelRule, negative_rate: float, time: str | None) -> Encoder:
     """`time` is the column that orders the rows."""
     config, staged, times = fields.data.config, fields.data.staged, fields.data.times
     source = staged.sources[0]
@@ -61,7 +58,7 @@ def encoder_from(
         times={name: known for name, known in times.items() if name in timed},
         separators=fields.separators,
         histories=fields.histories,
-        first_release_keys=rules is InferenceRules.FIRST_RELEASE,
+        first_release_keys=bool(config.plan and config.plan.raw_keys),
         number_keys=tuple(name for name in fields.inputs if name in numbers),
         hashed={name: one.buckets for name, one in fields.lookups.items() if isinstance(one, HashLookup)},
         clock=(time, times[time]) if time else None,

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.fingerprint import InferenceRules
+from autoctr.config.plan import ColumnPlan
 from autoctr.data.parsing.cells import Cells, Floats, Locator, Mask, as_keys, is_empty, matches
 from autoctr.data.parsing.lists import are_lists, are_weighted, likeliest_separator, proven_separator
 from autoctr.data.parsing.numbers import could_be_numbers, read_numbers
+from autoctr.data.parsing.times import TIME_PARTS
 from autoctr.data.parsing.vectors import are_lists_of_fractions
 from autoctr.data.preprocessing.integers import are_ranks, guess_integer_kind
 from autoctr.data.readers import names
@@ -31,6 +32,16 @@ class KindChoice:
     weighted: bool = False
     also: str | None = None  # a second kind that the column is read as
     is_constant: bool = False
+    parts: tuple[str, ...] = TIME_PARTS  # of a time
+
+    @classmethod
+    def of(cls, planned: ColumnPlan) -> "KindChoice":
+        return cls(**dict(planned) | {"reason": planned.reason or "as in data.plan"})
+
+    def as_plan(self) -> ColumnPlan:
+        keys = {"kind", "also", "separator", "weighted"}
+        keys |= {"ignored": {"reason"}, "time": {"parts"}}.get(self.kind, set())
+        return ColumnPlan(**{key: getattr(self, key) for key in keys})
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,6 @@ class ColumnEvidence:
     line: Locator
     has_header: bool
     is_stored_as_text: bool  # in a format that could have stored numbers
-    rules: InferenceRules
 
 
 def is_nearly_unique(training: Cells) -> bool:
@@ -76,7 +86,7 @@ def _categorical(name: str, training: Cells, reason: str, warning: str | None = 
 def _of_whole_numbers(column: ColumnEvidence, numbers: Floats, present: Mask) -> KindChoice:
     name, training = column.name, column.training
     if is_nearly_unique(training):
-        if names.suggests_index(name) and (column.has_header or column.rules is InferenceRules.FIRST_RELEASE):
+        if names.suggests_index(name) and column.has_header:
             return _row_id(name, "an index of the rows")
         span = numbers[present].max() - numbers[present].min() + 1
         if span <= len(column.cells) and not names.suggests_quantity(name):
@@ -88,7 +98,7 @@ def _of_whole_numbers(column: ColumnEvidence, numbers: Floats, present: Mask) ->
     seen = present & (training.counts > 0)
     values, positions = np.unique(numbers[seen].astype(np.int64), return_inverse=True)
     guess = guess_integer_kind(values, np.bincount(positions, training.counts[seen]).astype(np.int64))
-    if not guess.is_doubtful or column.rules is InferenceRules.FIRST_RELEASE:
+    if not guess.is_doubtful:
         if guess.is_quantity:
             return KindChoice("numeric", guess.reason)
         return _categorical(name, training, guess.reason)
@@ -131,15 +141,12 @@ def _of_text(name: str, cells: Cells, training: Cells) -> KindChoice:
     return _categorical(name, training, "text", warning)
 
 
-def _of_lists(column: ColumnEvidence, values: pa.Array) -> KindChoice | None:
-    is_list = are_lists(values)
-    if column.rules is InferenceRules.FIRST_RELEASE:
-        return KindChoice("multi", "lists") if is_list else None
+def _of_lists(values: pa.Array) -> KindChoice | None:
     if matches(values[:200], "[:=]").any():
         separator = likeliest_separator(values)
         if are_weighted(values, separator):
             return KindChoice("multi", "entries with weights, as name:weight", separator, weighted=True)
-    return KindChoice("multi", "lists") if is_list else None
+    return KindChoice("multi", "lists") if are_lists(values) else None
 
 
 def infer_kind(column: ColumnEvidence) -> KindChoice:
@@ -157,7 +164,7 @@ def infer_kind(column: ColumnEvidence) -> KindChoice:
 def _infer_kind(column: ColumnEvidence) -> KindChoice:
     name, cells, training = column.name, column.cells, column.training
     present = np.bincount(cells.codes[column.used], minlength=len(cells.values)) > 0
-    if choice := _of_lists(column, cells.values.filter(present)):
+    if choice := _of_lists(cells.values.filter(present)):
         return choice
     if not could_be_numbers(cells.values):
         return _of_text(name, cells, training)
@@ -182,8 +189,7 @@ def _infer_kind(column: ColumnEvidence) -> KindChoice:
     if is_code.any():
         return _categorical(name, training, "codes, such as digits with leading zeros")
     if (numbers[is_number] != np.floor(numbers[is_number])).any():
-        is_new = column.rules is not InferenceRules.FIRST_RELEASE
-        if is_new and (reason := _codes_with_a_point(column, spelt.filter(is_number), numbers[is_number])):
+        if reason := _codes_with_a_point(column, spelt.filter(is_number), numbers[is_number]):
             return _categorical(name, training, reason)
         return KindChoice("numeric", "numbers with fractions")
     if np.abs(numbers[is_number]).max() >= 2**53:

@@ -1,12 +1,10 @@
-"""Each column's kind: from the config, from the file's format, or else inferred from its values."""
+"""Each column's kind: from the config, its plan or the file's format, or else inferred from its values."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from autoctr.config.data import Column, DataConfig
-from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.cells import Cells, Mask, is_empty
 from autoctr.data.parsing.lists import are_weighted, likeliest_separator
 from autoctr.data.parsing.numbers import could_be_numbers
@@ -27,18 +25,15 @@ class KindChooser:
     times: dict[str, TimeFormat]
     used: Mask  # the training file's rows that are kept, whichever part they go to
     trains: Mask
-    rules: InferenceRules
 
     def why_vector(self, name: str) -> str | None:
         """The reason, if this is a vector column. Only its first values are read, to save memory."""
         if name in self.config.columns:
             return "set in data.columns" if self.config.columns[name].kind == "vector" else None
-        if (
-            self.rules is InferenceRules.FIRST_RELEASE
-            or self._by_role(name)
-            or name in history_targets(self.config)
-        ):
+        if self._by_role(name) or name in history_targets(self.config):
             return None
+        if planned := self._planned(name):
+            return planned.reason if planned.kind == "vector" else None
         if declared := self._kind_by_format(name):
             return _BY_FORMAT if declared == "vector" else None
         head = self.staged.head(name)
@@ -55,6 +50,8 @@ class KindChooser:
             return self._declared(name, column, cells, training)
         if name in history_targets(self.config):
             return KindChoice("categorical", "a history lists its values")
+        if choice := self._planned(name):
+            return choice
         if np.count_nonzero(training.counts) == 1:
             is_blank = training.counts[is_empty(training.values)].any()
             return KindChoice("ignored", "empty" if is_blank else "constant", is_constant=True)
@@ -76,7 +73,6 @@ class KindChooser:
             self.staged.line,
             has_header=source.parts[0].has_header is not False,
             is_stored_as_text=name in source.stored_as_text,
-            rules=self.rules,
         )
         return infer_kind(evidence)
 
@@ -89,19 +85,26 @@ class KindChooser:
         return KindChoice("ignored", "set in data.ignore") if name in self.config.ignore else None
 
     def _kind_by_format(self, name: str) -> str | None:
-        is_libfm = re.fullmatch(r"(field|value)\d+", name)
-        return (
-            self.staged.sources[0].kinds.get(name)
-            if is_libfm or self.rules is InferenceRules.CURRENT
-            else None
-        )
+        return self.staged.sources[0].kinds.get(name)
+
+    def _planned(self, name: str) -> KindChoice | None:
+        """A history is one only while data.columns gives its target."""
+        planned = self.config.planned(name)
+        return KindChoice.of(planned) if planned and planned.kind != "history" else None
+
+    def is_inferred(self, name: str, kind: str) -> bool:
+        """Whether the config leaves something about this column open, which the plan must then hold."""
+        return not self._by_role(name) and (name not in self.config.columns or kind in ("multi", "history"))
 
     def _declared(self, name: str, column: Column, cells: Cells, training: Cells) -> KindChoice:
         reason, separator, warning, weighted = "set in data.columns", None, None, column.weighted
-        if column.kind in ("multi", "history"):
+        if (planned := self.config.planned(name)) and planned.kind == column.kind:
+            separator = column.separator or planned.separator
+            weighted = planned.weighted if weighted is None else weighted
+        elif column.kind in ("multi", "history"):
             values = cells.values.filter(cells[self.trains].counts > 0)
             separator = column.separator or likeliest_separator(values)
-            if weighted is None and column.kind == "multi" and self.rules is InferenceRules.CURRENT:
+            if weighted is None and column.kind == "multi":
                 weighted = self._kind_by_format(name) == "weighted" or are_weighted(values, separator)
                 reason += "; entries with weights, as name:weight" * weighted
         if column.kind == "categorical" and is_nearly_unique(training):

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
-from autoctr.data.fingerprint import InferenceRules
 from autoctr.data.parsing.cells import Floats, Mask
 from autoctr.errors import AutoCTRError
 
@@ -89,9 +88,9 @@ def _by_group(
     return None if blocks is None else blocks[np.argsort(shuffled)][np.searchsorted(names, groups)]
 
 
-def _valid_follows(times: Floats, given: Parts, most_untimed_share: float) -> bool:
+def _valid_follows(times: Floats, given: Parts) -> bool:
     train, valid = times[given == TRAIN], times[given == VALID]
-    if max(np.isnan(train).mean(), np.isnan(valid).mean()) > most_untimed_share:
+    if max(np.isnan(train).mean(), np.isnan(valid).mean()) > _MOST_UNTIMED_SHARE:
         return False
     return bool(np.nanmax(train) <= np.nanmin(valid))
 
@@ -102,14 +101,13 @@ def split_rows(
     given: Parts,
     time: tuple[str, Floats] | None,
     groups: NDArray[np.int64] | None,
-    rules: InferenceRules,
 ) -> Split:
     """`given` holds each row's part according to its file. The training file's rows are divided further."""
     parts = np.where(labels < 0, UNUSED, given).astype(np.int8)
+    planned = config.planned_rows
     if (given == VALID).any():
         remedy = "Each file needs clicks and non-clicks."
-        is_old = rules is InferenceRules.FIRST_RELEASE  # its studies need their rows in the same order
-        if time is not None and _valid_follows(time[1], given, 0 if is_old else _MOST_UNTIMED_SHARE):
+        if time is not None and (planned.split == "time" if planned else _valid_follows(time[1], given)):
             times = np.where(np.isnan(time[1]) & (given != TEST), -np.inf, time[1])
             return Split(parts, f"as given, in separate files that follow in '{time[0]}'", remedy, times)
         return Split(parts, "as given, in separate files", remedy)
@@ -127,20 +125,23 @@ def split_rows(
         description = f"by group, so that no value of '{config.group}' is in two parts{tail}"
         return Split(parts, description, "Try another data.seed, or data.split=random.")
 
-    why = "as data.split asks" if config.split == "random" else "since there is no time column"
-    if config.split == "time" and time is None:
+    split, asked = config.split, "as data.split asks"
+    if split == "auto" and planned:
+        split, asked = "time" if planned.split == "time" else "random", "as in data.plan"
+    why = asked if split == "random" else "since there is no time column"
+    if split == "time" and time is None:
         raise AutoCTRError("data.split is time, but no column holds times. Name one with data.time.")
-    if config.split != "random" and time is not None:
+    if split != "random" and time is not None:
         name, times = time
         untimed = np.isnan(times[free]).mean()
         times = np.where(np.isnan(times), -np.inf, times)  # rows without a time can only train
         drawn = _by_time(times[free], shares)
-        if config.split == "time" and drawn is None:
+        if split == "time" and drawn is None:
             raise AutoCTRError(f"'{name}' has too few different times to split by. Use data.split=random.")
         is_even = drawn is not None and abs((drawn == TRAIN).mean() - (1 - sum(shares))) <= 0.3
-        if drawn is not None and (config.split == "time" or (is_even and untimed <= _MOST_UNTIMED_SHARE)):
+        if drawn is not None and (split == "time" or (is_even and untimed <= _MOST_UNTIMED_SHARE)):
             parts[free] = drawn
-            why = "as data.split asks" if config.split == "time" else "since it is a time column"
+            why = asked if split == "time" else "since it is a time column"
             description = f"by '{name}', {why}: the latest rows are held out{tail}"
             return Split(parts, description, "Use data.split=random, or hold out larger shares.", times)
         why = f"since '{name}' has too few different times to split by"

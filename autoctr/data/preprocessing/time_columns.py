@@ -13,10 +13,11 @@ from autoctr.errors import AutoCTRError
 
 
 def find_time_columns(config: DataConfig, staged: StagedRows) -> dict[str, TimeFormat]:
-    found = {}
+    found, rows = {}, config.planned_rows
     for name in staged.columns:
-        declared = config.columns[name].kind if name in config.columns else None
-        required = declared == "time" or name == config.time
+        column = config.columns.get(name) or config.planned(name)
+        declared = column.kind if column else None
+        required = declared == "time" or name in (config.time, rows and rows.time)
         has_other_job = declared or name in (
             *config.labels,
             config.weight,
@@ -54,6 +55,8 @@ def choose_row_times(
     event's own time, and not a birthday or the time of a click. A side table's date, such as that of a
     sign-up, is considered only if the log has none.
     """
+    if (rows := config.planned_rows) and not config.time:
+        return (rows.time, staged.seconds(rows.time, times[rows.time])) if rows.time in times else None
     own = [name for name in times if not staged.sources[0].is_joined(name)]
     best, best_score = None, (-1.0, 0)
     for name in [config.time] if config.time else own or times:

@@ -69,19 +69,19 @@ def _from_bytes(column: pa.Array) -> pa.Array:
     return texts([_spell_bytes(value or b"") for value in column.to_pylist()])
 
 
-def _from_extension(column: pa.Array, first_release: bool) -> pa.Array:
+def _from_extension(column: pa.Array, raw_keys: bool) -> pa.Array:
     name = column.type.extension_name
     if name == "arrow.uuid":
         digits = texts([(value or b"").hex() for value in column.storage.to_pylist()])
         dashed = pc.replace_substring_regex(digits, "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
-        return digits if first_release else dashed
-    if name in PANDAS_TYPES and not first_release:
+        return digits if raw_keys else dashed
+    if name in PANDAS_TYPES and not raw_keys:
         # Without the nulls, which would turn an interval's whole numbers into floats.
         words = texts([str(value) for value in column.drop_null().to_pandas()])
         return pc.replace_with_mask(pa.repeat(text(""), len(column)), column.is_valid(), words)
-    if name == "arrow.bool8" and not first_release:
+    if name == "arrow.bool8" and not raw_keys:
         return as_text(pc.not_equal(column.storage, 0))
-    return as_text(column.storage, first_release)
+    return as_text(column.storage, raw_keys)
 
 
 def _joined(lengths: pa.Array, entries: pa.Array) -> pa.Array:
@@ -105,38 +105,38 @@ def _from_spark_vectors(column: pa.Array) -> pa.Array:
     return pc.replace_with_mask(words, is_sparse, texts(dense))
 
 
-def _from_struct(column: pa.Array, first_release: bool) -> pa.Array:
+def _from_struct(column: pa.Array, raw_keys: bool) -> pa.Array:
     """Write a struct as the entries of a map, `name:value`."""
     if is_spark_vector(column.type):
         return _from_spark_vectors(column)
     words = pa.repeat(text(""), len(column))
     for field, values in zip(column.type, column.flatten(), strict=True):
         name = text(f"{JOINER}{field.name}:")
-        longer = pc.binary_join_element_wise(words, as_text(values, first_release), name)
+        longer = pc.binary_join_element_wise(words, as_text(values, raw_keys), name)
         words = pc.if_else(values.is_valid(), longer, words)
     return words
 
 
-def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
-    """With `first_release`, UUIDs, decimals, times and periods are spelt as in that release's encoders."""
+def as_text(column: pa.Array, raw_keys: bool = False) -> pa.Array:
+    """With `raw_keys`, UUIDs, decimals, times and periods are spelt as Arrow stores them."""
     kind = column.type
     if pa.types.is_integer(kind) or kind in (pa.string(), TEXT):
         return _cast(column)
     if pa.types.is_dictionary(kind):
-        return as_text(column.dictionary, first_release).take(column.indices).fill_null(text(""))
+        return as_text(column.dictionary, raw_keys).take(column.indices).fill_null(text(""))
     if pa.types.is_run_end_encoded(kind):
-        return as_text(pc.run_end_decode(column), first_release)
+        return as_text(pc.run_end_decode(column), raw_keys)
     if pa.types.is_map(kind):
         column = column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
     if pa.types.is_map(kind) or (_is_list(kind) and _is_pair(kind.value_type)):
-        names, values = (as_text(part, first_release) for part in column.flatten().flatten())
+        names, values = (as_text(part, raw_keys) for part in column.flatten().flatten())
         return _joined(column.value_lengths(), pc.binary_join_element_wise(names, values, text(":")))
     if _is_list(kind) and not pa.types.is_struct(entry_type(kind)):
-        return _joined(column.value_lengths(), as_text(column.flatten(), first_release))
+        return _joined(column.value_lengths(), as_text(column.flatten(), raw_keys))
     if pa.types.is_struct(kind):
-        return _from_struct(column, first_release)
+        return _from_struct(column, raw_keys)
     if isinstance(kind, pa.BaseExtensionType):
-        return _from_extension(column, first_release)
+        return _from_extension(column, raw_keys)
     if is_binary(kind):
         return _from_bytes(column)
     if pa.types.is_timestamp(kind) and kind.tz:
@@ -148,12 +148,12 @@ def as_text(column: pa.Array, first_release: bool = False) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     words = _cast(column)
     is_padded = pa.types.is_decimal(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind)
-    if is_padded and not first_release:  # Arrow pads fractions with zeros, up to the column's scale
+    if is_padded and not raw_keys:  # Arrow pads fractions with zeros, up to the column's scale
         return pc.replace_substring_regex(words, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
     return words
 
 
-def as_cells(array: pa.Array | pa.ChunkedArray, first_release: bool = False) -> Cells:
+def as_cells(array: pa.Array | pa.ChunkedArray, raw_keys: bool = False) -> Cells:
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_integer(array.type) or array.type in (pa.float32(), pa.float64()):
@@ -162,5 +162,5 @@ def as_cells(array: pa.Array | pa.ChunkedArray, first_release: bool = False) -> 
             return Cells(as_text(distinct.dictionary), distinct.indices.to_numpy())
         spelt = Cells.of(as_text(distinct.dictionary))  # NaN and null become one
         return Cells(spelt.values, spelt.codes[distinct.indices.to_numpy()])
-    cells = Cells.of(as_text(array, first_release))
+    cells = Cells.of(as_text(array, raw_keys))
     return Cells(cells.values, cells.codes, are_bytes=is_binary(entry_type(array.type)))

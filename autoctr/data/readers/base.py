@@ -33,8 +33,7 @@ class ReaderHints:
     literal_quotes: bool = False  # stands for data.quoting=false, unless that key is set
     scoring: bool = False  # keep every row, even an empty or malformed one
     as_list: bool = False  # asks a libFM file for one list instead of fields
-    first_release: bool = False  # read rows and columns as the first release did, so its studies resume
-    first_release_keys: bool = False  # spell typed values as that release did
+    raw_keys: bool = False  # spell typed UUIDs, decimals, times and periods as Arrow stores them
 
     @property
     def features(self) -> list[str]:
@@ -94,9 +93,7 @@ class FileHead:
 
     @property
     def prefers_delimited(self) -> bool:
-        """The first release split libffm and Vowpal Wabbit lines into columns, and its models need that."""
-        is_old_training = self.hints.first_release and not self.hints.columns
-        return bool(self.reading.separator) or self.hints.is_positional or is_old_training
+        return bool(self.reading.separator) or self.hints.is_positional
 
 
 class Reader(ABC):

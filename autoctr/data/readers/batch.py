@@ -58,7 +58,7 @@ def batches_of(
         name: "." if name in typed else part.reading.decimal for name in columns
     }
     undecided = [name for name in columns if decimals[name] is None]
-    detector = MarkDetector(part.usual_decimal, first_release=part.hints.first_release)
+    detector = MarkDetector(part.usual_decimal)
     start = 0
     for cells in part.batches(list(stored.values()) or part.columns[:1]):
         end, read = start + len(cells[0]), dict(zip(stored, cells, strict=False))

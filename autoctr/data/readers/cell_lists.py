@@ -42,7 +42,7 @@ class _Match(NamedTuple):
     unwanted: list[str]
 
 
-def cells_from_list(cells: Sequence[Any], first_release_keys: bool) -> tuple[Cells, bool]:
+def cells_from_list(cells: Sequence[Any], raw_keys: bool) -> tuple[Cells, bool]:
     """The cells as the readers give them, and whether they are stored as numbers."""
     if type(first := cells[0]) is TypedCell:
         own = Cells.of(texts([cell.text for cell in cells]))
@@ -50,7 +50,7 @@ def cells_from_list(cells: Sequence[Any], first_release_keys: bool) -> tuple[Cel
     if len(cells) == 1 and type(first) is str:
         return Cells(texts(cells), np.zeros(1, np.int32)), False
     column = as_column(cells)
-    return as_cells(column, first_release_keys), is_number(column.type)
+    return as_cells(column, raw_keys), is_number(column.type)
 
 
 class ColumnPicker:

@@ -5,27 +5,19 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from autoctr.data.parsing.cells import matches, may_contain
-from autoctr.data.parsing.numbers import MIXED, PROBED_VALUES, merged_mark, proven_mark, share_of_numbers
+from autoctr.data.parsing.numbers import PROBED_VALUES, merged_mark, proven_mark, share_of_numbers
 
 _PLAIN_WITH_POINT = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)?)?$"
 _PROVES_POINT = r"^-?0\.|\.(\d\d?|\d{4,})$"
 
 
 class MarkDetector:
-    """A column's own numbers decide its mark. If they show none, the file's other columns decide.
+    """A column's own numbers decide its mark. If they show none, the file's other columns decide."""
 
-    Studies of the first release must resume, so for them the first mark seen wins and nothing is MIXED.
-    """
-
-    def __init__(self, default: str | None, *, first_release: bool) -> None:
-        self._default, self._first_release = default, first_release
+    def __init__(self, default: str | None) -> None:
+        self._default = default
         self._of_column: dict[str, str | None] = {}
         self._of_file: str | None = None
-
-    def _merged(self, known: str | None, shown: str | None) -> str | None:
-        if self._first_release:
-            return known or ("." if shown == MIXED else shown)
-        return merged_mark(known, shown)
 
     def add(self, columns: dict[str, pa.Array]) -> None:
         """Take in the distinct values of a batch's text columns."""
@@ -41,10 +33,10 @@ class MarkDetector:
                 shown = proven_mark(values)
             else:
                 continue
-            self._of_column[name] = self._merged(self._of_column.get(name), shown)
+            self._of_column[name] = merged_mark(self._of_column.get(name), shown)
             if share == 1:
                 shown_by_numbers.append(shown)
-        self._of_file = self._merged(self._of_file, merged_mark(*shown_by_numbers))
+        self._of_file = merged_mark(self._of_file, merged_mark(*shown_by_numbers))
 
     def marks(self, columns: Sequence[str]) -> dict[str, str | None]:
         return {name: self._of_column.get(name) or self._of_file or self._default for name in columns}

@@ -172,8 +172,6 @@ def detect_dialect(source: str, lines: Sequence[str], reading: Reading, hints: R
         reading = reading.model_copy(update={"quoting": False})
     separator = separator or _best_separator(lines, reading, hints)
     quoting = False if len(separator) > 1 else reading.quoting
-    if quoting is None and hints.first_release:
-        quoting = True
     rows = _parse(lines, separator, quoting)
     if not rows:
         raise AutoCTRError(f"{source} is empty.")

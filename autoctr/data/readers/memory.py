@@ -46,7 +46,7 @@ class MemoryTable(TypedReader):
         )
 
     def digest(self, ignored: Sequence[str]) -> bytes:
-        """A hash of the content. Studies store it, so it must stay as the first release computed it."""
+        """A hash of the content. Studies store it, so it must never change."""
         table = flattened(self._hashed)
         columns = dict(zip(column_names(table.column_names, self.name), table.columns, strict=True))
         numbers = sorted(name for name, column in columns.items() if is_number(column.type))
@@ -63,7 +63,7 @@ class MemoryTable(TypedReader):
                 if is_binary(column.type):
                     cells = _all_text_or_all_digits(column.combine_chunks())
                 else:
-                    cells = self._column(name, column, first_release=True)
+                    cells = self._column(name, column, raw_keys=True)
                 digest.update(pc.binary_length(cells.values).to_numpy().tobytes() + cells.codes.tobytes())
                 digest.update(cells.values.buffers()[2] or b"")
         return digest.digest()

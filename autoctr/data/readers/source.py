@@ -51,7 +51,7 @@ class Source:
         self.parts = [self.table] if self.table else self._open_files()
         self.columns = list(self.parts[0].columns)
         self._partitions = Partitions([{}] * len(self.parts), {})
-        if self.table or hints.first_release:
+        if self.table:
             return
         for part in self.parts[1:]:
             if part.has_optional_keys:
@@ -79,7 +79,7 @@ class Source:
     def kinds(self) -> dict[str, str]:
         """The column kinds that the format declares: categorical, numeric, multi, vector or weighted."""
         kinds = {name: kind for part in reversed(self.parts) for name, kind in part.kinds.items()}
-        return kinds | ({} if self._hints.first_release else declared_kinds(self.columns))
+        return kinds | declared_kinds(self.columns)
 
     @property
     def stored_as_text(self) -> frozenset[str]:

@@ -24,8 +24,8 @@ def _is_unlike_rows(column: pa.Array) -> bool:
     return bool(np.count_nonzero(above) > 1 and last >= 0.999 * sum(above))
 
 
-def ends_with_totals(table: pa.Table, *, by_name_alone: bool) -> bool:
+def ends_with_totals(table: pa.Table) -> bool:
     first, *others = (column.combine_chunks() for column in table.columns)
     if len(table) < 3 or not matches(first[-1:], _NAME)[0] or matches(first, _NAME).sum() > 1:
         return False
-    return by_name_alone or any(map(_is_unlike_rows, others))
+    return any(map(_is_unlike_rows, others))

@@ -50,24 +50,21 @@ class TypedReader(Reader):
         known = self.hints.columns
         if not pa.types.is_struct(field.type) or any(name.startswith(f"{field.name}.") for name in known):
             return False
-        is_vector = is_spark_vector(field.type) and not self.hints.first_release_keys
+        is_vector = is_spark_vector(field.type) and not self.hints.raw_keys
         return is_vector or find(field.name, known) is not None
 
     def _cells(self, table: pa.Table, columns: Sequence[str]) -> list[Cells]:
         table = flattened(table, self._whole)
-        return [
-            self._column(name, table[self._stored_names[name]], self.hints.first_release_keys)
-            for name in columns
-        ]
+        return [self._column(name, table[self._stored_names[name]], self.hints.raw_keys) for name in columns]
 
     def _batches_of(self, table: pa.Table, columns: Sequence[str]) -> Iterator[list[Cells]]:
         step = batch_rows(1, 8 * len(columns))
         for start in range(0, len(table), step):
             yield self._cells(table.slice(start, step), columns)
 
-    def _column(self, name: str, column: pa.ChunkedArray, first_release: bool) -> Cells:
+    def _column(self, name: str, column: pa.ChunkedArray, raw_keys: bool) -> Cells:
         try:
-            return as_cells(column, first_release)
+            return as_cells(column, raw_keys)
         except pa.ArrowNotImplementedError:
             problem = f"has the type {column.type}, which cannot be a feature"
         except WideVectorError as error:

@@ -125,7 +125,7 @@ def save_best(
 def _bundle(run: Entry, runner: TrialRunner, data: DataConfig) -> Bundle:
     """The first release left the study's `data` out of a baseline's config."""
     bundle = runner.folder.bundle(run)
-    data = data.model_copy(update={"fingerprint": runner.dataset.log_fingerprint})
+    data = runner.dataset.pinned(data)
     bundle.config = bundle.config.model_copy(update={"data": data})
     return bundle
 

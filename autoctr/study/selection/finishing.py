@@ -61,7 +61,7 @@ class Finishing:
         try:
             with raising_when_overdue(OutOfTimeError, timer.out_of_time, budget.leeway):
                 wider = self._load_wider()
-            if wider.log_fingerprint == self.runner.dataset.fingerprint:
+            if wider.log_fingerprint == self.runner.dataset.log_fingerprint:
                 return wider
             cause = "The log has changed since the search began."
         except OutOfTimeError:

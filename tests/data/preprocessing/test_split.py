@@ -127,5 +127,5 @@ def test_a_later_valid_file_is_a_split_by_time_despite_a_few_empty_times(tmp_pat
     dataset = load_dataset(DataConfig(**paths))
     assert dataset.training.split_by == split_by
     assert rows_of(dataset)[0] == sorted(range(800), key=lambda n: n not in untimed)
-    as_released = load_dataset(DataConfig(**paths), None, dataset.first_release_fingerprint)
-    assert rows_of(as_released) == [list(range(800)), list(range(800, ROWS))]
+    unordered = DataConfig(**paths, fingerprint=dataset.log_fingerprint, plan={"rows": {"split": "files"}})
+    assert rows_of(load_dataset(unordered)) == [list(range(800)), list(range(800, ROWS))]

@@ -8,7 +8,6 @@ from autoctr.config.data import DataConfig
 from autoctr.config.reading import Reading
 from autoctr.data.dataset import load_dataset
 from autoctr.data.fingerprint import content_digest
-from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, decoded, kinds, load, read_all, sample_columns, save
@@ -66,12 +65,6 @@ def test_the_fingerprint_follows_partition_values_but_not_the_folder(tmp_path):
     (folder / "dt=2024-05-10/country=fr").rename(folder / "dt=2024-05-10/country=it")
     assert fingerprint(folder) != before
     assert content_digest(Source(folder, Reading()), ()) == digest  # which the first release's studies stored
-
-
-def test_a_study_of_the_first_release_keeps_the_columns_it_had(tmp_path):
-    source = Source(partitioned(tmp_path), Reading())
-    source.open(ReaderHints(first_release=True))
-    assert list(cells(source)) == ["site", "click"]
 
 
 def test_a_list_of_paths_is_one_log_in_the_order_given(tmp_path):

@@ -3,10 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from autoctr.config.reading import Reading
 from autoctr.data.readers import streams
-from autoctr.data.readers.base import ReaderHints
-from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
 from tests.data.logs import as_text, assert_same_rows, load_whole, read_all, save
 from tests.data.readers.reading import cells, opened
@@ -73,12 +70,6 @@ def test_quoted_line_breaks_of_real_csv_are_kept(tmp_path, position):
     columns = dict([*items[:position], ("note", notes), *items[position:]])
     source = opened(save(tmp_path, columns))
     assert (cells(source), source.warnings) == (columns, [])
-
-
-def test_a_study_of_the_first_release_keeps_the_rows_it_had(tmp_path):
-    source = Source(unquoted(tmp_path, {5: '"red shoes', 25: 'tv 55"'})[0], Reading())
-    source.open(ReaderHints(first_release=True))
-    assert len(cells(source)["click"]) == 20
 
 
 def test_a_short_row_with_a_quoted_comma_is_malformed(tmp_path):

@@ -223,7 +223,7 @@ class DelimitedFile(TextFile):
             yield self._without_totals(pa.concat_tables(held), last_line)
 
     def _without_totals(self, table: pa.Table, line: int) -> pa.Table:
-        if not ends_with_totals(table, by_name_alone=self.hints.first_release):
+        if not ends_with_totals(table):
             return table
         if self.hints.scoring:
             self.warnings.append(f"Line {line} looks like a line of totals. It is scored like the others.")

@@ -101,8 +101,6 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
         self._mixed = holding(fractions) & holding(strings) if hints.columns else frozenset()
         self.typed -= self._mixed
         self.stored_as_text = frozenset(self.columns) - holding(numbers | fractions)
-        if hints.first_release:
-            self.typed = frozenset(self.columns if reading.decimal is None else ())
 
     def _parse(self, line: str) -> dict[str, str]:
         try:

@@ -1,0 +1,49 @@
+"""`data.plan`: what inference decided about a log, so that later rules cannot change a stored result.
+
+Explicit keys beat the plan, and the plan beats inference. Stored plans leave defaults out, so a default here
+never changes, and a new field's default is what was done before the field existed.
+"""
+
+from typing import Any, Literal, Self
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from autoctr.config.base import Settings, Text, Texts
+
+
+class ColumnPlan(Settings):
+    """How one column is read. A bare name, such as `numeric`, stands for `{kind: numeric}`."""
+
+    kind: Literal["categorical", "numeric", "time", "multi", "history", "vector", "ignored"]
+    also: Literal["categorical", "numeric"] | None = None  # a second kind that it is read as
+    separator: str | None = None
+    weighted: bool = False
+    parts: Texts = ("hour", "weekday", "weekend")  # of a time; those that vary become fields
+    reason: str | None = None  # why it is ignored
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_bare_kind(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
+
+    @model_serializer(mode="wrap")
+    def _shorten(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return self.kind if self == ColumnPlan(kind=self.kind) else dump(self)
+
+
+class RowPlan(Settings):
+    """What holds only for the very rows that the plan was made for."""
+
+    split: Literal["random", "time", "group", "files"]  # separate files that follow in time count as `time`
+    time: Text | None = None  # the column that orders the rows
+
+
+class DataPlan(Settings):
+    columns: dict[Text, ColumnPlan] = {}  # noqa: RUF012 - a column that is not here is inferred
+    raw_keys: bool = False  # typed UUIDs, decimals, times and periods are spelt as Arrow stores them
+    rows: RowPlan | None = None  # without it, all that concerns the rows is inferred
+
+    def for_other_rows(self) -> Self:
+        """Columns are read as before. What to leave out, and how to split, depends on the rows."""
+        read = {name: column for name, column in self.columns.items() if column.kind != "ignored"}
+        return self.model_copy(update={"columns": read, "rows": None})
