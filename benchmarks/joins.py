@@ -20,7 +20,7 @@ from autoctr.config.config import build_config
 from autoctr.data.dataset import load_dataset
 from autoctr.data.joins.table import JoinPlan, SideTable
 from autoctr.data.parsing.cells import texts
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 
 TABLES = {"user_id": "user_features_pure.csv.gz", "video_id": "video_features_basic_pure.csv.gz"}
 KNOWN_BEFOREHAND = ("user_id", "video_id", "time_ms", "duration_ms", "tab", "is_click")

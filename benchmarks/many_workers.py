@@ -38,7 +38,7 @@ from autoctr.study.listener import Listener
 from autoctr.study.request import SearchRequest
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.server import parse_storage
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 from benchmarks.waiting import TRIALS_ONLY, WaitingLearner, postgres, replace_learners
 
 SPACE = {"extends": "auto", "data": {"simulated_rows": 2000}, "search": TRIALS_ONLY}

@@ -19,8 +19,8 @@ from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
 from autoctr.console.ablation import ablation_table
 from autoctr.data.dataset import load_dataset
-from benchmarks.frappe import row
 from benchmarks.large_tables import movielens_1m_as_published
+from benchmarks.markdown import row
 from benchmarks.runs import Runs
 from benchmarks.splits import split_frame
 from benchmarks.tables import WORK

@@ -40,7 +40,7 @@ from autoctr.config.document import dump_yaml
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import RECORDED
 from autoctr.study.storage.server import parse_storage
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 from benchmarks.waiting import TRIALS_ONLY, WaitingLearner, postgres, replace_learners
 
 CASES = ("dask-training", "worker-training", "worker-drawing", "worker-writing")

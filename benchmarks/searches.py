@@ -18,7 +18,7 @@ from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.learners.fit import fit
 from autoctr.study.selection.finalize import SearchResult
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 from benchmarks.splits import TABLES, split_table
 from benchmarks.tables import WORK, frappe
 

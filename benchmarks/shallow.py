@@ -19,7 +19,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.learners.fit import fit
 from autoctr.metrics.auc import auc
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 from benchmarks.peers.environments import peer_python
 from benchmarks.splits import split_table
 from benchmarks.tables import WORK

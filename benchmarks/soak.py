@@ -26,7 +26,7 @@ import autoctr
 from autoctr.config.document import dump_yaml
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import RECORDED
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 
 AUTOCTR = [sys.executable, "-m", "autoctr"]
 SPACE = {

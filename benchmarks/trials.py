@@ -12,7 +12,7 @@ import autoctr
 from autoctr.space.load import load_space
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry, ranked
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 from benchmarks.splits import SPLITS, TABLES
 from benchmarks.yardstick import folder_of
 

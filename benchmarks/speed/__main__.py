@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from autoctr.learners.hardware import has_native_bf16
-from benchmarks.frappe import row
+from benchmarks.markdown import row
 from benchmarks.peers.environments import peer_python
 from benchmarks.speed.cases import BATCH, MODELS, SHAPES, Case
 from benchmarks.tables import WORK
