@@ -6,9 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
+from traceback import walk_stack
+from types import FrameType
 from typing import Self
 
 _POLL_SECONDS, _SECONDS_TO_UNWIND = 0.2, 1.0
+# An exception in LLVM's callbacks is printed and spoils the kernel, and one in an import spoils the module.
+_UNINTERRUPTIBLE = ("numba.", "llvmlite.", "importlib._bootstrap")
 
 
 class Interruption(StrEnum):
@@ -150,15 +154,18 @@ def raising_when_overdue(
     """Raise `error` in the block if it still runs `grace` seconds after its time.
 
     Learners check the time between steps, which is too seldom when one step or validation is very slow.
-    Only the main thread of a POSIX process can be stopped like this.
+    Only the main thread of a POSIX process can be stopped like this, and not while it compiles or imports.
     """
     if not _is_main_thread() or not hasattr(signal, "pthread_kill"):
         yield
         return
     main, deadline = threading.get_ident(), time.monotonic() + grace
+    callers = {frame for frame, _ in walk_stack(None)}
 
-    def stop(*_: object) -> None:
-        if not is_over.is_set() and not _Deferral.is_active:
+    def stop(_: int, frame: FrameType | None) -> None:
+        modules = (str(one.f_globals.get("__name__")) for one, _ in walk_stack(frame) if one not in callers)
+        must_wait = _Deferral.is_active or any(name.startswith(_UNINTERRUPTIBLE) for name in modules)
+        if not is_over.is_set() and not must_wait:
             raise error
 
     def check() -> None:

@@ -1,9 +1,11 @@
 import signal
 import threading
 
+import numba
 import pytest
+from numba.extending import overload
 
-from autoctr.signals import Interrupts, deferring_interrupts, handling, repeating
+from autoctr.signals import Interrupts, deferring_interrupts, handling, raising_when_overdue, repeating
 
 
 @pytest.fixture(autouse=True)
@@ -45,3 +47,18 @@ def test_a_repeated_step_outlasts_a_disk_error_and_its_thread_ends_with_the_bloc
     with repeating(step, 0.001):
         assert came_again.wait(60)
     assert not threads[0].is_alive()
+
+
+def test_a_deadline_waits_until_numba_has_compiled():
+    def one():
+        pass
+
+    @overload(one)
+    def while_compiling():
+        signal.raise_signal(signal.SIGVTALRM)
+        return lambda: 1
+
+    with raising_when_overdue(TimeoutError, lambda: False, 0):
+        assert numba.njit(lambda: one())() == 1
+        with pytest.raises(TimeoutError):
+            signal.raise_signal(signal.SIGVTALRM)

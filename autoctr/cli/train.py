@@ -1,6 +1,5 @@
 """`autoctr train`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +36,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train one config and save it as a bundle. Running it again resumes a stopped run."""
-    from autoctr.console.text import say
+    from autoctr.console.text import predict_command, say
 
     bundle = autoctr.train(
         config,
@@ -59,4 +58,4 @@ def train(
         finish = {} if (kind := bundle.config.finish.kind) == "none" else {"finish": kind}
         print_json({"bundle": str(output), "parameters": bundle.parameter_count, **finish, **bundle.metrics})
     else:
-        say(f"\nNext:\n  autoctr predict {shlex.quote(str(output))} NEW_ROWS.csv -o scores.csv")
+        say(f"\nNext:\n  {predict_command(output, bundle.config)}")

@@ -5,7 +5,7 @@ from collections import Counter
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.console.progress import Progress
-from autoctr.console.text import metrics_line, say, say_fact, say_labels, say_table
+from autoctr.console.text import metrics_line, predict_command, say, say_fact, say_labels, say_table
 from autoctr.metrics.paired import Interval
 from autoctr.metrics.scores import metrics_by_label
 from autoctr.study.listener import Listener
@@ -67,7 +67,7 @@ def say_next_steps(result: SearchResult) -> None:
         say_fact("Report", result.report)
     study, (_, best) = shlex.quote(str(result.folder)), _selection(result)
     say("\nNext:")
-    say(f"  autoctr predict {shlex.quote(str(result.folder / 'best'))} NEW_ROWS.csv -o scores.csv")
+    say(f"  {predict_command(result.folder / 'best', result.best.config)}")
     say(f"  autoctr export {study} -o best.yaml")
     say(f"  autoctr dashboard {study}")
     say(f"\n{result.folder / 'best'} holds the winner: {best.description}.")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from autoctr.config.config import Config
 from autoctr.config.train import METRIC_NAMES
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import plain
@@ -102,3 +104,8 @@ def say_unseen(shares: Mapping[str, float]) -> None:
         f"{name} {share:.1%}" if share >= 0.001 else f"{name} <0.1%" for name, share in ordered if share
     )
     say(f"Values that were unseen or rare in training: {found or 'none'}.")
+
+
+def predict_command(bundle: Path, config: Config) -> str:
+    events = " --events RECENT_EVENTS.csv" if config.uses_recency else ""
+    return f"autoctr predict {shlex.quote(str(bundle))} NEW_ROWS.csv{events} -o scores.csv"

@@ -11,6 +11,9 @@ from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 # Torch and XGBoost give most of these as plain RuntimeErrors and ValueErrors.
 _OUT_OF_MEMORY = re.compile("DefaultCPUAllocator|bad_alloc")
 _OVERFLOW = re.compile("without overflow|Out of range value for")
+_UNSUPPORTED_CARD = re.compile(
+    "no kernel image|NoKernelImage|driver version is insufficient|driver on your system is too old"
+)
 # The card had no room for a library's own buffers, or every later call in this process will fail too.
 _DEVICE_FAULT = re.compile(
     "_ALLOC_FAILED|STATUS_(NOT_INITIALIZED|EXECUTION_FAILED|INTERNAL_ERROR)|"
@@ -41,6 +44,11 @@ def explaining_faults() -> Iterator[None]:
             raise DeviceError(
                 "This process was forked from one that had used CUDA, so it cannot use the GPU. "
                 "Start it with multiprocessing's 'spawn' method, or set the device to cpu."
+            ) from None
+        if _UNSUPPORTED_CARD.search(text):
+            raise AutoCTRError(
+                "This build of torch or XGBoost cannot run on this GPU or its driver. Use --device cpu, or "
+                "install a build that supports the card."
             ) from None
         if cause := next(filter(_DEVICE_FAULT.search, text.splitlines()), None):
             raise DeviceError(

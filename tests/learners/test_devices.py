@@ -92,6 +92,13 @@ def test_a_fault_of_the_card_is_told_from_one_of_the_config(message, wanted, mon
         train("lr", DATA)
 
 
+def test_a_card_that_the_build_does_not_support_is_not_worth_a_rerun(monkeypatch):
+    error = RuntimeError("CUDA error: no kernel image is available for execution on the device")
+    monkeypatch.setattr(Stepper, "__call__", Mock(side_effect=error))
+    with pytest.raises(AutoCTRError, match="Use --device cpu"):
+        train("lr", DATA)
+
+
 @pytest.mark.slow
 def test_a_search_blames_no_config_for_a_failed_card_and_frees_it_between_trials(tmp_path, monkeypatch):
     def search():

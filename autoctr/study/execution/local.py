@@ -35,7 +35,8 @@ _SECONDS_TO_RETURN, _POLL_SECONDS = 3.0, 0.05  # the first is for a worker to le
 
 def visible_cards() -> list[str]:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    count = torch.cuda.device_count()
+    # Torch also counts cards that it cannot use, as under an old driver.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return listed.split(",")[:count] if listed else [str(card) for card in range(count)]
 
 

@@ -4,7 +4,6 @@ A search of some dozens of trials cannot cover a large conditional space, but it
 """
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 from typing import Any
@@ -23,6 +22,7 @@ from autoctr.study.budget import Budget
 from autoctr.study.sampling.gaussian_process import GaussianProcess, log_expected_improvement
 from autoctr.study.sampling.neighbours import Neighbours, as_points
 from autoctr.study.sampling.tried import params_of
+from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry, Outcome
 
 _CANDIDATES = 96
@@ -40,8 +40,8 @@ class LocalSampler(optuna.samplers.BaseSampler):
     which keeps a search repeatable.
     """
 
-    def __init__(self, space: Space, entries: Callable[[], list[Entry]], budget: Budget, seed: int) -> None:
-        self.space, self.entries, self.budget, self.random = space, entries, budget, Random(seed)
+    def __init__(self, space: Space, folder: StudyFolder, budget: Budget, seed: int) -> None:
+        self.space, self.folder, self.budget, self.random = space, folder, budget, Random(seed)
         self._parameters = space.parameters()
         self._params: dict[int, Params] = {}  # of ended trials, by number
         self._proposal: tuple[int, Params] = -1, {}
@@ -59,15 +59,16 @@ class LocalSampler(optuna.samplers.BaseSampler):
             enqueued = trial.system_attrs.get("fixed_params", {})
             known = {name: one for name, one in self._parameters.items() if name in enqueued}
             fixed = {name: one.nearest(enqueued[name]) for name, one in known.items()}
-            self._proposal = trial.number, self.propose(self._observations(study), fixed)
+            self._proposal = trial.number, self.propose(self._observations(), fixed)
         if param_name in self._proposal[1]:
             return self._proposal[1][param_name]
         return self._parameters[param_name].sample(self.random)
 
-    def _observations(self, study: optuna.Study) -> list[tuple[Entry, Params]]:
-        entries = self.entries()
+    def _observations(self) -> list[tuple[Entry, Params]]:
+        """Of the whole study. Under Hyperband, the study that Optuna passes shows only one bracket."""
+        entries = self.folder.trials()
         if unread := {entry.trial for entry in entries} - self._params.keys():
-            trials = (one for one in study.get_trials(deepcopy=False) if one.number in unread)
+            trials = (one for one in self.folder.study.get_trials(deepcopy=False) if one.number in unread)
             self._params |= {one.number: params_of(one, self.space) for one in trials}
         return [(entry, self._params[entry.trial or 0]) for entry in entries]
 

@@ -32,7 +32,7 @@ def make_sampler(folder: StudyFolder, space: Space, budget: Budget, salt: str) -
     # A resumed run needs a new seed, and so does each worker, or they would repeat one random start.
     seed = Random(f"{settings.seed}/{earlier}{salt}").getrandbits(32)
     if settings.sampler == "local":
-        return LocalSampler(space, folder.trials, budget, seed)
+        return LocalSampler(space, folder, budget, seed)
     if settings.sampler != "tpe":  # a grid's points are enqueued whole
         return optuna.samplers.RandomSampler(seed)
     with warnings.catch_warnings():

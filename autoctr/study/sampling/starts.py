@@ -57,5 +57,5 @@ def best_as_starts(old: StudyFolder, space: Space) -> list[tuple[str, Params]]:
             found = locate(space, build_config(entry.config)) or space.at(
                 params_of(trials[entry.trial], space)
             )
-            starts.append((f"trial {entry.trial} of {old.path.resolve().name}", found.params))
+            starts.append((f"{found.config.model.describe()}, from {old.path.resolve().name}", found.params))
     return starts

@@ -85,7 +85,8 @@ def test_the_default_number_of_workers(trials, seconds, train, cards, gigabytes,
     memory = psutil.virtual_memory()._replace(available=gigabytes * 10**9)
     monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
     monkeypatch.setattr("autoctr.study.execution.local.thread_count", lambda: 8)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: cards)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: cards or 1)  # it counts an unusable card too
+    monkeypatch.setattr("torch.cuda.is_available", lambda: cards > 0)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert default_workers(Budget(trials, seconds), TrainConfig(**train)) == wanted
 

@@ -22,7 +22,7 @@ def skill(config):
 
 
 def search(seed, trials, *, seconds=None, cost=lambda config: 1):
-    sampler, observed = LocalSampler(SPACE, list, Budget(None, seconds, FakeClock()), seed), []
+    sampler, observed = LocalSampler(SPACE, None, Budget(None, seconds, FakeClock()), seed), []
     for number in range(trials):
         proposal = sampler.propose(observed, {})
         params, config = SPACE.at(proposal) if proposal else SPACE.sample(sampler.random)

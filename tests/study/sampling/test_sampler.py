@@ -1,5 +1,6 @@
 from dataclasses import replace
 from types import SimpleNamespace
+from typing import get_args
 
 import optuna
 import pytest
@@ -74,3 +75,11 @@ def test_a_grid_is_walked_in_order_and_needs_steps(fake):
     assert tried == [(100, 0.01), (100, 0.02), (200, 0.01), (200, 0.02)]
     with pytest.raises(AutoCTRError, match="no range without a step"):
         fake(1, sampler="grid")
+
+
+@pytest.mark.parametrize("pruner", get_args(SearchConfig.model_fields["pruner"].annotation))
+@pytest.mark.parametrize("sampler", get_args(SearchConfig.model_fields["sampler"].annotation))
+def test_every_sampler_runs_with_every_pruner(sampler, pruner, fake):
+    train = {"epochs": 2, "learning_rate": {"float": [0.1, 1], "step": 0.01}}
+    trials = fake(5, train=train, sampler=sampler, pruner=pruner).trials
+    assert len(trials) == 5 and {one.outcome for one in trials} <= {"finished", "pruned"}

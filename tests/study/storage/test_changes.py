@@ -23,7 +23,7 @@ def test_the_offered_study_starts_from_the_old_ones_best(width, tmp_path):
     _, study, _, start_from = shlex.split(str(caught.value).splitlines()[-1])
     new = autoctr.search(edited, FRAME, study=study, start_from=start_from, trials=3)
     best = sorted(old.trials, key=lambda entry: -entry.valid["auc"])[:3]
-    assert [one.name for one in new.trials] == [f"trial {one.trial} of my study" for one in best]
+    assert [one.name for one in new.trials] == [f"{one.name}, from my study" for one in best]
     assert [one.config["train"] for one in new.trials] == [one.config["train"] for one in best]
     assert (new.trials[0].valid == best[0].valid) == (width != 8)
 
