@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,15 +17,15 @@ from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.console.progress import Progress
 from autoctr.console.text import metrics_line, say, say_fact, say_labels
-from autoctr.data.dataset import Dataset, load_dataset
-from autoctr.data.preprocessing.refit import BaseEncoder
+from autoctr.data.dataset import Dataset
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.learners.bagging import fit_bagged
 from autoctr.learners.base import Monitor, Schedule
 from autoctr.learners.checkpoints import CheckpointFolder
-from autoctr.learners.fit import fit, fit_without_validation
+from autoctr.learners.fit import fit
 from autoctr.learners.options import FitOptions
+from autoctr.learners.refit import refit_model, widened
 from autoctr.metrics.paired import paired_interval
 from autoctr.metrics.scores import Floats, measure_rows, score_of
 
@@ -123,17 +122,10 @@ class TrainingRun:
         on_all_rows: bool,
     ) -> tuple[Bundle, Dataset]:
         """Refit or bag, on the validation rows too or on all rows. Also returns those rows."""
-        config, start, started = (
-            validated.config.with_finish(self.config.finish),
-            self.start,
-            time.monotonic(),
-        )
-        base = start.base_encoder if start else BaseEncoder(self.dataset.encoder)
-        base = replace(base, trains_all_rows=on_all_rows, trains_valid_rows=True)
-        wider = load_dataset(self.dataset.pinned(self.config.data), base, **self.tables)
-        metrics = dict(validated.metrics)
-        if wider.log_fingerprint != self.dataset.log_fingerprint and not on_all_rows:
-            raise AutoCTRError("The log changed during training, so its test rows did too. Train on a copy.")
+        config, start = validated.config.with_finish(self.config.finish), self.start
+        started, metrics = time.monotonic(), dict(validated.metrics)
+        base = start.base_encoder if start else None
+        wider = widened(self.dataset, self.config.data, self.tables, base, to_all_rows=on_all_rows)
         count = f"{len(wider.train):,}"
         rows = f"all {count} rows" if on_all_rows else f"the {count} training and validation rows"
         action = f"Bagging over {config.folds} folds of" if config.folds else "Refitting on"
@@ -148,7 +140,7 @@ class TrainingRun:
                 bagged = fit_bagged(config, wider.training, options)
                 model, metrics["out_of_fold"] = bagged.model, bagged.valid
             else:
-                model = fit_without_validation(config, wider.training, options)
+                model = refit_model(config, wider.training, options)
         self._say(f"Trained {model.parameter_count:,} parameters in {time.monotonic() - started:.1f} s.")
         if config.folds:
             self._say(f"Out of fold: {metrics_line(metrics['out_of_fold'])}.")

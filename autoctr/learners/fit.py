@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
-from autoctr.data.training import TrainingData, spread_over
+from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.learners.base import Fit, Model, Monitor, OutOfTimeError, Schedule
+from autoctr.learners.base import Fit, Monitor, OutOfTimeError, Schedule
 from autoctr.learners.calibration import NO_CHANGE, Calibrator, fit_calibrator, with_half_the_shift
 from autoctr.learners.distillation import labelled_by
 from autoctr.learners.faults import explaining_faults
@@ -15,8 +15,6 @@ from autoctr.learners.hardware import resolve_hardware
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions, TrainedTeacher
 from autoctr.learners.registry import learner_for
 from autoctr.metrics.scores import check_measurable, measure_rows
-
-_CHECKED_ROWS = 1000
 
 
 def fit(
@@ -81,12 +79,3 @@ def calibrated(result: Fit, data: TrainingData, calibrator: Calibrator | None = 
     result.model.calibrator = result.model.calibrator.then(calibrator)
     logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=for_refit)
     return replace(result, logits=logits, valid=measure_rows(logits, data.valid), schedule=schedule)
-
-
-def fit_without_validation(
-    config: Config, data: TrainingData, options: FitOptions, monitor: Monitor | None = None
-) -> Model:
-    """Follow `options.schedule`. A few training rows are scored, only to see that nothing overflows."""
-    assert options.schedule is not None
-    checked = data.train[spread_over(data.train, _CHECKED_ROWS)]
-    return fit(config, replace(data, valid=checked), monitor, options).model

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from autoctr.data.dataset import Dataset, load_dataset
-from autoctr.data.preprocessing.refit import BaseEncoder
+from autoctr.data.dataset import Dataset
+from autoctr.learners.refit import widened
 from autoctr.space.space import Space
 from autoctr.study.budget import Budget
 from autoctr.study.execution.dask import DaskPool
@@ -36,9 +36,7 @@ class SearchRequest:
     callbacks: TrialCallbacks = field(default_factory=TrialCallbacks)
 
     def wider_dataset(self) -> Dataset:
-        """The log again, with the validation rows among the training rows."""
-        base = BaseEncoder(self.dataset.encoder, trains_valid_rows=True)
-        return load_dataset(self.dataset.pinned(self.space.data), base, **self.tables)
+        return widened(self.dataset, self.space.data, self.tables)
 
     def executor(self, spec: SearchSpec, worker: Worker) -> Executor:
         """`worker` is the coordinator's own."""

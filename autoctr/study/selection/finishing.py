@@ -60,10 +60,7 @@ class Finishing:
         self.listener.started("encoding the training and validation rows together")
         try:
             with raising_when_overdue(OutOfTimeError, timer.out_of_time, budget.leeway):
-                wider = self._load_wider()
-            if wider.log_fingerprint == self.runner.dataset.log_fingerprint:
-                return wider
-            cause = "The log has changed since the search began."
+                return self._load_wider()
         except OutOfTimeError:
             cause = "Encoding them takes too much of this --time."
         except AutoCTRError as error:

@@ -13,9 +13,10 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import remove
 from autoctr.learners.bagging import fit_fold
 from autoctr.learners.base import Model, Monitor, OutOfTimeError, Schedule
-from autoctr.learners.fit import fit, fit_without_validation
+from autoctr.learners.fit import fit
 from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.options import FitOptions
+from autoctr.learners.refit import refit_model
 from autoctr.metrics.scores import Floats
 from autoctr.signals import raising_when_overdue
 from autoctr.space.settings import SearchConfig
@@ -84,7 +85,7 @@ class FinishingTask:
             return result.model, result.schedule, None
         options = FitOptions(schedule=self.schedule)
         if not self.folds:
-            return fit_without_validation(self.config, data, options, monitor), self.schedule, None
+            return refit_model(self.config, data, options, monitor), self.schedule, None
         result = fit_fold(self.config, data, self.fold, self.folds, options, monitor)
         return result.model, self.schedule, result.logits
 

@@ -9,9 +9,10 @@ from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.data.preprocessing.refit import BaseEncoder
-from autoctr.learners.fit import fit, fit_without_validation
+from autoctr.learners.fit import fit
 from autoctr.learners.neural.step import Stepper
 from autoctr.learners.options import FitOptions
+from autoctr.learners.refit import refit_model
 from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 from tests.learners.simulated import additive, simulated
 from tests.logs import TINY_MODEL
@@ -30,9 +31,7 @@ ROWS = simulated(additive)
 def test_a_schedule_repeats_its_run_without_the_validation_rows(kind):
     settings = build_config(CONFIGS[kind])
     first = fit(settings, ROWS)
-    again = fit_without_validation(
-        settings, replace(ROWS, valid=ROWS.valid[:0]), FitOptions(schedule=first.schedule)
-    )
+    again = refit_model(settings, replace(ROWS, valid=ROWS.valid[:0]), FitOptions(schedule=first.schedule))
     np.testing.assert_array_equal(again.logits(ROWS.valid), first.model.logits(ROWS.valid))
 
 
@@ -49,7 +48,7 @@ def test_on_more_rows_the_rate_decays_and_training_ends_at_the_same_epochs(monke
     schedule = replace(fit(settings, few).schedule, length=5, decays=(2, 3, 7))
     assert schedule.per_epoch == 2
     monkeypatch.setattr(Stepper, "__call__", counted)
-    fit_without_validation(settings, ROWS, FitOptions(schedule=schedule))
+    refit_model(settings, ROWS, FitOptions(schedule=schedule))
     assert rows_by_rate == {0.3: 2000, 0.15: 1000, 0.075: 2000}
 
 
