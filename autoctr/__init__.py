@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
     from autoctr.serving.scorer import Scorer
-    from autoctr.study.selection.finalize import SearchResult
+    from autoctr.study.stages.saving import SearchResult
 
 __version__ = "0.2.0"
 
@@ -54,7 +54,7 @@ _HOMES = {
     "CTRClassifier": "api.classifier",
     "Comparison": "comparison.result",
     "Scorer": "serving.scorer",
-    "SearchResult": "study.selection.finalize",
+    "SearchResult": "study.stages.saving",
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
     "compare": "api.compare",

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import optuna
 
     from autoctr.study.request import SearchRequest
-    from autoctr.study.selection.finalize import SearchResult
+    from autoctr.study.stages.saving import SearchResult
     from autoctr.study.storage.folder import StudyRecord
     from autoctr.study.storage.server import Server
 

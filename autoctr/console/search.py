@@ -9,7 +9,7 @@ from autoctr.console.text import metrics_line, predict_command, say, say_fact, s
 from autoctr.metrics.paired import Interval
 from autoctr.metrics.scores import metrics_by_label
 from autoctr.study.listener import Listener
-from autoctr.study.selection.finalize import SearchResult
+from autoctr.study.stages.saving import SearchResult
 from autoctr.study.storage.records import BestModel, Ensemble, Entry, Selection, ranked
 
 _TRIALS_SHOWN = 8

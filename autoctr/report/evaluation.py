@@ -25,7 +25,7 @@ from autoctr.report.analysis.quality import Calibration, calibration, roc_curve,
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
 from autoctr.report.analysis.segments import UnseenScores, UserScores, unseen_scores, user_scores
 from autoctr.report.study_results import StudyResults
-from autoctr.study.selection.evaluator import Evaluator
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry, ranked
 

@@ -18,22 +18,22 @@ from autoctr.study.baselines import train_baselines
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
 from autoctr.study.costs import measure_encoding
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.execution.executor import Executor, InProcessExecutor
 from autoctr.study.execution.joining import share_dataset
 from autoctr.study.execution.live import LiveFolder, SearchSpec
 from autoctr.study.execution.recovery import orphans, recover
 from autoctr.study.execution.worker import Worker
+from autoctr.study.finishing.costs import FinishingCosts
+from autoctr.study.finishing.finishing import Finishing
 from autoctr.study.request import SearchRequest
 from autoctr.study.runner import TrialRunner
 from autoctr.study.sampling.starts import best_as_starts, listed_starts
 from autoctr.study.schedule import SearchSchedule
 from autoctr.study.selection.distilling import distill
-from autoctr.study.selection.evaluator import Evaluator
-from autoctr.study.selection.finalists import Finals, late_winner
-from autoctr.study.selection.finalize import SearchResult, result_of, save_best
-from autoctr.study.selection.finishing import Finishing
-from autoctr.study.selection.finishing_costs import FinishingCosts
 from autoctr.study.shrinking import starts_within_limits
+from autoctr.study.stages.finals import Finals, late_winner
+from autoctr.study.stages.saving import SearchResult, result_of, save_best
 from autoctr.study.stopping import SearchState, Stop, StopPolicy, StopReason
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import RECORDED, Distillation, Ending, Entry, Finalist, ranked

@@ -24,9 +24,9 @@ from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits, marked_if_over, share_that_fits
 from autoctr.study.costs import LATENCY_ROWS, CostMeter
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.listener import Listener
 from autoctr.study.sampling.sampler import Suggestion
-from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Costs, Entry, Outcome, ranked
 from autoctr.study.storage.server import LAST_STEP

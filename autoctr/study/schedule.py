@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
 from autoctr.study.costs import LATENCY_ROWS
+from autoctr.study.finishing.costs import FinishingCosts
 from autoctr.study.selection.distilling import seconds_to_distill
-from autoctr.study.selection.finalists import seconds_to_reserve
-from autoctr.study.selection.finishing_costs import FinishingCosts
+from autoctr.study.stages.finals import seconds_to_reserve
 from autoctr.study.storage.records import Entry
 
 # Shares of the time budget.

@@ -44,7 +44,7 @@ def opened(study):
 
 @pytest.fixture
 def always_blending(monkeypatch):
-    module = "autoctr.study.selection.ensemble"
+    module = "autoctr.study.ensemble"
     monkeypatch.setattr(f"{module}.select", lambda logits, *_: Counter([0, *range(min(len(logits), 3))]))
     monkeypatch.setattr(f"{module}.Ensemble", lambda **fields: Ensemble(**fields | {"is_taken": True}))
 

@@ -18,11 +18,11 @@ from autoctr.files import PARTIAL
 from autoctr.nn.blocks.base import BLOCKS, Block
 from autoctr.space.load import assemble_space
 from autoctr.study.budget import Budget
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.execution.live import LiveFolder, SearchSpec
 from autoctr.study.execution.worker import Worker, throttled
 from autoctr.study.listener import Listener
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.changes import space_outline
 from autoctr.study.storage.database import quiet_optuna
 from autoctr.study.storage.folder import StudyFolder

@@ -13,8 +13,8 @@ from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits, marked_if_over, why_over
 from autoctr.study.costs import seconds_to_score
+from autoctr.study.ensemble import choose_on_validation
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.ensemble import choose_on_validation
 from autoctr.study.storage.records import Distillation, Ensemble, Entry, Outcome
 
 _STUDENTS = 2  # at most, each of another family

@@ -8,7 +8,7 @@ import numpy as np
 from autoctr.bundle.bundle import model_of
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
-from autoctr.study.selection.evaluator import Evaluator
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import Entry
 

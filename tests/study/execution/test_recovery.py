@@ -29,7 +29,7 @@ def test_a_kill_at_each_delicate_step_loses_no_finished_trial(bench):
         ("autoctr.bundle.bundle.write_manifest", 1),  # in the middle of saving a model
         ("autoctr.study.execution.live.LiveFolder.save_result", 2),  # the model is saved, and its score not
         ("optuna.Study.tell", 3),  # the score is half recorded
-        ("autoctr.study.selection.finalize.quality_warnings", 1),
+        ("autoctr.study.stages.saving.quality_warnings", 1),
     ]
     bench.write_space(bench.model("nothing"), keep=20)
     finished = {}
@@ -104,7 +104,7 @@ def test_a_suspended_worker_drops_its_trial_and_takes_the_next(bench):
 
 def test_a_kill_while_bagging_loses_only_the_running_fit(bench):
     bench.write_space(bench.model("nothing"), finish="bag", folds=3)
-    dies_at = ("autoctr.study.selection.finishing_task.store_fit", 3)
+    dies_at = ("autoctr.study.finishing.tasks.store_fit", 3)
     bench.search("--trials 1", dies_at=dies_at).ends(KILLED)
     stored = {path: path.stat().st_ino for path in (bench.study / "finishing").iterdir()}
     assert "bagged over 3 folds" in bench.search("--trials 1").ends()

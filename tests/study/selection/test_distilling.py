@@ -19,7 +19,7 @@ def always_blending(monkeypatch):
     def select(logits, score, steps, is_allowed):
         return Counter([0, 1] if len(logits) > 1 and is_allowed({0, 1}) else [0])
 
-    module = "autoctr.study.selection.ensemble"
+    module = "autoctr.study.ensemble"
     monkeypatch.setattr(f"{module}.select", select)
     monkeypatch.setattr(f"{module}.Ensemble", lambda **fields: Ensemble(**fields | {"is_taken": True}))
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from autoctr.learners.calibration import fit_calibrator
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import is_within_limits
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.evaluator import Evaluator
 from autoctr.study.storage.records import Ensemble, Entry
 
 # In paired standard errors. The gain may be small, since it is over the luckiest of many runs.

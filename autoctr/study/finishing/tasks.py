@@ -24,7 +24,7 @@ from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
 from autoctr.study.costs import CostMeter
 from autoctr.study.runner import in_one_line
-from autoctr.study.storage.finishing_fits import FitRecord, store_fit, stored_record
+from autoctr.study.storage.fits import FitRecord, store_fit, stored_record
 from autoctr.study.storage.folder import FINISHING, StudyFolder
 from autoctr.study.storage.records import Entry, total_costs
 

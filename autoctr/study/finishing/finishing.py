@@ -18,13 +18,13 @@ from autoctr.metrics.scores import Floats, Metrics
 from autoctr.signals import raising_when_overdue
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
+from autoctr.study.ensemble import Composition, choose_on_validation, find_ensemble
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.execution.executor import Executor, run_here
+from autoctr.study.finishing.costs import FinishingCosts, shortlist
+from autoctr.study.finishing.tasks import FinishingTask, FinishingTasks
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.ensemble import Composition, choose_on_validation, find_ensemble
-from autoctr.study.selection.evaluator import Evaluator
-from autoctr.study.selection.finishing_costs import FinishingCosts, shortlist
-from autoctr.study.selection.finishing_task import FinishingTask, FinishingTasks
-from autoctr.study.storage.finishing_fits import stored_logits
+from autoctr.study.storage.fits import stored_logits
 from autoctr.study.storage.records import Entry
 
 _MOST_TO_ENCODE = 0.15  # a share of the time budget

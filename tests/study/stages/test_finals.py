@@ -28,7 +28,7 @@ def test_time_that_the_finals_leave_goes_to_trials_and_only_a_clear_gain_wins(
     gain, winner, fake, monkeypatch
 ):
     monkeypatch.setattr("autoctr.study.schedule.seconds_to_reserve", lambda *_, **__: 96)
-    monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", lambda *_: (gain, 0.002))
+    monkeypatch.setattr("autoctr.study.evaluator.paired_difference", lambda *_: (gain, 0.002))
     result = fake(seconds=100, **rates(0.3, 0.1, 0.9))
     assert len(result.trials) == 3 and rate_of(result.winner) == winner
     assert fake.folder.config_of(None)[0] == result.winner

@@ -8,7 +8,7 @@ import pytest
 import autoctr
 from autoctr.errors import AutoCTRError
 from autoctr.space.settings import SearchConfig
-from autoctr.study.selection.finishing_costs import shortlist
+from autoctr.study.finishing.costs import shortlist
 from autoctr.study.storage.folder import StudyFolder
 from tests.study.fakes import FRAME, entry, rates
 from tests.study.storage.test_folder import SAMPLES

@@ -18,10 +18,10 @@ from autoctr.learners.fit import calibrated
 from autoctr.metrics.paired import Interval, PairedScorer, interval
 from autoctr.metrics.scores import Metrics, measure_rows
 from autoctr.space.settings import SearchConfig
+from autoctr.study.ensemble import Composition, choose_on_validation
+from autoctr.study.finishing.finishing import Finished
+from autoctr.study.result import result_html, trials_frame
 from autoctr.study.runner import TrialRunner
-from autoctr.study.selection.ensemble import Composition, choose_on_validation
-from autoctr.study.selection.finishing import Finished
-from autoctr.study.selection.result_tables import result_html, trials_frame
 from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.records import (
     BestModel,

@@ -5,7 +5,7 @@ import pytest
 import autoctr
 from autoctr.learners.base import Schedule
 from autoctr.space.settings import SearchConfig
-from autoctr.study.selection.finishing_costs import FinishingCosts
+from autoctr.study.finishing.costs import FinishingCosts
 from autoctr.study.storage.records import Entry
 from tests.logs import QUICK, simulated_frame
 

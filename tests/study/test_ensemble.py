@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import autoctr
-from autoctr.study.selection.ensemble import select
+from autoctr.study.ensemble import select
 from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, simulated_frame
 
@@ -87,8 +87,8 @@ def test_a_blend_is_taken_only_if_wanted_within_limits_and_better_by_half_a_stan
     def choose_both(logits, score, steps, is_allowed):
         return Counter([0, 1] if is_allowed({0, 1}) else [0])
 
-    monkeypatch.setattr("autoctr.study.selection.ensemble.select", choose_both)
-    monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", lambda *_: (gain, 0.002))
+    monkeypatch.setattr("autoctr.study.ensemble.select", choose_both)
+    monkeypatch.setattr("autoctr.study.evaluator.paired_difference", lambda *_: (gain, 0.002))
     result = fake(2, **{"ensemble": True} | settings)
     assert (result.ensemble and result.ensemble.is_taken) == is_taken
     assert (result.best is not result.single) == bool(is_taken)
@@ -99,6 +99,6 @@ def test_a_blend_that_clearly_worsens_logloss_is_not_taken(logloss_gain, is_take
     def difference(first, second, rows, metric):
         return logloss_gain if metric == "logloss" else 0.01, 0.002
 
-    monkeypatch.setattr("autoctr.study.selection.ensemble.select", lambda *_: Counter([0, 1]))
-    monkeypatch.setattr("autoctr.study.selection.evaluator.paired_difference", difference)
+    monkeypatch.setattr("autoctr.study.ensemble.select", lambda *_: Counter([0, 1]))
+    monkeypatch.setattr("autoctr.study.evaluator.paired_difference", difference)
     assert len(fake(2, ensemble=True).selection.model.members) == 1 + is_taken

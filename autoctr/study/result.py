@@ -10,7 +10,7 @@ from autoctr.study.storage.records import Entry, ranked
 if TYPE_CHECKING:
     import pandas as pd
 
-    from autoctr.study.selection.finalize import SearchResult
+    from autoctr.study.stages.saving import SearchResult
 
 _RUNS_SHOWN = 10
 

@@ -1,0 +1,1 @@
+"""Learning from the validation rows too: refitting and bagging the best runs."""
