@@ -1,4 +1,4 @@
-# What several labels share, and how their losses are weighed. The data needs them: see docs/outcomes.md.
+# What several labels share, and how their losses are weighed. The data needs them: see docs/data.md.
 # dcn_family.yaml explains the language.
 version: 1
 

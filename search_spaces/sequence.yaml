@@ -1,4 +1,4 @@
-# How to read each user's history. The data needs a history column: see "Histories" in docs/data.md.
+# How to read each user's history. The data needs a history column: see docs/features.md.
 # dcn_family.yaml explains the language.
 version: 1
 

@@ -46,9 +46,8 @@ def test_what_a_search_exports_passes(space):
 
 
 def test_the_configs_in_the_docs_pass():
-    text = "".join(
-        (ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in ("configs", "data", "models")
-    )
+    pages = ("data", "features", "models", "reference")
+    text = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages)
     blocks = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
     assert len(blocks) > 5
     for block in blocks:

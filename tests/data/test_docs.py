@@ -21,9 +21,11 @@ def blocks(language, text):
 
 
 def test_every_key_is_documented_and_every_example_is_valid():
-    pages = PAGE + (DOCS / "files.md").read_text(encoding="utf-8")
-    assert not [key for key in DataConfig.model_fields if not re.search(rf"`{key}[`:]", pages)]
-    assert all(DataConfig(**YAML().load(block)["data"]).path for block in blocks("yaml", PAGE))
+    pages = PAGE + (DOCS / "features.md").read_text(encoding="utf-8")
+    assert not [
+        key for key in DataConfig.model_fields if not re.search(rf"(`|`data\.|\n  ){key}[`:.]", pages)
+    ]
+    assert all(DataConfig(**YAML().load(block)["data"]).path for block in blocks("yaml", pages))
 
 
 MEMBER = "msno,city,bd,gender,registered_via,registration_init_time,expiration_date"

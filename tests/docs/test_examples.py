@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from autoctr.config.blocks.base import BLOCK_CONFIGS
-from tests.docs.pages import PAGES, ROOT
+from tests.docs.pages import ROOT
 from tests.formats.test_samples import SCORES, V1
 
 EXAMPLES = ROOT / "examples"
@@ -38,7 +38,6 @@ def test_every_example_has_a_test():
 
 @pytest.mark.slow
 def test_custom_block(run):
-    assert (EXAMPLES / "custom_block.py").read_text("utf-8") in PAGES["blocks.md"]
     with patch.dict(BLOCK_CONFIGS):  # so that the block does not stay registered
         assert float(run("custom_block.py").split()[-1]) > 0.6
 

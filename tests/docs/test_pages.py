@@ -15,7 +15,10 @@ import typer
 
 import autoctr
 from autoctr import cli
+from autoctr.config.json_schema import config_schema
+from autoctr.config.plan import DataPlan
 from autoctr.space.load import load_space
+from autoctr.space.settings import SearchConfig
 from tests.docs.pages import PAGES, ROOT, blocks, inline_code, words_of
 
 COMMANDS = typer.main.get_command(cli.app).commands
@@ -145,13 +148,12 @@ def test_blocks_run(page, monkeypatch):
         autoctr,
         *map(pd.read_csv, ("clicks.csv", "tomorrow.csv")),
     )
-    examples = [path.read_text("utf-8") for path in ROOT.glob("examples/*.py")]
     for block in blocks(page):
         assert block.language in (*SHELLS, "python", "yaml", "sql", "json", "text"), block
         if block.language in SHELLS:
             for words in block.commands():
                 run_command(words, block.parse_only)
-        elif block.language == "python" and block.code not in examples:
+        elif block.language == "python":
             code = compile(block.code, page, "exec")
             if not block.parse_only:
                 provide_earlier_results(block.code)
@@ -182,14 +184,30 @@ def test_every_command_flag_and_public_name_is_documented():
     assert not [
         spellings for spellings in flags if not any(re.search(rf"{one}\b", text) for one in spellings)
     ]
-    assert not [name for name in autoctr.__all__ if f"`{name}" not in PAGES["python.md"]]
+    assert not [name for name in autoctr.__all__ if f"`{name}" not in PAGES["reference.md"]]
 
 
-@pytest.mark.parametrize("page", PAGES)
+def keys_of(schema):
+    if isinstance(schema, list):
+        return set().union(*map(keys_of, schema))
+    if isinstance(schema, dict):
+        return set(schema.get("properties", ())) | keys_of(list(schema.values()))
+    return set()
+
+
+def test_every_key_is_documented():
+    code = [one for page in PAGES for one in inline_code(page)]
+    code += [block.code for page in PAGES for block in blocks(page) if block.language == "yaml"]
+    named = set(re.findall(r"\w+", " ".join(code)))
+    written_by_autoctr = keys_of(DataPlan.model_json_schema())
+    assert not keys_of([config_schema(), SearchConfig.model_json_schema()]) - written_by_autoctr - named
+
+
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README.md" else ROOT / "docs"
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", PAGES[page]):
-        assert (folder / file).exists(), file
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", PAGES[Path(file).name or page])
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]

@@ -13,10 +13,11 @@ from tests.docs.pages import blocks
 @pytest.mark.slow
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    program, printed = {}, []
+    scripts, printed = [], []
     for block in blocks("tutorial.md"):
         if block.language == "python":
-            exec(block.code, program)
+            scripts.append({})  # each block is a script of its own
+            exec(block.code, scripts[-1])
             continue
         assert block.language == "sh"
         for line in block.code.replace("\\\n", " ").splitlines():
@@ -37,5 +38,6 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     assert cost > 0.8 * gain, compared
     assert "is better" in released and "is no worse" in updated
     assert 0.15 < float(re.search(r"new model predicts (\S+) times", damaged)[1]) < 0.3, damaged
-    assert program["items"].groupby("kind")["chance"].mean().idxmax() == program["users"].likes[7]
+    _, ranking, _ = scripts
+    assert ranking["items"].groupby("kind")["chance"].mean().idxmax() == ranking["users"].likes[7]
     assert Path("monday.html").exists() and Path("shop/report.html").exists()
