@@ -1,19 +1,27 @@
 import os
 import shutil
+from unittest.mock import patch
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 import autoctr
 from autoctr.api.report import write_report
+from autoctr.config.config import build_config
 from tests.report.studies import FRAME, SPACE
 
 
 @pytest.fixture(scope="session")
 def searched(tmp_path_factory):
-    """A finished study with every kind of figure. Tests that change it take `study`."""
+    """A finished study with every kind of figure. Tests that change it take `study`.
+
+    Its baselines are single stumps, so that a network wins by far on any processor.
+    """
     folder = tmp_path_factory.mktemp("report") / "<i>study"
-    result = autoctr.search(SPACE, FRAME, label="click", study=folder, trials=10)
+    stump = build_config({"model": {"kind": "gbdt", "rounds": 1, "max_depth": 1}})
+    with patch("autoctr.study.baselines.baseline_config", return_value=stump):
+        result = autoctr.search(SPACE, FRAME, label="click", study=folder, trials=10)
+    assert result.winner.valid["auc"] > max(one.valid["auc"] for one in result.baselines) + 0.04
     write_report(folder)
     return result
 
