@@ -9,6 +9,7 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.update(OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")  # the workers already fill the cores
 

@@ -1,10 +1,13 @@
 """Running an export's graphs and trees on encoded rows."""
 
+import ctypes
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +18,17 @@ from autoctr.serving.damage import reading_export
 
 _INTEGER_INPUTS = ("ids", "sequences")
 _ROWS_PER_RUN = 4096  # onnxruntime keeps the memory of its largest run
+_THREADED_SESSIONS = WeakSet[Any]()
+
+
+def _never_free_inherited_sessions() -> None:
+    """Freeing a session waits for its threads, and a forked process does not have them."""
+    for session in _THREADED_SESSIONS:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_free_inherited_sessions)
 
 
 class ExportedModel:
@@ -55,6 +69,8 @@ class _MemberSession:
         options.intra_op_num_threads = threads
         with reading_export(folder / member["graph"]) as path:
             self._graph = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        if threads > 1:
+            _THREADED_SESSIONS.add(self._graph)
         self._inputs = [one.name for one in self._graph.get_inputs()]
         self._trees = _load_trees(folder / member["trees"], threads) if "trees" in member else None
 

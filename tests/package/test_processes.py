@@ -41,6 +41,19 @@ before = {model: bundle.predict(rows) for model, bundle in loaded.items()}
 with multiprocessing.get_context("fork").Pool(1) as pool:
     pool.map_async(again, first).get(200)
 """
+PRELOADING = """
+import os, signal, sys
+import autoctr
+
+scorer, rows = autoctr.Scorer(f"{sys.argv[1]}/export", threads=2), f"{sys.argv[1]}/rows.csv"
+before = scorer.score(rows)
+if os.fork() == 0:
+    signal.alarm(20)
+    assert abs(scorer.score(rows) - before).max() < 1e-6
+    del scorer
+else:
+    assert os.wait()[1] == 0 and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+"""
 LOCKED_DOWN = """
 import json, os
 import autoctr
@@ -55,6 +68,11 @@ print(json.dumps(autoctr.load("v1/bundles/network").predict("v1/rows.csv").tolis
 def test_a_network_loads_no_xgboost_or_study_and_a_forked_child_trains_and_scores():
     environment = os.environ | {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", FORKING, V1], env=environment, cwd=V1.parents[2], check=True)
+
+
+def test_a_scorer_sends_no_telemetry_and_can_be_used_and_freed_after_a_fork():
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    subprocess.run([sys.executable, "-c", PRELOADING, V1], env=environment, cwd=V1.parents[2], check=True)
 
 
 def test_a_read_only_install_and_home_train_and_score(tmp_path):
