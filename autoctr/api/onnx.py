@@ -41,7 +41,13 @@ def export_onnx(bundle: Bundle | str | Path, output: str | Path) -> float:
 
     from autoctr.serving.export import export_bundle
 
-    difference = export_bundle(bundle, output)
+    try:
+        difference = export_bundle(bundle, output)
+    except OSError as error:
+        raise AutoCTRError(
+            f"Cannot write {output}: {error.strerror or error}. Whatever was there is untouched. "
+            "Make room, or name another folder."
+        ) from None
     if output.suffix.lower() == ".onnx":
         warn(f"{output} is a folder, with the encoders beside the model, and not a single ONNX file.")
     if difference > _USUAL_DIFFERENCE:

@@ -48,8 +48,8 @@ def showing_errors(*, as_json: bool) -> Iterator[None]:
         yield
     except (AutoCTRError, OSError) as error:
         message = plain(error)
-        if isinstance(error, OSError) and error.filename:
-            message = plain(f"{error.filename}: {error.strerror}.")
+        if isinstance(error, OSError) and error.strerror:
+            message = plain(f"{error.filename or 'A file cannot be read or written'}: {error.strerror}.")
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(1)
     except SystemExit as stop:

@@ -1,9 +1,11 @@
 """`autoctr onnx`: where it writes, what it refuses, and a program that uses the result."""
 
+import errno
 import json
 import subprocess
 import sys
 from typing import Literal
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -14,6 +16,7 @@ import autoctr
 from autoctr.cli import main
 from autoctr.config.blocks.base import BLOCK_CONFIGS
 from examples import score_without_torch
+from tests.formats.test_samples import V1
 from tests.logs import simulated_frame
 from tests.serving.logs import DATA, raw_log
 
@@ -117,3 +120,12 @@ def test_a_block_that_cannot_be_served_is_refused(forward, message, tmp_path):
     with pytest.raises(autoctr.AutoCTRError, match=message):
         autoctr.export_onnx(bundle, "out")
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_full_disk_is_explained(tmp_path):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with (
+        patch("autoctr.serving.export.export_bundle", side_effect=full),
+        pytest.raises(autoctr.AutoCTRError, match=r"Cannot write .*out: No space left.*Make room"),
+    ):
+        autoctr.export_onnx(V1 / "bundles" / "gbdt", tmp_path / "out")
