@@ -24,7 +24,7 @@ def choose_switches(load: Load, asked: Sequence[str]) -> dict[str, Config]:
     for text in asked:
         if "=" in text:
             name, layers = _parse(text)
-            config = load(layers)
+            config = _still_ignoring(load(layers), reference)
             _check(name, config, reference)
         elif text in suggested:
             name, config = text, suggested[text]
@@ -48,6 +48,15 @@ def _parse(text: str) -> tuple[str, list[Section]]:
     if not name or not isinstance(changes, Mapping):
         raise AutoCTRError(f"{origin}: expected {_FORMS}.")
     return name, [nest(key, value, origin) for key, value in changes.items()]
+
+
+def _still_ignoring(config: Config, reference: Config) -> Config:
+    """A switch that leaves out more columns must not bring back the others, which may be leaks."""
+    before, after = reference.data.ignore, config.data.ignore
+    if set(after) <= set(before):  # this can only be meant to bring columns back
+        return config
+    ignore = tuple(dict.fromkeys([*before, *after]))
+    return config.model_copy(update={"data": config.data.model_copy(update={"ignore": ignore})})
 
 
 def _check(name: str, config: Config, reference: Config) -> None:

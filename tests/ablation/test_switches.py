@@ -116,6 +116,20 @@ def test_users_name_their_own():
 
 
 @pytest.mark.parametrize(
+    ("switch", "ignored"),
+    [
+        ("data.ignore=[age]", ("dwell", "note", "age")),
+        ("no age={data.ignore: [note, age]}", ("dwell", "note", "age")),
+        ("data.ignore=[dwell]", ("dwell",)),
+    ],
+)
+def test_leaving_a_column_out_brings_no_other_back(switch, ignored):
+    document = {"data": {"ignore": ["dwell", "note"]}, "model": "lr"}
+    (config,) = choose_switches(lambda layers: build_config(document, layers), [switch]).values()
+    assert config.data.ignore == ignored
+
+
+@pytest.mark.parametrize(
     ("asked", "message"),
     [
         (["no musk"], "Did you mean 'no mask'"),
