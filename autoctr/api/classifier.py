@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autoctr.api.train import train
 from autoctr.api.training_callbacks import ValidationEvent
-from autoctr.config.document import Section
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
 from autoctr.data.readers.frames import as_arrow
@@ -95,25 +94,18 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31)
-        layers = self._layers(None, ())
+        seeded, overrides = ("data", "train"), self.overrides or {}
+        layers = gather_inputs(None, None, None, None, overrides, seed, seeded, self.device).overrides
         for layer in layers:
             if replaced := _REPLACED_KEYS.intersection(layer.get("data") or ()):
                 raise AutoCTRError(f"data.{min(replaced)} has no effect, since X and y are given. Remove it.")
-        # An ensemble has no seed of its own. Its members' seeds move together, so that they stay distinct.
-        if config_from(self.config, layers).model.kind == "ensemble":
-            config = config_from(self.config, self._layers(seed, ("data",))).with_later_seed(int(seed or 0))
-        else:
-            config = config_from(self.config, self._layers(seed, ("data", "train")))
+        config = config_from(self.config, layers)
         document = config.to_document()
         data = {key: value for key, value in document["data"].items() if key not in _REPLACED_KEYS}
         # scikit-learn holds rows out itself, so there are no test rows unless they are asked for.
         asked = "test_share" in config.data.model_fields_set
         data["test_share"] = config.data.test_share if asked else 0
         return document | {"data": data}
-
-    def _layers(self, seed: int | None, seeded_sections: Sequence[str]) -> list[Section]:
-        overrides = self.overrides or {}
-        return gather_inputs(None, None, None, None, overrides, seed, seeded_sections, self.device).overrides
 
     def _table(self, X: Any, *, reset: bool) -> pa.Table:
         """Columns count by position, as everywhere in scikit-learn, and have the names seen in `fit`."""

@@ -189,6 +189,12 @@ def build_config(document: Mapping[str, Any], overrides: Sequence[Section] = ())
             merged = merge_configs(merged.without("model"), expand_preset(override))
         else:
             merged = merge_configs(merged, override)
+    model, train = merged.get("model"), merged.get("train")
+    if isinstance(model, Mapping) and model.get("kind") == "ensemble" and isinstance(train, Section):
+        # An ensemble has no seed of its own. Its members' seeds move together, so that they stay distinct.
+        shift = validate(TrainConfig, train.without(*train.keys() - {"seed"}), "train").seed
+        merged = Section(merged | {"train": train.without("seed")}, merged.origins)
+        return _migrated(validate(Config, merged)).with_later_seed(shift)
     return _migrated(validate(Config, merged))
 
 

@@ -1,8 +1,8 @@
 # ruff: noqa: E501
 import pytest
 
-from autoctr.config.config import load_config
-from autoctr.config.document import parse_assignment
+from autoctr.config.config import build_config, load_config
+from autoctr.config.document import nest, parse_assignment
 from autoctr.config.presets import preset_names
 from autoctr.errors import AutoCTRError
 
@@ -70,3 +70,11 @@ def test_each_part_of_a_log_counts_from_the_configs_folder(tmp_path):
     (tmp_path / "config.yaml").write_text("model: lr\ndata: {path: [a.csv, b/c.csv]}\n")
     expected = (str(tmp_path / "a.csv"), str(tmp_path / "b" / "c.csv"))
     assert load_config(tmp_path / "config.yaml").data.path == expected
+
+
+def test_a_seed_moves_the_seeds_of_a_blends_members_together():
+    members = [{"model": "lr"}, {"model": "lr", "train": {"seed": 1}}]
+    blend = build_config(
+        {"model": {"kind": "ensemble", "members": members}}, [nest("train.seed", 5, "--seed")]
+    )
+    assert [one.train.seed for one, _ in blend.members()] == [5, 6]
