@@ -15,7 +15,7 @@ from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.metrics.paired import PairedScorer, lift
-from autoctr.metrics.scores import has_both_classes, is_measurable, label_views
+from autoctr.metrics.scores import Floats, has_both_classes, is_measurable, label_views
 
 Cells = set[tuple[str, int]]  # attributes of Rows, each with one of its columns
 MOST_SHUFFLED_ROWS = 200_000
@@ -42,10 +42,11 @@ class Importance:
     def advice(self) -> str:
         limit = f"{self.negligible:.2g} of {METRIC_NAMES[self.metric]}"
         if not self.droppable:
-            return f"No column is safe to drop: on these rows, each may be worth {limit} or more."
+            return f"These rows show no column to be worth less than {limit}, so none is safe to drop."
         return (
-            f"These columns could be dropped: {', '.join(self.droppable)}. Shuffled all at once, they cost "
-            f"less than {limit}, with 95% confidence. List them under data.ignore, and train again to check."
+            f"These columns could be dropped: {', '.join(self.droppable)}. Half of the rows chose them. "
+            f"Shuffled all at once, they cost less than {limit} on the other half, with 95% confidence. Add "
+            "them to data.ignore, and train again to check."
         )
 
 
@@ -96,21 +97,54 @@ def permutation_importance(
     if not has_both_classes(rows) or (rows.label_fields and not any(one.metric_weight for one in fields)):
         raise AutoCTRError(f"Importance needs clicks and non-clicks, and these {count:,} rows lack one.")
     metric = metric if is_measurable(metric, rows) else "auc"
-    cells, donors, scorer = derived_cells(plan), _donors(rows), PairedScorer(rows, metric, source_rows)
-    intact = scorer.estimate(model.logits(rows))
+    cells, donors, intact = derived_cells(plan), _donors(rows), model.logits(rows)
 
-    def loss(columns: Sequence[str]) -> ColumnLoss:
-        moved = Cells().union(*(cells[column] for column in columns))
-        return ColumnLoss(*lift(intact, scorer.estimate(model.logits(_shuffled(rows, moved, donors)))))
+    def shuffled(columns: Sequence[str]) -> Floats:
+        return model.logits(_shuffled(rows, Cells().union(*(cells[name] for name in columns)), donors))
 
-    losses = dict(sorted(((name, loss([name])) for name in cells), key=lambda item: -item[1].loss))
-    negligible = _NEGLIGIBLE * (-intact.score if metric == "logloss" else 1)
-    idle = sorted((name for name in cells if losses[name].high < negligible), key=lambda n: losses[n].high)
+    lines = np.arange(len(rows)) if source_rows is None else source_rows
+    whole = _Judge(rows, lines, metric, intact, slice(None))
+    negligible = _NEGLIGIBLE * (-whole.intact.score if metric == "logloss" else 1)
+    halves = [_Judge(rows, lines, metric, intact, half) for half in _halves(rows, lines, metric)]
+    losses, highs = {}, {}
+    for name in cells:
+        losses[name] = whole.loss(logits := shuffled([name]))
+        highs[name] = halves[0].loss(logits).high if halves else np.inf
+    idle = sorted((name for name in cells if highs[name] < negligible), key=highs.__getitem__)
     idle = idle[: len(cells) - 1]
     # Columns that stand in for each other look idle one at a time, and small losses add up.
-    while len(idle) > 1 and loss(idle).high >= negligible:
+    while idle and halves[0].loss(logits := shuffled(idle)).high >= negligible:
         idle = idle[: len(idle) * 2 // 3]
+    if idle and halves[1].loss(logits).high >= negligible:  # the rows that chose them would flatter them
+        idle = []
+    losses = dict(sorted(losses.items(), key=lambda item: -item[1].loss))
     return Importance(count, metric, losses, [name for name in cells if name in idle], negligible)
+
+
+class _Judge:
+    """Measures on some of the rows what a shuffle costs."""
+
+    def __init__(self, rows: Rows, lines: NDArray[Any], metric: Metric, intact: Floats, places: Any) -> None:
+        self._places, self._scorer = (
+            places,
+            PairedScorer(rows.without_features()[places], metric, lines[places]),
+        )
+        self.intact = self._scorer.estimate(intact[places])
+
+    def loss(self, shuffled: Floats) -> ColumnLoss:
+        return ColumnLoss(*lift(self.intact, self._scorer.estimate(shuffled[self._places])))
+
+
+def _halves(rows: Rows, lines: NDArray[Any], metric: Metric) -> list[NDArray[np.bool_]]:
+    """Two halves that share no group or line, or none if one of them could not be measured."""
+    units = np.unique(lines if rows.groups is None else rows.groups, return_inverse=True)[1]
+    is_first = np.random.default_rng(1).permutation(units.max() + 1)[units] % 2 == 0
+    halves = [is_first, ~is_first]
+    for part in (rows.without_features()[half] for half in halves):
+        counted = [view.rows for view in label_views(part) if view.metric_weight]
+        if not all(has_both_classes(one) and is_measurable(metric, one) for one in (part, *counted)):
+            return []
+    return halves
 
 
 def _donors(rows: Rows) -> NDArray[np.intp]:

@@ -131,6 +131,30 @@ def test_columns_that_stand_in_for_each_other_are_not_all_droppable():
     )
 
 
+def test_columns_that_were_lucky_on_these_rows_are_not_called_droppable():
+    weights, random = np.r_[1.5, np.full(80, 0.04)], np.random.default_rng(0)
+    plan = EncodingPlan.model_construct(fields=make_schema((), numeric=81), inputs={}, histories={})
+    model = SimpleNamespace(logits=lambda rows: rows.values @ weights)
+    values = random.normal(size=(60_000, 81))
+    chances = expit(values @ weights)
+
+    def expected_auc(logits):
+        return roc_auc_score(
+            np.repeat([1, 0], 60_000), np.tile(logits, 2), sample_weight=np.r_[chances, 1 - chances]
+        )
+
+    noise = (values[::-1] - values)[:, 1:10] @ weights[1:10]
+    assert expected_auc(chances) - expected_auc(values @ weights + noise) > 0.001, (
+        "nine columns cost too much"
+    )
+    blank = random_rows(make_schema((3,), numeric=81), 1000)
+    for part in np.arange(4000).reshape(4, -1):
+        rows = replace(
+            blank, values=values[part], labels=(random.random(1000) < chances[part]).astype(np.uint8)
+        )
+        assert len(permutation_importance(model, rows, plan, "auc").droppable) < 9
+
+
 @pytest.mark.parametrize("metric", ["auc", "group_auc"])
 def test_a_long_stream_is_sampled_evenly_and_in_whole_groups(metric):
     hashes = np.random.default_rng(0).integers(2**62, size=1000)
