@@ -16,9 +16,11 @@ from autoctr.data.parsing.cells import Cells
 from autoctr.data.schema import Rows
 from autoctr.errors import first_few, warn
 from autoctr.metrics.paired import Finding, Lift, PairedScorer, closer_to_one, lift
-from autoctr.metrics.scores import RATIO, Floats, has_both_classes, is_measurable, label_views
+from autoctr.metrics.scores import RATIO, Floats, has_both_classes, is_measurable, label_views, weights_of
 
 MOST_SEGMENTS = 50
+SEGMENT_METRICS = ("logloss", "auc", "group_auc")
+_FEWEST_FOR_AN_INTERVAL = 20  # clicks or groups; with fewer it is too wide to read, or falsely narrow
 _NAMES = METRIC_NAMES | {RATIO: "predicted/observed"}
 
 
@@ -41,6 +43,15 @@ class Segment(NamedTuple):
     rows: int
     metrics: Differences  # empty unless the rows have a click and a non-click
 
+    @property
+    def is_judged(self) -> bool:
+        """Whether it has enough clicks, non-clicks and groups for intervals."""
+        return bool(self.metrics) and math.isfinite(self.metrics["logloss"].high)
+
+    @property
+    def findings(self) -> set[Finding]:
+        return {self.metrics[key].finding for key in SEGMENT_METRICS if key in self.metrics} - {"unclear"}
+
 
 def split_key(key: str) -> tuple[str, str]:
     """The metric, and the label if the key has one."""
@@ -57,6 +68,10 @@ def as_gain(key: str, found: MetricDifference) -> Lift:
     """With the sign that makes positive better. Predicted over observed has no such sign."""
     if split_key(key)[0] == "logloss":
         return Lift(-found.difference, -found.high, -found.low)
+    return as_change(found)
+
+
+def as_change(found: MetricDifference) -> Lift:
     return Lift(found.difference, found.low, found.high)
 
 
@@ -128,7 +143,7 @@ def differences(pair: PairedLogits, whole: PairedLogits | None = None) -> Differ
         found = _of_metrics(pair) | {RATIO: _of_ratio(pair)}
     if pair.lacks_groups_of(whole):  # intervals over rows would be too narrow
         for key in found.keys() - GROUP_METRICS:
-            found[key] = found[key]._replace(low=-math.inf, high=math.inf, finding="unclear")
+            found[key] = _without_interval(found[key])
     return found | {f"{key}_{name}": one for name, metrics in own.items() for key, one in metrics.items()}
 
 
@@ -142,6 +157,8 @@ def _of_metrics(pair: PairedLogits) -> Differences:
             found[metric] = MetricDifference(-new.score, -other.score, *lift(other, new), finding)
         else:
             found[metric] = MetricDifference(new.score, other.score, *lift(new, other), finding)
+        if metric in GROUP_METRICS and len(new.influence) < _FEWEST_FOR_AN_INTERVAL:
+            found[metric] = _without_interval(found[metric])
     return found
 
 
@@ -158,14 +175,19 @@ def segments(pair: PairedLogits, values: Cells) -> list[Segment]:
     masks = [(name, values.codes == code) for code, name in parts.items()]
     if rest := len(commonest) - len(parts):
         masks.append((f"({rest:,} more)", ~np.isin(values.codes, list(parts))))
-    found, thin = [], []
-    for name, mask in masks:
-        own = pair[mask]
-        found.append(Segment(name, own.count, differences(own, pair)))
-        if found[-1].metrics and own.lacks_groups_of(pair):
-            thin.append(name)
-    warn_of_few_groups("segments", thin)
-    return sorted(found, key=_badness, reverse=True)
+    return sorted((_segment(name, pair[mask], pair) for name, mask in masks), key=_badness, reverse=True)
+
+
+def _segment(name: str, own: PairedLogits, whole: PairedLogits) -> Segment:
+    found = differences(own, whole)
+    rarer = np.bincount(own.rows.clicks[weights_of(own.rows) > 0], minlength=2).min()
+    if rarer < _FEWEST_FOR_AN_INTERVAL or own.lacks_groups_of(whole):
+        found = {key: _without_interval(one) for key, one in found.items()}
+    return Segment(name, own.count, found)
+
+
+def _without_interval(found: MetricDifference) -> MetricDifference:
+    return found._replace(low=-math.inf, high=math.inf, finding="unclear")
 
 
 def warn_of_few_groups(parts: str, names: Sequence[str]) -> None:
@@ -179,7 +201,6 @@ def warn_of_few_groups(parts: str, names: Sequence[str]) -> None:
 
 def _badness(segment: Segment) -> tuple[bool, float]:
     """Clear losses lead, since the largest differences are usually the noise of the smallest segments."""
-    logloss = segment.metrics.get("logloss")
-    if logloss is None or math.isinf(logloss.high):
+    if not segment.is_judged:
         return False, -math.inf
-    return "worse" in (logloss.finding, segment.metrics["auc"].finding), logloss.difference
+    return "worse" in segment.findings, segment.metrics["logloss"].difference

@@ -5,8 +5,17 @@ from dataclasses import dataclass
 
 from autoctr.bundle.bundle import Scored
 from autoctr.bundle.notebook import html_table
-from autoctr.comparison.differences import Differences, MetricDifference, Segment, name_of, split_key
+from autoctr.comparison.differences import (
+    MOST_SEGMENTS,
+    SEGMENT_METRICS,
+    Differences,
+    MetricDifference,
+    Segment,
+    name_of,
+    split_key,
+)
 from autoctr.comparison.gate import Requirement
+from autoctr.errors import first_few
 from autoctr.metrics.scores import RATIO
 
 Table = tuple[list[str], list[list[str]]]  # a header and rows
@@ -34,7 +43,7 @@ class Comparison:
         gate = html_table(gate_verdict(self), (), [[one] for one in self.shortfalls or [""]])
         return (
             html_table(basis(self), *metrics_table(self))
-            + html_table(SEGMENTS_NOTE, *segments_table(self))
+            + html_table(f"{segments_summary(self)} {SEGMENTS_NOTE}", *segments_table(self))
             + (gate if self.require else "")
         )
 
@@ -59,7 +68,7 @@ def metrics_table(found: Comparison) -> Table:
             name_of(key),
             *(f"{value:.{_digits(key)}f}" for value in (one.new, one.other)),
             _difference_text(key, one),
-            one.finding,
+            _finding_text(key, one),
         ]
         for key, one in found.metrics.items()
     ]
@@ -67,21 +76,47 @@ def metrics_table(found: Comparison) -> Table:
 
 
 def segments_table(found: Comparison) -> Table:
-    keys = [key for key in ("logloss", "auc", "group_auc") if key in found.metrics]
+    """The segments that can be judged."""
+    keys = [key for key in SEGMENT_METRICS if key in found.metrics]
     rows = []
-    for value, count, own in found.segments:
+    for segment in (one for one in found.segments if one.is_judged):
+        own, findings = segment.metrics, segment.findings
         cells = [_difference_text(key, own[key]) if key in own else "–" for key in keys]
-        ratios = [f"{one:.3f}" for one in own[RATIO][:2]] if RATIO in own else ["–", "–"]
-        findings = {own[key].finding for key in ("logloss", "auc") if key in own} - {"unclear"}
         finding = "mixed" if len(findings) > 1 else next(iter(findings), "unclear")
-        rows.append([value, f"{count:,}", *cells, *ratios, finding if own else "one class"])
-    return [found.by or "", "rows", *map(name_of, keys), "P/O new", "P/O other", "finding"], rows
+        rows.append(
+            [segment.value, f"{segment.rows:,}", *cells, *(f"{x:.3f}" for x in own[RATIO][:2]), finding]
+        )
+    changes = (f"change in {name_of(key)}" for key in keys)
+    return [found.by or "", "rows", *changes, "P/O new", "P/O other", "finding"], rows
+
+
+def segments_summary(found: Comparison) -> str:
+    """Whether any segment is clearly worse, which is weakest, and which cannot be judged."""
+
+    def names(segments: list[Segment]) -> str:
+        return first_few([f"'{one.value}'" for one in segments], MOST_SEGMENTS + 1)
+
+    judged, sentences = [one for one in found.segments if one.is_judged], []
+    if judged:
+        worse = [one for one in judged if "worse" in one.findings]
+        sentences += [
+            f"The new model is clearly worse in {names(worse)}." if worse else "No segment is clearly worse.",
+            f"The weakest is '{judged[0].value}', where the logloss changes by "
+            f"{_difference_text('logloss', judged[0].metrics['logloss'])}.",
+        ]
+    if others := [one for one in found.segments if not one.is_judged]:
+        lacking = (
+            f"clicks, non-clicks or values of '{found.group}'" if found.group else "clicks or non-clicks"
+        )
+        sentences.append(f"Too few {lacking} to judge: {names(others)}.")
+    return " ".join(sentences)
 
 
 SEGMENTS_NOTE = (
-    "Differences by segment, worst first. P/O is predicted over observed clicks. Among equally good models, "
-    "up to one segment in 20 looks worse by chance."
+    "Changes are new minus other, weakest segment first. P/O is predicted over observed clicks. Among "
+    "equally good models, about one segment in 20 looks worse by chance."
 )
+_NEARER = {"better": "nearer to 1", "worse": "further from 1", "unclear": "neither is clearly nearer to 1"}
 
 
 def _digits(key: str) -> int:
@@ -89,5 +124,10 @@ def _digits(key: str) -> int:
 
 
 def _difference_text(key: str, one: MetricDifference) -> str:
-    margin = f"{one.high - one.difference:.{_digits(key)}f}" if math.isfinite(one.high) else "∞"
-    return f"{one.difference:+.{_digits(key)}f} ± {margin}"
+    if not math.isfinite(one.high):
+        return "too few clicks or groups"
+    return f"{one.difference:+.{_digits(key)}f} ± {one.high - one.difference:.{_digits(key)}f}"
+
+
+def _finding_text(key: str, one: MetricDifference) -> str:
+    return _NEARER[one.finding] if split_key(key)[0] == RATIO else one.finding

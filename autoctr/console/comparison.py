@@ -9,6 +9,7 @@ from autoctr.comparison.result import (
     basis,
     gate_verdict,
     metrics_table,
+    segments_summary,
     segments_table,
 )
 from autoctr.console.text import json_numbers, say, say_table
@@ -16,11 +17,13 @@ from autoctr.console.text import json_numbers, say, say_table
 
 def say_comparison(found: Comparison) -> None:
     tables = [(basis(found), metrics_table(found))]
-    if found.by is not None:
+    if any(one.is_judged for one in found.segments):
         tables.append((SEGMENTS_NOTE, segments_table(found)))
     for note, (header, rows) in tables:
         say_table(header, rows, numeric=header[1:-1])
         say(f"{note}\n")
+    if found.segments:
+        say(f"{segments_summary(found)}\n")
 
 
 def say_gate(found: Comparison) -> None:

@@ -1,21 +1,33 @@
 """The page that compares two models on fresh rows."""
 
+import math
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autoctr.comparison.differences import PairedLogits, as_gain, name_of, split_key
+from autoctr.comparison.differences import MetricDifference, PairedLogits, as_change, name_of, split_key
 from autoctr.comparison.result import (
     SEGMENTS_NOTE,
     Comparison,
     basis,
     gate_verdict,
     metrics_table,
+    segments_summary,
     segments_table,
 )
 from autoctr.metrics.scores import RATIO
 from autoctr.report.analysis.quality import calibration, lift_curve
 from autoctr.report.page import charts
-from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, PageTable, Statements, Tone
+from autoctr.report.page.parts import (
+    Figure,
+    Notice,
+    PagePart,
+    PageSection,
+    PageTable,
+    Paragraph,
+    Statements,
+    Tone,
+    Width,
+)
 from autoctr.report.page.render import write_page
 from autoctr.report.sections.interpretation import importance_parts
 from autoctr.report.sections.quality import calibration_figure
@@ -51,19 +63,25 @@ def _verdict(found: Comparison, warnings: list[str]) -> PageSection:
         heading, tone = gate_verdict(found), "better" if found.passed else "worse"
     if found.shortfalls:
         parts.insert(0, Statements([("worse", reason, "") for reason in found.shortfalls], "whole"))
-    gains = [
-        (name_of(key), as_gain(key, one)) for key, one in found.metrics.items() if split_key(key)[0] != RATIO
-    ]
+    changes = [(name_of(key), one) for key, one in found.metrics.items() if split_key(key)[0] != RATIO]
     parts += [
         PageTable("Scores", basis(found), *metrics_table(found)),
-        Figure(
-            "Lift of the new model",
-            "Paired 95% intervals. They cover which rows were drawn, not other seeds or days.",
-            *charts.interval_plot(gains, "gain, or fall in logloss"),
-            "whole",
+        *_changes(
+            "Differences", "They cover which rows were drawn, not other seeds or days.", changes, "whole"
         ),
     ]
     return PageSection("Verdict", heading, parts, tone)
+
+
+def _changes(
+    title: str, caption: str, changes: list[tuple[str, MetricDifference]], width: Width = "half"
+) -> list[Figure]:
+    """With the signs of the tables, so the colours say which way is better."""
+    if not (drawn := [(name, one) for name, one in changes if math.isfinite(one.high)]):
+        return []
+    lifts, findings = [(name, as_change(one)) for name, one in drawn], [one.finding for _, one in drawn]
+    caption = f"Paired 95% intervals, green where the new model is better and red where worse. {caption}"
+    return [Figure(title, caption, *charts.interval_plot(lifts, "new minus other", findings), width)]
 
 
 def _quality(pair: PairedLogits) -> PageSection:
@@ -88,12 +106,12 @@ def _quality(pair: PairedLogits) -> PageSection:
 
 
 def _segments(found: Comparison) -> PageSection:
-    drawn = [one for one in found.segments if one.metrics][:_MOST_SEGMENTS_DRAWN]
-    parts: list[PagePart] = [PageTable("Segments", SEGMENTS_NOTE, *segments_table(found))]
-    for key, title in (("logloss", "fall in logloss"), ("auc", "gain in AUC")) if drawn else ():
-        lifts = [(one.value, as_gain(key, one.metrics[key])) for one in drawn]
-        caption = "The table's first segments. Positive numbers favour the new model."
-        parts.append(
-            Figure(f"Lift in {name_of(key)} by segment", caption, *charts.interval_plot(lifts, title))
+    parts: list[PagePart] = [Paragraph(segments_summary(found))]
+    if drawn := [one for one in found.segments if one.is_judged][:_MOST_SEGMENTS_DRAWN]:
+        parts.append(PageTable("Segments", SEGMENTS_NOTE, *segments_table(found)))
+    for key in ("logloss", "auc"):
+        changes = [(one.value, one.metrics[key]) for one in drawn]
+        parts += _changes(
+            f"Change in {name_of(key)} by segment", "These are the table's first rows.", changes
         )
     return PageSection("Segments", f"By {found.by}", parts)

@@ -1,6 +1,7 @@
 """Differences and segments, against scikit-learn and a bootstrap."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +10,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from autoctr.comparison.differences import MOST_SEGMENTS, RATIO, differences, segments
+from autoctr.comparison.result import metrics_table, segments_summary, segments_table
 from autoctr.data.parsing.cells import Cells
 from autoctr.data.parsing.labels import read_groups
 from autoctr.data.schema import NOT_KNOWN, LabelField
-from autoctr.errors import AutoCTRWarning
 from tests.comparison.pairs import pair_of, true_logits
 
 LOGITS, LABELS, NOISE = true_logits(3000)
@@ -74,17 +75,39 @@ def test_segments_come_worst_first_and_keep_every_row():
     assert {one.value: one.rows for one in many}["(10 more)"] == 500
 
 
-def test_a_segment_of_few_groups_has_no_finding_and_is_named():
+def test_a_segment_of_few_groups_has_no_finding():
     groups = np.arange(3000) // 20
     values = np.where(groups < 10, "few", "many")
     pair = pair_of(LOGITS + 3 * NOISE, LOGITS, LABELS, groups=groups)
-    with pytest.warns(AutoCTRWarning, match="segments have too few groups.*: 'few'.$"):
-        many, few = segments(pair, Cells.of(pa.array(values)))
+    many, few = segments(pair, Cells.of(pa.array(values)))
     by_rows = differences(pair[values == "few"])
     assert many.metrics["logloss"].finding == by_rows["logloss"].finding == "worse"
-    for key in ("auc", "logloss", RATIO):
+    for key in ("auc", "logloss", RATIO, "group_auc"):
         assert few.metrics[key] == (*by_rows[key][:3], -np.inf, np.inf, "unclear")
-    assert few.metrics["group_auc"] == by_rows["group_auc"]  # its units are always groups
+
+
+@pytest.mark.parametrize(
+    ("damage", "opening"),
+    [(0, "No segment is clearly worse. "), (3, "The new model is clearly worse in 'b'. ")],
+)
+def test_a_segment_of_two_clicks_is_listed_apart_and_a_sentence_names_the_weakest(damage, opening):
+    values = np.array(["a", "b"] * 1500, object)
+    values[[*np.flatnonzero(LABELS)[:2], *np.flatnonzero(~LABELS)[:30]]] = "tiny"
+    new = LOGITS + NOISE * damage * (values == "b") - 5 * (values == "tiny")
+    pair = pair_of(new, LOGITS + NOISE * (values == "a"), LABELS)
+    by_segment = segments(pair, Cells.of(pa.array(values)))
+    found = SimpleNamespace(metrics=differences(pair), segments=by_segment, by="shop", group=None)
+    header, rows = segments_table(found)
+    assert [row[0] for row in rows] == ["b", "a"] and "change in AUC" in header
+    assert segments_summary(found).startswith(f"{opening}The weakest is 'b'")
+    assert segments_summary(found).endswith("Too few clicks or non-clicks to judge: 'tiny'.")
+
+
+def test_a_clear_change_of_predicted_over_observed_is_not_called_unclear():
+    found = SimpleNamespace(metrics=differences(pair_of(LOGITS + 0.01, LOGITS - 0.01, LABELS)))
+    assert (
+        found.metrics[RATIO].low > 0 and metrics_table(found)[1][-1][-1] == "neither is clearly nearer to 1"
+    )
 
 
 def test_each_row_without_a_group_is_a_sampling_unit():

@@ -128,11 +128,13 @@ def whiskers(lifts: Sequence[Lift], colour: str) -> Spec:
     return {"type": "data", "array": margins, "color": colour, "thickness": 1.5, "width": 4}
 
 
-def interval_plot(lifts: Sequence[tuple[str, Lift]], title: str) -> tuple[list[Spec], Spec]:
-    """Traces and a layout: for each name a dot with whiskers, in the colour of its finding."""
+def interval_plot(
+    lifts: Sequence[tuple[str, Lift]], title: str, findings: Sequence[str] = ()
+) -> tuple[list[Spec], Spec]:
+    """Traces and a layout: for each name a dot with whiskers. By default a positive one counts as better."""
     traces = []
     for place, (name, lift) in enumerate(lifts):
-        colour = TONES[lift.finding]
+        colour = TONES[findings[place] if findings else lift.finding]
         dot = points([lift.gain], [place], "", [f"{name}: {interval_text(lift)}"], color=colour, size=10)
         traces.append(dot | {"error_x": whiskers([lift], colour)})
     names, height = named_axis([name for name, _ in lifts], downwards=True), 70 + 30 * max(len(lifts), 2)
