@@ -18,10 +18,11 @@ def dashboard(
     from optuna_dashboard import wsgi
 
     from autoctr.console.text import say
-    from autoctr.study.dashboard import described_storage
+    from autoctr.study.dashboard import described_storage, with_wrapped_text
     from autoctr.study.storage.folder import StudyFolder
 
     server: Any = wsgi(described_storage(StudyFolder.open(study.expanduser())))  # a Bottle
+    server.install(with_wrapped_text)
     say(f"Serving {study} at http://{host}:{port}/ until Ctrl-C.")
     try:
         # Optuna warns of rare parameters whenever a page asks for importances.

@@ -4,7 +4,9 @@ The description is added as the dashboard reads, and never stored. So it is curr
 on old and read-only studies, and `study.trials_dataframe()` keeps its column `value`.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 from optuna.storages import BaseStorage
@@ -14,6 +16,10 @@ from autoctr.errors import AutoCTRError
 from autoctr.study.storage.folder import StudyFolder
 
 _METRIC_NAMES = "study:metric_names"  # where `Study.set_metric_names` puts them
+_WRAPPING = b"""<style>
+table.MuiTable-root { min-width: 0 }
+p.MuiTypography-root { white-space: pre-wrap !important; overflow-wrap: anywhere }
+</style>"""
 _BEST_TRIAL = (
     "has the best single validation score. It need not be the winner, which is the model in best/ and is "
     "chosen afterwards."
@@ -43,7 +49,8 @@ def describe(folder: StudyFolder) -> dict[str, str]:
             if split in best.metrics
         )
         rows["finalists"] = "; ".join(
-            f"{one.run.title}: mean {metric} {one.mean:.4f}" + (f" (gap {one.gap})" if one.gap else "")
+            f"{one.run.title}: mean {metric} {one.mean:.4f}"
+            + (f" (gap {one.gap})" if one.gap and any(one.gap) else "")
             for one in record.summary.finalists
         )
     rows |= {"Best Trial": _BEST_TRIAL, "Hyperparameter Importance": _IMPORTANCE}
@@ -76,3 +83,18 @@ def described_storage(folder: StudyFolder) -> BaseStorage:
 
     storage.get_all_studies = get_all_studies  # type: ignore[method-assign]
     return storage
+
+
+def with_wrapped_text(route: Callable[..., Any]) -> Callable[..., Any]:
+    """A Bottle plugin. The dashboard cuts off tables in narrow cards, and never wraps a trial's config."""
+
+    def respond(*arguments: Any, **named: Any) -> Any:
+        response = route(*arguments, **named)
+        is_page = getattr(response, "content_type", "").startswith("text/html")
+        if is_page and response.status_code == HTTPStatus.OK:
+            with response.body as page:
+                response.body = page.read().replace(b"</head>", _WRAPPING + b"</head>")
+            response.content_length = len(response.body)
+        return response
+
+    return respond

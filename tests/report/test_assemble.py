@@ -111,7 +111,7 @@ def test_a_blend_under_logloss_with_groups_and_weights_and_no_test_rows(tmp_path
         *(one.metrics["valid"]["logloss"] for one in (result.best, result.single)),
     )
     assert f"blend of {len(result.ensemble.members)} models" in text
-    assert f"top finalist logloss {ours:.4f} against {single:.4f}: {single - ours:+.4f}" in text
+    assert f"top finalist logloss {ours:.4f} against {single:.4f}: a fall of {single - ours:+.4f}" in text
     for words in (
         "The data has no test rows",
         "which groups were held out",
@@ -180,6 +180,7 @@ def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, a
 
     commands, config = map(html.unescape, re.findall(r"(?s)<pre>(.*?)</pre>", report.read_text("utf-8")))
     export, train = (shlex.split(line)[1:] for line in commands.splitlines())
+    assert Path(export[1]).is_absolute()
     with pytest.raises(SystemExit, match="0"):
         main(export)
     assert Path("best.yaml").read_text(encoding="utf-8").partition("\n")[2] == config

@@ -7,11 +7,16 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import plotly.graph_objects as go
 import pytest
 
 import autoctr
 from autoctr.api.report import write_report
+from autoctr.report.analysis.internals import FieldView
+from autoctr.report.page.parts import PageSection
+from autoctr.report.page.render import write_page
+from autoctr.report.sections.interpretation import field_figures
 from tests.logs import simulated_frame
 from tests.report import studies
 from tests.report.studies import DEVICE, PRICE, RARE, SITE, START
@@ -101,6 +106,10 @@ def test_every_figure_is_drawn_and_names_stay_text(searched, open_report):
     for rows, score, hover in points:
         assert hover.replace("<br>", "").endswith(f"AUC {score:.4f} after {rows:,} rows")
     assert "PED-ANOVA" in page.locator("#choices").inner_text()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").first.click()
+    page.get_by_role("button", name="Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == page.locator("pre").first.text_content()
     assert page.evaluate(UNREADABLE) == []
 
 
@@ -142,6 +151,14 @@ def test_an_unfinished_study_opens(study, open_report, change, heading, words, h
     assert bool(figure(page, "Learning curves").locator(".point").count()) == has_figures
 
 
+def test_a_weight_map_of_many_fields_shows_its_scale_on_a_laptop(tmp_path, open_report):
+    names, weights = [f"field {n}" for n in range(24)], np.random.default_rng(0).random((1, 24, 24))
+    parts = field_figures(FieldView("cross", names, weights[0, :1], weights))
+    write_page(tmp_path / "page.html", "", "", [PageSection("Inside", "", parts)])
+    page = open_report(tmp_path / "page.html")
+    assert page.locator(".scrolls").evaluate("one => one.scrollWidth <= one.clientWidth")
+
+
 def test_a_study_whose_trials_all_failed_opens_and_says_why(tmp_path, open_report):
     studies.search_in_vain(tmp_path)
     verdict = open_report(write_report(tmp_path)).locator("#verdict").inner_text()
@@ -167,6 +184,11 @@ def test_the_dashboard_draws_a_study(searched, visit):
             page.wait_for_selector("#graph-intermediate-values .js-line", state="attached")
             page.get_by_text("train.learning_rate").first.wait_for()
             shown = page.locator("body").inner_text()
+            cut = "all => all.filter(one => one.scrollWidth > one.parentElement.clientWidth + 1).length"
+            assert page.locator("table").evaluate_all(cut) == 0
+            page.locator("a[href$='/studies/1/trials']").first.click()
+            page.get_by_text("config {").wait_for()
+            assert page.evaluate("document.documentElement.scrollWidth") <= 1280
             page.close()
         finally:
             server.terminate()

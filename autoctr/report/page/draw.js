@@ -29,3 +29,12 @@ async function draw() {
 let drawing = draw();
 // The delay lets a window that is only passing through a size settle.
 narrow.addEventListener("change", () => setTimeout(() => (drawing = drawing.then(draw)), 500));
+
+for (const button of document.querySelectorAll(".code button")) {
+  button.hidden = !navigator.clipboard; // a page that is served over plain HTTP has none
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(button.nextElementSibling.textContent);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  });
+}

@@ -61,7 +61,7 @@ def _retraining(study: StudyResults) -> list[PagePart]:
         return [
             Notice(f"The {study.subject}'s config is left out: it needs a block that is not registered here.")
         ]
-    export = ["autoctr", "export", str(study.path), "-o", "best.yaml"]
+    export = ["autoctr", "export", str(study.path.absolute()), "-o", "best.yaml"]
     export += ["--trial", str(subject.trial)] if isinstance(subject, Entry) else []
     train, caption = "autoctr train best.yaml -o model", "The first command writes the config below."
     if config.data.path is None:

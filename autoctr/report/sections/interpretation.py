@@ -9,10 +9,11 @@ from autoctr.metrics.scores import metrics_by_label
 from autoctr.report.analysis.internals import FieldView, Internals
 from autoctr.report.evaluation import ModelAnalysis
 from autoctr.report.page import charts
-from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, listed
+from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, Width, listed
 from autoctr.report.study_results import StudyResults
 
 _MOST_COLUMNS, _MOST_FIELDS = 20, 24
+_PIXELS_OF_A_HALF = 370  # in the narrowest window that puts two figures side by side
 _EXPERT_COLOURS = ("#2563eb", "#0d9488", "#d97706", "#7c3aed", "#db2777", "#64748b")
 
 
@@ -73,7 +74,7 @@ def _importance(importance: Importance, rows: str) -> Figure:
 
 
 def _network(found: Internals) -> list[PagePart]:
-    parts: list[PagePart] = [figure for view in found.fields for figure in _fields(view)]
+    parts: list[PagePart] = [figure for view in found.fields for figure in field_figures(view)]
     if found.masks:
         parts.append(_masks(found))
     if found.gates:
@@ -86,13 +87,15 @@ def _network(found: Internals) -> list[PagePart]:
     return parts
 
 
-def _fields(view: FieldView) -> list[Figure]:
+def field_figures(view: FieldView) -> list[Figure]:
     # A layer's scale depends on its neighbours, so only shares within one layer are comparable.
     shares = view.strength / np.maximum(view.strength.sum(1, keepdims=True), 1e-30)  # [layers,F]
     kept = np.argsort(-shares.mean(0), kind="stable")[:_MOST_FIELDS]
     names, layers = [view.fields[place] for place in kept], [f"layer {n + 1}" for n in range(len(shares))]
     some = f" The strongest {len(kept)} of {len(view.fields)} fields." if len(kept) < len(view.fields) else ""
     fields, height = charts.named_axis(names, downwards=True), 170 + 17 * max(len(names), 10)
+    pixels = 200 + 16 * len(names)
+    width: Width = "half" if pixels <= _PIXELS_OF_A_HALF else "whole"
     strength = Figure(
         f"Field strength by layer: {view.stack}",
         f"Each field's share of what a cross layer adds, by root mean square length over rows.{some}",
@@ -106,6 +109,7 @@ def _fields(view: FieldView) -> list[Figure]:
             )
         ],
         charts.layout(charts.named_axis(layers), fields, height),
+        width,
     )
     maps = view.weights[:, kept][:, :, kept].round(5)
     layout = charts.layout(charts.named_axis(names, tickangle=-90), fields, height)
@@ -122,7 +126,8 @@ def _fields(view: FieldView) -> list[Figure]:
         "weights, all rows are alike. On a narrow screen it scrolls sideways.",
         [charts.heatmap(maps[0], "from %{x} into %{y}: %{z:.3g}")],
         layout,
-        least_pixels=200 + 16 * len(names),
+        width,
+        least_pixels=pixels,
     )
     return [strength, weights]
 

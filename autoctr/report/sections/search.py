@@ -302,8 +302,8 @@ def _front_table(study: StudyResults, key: str) -> PageTable:
 def _export_commands(study: StudyResults, run: Entry | None) -> str:
     """They end with an export in the folder `served`."""
     if run is None or run.key in study.kept:
-        bundle = study.path / "trials" / run.key if run else study.path / "best"
+        bundle = study.path.absolute() / (f"trials/{run.key}" if run else "best")
         return shlex.join(["autoctr", "onnx", str(bundle), "-o", "served"])
     choice = ["--baseline", run.name] if run.trial is None else ["--trial", str(run.trial)]
-    export = shlex.join(["autoctr", "export", str(study.path), *choice, "-o", "chosen.yaml"])
+    export = shlex.join(["autoctr", "export", str(study.path.absolute()), *choice, "-o", "chosen.yaml"])
     return f"{export} && autoctr train chosen.yaml -o chosen && autoctr onnx chosen -o served"

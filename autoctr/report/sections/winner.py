@@ -152,7 +152,7 @@ def _compared_name(entry: Entry) -> str:
 def _statement(other: RivalScores, study: StudyResults, scored: HeldOutScores) -> tuple[Tone, str, str]:
     metric, lift = scored.metric, other.lift
     scores = f"{METRIC_NAMES[metric]} {scored.own.card[metric]:.4f} against {other.scores.card[metric]:.4f}"
-    text = f"{scores}: {charts.interval_text(lift)}."
+    text = f"{scores}: {'a fall of ' * (metric == 'logloss')}{charts.interval_text(lift)}."
     for name, its in other.other_lifts.items():
         if its.finding == "worse" != lift.finding:
             text += f" But the {study.subject} is clearly worse in {METRIC_NAMES[name]}."
