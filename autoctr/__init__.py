@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from autoctr.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from autoctr.api.classifier import CTRClassifier
     from autoctr.api.compare import compare
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
     from autoctr.nn.blocks.base import Block, register_block
     from autoctr.serving.scorer import Scorer
     from autoctr.study.stages.saving import SearchResult
-
-__version__ = "0.2.0"
 
 __all__ = [
     "AutoCTRError",

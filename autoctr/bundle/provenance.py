@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import BaseModel
 
-from autoctr import __version__
 from autoctr.bundle.profile import ColumnProfile, Profiler, sample_of
 from autoctr.data.schema import Rows
 from autoctr.data.training import at_true_rate
 from autoctr.metrics.scores import weights_of
+from autoctr.version import __version__
 
 if TYPE_CHECKING:
     from autoctr.data.dataset import Dataset

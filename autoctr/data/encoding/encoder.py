@@ -1,30 +1,27 @@
-"""The fitted mapping from raw columns to Rows, and its form on disk."""
+"""The fitted mapping from raw columns to Rows: reading rows with it, and its form on disk."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from autoctr.data.encoding.cell_cache import CellCache
 from autoctr.data.encoding.event_log import EventLog, Events
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan
 from autoctr.data.encoding.request import EncodedRequest, read_request
-from autoctr.data.encoding.spellings import StoredKeys
 from autoctr.data.encoding.stream import EncodedStream
+from autoctr.data.encoding.tables import EncodingTables
 from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, TableLookup
 from autoctr.data.joins.reading import SideSource
 from autoctr.data.joins.table import SideTable
 from autoctr.data.parsing.cells import TEXT
 from autoctr.data.parsing.numbers import MIXED
-from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError, check_version
 
 _PLAN = "encoder.json"
@@ -35,32 +32,7 @@ _SIDE_TABLE = "join-{}.parquet"
 
 
 @dataclass(frozen=True)
-class Encoder:
-    plan: EncodingPlan
-    vocabularies: Mapping[str, IdLookup]
-    events: Mapping[str, UserEvents]
-    event_log: EventLog | None = None  # without it, rows get no features of recency
-    side_tables: Sequence[SideTable] = field(default=(), kw_only=True)  # as listed in `plan.joins`
-
-    @property
-    def schema(self) -> Schema:
-        return self.plan.fields
-
-    @property
-    def negative_rate(self) -> float:
-        """The share of training negatives that was kept."""
-        return self.plan.negative_rate
-
-    @cached_property
-    def stored_keys(self) -> dict[str, StoredKeys]:
-        """The keys of each vocabulary that has a table, and the users of each built history."""
-        numbers = self.plan.number_keys
-        tables = {name: one for name, one in self.vocabularies.items() if isinstance(one, TableLookup)}
-        stored = {name: StoredKeys(table.index, name in numbers) for name, table in tables.items()}
-        for name, history in self.plan.histories.items():
-            stored[name] = StoredKeys(self.events[name].index, history.user in numbers)
-        return stored
-
+class Encoder(EncodingTables):
     def with_side_tables(self, tables: Sequence[SideTable]) -> Encoder:
         joins = tuple(table.plan for table in tables)
         own = self.plan.reader_hints.columns
@@ -69,18 +41,6 @@ class Encoder:
         decimals = {name: decimals.get(name, mark) for name, mark in self.plan.decimals.items()}
         plan = self.plan.model_copy(update={"joins": joins, "columns": columns, "decimals": decimals})
         return replace(self, plan=plan, side_tables=tables)
-
-    @cached_property
-    def cache(self) -> CellCache:
-        return CellCache(self.plan)
-
-    def build_indexes(self) -> None:
-        """Do now what the first small batches would otherwise wait for."""
-        for vocabulary in self.vocabularies.values():
-            if isinstance(vocabulary, TableLookup):
-                vocabulary.build_indexes()
-        for stored in self.stored_keys.values():
-            stored.build_indexes()
 
     def read(
         self,

@@ -7,7 +7,7 @@ from functools import cached_property
 from math import nan
 from struct import Struct
 from types import NoneType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from autoctr.data.encoding.decimals import DecimalMarks
 from autoctr.data.encoding.field_groups import FieldGroup
 from autoctr.data.encoding.issues import EncodingIssues
 from autoctr.data.encoding.stream import EncodedChunk
+from autoctr.data.encoding.tables import EncodingTables
 from autoctr.data.encoding.transform import BatchEncoder, ids_of_plain_cells
 from autoctr.data.joins.source import Unmatched, passed_over_warning, with_joined
 from autoctr.data.parsing.cells import JOINER, CellError, Cells, Locator, Mask, may_contain, to_numpy
@@ -27,9 +28,6 @@ from autoctr.data.readers.batch import CellBatch
 from autoctr.data.readers.cell_lists import CellLists, cells_from_list
 from autoctr.data.schema import Rows, Schema
 from autoctr.errors import AutoCTRError
-
-if TYPE_CHECKING:
-    from autoctr.data.encoding.encoder import Encoder
 
 NO_CONTEXT = CellLists({}, 1)
 _FEW_ROWS = 1024
@@ -65,7 +63,7 @@ class EncodedRequest:
         return issues.unseen
 
 
-def has_positions(encoder: "Encoder", rows: Any) -> bool:
+def has_positions(encoder: EncodingTables, rows: Any) -> bool:
     """Whether rows in memory give the column of `data.position`, which only a stream reads."""
     if not (rule := encoder.plan.position):
         return False
@@ -78,7 +76,7 @@ def has_positions(encoder: "Encoder", rows: Any) -> bool:
     return bool(names.find(rule.column, list(map(str, columns))))
 
 
-def read_request(encoder: "Encoder", rows: object) -> EncodedRequest | None:
+def read_request(encoder: EncodingTables, rows: object) -> EncodedRequest | None:
     """None unless these are a few rows in memory that raise no error. A stream is more forgiving."""
     if isinstance(rows, str) or not isinstance(rows, Sized) or not 0 < len(rows) <= _FEW_ROWS:
         return None
@@ -94,13 +92,13 @@ def read_request(encoder: "Encoder", rows: object) -> EncodedRequest | None:
     return None
 
 
-def encode_request(encoder: "Encoder", context: CellLists, own: CellLists, noun: str) -> EncodedRequest:
+def encode_request(encoder: EncodingTables, context: CellLists, own: CellLists, noun: str) -> EncodedRequest:
     """The one row of `context` belongs to each of `own`. A cell that cannot be read is an error."""
     return _Request(encoder, context, own, noun).encode()
 
 
 class _Request:
-    def __init__(self, encoder: "Encoder", context: CellLists, own: CellLists, noun: str) -> None:
+    def __init__(self, encoder: EncodingTables, context: CellLists, own: CellLists, noun: str) -> None:
         self._encoder, self._context, self._own, self._noun = encoder, context, own, noun
         self._columns = context.columns | own.columns
         self._warnings: list[str] = []
@@ -258,7 +256,7 @@ def _text_bytes(cells: Cells) -> int:
     return size
 
 
-def _checked_cells(encoder: "Encoder", name: str, cells: list[Any]) -> tuple[Cells, bool]:
+def _checked_cells(encoder: EncodingTables, name: str, cells: list[Any]) -> tuple[Cells, bool]:
     plan = encoder.plan
     try:
         read, are_numbers = cells_from_list(cells, plan.first_release_keys)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 from autoctr.config.reading import Reading
 from autoctr.data.encoding.decimals import DecimalMarks
 from autoctr.data.encoding.outcomes import OutcomeReader
+from autoctr.data.encoding.tables import EncodingTables
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.joins.reading import SideSource
 from autoctr.data.joins.source import JoinedSource, Joins
@@ -28,9 +28,6 @@ from autoctr.data.readers.batch import CellBatch
 from autoctr.data.readers.source import unused_reading_keys
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
-
-if TYPE_CHECKING:
-    from autoctr.data.encoding.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class EncodedStream:
 
     def __init__(
         self,
-        encoder: "Encoder",
+        encoder: EncodingTables,
         origin: object,
         labelled: bool,
         keep: Sequence[str],

@@ -5,7 +5,6 @@ A row's encoding depends on the fitted encoder and on that row alone. Nothing is
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.encoding.issues import CellKind, EncodingIssues
 from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.tables import EncodingTables
 from autoctr.data.encoding.vocabulary import IdLookup, TableLookup
 from autoctr.data.parsing.cells import (
     Cells,
@@ -42,9 +42,6 @@ from autoctr.data.schema import (
     VectorField,
 )
 
-if TYPE_CHECKING:
-    from autoctr.data.encoding.encoder import Encoder
-
 MarkChooser = Callable[[CellBatch, NumericField], str | None]
 
 _TIME = CellKind("time", " If that is a time, set data.date_format to its pattern.")
@@ -55,13 +52,13 @@ def entries_of(field: SequenceField, cells: Cells, plan: EncodingPlan, vocabular
     return split_entries(cells.values, separators, weighted=field.weight_unit is not None)
 
 
-def event_keys(encoder: "Encoder", column: str, cells: Cells) -> Cells:
+def event_keys(encoder: EncodingTables, column: str, cells: Cells) -> Cells:
     """A value as events name it: as its vocabulary spells it, or as written if it is not there."""
     keys, stored = cells.keys, encoder.stored_keys.get(column)
     return keys.renamed(stored.respelled(keys.values, are_bytes=cells.are_bytes)) if stored else keys
 
 
-def ids_of_plain_cells(encoder: "Encoder", vocabulary: str, words: Sequence[str]) -> list[int] | None:
+def ids_of_plain_cells(encoder: EncodingTables, vocabulary: str, words: Sequence[str]) -> list[int] | None:
     """A shortcut for a few cells of text. None if any needs respelling or a warning, as `BatchEncoder` does.
 
     A cell that is in the vocabulary is its own key, since `as_keys` changes nothing a second time.
@@ -85,7 +82,7 @@ class BatchEncoder:
 
     def __init__(
         self,
-        encoder: "Encoder",
+        encoder: EncodingTables,
         place: Locator,
         decimal_mark: MarkChooser,
         date_format: str | None = None,

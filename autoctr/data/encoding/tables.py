@@ -1,0 +1,54 @@
+"""What fitting left for encoding to look things up in: the plan, vocabularies, events and side tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from autoctr.data.encoding.cell_cache import CellCache
+from autoctr.data.encoding.event_log import EventLog
+from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.spellings import StoredKeys
+from autoctr.data.encoding.vocabulary import IdLookup, TableLookup
+from autoctr.data.joins.table import SideTable
+from autoctr.data.schema import Schema
+
+
+@dataclass(frozen=True)
+class EncodingTables:
+    plan: EncodingPlan
+    vocabularies: Mapping[str, IdLookup]
+    events: Mapping[str, UserEvents]
+    event_log: EventLog | None = None  # without it, rows get no features of recency
+    side_tables: Sequence[SideTable] = field(default=(), kw_only=True)  # as listed in `plan.joins`
+
+    @property
+    def schema(self) -> Schema:
+        return self.plan.fields
+
+    @property
+    def negative_rate(self) -> float:
+        """The share of training negatives that was kept."""
+        return self.plan.negative_rate
+
+    @cached_property
+    def stored_keys(self) -> dict[str, StoredKeys]:
+        """The keys of each vocabulary that has a table, and the users of each built history."""
+        numbers = self.plan.number_keys
+        tables = {name: one for name, one in self.vocabularies.items() if isinstance(one, TableLookup)}
+        stored = {name: StoredKeys(table.index, name in numbers) for name, table in tables.items()}
+        for name, history in self.plan.histories.items():
+            stored[name] = StoredKeys(self.events[name].index, history.user in numbers)
+        return stored
+
+    @cached_property
+    def cache(self) -> CellCache:
+        return CellCache(self.plan)
+
+    def build_indexes(self) -> None:
+        """Do now what the first small batches would otherwise wait for."""
+        for vocabulary in self.vocabularies.values():
+            if isinstance(vocabulary, TableLookup):
+                vocabulary.build_indexes()
+        for stored in self.stored_keys.values():
+            stored.build_indexes()
