@@ -1,8 +1,11 @@
-"""The encoder as JSON, in the form that docs/serving.md specifies."""
+"""The encoder in an export.
+
+`Scorer` reads the plan itself, so a new field of the plan needs no code here. The entries of `serving.json`
+are a view of it for those who write their own scorer, in the form that docs/serving.md specifies.
+"""
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +15,29 @@ import pyarrow.parquet as pq
 
 from autoctr.data.encoding.decimals import stored_mark
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
+from autoctr.data.encoding.event_log import EventLog, Events
 from autoctr.data.encoding.history import UserEvents
-from autoctr.data.encoding.plan import BuiltHistory, EncodingPlan, FieldInput
-from autoctr.data.encoding.vocabulary import HashLookup, TableLookup
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, TableLookup
 from autoctr.data.parsing.cells import Cells, texts
-from autoctr.data.parsing.labels import LabelRule
-from autoctr.data.schema import CategoricalField, NumericField, Schema, SequenceField, VectorField
+from autoctr.data.schema import SequenceField
+from autoctr.migrations.exports import plan_of_old_export
 from autoctr.serving.damage import reading_export
-from autoctr.serving.joins import read_side_tables, write_side_tables
+from autoctr.serving.joins import read_side_table, write_side_tables
+
+_PLAN = "plan.json"
 
 
 def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
-    """Writes the vocabularies and events, and returns the encoder's part of `serving.json`."""
+    """Writes the plan, vocabularies and events, and returns the encoder's part of `serving.json`."""
     plan, schema = encoder.plan, encoder.schema
     marks = {field.name: stored_mark(plan, field) for field in schema.numeric}
+    plan = plan.model_copy(update={"decimal": None, "decimals": marks})
+    if encoder.event_log is None:
+        plan = plan.without_recency()
+    (folder / _PLAN).write_text(plan.model_dump_json(), encoding="utf-8")
     return {
+        "plan": _PLAN,
         "columns": plan.columns,
         "partitions": plan.partitions,
         "literal_quotes": plan.literal_quotes,
@@ -99,87 +109,31 @@ def _write_events(events: UserEvents, path: Path) -> None:
         json.dump(by_user, file, ensure_ascii=False, default=np.ndarray.tolist)
 
 
-def with_recency(encoder: Encoder, folder: Path, spec: Mapping[str, Any]) -> Encoder:
-    """What `read_encoder` gave, with the export's recent events and the rule that reads new ones' labels."""
-    if not (stored := spec.get("recency")):
-        return encoder
-    recency = RecencyPlan(**stored["plan"])
-    changes = {
-        "recency": recency,
-        "label": LabelRule(**stored["label"]),
-        "impressions": stored["impressions"],
-    }
-    with reading_export(folder / stored["file"]) as path:
-        log = EventLog.of(recency, Events.load(path))
-    return replace(encoder, plan=encoder.plan.model_copy(update=changes), event_log=log)
-
-
 def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
-    """Rebuild the `Encoder` that `predict` uses from `spec`, the content of `serving.json`.
-
-    What only training needs, such as quantiles and counts, is left empty.
-    """
-    inputs = {one["vocabulary"]: tuple(FieldInput(**part) for part in one["parts"]) for one in spec["ids"]}
-    lists = {one.get("column") or one.get("name") or one["events"]: one for one in spec["sequences"]}
-    histories = {name: one for name, one in lists.items() if "events" in one}
-    schema = Schema(
-        categorical=tuple(
-            CategoricalField(name=name, vocabulary=name, is_cross=len(parts) > 1)
-            for name, parts in inputs.items()
-        ),
-        numeric=tuple(NumericField(name=one["column"], quantiles=()) for one in spec["values"]),
-        sequences=tuple(
-            SequenceField(
-                name=name,
-                kind="multi" if one.get("keep") == "first" else "history",
-                vocabulary=one.get("vocabulary", ""),
-                length=one["length"],
-                weight_unit=1 if one.get("weighted") else None,
-            )
-            for name, one in lists.items()
-        ),
-        vectors=tuple(
-            VectorField(name=one["column"], means=(0,) * one["size"], spreads=(1,) * one["size"])
-            for one in spec.get("vectors", ())
-        ),
-    )
-    named = [
-        *(part.column for parts in inputs.values() for part in parts),
-        *(one["column"] for one in (*spec["values"], *spec["sequences"]) if "column" in one),
-        *(one[key] for one in histories.values() for key in ("user", "time")),
-    ]
-    tables = read_side_tables(folder, spec.get("joins", ()))
-    plan = EncodingPlan(
-        joins=tuple(table.plan for table in tables),
-        columns=spec.get("columns") or tuple(dict.fromkeys(named)),
-        partitions=spec.get("partitions", ()),
-        literal_quotes=spec.get("literal_quotes", False),
-        decimal=None,
-        decimals={one["column"]: one.get("decimal", spec["decimal"]) for one in spec["values"]},
-        first_release_keys=spec.get("first_release_keys", spec["version"] == 1),
-        number_keys=spec.get("number_keys", ()),
-        label=LabelRule(column=spec.get("label", "")),
-        position=spec.get("position"),
-        weight=None,
-        group=None,
-        negative_rate=1,
-        fields=schema,
-        inputs=inputs,
-        times={name: known for name, known in spec["times"].items() if name in named or "recency" in spec},
-        separators={name: one["separator"] for name, one in lists.items() if "column" in one},
-        histories={name: BuiltHistory(user=one["user"], time=one["time"]) for name, one in histories.items()},
-        hashed={name: one["buckets"] for name, one in spec["vocabularies"].items() if "buckets" in one},
-    )
-    vocabularies: dict[str, TableLookup | HashLookup] = {
-        name: _read_vocabulary(folder / one["file"]) if "file" in one else HashLookup(one["buckets"])
+    """The `Encoder` that `predict` uses. `spec`, the content of `serving.json`, names its files."""
+    if "plan" in spec:
+        with reading_export(folder / spec["plan"]) as path:
+            plan = EncodingPlan.model_validate_json(path.read_bytes())
+    else:
+        plan = plan_of_old_export(spec)
+    vocabularies: dict[str, IdLookup] = {
+        name: _read_vocabulary(folder / one["file"]) if "file" in one else HashLookup(plan.hashed[name])
         for name, one in spec["vocabularies"].items()
     }
-    return Encoder(
-        plan,
-        vocabularies,
-        {name: _read_events(folder / one["events"]) for name, one in histories.items()},
-        side_tables=tables,
-    )
+    events = {
+        field.name: _read_events(folder / one["events"])
+        for field, one in zip(plan.fields.sequences, spec["sequences"], strict=True)
+        if field.name in plan.histories
+    }
+    tables = [
+        read_side_table(folder / one["file"], join)
+        for join, one in zip(plan.joins, spec.get("joins", ()), strict=True)
+    ]
+    log = None
+    if plan.recency:
+        with reading_export(folder / spec["recency"]["file"]) as path:
+            log = EventLog.of(plan.recency, Events.load(path))
+    return Encoder(plan, vocabularies, events, log, side_tables=tables)
 
 
 def _read_vocabulary(path: Path) -> TableLookup:

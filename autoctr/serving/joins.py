@@ -1,7 +1,6 @@
 """Side tables as JSON, in the form that docs/serving.md specifies."""
 
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +24,7 @@ def write_side_tables(encoder: Encoder, folder: Path) -> list[dict[str, Any]]:
     return entries
 
 
-def read_side_tables(folder: Path, entries: Sequence[Mapping[str, Any]]) -> list[SideTable]:
-    tables = []
-    for entry in entries:
-        plan = JoinPlan.model_validate({key: value for key, value in entry.items() if key != "file"})
-        with reading_export(folder / entry["file"]) as path:
-            columns = {name: texts(one) for name, one in json.loads(path.read_bytes()).items()}
-            tables.append(SideTable.from_arrow(plan, pa.table(columns)))
-    return tables
+def read_side_table(path: Path, plan: JoinPlan) -> SideTable:
+    with reading_export(path):
+        columns = {name: texts(one) for name, one in json.loads(path.read_bytes()).items()}
+        return SideTable.from_arrow(plan, pa.table(columns))

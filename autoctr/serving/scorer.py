@@ -19,7 +19,7 @@ from autoctr.errors import AutoCTRError, check_version, warn
 from autoctr.inputs import SideTables, newer_joins
 from autoctr.outputs import EXPORT
 from autoctr.serving.damage import reading_export
-from autoctr.serving.encoders import read_encoder, with_recency
+from autoctr.serving.encoders import read_encoder
 from autoctr.serving.request import encode_candidates, encode_rows
 from autoctr.serving.runtime import ExportedModel
 
@@ -44,7 +44,7 @@ class Scorer:
         with reading_export(file):
             spec = json.loads(file.read_bytes())
             check_version(folder, spec["version"], FORMAT_VERSION)
-            encoder = with_recency(read_encoder(folder, spec), folder, spec)
+            encoder = read_encoder(folder, spec)
             self._labels = list(spec.get("labels") or [encoder.plan.label.column])
             self._model = ExportedModel(
                 folder, spec["members"], threads, len(self._labels), spec.get("position_changes", ())

@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from autoctr import AutoCTRError, AutoCTRWarning, Scorer
 from autoctr.bundle.bundle import encoder_of
 from autoctr.data.encoding import cell_cache, index, request
 from autoctr.data.parsing import sql
-from autoctr.serving.encoders import read_encoder, write_encoders
+from autoctr.serving.encoders import read_encoder
 from tests.serving.logs import DATA, raw_log
 
 V1_EXPORT = Path(__file__).parents[1] / "formats" / "v1" / "export"
@@ -191,29 +190,6 @@ def test_a_file_keeps_its_quotes_if_the_training_log_did(tmp_path):
     np.testing.assert_allclose(scores, trained.predict(log), atol=1e-5)
 
 
-def test_every_field_of_the_plan_is_exported_or_not_needed(bundle, tmp_path):
-    only_for_training = {"version", "later_labels", "weight", "group", "negative_rate", "clock"}
-    # The tests of these features score with an export.
-    in_another_form = {
-        "decimal",
-        "decimals",
-        "fields",
-        "joins",
-        "position",
-        "recency",
-        "label",
-        "impressions",
-    }
-    changes = {
-        "partitions": ("site",),
-        "literal_quotes": True,
-        "first_release_keys": True,
-        "number_keys": ("site",),
-    }
-    kept = {*changes, "columns", "inputs", "times", "separators", "histories", "hashed"}
-    plan = encoder_of(bundle).plan.model_copy(update=changes)
-    assert set(type(plan).model_fields) == only_for_training | in_another_form | kept
-    spec = {"version": 2} | write_encoders(replace(encoder_of(bundle), plan=plan), tmp_path)
-    found = read_encoder(tmp_path, json.loads(json.dumps(spec))).plan
-    assert found.model_dump(include=kept) == plan.model_dump(include=kept)
-    assert found.reader_hints == plan.reader_hints
+def test_the_scorer_has_the_bundle_s_plan(bundle, folder):
+    plan = read_encoder(folder, json.loads((folder / "serving.json").read_bytes())).plan
+    assert plan == encoder_of(bundle).plan

@@ -58,6 +58,12 @@ class EncodingPlan(Settings):
         }
         return self.model_copy(update={"fields": Schema(), "later_labels": (), **nothing})
 
+    def without_recency(self) -> Self:
+        """For a model that does not use it, so that requests need not give its columns."""
+        needed = self.model_copy(update={"recency": None}).feature_columns
+        times = {name: known for name, known in self.times.items() if name in needed}
+        return self.model_copy(update={"recency": None, "times": times})
+
     @property
     def label_columns(self) -> tuple[str, ...]:
         return tuple(rule.column for rule in (self.label, *self.later_labels))

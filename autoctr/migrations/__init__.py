@@ -1,0 +1,1 @@
+"""What opens the formats that earlier releases stored. No other code knows of them."""
