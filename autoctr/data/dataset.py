@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
@@ -31,9 +30,9 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.metrics.auc import auc
 
-CACHE_VERSION = 4  # raise it whenever the same data and settings would be encoded differently
+CACHE_VERSION = 5  # raise it whenever the same data and settings would be encoded differently
 _ATTEMPTS = 3  # a log that changes while it is read is read again
-_RECORD, _MOMENTS = "dataset.json", "moments.npy"
+_RECORD = "dataset.json"
 _VALID_ROWS = "valid"
 
 
@@ -129,10 +128,7 @@ def _write_record(
     simulated_log: Path | None,
 ) -> None:
     best = _best_possible_auc(simulated_log, split) if simulated_log else None
-    split_by: SplitBy = "group" if config.split == "group" else "row"
-    if (moments := split.training_moments()) is not None:
-        split_by = "time"
-        np.save(folder / _MOMENTS, moments)
+    split_by: SplitBy = "time" if split.is_by_time else "group" if config.split == "group" else "row"
     record = _DatasetRecord(
         summary=summary,
         best_possible_auc=best,
@@ -151,9 +147,8 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
         name: rows if name == "train" else at_true_rate(rows, record.source_negative_rate)
         for name, rows in map_rows(folder, sizes, encoder.schema).items()
     }
-    moments = np.load(folder / _MOMENTS, mmap_mode="r") if record.split_by == "time" else None
     schema, train, valid, test = encoder.schema, parts["train"], parts["valid"], parts.get("test")
-    training = TrainingData(schema, train, valid, encoder.negative_rate, record.split_by, moments, folder)
+    training = TrainingData(schema, train, valid, encoder.negative_rate, record.split_by, folder)
     best = record.best_possible_auc
     return Dataset(
         schema, encoder, train, valid, test, fingerprint, best, record.summary, training, record.plan

@@ -138,6 +138,10 @@ class Rows:
     recency: NDArray[np.float32] | None = None  # [N, sum of the recency fields' widths]; standardised
     positions: NDArray[np.int32] | None = None  # [N]; without them, every row is at position 0
     outcomes: NDArray[np.int8] | None = None  # [N, labels] of 1, 0 or NOT_KNOWN; `labels` is its first column
+    # The next three are known for the rows of a dataset.
+    times: NDArray[np.float64] | None = None  # [N]; seconds, NaN where missing
+    requests: NDArray[np.int64] | None = None  # [N]; equal numbers mark one request
+    units: NDArray[np.int64] | None = None  # [N]; rows with equal numbers are never parted by a split or fold
     label_fields: tuple[LabelField, ...] | None = None  # the columns of `outcomes`
 
     def __len__(self) -> int:

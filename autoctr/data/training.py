@@ -79,9 +79,13 @@ class TrainingData:
     train: Rows
     valid: Rows
     negative_rate: float = 1.0  # the share of training negatives that the log and downsampling kept
-    split_by: SplitBy = "row"
-    moments: NDArray[np.int32] | None = None  # under a split by time, the rank of each training row's time
+    split_by: SplitBy = "row"  # by time, each part is in time order, and rows without a time come first
     cache: Path | None = None  # the folder for features that are derived from these rows and no others
+
+    @property
+    def moments(self) -> NDArray[np.float64] | None:
+        times = self.train.times if self.split_by == "time" else None
+        return None if times is None else np.nan_to_num(times, nan=-1e300)
 
     def sampled(self, rows: int | None) -> Self:
         if rows is None or rows >= len(self.train):
@@ -91,7 +95,6 @@ class TrainingData:
             self,
             train=self.train[picks],
             valid=self.valid[spread_over(self.valid, MOST_VALIDATION_ROWS)],
-            moments=None if self.moments is None else self.moments[picks],
             cache=self.cache and self.cache / f"sample-{rows}",
         )
 
@@ -119,16 +122,14 @@ class TrainingData:
             schema=self.schema.for_one_label(),
             train=self.train.for_label(label),
             valid=self.valid.for_label(label),
-            moments=None if self.moments is None else self.moments[self.train.known(label)],
             cache=self.cache and self.cache / f"label-{label}-{len(self.train)}",
         )
 
     def fold_numbers(self, folds: int) -> NDArray[np.intp]:
-        """Each training row's fold. Folds have equal click rates, or whole groups under a split by group."""
+        """Each training row's fold. Folds have equal click rates, or else whole units."""
         random = np.random.default_rng([folds, 2])
-        if self.split_by == "group":
-            assert self.train.groups is not None
-            units = np.unique(self.train.groups, return_inverse=True)[1]
+        if self.train.units is not None:
+            units = np.unique(self.train.units, return_inverse=True)[1]
             return (random.permutation(units.max() + 1) % folds)[units]
         shuffled, numbers = random.permutation(len(self.train)), np.empty(len(self.train), np.intp)
         by_class = shuffled[np.argsort(_classes(self.train)[shuffled], kind="stable")]

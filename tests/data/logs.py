@@ -56,7 +56,10 @@ def read_all(encoder, source, **options):
 
 
 def assert_same_rows(one, other):
+    """Only a dataset's rows have times, requests and units."""
     for name, array in vars(one).items():
+        if array is None and name in ("times", "requests", "units"):
+            continue
         np.testing.assert_array_equal(array, getattr(other, name), err_msg=name)
 
 

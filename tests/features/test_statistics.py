@@ -23,8 +23,8 @@ MOMENTS, GROUPS = np.arange(120, dtype=np.int32) // 7, np.arange(120) % 23
 SPLITS = {
     "row": TrainingData(SCHEMA, ROWS, LATER),
     "weighted": TrainingData(SCHEMA, replace(ROWS, weights=np.float32(1 + np.arange(120) % 3)), LATER),
-    "time": TrainingData(SCHEMA, ROWS, LATER, split_by="time", moments=MOMENTS),
-    "group": TrainingData(SCHEMA, replace(ROWS, groups=GROUPS), LATER, split_by="group"),
+    "time": TrainingData(SCHEMA, replace(ROWS, times=MOMENTS), LATER, split_by="time"),
+    "group": TrainingData(SCHEMA, replace(ROWS, groups=GROUPS, units=GROUPS), LATER, split_by="group"),
 }
 
 

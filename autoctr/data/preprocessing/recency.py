@@ -42,12 +42,12 @@ def add_recency(
     each row's impressions and clicks. A warm start passes the `earlier` log, whose plan is kept.
     """
     whole, split = splits
-    if whole.times is None:
+    if whole.times is None or not whole.is_by_time:
         raise AutoCTRError(
             f"data.recency needs rows that are split by time, but these are split {whole.description}. Name "
             "the column with data.time, and set data.split=time or give validation rows that come later."
         )
-    times = np.where(np.isfinite(whole.times), whole.times, np.nan)
+    times = whole.times
     trains = (whole.parts == TRAIN) & ~np.isnan(times)
     if not trains.any():
         raise AutoCTRError("data.recency needs training rows that have a time. Check data.time.")

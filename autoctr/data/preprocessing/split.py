@@ -1,11 +1,13 @@
 """Which rows train, validate and test."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
+from autoctr.config.plan import RowPlan
 from autoctr.data.parsing.cells import Floats, Mask
 from autoctr.errors import AutoCTRError
 
@@ -22,24 +24,32 @@ class Split:
     parts: Parts  # [rows]; TRAIN, VALID, TEST or UNUSED
     description: str
     remedy: str  # the advice for when a part has only one class
-    times: Floats | None = None  # [rows]; set when the rows are to be stored in this order
+    plan: RowPlan
+    names: tuple[str, ...]  # of the parts that are to have rows
+    times: Floats | None = None  # [rows]; these three are as in `Rows`
+    requests: NDArray[np.int64] | None = None
+    units: NDArray[np.int64] | None = None
+
+    @property
+    def is_by_time(self) -> bool:
+        return self.plan.split == "time"
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """What encoded rows carry beside their cells."""
+        arrays = {"times": self.times, "requests": self.requests, "units": self.units}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     def positions(self) -> NDArray[np.int32]:
         """Where each row is stored: training rows first, then validation and test rows. -1 if unused."""
-        if self.times is None:
+        if self.times is None or not self.is_by_time:
             order = np.argsort(self.parts, kind="stable")
         else:
-            order = np.lexsort((self.times, self.parts))
+            order = np.lexsort((np.nan_to_num(self.times, nan=-np.inf), self.parts))
         positions = np.empty(len(order), np.int32)
         positions[order] = np.arange(len(order), dtype=np.int32)
         positions[self.parts == UNUSED] = -1
         return positions
-
-    def training_moments(self) -> NDArray[np.int32] | None:
-        """For each training row as stored, how many different times come before its own."""
-        if self.times is None:
-            return None
-        return np.unique(np.sort(self.times[self.parts == TRAIN]), return_inverse=True)[1].astype(np.int32)
 
 
 def _stratified(labels: NDArray[np.int8], shares: tuple[float, float], rng: np.random.Generator) -> Parts:
@@ -104,14 +114,18 @@ def split_rows(
 ) -> Split:
     """`given` holds each row's part according to its file. The training file's rows are divided further."""
     parts = np.where(labels < 0, UNUSED, given).astype(np.int8)
-    planned = config.planned_rows
-    if (given == VALID).any():
+    planned, has_valid, has_test = config.planned_rows, (given == VALID).any(), (given == TEST).any()
+    names = SPLIT_NAMES if has_test or (not has_valid and config.test_share > 0) else SPLIT_NAMES[:2]
+
+    def made(by: Literal["random", "time", "group", "files"], description: str, remedy: str) -> Split:
+        plan = RowPlan(split=by, time=time[0] if time else None)
+        return Split(parts, description, remedy, plan, names, time[1] if time else None, units=groups)
+
+    if has_valid:
         remedy = "Each file needs clicks and non-clicks."
         if time is not None and (planned.split == "time" if planned else _valid_follows(time[1], given)):
-            times = np.where(np.isnan(time[1]) & (given != TEST), -np.inf, time[1])
-            return Split(parts, f"as given, in separate files that follow in '{time[0]}'", remedy, times)
-        return Split(parts, "as given, in separate files", remedy)
-    has_test = (given == TEST).any()
+            return made("time", f"as given, in separate files that follow in '{time[0]}'", remedy)
+        return made("files", "as given, in separate files", remedy)
     shares = (config.valid_share, 0.0 if has_test else config.test_share)
     tail = "; test rows as given" if has_test else ""
     free: Mask = parts == TRAIN
@@ -123,7 +137,7 @@ def split_rows(
             raise AutoCTRError(f"'{config.group}' has too few different values for a split by group.")
         parts[free] = drawn
         description = f"by group, so that no value of '{config.group}' is in two parts{tail}"
-        return Split(parts, description, "Try another data.seed, or data.split=random.")
+        return made("group", description, "Try another data.seed, or data.split=random.")
 
     split, asked = config.split, "as data.split asks"
     if split == "auto" and planned:
@@ -143,27 +157,28 @@ def split_rows(
             parts[free] = drawn
             why = asked if split == "time" else "since it is a time column"
             description = f"by '{name}', {why}: the latest rows are held out{tail}"
-            return Split(parts, description, "Use data.split=random, or hold out larger shares.", times)
+            return made("time", description, "Use data.split=random, or hold out larger shares.")
         why = f"since '{name}' has too few different times to split by"
         if untimed > _MOST_UNTIMED_SHARE:
             why = f"since {untimed:.0%} of the rows have no time in '{name}'"
 
     parts[free] = _stratified(labels[free], shares, rng)
     description = f"at random (seed {config.seed}), with equal click rates, {why}{tail}"
-    return Split(
-        parts, description, "Each part needs clicks and non-clicks: check the label, or use more rows."
+    return made(
+        "random", description, "Each part needs clicks and non-clicks: check the label, or use more rows."
     )
 
 
 def all_for_training(split: Split) -> Split:
     parts = np.where(split.parts == UNUSED, UNUSED, TRAIN).astype(np.int8)
-    times = None if split.times is None else np.where(np.isnan(split.times), -np.inf, split.times)
-    return replace(split, parts=parts, times=times, description="not at all: every row trains")
+    return replace(split, parts=parts, names=split.names[:1], description="not at all: every row trains")
 
 
 def valid_for_training(split: Split) -> Split:
     parts = np.where(split.parts == VALID, TRAIN, split.parts).astype(np.int8)
-    return replace(split, parts=parts, description=f"{split.description}; the validation rows train too")
+    names = tuple(name for name in split.names if name != "valid")
+    description = f"{split.description}; the validation rows train too"
+    return replace(split, parts=parts, names=names, description=description)
 
 
 def downsampled(split: Split, labels: NDArray[np.int8], rate: float, seed: int) -> tuple[Split, float]:
@@ -180,10 +195,9 @@ def downsampled(split: Split, labels: NDArray[np.int8], rate: float, seed: int) 
     return replace(split, parts=parts), kept / count
 
 
-def count_classes(
-    split: Split, labels: NDArray[np.int8], names: tuple[str, ...]
-) -> tuple[dict[str, int], dict[str, int]]:
+def count_classes(split: Split, labels: NDArray[np.int8]) -> tuple[dict[str, int], dict[str, int]]:
     """Rows and clicks in each part. A part with one class is refused."""
+    names = split.names
     rows = {name: int((split.parts == SPLIT_NAMES.index(name)).sum()) for name in names}
     clicks = {name: int(labels[split.parts == SPLIT_NAMES.index(name)].sum()) for name in names}
     if lacking := [name for name in names if clicks[name] in (0, rows[name])]:

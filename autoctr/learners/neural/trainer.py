@@ -109,7 +109,7 @@ class NetworkTrainer:
                 "a student's rows",
                 "Set train.sample_rows, or lower model.teacher.rows.",
             )
-            data = replace(data, train=Rows.joined([options.synthetic, data.train]), moments=None, cache=None)
+            data = replace(data, train=Rows.joined([options.synthetic, data.train]), cache=None)
         self.config, self.data, self.monitor, self.options = config, data, monitor, options
         settings, rows = config.train, len(data.train)
         batch_size = min(settings.rows_per_batch, rows)

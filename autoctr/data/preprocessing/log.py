@@ -1,0 +1,155 @@
+"""The first step of building a dataset: open the sources, stage their rows, and read labels and times."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.config.data import DataConfig
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.joins.source import JoinedSource
+from autoctr.data.parsing.cells import Floats
+from autoctr.data.parsing.labels import (
+    DROPPED,
+    UNREADABLE,
+    BadCells,
+    LabelRule,
+    bad_label_error,
+    bad_label_warning,
+)
+from autoctr.data.parsing.times import TimeFormat
+from autoctr.data.preprocessing.impressions import expand
+from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
+from autoctr.data.preprocessing.split import SPLIT_NAMES, Parts
+from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.preprocessing.time_columns import choose_row_times, find_time_columns
+from autoctr.data.readers.base import ReaderHints
+from autoctr.data.readers.records import LIBFM_LIST
+from autoctr.data.readers.source import unused_reading_keys
+from autoctr.errors import AutoCTRError
+
+
+@dataclass
+class Messages:
+    """What the steps have to tell the user."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)  # the warnings that cast doubt on every score
+
+
+@dataclass(frozen=True)
+class Log:
+    config: DataConfig  # with its column names resolved
+    staged: StagedRows
+    given: Parts  # [rows]; the part that each row's source was given as
+    rule: LabelRule
+    labels: NDArray[np.int8]  # [rows]; below 0 if the row is not to be used
+    class_weights: NDArray[np.float32] | None  # [2], for a log of counts
+    times: dict[str, TimeFormat]  # of each time column
+    clock: tuple[str, Floats] | None  # the column that orders the rows, and its seconds
+
+
+def read_log(
+    config: DataConfig,
+    sources: Mapping[str, JoinedSource],
+    scratch: Path,
+    plan: EncodingPlan | None,
+    say: Messages,
+) -> Log:
+    """`sources` are keyed by part, training first. With a model's `plan`, they are read as that says."""
+    main = sources["train"]
+    config, columns = _open_as_planned(config, main, plan) if plan else _open(config, main, say)
+    staged = _stage(config, sources, columns, scratch, say)
+    assert config.first_label is not None
+    class_weights = None
+    if config.impressions:
+        rule = LabelRule(column=config.first_label)
+        labels, class_weights, note = expand(staged, config.first_label, config.impressions, config.seed)
+        say.notes.append(note)
+    else:
+        rule, labels = _read_labels(config, staged, plan.label if plan else None, say)
+    if plan:
+        times = plan.times | dict([plan.clock] if plan.clock else [])
+        clock = (plan.clock[0], staged.seconds(*plan.clock)) if plan.clock else None
+    else:
+        times = find_time_columns(config, staged)
+        clock = choose_row_times(config, staged, times)
+    given = np.repeat(np.array(list(map(SPLIT_NAMES.index, sources)), np.int8), np.diff(staged.starts))
+    return Log(config, staged, given, rule, labels, class_weights, times, clock)
+
+
+def _open(config: DataConfig, main: JoinedSource, say: Messages) -> tuple[DataConfig, list[str]]:
+    """Return the config with its names resolved, and the columns to read."""
+    as_list, raw_keys = LIBFM_LIST in config.columns, bool(config.plan and config.plan.raw_keys)
+    main.open(ReaderHints(label=config.first_label, as_list=as_list, raw_keys=raw_keys))
+    config, notes = resolve_names(config, main)
+    say.notes += notes
+    for label in config.labels:
+        main.require_own(label, "the label")
+    main.require_own(config.position, "the position")
+    main.require_own(config.impressions, "the count of impressions")
+    return config, columns_to_read(config, main)
+
+
+def _open_as_planned(
+    config: DataConfig, main: JoinedSource, plan: EncodingPlan
+) -> tuple[DataConfig, list[str]]:
+    main.open(plan.reader_hints)
+    roles = {
+        "label": plan.label_columns if plan.later_labels else plan.label.column,
+        "impressions": plan.impressions,
+        "weight": plan.weight,
+        "group": plan.group,
+        "position": plan.position and plan.position.column,
+    }
+    needed = {*plan.feature_columns, *plan.label_columns, *roles.values(), plan.clock and plan.clock[0]}
+    return config.model_copy(update=roles), [name for name in plan.columns if name in needed]
+
+
+def _stage(
+    config: DataConfig, sources: Mapping[str, JoinedSource], columns: list[str], scratch: Path, say: Messages
+) -> StagedRows:
+    main = sources["train"]
+    held_out = {name: source for name, source in sources.items() if source is not main}
+    for source in held_out.values():
+        source.open(main.hints_for_held_out(config.first_label))
+    staged = StagedRows([main, *held_out.values()], columns, scratch / "staged.arrows")
+    say.notes += main.notes
+    say.warnings += [*unused_reading_keys(config.reading, staged.sources), *main.joins.warnings]
+    say.warnings += main.warnings
+    say.warnings += [f"In the {name} file: {one}" for name, own in held_out.items() for one in own.warnings]
+    return staged
+
+
+def _read_labels(
+    config: DataConfig, staged: StagedRows, rule: LabelRule | None, say: Messages
+) -> tuple[LabelRule, NDArray[np.int8]]:
+    assert config.first_label is not None
+    cells = staged.column(config.first_label)
+    rule = rule or LabelRule.fit(config, config.first_label, cells[: staged.starts[1]])
+    labels = np.empty(len(staged), np.int8)
+    spans: list[tuple[int, int, str | None]]
+    if rule.positive_from is None:  # each source may have its own spelling of a non-click
+        spans = [(start, end, None) for start, end in pairwise(staged.starts)]
+    else:  # ratings are numbers, and each file has its own decimal mark
+        spans = [
+            (one.first_row, one.first_row + len(one), one.decimals[rule.column]) for one in staged.batches
+        ]
+    for start, end, decimal in spans:
+        with staged.locating_errors(rule.column, start):
+            labels[start:end] = rule.read(cells[start:end].compacted(), decimal)
+    bad = BadCells()
+    bad.add(cells, labels == UNREADABLE, 0)
+    if bad.count:
+        if not config.skip_bad_rows or bad.count * 2 > len(labels):
+            raise bad_label_error(rule, bad, staged.place(bad.row))
+        say.warnings.append(bad_label_warning(rule, bad, staged.line(bad.row)))
+    if (labels[: staged.starts[1]] < 0).all():
+        raise AutoCTRError(f"No row of {staged.sources[0].name} has a usable label in '{rule.column}'.")
+    if dropped := int((labels == DROPPED).sum()):
+        say.notes.append(f"{dropped:,} rows with a rating between the two thresholds were dropped.")
+    return rule, labels
