@@ -14,6 +14,25 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.update(OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")  # the workers already fill the cores
 
 
+def pytest_addoption(parser):
+    parser.addoption("--other-seed", type=int, default=0, help="add this to torch's seeds")
+    parser.addoption(
+        "--precision", choices=["bf16", "float32"], help="as on a processor that has or lacks bf16"
+    )
+
+
+def pytest_configure(config):
+    """Both options reach only this process, and not those that tests start."""
+    shift, precision = config.getoption("--other-seed"), config.getoption("--precision")
+    if shift or precision:
+        import torch
+
+        seed = torch.manual_seed
+        torch.manual_seed = lambda number: seed(number + shift)
+    if precision:
+        torch.cpu._is_avx512_bf16_supported = torch.cpu._is_amx_tile_supported = lambda: precision == "bf16"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -29,7 +29,7 @@ def link(requirements, folder):
     """Stands for downloading them: link these libraries, and those that they require, from our own."""
     for wanted in map(Requirement, requirements):
         if wanted.marker is None or wanted.marker.evaluate({"extra": ""}):
-            library = distribution(wanted.name)
+            library = distribution(wanted.name.removesuffix("-cpu"))
             for name in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
                 if not (folder / name).exists():
                     (folder / name).symlink_to(library.locate_file(name))
@@ -57,6 +57,7 @@ def test_the_scorer_leaves_torch_alone_where_it_is_installed():
 
 def test_its_versions_are_those_of_the_whole_package():
     whole = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    own = {*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["trees"]}
+    listed = (*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["trees"])
+    own = {one.partition(";")[0].replace("-cpu", "") for one in listed}
     assert own <= {*whole["dependencies"], *whole["optional-dependencies"]["onnx"]}
     assert PROJECT["requires-python"] == whole["requires-python"]
