@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset, load_dataset
-from autoctr.features.statistics.prepare import with_statistics
+from autoctr.features.transform import fit_transforms
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.space.load import load_space
@@ -107,8 +107,7 @@ class Scores:
         )
         if not file.exists():
             data = self.dataset(table).training
-            if statistics := getattr(config.model, "statistics", None):
-                with_statistics(statistics, data.sampled(config.train.sample_rows), lambda: None)
+            fit_transforms(config.model.transforms, data.sampled(config.train.sample_rows))
             started = time.process_time()
             monitor = Monitor(out_of_time=lambda: time.process_time() - started > MOST_SECONDS)
             try:

@@ -69,7 +69,7 @@ class WaitingLearner(Learner):
 
 def replace_learners() -> None:
     registry.register_learner("network", "gbdt")(WaitingLearner)
-    registry.TargetEncodedLearner = lambda learner, _: learner  # it would compute real statistics
+    registry.TransformedLearner = lambda learner: learner  # it would compute real statistics
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from autoctr.config.blocks.cross import HalfWeight
 from autoctr.config.config import Config, build_config
 from autoctr.config.document import merge, nest
 from autoctr.config.model import GBDTConfig
+from autoctr.config.transforms import TRANSFORM_CONFIGS
 from autoctr.errors import AutoCTRError
 
 Document = dict[str, Any]
@@ -33,7 +34,7 @@ def suggested_switches(config: Config) -> dict[str, Config]:
     by_kind = {"network": _of_network, "ensemble": _of_ensemble, "gbdt": _of_trees, "gbdt_lr": _of_trees}
     rules = by_kind.get(config.model.kind, lambda _: iter(()))
     found = {}
-    for name, changed in (*rules(document), *_of_statistics(document)):
+    for name, changed in (*rules(document), *_of_transforms(document)):
         with suppress(AutoCTRError):  # the rest of the config depends on this part
             found[name] = build_config(changed)
     return found
@@ -221,10 +222,11 @@ def _of_trees(document: Document) -> Switches:
         yield "without raw ids", document | {"model": kept | {"raw_ids": False}}
 
 
-def _of_statistics(document: Document) -> Switches:
+def _of_transforms(document: Document) -> Switches:
     model = document["model"]
-    if model.get("recency"):
-        yield "without recency", _with(document, {"model.recency": None})
+    for name in TRANSFORM_CONFIGS:
+        if name != "statistics" and model.get(name) is not None:
+            yield f"without {name}", _with(document, {f"model.{name}": None})
     if statistics := model.get("statistics"):
         ids = {"model.raw_ids": True} if "raw_ids" in model else {}
         yield "without click statistics", _with(document, {"model.statistics": None} | ids)

@@ -22,8 +22,7 @@ from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.features.layout import Layout
-from autoctr.features.recency import RecencySelection
-from autoctr.features.statistics.labels import with_label_statistics
+from autoctr.features.transform import fit_transforms
 from autoctr.inputs import Overrides, SideTables, config_from, gather_inputs, require_data
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.fit import calibrated
@@ -31,8 +30,7 @@ from autoctr.learners.hardware import resolve_hardware, seeded_threads
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import start_from
 from autoctr.learners.neural.trainer import set_output_bias, trained_fm
-from autoctr.learners.recency import RecencyModel
-from autoctr.learners.transformed import TargetEncodedModel
+from autoctr.learners.transformed import TransformedModel
 from autoctr.metrics.scores import measure_rows
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import LabelsOutput, Network, Output
@@ -65,15 +63,13 @@ class TorchParts:
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         assert isinstance(config.model, NetworkConfig)
-        self._settings, self._dataset, self._statistics = config.model, dataset, None
+        self._settings, self._dataset, self._transforms = config.model, dataset, None
         data = dataset.training.sampled(config.train.sample_rows)
         config = config.for_rows(len(data.train), is_split_by_time=data.split_by == "time")
         self.config = config = config.with_finish(UNFINISHED)
-        if self._settings.statistics:
-            data, self._statistics = with_label_statistics(self._settings.statistics, data, lambda: None)
-        recency = self._settings.recency
-        self._recency = RecencySelection(recency, data.schema) if recency else None
-        data = self._recency.for_training(data) if self._recency else data
+        if self._settings.transforms:
+            self._transforms, transformed = fit_transforms(self._settings.transforms, data)
+            data = transformed()
         with seeded_threads(config.train.seed, None, torch.device("cpu")):
             self._network = Network(self._settings, data.schema)
         set_output_bias(self._network, config.train, data.train)
@@ -94,10 +90,8 @@ class TorchParts:
         """A copy of the module as it is now, with its encoder, calibrator and held-out metrics."""
         dataset, negative_rate = self._dataset, self._dataset.encoder.negative_rate
         model: Model = NetworkModel(deepcopy(self._network), self.config.train.rows_per_batch, negative_rate)
-        if self._recency:
-            model = RecencyModel(model, self._recency, negative_rate)
-        if self._statistics:
-            model = TargetEncodedModel(model, self._statistics, negative_rate)
+        if self._transforms:
+            model = TransformedModel(model, self._transforms, negative_rate)
         logits = model.logits(dataset.valid)
         result = Fit(model, self.config, measure_rows(logits, dataset.valid), logits)
         bundle = make_bundle(calibrated(result, dataset.training), dataset)

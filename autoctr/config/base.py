@@ -1,6 +1,6 @@
 """What all config types share: frozen values, no unknown keys, and variants chosen by a tag."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -49,11 +49,15 @@ class Settings(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, value: Any) -> Any:
         if isinstance(value, Mapping):
-            value = _with_tag(value, "kind")
+            value, known = _with_tag(value, "kind"), cls.known_keys()
             for key in value:
-                if key not in cls.model_fields:
-                    raise mistake(str(key), f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
+                if key not in known:
+                    raise mistake(str(key), f"unknown key '{key}'. {suggest(key, known)}")
         return value
+
+    @classmethod
+    def known_keys(cls) -> Collection[str]:
+        return cls.model_fields
 
     def refuse_unused(self, keys: str, *, unless: bool, needs: str) -> None:
         """Refuse a changed value in any of the space-separated `keys` when it would have no effect."""

@@ -14,19 +14,26 @@ from autoctr.config.data import Column, DataConfig, History
 from autoctr.config.joins import Join
 from autoctr.config.model import EnsembleConfig, GBDTConfig, GBDTLRConfig, Member, NetworkConfig
 from autoctr.config.presets import describe_preset, preset_names
+from autoctr.config.transforms import TRANSFORM_CONFIGS, TransformConfig
 
 Json = dict[str, Any]
 _NULL = {"type": "null"}
 
 
 def config_schema() -> Json:
-    """The schema, for the blocks that are registered at the time of the call."""
-    types: list[type[Settings]] = [Config, *BLOCK_CONFIGS.values()]
+    """The schema, for the blocks and transforms that are registered at the time of the call."""
+    types: list[type[Settings]] = [Config, *BLOCK_CONFIGS.values(), *TRANSFORM_CONFIGS.values()]
     references, generated = models_json_schema([(one, "validation") for one in types])
     definitions = _with_chains(generated["$defs"])
     for one in (DataConfig, Column, History, Join):
         _allow_plain_values(definitions[one.__name__]["properties"])
     definitions[Join.__name__] = {"anyOf": [{"type": "string", "pattern": ".:."}, definitions[Join.__name__]]}
+
+    del definitions[TransformConfig.__name__]
+    transforms = {key: {"anyOf": [_reference(one.__name__), _NULL]} for key, one in TRANSFORM_CONFIGS.items()}
+    for one in (NetworkConfig, GBDTConfig, GBDTLRConfig):
+        definition = definitions[one.__name__]
+        definition |= {"properties": transforms | definition["properties"], "additionalProperties": False}
 
     models = [one.__name__ for one in (NetworkConfig, GBDTConfig, GBDTLRConfig, EnsembleConfig)]
     for name in models:

@@ -1,17 +1,26 @@
 """The `model` section: a network assembled from blocks, or trees."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, SerializeAsAny, WrapValidator, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    TypeAdapter,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from autoctr.config.base import Settings, Width, by_kind, mistake, pick_variant
 from autoctr.config.blocks.base import BlockConfig, Chain
 from autoctr.config.embedding import EmbeddingConfig, FeaturesConfig
 from autoctr.config.finish import MOST_FOLDS
 from autoctr.config.outcomes import OutcomesConfig
-from autoctr.config.recency import RecencyConfig
 from autoctr.config.train import KEYS_FOR_ADAM, KEYS_FOR_ALL_MODELS, TrainConfig
+from autoctr.config.transforms import TRANSFORM_CONFIGS, RecencyConfig, StatisticsConfig, TransformConfig
 
 
 class PlainHead(Settings):
@@ -56,11 +65,6 @@ class ContrastiveConfig(Settings):
     rows: int = Field(64, ge=1)  # the most rows of a batch that pass through the encoder
 
 
-class StatisticsConfig(Settings):
-    pairs: int = Field(0, ge=0, le=1000)  # the most column pairs that get statistics
-    smoothing: float = Field(5.0, gt=0)  # the prior's weight, in rows at the mean click rate
-
-
 MODEL_CONFIGS: dict[str, type["ModelSettings"]] = {}
 
 
@@ -83,20 +87,50 @@ class ModelSettings(Settings):
         """Whether `train.optimizer: adagrad` can train it."""
         return False
 
+    @property
+    def transforms(self) -> tuple[TransformConfig, ...]:
+        """Those that are switched on, in the order of their fields."""
+        return tuple(value for _, value in self if isinstance(value, TransformConfig))
+
     def describe(self) -> str:
         """A few words for a leaderboard, such as "cross(full, exp)×3 + mlp×2"."""
         return str(type(self).model_fields["kind"].default)
 
 
+@cache
+def _named(config: Any) -> TypeAdapter[dict[str, TransformConfig]]:
+    """Validates settings under their name, so that a mistake's place includes it."""
+    return TypeAdapter(dict[str, config])
+
+
 class SingleModelSettings(ModelSettings):
+    """Any registered transform is a key too. Those that are no field below are kept only while on."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, SerializeAsAny[TransformConfig]] = Field(init=False)
+
     statistics: StatisticsConfig | None = None
     recency: RecencyConfig | None = None
 
+    @classmethod
+    def known_keys(cls) -> Collection[str]:
+        return cls.model_fields | TRANSFORM_CONFIGS
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_transforms(cls, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        value = dict(value)
+        # Sorted, since a model's weights follow the order of its transforms.
+        for name in sorted(value.keys() & TRANSFORM_CONFIGS.keys() - cls.model_fields.keys()):
+            if (settings := value.pop(name)) is not None:
+                value |= _named(TRANSFORM_CONFIGS[name]).validate_python({name: settings})
+        return value
+
     def describe(self) -> str:
-        suffix = f" with {'pair ' if self.statistics.pairs else ''}statistics" if self.statistics else ""
-        if self.recency:
-            suffix += " and recency" if suffix else " with recency"
-        return self._architecture() + suffix
+        inputs = " and ".join(one.describe() for one in self.transforms)
+        return self._architecture() + (inputs and f" with {inputs}")
 
     def _architecture(self) -> str:
         return super().describe()
@@ -208,8 +242,7 @@ class _Trees(SingleModelSettings):
 
 class GBDTConfig(_Trees):
     warm_start_keys = frozenset(_Trees.model_fields) - {
-        "statistics",
-        "recency",
+        *TRANSFORM_CONFIGS,
         "raw_ids",
         "min_count",
         "max_categories",

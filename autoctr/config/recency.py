@@ -1,4 +1,4 @@
-"""`data.recency`, which says what events a deployed model has, and `model.recency`, which uses them."""
+"""`data.recency`, which says what events a deployed model has."""
 
 import re
 from typing import Annotated, Any, Self
@@ -41,8 +41,3 @@ class RecencyData(Settings):
         if 0 in lengths or len(lengths) < len(self.windows):
             raise mistake("windows", "must be above zero, and differ from each other.")
         return self
-
-
-class RecencyConfig(Settings):
-    columns: int | None = Field(None, ge=1)  # at most so many of those in `data.recency`, from the first
-    windows: int | None = Field(None, ge=1)  # at most so many, from the longest

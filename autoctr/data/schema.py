@@ -72,9 +72,9 @@ class VectorField(Settings):
         return len(self.means)
 
 
-class StatisticsField(Settings):
+class DerivedField(Settings):
     name: str
-    width: int  # its columns of `Rows.statistics`
+    width: int  # its columns of `Rows.derived`
 
 
 class RecencyField(Settings):
@@ -107,7 +107,7 @@ class Schema(Settings):
     recency: tuple[RecencyField, ...] = ()  # only models with `model.recency` read these
     positions: int = 0  # how many `data.position` has
     labels: tuple[LabelField, ...] = ()  # empty for one label
-    statistics: tuple[StatisticsField, ...] = Field((), exclude=True)  # added for one model, not stored
+    derived: tuple[DerivedField, ...] = Field((), exclude=True)  # by one model's transforms; not stored
 
     @property
     def has_entry_weights(self) -> bool:
@@ -132,7 +132,7 @@ class Rows:
     labels: NDArray[np.uint8] | None = None  # [N]
     weights: NDArray[np.float32] | None = None  # [N]
     groups: NDArray[np.int64] | None = None  # [N]; equal numbers mark one group
-    statistics: NDArray[np.float32] | None = None  # [N, sum of the statistics fields' widths]
+    derived: NDArray[np.float32] | None = None  # [N, sum of the derived fields' widths]
     vectors: NDArray[np.float32] | None = None  # [N, sum of the vectors' sizes]; raw, NaN where missing
     entry_weights: NDArray[np.float32] | None = None  # like `sequences`; 0 at padding, 1 if unweighted
     recency: NDArray[np.float32] | None = None  # [N, sum of the recency fields' widths]; standardised
@@ -196,7 +196,7 @@ class Rows:
 
     @property
     def width(self) -> int:
-        features = (self.ids, self.values, self.sequences, self.statistics, self.vectors)
+        features = (self.ids, self.values, self.sequences, self.derived, self.vectors)
         return sum(array.shape[1] for array in features if array is not None)
 
     @property

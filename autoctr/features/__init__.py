@@ -1,1 +1,1 @@
-"""From encoded rows to model inputs: table lookups, numeric encodings and target encoding."""
+"""From encoded rows to model inputs: table lookups, numeric encodings and feature transforms."""

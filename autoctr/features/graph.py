@@ -1,6 +1,7 @@
 """Writing an ONNX graph node by node."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ class Graph:
     """A graph whose inputs are the arrays of `Rows`. An array without columns is left out."""
 
     def __init__(self, schema: Schema) -> None:
+        self._schema = schema
         self._graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name="autoctr")
         self._names = (f"autoctr/{number}" for number in count())
         self.ids = self._input("ids", INT64, len(schema.categorical))
@@ -33,8 +35,10 @@ class Graph:
         steps = sum(field.length for field in schema.sequences)
         self.entry_weights = self._input("entry_weights", FLOAT32, steps * schema.has_entry_weights)
 
-    def add_recency_input(self, schema: Schema) -> Value:
-        return self._input("recency", FLOAT32, sum(field.width for field in schema.recency))
+    @cached_property
+    def recency(self) -> Value:
+        """An input only of the graphs that ask for it."""
+        return self._input("recency", FLOAT32, sum(field.width for field in self._schema.recency))
 
     def _input(self, name: str, dtype: ir.DataType, width: int) -> Value:
         value = Value(name=name, type=ir.TensorType(dtype), shape=ir.Shape([BATCH, width]))
@@ -65,7 +69,7 @@ class Graph:
     def columns(self, value: Value, start: int, stop: int) -> Value:
         return self("Slice", value, [start], [stop], [1])
 
-    def join(self, parts: Sequence[Value], dtype: ir.DataType) -> Value:
+    def join(self, parts: Sequence[Value], dtype: ir.DataType = FLOAT32) -> Value:
         """Several [B,n] side by side."""
         return self("Concat", *(self.cast(part, dtype) for part in parts), axis=1)
 

@@ -1,4 +1,4 @@
-"""Which other training rows a training row's statistics may come from."""
+"""Which other training rows a training row's features may come from, when they are made of labels."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.data.training import TrainingData
 from autoctr.metrics.scores import Floats
 
 FOLDS = 10
@@ -62,3 +63,10 @@ class EarlierRows(Holdout):
             results.append(np.empty(len(codes)))
             results[-1][order] = before[moment_start] - before[code_start]
         return results
+
+
+def holdout_for(data: TrainingData) -> Holdout:
+    """Keeps from a training row the labels that the split keeps from a held-out one."""
+    if data.moments is not None:
+        return EarlierRows(data.moments)
+    return OtherFolds(len(data.train), data.train.groups if data.split_by == "group" else None)

@@ -21,7 +21,7 @@ LARGEST_SCALE = 10.0  # of a vector's standardised entry or a list's weight, so 
 @dataclass(frozen=True)
 class Field:
     name: str
-    kind: Literal["categorical", "numeric", "vector", "statistics", "multi", "history"]
+    kind: Literal["categorical", "numeric", "vector", "derived", "multi", "history"]
     vocabulary: str
     slots: range
     is_scaled: bool = False  # whether its scales can be anything but 1
@@ -30,7 +30,7 @@ class Field:
 
 
 class Layout:
-    """`fields` lists the categorical fields, then the numeric ones, vectors, statistics and sequences."""
+    """`fields` lists the categorical fields, then the numeric ones, vectors, derived ones and sequences."""
 
     def __init__(self, schema: Schema, features: FeaturesConfig) -> None:
         self.sizes = {name: words.size_at(features.min_count) for name, words in schema.vocabularies.items()}
@@ -62,13 +62,13 @@ class Layout:
         self.weight_units = np.array(
             [run.weight_unit or 1 for run in schema.sequences for _ in range(run.length)], np.float32
         )
-        first_statistic = self.slot_count
-        for group in schema.statistics:  # a vector for each statistic, times its value
-            vocabulary = f"statistics:{group.name}"
+        first_derived = self.slot_count
+        for group in schema.derived:  # a vector for each number, times its value
+            vocabulary = f"derived:{group.name}"
             self.sizes[vocabulary] = group.width
-            self.fields.append(Field(group.name, "statistics", vocabulary, self._take(group.width), True))
-        self._statistics = slice(first_statistic, self.slot_count)
-        self._statistic_ids = [number for group in schema.statistics for number in range(group.width)]
+            self.fields.append(Field(group.name, "derived", vocabulary, self._take(group.width), True))
+        self._derived = slice(first_derived, self.slot_count)
+        self._derived_ids = [number for group in schema.derived for number in range(group.width)]
         for run in schema.sequences:
             slots = self._take(run.length)
             self.fields.append(Field(run.name, run.kind, run.vocabulary, slots, True, target=run.target))
@@ -101,8 +101,8 @@ class Layout:
         if rows.vectors is not None:
             standard = np.clip((rows.vectors - self.means) / self.spreads, -LARGEST_SCALE, LARGEST_SCALE)
             ids[:, self._entries], scales[:, self._entries] = self.entry_ids, np.nan_to_num(standard)
-        if self._statistic_ids:
-            ids[:, self._statistics], scales[:, self._statistics] = self._statistic_ids, rows.statistics
+        if self._derived_ids:
+            ids[:, self._derived], scales[:, self._derived] = self._derived_ids, rows.derived
         ids[:, first_sequence:] = np.maximum(rows.sequences, UNKNOWN)
         if rows.entry_weights is None:
             scales[:, first_sequence:] = rows.sequences != PADDING

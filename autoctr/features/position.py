@@ -4,8 +4,6 @@ A position's click rate will not do, since better items were shown higher. So th
 logistic regression with the single-valued columns.
 """
 
-import json
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +12,7 @@ from numpy.typing import NDArray
 from autoctr.data.schema import Rows
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.features.columns import ColumnCodes
-from autoctr.files import replacing
+from autoctr.features.storage import cached_array
 from autoctr.metrics.scores import Floats, weights_of
 
 _MOST_CELLS = 1_000_000
@@ -27,15 +25,7 @@ def first_effects(data: TrainingData) -> Floats:
         return np.column_stack(
             [first_effects(data.for_label(n)) for n in range(len(data.train.label_fields))]
         )
-    file = data.cache and data.cache / f"position-effects-{len(data.train)}.json"
-    with suppress(OSError, ValueError):
-        if file:
-            return np.array(json.loads(file.read_bytes()), np.float64).reshape(data.schema.positions)
-    effects = _fitted(data)
-    if file:
-        with suppress(OSError), replacing(file) as partial:
-            partial.write_text(json.dumps(effects.tolist()))
-    return effects
+    return cached_array(data, "position-effects", lambda: _fitted(data))
 
 
 def _fitted(data: TrainingData) -> Floats:

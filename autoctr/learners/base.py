@@ -106,4 +106,4 @@ class Fit:
     schedule: Schedule = Schedule()
     seconds: float = 0.0
     is_cut_short: bool = False  # by the time limit
-    statistics_seconds: float = 0.0  # the part of `seconds` that went to click statistics, which are cached
+    statistics_seconds: float = 0.0  # the part of `seconds` that went to fitting transforms, which cache

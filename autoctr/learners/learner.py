@@ -11,7 +11,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.features.statistics.table import StatisticsTable
+from autoctr.features.transform import Transforms
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.options import FitOptions
 from autoctr.nn.network import Network
@@ -20,9 +20,7 @@ from autoctr.nn.network import Network
 class Exporter(Protocol):
     """What `serving` can write of one model."""
 
-    def add_target_encoding(self, table: StatisticsTable) -> None: ...
-
-    def add_recency(self, places: list[int]) -> None: ...
+    def add_transforms(self, transforms: Transforms) -> None: ...
 
     def add_network(self, network: Network, features: FeaturesConfig) -> None: ...
 

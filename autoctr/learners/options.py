@@ -1,8 +1,7 @@
 """What `fit` may be given besides config and data: a warm start, a schedule, checkpoints and a teacher."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from autoctr.data.schema import Rows
@@ -23,10 +22,6 @@ class FitOptions:
     stage: str = "train"  # names the checkpoint file
     teachers: tuple[TrainedTeacher, ...] = ()  # the members of `model.teacher`, if they are trained already
     synthetic: Rows | None = None  # further training rows for a network, whose labels are probabilities
-
-    def with_features(self, added_to: Callable[[Rows], Rows]) -> "FitOptions":
-        """The synthetic rows get their features as new rows do."""
-        return self if self.synthetic is None else replace(self, synthetic=added_to(self.synthetic))
 
     def part(self, number: int, start: Model | None = None) -> "FitOptions":
         """For a member of an ensemble, or the pretraining or teacher of a network."""

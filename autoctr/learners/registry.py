@@ -15,8 +15,7 @@ from autoctr.learners.base import Model
 from autoctr.learners.calibration import Calibrator
 from autoctr.learners.learner import Learner
 from autoctr.learners.per_label import PerLabelLearner
-from autoctr.learners.recency import RecencyLearner
-from autoctr.learners.transformed import TargetEncodedLearner
+from autoctr.learners.transformed import TransformedLearner
 
 LearnerType = TypeVar("LearnerType", bound=type[Learner])
 LEARNERS: dict[str, type[Learner]] = {}
@@ -47,11 +46,7 @@ def learner_for(config: Config) -> Learner:
     if model.kind not in LEARNERS:
         import_module(f"autoctr.learners.{_BUILT_IN[model.kind]}")
     learner = LEARNERS[model.kind](config)
-    if model.kind != "ensemble" and model.recency:
-        learner = RecencyLearner(learner, model.recency)
-    if model.kind == "ensemble" or model.statistics is None:
-        return learner
-    return TargetEncodedLearner(learner, model.statistics)
+    return TransformedLearner(learner) if model.transforms else learner
 
 
 def save_model(model: Model, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""`model.statistics`: any model, given target encodings and counts beside its columns."""
+"""Any model, given the values of its feature transforms beside its columns."""
 
 import time
 from dataclasses import replace
@@ -8,44 +8,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.config import Config
-from autoctr.config.model import StatisticsConfig
 from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
-from autoctr.features.statistics.labels import LabelStatistics, with_label_statistics
+from autoctr.features.transform import Transforms, fit_transforms
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 
 
-class TargetEncodedModel(Model):
-    def __init__(self, inner: Model, table: LabelStatistics, negative_rate: float) -> None:
+class TransformedModel(Model):
+    def __init__(self, inner: Model, transforms: Transforms, negative_rate: float) -> None:
         super().__init__(negative_rate)
-        self.inner, self.table = inner, table
+        self.inner, self.transforms = inner, transforms
 
     @property
     def parameter_count(self) -> int:
-        """Stored rates and counts take room like weights, so they count."""
-        return self.inner.parameter_count + sum(one.arrays["known"].size for one in self.table.tables)
+        return self.inner.parameter_count + self.transforms.parameter_count
 
     def cells_per_row(self, rows: Rows) -> int:
-        return rows.width + self.table.width
+        return rows.width + self.transforms.width
 
     def raw_logits(self, rows: Rows) -> NDArray[np.floating]:
-        return self.inner.raw_logits(replace(rows, statistics=self.table.features(rows)))
+        return self.inner.raw_logits(self.transforms.added_to(rows))
 
     def save(self, folder: Path) -> None:
         self.inner.save(folder)
-        self.table.save(folder)
+        self.transforms.save(folder)
 
 
 class _NoModel(Model):
-    """Stands for a model of which nothing is known yet, so that the table alone can be measured."""
+    """Stands for a model of which nothing is known yet, so that its transforms alone can be measured."""
 
-    @property
-    def parameter_count(self) -> int:
-        return 0
+    parameter_count = 0
 
     def raw_logits(self, rows: Rows) -> NDArray[np.floating]:
         return np.zeros(len(rows))
@@ -54,54 +50,53 @@ class _NoModel(Model):
         pass
 
 
-class TargetEncodedLearner(Learner):
-    def __init__(self, inner: Learner, statistics: StatisticsConfig) -> None:
+class TransformedLearner(Learner):
+    def __init__(self, inner: Learner) -> None:
         super().__init__(inner.config)
-        self.inner, self.statistics = inner, statistics
+        self.inner, self.settings = inner, inner.config.model.transforms
 
     def fit(self, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
-        earlier = None
-        if isinstance(options.start, TargetEncodedModel):
-            earlier, options = options.start.table, replace(options, start=options.start.inner)
-        started = time.monotonic()
-        data, table = with_label_statistics(self.statistics, data, monitor.check_time, earlier)
+        earlier, started = None, time.monotonic()
+        if isinstance(options.start, TransformedModel):
+            earlier, options = options.start.transforms, replace(options, start=options.start.inner)
+        transforms, transformed = fit_transforms(self.settings, data, monitor.check_time, earlier)
         seconds = time.monotonic() - started
-        options = options.with_features(lambda rows: replace(rows, statistics=table.features(rows)))
-        result = self.inner.fit(data, monitor, options)
-        model = TargetEncodedModel(result.model, table, data.negative_rate)
+        if options.synthetic is not None:  # these get their values as new rows do
+            options = replace(options, synthetic=transforms.added_to(options.synthetic))
+        result = self.inner.fit(transformed(), monitor, options)
+        model = TransformedModel(result.model, transforms, data.negative_rate)
         return replace(result, model=model, statistics_seconds=seconds)
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
-        table = LabelStatistics.load(folder, schema)
-        inner = self.inner.load(folder, table.schema, negative_rate, device)
-        return TargetEncodedModel(inner, table, negative_rate)
+        transforms = Transforms.load(self.settings, folder, schema)
+        inner = self.inner.load(folder, transforms.schema, negative_rate, device)
+        return TransformedModel(inner, transforms, negative_rate)
 
     def check_warm_start(self, model: Model) -> None:
-        assert isinstance(model, TargetEncodedModel)
+        assert isinstance(model, TransformedModel)
         self.inner.check_warm_start(model.inner)
 
     def warm_start(self, model: Model, schema: Schema, ids: Renumbering, negative_rate: float) -> Model:
-        assert isinstance(model, TargetEncodedModel)
-        table = model.table.renumbered(schema, ids)
-        inner = self.inner.warm_start(model.inner, table.schema, ids, negative_rate)
-        return TargetEncodedModel(inner, table, negative_rate)
+        assert isinstance(model, TransformedModel)
+        transforms = model.transforms.renumbered(schema, ids)
+        inner = self.inner.warm_start(model.inner, transforms.schema, ids, negative_rate)
+        return TransformedModel(inner, transforms, negative_rate)
 
     def export(self, model: Model, exporter: Exporter) -> None:
-        assert isinstance(model, TargetEncodedModel)
-        for table in model.table.tables:
-            exporter.add_target_encoding(table)
+        assert isinstance(model, TransformedModel)
+        exporter.add_transforms(model.transforms)
         self.inner.export(model.inner, exporter)
 
     def count_parameters(self, data: TrainingData) -> int:
-        """This computes the statistics, which training then finds in the cache."""
-        data, table = with_label_statistics(self.statistics, data, lambda: None)
-        return TargetEncodedModel(_NoModel(1), table, 1).parameter_count + (
-            self.inner.count_parameters(data) or 0
-        )
+        """This fits the transforms, and training then finds in the cache what they keep there."""
+        transforms = fit_transforms(self.settings, data)[0]
+        inner = self.inner.count_parameters(replace(data, schema=transforms.schema))
+        return transforms.parameter_count + (inner or 0)
 
     def untrained_model(self, data: TrainingData, batch_size: int) -> Model:
-        data, table = with_label_statistics(self.statistics, data, lambda: None)
-        return TargetEncodedModel(self.inner.untrained_model(data, batch_size) or _NoModel(1), table, 1)
+        transforms = fit_transforms(self.settings, data)[0]
+        inner = self.inner.untrained_model(replace(data, schema=transforms.schema), batch_size)
+        return TransformedModel(inner or _NoModel(1), transforms, 1)
 
     def shortened(self, schedule: Schedule, share: float) -> Config | None:
         return self.inner.shortened(schedule, share)

@@ -58,7 +58,7 @@ class FieldTable(nn.Module):
         self.sequences = [field for field in self.fields if field.kind in ("multi", "history")]
         self._groups = [len(self.plain), sum(len(field.slots) for field in self.scaled)]
         self._groups += [len(field.slots) for field in self.sequences]
-        self.projected = [field for field in self.fields if field.kind in ("vector", "statistics")]
+        self.projected = [field for field in self.fields if field.kind in ("vector", "derived")]
         self._reads_all_slots = sum(self._groups) == layout.slot_count
         gathered = [*self.plain, *self.scaled, *self.sequences]
         owners = [field for field in gathered for _ in field.slots]

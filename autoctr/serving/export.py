@@ -10,9 +10,8 @@ from autoctr.config.config import Config
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import Schema
 from autoctr.errors import AutoCTRError
-from autoctr.features.graph import FLOAT32, Graph, Value
-from autoctr.features.statistics.export import look_up_statistics
-from autoctr.features.statistics.table import StatisticsTable
+from autoctr.features.graph import Graph, Value
+from autoctr.features.transform import Transforms
 from autoctr.learners.base import Model
 from autoctr.learners.calibration import Calibrator
 from autoctr.learners.ensemble import members_of
@@ -82,7 +81,7 @@ class _Exporter:
     def __init__(self, schema: Schema, stem: Path) -> None:
         self.schema, self.stem, self.graph = schema, stem, Graph(schema)
         self.files = {"graph": stem.with_suffix(".onnx")}
-        self.statistics: Value | None = None
+        self.derived: Value | None = None
 
     def write(self, config: Config, model: Model, calibrator: Calibrator) -> dict[str, Any]:
         self.calibrator = calibrator
@@ -90,22 +89,16 @@ class _Exporter:
         self.graph.save(self.files["graph"])
         return {key: path.name for key, path in self.files.items()}
 
-    def add_target_encoding(self, table: StatisticsTable) -> None:
-        self._add_statistics(look_up_statistics(self.graph, table))
-
-    def add_recency(self, places: list[int]) -> None:
-        self._add_statistics(self.graph("Gather", self.graph.add_recency_input(self.schema), places, axis=1))
-
-    def _add_statistics(self, own: Value) -> None:
-        self.statistics = own if self.statistics is None else self.graph.join([self.statistics, own], FLOAT32)
+    def add_transforms(self, transforms: Transforms) -> None:
+        self.derived = self.graph.join([part.export(self.graph) for part in transforms.parts])
 
     def add_network(self, network: Network, features: FeaturesConfig) -> None:
-        add_network(self.graph, network, self.schema, features, self.statistics, self.calibrator)
+        add_network(self.graph, network, self.schema, features, self.derived, self.calibrator)
 
     def add_trees(self, model: Any) -> None:
         from autoctr.serving.booster import final_booster  # only trees load XGBoost
         from autoctr.serving.trees import add_tree_features
 
-        add_tree_features(self.graph, model, self.statistics)
+        add_tree_features(self.graph, model, self.derived)
         self.files["trees"] = self.stem.with_suffix(".ubj")
         self.files["trees"].write_bytes(final_booster(model, self.calibrator))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import PADDING, UNKNOWN, Schema
 from autoctr.errors import AutoCTRError
-from autoctr.features.graph import BATCH, FLOAT32, INT64, OPSET, Graph, Value
+from autoctr.features.graph import BATCH, INT64, OPSET, Graph, Value
 from autoctr.features.layout import LARGEST_SCALE, Layout
 from autoctr.features.numeric import NUMERIC_ENCODINGS
 from autoctr.features.numeric_graph import encode_numbers
@@ -26,11 +26,11 @@ def add_network(
     network: Network,
     schema: Schema,
     features: FeaturesConfig,
-    statistics: Value | None,
+    derived: Value | None,
     calibrator: Calibrator,
 ) -> None:
     """Gives the graph the outputs `logit` and `probability`."""
-    raw = graph.inline(_traced(network), _lookup(graph, network.layout, schema, features, statistics))
+    raw = graph.inline(_traced(network), _lookup(graph, network.layout, schema, features, derived))
     slope, intercept = (np.array(one, np.float32) for one in (calibrator.slope, calibrator.intercept))
     widths = [len(schema.labels)] if isinstance(network.head, LabelHeads) else []
     logit = graph("Add", graph("Mul", raw, slope), intercept)
@@ -41,7 +41,7 @@ def add_network(
 
 
 def _lookup(
-    graph: Graph, layout: Layout, schema: Schema, features: FeaturesConfig, statistics: Value | None
+    graph: Graph, layout: Layout, schema: Schema, features: FeaturesConfig, derived: Value | None
 ) -> tuple[Value, Value]:
     """What `layout.lookup` gives: ids and scales, both [B,S]."""
     parts = []
@@ -57,11 +57,9 @@ def _lookup(
         standard = graph("Div", graph("Sub", graph.vectors, layout.means), layout.spreads)
         scales = graph("Where", graph("IsNaN", standard), np.float32(0), graph.clip(standard, *bounds))
         parts.append((graph.filled(layout.entry_ids, like=graph.vectors), scales))
-    if statistics is not None:
-        own_ids = [
-            n for field in layout.fields if field.kind == "statistics" for n in range(len(field.slots))
-        ]
-        parts.append((graph.filled(own_ids, like=statistics), statistics))
+    if derived is not None:
+        own_ids = [n for field in layout.fields if field.kind == "derived" for n in range(len(field.slots))]
+        parts.append((graph.filled(own_ids, like=derived), derived))
     if schema.sequences:
         if schema.has_entry_weights:
             weights = graph.clip(graph("Div", graph.entry_weights, layout.weight_units), *bounds)
@@ -70,7 +68,7 @@ def _lookup(
         parts.append((graph("Max", graph.sequences, UNKNOWN), weights))
     all_ids, all_scales = zip(*parts, strict=True)
     limits = [layout.sizes[field.vocabulary] for field in layout.fields for _ in field.slots]
-    return graph.fold_unknown(graph.join(all_ids, INT64), limits), graph.join(all_scales, FLOAT32)
+    return graph.fold_unknown(graph.join(all_ids, INT64), limits), graph.join(all_scales)
 
 
 class _Logit(nn.Module):

@@ -8,7 +8,7 @@ from autoctr.learners.trees.boosting import TreeModel
 from autoctr.learners.trees.features import COUNTED_VALUES, LARGEST, TreeFeatures
 
 
-def add_tree_features(graph: Graph, model: TreeModel, statistics: Value | None) -> None:
+def add_tree_features(graph: Graph, model: TreeModel, derived: Value | None) -> None:
     """Gives the graph the output `features`, which is what `model.features.matrix` holds."""
     features, parts = model.features, []
     if features.schema.categorical and features.raw_ids:
@@ -19,9 +19,9 @@ def add_tree_features(graph: Graph, model: TreeModel, statistics: Value | None) 
     parts += _counts(graph, features)
     if features.schema.vectors:
         parts.append(graph.vectors)
-    if statistics is not None:
-        parts.append(statistics)
-    graph.add_output("features", graph.join(parts, FLOAT32), model.booster.num_features())
+    if derived is not None:
+        parts.append(derived)
+    graph.add_output("features", graph.join(parts), model.booster.num_features())
 
 
 def _counts(graph: Graph, features: TreeFeatures) -> list[Value]:

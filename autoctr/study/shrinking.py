@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from autoctr.config.config import Config, build_config
+from autoctr.config.transforms import TRANSFORM_CONFIGS
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import OutOfTimeError
 from autoctr.signals import raising_when_overdue
@@ -22,7 +23,6 @@ Shrinkable = TypeVar("Shrinkable")
 
 # In the order in which they are tried. Just under a half, so that rounding goes down.
 _FACTORS = {"pairs": 0.49, "dim": 0.49, "width": 0.49, "depth": 0.49, "min_count": 4, "bins": 0.49}
-_OPTIONAL = ("statistics", "recency")
 _HEADROOM = 0.9  # for a refit's larger vocabularies, and the noise of a timing
 _CLEAR_SAVING, _LEAST_SAVING = 0.1, 0.02
 _MOST_ROWS = 200_000  # each step may need other statistics
@@ -122,7 +122,7 @@ def _shrunk(
 
 def _smaller_values(params: Params, space: Space) -> Iterator[Params]:
     parameters = space.parameters()
-    for key in (*_FACTORS, *_OPTIONAL):
+    for key in (*_FACTORS, *TRANSFORM_CONFIGS):
         for name in (name for name in params if name.endswith(f".{key}")):
             if isinstance(parameter := parameters[name], OneOf):
                 yield from ({name: branch} for branch, node in parameter.branches.items() if node is None)
@@ -133,7 +133,7 @@ def _smaller_values(params: Params, space: Space) -> Iterator[Params]:
 def _smaller_models(model: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for key, factor in _FACTORS.items():
         yield _scaled(model, key, factor)
-    yield from (model | {key: None} for key in _OPTIONAL)
+    yield from (model | {key: None} for key in TRANSFORM_CONFIGS)
 
 
 def _scaled(node: Any, key: str, factor: float) -> Any:

@@ -6,15 +6,14 @@ from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-import autoctr
-from autoctr.config.model import StatisticsConfig
-from autoctr.data.schema import Rows
+from autoctr.config.transforms import StatisticsConfig
+from autoctr.data.schema import NOT_KNOWN, Rows
 from autoctr.data.training import TrainingData
 from autoctr.features.columns import ALONE
 from autoctr.features.holdout import OtherFolds
-from autoctr.features.statistics import prepare
+from autoctr.features.statistics import ClickStatistics, prepare
+from tests.data.logs import load_whole, sample_columns
 from tests.learners.simulated import pairwise, simulated, train
-from tests.logs import QUICK, simulated_frame
 from tests.nn.helpers import make_schema, random_rows
 
 SCHEMA = make_schema((4, 30, 3))
@@ -28,8 +27,8 @@ SPLITS = {
 }
 
 
-def featured(data, pairs=3):
-    return prepare.with_statistics(StatisticsConfig(pairs=pairs, smoothing=2), data, lambda: None)
+def counted(data, pairs=3, earlier=None):
+    return prepare.count_statistics(StatisticsConfig(pairs=pairs, smoothing=2), data, lambda: None, earlier)
 
 
 def same_value(rows, row, source):
@@ -47,68 +46,40 @@ def slow_rate(rows, visible, same):
 @pytest.mark.parametrize("split", SPLITS)
 def test_rates_equal_their_definition(split):
     data = SPLITS[split]
-    result, table = featured(data)
+    table, learnt, served = counted(data)
     folds = OtherFolds(120, data.train.groups).folds
     for number, source in enumerate(table.arrays["sources"]):
         for place, row in enumerate(ROWS.ids):
             visible = MOMENTS[place] > MOMENTS if split == "time" else folds != folds[place]
             wanted = slow_rate(data.train, visible, same_value(ROWS, row, source))
-            assert result.train.statistics[place, number] == pytest.approx(wanted, abs=1e-5)
+            assert learnt[place, number] == pytest.approx(wanted, abs=1e-5)
         for place, row in enumerate(LATER.ids):
             wanted = slow_rate(data.train, np.ones(120, bool), same_value(ROWS, row, source))
-            assert result.valid.statistics[place, number] == pytest.approx(wanted, abs=1e-5)
+            assert served[place, number] == pytest.approx(wanted, abs=1e-5)
 
 
 def test_counts_leave_out_the_row_and_share_a_scale_with_later_rows():
-    result, table = featured(SPLITS["row"])
+    table, learnt, served = counted(SPLITS["row"])
     for number, source in enumerate(table.arrays["sources"]):
         own = np.log1p([same_value(ROWS, row, source).sum() - 1 for row in ROWS.ids])
         later = np.log1p([same_value(ROWS, row, source).sum() for row in LATER.ids])
-        found = np.r_[result.train.statistics[:, 6 + number], result.valid.statistics[:, 6 + number]]
+        found = np.r_[learnt[:, 6 + number], served[:, 6 + number]]
         np.testing.assert_allclose(found, (np.r_[own, later] - own.mean()) / (own.std() + 0.1), atol=1e-5)
-
-
-@pytest.mark.parametrize("split", SPLITS)
-def test_a_label_reaches_neither_its_row_nor_earlier_ones_nor_its_group(split):
-    data = SPLITS[split]
-    before = np.array(featured(data)[0].train.statistics)
-    for row in (0, 50, 100):
-        labels = ROWS.labels ^ (np.arange(120) == row)
-        after = featured(replace(data, train=replace(data.train, labels=labels)))[0].train.statistics
-        moved = (np.abs(after - before) > 1e-6).any(1)
-        blind = {"time": MOMENTS[row] >= MOMENTS, "group": GROUPS[row] == GROUPS}.get(split, row)
-        assert moved.any() and not moved[blind].any()
 
 
 @pytest.mark.slow
 def test_the_one_pair_that_matters_is_chosen_and_lets_a_linear_model_see_it():
     data = simulated(pairwise, make_schema((6, 8, 4, 5, 9, 3), numeric=2))
-    assert featured(data, pairs=1)[1].arrays["sources"][-1].tolist() == [0, 1]
+    assert counted(data, pairs=1).table.arrays["sources"][-1].tolist() == [0, 1]
     assert train("lr", data).valid["auc"] < 0.6
     assert train({"preset": "lr", "statistics": {"pairs": 1}}, data).valid["auc"] > 0.85
 
 
 def test_statistics_are_counted_once_for_all_trials(tmp_path, monkeypatch):
     data = replace(SPLITS["row"], cache=tmp_path)
-    first = featured(data)[0]
+    first = counted(data)
     monkeypatch.setattr(prepare, "ClickCounter", None)
-    np.testing.assert_array_equal(featured(data)[0].train.statistics, first.train.statistics)
-
-
-MODELS = {
-    "trees": {"model": {"kind": "gbdt", "statistics": {"pairs": 3}, "raw_ids": False, "rounds": 40}},
-    "network": {"model": {"preset": "deepfm", "statistics": {"pairs": 3}}, "train": QUICK},
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", MODELS)
-def test_a_bundle_keeps_its_statistics(kind, tmp_path):
-    frame = simulated_frame()
-    trained = autoctr.train(MODELS[kind], frame[:1000], valid=frame[1000:], output=tmp_path / "model")
-    assert trained.metrics["valid"]["auc"] > 0.8
-    found = autoctr.load(tmp_path / "model").evaluate(frame[1000:]).metrics
-    assert found == pytest.approx(trained.metrics["valid"])
+    np.testing.assert_array_equal(counted(data).train, first.train)
 
 
 @pytest.mark.slow
@@ -116,7 +87,7 @@ def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():
     schema = make_schema((1500, 1500, 40))
     rows = random_rows(schema, 8000)
     rows = replace(rows, labels=np.random.default_rng(1).integers(2, size=8000).astype(rows.labels.dtype))
-    features = featured(TrainingData(schema, rows, rows[:10]))[0].train.statistics
+    features = counted(TrainingData(schema, rows, rows[:10])).train
     trees = HistGradientBoostingClassifier(max_iter=30).fit(features[:5000], rows.labels[:5000])
     assert roc_auc_score(rows.labels[5000:], trees.decision_function(features[5000:])) < 0.55
 
@@ -124,10 +95,8 @@ def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():
 @pytest.mark.parametrize("split", ["row", "time"])
 def test_counting_goes_on_from_an_earlier_log(split):
     first = replace(random_rows(SCHEMA, 80, seed=2), weights=np.float32(1 + np.arange(80) % 2))
-    earlier = featured(TrainingData(SCHEMA, first, LATER))[1]
-    result, table = prepare.with_statistics(
-        StatisticsConfig(smoothing=2), SPLITS[split], lambda: None, earlier
-    )
+    earlier = counted(TrainingData(SCHEMA, first, LATER)).table
+    table, learnt, served = counted(SPLITS[split], 0, earlier)
     ids, labels = np.r_[first.ids, ROWS.ids], np.r_[first.labels, ROWS.labels]
     weights, folds = np.r_[first.weights, np.ones(120)] / 1.5, OtherFolds(120).folds
 
@@ -141,9 +110,28 @@ def test_counting_goes_on_from_an_earlier_log(split):
         for place, row in enumerate(ROWS.ids):
             today = MOMENTS[place] > MOMENTS if split == "time" else folds != folds[place]
             wanted = rate(np.r_[np.ones(80, bool), today], row, source)
-            assert result.train.statistics[place, number] == pytest.approx(wanted, abs=1e-5)
+            assert learnt[place, number] == pytest.approx(wanted, abs=1e-5)
         own = np.log1p([same_value(first, row, source).sum() - 1 for row in first.ids])
-        for row, found in zip(LATER.ids, result.valid.statistics, strict=True):
+        for row, found in zip(LATER.ids, served, strict=True):
             count = np.log1p(same_value(Rows(ids, ids, ids), row, source).sum() * 80 / 200)
             wanted = rate(np.ones(200, bool), row, source), (count - own.mean()) / (own.std() + 0.1)
             assert found[[number, 6 + number]] == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize("known_rows", [(200, 20), (20, 200)])
+def test_a_warm_start_smooths_by_known_rows_whatever_their_share(tmp_path, known_rows):
+    columns = {**sample_columns(), "liked": [int(n % 3 == 0) for n in range(200)]}
+    data = load_whole(tmp_path, columns, label=["click", "liked"]).training
+    statistics = None
+    for count in known_rows:
+        outcomes = np.array(data.train.outcomes)
+        outcomes[count:, 1] = NOT_KNOWN
+        log = replace(data, train=replace(data.train, outcomes=outcomes), cache=None)
+        config = StatisticsConfig(pairs=0, smoothing=10)
+        statistics = ClickStatistics.fit(config, log, lambda: None, statistics).transform
+    counted = np.concatenate([np.arange(count) for count in known_rows])
+    users, liked = np.array(columns["user"])[counted], np.array(columns["liked"])[counted]
+    prior, own = liked.mean(), liked[users == users[0]]
+    rate = (own.sum() + 10 * prior) / (len(own) + 10)
+    expected = np.log(rate / (1 - rate) * (1 - prior) / prior)
+    assert statistics.tables[1].features(data.train[:1])[0, 0] == pytest.approx(expected, abs=0.01)

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from autoctr.config.config import build_config
+from autoctr.data.encoding.renumbering import Renumbering
+from autoctr.data.schema import Vocabulary
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
@@ -39,6 +41,19 @@ def changed(data, change):
             for rows in [getattr(data, name)]
         },
     )
+
+
+def renumbered(data):
+    """The same rows, after every vocabulary has been reversed and has gained a value."""
+    sizes = {name: words.size for name, words in data.schema.vocabularies.items()}
+    new_to_old = {name: np.r_[0, size - 1 : 0 : -1, 0].astype(np.int32) for name, size in sizes.items()}
+    ids = Renumbering(new_to_old, {name: order[:-1] for name, order in new_to_old.items()})
+    grown = {name: Vocabulary(size=size + 1) for name, size in sizes.items()}
+    # A reversal is its own inverse.
+    train, valid = (ids.with_old_ids(rows, data.schema) for rows in (data.train, data.valid))
+    return replace(
+        data, schema=data.schema.model_copy(update={"vocabularies": grown}), train=train, valid=valid
+    ), ids
 
 
 def train(model, data, monitor=None, **settings):

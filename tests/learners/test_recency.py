@@ -10,9 +10,10 @@ from typer.testing import CliRunner
 import autoctr
 from autoctr.cli import app
 from autoctr.config.data import DataConfig
+from autoctr.config.transforms import RecencyConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError, AutoCTRWarning
-from autoctr.features import recency
+from autoctr.features.recency import Recency
 from autoctr.serving.scorer import Scorer
 from autoctr.space.load import load_space
 from autoctr.study.listener import Listener
@@ -168,13 +169,10 @@ def test_by_default_the_columns_whose_values_recur_most_come_first():
     assert [field.name for field in dataset.schema.recency] == ["article", "user", "request"]
 
 
-def test_many_rows_are_selected_into_a_file(monkeypatch):
+def test_a_model_takes_the_longest_windows():
     data = dataset_of(LOG).training
-    selection = recency.RecencySelection(recency.RecencyConfig(windows=1), data.schema)
-    monkeypatch.setattr(recency, "_MOST_CELLS_IN_MEMORY", 0)
-    monkeypatch.setattr(recency, "_CELLS_PER_CHUNK", 7000)
     expected = data.train.recency.reshape(4800, 2, -1)[:, :, :5].reshape(4800, 10)
-    np.testing.assert_array_equal(selection.for_training(data).train.statistics, expected)
+    np.testing.assert_array_equal(Recency(RecencyConfig(windows=1), data.schema).apply(data.train), expected)
 
 
 @pytest.mark.slow

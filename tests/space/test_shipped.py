@@ -8,7 +8,7 @@ from autoctr.config.config import load_config
 from autoctr.config.data import DataConfig
 from autoctr.data.schema import LabelField
 from autoctr.data.training import TrainingData
-from autoctr.features.statistics.prepare import with_statistics
+from autoctr.features.transform import fit_transforms
 from autoctr.learners.fit import fit
 from autoctr.learners.neural.optimiser import HostOptimiser
 from autoctr.nn.loss import training_loss
@@ -55,7 +55,7 @@ def test_samples_build_and_take_a_step(name):
             assert 0 < fit(config, data).valid["logloss"] < 2
             continue
         if config.model.statistics:
-            data, _ = with_statistics(config.model.statistics, data, check_time=lambda: None)
+            data = fit_transforms([config.model.statistics], data)[1]()
         network, rows = Network(config.model, data.schema), data.valid
         optimiser = HostOptimiser(network, config.train, steps_per_epoch=1)
         output = network(*tensors(network.layout, rows, torch.float32))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from autoctr.features.columns import ALONE
-from autoctr.features.graph import FLOAT32, INT64, Graph, Value
+from autoctr.features.graph import INT64, Graph, Value
 from autoctr.features.numeric_graph import encode_numbers
 from autoctr.features.statistics.table import StatisticsTable
 
@@ -21,14 +21,14 @@ def look_up_statistics(graph: Graph, table: StatisticsTable) -> Value:
         graph("Where", seen, graph("Gather", known, places), unseen)
         for known, unseen in ((rates, np.float32(0)), (counts, table.arrays["unseen"]))
     ]
-    return graph.join(parts, FLOAT32)
+    return graph.join(parts)
 
 
 def _keys(graph: Graph, table: StatisticsTable) -> Value:
     """[B,K]: each source's key, plus its offset."""
     columns, sources = table.columns, table.arrays["sources"].astype(np.int64)
-    parts = [graph.ids] if table.schema.categorical else []
-    if table.schema.numeric:
+    parts = [graph.ids] if len(columns) > len(columns.buckets) else []
+    if columns.buckets:
         parts.append(encode_numbers(graph, columns.buckets)[0])
     codes = graph("Mod", graph.join(parts, INT64), columns.sizes)
     first, second = (graph("Gather", codes, side, axis=1) for side in sources.T)

@@ -1,85 +1,68 @@
-"""Adding statistics to training data. They are computed once and then mapped from the dataset's cache."""
+"""Counting the statistics of training data, once. Later trials map them from the dataset's cache."""
 
-import json
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError
 
-from autoctr.config.model import StatisticsConfig
-from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
+from autoctr.config.transforms import StatisticsConfig
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
-from autoctr.features.holdout import EarlierRows, OtherFolds
+from autoctr.features.holdout import holdout_for
 from autoctr.features.position import at_mean_position
 from autoctr.features.statistics.counting import ClickCounter
 from autoctr.features.statistics.pairs import RANKING_ROWS, rank_pairs
 from autoctr.features.statistics.table import StatisticsTable
-from autoctr.files import replacing
+from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, cached_folder
+from autoctr.features.transform import Values
 
-_VERSION = 2  # raise it whenever the same rows and settings would give other features
-_CELLS_PER_CHUNK = 4_000_000
+_KEY = "statistics-v3"  # raise the version whenever the same rows and settings would give other features
 _MOST_OF_FREE_DISK = 0.5
 
 
-def with_statistics(
+class Counted(NamedTuple):
+    table: StatisticsTable
+    train: Values
+    valid: Values
+
+
+def count_statistics(
     config: StatisticsConfig,
     data: TrainingData,
     check_time: Callable[[], None],
     earlier: StatisticsTable | None = None,
-) -> tuple[TrainingData, StatisticsTable]:
-    """Return the data with its statistics, and the table that gives later rows theirs.
-
-    `check_time` is called between steps, and may raise to abandon the work. A warm start passes the
-    `earlier` table, whose pairs are kept and whose counts are added to.
-    """
+) -> Counted:
+    """A warm start passes the `earlier` table, whose pairs are kept and whose counts are added to."""
     columns = ColumnCodes(data.schema)
     if not columns:
         raise UnsuitableModelError("model.statistics needs a categorical or numeric column. Remove the key.")
-    try:
-        with scratch_folder() as scratch:  # a mapped file stays readable after it is deleted
-            home = (data.cache or scratch) / f"statistics-v{_VERSION}-{len(data.train)}"
-            alone = [(column, ALONE) for column in range(len(columns))]
-            sources = earlier.sources if earlier else alone + _best_pairs(columns, data, config.pairs, home)
-            folder = home / f"{earlier.digest() if earlier else len(sources)}-{config.smoothing!r}"
-            if folder.is_dir():
-                try:
-                    verify(folder)
-                    return _open(folder, data)
-                except (OSError, ValueError, EOFError, SafetensorError):
-                    shutil.rmtree(folder, ignore_errors=True)  # damaged, so it is built again
-            _build(scratch / "built", sources, config.smoothing, at_mean_position(data), check_time, earlier)
-            publish(scratch / "built", folder)
-            return _open(folder, data)
-    except OSError as error:
-        raise cannot_write(error.strerror or error) from None
+    alone = [(column, ALONE) for column in range(len(columns))]
+    sources = earlier.sources if earlier else alone + _best_pairs(columns, data, config.pairs)
+
+    def write(folder: Path) -> None:
+        _build(folder, sources, config.smoothing, at_mean_position(data), check_time, earlier)
+
+    def read(folder: Path) -> Counted:
+        train, valid = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in ("train", "valid"))
+        return Counted(StatisticsTable.load(folder, data.schema), train, valid)
+
+    key = f"{_KEY}-{earlier.digest() if earlier else len(sources)}-{config.smoothing!r}"
+    return cached_folder(data, key, write, read)
 
 
-def _open(folder: Path, data: TrainingData) -> tuple[TrainingData, StatisticsTable]:
-    table = StatisticsTable.load(folder, data.schema)
-    train, valid = (
-        replace(rows, statistics=np.load(folder / f"{name}.npy", mmap_mode="r"))
-        for name, rows in (("train", data.train), ("valid", data.valid))
-    )
-    return replace(data, schema=table.schema, train=train, valid=valid), table
-
-
-def _best_pairs(columns: ColumnCodes, data: TrainingData, most: int, home: Path) -> list[ColumnPair]:
+def _best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:
     if not most or len(columns) * (len(columns) - 1) // 2 <= most:
         return list(combinations(range(len(columns)), 2))[:most]
-    file = home / "pairs.json"
-    try:
-        ranking = json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
-        ranking = rank_pairs(columns, data.train[spread_over_classes(data.train, RANKING_ROWS)])
-        with replacing(file) as partial:
-            partial.write_text(json.dumps(ranking))
-    return [(first, second) for first, second in ranking[:most]]
+    ranking = cached_array(
+        data,
+        f"{_KEY}-pairs",
+        lambda: np.array(rank_pairs(columns, data.train[spread_over_classes(data.train, RANKING_ROWS)])),
+    )
+    return [(first, second) for first, second in ranking[:most].tolist()]
 
 
 def _build(
@@ -90,7 +73,6 @@ def _build(
     check_time: Callable[[], None],
     earlier: StatisticsTable | None,
 ) -> None:
-    folder.mkdir()
     width = 2 * len(sources)
     needed = 4 * width * (len(data.train) + len(data.valid))
     if needed > _MOST_OF_FREE_DISK * shutil.disk_usage(folder).free:  # a full disk would kill the process
@@ -98,9 +80,7 @@ def _build(
             f"the statistics need {needed / 1e9:.1f} GB, over half of the cache's free disk. "
             "Lower model.statistics.pairs."
         )
-    groups = data.train.groups if data.split_by == "group" else None
-    holdout = OtherFolds(len(data.train), groups) if data.moments is None else EarlierRows(data.moments)
-    counter = ClickCounter(data.train, holdout, smoothing, earlier.totals if earlier else None)
+    counter = ClickCounter(data.train, holdout_for(data), smoothing, earlier.totals if earlier else None)
     # Column-major on disk, because it is written a column at a time.
     train = np.lib.format.open_memmap(
         folder / "train.npy", "w+", np.float32, (len(data.train), width), fortran_order=True
@@ -117,7 +97,7 @@ def _build(
     table = StatisticsTable.of(data.schema, sources, counts, known, counter.totals)
     table.save(folder)
     valid = np.lib.format.open_memmap(folder / "valid.npy", "w+", np.float32, (len(data.valid), width))
-    step = _CELLS_PER_CHUNK // width
+    step = CELLS_PER_CHUNK // width
     for start in range(0, len(data.valid), step):
         check_time()
         valid[start : start + step] = table.features(data.valid[start : start + step])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.schema import UNKNOWN, Rows, Schema, StatisticsField
+from autoctr.data.schema import UNKNOWN, DerivedField, Rows, Schema
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
 from autoctr.features.statistics.counting import KeyCounts, LogTotals
 
@@ -39,14 +39,12 @@ class StatisticsTable:
         self._offsets = self.columns.offsets(arrays["sources"])[:, None]
         alone = int((arrays["sources"][:, 1] == ALONE).sum())
         widths = {"columns": alone, "pairs": len(arrays["sources"]) - alone}
-        fields = [
-            StatisticsField(name=f"{feature} of {kind}", width=width)
+        self.fields = [
+            DerivedField(name=f"{feature} of {kind}", width=width)
             for feature in ("rates", "counts")
             for kind, width in widths.items()
             if width
         ]
-        self.schema = schema.model_copy(update={"statistics": tuple(fields)})  # as a model sees it
-        self.width = 2 * len(arrays["sources"])
 
     @classmethod
     def of(

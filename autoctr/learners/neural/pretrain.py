@@ -19,8 +19,7 @@ def fm_config(config: Config) -> Config:
     """An FM with the same features, embedding and training settings."""
     assert isinstance(config.model, NetworkConfig)
     towers = {"linear": (LinearConfig(),), "explicit": (FMConfig(),)}
-    inputs = {key: getattr(config.model, key) for key in ("statistics", "features", "embedding")}
-    model = NetworkConfig(towers=towers, **inputs)
+    model = NetworkConfig(towers=towers, features=config.model.features, embedding=config.model.embedding)
     return config.model_copy(update={"model": model}).with_training(epochs=MOST_EPOCHS)
 
 

@@ -14,10 +14,10 @@ LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
 
 
 class TreeFeature(NamedTuple):
-    kind: Literal["id", "number", "length", "count", "matches", "entry", "statistic"]
+    kind: Literal["id", "number", "length", "count", "matches", "entry", "derived"]
     field: str
     vocabulary: str = ""
-    value: int = 0  # the id that is counted, or the place of a vector's entry or of a statistic
+    value: int = 0  # the id that is counted, or the place of a vector's entry or of a derived number
 
 
 class TreeFeatures:
@@ -46,7 +46,7 @@ class TreeFeatures:
         with np.errstate(over="ignore"):
             numbers = np.clip(rows.values - self.medians, -LARGEST, LARGEST)
         categories = categories if self.raw_ids else categories[:, :0]
-        parts = [categories, numbers, *self._counts(rows), rows.vectors, rows.statistics]
+        parts = [categories, numbers, *self._counts(rows), rows.vectors, rows.derived]
         cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
         kinds = ["c"] * categories.shape[1] + ["q"] * (cells.shape[1] - categories.shape[1])
         return xgboost.DMatrix(
@@ -72,8 +72,8 @@ class TreeFeatures:
             TreeFeature("entry", one.name, value=place) for one in schema.vectors for place in range(one.size)
         ]
         return columns + [
-            TreeFeature("statistic", group.name, value=place)
-            for group in schema.statistics
+            TreeFeature("derived", group.name, value=place)
+            for group in schema.derived
             for place in range(group.width)
         ]
 

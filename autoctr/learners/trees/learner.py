@@ -46,8 +46,8 @@ class TreeLearner(Learner):
         """Trees that are short of time do better with fewer rows than with a handful of rounds."""
         settings = self.config.model
         assert isinstance(settings, TreesConfig)
-        statistics = 2 * (rows.width + settings.statistics.pairs) if settings.statistics else 0
-        most = max(int(_CELLS_PER_SECOND * seconds / (rows.width + statistics)), _FEWEST_ROWS)
+        width = rows.width + sum(one.likely_width(rows.width) for one in settings.transforms)
+        most = max(int(_CELLS_PER_SECOND * seconds / width), _FEWEST_ROWS)
         return self._with_settings(max_rows=most) if most < min(len(rows), settings.max_rows) else self.config
 
     def _with_settings(self, **changes: int) -> Config:

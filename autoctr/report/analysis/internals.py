@@ -14,8 +14,7 @@ from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.learners.neural.model import NetworkModel
-from autoctr.learners.recency import RecencyModel
-from autoctr.learners.transformed import TargetEncodedModel
+from autoctr.learners.transformed import TransformedModel
 from autoctr.metrics.scores import Floats
 from autoctr.nn.blocks.cross_layers import GatedLayer, HalfLayer, MatrixLayer, MixtureLayer, VectorLayer
 from autoctr.nn.blocks.routing import Broker
@@ -57,9 +56,7 @@ def measure_internals(model: Model, config: NetworkConfig, rows: Rows) -> Intern
     """
     if rows.label_fields:
         return None
-    inner = model
-    while isinstance(inner, TargetEncodedModel | RecencyModel):
-        inner = inner.inner
+    inner = model.inner if isinstance(model, TransformedModel) else model
     assert isinstance(inner, NetworkModel)
     stacks, brokers = list(_stacks(inner.network, config)), dict(_brokers(inner.network, config))
     if not stacks and not brokers:

@@ -13,6 +13,7 @@ from autoctr.config.blocks.cross import CoupledConfig
 from autoctr.config.config import Config, build_config
 from autoctr.config.model import NetworkConfig, TreesConfig
 from autoctr.config.outcomes import OutcomesConfig
+from autoctr.config.transforms import TRANSFORM_CONFIGS
 from autoctr.data.summary import DatasetSummary
 from autoctr.errors import AutoCTRError
 from autoctr.report.analysis.hyperparameters import value_text
@@ -92,19 +93,14 @@ def _diagram(entry: Entry, source: Box, *, is_folded: bool) -> PagePart:
         return Notice(f"{title} has no diagram. {error}")
     own = config.model
     assert own.kind != "ensemble"
-    flow: list[Box | Branches] = [source]
-    if own.statistics:
-        pairs = f" and of up to {counted(own.statistics.pairs, 'pair')}" if own.statistics.pairs else ""
-        flow.append(Box("statistics", f"click rates and counts of each column{pairs}"))
-    if own.recency:
-        flow.append(Box("recency", "each value's age, and its recent impressions and clicks"))
+    flow: list[Box | Branches] = [source, *(Box(one.name, one.explain()) for one in own.transforms)]
     if isinstance(own, NetworkConfig):
         flow += _network(own)
     else:
         flow += (
             _trees(own)
             if isinstance(own, TreesConfig)
-            else [Box(own.kind, _details(own, "statistics", "recency"))]
+            else [Box(own.kind, _details(own, *TRANSFORM_CONFIGS))]
         )
     if labels := config.data.labels[1:] and config.data.labels:
         outcomes = own.outcomes if isinstance(own, NetworkConfig) else None

@@ -29,7 +29,7 @@ from autoctr.study.storage.folder import StudyFolder
 from autoctr.study.storage.server import Server
 
 _IDLE_SECONDS = 0.4
-_DERIVED = shutil.ignore_patterns("statistics-*", "sample-*", "fold-*", f"{PARTIAL}*")
+_DERIVED = shutil.ignore_patterns("derived-*", "sample-*", "fold-*", f"{PARTIAL}*")
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 import autoctr
 from autoctr.bundle.bundle import encoder_of, model_of
 from autoctr.config.data import DataConfig
-from autoctr.config.model import StatisticsConfig
+from autoctr.config.transforms import StatisticsConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.features.statistics.labels import with_label_statistics
+from autoctr.features.statistics import ClickStatistics
 from autoctr.learners.calibration import NO_CHANGE
 from autoctr.metrics.paired import PairedScorer
 from autoctr.serving.export import export_bundle
@@ -157,10 +157,8 @@ def test_bad_labels_get_one_clear_error(cells, data, message, tmp_path):
 
 def test_statistics_leave_out_rows_whose_label_is_not_known():
     data = load_dataset(DataConfig(**DATA), table=funnel(600)).training
-    found = with_label_statistics(StatisticsConfig(), data, lambda: None)[0].valid.statistics[:, 8:10]
-    alone = with_label_statistics(StatisticsConfig(), data.for_label(2), lambda: None)[0].valid.statistics[
-        :, :2
-    ]
+    found = ClickStatistics.fit(StatisticsConfig(), data, lambda: None, None).valid[:, 8:10]
+    alone = ClickStatistics.fit(StatisticsConfig(), data.for_label(2), lambda: None, None).valid[:, :2]
     np.testing.assert_allclose(found[data.valid.known(2)], alone, atol=0.01)
 
 

@@ -7,7 +7,7 @@ import torch
 
 from autoctr.config.config import build_config
 from autoctr.config.document import parse_assignment
-from autoctr.data.schema import PADDING, StatisticsField
+from autoctr.data.schema import PADDING, DerivedField
 from autoctr.errors import AutoCTRError, DivergedError
 from autoctr.learners.neural.adagrad import AdaGrad
 from autoctr.learners.neural.batches import TrainingBatch
@@ -21,10 +21,10 @@ RATE, L2, OCCURRENCE_L2, ROWS = 0.3, 2.0, 0.2, 12
 def mixed_rows():
     """Every kind of field, with no id twice in a row."""
     schema = make_schema((3, 4), numeric=1, multi=3)
-    schema = schema.model_copy(update={"statistics": (StatisticsField(name="rates", width=2),)})
+    schema = schema.model_copy(update={"derived": (DerivedField(name="rates", width=2),)})
     rows, random = random_rows(schema, ROWS), np.random.default_rng(1)
     tags = np.where(rows.sequences == PADDING, PADDING, random.random((ROWS, 6)).argsort(1)[:, :3])
-    return schema, replace(rows, sequences=tags.astype(np.int32), statistics=random.normal(size=(ROWS, 2)))
+    return schema, replace(rows, sequences=tags.astype(np.int32), derived=random.normal(size=(ROWS, 2)))
 
 
 def plain_epoch(network, ids, scales, labels, weights, anchors):

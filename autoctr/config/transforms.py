@@ -1,0 +1,59 @@
+"""The settings of feature transforms. Each stands under its name in a `model` section."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from autoctr.config.base import Settings
+
+TRANSFORM_CONFIGS: dict[str, type["TransformConfig"]] = {}
+
+
+class TransformConfig(Settings):
+    """A subclass that sets `name` can be switched on in configs and spaces, as `model.<name>`."""
+
+    name: ClassVar[str]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "name" in vars(cls):
+            TRANSFORM_CONFIGS[cls.name] = cls
+
+    def describe(self) -> str:
+        """A word or two for a leaderboard."""
+        return self.name
+
+    def explain(self) -> str:
+        """A line for the report's diagram."""
+        return ", ".join(f"{key} {value}" for key, value in self)
+
+    def likely_width(self, columns: int) -> int:
+        """About how many numbers it adds to rows of so many columns, if enough to slow a fit."""
+        return 0
+
+
+class StatisticsConfig(TransformConfig):
+    name = "statistics"
+
+    pairs: int = Field(0, ge=0, le=1000)  # the most column pairs that get statistics
+    smoothing: float = Field(5.0, gt=0)  # the prior's weight, in rows at the mean click rate
+
+    def describe(self) -> str:
+        return "pair statistics" if self.pairs else "statistics"
+
+    def explain(self) -> str:
+        pairs = f" and of up to {self.pairs:,} pair{'s' * (self.pairs > 1)}" if self.pairs else ""
+        return f"click rates and counts of each column{pairs}"
+
+    def likely_width(self, columns: int) -> int:
+        return 2 * (columns + self.pairs)
+
+
+class RecencyConfig(TransformConfig):
+    name = "recency"
+
+    columns: int | None = Field(None, ge=1)  # at most so many of those in `data.recency`, from the first
+    windows: int | None = Field(None, ge=1)  # at most so many, from the longest
+
+    def explain(self) -> str:
+        return "each value's age, and its recent impressions and clicks"

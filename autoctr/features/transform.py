@@ -1,0 +1,158 @@
+"""Feature transforms: what one model is given beside its columns, fitted on its training rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.config.transforms import TransformConfig
+from autoctr.data.encoding.renumbering import Renumbering
+from autoctr.data.schema import DerivedField, Rows, Schema
+from autoctr.data.training import TrainingData
+from autoctr.features.storage import side_by_side
+
+if TYPE_CHECKING:  # ONNX is an extra
+    from autoctr.features.graph import Graph, Value
+
+Values = NDArray[np.float32]  # [N, the widths of a transform's fields]
+
+
+class Fitted(NamedTuple):
+    transform: Transform
+    # What training rows get in place of `apply`. No label may reach its own row, nor in time an earlier one.
+    train: Values | None = None
+    valid: Values | None = None  # what `apply` gives the validation rows, if that is at hand
+
+
+class Transform(ABC):
+    """Derives finite numbers of about unit size from encoded rows.
+
+    A network projects each of its `fields` to one vector. Trees take each number as a column.
+    """
+
+    fields: Sequence[DerivedField]
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, settings: Any, data: TrainingData, check_time: Callable[[], None], earlier: Self | None
+    ) -> Fitted:
+        """Learn from `data.train` alone. Call `check_time` between steps: it may raise to abandon the work.
+
+        A warm start passes the `earlier` transform, renumbered. Its fields must stay, and keep their meaning.
+        """
+
+    @abstractmethod
+    def apply(self, rows: Rows) -> Values:
+        """For rows as they are served: without labels, and each whatever the others are."""
+
+    @abstractmethod
+    def export(self, graph: Graph) -> Value:
+        """Add nodes that give what `apply` does."""
+
+    @abstractmethod
+    def renumbered(self, schema: Schema, ids: Renumbering) -> Self:
+        """For the grown vocabularies of `schema`. A new id gets what an unseen one did."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """The model and its other transforms write to the same folder."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, settings: Any, folder: Path, schema: Schema) -> Self: ...
+
+    @property
+    @abstractmethod
+    def parameter_count(self) -> int:
+        """The stored numbers that scoring needs. A search's limits count them like weights."""
+
+
+TransformType = TypeVar("TransformType", bound=type[Transform])
+TRANSFORMS: dict[type[TransformConfig], type[Transform]] = {}
+
+
+def register_transform(config: type[TransformConfig]) -> Callable[[TransformType], TransformType]:
+    """Class decorator. A built-in transform is the module of this package that has its config's name."""
+
+    def register(transform: TransformType) -> TransformType:
+        TRANSFORMS[config] = transform
+        return transform
+
+    return register
+
+
+def transform_type(settings: TransformConfig) -> type[Transform]:
+    if type(settings) not in TRANSFORMS:
+        import_module(f"autoctr.features.{settings.name}")
+    return TRANSFORMS[type(settings)]
+
+
+class Transforms:
+    """One model's transforms. Each reads the encoded rows, and their values stand side by side."""
+
+    def __init__(self, schema: Schema, parts: Iterable[Transform]) -> None:
+        self.parts = tuple(parts)
+        fields = tuple(field for part in self.parts for field in part.fields)
+        self.schema = schema.model_copy(update={"derived": fields})  # as the model sees it
+        self.width = sum(field.width for field in fields)
+        self.parameter_count = sum(part.parameter_count for part in self.parts)
+
+    def added_to(self, rows: Rows) -> Rows:
+        values = [part.apply(rows) for part in self.parts]
+        return _with_derived(rows, np.hstack(values) if values[1:] else values[0])
+
+    def renumbered(self, schema: Schema, ids: Renumbering) -> Transforms:
+        return Transforms(schema, (part.renumbered(schema, ids) for part in self.parts))
+
+    def save(self, folder: Path) -> None:
+        for part in self.parts:
+            part.save(folder)
+
+    @classmethod
+    def load(cls, settings: Sequence[TransformConfig], folder: Path, schema: Schema) -> Transforms:
+        return cls(schema, (transform_type(one).load(one, folder, schema) for one in settings))
+
+
+def fit_transforms(
+    settings: Sequence[TransformConfig],
+    data: TrainingData,
+    check_time: Callable[[], None] = lambda: None,
+    earlier: Transforms | None = None,
+) -> tuple[Transforms, Callable[[], TrainingData]]:
+    """The transforms, and a function that gives `data` with their values, which takes a pass over it."""
+    starts = earlier.parts if earlier else [None] * len(settings)
+    fits = [
+        transform_type(one).fit(one, data, check_time, start)
+        for one, start in zip(settings, starts, strict=True)
+    ]
+    transforms = Transforms(data.schema, (fit.transform for fit in fits))
+
+    def whole(rows: Rows, given: Sequence[Values | None]) -> Rows:
+        if len(given) == 1 and given[0] is not None:  # it stays mapped from its cache
+            return _with_derived(rows, given[0])
+
+        def values(span: slice) -> list[Values]:
+            check_time()
+            pairs = zip(transforms.parts, given, strict=True)
+            return [part.apply(rows[span]) if own is None else own[span] for part, own in pairs]
+
+        return _with_derived(rows, side_by_side(values, len(rows), transforms.width))
+
+    def transformed() -> TrainingData:
+        train = whole(data.train, [fit.train for fit in fits])
+        valid = whole(data.valid, [fit.valid for fit in fits])
+        return replace(data, schema=transforms.schema, train=train, valid=valid)
+
+    return transforms, transformed
+
+
+def _with_derived(rows: Rows, values: Values) -> Rows:
+    return replace(rows, derived=values, recency=None)  # only a transform reads that, and it is wide
