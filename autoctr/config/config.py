@@ -186,9 +186,8 @@ def build_config(document: Mapping[str, Any], overrides: Sequence[Section] = ())
     for override in overrides:
         model = override.get("model")
         if isinstance(model, str) or (isinstance(model, Mapping) and "preset" in model):
-            merged = merge_configs(merged.without("model"), expand_preset(override))
-        else:
-            merged = merge_configs(merged, override)
+            merged = merged.without("model")
+        merged = merge_configs(merged, expand_preset(override))
     model, train = merged.get("model"), merged.get("train")
     if isinstance(model, Mapping) and model.get("kind") == "ensemble" and isinstance(train, Section):
         # An ensemble has no seed of its own. Its members' seeds move together, so that they stay distinct.

@@ -94,7 +94,7 @@ def floor(case: Case) -> Trainer:
     run = training(case)
     run.network.train()
     with _Products() as products:
-        run.step(next(next(run.batches.intervals())))
+        run.engine.step(next(next(run.batches.intervals())))
 
     @torch.no_grad()
     def epoch() -> None:

@@ -6,6 +6,7 @@ from scipy.special import expit
 import autoctr
 from autoctr.config.config import build_config, load_config
 from autoctr.config.data import DataConfig
+from autoctr.config.document import parse_assignment
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Monitor
@@ -63,3 +64,5 @@ def test_a_teachers_members_may_be_presets_and_are_written_out():
     config = build_config({"model": {"preset": "fm", "teacher": teacher}})
     assert config.teachers() == [(load_config("dcn_v2"), 2), (load_config("gbdt_statistics"), 1)]
     assert build_config(config.to_document()) == config
+    assignment = "model.teacher={members: [{model: dcn_v2, weight: 2}, {model: gbdt_statistics}]}"
+    assert load_config("fm", [parse_assignment(assignment)]) == config

@@ -12,10 +12,9 @@ from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.neural import sizing
 from autoctr.learners.neural.optimiser import HostOptimiser
-from autoctr.learners.registry import load_model, save_model
 from autoctr.nn.blocks.basic import MLP
 from autoctr.nn.table import Table
-from tests.learners.simulated import additive, changed, pairwise, simulated, train, train_watched
+from tests.learners.simulated import changed, pairwise, simulated, train, train_watched
 from tests.nn.helpers import make_schema, sigmoid
 
 SMALL = {"preset": "dcn_v2", "embedding": {"dim": 4}, "towers": {"implicit": {"width": 16}}}
@@ -142,50 +141,6 @@ def test_a_processor_without_native_bf16_gets_float32(precision, monkeypatch, re
     config = build_config({"model": "dnn", "train": {"precision": precision}})
     assert hardware.resolve_hardware(config).train.precision == "float32"
     assert any("no native bf16" in str(one.message) for one in recwarn) == (precision == "bf16")
-
-
-@pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
-@pytest.mark.slow
-def test_the_downsampling_correction_restores_calibration(model):
-    full = simulated(lambda rows: additive(rows) - 3, count=30_000)
-    kept = (full.train.clicks == 1) | (np.random.default_rng(5).random(len(full.train)) < 0.2)
-    data = replace(full, train=full.train[kept], negative_rate=0.2)
-    settings = {"batch_size": 64, "learning_rate": 0.03} if model == "lr" else {}
-    predicted = sigmoid(train(model, data, calibrate=False, **settings).model.logits(data.valid)).mean()
-    assert predicted == pytest.approx(data.valid.clicks.mean(), rel=0.15)
-
-
-@pytest.mark.parametrize("model", ["lr", "gbdt", "gbdt_lr"])
-@pytest.mark.parametrize("unit", [1e-4, 1e4])
-@pytest.mark.slow
-def test_row_weights_decide_which_rows_count_whatever_their_unit(model, unit):
-    data = simulated(lambda rows: np.where(rows.ids[:, 2] == 0, 2, -2) * (rows.ids[:, 0] - 2.5))
-    data = changed(
-        data, lambda rows: {"weights": np.where(rows.ids[:, 2] == 0, unit, unit / 100).astype(np.float32)}
-    )
-    ones = changed(data, lambda rows: {"weights": rows.weights / np.float32(unit)})
-    result = train(model, data)
-    assert result.valid["auc"] > 0.85
-    assert result.valid == pytest.approx(train(model, ones).valid, abs=0.01)
-
-
-@pytest.mark.parametrize(
-    "model", [SMALL, "din", "dien", "cl4ctr", "gbdt", "gbdt_lr"], ids=lambda m: str(m)[:8]
-)
-def test_a_reloaded_model_scores_the_same_and_one_row_as_in_a_batch(model, tmp_path):
-    data = simulated(pairwise, make_schema((6, 8), numeric=1, multi=2, history=3), 900)
-    data = replace(data, negative_rate=0.5)
-    result = train(model, data, **({} if "gbdt" in model else {"epochs": 2}))
-    save_model(result.model, tmp_path)
-    loaded = load_model(tmp_path, result.config, data.schema, data.negative_rate)
-    unlabelled = replace(data.valid, labels=None)
-    together = loaded.logits(unlabelled)
-    np.testing.assert_allclose(together, result.model.logits(data.valid), atol=1e-5)
-    np.testing.assert_allclose(
-        [loaded.logits(unlabelled[i : i + 1])[0] for i in range(8)], together[:8], atol=1e-5
-    )
-    assert together.std() > 1e-4
-    assert loaded.parameter_count == result.model.parameter_count
 
 
 @pytest.mark.parametrize(

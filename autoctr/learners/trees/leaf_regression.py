@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from autoctr.data.schema import Rows
 from autoctr.features.position import positions_of
-from autoctr.metrics.scores import Floats
+from autoctr.metrics.scores import Floats, weights_of
 
 Regression = dict[str, Floats]  # leaf_weights [trees,nodes] and intercept [1]
 
@@ -32,7 +32,9 @@ def zero_regression(booster: xgboost.Booster) -> Regression:
 
 def fit_regression(booster: xgboost.Booster, nodes: NDArray[np.int32], rows: Rows, c: float) -> Regression:
     per_tree = zero_regression(booster)["leaf_weights"].shape[1]
-    fitted = LogisticRegression(C=c, max_iter=1000).fit(_one_hot(nodes, per_tree), rows.clicks, rows.weights)
+    # `c` multiplies the loss, so it can go into the weights: scikit-learn's versions name it differently.
+    weights = c * weights_of(rows)
+    fitted = LogisticRegression(max_iter=1000).fit(_one_hot(nodes, per_tree), rows.clicks, weights)
     return {"leaf_weights": fitted.coef_.reshape(-1, per_tree), "intercept": fitted.intercept_}
 
 
@@ -49,7 +51,7 @@ def update_regression(
     if effects is not None:
         offsets += effects[positions_of(rows)]
         one_hot = hstack([one_hot, _one_hot(positions_of(rows)[:, None], len(effects))], "csr")
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = weights_of(rows)
 
     def loss_and_gradient(change: Floats) -> tuple[float, Floats]:
         logits = offsets + one_hot @ change[1:] + change[0]

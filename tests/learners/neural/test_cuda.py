@@ -37,10 +37,10 @@ def test_steps_never_wait_for_the_device(name, settings, precision):
     torch.cuda.set_sync_debug_mode("error")
     try:
         for batch in batches:
-            run.step(batch)
+            run.engine.step(batch)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    run.optimiser.check()
+    run.engine.optimiser.check()
     assert not torch.equal(before, run.network.head.bias)
 
 

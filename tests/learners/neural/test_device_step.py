@@ -41,11 +41,11 @@ def waits_in_a_step(name, settings, monkeypatch, *, as_on_a_gpu):
     )
     run = NetworkTrainer(config, DATA, Monitor(), torch.device("cpu"))
     if as_on_a_gpu:
-        run.step.optimiser = DeviceOptimiser(run.network, config.train, 10)
+        run.engine.step.optimiser = DeviceOptimiser(run.network, config.train, 10)
         monkeypatch.setattr(DIN, "forward", partialmethod(DIN.forward, fixed_shapes=True))
     batch, before = next(next(run.batches.intervals())), run.network.train().head.bias.clone()
     with Waits() as waits:
-        run.step(batch)
+        run.engine.step(batch)
     assert not torch.equal(before, run.network.head.bias)
     return waits.seen
 
