@@ -79,15 +79,14 @@ def _find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dat
     from autoctr.config.config import build_config
     from autoctr.data.dataset import cached_dataset, load_dataset
 
-    fingerprint = folder.record.fingerprint
-    if not given.overrides and (cached := cached_dataset(fingerprint)):
+    if not given.overrides and (cached := cached_dataset(folder.record.fingerprint)):
         return cached
     if (stored := _stored_data(folder)) is None:
         return "no trial has ended"
     try:
         settings = build_config({"data": stored, "model": "lr"}, given.overrides).data
-        dataset = load_dataset(settings, **given.tables)
-        if dataset.fingerprint != fingerprint:
+        dataset = load_dataset(folder.record.pinned(settings), **given.tables)
+        if not folder.record.is_of(dataset):
             raise _other_rows(folder, dataset, stored, names)
     except AutoCTRError as error:
         if given.overrides:

@@ -9,13 +9,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autoctr.callbacks import Callbacks, raising_callback_errors
-from autoctr.config.document import nest
+from autoctr.config.data import DataConfig
+from autoctr.config.document import Section, nest
 from autoctr.config.train import Device
 from autoctr.console.text import say_data, say_search_settings
 from autoctr.errors import AutoCTRError, warn
-from autoctr.inputs import Overrides, SideTables, file_of, gather_inputs, logs_of, paths_in, require_data
+from autoctr.inputs import (
+    Inputs,
+    Overrides,
+    SideTables,
+    file_of,
+    gather_inputs,
+    logs_of,
+    paths_in,
+    require_data,
+)
 from autoctr.outputs import check_study_folder
-from autoctr.space.load import DEFAULT_SPACE, load_space
+from autoctr.space.load import DEFAULT_SPACE, Source, edited_spaces, load_space, name_and_data
 from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 
 if TYPE_CHECKING:
@@ -23,7 +33,7 @@ if TYPE_CHECKING:
 
     from autoctr.study.request import SearchRequest
     from autoctr.study.stages.saving import SearchResult
-    from autoctr.study.storage.folder import StudyRecord
+    from autoctr.study.storage.folder import StudyFolder
     from autoctr.study.storage.server import Server
 
 _DEFAULT_TIME, _DEFAULT_SIMULATED_TIME = "10m", "2m"
@@ -68,28 +78,27 @@ def search(
     )
     on_device = [nest("train.device", device, "--device")] if device else []
     layers = [*inputs.overrides, *on_device]
-    loaded = load_space(space, layers)
+    stored = _stored_study(study, space, layers, inputs)
+    loaded = stored.record.space_as_begun(space, layers) if stored else load_space(space, layers)
     require_data(loaded.data, inputs)
     if trials is not None and trials < 1:
         raise AutoCTRError(f"--trials must be at least 1, got {trials}.")
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
         raise AutoCTRError(f"--workers must be from 1 to {_MOST_WORKERS}, got {workers}.")
     server = _server(storage)
-    is_simulated = loaded.data.path is None and "table" not in inputs.tables
     if time is None and trials is None:
-        time = _DEFAULT_SIMULATED_TIME if is_simulated else _DEFAULT_TIME
+        time = _DEFAULT_SIMULATED_TIME if _is_simulated(loaded.data, inputs) else _DEFAULT_TIME
     budget = Budget(trials, None if time is None else parse_duration(time))
-    first_part, *_ = paths_in(loaded.data.path) or ["table"]
-    source = "simulated" if is_simulated else Path(first_part).name.split(".")[0].strip("*?")
-    folder = Path(study).expanduser() if study else Path("studies", f"{loaded.name}-{source or 'parts'}")
+    folder = _folder(study, loaded.name, loaded.data, inputs)
     check_study_folder(folder, logs=logs_of(loaded.data), sources=[file_of(space)])
 
     from autoctr.data.dataset import load_dataset
 
-    stored = _stored_record(folder)
+    dataset = load_dataset(stored.record.pinned(loaded.data) if stored else loaded.data, **inputs.tables)
     if stored:
-        loaded = stored.space_among(loaded, lambda: load_space(space, layers, first_release=True))
-    dataset = load_dataset(loaded.data, **inputs.tables)
+        stored.refuse_changes(loaded, dataset)
+        for name in edited_spaces(loaded.shipped):
+            warn(f"The shipped space '{name}' has changed, and {folder} keeps the one that it began with.")
     if verbose:
         say_data(dataset.summary)
         say_search_settings(loaded.name, len(loaded.parameters()), loaded.search.metric, budget, folder)
@@ -131,12 +140,28 @@ def search(
     return result
 
 
-def _stored_record(study: Path) -> StudyRecord | None:
-    if not (study / "study.json").is_file():
+def _is_simulated(data: DataConfig, inputs: Inputs) -> bool:
+    return data.path is None and "table" not in inputs.tables
+
+
+def _folder(study: str | Path | None, space_name: str, data: DataConfig, inputs: Inputs) -> Path:
+    first_part, *_ = paths_in(data.path) or ["table"]
+    source = "simulated" if _is_simulated(data, inputs) else Path(first_part).name.split(".")[0].strip("*?")
+    return Path(study).expanduser() if study else Path("studies", f"{space_name}-{source or 'parts'}")
+
+
+def _stored_study(
+    study: str | Path | None, space: Source, layers: Sequence[Section], inputs: Inputs
+) -> StudyFolder | None:
+    try:
+        folder = Path(study).expanduser() if study else _folder(None, *name_and_data(space, layers), inputs)
+    except AutoCTRError:
+        return None  # loading the space reports this, among its other mistakes
+    if not (folder / "study.json").is_file():
         return None
     from autoctr.study.storage.folder import StudyFolder
 
-    return StudyFolder.open(study).record
+    return StudyFolder.open(folder)
 
 
 def _write_report(request: SearchRequest, stopped: str) -> Path | None:

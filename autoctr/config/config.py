@@ -21,14 +21,9 @@ from autoctr.config.model import (
 from autoctr.config.presets import expand_preset, merge_configs, preset_names
 from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError, suggest
+from autoctr.migrations.configs import migrated_config
 
-FORMAT_VERSION = 2
-_DEFAULTS_OF_VERSION_1 = {
-    "batch_size": 512,
-    "validate_every": 1_000_000,
-    "output_bias": "zero",
-    "calibrate": False,
-}
+FORMAT_VERSION = 3
 
 
 def unknown_version(version: object) -> str:
@@ -193,19 +188,8 @@ def build_config(document: Mapping[str, Any], overrides: Sequence[Section] = ())
         # An ensemble has no seed of its own. Its members' seeds move together, so that they stay distinct.
         shift = validate(TrainConfig, train.without(*train.keys() - {"seed"}), "train").seed
         merged = Section(merged | {"train": train.without("seed")}, merged.origins)
-        return _migrated(validate(Config, merged)).with_later_seed(shift)
-    return _migrated(validate(Config, merged))
-
-
-def _migrated(config: Config) -> Config:
-    """A config of version 1 keeps that version's defaults, so that it still gives the same model."""
-    if config.version == FORMAT_VERSION:
-        return config
-    if config.model.kind == "ensemble":
-        return config.with_each_single(lambda one: _migrated(one.model_copy(update={"version": 1})))
-    unset = config.training_keys - config.train.model_fields_set
-    kept = {key: value for key, value in _DEFAULTS_OF_VERSION_1.items() if key in unset}
-    return config.model_copy(update={"version": FORMAT_VERSION}).with_training(**kept)
+        return migrated_config(validate(Config, merged)).with_later_seed(shift)
+    return migrated_config(validate(Config, merged))
 
 
 def read_with_data_paths(path: Path) -> Section:

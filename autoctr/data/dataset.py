@@ -29,6 +29,7 @@ from autoctr.data.training import SplitBy, TrainingData, at_true_rate, has_both_
 from autoctr.errors import AutoCTRError
 from autoctr.files import replacing
 from autoctr.metrics.auc import auc
+from autoctr.migrations.plans import recognised
 
 CACHE_VERSION = 5  # raise it whenever the same data and settings would be encoded differently
 _ATTEMPTS = 3  # a log that changes while it is read is read again
@@ -48,6 +49,7 @@ class Dataset:
     summary: DatasetSummary
     training: TrainingData  # the part that learners get, without the test rows
     plan: DataPlan
+    matched: str | None = None  # `data.fingerprint`, if it is that of these rows and settings
 
     @property
     def log_fingerprint(self) -> str:
@@ -198,7 +200,7 @@ def _found(asked: str) -> Dataset | None:
 
 
 def _cached(
-    config: DataConfig,
+    given: DataConfig,
     origins: Mapping[str, object],
     simulated_log: Path | None,
     base: BaseEncoder | None,
@@ -206,13 +208,14 @@ def _cached(
 ) -> Dataset:
     """Open the dataset from the cache, building it first if it is not there."""
 
-    def look_at_files() -> tuple[dict[str, JoinedSource], str]:
-        sides = side_sources(config.joins, side_tables, may_be_stored=base is not None)
-        sources = _sources(config, origins, Joins(sides, base.encoder.side_tables if base else None))
-        return sources, fingerprint_of(config, sources, sides)
+    def look_at_files() -> tuple[dict[str, JoinedSource], str, DataConfig]:
+        sides = side_sources(given.joins, side_tables, may_be_stored=base is not None)
+        sources = _sources(given, origins, Joins(sides, base.encoder.side_tables if base else None))
+        fingerprint = fingerprint_of(given, sources, sides)
+        return sources, fingerprint, recognised(given, fingerprint, sources, sides)
 
     for _ in range(_ATTEMPTS):
-        sources, fingerprint = look_at_files()
+        sources, fingerprint, config = look_at_files()
         if simulated_log:
             sources["train"].name = "the built-in simulated click log"
         if config.plan and config.fingerprint != fingerprint:
@@ -235,7 +238,8 @@ def _cached(
                     partial.write_text(_Inference(key=key, summary=summary).model_dump_json(), "utf-8")
             dataset = replace(_open(dataset_folder(key), key), summary=summary)
         summary = dataset.summary.model_copy(update={"source": sources["train"].name})  # files may have moved
-        return replace(dataset, summary=summary)
+        matched = given.fingerprint if config.fingerprint == fingerprint else None
+        return replace(dataset, summary=summary, matched=matched)
     raise AutoCTRError(
         f"{sources['train'].name} keeps changing while it is read. Wait until it is written, or use a copy."
     )
@@ -281,7 +285,7 @@ def load_dataset(
         dataset = _cached(config, origins, simulated_log, base, joins)
     except OSError as error:  # sources turn their own errors into messages, so this is from the cache
         raise cannot_write(error.strerror or error) from None
-    if config.fingerprint not in (None, dataset.log_fingerprint):
+    if config.fingerprint != dataset.matched:
         dataset.summary.warnings.append(
             f"The data or its settings differ from those this config was exported with (fingerprint "
             f"{dataset.log_fingerprint}, not {config.fingerprint}), so its scores will differ too."

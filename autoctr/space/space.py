@@ -1,7 +1,7 @@
 """A Space: a Config in which values may be distributions."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.space import nodes
 from autoctr.space.nodes import Choice, OneOf, Parameter, Range
 from autoctr.space.settings import SearchConfig
+from autoctr.space.shipped import Shipped
 
 Params = dict[str, Any]
 Picker = Callable[[Parameter], Any]
@@ -48,13 +49,14 @@ class Space:
     data: DataConfig
     search: SearchConfig
     documents: tuple[Section, ...] = ()  # its sources, from which workers rebuild it
+    shipped: Shipped = field(default_factory=Shipped)
     idle: frozenset[str] = frozenset()  # keys that have no effect on this data, and so are not drawn
     sample_rows: int | None = None  # for every config that does not set its own
     conditional: frozenset[KeyPath] = frozenset()  # keys that have an effect only under some values of others
 
     def for_data(self, schema: Schema, sample_rows: int | None = None) -> "Space":
         idle = set() if schema.numeric else {"features.numeric", "features.bins"}
-        if not any(field.kind == "multi" for field in schema.sequences):
+        if not any(one.kind == "multi" for one in schema.sequences):
             idle.add("embedding.pooling")
         if not schema.recency:
             idle.add("model.recency")
@@ -156,14 +158,14 @@ class Space:
         return train.without(*KEYS_FOR_ADAM) if is_for_others else train
 
     def _candidate(self, params: Params, document: Section) -> Candidate:
-        config = build_config(document).model_copy(update={"data": self.data})
+        config = build_config(self.shipped.expanded(document)).model_copy(update={"data": self.data})
         if config.model.kind == "ensemble":
             raise AutoCTRError(
                 f"{self.name}: a search makes its own ensemble. Use one_of to list the models."
             )
         from_search = {"stop_on": self.search.metric, "sample_rows": self.sample_rows}
         unset = {key: value for key, value in from_search.items() if key not in config.train.model_fields_set}
-        return Candidate(params, config.with_training(**unset))
+        return Candidate(params, self.shipped.completed(config.with_training(**unset)))
 
     @property
     def _has_choice_of_model(self) -> bool:

@@ -27,31 +27,38 @@ def _read(name: str) -> Section:
     return parse_yaml(text, lambda line: f"preset {name}, line {line}")
 
 
-def expand_preset(document: Mapping[str, Any]) -> Section:
-    """Lay a document over the preset that its `model` names, as `model: NAME` or `model.preset`."""
+def read_preset(name: str) -> Section:
+    return expand_preset(_read(name).without("description"))
+
+
+def expand_preset(document: Mapping[str, Any], kept: Mapping[str, Mapping[str, Any]] = {}) -> Section:
+    """Lay a document over the preset that its `model` names, as `model: NAME` or `model.preset`.
+
+    The `kept` presets, which a study stored, stand in for those of the same name.
+    """
     document = Section(document)
     model = document.get("model")
     if isinstance(model, str):
         model = Section({"preset": model}, {"preset": document.origins.get("model", "")})
     if isinstance(model, Mapping):
-        document["model"] = model = _with_members_expanded(model)
+        document["model"] = model = _with_members_expanded(model, kept)
         if isinstance(teacher := model.get("teacher"), Mapping):
-            model["teacher"] = _with_members_expanded(teacher)
+            model["teacher"] = _with_members_expanded(teacher, kept)
     if not isinstance(model, Mapping) or "preset" not in model:
         return document
     model = Section(model)
     name = model["preset"]
-    if name not in preset_names():
+    if name not in (*preset_names(), *kept):
         message = f"unknown preset '{name}'. {suggest(name, preset_names())}"
         raise model.error("preset", "model.preset", message)
     document["model"] = model.without("preset")
-    return merge_configs(expand_preset(_read(name).without("description")), document)
+    return merge_configs(Section(kept[name]) if name in kept else read_preset(name), document)
 
 
-def _with_members_expanded(blend: Mapping[str, Any]) -> Section:
+def _with_members_expanded(blend: Mapping[str, Any], kept: Mapping[str, Mapping[str, Any]]) -> Section:
     blend = Section(blend)
     if isinstance(members := blend.get("members"), list):
-        blend["members"] = [expand_preset(one) if isinstance(one, Mapping) else one for one in members]
+        blend["members"] = [expand_preset(one, kept) if isinstance(one, Mapping) else one for one in members]
     return blend
 
 

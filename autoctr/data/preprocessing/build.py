@@ -40,6 +40,7 @@ from autoctr.data.simulate import TRUE_PROBABILITY
 from autoctr.data.store import RowWriter, map_rows
 from autoctr.data.summary import ColumnSummary, DatasetSummary
 from autoctr.errors import AutoCTRError
+from autoctr.migrations.plans import with_column_plans
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def build(
         leaks=say.leaks,
         unmatched=sources["train"].unmatched,
     )
-    decided = {"columns": fit.planned, "rows": division.whole.plan}
+    decided = {"columns": fit.planned, "derive_as": None, "rows": division.whole.plan}
     return summary, division.kept, (config.plan or DataPlan()).model_copy(update=decided)
 
 
@@ -112,6 +113,7 @@ def _fit_input(log: Log, division: _Division) -> FitInput:
 def _fit(log: Log, division: _Division, say: Messages) -> _Fit:
     config, fields = log.config, FittedFields(_fit_input(log, division))
     used = (division.kept.parts != UNUSED) & (log.given == TRAIN)
+    config = with_column_plans(config, log.staged, used, fields.data.trains)
     add_columns(fields, KindChooser(config, log.staged, log.times, used, fields.data.trains))
     add_crosses(fields)
     add_histories(fields, log.clock)

@@ -30,6 +30,7 @@ from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.records import LIBFM_LIST
 from autoctr.data.readers.source import unused_reading_keys
 from autoctr.errors import AutoCTRError
+from autoctr.migrations.plans import with_row_plan
 
 
 @dataclass
@@ -72,13 +73,14 @@ def read_log(
         say.notes.append(note)
     else:
         rule, labels = _read_labels(config, staged, plan.label if plan else None, say)
+    given = np.repeat(np.array(list(map(SPLIT_NAMES.index, sources)), np.int8), np.diff(staged.starts))
     if plan:
         times = plan.times | dict([plan.clock] if plan.clock else [])
         clock = (plan.clock[0], staged.seconds(*plan.clock)) if plan.clock else None
     else:
+        config = with_row_plan(config, staged, labels, given)
         times = find_time_columns(config, staged)
         clock = choose_row_times(config, staged, times)
-    given = np.repeat(np.array(list(map(SPLIT_NAMES.index, sources)), np.int8), np.diff(staged.starts))
     return Log(config, staged, given, rule, labels, class_weights, times, clock)
 
 

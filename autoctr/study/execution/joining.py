@@ -108,7 +108,7 @@ def _worker(folder: StudyFolder, live: LiveFolder, spec: SearchSpec, listener: L
             f"{folder.path} is kept in SQLite on {spec.host}, which other machines cannot share. "
             "Start a study with --storage postgresql://..."
         )
-    space = assemble_space(spec.documents)
+    space = assemble_space(spec.documents, folder.record.shipped)
     if space_outline(space) != folder.record.space:
         raise AutoCTRError(
             f"This autoctr reads the space of {folder.path} differently. Use the search's version."

@@ -30,7 +30,8 @@ def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str
 
 def sized(config: Config, rows: int) -> Config:
     """With as many pairs as suit the rows, and a batch size and a schedule unless it has its own."""
-    if "batch_size" in config.training_keys and config.train.batch_size == "auto":
+    is_open = config.train.batch_size == "auto" or "batch_size" not in config.train.model_fields_set
+    if "batch_size" in config.training_keys and is_open:
         exponent = min(max(round(math.log2(rows / _STEPS_PER_EPOCH)), 8), 12)
         config = config.with_training(batch_size=2**exponent)
     if "anneal_epochs" in config.training_keys and config.train.anneal_epochs is None:

@@ -6,7 +6,7 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -18,20 +18,26 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from autoctr.bundle.bundle import Bundle, blend, load_bundle, model_of
-from autoctr.config.config import Config, build_config, ensemble_of
+from autoctr.config.config import Config, build_config
+from autoctr.config.data import DataConfig
+from autoctr.config.document import Section
+from autoctr.config.plan import DataPlan
 from autoctr.config.train import Device, Metric
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, check_version
 from autoctr.files import PARTIAL, remove, replacing, surviving
+from autoctr.migrations.studies import migrated_study, possibly_shipped
 from autoctr.outputs import is_system_file
+from autoctr.space.load import Source, load_space
 from autoctr.space.nodes import outline
+from autoctr.space.shipped import Shipped
 from autoctr.space.space import Space
 from autoctr.study.storage.changes import contents_outline, refuse_changes, space_outline
 from autoctr.study.storage.database import Database, create_study
 from autoctr.study.storage.records import RECORDED, BestModel, Ending, Entry, Outcome, Selection, ranked
 from autoctr.study.storage.server import Server, parse_storage, rows_per_step
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LIVE, FINISHING, _RECORD, _SQLITE = "live", "finishing", "study.json", "study.db"
 _TEST_LOGITS = "logits/best-on-test.npy"
 
@@ -42,11 +48,13 @@ class StudyRecord(BaseModel):
     version: int = FORMAT_VERSION
     server: str | None = None  # PostgreSQL's URL, without a password; None for SQLite
     name: str = "autoctr"  # of the Optuna study
-    space: dict[str, str]
+    space: dict[str, str]  # in words, to tell it from another
+    shipped: Shipped | None = None
     source: str = ""
     data: dict[str, str]
     contents: dict[str, str] = {}
     fingerprint: str
+    plan: DataPlan | None = None
     metric: Metric
     trial_rows: int | None
     rows_per_step: int = 1  # of the learning curves that Optuna holds
@@ -57,13 +65,30 @@ class StudyRecord(BaseModel):
     ending: Ending | None = None  # these two are None while a search runs, and after it was killed
     summary: Selection | None = None
 
-    def space_among(self, present: Space, as_first_released: Callable[[], Space]) -> Space:
-        """A study that began with a shipped space keeps that version of it."""
-        if space_outline(present) != self.space:
+    @property
+    def log_fingerprint(self) -> str:
+        return self.fingerprint.partition("-")[0]
+
+    def space_as_begun(self, source: Source, overrides: Sequence[Section]) -> Space:
+        """The space with the shipped spaces, presets and defaults that this study began with."""
+        if self.shipped:
+            return load_space(source, overrides, self.shipped)
+        for shipped in possibly_shipped(self.version):
             with suppress(AutoCTRError):
-                if space_outline(earlier := as_first_released()) == self.space:
-                    return earlier
-        return present
+                if space_outline(space := load_space(source, overrides, shipped)) == self.space:
+                    return space
+        return load_space(source, overrides, next(possibly_shipped(self.version)))
+
+    def pinned(self, data: DataConfig) -> DataConfig:
+        """These settings with the study's plan, which holds as long as the rows are the study's."""
+        return data.model_copy(update={"fingerprint": self.log_fingerprint, "plan": self.plan})
+
+    def is_of(self, dataset: Dataset) -> bool:
+        if self.fingerprint == dataset.fingerprint:
+            return True
+        now = contents_outline(dataset.summary)
+        sizes = {key: size for key, size in self.contents.items() if not key.startswith("column ")}
+        return self.log_fingerprint == dataset.matched and sizes.items() <= now.items()
 
 
 def check_usable(path: Path) -> None:
@@ -87,6 +112,8 @@ def _describe(space: Space, dataset: Dataset, trial_rows: int | None) -> StudyRe
         data=outline(data, "data"),
         contents=contents_outline(dataset.summary),
         fingerprint=dataset.fingerprint,
+        plan=dataset.plan,
+        shipped=space.shipped,
         metric=space.search.metric,
         trial_rows=trial_rows,
     )
@@ -120,7 +147,7 @@ class StudyFolder:
         try:
             stored = json.loads(file.read_bytes())
             check_version(file, stored["version"], FORMAT_VERSION)
-            record = StudyRecord.model_validate(stored)
+            record = StudyRecord.model_validate(migrated_study(stored))
         except (ValueError, KeyError, TypeError):
             raise AutoCTRError(f"{file} is damaged. Restore it, or start a new study.") from None
         if server and record.server is None:
@@ -140,9 +167,11 @@ class StudyFolder:
         if (path / _RECORD).is_file():
             folder = cls.open(path, server)
             folder.refuse_changes(space, dataset)
-            folder.record.version = FORMAT_VERSION
+            today = {"fingerprint": dataset.fingerprint, "plan": dataset.plan, "shipped": space.shipped}
+            folder.record = folder.record.model_copy(update=today | {"version": FORMAT_VERSION})
             if server and folder.study:  # opening it proves that the study is at this address now
                 folder.record.server = server.url
+            _write(path, folder.record)
             return folder
         record = _describe(space, dataset, trial_rows)
         if server:  # which may hold many studies
@@ -155,9 +184,9 @@ class StudyFolder:
 
     def refuse_changes(self, space: Space, dataset: Dataset) -> None:
         def lines(record: StudyRecord) -> dict[str, str]:
-            if self.record.fingerprint == dataset.fingerprint:
-                return record.space
-            return record.space | record.data | record.contents | {"data fingerprint": record.fingerprint}
+            if self.record.is_of(dataset):  # a plan in the space is no part of the fingerprint
+                return record.space | {key: one for key, one in record.data.items() if "data.plan." in key}
+            return record.space | record.data | record.contents | {"data fingerprint": record.log_fingerprint}
 
         refuse_changes(self.path, lines(self.record), lines(_describe(space, dataset, None)))
 
@@ -193,7 +222,7 @@ class StudyFolder:
     def best_model(self) -> BestModel | None:
         """What `best/` holds. None while a search runs, and after one was killed."""
         summary = self.record.summary
-        return None if summary is None else summary.model or _best_of_version_1(summary)
+        return summary.model if summary else None
 
     def best_test_logits(self) -> NDArray[np.float64] | None:
         """The logits of `best/` on the searched dataset's test rows, unless there are none or they are lost.
@@ -312,7 +341,6 @@ class StudyFolder:
             listed = f"It has {', '.join(trained)}." if trained else "It has none."
             raise AutoCTRError(f"{self.path} has no trained baseline '{name}'. {listed}")
         data = self.config_of(ranked(self.trials(), self.record.metric)[0].trial)[1].data
-        # The first release left the study's `data` out of a baseline's config.
         return trained[name], build_config(trained[name].config or {}).model_copy(update={"data": data})
 
 
@@ -321,20 +349,6 @@ def _load_logits(file: Path) -> NDArray[np.float64]:
         return np.load(file, allow_pickle=False)
     except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):
         raise AutoCTRError(f"{file} is missing or damaged. Running the search again rebuilds it.") from None
-
-
-def _best_of_version_1(summary: Selection) -> BestModel:
-    taken = summary.ensemble if summary.ensemble and summary.ensemble.is_taken else None
-    members, weights = (taken.members, taken.weights) if taken else ([summary.finalists[0].run], [1.0])
-    configs = [build_config(member.config or {}) for member in members]
-    return BestModel(
-        config=(ensemble_of(configs, weights) if taken else configs[0]).to_document(),
-        members=members,
-        weights=weights,
-        parameters=sum(member.parameters or 0 for member in members),
-        latency_ms=sum(member.latency_ms or 0 for member in members),
-        metrics=summary.best,
-    )
 
 
 def _write(path: Path, record: StudyRecord) -> None:

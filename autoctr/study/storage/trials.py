@@ -7,6 +7,7 @@ import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
+from autoctr.migrations.studies import discard_name
 from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import excess
 from autoctr.study.storage.records import Entry, Outcome
@@ -23,10 +24,6 @@ class Discard(Enum):
     OUT_OF_TIME = "time ran out before its first validation"
     INTERRUPTED = "interrupted"
     TERMINATED = "terminated"
-
-
-# The first release stored only a sentence. These are the two that lead to a retry.
-_OLD_SENTENCES = {"its process was killed or fell silent": "LOST", "its worker had to stop": "WORKER_STOPPED"}
 
 
 def record(trial: optuna.Trial, entry: Entry, settings: SearchConfig) -> None:
@@ -58,7 +55,7 @@ def discard(trial: optuna.Trial, reason: Discard) -> None:
 
 
 def discard_reason(trial: FrozenTrial) -> Discard | None:
-    name = trial.user_attrs.get("discarded") or _OLD_SENTENCES.get(str(trial.user_attrs.get("reason")))
+    name = trial.user_attrs.get("discarded") or discard_name(trial.user_attrs)
     return Discard.__members__.get(str(name)) if trial.state == TrialState.FAIL else None
 
 

@@ -18,10 +18,10 @@ SAMPLES = Path(__file__).parent / "samples"
 SHORT = ["search.baselines=[]", "search.seeds=1"]
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [path.name for path in sorted(SAMPLES.glob("v?"))])
 @pytest.mark.slow
 def test_the_sample_study_opens_predicts_and_resumes(version, tmp_path):
-    sample = shutil.copytree(SAMPLES / f"v{version}", tmp_path / "sample")
+    sample = shutil.copytree(SAMPLES / version, tmp_path / "sample")
     log, scores = pd.read_csv(sample / "log.csv"), json.loads((sample / "scores.json").read_text())
     folder = StudyFolder.open(sample / "study")
     before = folder.trials()
@@ -78,6 +78,7 @@ def test_a_sweep_keeps_the_only_copy_of_a_model_that_was_being_replaced(fake):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The shipped space")
 def test_a_study_keeps_the_shipped_space_that_it_began_with(tmp_path):
     """The first release made this sample, with `auto`."""
     study = shutil.copytree(SAMPLES / "auto", tmp_path / "study")

@@ -1,0 +1,118 @@
+# `auto` as format 2 shipped it. The studies that began with it resume with it.
+version: 1
+define:
+  dropout: &dropout {float: [0, 0.5]}
+  mlp: &mlp {block: mlp, width: {choice: [64, 128, 256, 400]}, depth: {int: [1, 3]}, dropout: *dropout}
+  half: &half {block: cross, weight: half, depth: {int: [1, 4]}, dropout: *dropout}
+  cin: &cin {block: cin, width: {choice: [8, 16, 32]}, depth: {int: [1, 3]}}
+  statistics: &statistics {pairs: {choice: [0, 16, 32, 64, 128]}}
+  maybe_statistics: &maybe_statistics
+    one_of: {absent: null, present: *statistics}
+model:
+  embedding:
+    dim: {choice: [4, 8, 16, 32]}
+  features:
+    numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets]}
+    min_count: {choice: [1, 5, 20]}
+  recency:   # drawn only with data.recency, which says what events a deployed model has
+    one_of:
+      absent: null
+      present: {columns: {choice: [1, 2, 4]}, windows: {choice: [2, 3, 4]}}
+  one_of:
+    trees:
+      kind: gbdt
+      rounds: 3000
+      patience: 50
+      learning_rate: {float: [0.02, 0.4], log: true}
+      max_depth: {int: [2, 10]}
+      min_child_weight: {float: [0.5, 100], log: true}
+      l2: {float: [0.1, 1000], log: true}
+      column_share: {float: [0.1, 1], log: true}
+      bins: 64
+      one_of:
+        statistics: {statistics: *statistics, raw_ids: false}
+        ids: {statistics: *maybe_statistics, min_count: {int: [1, 300], log: true}}
+    linear:
+      statistics: *maybe_statistics
+      embedding: null
+      towers: {linear: linear}
+    shallow:
+      statistics: *maybe_statistics
+      embedding:
+        dim: {choice: [4, 8, 16, 32, 64, 128]}
+      towers:
+        linear: linear
+        explicit:
+          one_of:
+            pairs: {block: {choice: [fm, fwfm, fmfm]}}
+            cin: *cin
+    field_aware:
+      statistics: *maybe_statistics
+      embedding: null
+      towers:
+        linear: linear
+        explicit: {block: ffm, dim: {choice: [2, 4, 8, 16, 32]}}
+    deep:
+      statistics: *maybe_statistics
+      towers:
+        linear:
+          one_of: {absent: null, present: linear}
+        explicit:
+          one_of:
+            absent: null
+            pairs: {block: {choice: [fm, fwfm]}}
+            cin: *cin
+            cross: {block: cross, weight: {choice: [vector, low_rank, full, gated]}, depth: {int: [1, 3]}}
+        implicit: *mlp
+    dcn_v3:
+      statistics: *maybe_statistics
+      embedding:
+        dim: {choice: [4, 8, 16]}
+      towers:
+        ecn: {<<: *half, crossing: exponential}
+        lcn: {<<: *half, crossing: linear}
+      head: mean_logit
+      loss: adaptive
+train:
+  learning_rate: {float: [1e-3, 3e-2], log: true}
+  batch_size: {choice: [256, 512, 1024, 2048, 4096]}
+  embedding_l2: {float: [1e-6, 0.2], log: true}
+  unknown_rate: auto
+  average: 0.5
+  anneal_epochs: {int: [1, 40], log: true}
+  decay: 1
+  patience: 4
+  optimizer:   # drawn only for the models that AdaGrad can train; Adam's keys are then left out
+    one_of:
+      adagrad:
+        kind: adagrad
+        learning_rate: {float: [0.005, 0.5], log: true}
+        l2: {float: [0.03, 300], log: true}
+        occurrence_l2: {float: [1e-4, 0.3], log: true}
+      adam: adam
+search:
+  start_from:
+    - fm:
+        model: {preset: fm, embedding: {dim: 32}}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 1, occurrence_l2: 0.02}, anneal_epochs: 6}
+    - lr with pair statistics:
+        model: {preset: lr, statistics: {pairs: 32}}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 5}
+    - gbdt on ids and pair statistics:
+        model:
+          <<: &trees {kind: gbdt, rounds: 3000, patience: 50, bins: 64, max_depth: 5, learning_rate: 0.1}
+          statistics: {pairs: 16}
+          min_count: 100
+          column_share: 0.3
+    - dcn_v2 with pair statistics:
+        model:
+          <<: &dcn_v2 {preset: dcn_v2, embedding: {dim: 8}, towers: {explicit: {depth: 2}, implicit: {width: 128}}}
+          statistics: {pairs: 32}
+        train: {learning_rate: 0.003, embedding_l2: 0.02}
+    - deep gbdt on pair statistics:
+        model: {<<: *trees, raw_ids: false, statistics: {pairs: 32}, max_depth: 7, column_share: 0.3, learning_rate: 0.15}
+    - gbdt on recency:
+        model: {<<: *trees, raw_ids: false, statistics: {pairs: 0}, recency: {columns: 2, windows: 4}}
+    - dcn_v2 with recency:
+        model: {<<: *dcn_v2, recency: {columns: 4, windows: 4}}
+        train: {embedding_l2: 0.02}

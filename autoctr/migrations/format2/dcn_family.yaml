@@ -1,0 +1,97 @@
+# `dcn_family` as format 2 shipped it. The studies that began with it resume with it.
+version: 1
+define:
+  dropout: &dropout {float: [0, 0.5]}
+  crossing: &crossing {choice: [linear, exponential]}
+  half: &half
+    kind: half
+    mask: {choice: [none, self, self_no_norm, bernoulli, top_k]}
+  weight: &weight
+    one_of:
+      vector: {kind: vector}                                # DCN
+      full: {kind: full}                                    # DCNv2
+      low_rank: {kind: low_rank, rank: {choice: [8, 32]}}   # `rank` is drawn only in this branch
+      mixture: {kind: mixture, experts: {int: [2, 5]}}
+      gated: {kind: gated}                                  # GDCN
+      half: *half
+  cross: &cross
+    block: cross
+    weight: *weight
+    crossing: *crossing
+    depth: {int: [1, 4]}
+    dropout: {choice: [0, 0.1, 0.2]}
+  mlp: &mlp
+    block: mlp
+    width: {choice: [64, 128, 256, 400]}
+    depth: {int: [1, 3]}
+    dropout: *dropout
+model:
+  embedding:
+    dim: {choice: [4, 8, 16, 32, 64]}
+  features:
+    numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets, scaled]}
+    min_count: {choice: [1, 5, 20]}   # rarer values share one slot
+  one_of:
+    parallel:
+      towers:
+        explicit: *cross
+        implicit:
+          one_of: {mlp: *mlp, absent: null}
+    stacked:
+      towers:
+        stack: [*cross, *mlp]
+    mlp_only:
+      towers:
+        implicit: *mlp
+    twin:
+      towers:
+        ecn: {block: cross, weight: *half, crossing: exponential, depth: {int: [1, 4]}, dropout: *dropout}
+        lcn: {block: cross, weight: *half, crossing: linear, depth: {int: [1, 5]}, dropout: *dropout}
+      head: {choice: [mean_logit, mean_probability]}   # the authors' code; their paper
+      loss:
+        one_of:
+          none: {kind: none}
+          fixed: {kind: fixed, weight: {float: [0.01, 1], log: true}}
+          adaptive: {kind: adaptive, detach: {choice: [false, true]}}   # Tri-BCE
+    coupled:
+      embedding:
+        dim: {choice: [4, 10]}   # a branch overrides the shared key; a Broker's cost grows with its square
+      towers:
+        coupled:
+          block: coupled
+          explicit: {weight: *weight, crossing: *crossing}
+          depth: {int: [2, 4]}
+          fusion: {choice: [concat, add, hadamard]}
+          dropout: *dropout
+          one_of:
+            broker:
+              router: {kind: broker, experts: {int: [2, 5]}}
+              one_of:
+                everywhere: {}
+                on_embedding: {route_layers: false}
+                between_layers: {route_input: false}
+            regulation: {router: regulation, fuse_last: true, batch_norm: false}
+            no_router: {router: none}
+train:
+  learning_rate: {float: [5e-4, 3e-2], log: true}
+  batch_size: {choice: [256, 512, 1024, 2048, 4096]}
+  embedding_l2: {float: [1e-8, 0.2], log: true}   # moves AUC more than most of the architecture does
+  average: 0.5                                    # validate averaged weights, so pruning spares slow starters
+  anneal_epochs: {int: [1, 40], log: true}        # the rate falls to zero over so many epochs, so short runs finish
+  decay: 1                                        # and it falls in no other way
+  patience: 4
+search:
+  baselines: [lr, gbdt, gbdt_lr]   # trained once, for comparison
+  start_from:
+    - dcn_v2:
+        model: {preset: dcn_v2, embedding: {dim: 8}, towers: &small {explicit: {depth: 2}, implicit: {width: 64}}}
+        train: &quick {learning_rate: 0.02, embedding_l2: 1e-3}
+    - dcn:
+        model: {preset: dcn, embedding: {dim: 16}, towers: *small}
+        train: {learning_rate: 0.02, embedding_l2: 1e-4}
+    - dcn_v3:
+        model: {preset: dcn_v3, embedding: {dim: 8}, towers: {ecn: {depth: 2}, lcn: {depth: 2}}}
+        train: *quick
+    - me_dcn:
+        model: {preset: me_dcn, embedding: {dim: 4}, towers: {coupled: {depth: 2}}}
+        train: *quick

@@ -1,0 +1,64 @@
+# `fm_family` as format 2 shipped it. The studies that began with it resume with it.
+version: 1
+define:
+  mlp: &mlp
+    block: mlp
+    width: {choice: [64, 128, 256, 400]}
+    depth: {int: [1, 3]}
+    dropout: {float: [0, 0.5]}
+model:
+  embedding:
+    dim: {choice: [4, 8, 16, 32, 64]}
+  features:
+    numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets, scaled]}
+    min_count: {choice: [1, 5, 20]}
+  towers:
+    linear: linear
+  one_of:
+    factorised:
+      towers:
+        explicit:
+          one_of:
+            fm: {block: fm}
+            fwfm: {block: fwfm}
+            fmfm: {block: fmfm, kernel: {choice: [full, diagonal]}}
+            bilinear:
+              block: bilinear
+              matrices: {choice: [shared, per_field, per_pair]}
+              layer_norm: {choice: [false, true]}
+            afm: {block: afm, width: {choice: [8, 16, 32]}}
+            cin: {block: cin, width: {choice: [8, 16, 32]}, depth: {int: [1, 3]}}
+        implicit:
+          one_of: {absent: null, mlp: *mlp}
+    nfm:
+      towers:
+        stack: [{block: fm, output: vector}, *mlp]
+    own_table:
+      embedding: null
+      towers:
+        explicit:
+          one_of:
+            ffm: {block: ffm, dim: {choice: [2, 4, 8, 16]}}
+            poly2: {block: poly2}
+train:
+  learning_rate: {float: [5e-4, 2e-2], log: true}
+  batch_size: {choice: [256, 512, 1024, 2048, 4096]}
+  embedding_l2: {float: [1e-8, 0.2], log: true}
+  average: 0.5
+  anneal_epochs: {int: [1, 40], log: true}
+  decay: 1
+  patience: 4
+  optimizer:   # drawn only for the models that AdaGrad can train; Adam's keys are then left out
+    one_of:
+      adagrad:
+        kind: adagrad
+        learning_rate: {float: [0.005, 0.5], log: true}
+        l2: {float: [0.03, 300], log: true}
+        occurrence_l2: {float: [1e-4, 0.3], log: true}
+      adam: adam
+search:
+  start_from:
+    - fm: {model: fm, train: {optimizer: adagrad, anneal_epochs: 6}}
+    - fwfm: {model: fwfm, train: {optimizer: adagrad, anneal_epochs: 6}}
+    - deepfm: {model: deepfm, train: &quick {learning_rate: 0.01, embedding_l2: 1e-3}}
+    - xdeepfm: {model: xdeepfm, train: *quick}

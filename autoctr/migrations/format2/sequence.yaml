@@ -1,0 +1,35 @@
+# `sequence` as format 2 shipped it. The studies that began with it resume with it.
+version: 1
+model:
+  embedding:
+    dim: {choice: [8, 16, 32]}
+    history:
+      one_of:
+        pooled: {choice: [mean, sum, max]}
+        din: {kind: din, width: {choice: [16, 32, 64]}, softmax: {choice: [false, true]}}
+        dien: {kind: dien, auxiliary_weight: {choice: [0, 0.1, 0.5]}}
+    pooling: {choice: [mean, sum, max, k_max]}   # of multi-valued columns
+  towers:
+    explicit:
+      one_of:
+        absent: null
+        fm: {block: fm}
+        cross: {block: cross, depth: {int: [1, 3]}}
+    implicit:
+      block: mlp
+      width: {choice: [64, 128, 256]}
+      depth: {int: [1, 3]}
+      dropout: {float: [0, 0.5]}
+train:
+  learning_rate: {float: [5e-4, 3e-2], log: true}
+  batch_size: {choice: [256, 512, 1024]}
+  embedding_l2: {float: [1e-8, 0.2], log: true}
+  average: 0.5
+  anneal_epochs: {int: [1, 40], log: true}
+  decay: 1
+  patience: 4
+search:
+  start_from:
+    - dnn: {model: dnn, train: &quick {learning_rate: 0.01, embedding_l2: 1e-3}}
+    - din: {model: din, train: *quick}
+    - dien: {model: dien, train: *quick}

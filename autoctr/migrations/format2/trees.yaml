@@ -1,0 +1,16 @@
+# `trees` as format 2 shipped it. The studies that began with it resume with it.
+version: 1
+model:
+  max_depth: {int: [2, 10]}
+  learning_rate: {float: [0.02, 0.3], log: true}
+  min_child_weight: {float: [0.5, 100], log: true}
+  l2: {float: [0.1, 1000], log: true}
+  row_share: {float: [0.5, 1]}
+  column_share: {float: [0.2, 1]}
+  min_count: {int: [1, 300], log: true}   # trees overfit rare ids quickly
+  one_of:
+    gbdt: {kind: gbdt}
+    gbdt_lr: {kind: gbdt_lr, rounds: 200, lr_c: {float: [1e-4, 1], log: true}}
+search:
+  baselines: [lr]
+  start_from: [gbdt, gbdt_lr]
