@@ -25,4 +25,4 @@ def test_json_adds_the_comparison_even_if_the_rows_are_too_few(command):
     assert compared["passed"] is False and "too few" in compared["shortfalls"][0]
     assert compared["metrics"]["auc"]["other"] == 0.5 and compared["metrics"]["auc"]["low"] is None
     assert sum(segment["rows"] for segment in compared["segments"]) == 21
-    assert "one class" in command("evaluate m few.csv --against score --by device -o few.html").out
+    assert "to judge" in command("evaluate m few.csv --against score --by device -o few.html").out

@@ -127,7 +127,7 @@ def run_command(words, parse_only):
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(sys, "argv", [script, *arguments])
                 runpy.run_path(script, run_name="__main__")
-        case ["pip", "install", *targets]:  # tests/package installs the project
+        case ["pip", "install", *targets] | ["uv", "pip", "install", *targets]:  # see tests/package
             folder = ROOT / "scorer" if "./scorer" in targets[0] else ROOT
             extras = tomllib.loads((folder / "pyproject.toml").read_text())["project"][
                 "optional-dependencies"
