@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from autoctr.config.base import Settings
+from autoctr.data.views import PickedRows
 
 UNKNOWN = 0  # the id of every rare or unseen value
 PADDING = -1  # fills a sequence after its last entry
@@ -151,6 +152,21 @@ class Rows:
         parts: dict[str, Any] = {name: np.asarray(array[index]) for name, array in self.arrays.items()}
         return Rows(**parts, label_fields=self.label_fields)
 
+    def subset(self, index: slice | NDArray[np.intp]) -> Rows:
+        """As `self[index]`, but the wide arrays of most of the rows are views, and so only to be read.
+
+        Fewer rows are copied: that takes little room, and spares each epoch the pages of all the others.
+        """
+        if isinstance(index, slice) or 2 * len(index) < len(self):
+            return self[index]
+        parts: dict[str, Any] = {
+            name: np.asarray(array[index])
+            if name == "outcomes" or len(array.shape) == 1
+            else PickedRows(array, index)
+            for name, array in self.arrays.items()
+        }
+        return Rows(**parts, label_fields=self.label_fields)
+
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: one for name, one in vars(self).items() if one is not None and name != "label_fields"}
@@ -177,7 +193,7 @@ class Rows:
 
     def for_label(self, label: int) -> Rows:
         """The rows for which this one of several labels is known, with that label only."""
-        return replace(self.masked(label), weights=self.weights)[self.known(label)]
+        return replace(self.masked(label), weights=self.weights).subset(self.known(label))
 
     def without_features(self) -> Rows:
         """What metrics need."""

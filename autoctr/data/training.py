@@ -82,19 +82,14 @@ class TrainingData:
     split_by: SplitBy = "row"  # by time, each part is in time order, and rows without a time come first
     cache: Path | None = None  # the folder for features that are derived from these rows and no others
 
-    @property
-    def moments(self) -> NDArray[np.float64] | None:
-        times = self.train.times if self.split_by == "time" else None
-        return None if times is None else np.nan_to_num(times, nan=-1e300)
-
     def sampled(self, rows: int | None) -> Self:
         if rows is None or rows >= len(self.train):
             return self
         picks = spread_over_classes(self.train, rows)
         return replace(
             self,
-            train=self.train[picks],
-            valid=self.valid[spread_over(self.valid, MOST_VALIDATION_ROWS)],
+            train=self.train.subset(picks),
+            valid=self.valid.subset(spread_over(self.valid, MOST_VALIDATION_ROWS)),
             cache=self.cache and self.cache / f"sample-{rows}",
         )
 
@@ -142,7 +137,7 @@ class TrainingData:
         is_held_out = self.fold_numbers(folds) == number
         return replace(
             self,
-            train=self.train[~is_held_out],
+            train=self.train.subset(np.flatnonzero(~is_held_out)),
             valid=at_true_rate(self.train[is_held_out], self.negative_rate),
             cache=self.cache and self.cache / f"fold-{number}-of-{folds}",
         )

@@ -25,7 +25,7 @@ class Holdout(ABC):
 
 
 class OtherFolds(Holdout):
-    """Allows the rows of other folds. Under a split by group, each fold holds whole groups."""
+    """Allows the rows of other folds. Rows with equal `groups` share a fold."""
 
     def __init__(self, rows: int, groups: NDArray[np.int64] | None = None) -> None:
         self.by_group = groups is not None
@@ -67,6 +67,6 @@ class EarlierRows(Holdout):
 
 def holdout_for(data: TrainingData) -> Holdout:
     """Keeps from a training row the labels that the split keeps from a held-out one."""
-    if data.moments is not None:
-        return EarlierRows(data.moments)
-    return OtherFolds(len(data.train), data.train.groups if data.split_by == "group" else None)
+    if data.split_by == "time" and data.train.times is not None:
+        return EarlierRows(np.nan_to_num(data.train.times, nan=-1e300))  # rows without a time come first
+    return OtherFolds(len(data.train), data.train.units)

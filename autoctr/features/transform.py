@@ -44,14 +44,15 @@ class Transform(ABC):
     def fit(
         cls, settings: Any, data: TrainingData, check_time: Callable[[], None], earlier: Self | None
     ) -> Fitted:
-        """Learn from `data.train` alone. Call `check_time` between steps: it may raise to abandon the work.
+        """Learn from `data.train` alone, whose rows have their times and requests if the log does.
 
+        Call `check_time` between steps: it may raise to abandon the work.
         A warm start passes the `earlier` transform, renumbered. Its fields must stay, and keep their meaning.
         """
 
     @abstractmethod
     def apply(self, rows: Rows) -> Values:
-        """For rows as they are served: without labels, and each whatever the others are."""
+        """For served rows, which lack labels, times and requests. No row may affect another."""
 
     @abstractmethod
     def export(self, graph: Graph) -> Value:

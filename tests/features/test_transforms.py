@@ -52,7 +52,7 @@ def log(rows, items=20, start="2024-05-01"):
 @pytest.fixture(scope="module")
 def data():
     dataset = load_dataset(DataConfig(**DATA, recency={"delay": "1m"}), table=log(600))
-    return replace(dataset.training, cache=None)
+    return replace(dataset.training.sampled(400), cache=None)
 
 
 def settings_of(*names):
@@ -65,7 +65,7 @@ def fitted(name, data, earlier=None):
 
 
 def served(transforms, rows):
-    return transforms.added_to(replace(rows, labels=None)).derived
+    return transforms.added_to(replace(rows[:], labels=None, times=None, requests=None, units=None)).derived
 
 
 def flipped(rows, places):
@@ -87,9 +87,11 @@ class TestContract:
     @pytest.mark.parametrize("split", ["time", "row", "group"])
     def test_a_label_reaches_no_row_that_the_split_keeps_it_from(self, name, data, split):
         row, groups = 200, np.arange(len(data.train)) % 23
-        blind = {"time": data.moments <= data.moments[row], "row": [row], "group": groups == groups[row]}
-        if split != "time":
-            data = replace(data, train=replace(data.train, groups=groups), split_by=split, moments=None)
+        times = data.train.times
+        blind = {"time": times <= times[row], "row": [row], "group": groups == groups[row]}
+        data = replace(
+            data, train=replace(data.train, units=groups if split == "group" else None), split_by=split
+        )
         changed = replace(data, train=flipped(data.train, row), valid=flipped(data.valid, slice(None)))
         before, after = (fitted(name, one)[1].train.derived[blind[split]] for one in (data, changed))
         np.testing.assert_allclose(after, before, atol=1e-6)

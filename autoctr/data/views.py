@@ -1,0 +1,47 @@
+"""Some of an array's rows, without a copy. NumPy itself has views only for slices."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
+
+
+class PickedRows(NDArrayOperatorsMixin):
+    """Stands for `array[places]`. An index reads only the cells that it asks for; any other use reads all."""
+
+    def __init__(self, array: Any, places: NDArray[np.intp]) -> None:
+        if isinstance(array, PickedRows):
+            array, places = array.array, array.places[places]
+        self.array: NDArray[Any] = np.asarray(array)
+        self.places: NDArray[np.intp] = places
+        self.shape, self.dtype = (len(places), *array.shape[1:]), array.dtype
+        self.nbytes = len(places) * array[:1].nbytes
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows, *columns = index if isinstance(index, tuple) else (index,)
+        if isinstance(rows, slice):  # a slice and a list of columns give all their pairs
+            return (
+                self.array[:, *columns][self.places[rows]] if _are_views(columns) else self[rows][:, *columns]
+            )
+        return self.array[self.places[rows], *columns]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(
+            *(one[:] if isinstance(one, PickedRows) else one for one in inputs), **options
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # NumPy's own probes would keep a pointer into a passing copy
+            raise AttributeError(name)
+        return getattr(self[:], name)
+
+
+def _are_views(columns: list[Any]) -> bool:
+    return all(isinstance(one, int | np.integer | slice) for one in columns)
