@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+REQUEST = "impression_id"  # of the one table that has requests; it is no feature
 Table = tuple[pd.DataFrame, dict[str, Any]]
 
 
@@ -72,7 +73,7 @@ def ebnerd(samples: Path, originals: Path) -> Table:
     shown = impressions.sort_values("impression_time", kind="stable").explode("article_ids_inview")
     pairs = zip(shown["article_ids_inview"], shown["article_ids_clicked"], strict=True)
     columns = ["impression_time", "user_id", "device_type", "gender", "age", "is_sso_user", "is_subscriber"]
-    frame = shown[columns].assign(
+    frame = shown[[REQUEST, *columns]].assign(
         article_id=shown["article_ids_inview"], label=[int(article in clicked) for article, clicked in pairs]
     )
     return frame.reset_index(drop=True), {"impression_time": "time"}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from autoctr.files import replacing
-from benchmarks.large_tables import ebnerd, kuairand, movielens_1m
+from benchmarks.large_tables import REQUEST, ebnerd, kuairand, movielens_1m
 from benchmarks.tables import WORK, frappe, movielens
 
 LARGE_TABLES = {"movielens_1m": movielens_1m, "kuairand": kuairand, "ebnerd": ebnerd}
@@ -36,7 +36,9 @@ def split_frame(
         if not path.exists():
             with replacing(path) as partial:
                 part.to_csv(partial, index=False)
-    columns = {column: kinds.get(column, "categorical") for column in frame if column != "label"}
+    columns = {
+        column: kinds.get(column, "categorical") for column in frame if column not in ("label", REQUEST)
+    }
     return {key: str(path) for key, path in paths.items()} | {"label": "label", "columns": columns}
 
 

@@ -27,10 +27,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=240)
     seconds = parser.parse_args().seconds
     starts = {one.name for one in load_space("auto").search.start_from}
-    row("table", "first release's trials", "trials", "best trial", "its AUC, valid; test", "the best start's")
+    row("table", "the release's trials", "trials", "best trial", "its AUC, valid; test", "the best start's")
     row("---", "---:", "---:", "---", "---:", "---:")
     for table, split in product(TABLES, range(SPLITS)):
-        earlier, ours = (folder_of(seconds, table, split, name) for name in ("first_release", "autoctr"))
+        earlier, ours = (folder_of(seconds, table, split, name) for name in ("release", "autoctr"))
         if not (ours / "run.npz").exists():
             continue
         before = len(StudyFolder.open(earlier / "study").trials()) if (earlier / "run.npz").exists() else ""

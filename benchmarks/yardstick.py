@@ -19,23 +19,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.metrics import log_loss, roc_auc_score
 
-import autoctr
 from autoctr.config.document import dump_yaml
-from benchmarks.peers.environments import first_release, peer_python
+from autoctr.config.train import Metric
+from autoctr.data.schema import Rows
+from autoctr.metrics.paired import paired_interval
+from autoctr.metrics.scores import measure_rows
+from benchmarks.large_tables import REQUEST
+from benchmarks.markdown import row
+from benchmarks.peers.environments import compile_kernels, last_release, peer_python
 from benchmarks.splits import SPLITS, TABLES, split_table
 from benchmarks.tables import WORK
 
-CONTENDERS = ("autoctr", "first_release", "fuxictr", "catboost", "flaml", "autogluon", "autogluon_bagged")
-_RESAMPLES = 300
+ROOT = Path(__file__).resolve().parents[1]
+OURS = ("autoctr", "release")
+LIVE = {f"{name}_live": name for name in OURS}  # the same, told that events reach the scorer in ten minutes
+PEERS = ("fuxictr", "catboost", "flaml", "autogluon", "autogluon_bagged")
+CONTENDERS = (*OURS, *PEERS, *LIVE)
 
 
 class Run(NamedTuple):
     labels: np.ndarray
     probabilities: np.ndarray
     seconds: float
+    requests: np.ndarray | None = None
 
 
 def folder_of(seconds: int, table: str, split: int, contender: str) -> Path:
@@ -50,32 +59,43 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
     """The time runs from the start of the process to its exit, with nothing encoded beforehand."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    command: list[object]
-    environment = os.environ | {"AUTOCTR_CACHE": str(folder / "cache")}
-    if contender == "first_release":
-        environment["PYTHONPATH"] = str(first_release())
-    if is_ours := contender in ("autoctr", "first_release"):
-        (folder / "space.yaml").write_text(dump_yaml({"extends": "auto", "data": section}))
-        command = [sys.executable, "-m", "autoctr", "search", "--space", "space.yaml", "--study", "study"]
-        command += ["--time", seconds]
-    else:
+    test = pd.read_csv(section["test"], usecols=lambda name: name in ("label", REQUEST))
+    is_release = LIVE.get(contender, contender) == "release"
+    source = last_release() if is_release else ROOT
+    environment = os.environ | {"AUTOCTR_CACHE": str(folder / "cache"), "PYTHONPATH": str(source)}
+    commands: list[list[object]]
+    if contender in PEERS:
         (folder / "data.json").write_text(json.dumps(section))
-        script = Path(__file__).resolve().parent / "peers" / "contenders.py"
-        command = [peer_python(contender.removesuffix("_bagged")), script, contender, "data.json", seconds]
-        command.append("scores.npy")
+        script = ROOT / "benchmarks" / "peers" / "contenders.py"
+        python = peer_python(contender.removesuffix("_bagged"))
+        commands = [[python, script, contender, "data.json", seconds, "scores.csv"]]
+    else:
+        section = section | ({"ignore": [REQUEST]} if is_release and REQUEST in test else {})
+        section |= {"recency": {"delay": "10m"}} if contender in LIVE else {}
+        (folder / "space.yaml").write_text(dump_yaml({"extends": "auto", "data": section}))
+        search = ["search", "--space", "space.yaml", "--study", "study", "--time", seconds]
+        predict = ["predict", "study/best", section["test"], "-o", "scores.csv"]
+        predict += ["--events", section["valid"], "--events", section["test"]] if contender in LIVE else []
+        commands = [[sys.executable, "-m", "autoctr", *words] for words in (search, predict)]
+    times = []
     with (folder / "log.txt").open("w") as log:
-        started = time.monotonic()
-        status = subprocess.call(list(map(str, command)), cwd=folder, env=environment, stdout=log, stderr=log)
-        spent = time.monotonic() - started
+        for command in ([str(word) for word in words] for words in commands):
+            started = time.monotonic()
+            if subprocess.call(command, cwd=folder, env=environment, stdout=log, stderr=log):
+                print(f"{folder.name} failed; see {folder / 'log.txt'}", file=sys.stderr)
+                return
+            times.append(time.monotonic() - started)
     shutil.rmtree(folder / "cache", ignore_errors=True)
-    if status:
-        print(f"{folder.name} failed; see {folder / 'log.txt'}", file=sys.stderr)
-        return
-    if is_ours:
-        np.save(folder / "scores.npy", autoctr.load(folder / "study" / "best").predict(section["test"]))
-    labels = pd.read_csv(section["test"], usecols=["label"])["label"].to_numpy()
-    np.savez(folder / "run.npz", labels=labels, probabilities=np.load(folder / "scores.npy"), seconds=spent)
-    print(f"{folder.name}: {spent:.0f} s", file=sys.stderr)
+    scores = pd.read_csv(folder / "scores.csv")["probability"].to_numpy()
+    requests = {"requests": test[REQUEST].to_numpy()} if REQUEST in test else {}
+    np.savez(
+        folder / "run.npz",
+        labels=test["label"].to_numpy(),
+        probabilities=scores,
+        seconds=times[0],
+        **requests,
+    )
+    print(f"{folder.name}: {times[0]:.0f} s", file=sys.stderr)
 
 
 def stored(seconds: int, table: str, contender: str) -> dict[int, Run]:
@@ -83,46 +103,46 @@ def stored(seconds: int, table: str, contender: str) -> dict[int, Run]:
     return {split: Run(**np.load(file)) for split, file in files.items() if file.exists()}
 
 
-def leads(ours: Run, theirs: Run, random: np.random.Generator) -> np.ndarray:
-    """[1+resamples,2]: our lead in AUC and logloss, on the test rows and then on their bootstrap samples."""
-    labels, count = ours.labels, len(ours.labels)
-    losses = [np.logaddexp(0, (1 - 2 * labels) * logit(_inside(one))) for one in (ours, theirs)]
-    samples = [np.arange(count), *(random.integers(count, size=count) for _ in range(_RESAMPLES))]
-    return np.array(
-        [
-            (
-                roc_auc_score(labels[rows], ours.probabilities[rows])
-                - roc_auc_score(labels[rows], theirs.probabilities[rows]),
-                (losses[1] - losses[0])[rows].mean(),
-            )
-            for rows in samples
-        ]
-    )
+def logits_of(one: Run) -> np.ndarray:
+    return logit(one.probabilities.astype(float).clip(1e-7, 1 - 1e-7))
 
 
-def _inside(one: Run) -> np.ndarray:
-    return one.probabilities.astype(float).clip(1e-7, 1 - 1e-7)
+def rows_of(one: Run) -> Rows:
+    nothing = np.empty((len(one.labels), 0), np.int32)
+    return Rows(nothing, nothing.astype(float), nothing, one.labels.astype(np.uint8), groups=one.requests)
+
+
+def scores_of(one: Run) -> list[float]:
+    """Seconds, AUC, logloss, predicted over observed clicks, and the mean AUC within requests."""
+    within = np.nan if one.requests is None else measure_rows(logits_of(one), rows_of(one))["group_auc"]
+    auc, loss = roc_auc_score(one.labels, one.probabilities), log_loss(one.labels, expit(logits_of(one)))
+    return [one.seconds, auc, loss, one.probabilities.sum() / one.labels.sum(), within]
+
+
+def lead(pairs: list[tuple[Run, Run]], metric: Metric) -> str:
+    """The mean over splits, whose test rows differ, with its 95% interval. A request is one sampling unit."""
+    each = [
+        paired_interval(logits_of(ours), logits_of(theirs), rows_of(ours), metric) for ours, theirs in pairs
+    ]
+    gains, margins = np.transpose(each)
+    return f"{gains.mean():+.4f} ± {np.linalg.norm(margins) / len(pairs):.4f}"
 
 
 def report(seconds: int) -> None:
     print(f"Time limit {seconds} s. Leads are autoctr's, on the splits that both ran, with 95% intervals.\n")
-    print("| table | contender | splits | seconds | test AUC | logloss | lead in AUC | lead in logloss |")
-    print("|---|---|" + "---:|" * 6)
+    scores = ("seconds", "test AUC", "logloss", "predicted/observed", "AUC within requests")
+    row("table", "contender", "splits", *scores, "lead in AUC", "lead in logloss")
+    row("---", "---", *["---:"] * 8)
     for table, contender in product(TABLES, CONTENDERS):
         if not (runs := stored(seconds, table, contender)):
             continue
-        scores = [
-            (one.seconds, roc_auc_score(one.labels, one.probabilities), log_loss(one.labels, _inside(one)))
-            for one in runs.values()
-        ]
-        spent, auc, logloss = np.mean(scores, axis=0)
-        ours, paired = stored(seconds, table, "autoctr"), ["", ""]
-        if contender != "autoctr" and (both := sorted(runs.keys() & ours.keys())):
-            random = np.random.default_rng(0)
-            means = np.mean([leads(ours[split], runs[split], random) for split in both], axis=0)
-            paired = [f"{lead[0]:+.4f} ± {1.96 * lead[1:].std():.4f}" for lead in means.T]
-        cells = [table, contender, len(runs), f"{spent:.0f}", f"{auc:.4f}", f"{logloss:.4f}", *paired]
-        print("|", " | ".join(map(str, cells)), "|")
+        means = np.mean([scores_of(one) for one in runs.values()], axis=0)
+        cells = ["" if np.isnan(x) else f"{x:.{n}f}" for x, n in zip(means, (0, 4, 4, 3, 4), strict=True)]
+        ours = stored(seconds, table, "autoctr_live" if contender in LIVE else "autoctr")
+        pairs = [(ours[split], runs[split]) for split in runs.keys() & ours.keys()]
+        is_rival = pairs and not contender.startswith("autoctr")
+        leads = [lead(pairs, metric) if is_rival else "" for metric in ("auc", "logloss")]
+        row(table, contender, str(len(runs)), *cells, *leads)
 
 
 def main() -> None:
@@ -132,9 +152,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--splits", nargs="+", type=int, choices=range(SPLITS), default=range(SPLITS))
-    parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=CONTENDERS)
+    parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=(*OURS, *PEERS))
     parser.add_argument("--no-report", action="store_true")
     arguments = parser.parse_args()
+    if any(name.startswith("autoctr") for name in arguments.contenders):
+        compile_kernels(ROOT)
     for split, table, contender in product(arguments.splits, arguments.tables, arguments.contenders):
         folder = folder_of(arguments.seconds, table, split, contender)
         if not (folder / "run.npz").exists():

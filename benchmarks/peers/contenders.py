@@ -1,6 +1,6 @@
 """One peer on one split. `yardstick.py` runs this in the peer's own environment.
 
-Usage: contenders.py PEER DATA_SECTION.json SECONDS OUTPUT.npy
+Usage: contenders.py PEER DATA_SECTION.json SECONDS OUTPUT.csv
 """
 
 import json
@@ -148,4 +148,5 @@ def fuxictr(frames: Frames, seconds: float) -> np.ndarray:
 if __name__ == "__main__":
     peer, section_file, limit, output = sys.argv[1:]
     run = {one.__name__: one for one in (catboost, flaml, autogluon, autogluon_bagged, fuxictr)}[peer]
-    np.save(output, run(read(json.loads(Path(section_file).read_text())), float(limit)))
+    scores = run(read(json.loads(Path(section_file).read_text())), float(limit))
+    pd.DataFrame({"probability": scores}).to_csv(output, index=False)

@@ -4,11 +4,12 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from benchmarks.tables import WORK
 
-FIRST_RELEASE = "cea55e4"
+RELEASE = "d63b57b"
 REQUIREMENTS = {
     "fuxictr": ("fuxictr==2.3.10", "ray==2.61.0", "polars<2"),  # it uses an argument that Polars 2 removed
     "deepctr": ("deepctr-torch==0.3.0",),
@@ -33,15 +34,23 @@ def peer_python(name: str) -> Path:
     return python
 
 
-def first_release() -> Path:
+def last_release() -> Path:
     """A folder to put on PYTHONPATH, with that commit's files and its kernels compiled."""
-    folder = WORK / "environments" / FIRST_RELEASE
+    folder = WORK / "environments" / RELEASE
     if not (folder / "ready").exists():
         root, archive = Path(__file__).parents[2], folder.with_suffix(".zip")
         folder.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["git", "archive", FIRST_RELEASE, "-o", archive], cwd=root, check=True)
+        subprocess.run(["git", "archive", RELEASE, "-o", archive], cwd=root, check=True)
         shutil.unpack_archive(archive, folder)
-        train = [sys.executable, "-m", "autoctr", "train", "dcn_v2", "--set", "train.epochs=1", "-o", "model"]
-        subprocess.run(train, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        compile_kernels(folder)
         (folder / "ready").touch()
     return folder
+
+
+def compile_kernels(checkout: Path) -> None:
+    """With a short search, whose workers use the serial kernels and whose refit uses the parallel ones."""
+    with tempfile.TemporaryDirectory() as study:
+        search = ["search", "--set", "data.simulated_rows=5000", "--trials", "8", "--study", study]
+        subprocess.run(
+            [sys.executable, "-m", "autoctr", *search], cwd=checkout, check=True, capture_output=True
+        )
