@@ -2,11 +2,12 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from autoctr.config.base import Settings
 from autoctr.data.parsing.cells import (
@@ -24,22 +25,22 @@ from autoctr.data.parsing.cells import (
 )
 from autoctr.data.parsing.numbers import Numbers, is_missing, read_numbers
 from autoctr.data.parsing.sql import evaluate
-from autoctr.data.parsing.zones import as_if_utc, in_utc
+from autoctr.data.parsing.time_spellings import usual_spelling
+from autoctr.data.parsing.zones import as_if_utc, as_written, in_utc
 from autoctr.errors import AutoCTRError
 
 TIME_PARTS = ("hour", "weekday", "weekend")
+LOCAL_PARTS = ("local_hour", "local_weekday", "local_weekend")  # as written, whatever the zone
 DAY = 86_400
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CLOCK = r"(?:$|,?[ T_]+\d{1,2}:\d\d)"
 _YEAR_FIRST = rf"^\d{{4}}[-/.]\d\d?[-/.]\d\d?{_CLOCK}"
 _YEAR_LAST = r"^(?P<first>\d\d?)(?:[-/.](?P<second>\d\d?)[-/.]\d{4}|[-/](?P<short>\d\d?)[-/]\d\d)"
-_NAMED_MONTH = rf"(?i)^([a-z]{{3}},? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d\d)?\d\d{_CLOCK}"
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_MONTH = rf"(?i)^(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d\d)?\d\d{_CLOCK}"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%f %p")
 _OFFSET = r" ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)$"
-_NAMED_DATES = [
-    f"{date} {year}" for year in ("%y", "%Y") for date in ("%d %b", "%d %B", "%b %d", "%B %d", "%a %d %b")
-]
+_NAMED_DATES = [f"{date} {year}" for year in ("%y", "%Y") for date in ("%d %b", "%d %B", "%b %d", "%B %d")]
 _ORDERS = {"day_first": "%d %m", "month_first": "%m %d"}
 _DIGIT_PATTERNS = ("%Y%m%d", "%y%m%d%H", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S%g")
 _DIGITS = {"%Y": r"(19|20)\d\d", "%g": r"\d{3}"}
@@ -47,6 +48,7 @@ _UNIX_YEARS_1973_TO_2100 = (1e8, 4.1e9)
 _SERIAL_YEARS_2000_TO_2050 = (36_526, 54_789)
 _SERIAL_OF_1970 = 25_569
 _PROBED_VALUES = 2000
+_STRAY_VALUES, _STRAY_SHARE = 4, 0.1  # so many different words, such as "never", may stand among times
 _PART_NAMES = ("", *map(str, range(24)))
 _ISO = re.compile(
     r"(19|20)\d\d-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|[+-][01]\d:[0-5]\d)?)?", re.ASCII
@@ -61,6 +63,10 @@ class TimeFormat(Settings):
     order: Order | None = None
     digits: str | None = None  # unix, spreadsheet, counter (no calendar, only an order), or a pattern
     pattern: str | None = None  # from data.date_format
+    is_local: bool = Field(False, exclude=True)  # read the clock as written, and not in UTC
+
+    def for_part(self, part: str) -> Self:
+        return self.model_copy(update={"is_local": part in LOCAL_PARTS})
 
     def describe(self) -> str:
         numbers = {"unix": "Unix times", "spreadsheet": "spreadsheet date numbers"}
@@ -140,7 +146,7 @@ class DateOrderCheck:
         self.shown: dict[Order, tuple[int, str]] = {}  # the first row and value that prove each order
 
     def add(self, cells: Cells, first_row: int = 0) -> None:
-        first, second = _first_two_numbers(pc.utf8_trim_whitespace(cells.values))
+        first, second = _first_two_numbers(usual_spelling(pc.utf8_trim_whitespace(cells.values)))
         proofs: dict[Order, Mask] = {"day_first": first > 12, "month_first": second > 12}
         for order, proves in proofs.items():
             if order not in self.shown and proves.any():
@@ -173,7 +179,7 @@ def _spelling(values: pa.Array, given: TimeFormat, digits_too: bool) -> TimeForm
         values = as_if_utc(values)
     if given.pattern and np.isfinite(_with_own_pattern(values, given.pattern)).mean() >= 0.7:
         return given if digits_too or not matches(values, r"^\d+$").all() else None
-    if _is_written_date(values).mean() >= 0.7:
+    if _is_written_date(usual_spelling(values)).mean() >= 0.7:
         return TimeFormat()
     style = _digit_style(values) if digits_too else None
     return TimeFormat(digits=style) if style else None
@@ -183,15 +189,41 @@ def could_be_times(first_values: pa.Array, date_format: str | None, *, digits_to
     return _spelling(first_values, with_date_format(TimeFormat(), date_format), digits_too) is not None
 
 
+def _probed(cells: Cells) -> Cells:
+    """Values from all over the column, one row each."""
+    spread = np.linspace(0, len(cells.values) - 1, min(len(cells.values), _PROBED_VALUES)).astype(int)
+    return Cells(cells.values.take(spread), np.arange(len(spread)))
+
+
+def has_several_zones(cells: Cells, known: TimeFormat) -> bool:
+    """Whether the times' offsets differ by more than summer time explains."""
+    if known.digits:
+        return False
+    some = _probed(cells)
+    utc, local = (_seconds(some, known.for_part(part)).values for part in ("hour", "local_hour"))
+    ahead = (local - utc)[np.isfinite(local - utc)]
+    return len(ahead) > 0 and round(np.ptp(ahead)) > 3600
+
+
+def unreadable_times(cells: Cells, unread: Mask) -> CellError:
+    row, value = cells.first(unread)
+    return CellError(
+        row,
+        f"'{value}' is not a time that can be read, like others in this column. Set data.date_format to "
+        "their strptime pattern. If they are not times, give the column a kind in data.columns.",
+    )
+
+
 def detect_time_format(cells: Cells, date_format: str | None, *, digits_too: bool) -> TimeFormat | None:
     """None unless the column holds times. Bare numbers count as times only with `digits_too`."""
     given = with_date_format(TimeFormat(), date_format)
-    spread = np.linspace(0, len(cells.values) - 1, min(len(cells.values), _PROBED_VALUES)).astype(int)
-    found = _spelling(cells.values.take(spread), given, digits_too)
+    found = _spelling(_probed(cells).values, given, digits_too)
     if found is None or found.pattern:
         return found
     found = with_date_format(found, given.order)  # kept even if no date needs it yet
-    if found.digits or not (year_last := matches(as_keys(cells.values), _YEAR_LAST + _CLOCK)).any():
+    if found.digits:
+        return found
+    if not (year_last := matches(usual_spelling(as_keys(cells.values)), _YEAR_LAST + _CLOCK)).any():
         return found
     check = DateOrderCheck(found)
     check.add(cells)
@@ -232,8 +264,9 @@ def _unrecorded_order(row: int, value: str) -> CellError:
     )
 
 
-def _without_query(words: list[str], style: str | None) -> Floats | None:
+def _without_query(words: list[str], known: TimeFormat) -> Floats | None:
     """A request's times, if all are plain ISO 8601 or digits. A DuckDB query would take a millisecond."""
+    style = None if known.is_local else known.digits
     try:
         if style != "counter" and all(map(_ISO.fullmatch, words)):
             moments = list(map(datetime.fromisoformat, words))
@@ -248,13 +281,21 @@ def _without_query(words: list[str], style: str | None) -> Floats | None:
             return None
     except ValueError:
         return None
-    return np.array([moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments])
+    zoned = (one if one.tzinfo and not known.is_local else one.replace(tzinfo=UTC) for one in moments)
+    return np.array([moment.timestamp() for moment in zoned])
 
 
 def read_times(cells: Cells, known: TimeFormat) -> Numbers:
     """Seconds for each distinct value, in any spelling. Each depends on that value and on `known` alone."""
+    read = _seconds(cells, known)
+    if read.is_text.sum() > max(_STRAY_VALUES, _STRAY_SHARE * len(cells.values)) and not known.is_local:
+        raise unreadable_times(cells, read.is_text)
+    return read
+
+
+def _seconds(cells: Cells, known: TimeFormat) -> Numbers:
     if len(cells.values) <= FEW_VALUES and not known.pattern:
-        plain = _without_query(to_numpy(cells.values).tolist(), known.digits)
+        plain = _without_query(to_numpy(cells.values).tolist(), known)
         if plain is not None:
             return Numbers(plain, np.zeros(len(plain), bool))
     values = as_keys(cells.values)
@@ -265,8 +306,12 @@ def read_times(cells: Cells, known: TimeFormat) -> Numbers:
         left = np.isnan(seconds) & ~missing
         return left & matches(values, pattern) if left.any() else left
 
+    if known.is_local and "%z" in (known.pattern or "").lower():
+        values = as_written(values)
     if known.pattern and "%Z" not in known.pattern:
         seconds[:] = _with_own_pattern(values, known.pattern)
+    if "%Z" not in (known.pattern or ""):
+        values = as_written(usual_spelling(values)) if known.is_local else usual_spelling(values)
     values, ahead = in_utc(Cells(values, cells.codes), np.isnan(seconds))
     if known.pattern and "%Z" in known.pattern:
         seconds[:] = _with_own_pattern(values, known.pattern)
@@ -285,7 +330,7 @@ def read_times(cells: Cells, known: TimeFormat) -> Numbers:
             orders = [_ORDERS[known.order]] if known.order else _ORDERS.values()
             dates = [f"{order} {year}" for year in ("%y", "%Y") for order in orders]
             seconds[rows] = _with_dates(values.filter(rows), dates)
-    if (rows := unread(r"^-?[\d.,]+$")).any():
+    if not known.is_local and (rows := unread(r"^-?[\d.,]+$")).any():  # a number shows no local time
         digits = values.filter(rows)
         seconds[rows] = _from_digits(digits, known.digits) if known.digits else _from_any_digits(digits)
     seconds[np.isinf(seconds)] = np.nan
@@ -294,6 +339,7 @@ def read_times(cells: Cells, known: TimeFormat) -> Numbers:
 
 def time_part(seconds: Floats, part: str) -> Cells:
     """Hours run 0 to 23, weekdays 0 (Monday) to 6, and weekend is 0 or 1. No time gives an empty cell."""
+    part = part.removeprefix("local_")
     hours = np.floor(np.nan_to_num(seconds) / 3600).astype(np.int64)
     weekdays = (hours // 24 + 3) % 7  # 1970 began on a Thursday
     numbers = hours % 24 if part == "hour" else weekdays if part == "weekday" else weekdays >= 5

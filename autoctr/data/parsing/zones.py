@@ -52,6 +52,13 @@ def as_if_utc(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(values, _ZONE, r"\1 UTC\3")
 
 
+def as_written(values: pa.Array) -> pa.Array:
+    """With any zone replaced by UTC, so that the times are read as their own clocks showed them."""
+    for zone, utc in ((r"[+-]\d\d(?::?\d\d)?", "+00:00"), (r"[A-Z]\w+(?:/[\w+-]+)+", "UTC")):
+        values = pc.replace_substring_regex(values, rf"({_CLOCK} ?){zone}", rf"\1{utc}")
+    return as_if_utc(values)
+
+
 def in_utc(cells: Cells, chosen: Mask) -> tuple[pa.Array, Floats]:
     """Replace zone names with UTC. Also return the `chosen` values' offsets in seconds, NaN if unknown."""
     values, ahead = cells.values, np.zeros(len(cells.values))
