@@ -10,6 +10,8 @@ from pydantic import SerializerFunctionWrapHandler, model_serializer, model_vali
 
 from autoctr.config.base import Settings, Text, Texts
 
+Rewrite = Literal["flag", "digits"]  # true and yes are read as 1; $1,200 is read as 1200
+
 
 class ColumnPlan(Settings):
     """How one column is read. A bare name, such as `numeric`, stands for `{kind: numeric}`."""
@@ -19,6 +21,7 @@ class ColumnPlan(Settings):
     separator: str | None = None
     weighted: bool = False
     parts: Texts = ("hour", "weekday", "weekend")  # of a time; those that vary become fields
+    rewrite: Rewrite | None = None
     reason: str | None = None  # why it is ignored
 
     @model_validator(mode="before")

@@ -45,6 +45,7 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
         "label": plan.label.column,
         "first_release_keys": plan.first_release_keys,
         "number_keys": plan.number_keys,
+        "rewrites": plan.rewrites,
         "ids": [
             {"vocabulary": field.vocabulary, "parts": [one.model_dump() for one in plan.inputs[field.name]]}
             for field in schema.categorical

@@ -77,19 +77,19 @@ def warnings(dataset):
     return "\n".join(dataset.summary.warnings)
 
 
-def decoded(dataset, name, rows=None):
+def decoded(dataset, name, rows=None, as_keys=False):
     """A field's values as text (None if unknown), numbers or lists. By default, of the training rows."""
     schema, rows = dataset.schema, dataset.train if rows is None else rows
 
     def words(vocabulary):
         return [None, *dataset.encoder.vocabularies[vocabulary].values.to_pylist()]
 
+    for position, field in enumerate(schema.numeric):
+        if field.name == name and not as_keys:
+            return rows.values[:, position].tolist()
     for position, field in enumerate(schema.categorical):
         if field.name == name:
             return np.array(words(field.vocabulary), object)[rows.ids[:, position]].tolist()
-    for position, field in enumerate(schema.numeric):
-        if field.name == name:
-            return rows.values[:, position].tolist()
     start = 0
     for field in schema.sequences:
         if field.name == name:

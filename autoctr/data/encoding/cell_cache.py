@@ -51,11 +51,14 @@ class GroupCache:
         self.width = np.arange(len(layout.owners))[group.slots].size
         self.group, schema = group, group.plan.fields
         fields = [*schema.categorical, *schema.numeric, *schema.sequences, *schema.vectors]
-        is_one_column = len(fields) == len(group.needed) == 1 and not group.plan.times
-        self.is_one_number = is_one_column and bool(schema.numeric)
-        # Set if the group is no more than a column's id.
+        is_plain = (
+            len(group.needed) == 1 and not group.plan.times and "flag" not in group.plan.rewrites.values()
+        )
+        self.is_one_number = is_plain and len(fields) == 1 and bool(schema.numeric)
+        self.is_both_ways = is_plain and len(fields) == 2 and bool(group.plan.read_both_ways)
+        # Set if the group is no more than a column's id, or its id and its number.
         plain = [field.vocabulary for field in schema.categorical if not field.is_cross]
-        self.vocabulary = plain[0] if is_one_column and plain else None
+        self.vocabulary = plain[0] if is_plain and plain and (len(fields) == 1 or self.is_both_ways) else None
         self.clear()
 
     def clear(self) -> None:

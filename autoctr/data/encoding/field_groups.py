@@ -87,6 +87,7 @@ def _group(
     changes = {
         "fields": plan.fields.model_copy(update=kept),
         "times": {name: known for name, known in plan.times.items() if name in columns},
+        "rewrites": {name: how for name, how in plan.rewrites.items() if name in columns},
         "recency": recency,
     }
     for part in ("inputs", "separators", "histories"):

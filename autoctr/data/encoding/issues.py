@@ -22,6 +22,7 @@ class CellKind(NamedTuple):
 
     noun: str
     advice: str = ""
+    may_be_new: bool = False  # the column has categories too, so a request may bring a new one
 
 
 class EncodingIssues:
@@ -59,7 +60,7 @@ class EncodingIssues:
     def unreadable_warnings(self, line: Locator) -> list[str]:
         return [
             f"'{name}' is not a {noun} in {bad.describe('row')} at {line(bad.row)}. Read as missing.{advice}"
-            for (name, (noun, advice)), bad in self.unreadable.items()
+            for (name, (noun, advice, _)), bad in self.unreadable.items()
             if bad.count
         ]
 

@@ -3,6 +3,7 @@
 from typing import Literal, Self
 
 from autoctr.config.base import Settings
+from autoctr.config.plan import Rewrite
 from autoctr.data.encoding.event_log import RecencyPlan
 from autoctr.data.joins.table import JoinPlan
 from autoctr.data.parsing.labels import LabelRule
@@ -16,7 +17,7 @@ FORMAT_VERSION = 2
 
 class FieldInput(Settings):
     column: str
-    part: str | None = None  # hour, weekday or weekend, of a time column
+    part: str | None = None  # of a time column: hour, weekday or weekend, or these with local_ before them
 
 
 class BuiltHistory(Settings):
@@ -45,6 +46,7 @@ class EncodingPlan(Settings):
     histories: dict[str, BuiltHistory]  # per sequence field that is built from events
     first_release_keys: bool = False  # typed UUIDs, decimals, times and periods are spelt as in version 1
     number_keys: tuple[str, ...] = ()  # categorical columns that were stored as numbers, so 1.50 is 1.5
+    rewrites: dict[str, Rewrite] = {}  # noqa: RUF012 - per column
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
     recency: RecencyPlan | None = None
@@ -53,7 +55,7 @@ class EncodingPlan(Settings):
     def without_features(self) -> Self:
         """For a pass that reads the first label, and whatever `recency` follows."""
         nothing: dict[str, object] = {
-            **{key: {} for key in ("inputs", "times", "separators", "histories")},
+            **{key: {} for key in ("inputs", "times", "separators", "histories", "rewrites")},
             **dict.fromkeys(("weight", "group", "position")),
         }
         return self.model_copy(update={"fields": Schema(), "later_labels": (), **nothing})
@@ -67,6 +69,11 @@ class EncodingPlan(Settings):
     @property
     def label_columns(self) -> tuple[str, ...]:
         return tuple(rule.column for rule in (self.label, *self.later_labels))
+
+    @property
+    def read_both_ways(self) -> set[str]:
+        """The columns that are both numbers and categories."""
+        return {field.name for field in self.fields.numeric if field.name in self.inputs}
 
     @property
     def joined_columns(self) -> set[str]:

@@ -32,6 +32,7 @@ from autoctr.errors import AutoCTRError
 NO_CONTEXT = CellLists({}, 1)
 _FEW_ROWS = 1024
 _NUMBERS = frozenset({float, int, NoneType})
+_ANY_NUMBERS = _NUMBERS | {np.float64, np.int32, np.int64}
 _WORDS = frozenset({str, int, np.str_, np.int32, np.int64, NoneType})
 _FLOAT64 = Struct("d")
 _NO_COLUMNS = pa.table({})
@@ -143,7 +144,7 @@ class _Request:
         if any(found):
             rows = [row for row in rows if found[row] is None]
             keys, *columns = ([cells[row] for row in rows] for cells in (keys, *columns))
-        if shortcut := self._plain_ids(cached, columns[0]):
+        if shortcut := (self._whole_numbers if cached.is_both_ways else self._plain_ids)(cached, columns[0]):
             encodings, text_bytes = shortcut
             uncached: Sequence[int] = ()
         else:
@@ -179,6 +180,18 @@ class _Request:
             return None
         return None if ids is None else (list(map(_FLOAT64.pack, ids)), length)
 
+    def _whole_numbers(self, cached: GroupCache, cells: list[Any]) -> tuple[list[bytes], int] | None:
+        """As `_plain_ids`, for a column that is read both ways: each encoding is an id and a number."""
+        if not _ANY_NUMBERS.issuperset(map(type, cells)):
+            return None
+        wholes = [None if cell is None or cell != cell else cell for cell in cells]
+        if not all(one is None or (abs(one) < 10**15 and one == int(one)) for one in wholes):
+            return None
+        if not (found := self._plain_ids(cached, [one if one is None else int(one) for one in wholes])):
+            return None
+        numbers = (_FLOAT64.pack(nan if one is None else one) for one in wholes)
+        return list(map(bytes.__add__, found[0], numbers)), found[1]
+
     def _place(self, columns: Sequence[str], row: int) -> str:
         if self._own.columns.keys().isdisjoint(columns):
             return "the context"
@@ -200,7 +213,9 @@ class _Request:
         transform = BatchEncoder(encoder, place, marks, plan=group.plan)
         encoded, issues = transform(batch, np.ones(len(rows), bool), None), transform.issues
         for (name, expected), bad in issues.unreadable.items():
-            if name in group.columns:  # a side table's cells are not the request's fault
+            if (
+                name in group.columns and not expected.may_be_new
+            ):  # a side table's are not the request's fault
                 value = bad.value.replace(JOINER, " ").strip()
                 raise AutoCTRError(
                     f"{self._place([name], rows[bad.row])}, column '{name}': '{value}' is not a "

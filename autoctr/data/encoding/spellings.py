@@ -1,4 +1,4 @@
-"""Finding a stored key that another format spells differently: a UUID, a time, a number, accents or bytes."""
+"""Finding a stored key that another format spells differently: a flag, a UUID, a time, a number or bytes."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from autoctr.data.encoding.index import KeyIndex
 from autoctr.data.parsing.cells import Cells, matches, may_contain, texts
+from autoctr.data.parsing.flags import flag_digit, flag_places
 from autoctr.data.parsing.spelling import common_spelling, have_one_spelling
 
+_MOST_FLAG_KEYS = 4  # on, off, empty and a word such as "unknown"
 _FRACTION = r"^-?\d+\.\d+$"
 
 
@@ -42,13 +44,17 @@ class StoredKeys:
         common = common_spelling(self._values, self._are_numbers)
         return self._index if common is self._values or common.equals(self._values) else KeyIndex(common)
 
+    @cached_property
+    def _flags(self) -> dict[str, int]:
+        return flag_places(self._values.to_pylist()) if len(self._values) <= _MOST_FLAG_KEYS else {}
+
     def build_indexes(self) -> None:
         self._index.build()
         self._common.build()
 
     def lacks(self, unseen: Sequence[str]) -> bool:
         """A quick test that keys which are not stored as they are spelt are not stored in any other way."""
-        if not have_one_spelling(unseen):
+        if not have_one_spelling(unseen) or (self._flags and any(map(flag_digit, unseen))):
             return False
         return self._common is self._index or max(self._common.find(unseen)) < 0
 
@@ -64,6 +70,9 @@ class StoredKeys:
         positions = self._index.positions(keys)
         if (unseen := positions < 0).any():
             positions[unseen] = self._other_positions(keys.filter(unseen))
+        if self._flags and (unseen := positions < 0).any():
+            digits = map(flag_digit, keys.filter(unseen).to_pylist())
+            positions[unseen] = [self._flags.get(digit or "", -1) for digit in digits]
         for respell in (lambda key: key.encode().hex(), _as_text) if are_bytes else ():
             if (unseen := positions < 0).any():
                 others = Cells.of(texts(list(map(respell, keys.filter(unseen).to_pylist())))).keys

@@ -29,7 +29,8 @@ from autoctr.data.parsing.labels import read_groups, read_weights
 from autoctr.data.parsing.lists import Entries, as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.positions import PositionRule
-from autoctr.data.parsing.times import DateOrderCheck, read_times, time_part, with_date_format
+from autoctr.data.parsing.rewriting import rewritten
+from autoctr.data.parsing.times import LOCAL_PARTS, DateOrderCheck, read_times, time_part, with_date_format
 from autoctr.data.parsing.vectors import read_vectors
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.schema import (
@@ -95,7 +96,9 @@ class BatchEncoder:
             name: known if name in joined else with_date_format(known, date_format)
             for name, known in plan.times.items()
         }
-        self._key_columns = {one.column for own in plan.inputs.values() for one in own if not one.part}
+        inputs = [one for own in plan.inputs.values() for one in own]
+        self._key_columns = {one.column for one in inputs if not one.part}
+        self._local_times = {one.column for one in inputs if one.part in LOCAL_PARTS}
         self._orders = {
             name: DateOrderCheck(known) for name, known in self._time_formats.items() if known.order
         }
@@ -105,14 +108,17 @@ class BatchEncoder:
     def __call__(self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None) -> Rows:
         """Encode the `used` rows of the batch, with weights and groups if there are `labels`."""
         plan, schema, count = self._plan, self._plan.fields, int(used.sum())
+        if plan.rewrites:
+            batch = replace(batch, columns=batch.columns | self._rewritten(batch))
         seconds = {}
         for name in self._time_formats:
             with locating_errors(self._place, name, batch.first_row):
                 seconds[name] = self._seconds(name, batch, used)
+        local = {name: self._local_seconds(name, batch, used) for name in self._local_times}
         keys = keys_of({name: batch.columns[name] for name in self._key_columns})
         ids = np.empty((len(schema.categorical), count), np.int32)
         for position, category in enumerate(schema.categorical):
-            ids[position] = self._ids(category, batch, used, keys, seconds)
+            ids[position] = self._ids(category, batch, used, keys, seconds, local)
         values = np.empty((len(schema.numeric), count))
         for position, number in enumerate(schema.numeric):
             with locating_errors(self._place, number.name, batch.first_row):
@@ -148,6 +154,14 @@ class BatchEncoder:
             with locating_errors(self._place, name):
                 check.raise_if_reversed()
 
+    def _rewritten(self, batch: CellBatch) -> dict[str, Cells]:
+        columns, numbers = {}, {field.name: field for field in self._encoder.schema.numeric}
+        for name, rewrite in self._plan.rewrites.items():
+            mark = self._decimal_mark(batch, numbers[name]) if name in numbers else None
+            with locating_errors(self._place, name, batch.first_row):
+                columns[name] = rewritten(batch.columns[name], rewrite, mark)
+        return columns
+
     def _seconds(self, name: str, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[name]
         read = read_times(cells, self._time_formats[name])
@@ -155,6 +169,10 @@ class BatchEncoder:
             self._orders[name].add(cells, batch.first_row)
         self.issues.note_unreadable(batch, name, read.is_text, used, _TIME)
         return read.values[cells.codes[used]]
+
+    def _local_seconds(self, name: str, batch: CellBatch, used: Mask) -> Floats:
+        cells = batch.columns[name]
+        return read_times(cells, self._time_formats[name].for_part("local_hour")).values[cells.codes[used]]
 
     def _positions(self, rule: PositionRule, batch: CellBatch, used: Mask) -> NDArray[np.int32]:
         cells = batch.columns[rule.column]
@@ -180,12 +198,13 @@ class BatchEncoder:
         used: Mask,
         keys: Mapping[str, Cells],
         seconds: Mapping[str, Floats],
+        local: Mapping[str, Floats],
     ) -> NDArray[np.int32]:
         parts = []
         for one in self._plan.inputs[field.name]:
             are_bytes = batch.columns[one.column].are_bytes
             if one.part:
-                parts.append(time_part(seconds[one.column], one.part))
+                parts.append(time_part((local if one.part in LOCAL_PARTS else seconds)[one.column], one.part))
             elif field.is_cross:
                 parts.append(self._as_stored(one.column, keys[one.column], are_bytes=are_bytes)[used])
             else:
@@ -204,7 +223,14 @@ class BatchEncoder:
     def _numbers(self, field: NumericField, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[field.name]
         read = read_numbers(cells, self._decimal_mark(batch, field))
-        self.issues.note_unreadable(batch, field.name, read.is_text, used, CellKind("number"))
+        is_text, expected = read.is_text, CellKind("number")
+        if field.name in self._plan.inputs and is_text.any():  # a word may be one of its categories
+            words = Cells(cells.values, np.arange(len(is_text))).keys
+            is_text = is_text & (
+                self._look_up(field.name, words.values, are_bytes=False)[words.codes] == UNKNOWN
+            )
+            expected = CellKind("number", may_be_new=True)
+        self.issues.note_unreadable(batch, field.name, is_text, used, expected)
         return read.values[cells.codes[used]]
 
     def _vectors(self, field: VectorField, batch: CellBatch, used: Mask) -> NDArray[np.float32]:

@@ -48,7 +48,7 @@ _UNIX_YEARS_1973_TO_2100 = (1e8, 4.1e9)
 _SERIAL_YEARS_2000_TO_2050 = (36_526, 54_789)
 _SERIAL_OF_1970 = 25_569
 _PROBED_VALUES = 2000
-_STRAY_VALUES, _STRAY_SHARE = 4, 0.1  # so many different words, such as "never", may stand among times
+_STRAY_VALUES, _STRAY_SHARE = 9, 0.1  # so many different words, such as "never", may stand among times
 _PART_NAMES = ("", *map(str, range(24)))
 _ISO = re.compile(
     r"(19|20)\d\d-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|[+-][01]\d:[0-5]\d)?)?", re.ASCII
@@ -205,12 +205,17 @@ def has_several_zones(cells: Cells, known: TimeFormat) -> bool:
     return len(ahead) > 0 and round(np.ptp(ahead)) > 3600
 
 
-def unreadable_times(cells: Cells, unread: Mask) -> CellError:
+def unreadable_times(cells: Cells, unread: Mask | None = None) -> CellError:
+    if unread is None:  # some may be readable, if the column mixes spellings
+        head = cells.values[:_PROBED_VALUES]
+        unread = ~is_missing(cells.values)
+        others = unread[: len(head)] & ~_is_written_date(usual_spelling(as_keys(head)))
+        unread = np.pad(others, (0, len(unread) - len(head))) if others.any() else unread
     row, value = cells.first(unread)
     return CellError(
         row,
         f"'{value}' is not a time that can be read, like others in this column. Set data.date_format to "
-        "their strptime pattern. If they are not times, give the column a kind in data.columns.",
+        "their strptime pattern. Or list the column in data.ignore, or make it categorical in data.columns.",
     )
 
 

@@ -1,16 +1,19 @@
 """Fitting the fields that are read from one column each."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from autoctr.data.encoding.plan import FieldInput
 from autoctr.data.parsing.cells import CellError, Cells
 from autoctr.data.parsing.lists import as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
-from autoctr.data.parsing.times import time_part
+from autoctr.data.parsing.times import time_part, unreadable_times
 from autoctr.data.parsing.vectors import read_vectors, usual_size
+from autoctr.data.preprocessing.evidence import ColumnEvidence, KindChoice
 from autoctr.data.preprocessing.fields import DEFAULT_COLUMN, FittedFields, quantiles_of, summarise
-from autoctr.data.preprocessing.infer import KindChoice
 from autoctr.data.preprocessing.kinds import KindChooser
+from autoctr.data.preprocessing.stated import left_open
 from autoctr.data.schema import NumericField, SequenceField, VectorField
 from autoctr.data.summary import ColumnSummary
 
@@ -25,24 +28,25 @@ def add_columns(fields: FittedFields, kinds: KindChooser) -> None:
     constant = []
     for name in dict.fromkeys([*histories, *staged.columns]):
         with staged.locating_errors(name):
-            if reason := kinds.why_vector(name):
-                choice = KindChoice("vector", reason)
-                _add_vector(fields, name, reason)
+            column, choice = kinds.choose(name)
+            if choice.kind == "vector":
+                _add_vector(fields, name, choice.reason)
             else:
-                choice = _add_column(fields, name, kinds)
+                _add_column(fields, column, choice)
         if choice.is_constant:
             constant.append(f"'{name}'")
-        if kinds.is_inferred(name, choice.kind):
-            fields.planned[name] = choice.as_plan()
+        if plan := left_open(column, choice):
+            fields.planned[name] = plan
     fields.summaries = {name: fields.summaries[name] for name in staged.columns}
     if constant:
         fields.warnings.append(f"Constant in the training rows, and so left out: {', '.join(constant)}.")
 
 
-def _add_column(fields: FittedFields, name: str, kinds: KindChooser) -> KindChoice:
-    cells, trains = fields.data.staged.column(name), fields.data.trains
-    keys = cells.keys[trains]
-    choice = kinds.choose(name, cells, keys)
+def _add_column(fields: FittedFields, column: ColumnEvidence, choice: KindChoice) -> None:
+    if choice.rewrite:
+        column.staged.rewrites[column.name] = choice.rewrite
+        column = replace(column)  # forgets the cells as they were spelt
+    name, cells, keys, trains = column.name, column.cells, column.keys, column.trains
     fields.warnings += filter(None, [choice.warning])
     missing_share = None
     if "categorical" in (choice.kind, choice.also):
@@ -50,11 +54,10 @@ def _add_column(fields: FittedFields, name: str, kinds: KindChooser) -> KindChoi
     if "numeric" in (choice.kind, choice.also):
         missing_share = _add_number(fields, name, cells)
     elif choice.kind == "time":
-        missing_share = _add_time_parts(fields, name, choice.parts)
+        missing_share = _add_time_parts(fields, name, cells, choice.parts)
     elif choice.kind in ("multi", "history"):
         missing_share = _add_list(fields, name, choice, cells[trains])
     fields.summaries[name] = summarise(name, choice.kind, choice.reason, keys, missing_share)
-    return choice
 
 
 def _add_number(fields: FittedFields, name: str, cells: Cells) -> float:
@@ -68,16 +71,19 @@ def _add_number(fields: FittedFields, name: str, cells: Cells) -> float:
     return float(counts[np.isnan(values)].sum() / counts.sum())
 
 
-def _add_time_parts(fields: FittedFields, name: str, parts: tuple[str, ...]) -> float:
+def _add_time_parts(fields: FittedFields, name: str, cells: Cells, parts: tuple[str, ...]) -> float:
     data = fields.data
-    seconds = data.seconds(name)[data.trains]
+    formats = {part: data.times[name].for_part(part) for part in ("hour", *parts)}
+    seconds = {known: data.staged.seconds(name, known)[data.trains] for known in set(formats.values())}
+    if (missing := np.isnan(seconds[formats["hour"]])).all():
+        raise unreadable_times(cells)
     for part in parts:
-        if np.count_nonzero((keys := time_part(seconds, part)).counts) > 1:
+        if np.count_nonzero((keys := time_part(seconds[formats[part]], part)).counts) > 1:
             field = f"{name}.{part}"
             while field in (*data.staged.columns, *data.config.crosses, *data.config.histories):
                 field += "_"
             fields.add_categorical(field, (FieldInput(column=name, part=part),), keys)
-    return float(np.isnan(seconds).mean())
+    return float(missing.mean())
 
 
 def _add_list(fields: FittedFields, name: str, choice: KindChoice, training: Cells) -> float:

@@ -3,7 +3,8 @@
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import BuiltHistory, FieldInput
 from autoctr.data.parsing.cells import Floats, cross
-from autoctr.data.parsing.times import TIME_PARTS
+from autoctr.data.parsing.flags import are_flags
+from autoctr.data.parsing.times import LOCAL_PARTS, TIME_PARTS
 from autoctr.data.preprocessing.fields import FittedFields, summarise
 from autoctr.data.readers import names
 from autoctr.data.schema import SequenceField
@@ -15,7 +16,9 @@ def _cross_input(fields: FittedFields, cross_name: str, written: str) -> FieldIn
     options = {name: FieldInput(column=name) for name in staged.columns}
     for name, known in fields.data.times.items():
         if known.digits != "counter":
-            options = {f"{name}.{part}": FieldInput(column=name, part=part) for part in TIME_PARTS} | options
+            options = {
+                f"{name}.{part}": FieldInput(column=name, part=part) for part in (*TIME_PARTS, *LOCAL_PARTS)
+            } | options
     key = f"data.crosses.{cross_name}"
     found = options[names.require(written, list(options), key, staged.sources[0].name)]
     kind = fields.summaries[found.column].kind
@@ -27,6 +30,8 @@ def _cross_input(fields: FittedFields, cross_name: str, written: str) -> FieldIn
         raise AutoCTRError(
             f"{key} needs categorical columns, but '{found.column}' is {kind}.{remedies.get(kind, '')}"
         )
+    if kind == "ignored" and not found.part and are_flags(staged.column(found.column).keys.values):
+        staged.rewrites[found.column] = "flag"  # it has no table of its own to find other spellings in
     return found
 
 

@@ -37,7 +37,7 @@ class FitInput:
         return self.staged.seconds(column, self.times[column])
 
     def time_keys(self, column: str, part: str) -> Cells:
-        return time_part(self.seconds(column)[self.trains], part)
+        return time_part(self.staged.seconds(column, self.times[column].for_part(part))[self.trains], part)
 
     def event_rows(self, history: History) -> Mask:
         return self.before_downsampling & ((self.labels == 1) | (history.events != "clicks"))

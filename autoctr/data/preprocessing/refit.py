@@ -49,6 +49,7 @@ class Refitter:
     def __init__(self, data: FitInput, base: BaseEncoder) -> None:
         self.data, self.staged, self.trains = data, data.staged, data.trains
         self.plan, self.old = base.plan_under(data.config), base.encoder
+        self.staged.rewrites |= self.plan.rewrites
         self.is_warm_start = bool(base.warm_start_digest)
 
     def encoder(self, negative_rate: float) -> Encoder:
@@ -98,7 +99,8 @@ class Refitter:
         return self.data.time_keys(one.column, one.part)
 
     def _as_stored(self, column: str, name: str) -> Cells:
-        keys, stored = self.staged.column(column).keys, self.old.stored_keys.get(name)
+        with self.staged.locating_errors(column):
+            keys, stored = self.staged.column(column).keys, self.old.stored_keys.get(name)
         return keys.renamed(stored.respelled(keys.values)) if stored else keys
 
     def _limits(self, name: str) -> tuple[int, int | None]:

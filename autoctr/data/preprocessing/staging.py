@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from autoctr.config.plan import Rewrite
 from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.cells import TEXT, Cells, Floats, locating_errors
 from autoctr.data.parsing.numbers import MIXED, merged_mark
+from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import TimeFormat, read_times
 from autoctr.data.readers.base import BATCH_ROWS
 from autoctr.data.readers.batch import CellBatch
@@ -38,6 +40,7 @@ class StagedRows:
     def __init__(self, sources: Sequence[JoinedSource], columns: Sequence[str], file: Path) -> None:
         self.sources = sources
         self.columns = list(columns)
+        self.rewrites: dict[str, Rewrite] = {}  # what `column` applies
         self.starts = [0]  # each source's first row, then the number of rows
         self._origins: NDArray[np.intp] | None = None  # after `repeat`: each row's number in the sources
         decimals: list[Marks] = []
@@ -117,7 +120,8 @@ class StagedRows:
         codes = np.empty(len(self), np.int32)
         for batch, piece, renumbered in zip(self.batches, pieces, merged.chunks, strict=True):
             codes[batch.span] = renumbered.indices.to_numpy()[piece.codes]
-        return Cells(merged.chunks[-1].dictionary, codes)
+        cells = Cells(merged.chunks[-1].dictionary, codes)
+        return rewritten(cells, self.rewrites[name], self.decimal(name)) if name in self.rewrites else cells
 
     def seconds(self, name: str, known: TimeFormat) -> Floats:
         seconds = np.empty(len(self))

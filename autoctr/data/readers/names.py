@@ -12,12 +12,9 @@ _RECBOLE_KINDS = {"token": "categorical", "float": "numeric", "token_seq": "mult
 _RECBOLE_TYPE = re.compile(r"(?i):(token|float|token_seq|float_seq)$")
 
 _TIME_WORDS = "time timestamp ts date datetime dt hour day epoch unixtime at"
-_ID_WORDS = (
-    "id ids uid uuid guid key code zip zipcode postcode sku user item type category city country region"
-)
-_QUANTITY_WORDS = (
-    "age count cnt num price cost amount duration seconds minutes days total sum length score "
-    "income balance salary revenue clicks views visits impressions quantity qty"
+# Only words that no amount ends in. `user` and `city` are not among them, because of `clicks_per_user`.
+_ID_NAME = re.compile(
+    r"(.* )?((user|item|ad|movie|session)?ids?|uid|uuid|guid|zipcode|postcode)|user|item|sku|zip"
 )
 _INDEX_NAME = re.compile(r"column1|unnamed: \d+|__index_level_\d+__|index|idx|row_?(num|number|nr)?|#")
 
@@ -73,13 +70,11 @@ def suggests_time(name: str) -> bool:
 
 
 def suggests_id(name: str) -> bool:
-    words = _words(name) or [""]
-    return words[-1] in _ID_WORDS.split() or bool(re.fullmatch(r"(user|item|ad|movie|session)id", words[-1]))
+    return bool(_ID_NAME.fullmatch(" ".join(_words(name))))
 
 
-def suggests_quantity(name: str) -> bool:
-    words = _words(name) or [""]
-    return words[-1] in _QUANTITY_WORDS.split() or words[0] in ("n", "num", "count", "total", "days")
+def suggests_version(name: str) -> bool:
+    return "version" in _words(name)
 
 
 def suggests_index(name: str) -> bool:

@@ -38,7 +38,7 @@ def test_a_declared_mark_beats_what_the_file_suggests(tmp_path):
 
 
 def test_a_comma_is_refused_when_training_showed_no_mark(tmp_path):
-    encoder = load_whole(tmp_path, ["views;price;click", "3;1;0", "12;2;1"]).encoder
+    encoder = load_whole(tmp_path, ["views;price;click", "3;1;0", "12;2;1", "7;3;0"]).encoder
     for others in ([], ["12,5;4"], ["12.5;4"]):
         with pytest.raises(AutoCTRError, match=r"line 2, column 'views'.*data\.decimal"):
             read(encoder, tmp_path, ["3,500;4", *others])

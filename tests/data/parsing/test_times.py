@@ -1,12 +1,13 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from autoctr.data.parsing.cells import Cells, texts
 from autoctr.data.parsing.times import TimeFormat, read_times
 from autoctr.errors import AutoCTRError
-from tests.data.logs import decoded, kinds, load_whole, read_all, save, warnings, with_label
+from tests.data.logs import decoded, kinds, load, load_whole, read_all, save, warnings, with_label
 
 MOMENTS = [datetime(2024, 2, 25, tzinfo=UTC) + timedelta(hours=19 * n) for n in range(40)]
 PATTERNS = [
@@ -105,7 +106,7 @@ def test_bare_numbers_are_times_only_under_a_name_that_says_so(tmp_path):
         "time",
         "numeric",
         "numeric",
-        "categorical",
+        "numeric",
     ]
 
 
@@ -130,6 +131,93 @@ def test_an_ambiguous_zone_is_named(tmp_path, zone, places):
     with pytest.raises(AutoCTRError, match=f"line 2, column 'ts'.*{zone} may be {places}"):
         load_whole(tmp_path, columns)
     assert_parts(load_whole(tmp_path, columns, date_format=f"%Y-%m-%d %H:%M:%S {zone}"))
+
+
+OTHER_PROGRAMS = [
+    "%Y-%m-%dT%H:%M:%S+01:00[Europe/Paris]",
+    "%Y-%m-%dT%H:%M+01:00[Europe/Paris]",
+    "%d/%b/%Y:%H:%M:%S +0100",
+    "[%d/%b/%Y:%H:%M:%S +0100]",
+    "%a %b %d %H:%M:%S CET %Y",
+    "%a %b %d %H:%M:%S +0100 %Y",
+    "%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)",
+    "%Y-%m-%d %H:%M:%S.123456789 +0100 CET m=+0.0001",
+    "%Y-%m-%d %H:%M:%S,123 UTC+1",
+    "%Y%m%dT%H%M%S+0100",
+    "%d-%b-%y %I.%M.%S.000000000 %p +01:00",
+    "%A, %B %d, %Y at %I:%M\u202f%p GMT+1",
+    "%Y年%m月%d日 %H:%M:%S+01",
+]
+
+
+def test_other_programs_times_are_read_in_utc_and_as_written():
+    words = [moment.strftime(pattern) for pattern in OTHER_PROGRAMS for moment in MOMENTS]
+    written = np.tile([moment.timestamp() for moment in MOMENTS], len(OTHER_PROGRAMS))
+    for rows in (slice(None), slice(None, None, 7)):  # a few values take another path
+        cells = Cells(texts(words[rows]), np.arange(len(words[rows])))
+        for part, ahead in (("hour", 3600), ("local_hour", 0)):
+            seconds = read_times(cells, TimeFormat().for_part(part)).values
+            np.testing.assert_array_equal(np.floor(seconds), written[rows] - ahead)
+
+
+@pytest.mark.parametrize("pattern", OTHER_PROGRAMS[:3:2])
+def test_other_programs_times_order_the_log(tmp_path, pattern):
+    dataset = load(tmp_path, with_label(shown=[moment.strftime(pattern) for moment in MOMENTS]))
+    assert dataset.training.split_by == "time" and "shown.hour" in dataset.schema.vocabularies
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("time", "%b %d %H:%M:%S"),
+        ("date", "%d mars %Y"),
+        ("shown", "%d mars %Y %H:%M"),
+        ("shown", "%Y-%m-%d %H:%M:%S sharp"),
+    ],
+)
+def test_times_that_cannot_be_read_are_an_error(tmp_path, name, pattern):
+    cells = [moment.strftime(pattern) for moment in MOMENTS]
+    columns, error = (
+        with_label(**{name: cells}, x="ab" * 20),
+        f"line 2, column '{name}': '{cells[0]}'.*date_format",
+    )
+    with pytest.raises(AutoCTRError, match=error):
+        load(tmp_path, columns)
+    encoder = load(tmp_path, columns | {name: MOMENTS}).encoder
+    with pytest.raises(AutoCTRError, match=error):
+        read_all(encoder, save(tmp_path, columns, "new.csv"))
+
+
+def test_what_only_resembles_times_is_no_error(tmp_path):
+    columns = {
+        "time_slot": ["10:00-11:00", "11:00-12:00"],
+        "day": ["Mon", "Tue"],
+        "date": ["2024-Q1", "2024-Q2"],
+        "mac": ["00:12:22:33:44:55", "20:19:20:19:44:56"],
+        "session_id": ["u1 2024-03-01 10:00", "u2 2024-03-01 11:00"],
+        "viewed_at": ["2024-03-01 10:00|2024-03-02 10:00", "2024-03-02 10:00|2024-03-03 10:00"],
+        "agent": ["Mozilla/5.0 (rv:109.0) Gecko/20100101", "Opera 12.14 2013"],
+    }
+    found = kinds(load(tmp_path, with_label(**{name: cells * 20 for name, cells in columns.items()})))
+    assert {found[name] for name in columns} <= {"categorical", "multi"}
+
+
+def test_several_zones_give_the_hour_as_written_too(tmp_path):
+    zones = [timezone(timedelta(hours=hours)) for hours in (9, 1, -5, 0)]
+    local = [moment.astimezone(zones[n % 4]) for n, moment in enumerate(MOMENTS)]
+    dataset = load_whole(tmp_path, with_label(ts=[one.isoformat() for one in local]))
+    assert_parts(dataset)
+    assert decoded(dataset, "ts.local_hour") == [str(one.hour) for one in local]
+    assert decoded(dataset, "ts.local_weekday") == [str(one.weekday()) for one in local]
+    for cells in (local, [f"{one:%d/%b/%Y:%H:%M:%S %z}" for one in local]):
+        assert (
+            read_all(dataset.encoder, [{"ts": one} for one in cells]).ids.tolist()
+            == dataset.train.ids.tolist()
+        )
+    tokyo = pa.table({"ts": pa.array(local[::4], pa.timestamp("ms", "Asia/Tokyo"))})
+    assert read_all(dataset.encoder, tokyo).ids.tolist() == dataset.train.ids[::4].tolist()
+    summer_time = [one.astimezone(zones[1 + n % 2 * 2]).isoformat() for n, one in enumerate(MOMENTS)]
+    assert "ts.local_hour" not in load_whole(tmp_path, with_label(ts=summer_time)).schema.vocabularies
 
 
 @pytest.mark.parametrize("known", [TimeFormat(), TimeFormat(order="day_first"), TimeFormat(digits="unix")])

@@ -4,39 +4,71 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoctr.config.data import DataConfig
-from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError
-from tests.data.logs import decoded, kinds, load, load_whole, warnings, with_label
-
-
-def first_appearance(ids):
-    return pd.factorize(ids)[0]
-
+from tests.data.logs import (
+    assert_same_rows,
+    decoded,
+    kinds,
+    load,
+    load_whole,
+    read_all,
+    save,
+    warnings,
+    with_label,
+)
 
 WHOLE_NUMBERS = {
-    "counts": ("numeric", lambda rng, n: rng.poisson(2, n)),
-    "ages": ("numeric", lambda rng, n: rng.normal(40, 10, n).astype(int)),
-    "heavy tail": ("numeric", lambda rng, n: rng.lognormal(3, 2, n).astype(int)),
-    "round sums": ("numeric", lambda rng, n: 50 * rng.geometric(0.2, n)),
-    "near 1e9": ("numeric", lambda rng, n: 10**9 + rng.integers(0, 10**7, n)),
-    "few even codes": ("categorical", lambda rng, n: rng.integers(0, 8, n)),
-    "numbered ids": ("categorical", lambda rng, n: rng.integers(0, 300, n)),
-    "scattered ids": ("categorical", lambda rng, n: rng.choice(rng.integers(10**5, 10**6, 200), n)),
-    "popular and rare ids": ("categorical", lambda rng, n: rng.permutation(500)[rng.zipf(1.3, n) % 500]),
-    "ids by first appearance": ("categorical", lambda rng, n: first_appearance(rng.zipf(1.2, n) % 2000)),
-    "flag": ("categorical", lambda rng, n: (rng.random(n) < 0.1).astype(int)),
+    "counts": lambda rng, n: rng.poisson(2, n),
+    "duration_ms": lambda rng, n: rng.choice(rng.integers(10**4, 10**6, 50), n),
+    "os": lambda rng, n: 3 * rng.geometric(0.1, n),
+    "views_per_user": lambda rng, n: rng.lognormal(2, 1, n).astype(int),
+    "age": lambda rng, n: rng.choice([1, 18, 25, 35], n),
+    "price_by_city": lambda rng, n: rng.integers(0, 100, n),
 }
 
 
-@pytest.mark.parametrize(("rows", "seed"), [(3000, 0), (3000, 1), (30_000, 2)])
-def test_whole_numbers_are_told_apart_by_their_frequencies_alone(rows, seed):
-    rng = np.random.default_rng(seed)
-    columns = {f"x{n}": draw(rng, rows) for n, (_, draw) in enumerate(WHOLE_NUMBERS.values())}
-    found = kinds(load_dataset(DataConfig(), table=pd.DataFrame(with_label(**columns))))
-    assert dict(zip(WHOLE_NUMBERS, found.values(), strict=False)) == {
-        name: kind for name, (kind, _) in WHOLE_NUMBERS.items()
-    }
+def test_whole_numbers_are_read_both_ways_whatever_their_names_and_frequencies(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {name: draw(rng, 300) for name, draw in WHOLE_NUMBERS.items()}
+    certain = {"itemId": columns["os"], "flag": rng.integers(2, size=300), "x": rng.integers(10**9, size=300)}
+    schema = load(tmp_path, with_label(**columns, **certain)).schema
+    assert [field.name for field in schema.categorical] == [*columns, "itemId", "flag"]
+    assert [field.name for field in schema.numeric] == [*columns, "x"]
+
+
+def test_a_whole_number_is_one_category_however_it_is_written(tmp_path):
+    clean = with_label(x=[1200, 5, 7, "", 1200, 34000] * 2)
+    written = with_label(x=["$1,200", "5.00", "+7", "n/a", "1200", "34,000"] * 2)
+    one, other = (load_whole(tmp_path, columns, decimal=".") for columns in (clean, written))
+    assert decoded(other, "x", as_keys=True) == list(map(str, clean["x"]))
+    assert_same_rows(one.train, other.train)
+    assert_same_rows(read_all(one.encoder, save(tmp_path, written, "new.csv"), labelled=True), one.train)
+
+
+def test_a_request_s_whole_numbers_are_encoded_as_a_file_s(tmp_path):
+    encoder = load_whole(tmp_path, with_label(x=[1, 2, 30, "", -4])).encoder
+    for cells in ([1, 2.0, np.int64(30), None, float("nan"), -4, 99, -0.0], [2.5, 1e20, "30"]):
+        rows = [{"x": cell} for cell in cells]
+        assert_same_rows(encoder.read(rows).encoded, read_all(encoder, rows, overrides={"decimal": "."}))
+
+
+def test_a_name_that_holds_the_letters_of_version_is_a_number(tmp_path):
+    assert not load_whole(tmp_path, with_label(conversion=[0.5, 0.25, 0.1, 0.5])).schema.categorical
+
+
+def test_an_older_plan_gives_its_own_fields(tmp_path):
+    times = [f"2024-03-0{n % 7 + 1}T{n % 24:02}:00:00+0{n % 3 * 4}:00" for n in range(60)]
+    columns = with_label(t=times, u=times, x=[1, 2, 3] * 20, flag=["1", "true", "0"] * 20)
+    settings = {"columns": {"u": "time"}, "time": "t"}
+    now = load(tmp_path, columns, **settings)
+    again = load(tmp_path, columns, **settings, plan=now.plan, fingerprint=now.log_fingerprint)
+    assert again.schema == now.schema and "u.local_hour" in now.schema.vocabularies
+    plan = {"columns": {"t": "time", "x": "numeric", "flag": "categorical"}, "rows": now.plan.rows}
+    old = load(tmp_path, columns, **settings, plan=plan, fingerprint=now.log_fingerprint).schema
+    assert [*old.vocabularies] == [f"{n}.{part}" for n in "tu" for part in ("hour", "weekday", "weekend")] + [
+        "flag"
+    ]
+    assert (old.vocabularies["flag"].size, now.schema.vocabularies["flag"].size) == (4, 3)
 
 
 def test_ids_stay_text(tmp_path):
@@ -85,9 +117,13 @@ def test_row_ids_indexes_and_constants_are_left_out_and_named(tmp_path):
         load(tmp_path, with_label(same=columns["same"]))
 
 
-def test_stray_text_among_numbers_is_reported_and_can_be_read_as_missing(tmp_path):
+def test_stray_text_leaves_numbers_numbers(tmp_path):
+    many = load(tmp_path, with_label(x=["about 3", *np.arange(199) % 20 + 0.5]))
+    assert not many.schema.categorical and "first 'about 3' at line 2" in warnings(many)
     columns = with_label(x=[1.5, 2.5, "about 3", 1.5, 4.5, 2.5])
-    assert "first 'about 3' at line 4" in warnings(load_whole(tmp_path, columns))
+    few = load_whole(tmp_path, columns)
+    np.testing.assert_array_equal(decoded(few, "x"), [1.5, 2.5, np.nan, 1.5, 4.5, 2.5])
+    assert decoded(few, "x", as_keys=True)[2] == "about 3" and "about 3" not in warnings(few)
     declared = load_whole(tmp_path, columns, columns={"x": "numeric"})
     np.testing.assert_array_equal(decoded(declared, "x"), [1.5, 2.5, np.nan, 1.5, 4.5, 2.5])
     assert "first 'about 3' at line 4" in warnings(declared)
@@ -111,28 +147,8 @@ def test_dotted_ids_and_versions_stay_apart(tmp_path):
         (pd.DataFrame(rows).to_dict("list"), "log.csv"),
     ):
         dataset = load_whole(tmp_path, content, name)
-        assert kinds(dataset) == {
-            "client": "categorical",
-            "build": "categorical",
-            "x": "numeric",
-            "click": "label",
-        }
-        assert set(decoded(dataset, "build")) == {"2.1", "2.10", "2.2"}
-
-
-def ranked_log(rows=6000):
-    random = np.random.default_rng(0)
-    popularity = 1 / np.arange(1, 101) ** 1.3
-    return with_label(
-        f1=random.choice(100, rows, p=popularity / popularity.sum()) + 1, f2=random.integers(300, size=rows)
-    )
-
-
-def test_whole_numbers_that_may_be_ids_or_amounts_are_read_as_both(tmp_path):
-    dataset = load(tmp_path, ranked_log())
-    assert kinds(dataset)["f1"] == "categorical"
-    for fields in (dataset.schema.categorical, dataset.schema.numeric):
-        assert [field.name for field in fields] == ["f1", "f2"]
+        assert [field.name for field in dataset.schema.categorical] == ["client", "build"]
+        assert set(decoded(dataset, "build", as_keys=True)) == {"2.1", "2.10", "2.2"}
 
 
 def test_a_first_column_without_a_header_is_kept_unless_it_counts_the_rows(tmp_path):
@@ -140,9 +156,3 @@ def test_a_first_column_without_a_header_is_kept_unless_it_counts_the_rows(tmp_p
     for first, kind in ((amounts, "numeric"), (range(100), "ignored")):
         lines = [f"{one},s{n % 3},{n % 2}" for n, one in enumerate(first)]
         assert kinds(load(tmp_path, lines, label="column3"))["column1"] == kind
-
-
-def test_a_few_ids_numbered_from_one_by_frequency_are_categories_but_counts_are_not(tmp_path):
-    ranks = [rank for rank in range(1, 9) for _ in range(2000 // rank)]
-    found = kinds(load(tmp_path, with_label(f1=ranks, f2=[rank - 1 for rank in ranks])))
-    assert (found["f1"], found["f2"]) == ("categorical", "numeric")
