@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
     from autoctr.nn.blocks.base import Block, register_block
     from autoctr.serving.scorer import Scorer
-    from autoctr.study.stages.saving import SearchResult
+    from autoctr.study.result import SearchResult
 
 __all__ = [
     "AutoCTRError",
@@ -54,7 +54,7 @@ _HOMES = {
     "CTRClassifier": "api.classifier",
     "Comparison": "comparison.result",
     "Scorer": "serving.scorer",
-    "SearchResult": "study.stages.saving",
+    "SearchResult": "study.result",
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
     "compare": "api.compare",

@@ -121,7 +121,7 @@ class Interrupts:
 
     def raise_again(self) -> None:
         """Python drops a KeyboardInterrupt that lands in a finaliser or a C callback, so loops call this."""
-        if self.received:
+        if self.received and not self.is_finishing:
             raise KeyboardInterrupt
 
     def as_exception(self) -> BaseException:

@@ -17,7 +17,7 @@ from autoctr.config.data import DataConfig
 from autoctr.config.document import dump_yaml
 from autoctr.data.dataset import load_dataset
 from autoctr.learners.fit import fit
-from autoctr.study.stages.saving import SearchResult
+from autoctr.study.result import SearchResult
 from benchmarks.markdown import row
 from benchmarks.splits import TABLES, split_table
 from benchmarks.tables import WORK, frappe

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     import optuna
 
     from autoctr.study.request import SearchRequest
-    from autoctr.study.stages.saving import SearchResult
+    from autoctr.study.result import SearchResult
     from autoctr.study.storage.folder import StudyFolder
     from autoctr.study.storage.server import Server
 
@@ -105,9 +105,9 @@ def search(
     warn(*dataset.summary.warnings)
 
     from autoctr.console.search import SearchProgress, say_next_steps, say_result
-    from autoctr.study.coordinator import NoModelError
     from autoctr.study.launch import run_search
     from autoctr.study.request import SearchRequest
+    from autoctr.study.stages.trials import NoModelError
     from autoctr.study.trial_callbacks import TrialCallbacks
 
     with SearchProgress(verbose=verbose, metric=loaded.search.metric) as listener:

@@ -10,7 +10,7 @@ from autoctr.cli.options import Data, DeviceOption, JoinOption, Json, Label, See
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
-    from autoctr.study.stages.saving import SearchResult
+    from autoctr.study.result import SearchResult
     from autoctr.study.storage.records import Entry
 
 _UNLISTED = {"config", "schedule"}

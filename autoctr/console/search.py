@@ -6,14 +6,12 @@ from collections import Counter
 from autoctr.config.train import METRIC_NAMES
 from autoctr.console.progress import Progress
 from autoctr.console.text import metrics_line, predict_command, say, say_fact, say_labels, say_table
-from autoctr.metrics.paired import Interval
 from autoctr.metrics.scores import metrics_by_label
 from autoctr.study.listener import Listener
-from autoctr.study.stages.saving import SearchResult
+from autoctr.study.result import SearchResult
 from autoctr.study.storage.records import BestModel, Ensemble, Entry, Selection, ranked
 
 _TRIALS_SHOWN = 8
-_STANDARD_ERRORS = 1.96  # to each side of a 95% interval
 
 
 class SearchProgress(Progress, Listener):
@@ -39,8 +37,6 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
         first, *others = result.finalists
         means = [f"{first.run.label} {first.mean:.4f}", *(f"{one.run.label} {one.gap}" for one in others)]
         say_fact("Finals", f"mean of {seeds} seeds: {', '.join(means)}")
-    if selection.distillation:
-        say_fact("Distil", selection.distillation.describe(METRIC_NAMES[result.metric]))
     say_fact("Single", f"the best single run is {result.winner.title}")
     if result.ensemble:
         _say_ensemble(result.ensemble, METRIC_NAMES[result.metric])
@@ -60,6 +56,10 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
         say_fact("Ceiling", f"the best possible AUC on these simulated test rows is {best_possible_auc:.4f}")
     if result.winner.trial is None:
         say_fact("Note", f"baseline {result.winner.name} beat every trial, so a longer search may gain more.")
+    elif names := [
+        one.name for one in result.baselines if one.has_model and one.had_less_than(result.winner)
+    ]:
+        say_fact("Note", f"no fair comparison with {', '.join(names)}: too little time, or too few rows.")
 
 
 def say_next_steps(result: SearchResult) -> None:
@@ -114,9 +114,11 @@ def _say_test(selection: Selection) -> None:
 
 
 def _say_ensemble(ensemble: Ensemble, metric: str) -> None:
-    gain = Interval(ensemble.gain, _STANDARD_ERRORS * ensemble.standard_error)
-    verdict = "is enough to take it" if ensemble.is_taken else "is too little to take it"
+    """The bar for taking a blend is lower than a 95% interval's, so none is shown."""
+    verdict = "taken" if ensemble.is_taken else "too little to take it"
     if ensemble.worsens_logloss:
-        verdict = "comes with a clearly worse logloss, so it is not taken"
+        verdict = "not taken, since its logloss is clearly worse"
     rows = "out-of-fold" if ensemble.is_out_of_fold else "validation"
-    say_fact("Blend", f"{len(ensemble.members)} models gain {gain} in {rows} {metric}, which {verdict}")
+    say_fact(
+        "Blend", f"{len(ensemble.members)} models gain {ensemble.gain:+.4f} in {rows} {metric}: {verdict}"
+    )

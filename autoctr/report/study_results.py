@@ -12,7 +12,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import RATIO
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import RECORDED, BestModel, Distillation, Entry, Finalist, ranked
+from autoctr.study.storage.records import RECORDED, BestModel, Entry, Finalist, ranked
 
 SCORE_NAMES = METRIC_NAMES | {RATIO: "predicted over observed"}
 
@@ -40,7 +40,6 @@ class StudyResults:
     metrics: dict[str, dict[str, float]]  # the winner's or the leader's, by split
     warnings: list[str]
     finalists: list[Finalist]
-    distillation: Distillation | None = None
     kept: frozenset[str] = frozenset()  # the keys of the runs whose weights are on disk
 
     @property
@@ -115,7 +114,6 @@ def read_results(folder: StudyFolder) -> StudyResults:
         metrics=winner.metrics if winner else {"valid": leaders[0].valid} if leaders else {},
         warnings=summary.warnings if summary else [],
         finalists=summary.finalists if summary else [],
-        distillation=summary.distillation if summary else None,
         kept=frozenset(run.key for run in folder.stored_runs()),
     )
 

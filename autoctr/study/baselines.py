@@ -10,9 +10,8 @@ from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.registry import learner_for
 from autoctr.signals import raising_when_overdue
 from autoctr.study.runner import TrialRunner
-from autoctr.study.schedule import SearchSchedule
 from autoctr.study.shrinking import shrunk_config
-from autoctr.study.storage.records import Entry, Outcome
+from autoctr.study.storage.records import Outcome
 
 # On raw ids alone, trees often lose to logistic regression, which would flatter every trial.
 _STRONGER = {"gbdt": "gbdt_statistics", "gbdt_lr": "gbdt_lr_statistics"}
@@ -25,15 +24,15 @@ def baseline_config(name: str, schema: Schema) -> Config:
 
 def train_baselines(
     runner: TrialRunner,
-    schedule: SearchSchedule,
-    leaders: list[Entry],
+    in_all: float | None,
     data: DataConfig,
     training: dict[str, Any],
 ) -> None:
+    """They share `in_all` seconds. One that is cut short trains again in a run that has much more time."""
     names, listener = runner.settings.baselines, runner.listener
     for name in names:
         learner_for(load_config(name))  # loading XGBoost should not use up a baseline's share
-    budget = schedule.for_baselines(leaders)
+    budget = runner.budget.timer(in_all)
     for place, name in enumerate(names):
         seconds = budget.seconds and budget.remaining / (len(names) - place)
         earlier = runner.folder.record.baselines.get(name)

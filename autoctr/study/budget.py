@@ -9,6 +9,7 @@ from copy import copy
 from autoctr.errors import AutoCTRError
 
 LONGEST_REPORT = 60  # seconds
+MARGIN = 1.15  # on the time that a run is expected to take
 _SECONDS_IN = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _PART = r"(\d+(?:\.\d+)?)\s*(sec|min|s|m|h|d|)\s*"
 

@@ -14,7 +14,7 @@ from autoctr.study.execution.joining import wait_for_search, work
 from autoctr.study.execution.live import LiveFolder, SearchSpec
 from autoctr.study.listener import Listener
 from autoctr.study.request import SearchRequest
-from autoctr.study.stages.saving import SearchResult, stored_result
+from autoctr.study.result import SearchResult, stored_result
 from autoctr.study.stopping import Stop, StopReason
 from autoctr.study.storage.database import RESUME, quiet_optuna
 from autoctr.study.storage.folder import StudyFolder, check_usable

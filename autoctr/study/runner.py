@@ -3,7 +3,7 @@
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,7 @@ class TrialRunner:
     evaluator: Evaluator
     listener: Listener
     budget: Budget  # of the whole run
+    seconds_to_store: list[float] = field(default_factory=list)  # each model that this process has stored
 
     @cached_property
     def meter(self) -> CostMeter:
@@ -212,7 +213,9 @@ class TrialRunner:
         self.folder.keep_only(lambda trials: worth_keeping(trials, self.settings))
 
     def store(self, entry: Entry, result: Fit) -> None:
+        timer = self.budget.timer(None)
         self.folder.store(entry, make_bundle(result, self.dataset), self.evaluator.own_logits(result))
+        self.seconds_to_store.append(timer.elapsed)
 
 
 def in_one_line(error: Exception) -> str:

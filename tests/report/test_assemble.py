@@ -30,7 +30,7 @@ from autoctr.report.sections.search import search
 from autoctr.report.sections.winner import verdict
 from autoctr.report.study_results import read_results
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import Ensemble, Finalist
+from autoctr.study.storage.records import Ensemble, Finalist, Outcome
 from tests.logs import simulated_frame, tiny_space
 from tests.report.studies import FRAME, make_running, text_of
 
@@ -73,7 +73,7 @@ def test_the_verdict_has_the_saved_models_scores_on_the_test_rows(searched):
 @pytest.mark.parametrize(
     ("gains", "heading"),
     [
-        ((0.02, 0.03), "The winner beats every baseline"),
+        ((0.02, 0.03), "The winner beats baselines lr and gbdt"),
         ((0.02, 0.009), "No clear difference between the winner and baseline gbdt"),
         ((-0.009, 0.0), "No clear difference between the winner and baselines lr and gbdt"),
         ((-0.02, 0.03), "The winner is worse than baseline lr"),
@@ -90,6 +90,24 @@ def test_the_headline_claims_no_more_than_the_intervals(searched, gains, heading
     ]
     analysis.scored = replace(analysis.scored, comparisons=comparisons)
     assert verdict(results, analysis, None).heading == heading
+
+
+@pytest.mark.parametrize(
+    "handicap", [{"outcome": Outcome.CUT_SHORT}, {"config": {"train": {"sample_rows": 9}}}]
+)
+def test_no_win_is_claimed_over_a_baseline_without_a_fair_run(searched, handicap):
+    folder, dataset = opened(searched.folder)
+    results = read_results(folder)
+    analysis = evaluate_models(folder, results, dataset, np.inf)
+    comparisons = [
+        one._replace(lift=Lift(0.02, 0.01, 0.03), entry=one.entry.model_copy(update=handicap))
+        for one in analysis.scored.comparisons
+        if one.entry.trial is None
+    ]
+    analysis.scored = replace(analysis.scored, comparisons=comparisons)
+    section = verdict(results, analysis, None)
+    assert section.heading.startswith("No fair comparison") and section.tone == "unclear"
+    assert "Better than" not in str(section.parts)
 
 
 def test_no_test_row_is_read_before_there_is_a_winner(study):

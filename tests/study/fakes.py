@@ -76,9 +76,10 @@ class FakeLearner(Learner):
         logits = model.logits(data.valid)
         valid = measure_rows(logits, data.valid)
         for epoch in range(1, int(config.train.epochs) + 1):
-            search.clock.now += search.epoch_seconds(config)
-            if epoch == 1:
-                monitor.check_time()
+            for seconds in [search.epoch_seconds(config) / search.steps] * search.steps:
+                search.clock.now += seconds
+                if epoch == 1:
+                    monitor.check_time()
             monitor.on_progress(0)
             monitor.on_evaluation(Evaluation(epoch * len(data.train), epoch, valid))
             if monitor.out_of_time():
@@ -108,6 +109,7 @@ class FakeSearch:
         self.epoch_seconds = lambda config: 1
         self.parameters = lambda config: 10
         self.latency = lambda config: 0  # seconds
+        self.steps = 1  # in an epoch
         self.knows_costs = True  # before training
         self.clock, self.fits, self.rows = FakeClock(), [], []  # each fit's config and training rows
         self._paths, self._studies = (folder / f"study-{n}" for n in count()), {}
@@ -115,7 +117,7 @@ class FakeSearch:
         patch.setitem(LEARNERS, "network", FakeLearner)
         patch.setattr("autoctr.study.storage.folder.create_study", self._create)
         patch.setattr("autoctr.study.storage.folder.Database", self._open)
-        patch.setattr("autoctr.study.coordinator._POLL_SECONDS", 0)
+        patch.setattr("autoctr.study.execution.supervisor._POLL_SECONDS", 0)
         patch.setattr("os.fsync", lambda _: None)
 
     def _create(self, place, name, direction):

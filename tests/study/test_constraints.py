@@ -74,10 +74,9 @@ def test_a_request_is_encoded_once_and_scored_by_every_fold(fake, monkeypatch):
         fake(1, resume=True, max_request_ms=4, request_candidates=50)
 
 
-@pytest.mark.parametrize("key", [{"request_candidates": 50}, {"distill": False}])
-def test_a_key_that_needs_a_limit_is_refused_without_one(key, fake):
+def test_a_key_that_needs_a_limit_is_refused_without_one(fake):
     with pytest.raises(AutoCTRError, match="max_request_ms"):
-        fake(1, ensemble=True, **key)
+        fake(1, request_candidates=50)
 
 
 @pytest.mark.slow
@@ -87,7 +86,7 @@ def test_the_default_space_keeps_to_its_limits_from_the_first_trial(tmp_path):
         **{name: [f"v{n}" for n in random.integers(500, size=3000)] for name in ("shop", "page")}
     )
     limits = {"max_parameters": 20_000, "max_megabytes": 1, "max_request_ms": 10_000}
-    quick = {"baselines": ["lr"], "seeds": 1, "distill": False}
+    quick = {"baselines": ["lr"], "seeds": 1}
     space = {
         "extends": "auto",
         "search": limits | quick,

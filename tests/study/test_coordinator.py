@@ -23,10 +23,18 @@ def test_time_cuts_the_last_trial_short_and_keeps_its_model(fake):
     assert "time is up" in result.stopped and fake.clock.now == 97
 
 
+def test_a_first_trial_may_go_a_little_past_the_time_to_give_a_model(fake):
+    fake.epoch_seconds = lambda config: 24
+    assert fake(seconds=20, **rates(0.1, 0.2)).winner.trial == 0 and len(fake.fits) == 1
+
+
 @pytest.mark.parametrize(("configs", "seconds"), [(2, 20), (1, 100)])
-def test_time_never_ends_a_search_that_has_no_model(configs, seconds, fake):
-    fake.epoch_seconds = lambda config: 500
-    assert fake(seconds=seconds, **rates(*[0.1, 0.2][:configs])).winner.trial == 0 and len(fake.fits) == 1
+def test_time_ends_a_search_whose_first_trial_is_far_too_slow(configs, seconds, fake):
+    fake.epoch_seconds, fake.steps = lambda config: 500, 500
+    with pytest.raises(AutoCTRError, match="Time is up, and no trial has reached its first validation"):
+        fake(seconds=seconds, **rates(*[0.1, 0.2][:configs]))
+    assert seconds < fake.clock.now < seconds + 15 and "time is up" in fake.folder.record.ending.stopped
+    assert fake(1, resume=True, **rates(*[0.1, 0.2][:configs])).winner.has_model
 
 
 def test_a_slow_first_trial_gives_way_to_another_config(fake):

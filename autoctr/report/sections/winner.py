@@ -1,6 +1,7 @@
 """The Verdict section: the winner, and its lift over each baseline with a confidence interval."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.data.summary import DatasetSummary
@@ -77,17 +78,24 @@ def _headline(study: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
     if first.trial is None and not (study.is_blend or first.is_distilled):
         return f"The winner is baseline {first.name}: no trial did better", "unclear"
 
-    def names(finding: str) -> str:
-        found = [other.entry.name for other in baselines if other.lift.finding == finding]
+    def named(rivals: Iterable[RivalScores]) -> str:
+        found = [other.entry.name for other in rivals]
         return f"baseline{'s' * (len(found) > 1)} {listed(found)}" if found else ""
+
+    def names(finding: str) -> str:
+        return named(other for other in baselines if other.lift.finding == finding)
 
     if names("worse"):
         return f"{subject.capitalize()} is worse than {names('worse')}", "worse"
     if names("unclear"):
         return f"No clear difference between {subject} and {names('unclear')}", "unclear"
-    if baselines:
-        is_all = 1 < len(baselines) == len(study.baselines)
-        return f"{subject.capitalize()} beats {'every baseline' if is_all else names('better')}", "better"
+    fair = named(other for other in baselines if not other.entry.had_less_than(first))
+    if unfair := named(other for other in baselines if other.entry.had_less_than(first)):
+        if not fair:
+            return f"No fair comparison: {unfair} had too little time or too few rows", "unclear"
+        return f"{subject.capitalize()} beats {fair}, but {unfair} had no fair run", "unclear"
+    if fair:
+        return f"{subject.capitalize()} beats {fair}", "better"
     return f"{subject.capitalize()} is {'a blend' if study.is_blend else first.name}", "neutral"
 
 
@@ -100,8 +108,6 @@ def _introduction(study: StudyResults, leader: Entry) -> str:
     text = f"The winner is the model in best/: {study.winner.description}. No test row chose or trained it."
     if study.winner.serving_costs:
         text += f" It takes {study.winner.serving_costs}."
-    if study.distillation:
-        text += f" Distillation: {study.distillation.describe(study.metric_name)}."
     if study.is_finished:
         text += (
             " Its validation scores are from before that finishing step, since it has now learnt from those "
@@ -157,6 +163,12 @@ def _statement(other: RivalScores, study: StudyResults, scored: HeldOutScores) -
         if its.finding == "worse" != lift.finding:
             text += f" But the {study.subject} is clearly worse in {METRIC_NAMES[name]}."
     text += _caveats(other.entry, study)
+    if (
+        lift.finding == "better"
+        and other.entry.trial is None
+        and other.entry.had_less_than(study.members[0][0])
+    ):
+        return "unclear", f"No fair comparison with {other.entry.name}", text
     return lift.finding, f"{_LEADS[lift.finding]} {_compared_name(other.entry)}", text
 
 

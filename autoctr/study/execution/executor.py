@@ -51,8 +51,6 @@ class InProcessExecutor(Executor):
 
     def advance(self, ended: int, budget: Budget, first_validation: Budget) -> bool:
         sampler = self._worker.sampler
-        if sampler.tried.everything is not None and len(sampler.tried.everything) <= 1:
-            first_validation = budget.timer(None)  # there is no other config to give way to
         entry = self._worker.run_trial(budget.out_of_time, first_validation.out_of_time)
         if sampler.is_exhausted and sampler.too_slow and not self._worker.runner.folder.has_model():
             sampler.is_exhausted, sampler.too_slow = False, set()  # the slow config is the only one left

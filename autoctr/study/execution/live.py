@@ -2,7 +2,7 @@
 
 The coordinator keeps the budget, and alone writes `study.json` and `best/`. Any number of workers run trials.
 The system frees a dead process's file locks, so a death shows at once. A heartbeat shows a frozen process.
-No two machines' clocks are compared. The file names are fixed, so that two releases exclude each other.
+No two machines' clocks are compared.
 """
 
 import json
@@ -74,8 +74,8 @@ class LiveFolder:
     def __init__(self, study: Path) -> None:
         self.path = study / LIVE
         self.shared_data = self.path / "data"
-        self._coordinator_lock, self._trial_lock = self.path / "lead.lock", self.path / "turn.lock"
-        self._spec, self._open = self.path / "plan.json", self.path / "open"
+        self._coordinator_lock, self._trial_lock = self.path / "coordinator.lock", self.path / "trials.lock"
+        self._spec, self._open = self.path / "search.json", self.path / "open"
         self._silences: dict[int, tuple[int, float]] = {}  # by trial: its last beat, and the seconds since
 
     @contextmanager

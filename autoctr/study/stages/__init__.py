@@ -1,1 +1,1 @@
-"""From finished trials to the saved model: finalists and the ensemble."""
+"""The stages of a search. `plan` lists them."""

@@ -10,38 +10,39 @@ from dataclasses import dataclass, replace
 from autoctr.config.config import Config, build_config
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Monitor, OutOfTimeError
+from autoctr.learners.hardware import resolve_hardware
 from autoctr.metrics.paired import interval
-from autoctr.space.settings import SearchConfig
-from autoctr.study.budget import Budget
+from autoctr.study.budget import MARGIN, Budget
 from autoctr.study.constraints import marked_if_over
 from autoctr.study.runner import TrialRunner
+from autoctr.study.stages.base import Allowance, Search, Stage
 from autoctr.study.storage.records import Entry, Finalist, Outcome
 
 _GROWTH = 4  # in rows, from one promotion to the next
-_MOST_FOR_SEEDS, _FOR_PROMOTIONS = 0.1, 0.6  # shares of a time budget
-_MARGIN = 1.15  # on the time that a run is expected to take
-_BEYOND_LUCK = 2.0  # paired standard errors
+_MOST_FOR_SEEDS, _FOR_TRIALS_ON_A_SAMPLE = 0.1, 0.37  # shares of the time budget
 
 
-def seconds_to_reserve(
-    leaders: list[Entry], settings: SearchConfig, seconds: float, *, is_sampled: bool
-) -> float:
-    """How much of a budget of `seconds` the finals of these trials would need."""
-    if is_sampled:
-        return _FOR_PROMOTIONS * seconds
-    costs = [_MARGIN * one.seconds_to_repeat for one in leaders[: settings.finalists]]
-    count = _affordable(costs, _MOST_FOR_SEEDS * seconds)
-    rounds = min(settings.seeds - 1, _MOST_FOR_SEEDS * seconds // max(sum(costs[:count]), 1e-3))
-    return rounds * sum(costs[:count])
+class Finals(Stage):
+    """They run one by one in this process, so they get all the threads."""
 
+    def __init__(self, search: Search, seeds: int) -> None:
+        super().__init__(search)
+        self.seeds = seeds
 
-def late_winner(runner: TrialRunner, trial: Entry, winner: Finalist) -> Finalist | None:
-    """A trial that ran after the finals has had one seed, so it wins only by a clear margin."""
-    logits = runner.folder.logits(trial)
-    gain, error = runner.evaluator.gain(logits, runner.folder.logits(winner.run))
-    if gain > _BEYOND_LUCK * error:
-        return Finalist(run=trial, scores=[abs(runner.evaluator.score(logits))])
-    return None
+    def reserve(self, available: Budget) -> float:
+        if not (leaders := self.search.contenders()):
+            return 0
+        if self.search.space.sample_rows:
+            return max((available.seconds or 0) - _FOR_TRIALS_ON_A_SAMPLE * self.seconds, 0)
+        costs = [MARGIN * one.seconds_to_repeat for one in leaders[: self.settings.finalists]]
+        most = _MOST_FOR_SEEDS * self.seconds
+        each_round = sum(costs[: _affordable(costs, most)])
+        return each_round * min(self.seeds - 1, most // max(each_round, 1e-3))
+
+    def run(self, allowance: Allowance) -> None:
+        threads = resolve_hardware(self.search.space.at({}).config).train.threads
+        self.search.finalists = _Contest(self.runner, allowance(), threads).run(self.seeds)
+        self.runner.folder.set_winner(self.search.finalists[0].run)  # so that its model is kept
 
 
 def _affordable(costs: list[float], seconds: float) -> int:
@@ -50,12 +51,12 @@ def _affordable(costs: list[float], seconds: float) -> int:
 
 
 @dataclass(frozen=True)
-class Finals:
+class _Contest:
     runner: TrialRunner
     budget: Budget
     threads: int | None
 
-    def run(self, *, with_seeds: bool = True) -> list[Finalist]:
+    def run(self, seeds: int) -> list[Finalist]:
         """Best first. Runs that an earlier search of this study made are not made again."""
         settings = self.runner.settings
         leaders = [run for run in self.runner.candidates() if not run.rerun][: settings.finalists]
@@ -66,8 +67,7 @@ class Finals:
             )
         leaders, seconds = self._promoted(leaders), self.runner.budget.seconds
         for_seeds = self.budget.timer(seconds and min(_MOST_FOR_SEEDS * seconds, self.budget.remaining))
-        seeds, budget = settings.seeds if with_seeds else 1, self.budget if seconds is None else for_seeds
-        return replace(self, budget=budget)._reseeded(leaders, seeds)
+        return replace(self, budget=self.budget if seconds is None else for_seeds)._reseeded(leaders, seeds)
 
     def _score(self, run: Entry) -> float:
         return self.runner.evaluator.score(self.runner.folder.logits(run))
@@ -81,7 +81,7 @@ class Finals:
         while rows < total:
             rows = total if 2 * _GROWTH * rows > total else _GROWTH * rows
             allowance = self.budget.remaining / (1 if rows == total else 3)
-            costs = [_MARGIN * one.seconds * rows / self._rows(one) for one in leaders]
+            costs = [MARGIN * one.seconds * rows / self._rows(one) for one in leaders]
             count = sum(sum(costs[: place + 1]) <= allowance for place in range(len(costs)))
             if not count:
                 rows = total = min(total, int(rows * self.budget.remaining / max(costs[0], 1e-3)))
@@ -103,7 +103,7 @@ class Finals:
         runs = [[leader] for leader in leaders]
         for extra in range(1, seeds):
             costs = [
-                0 if self._earlier(own[0], own[0].rerun_rows, extra) else _MARGIN * own[0].seconds_to_repeat
+                0 if self._earlier(own[0], own[0].rerun_rows, extra) else MARGIN * own[0].seconds_to_repeat
                 for own in runs
             ]
             count = _affordable(costs, self.budget.remaining)

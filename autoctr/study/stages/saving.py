@@ -1,73 +1,63 @@
-"""After the finals and finishing: the test scores, `best/` and the result."""
+"""The last stage: the test scores and `best/`."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import optuna
 
-from autoctr.bundle.bundle import Bundle, blend, load_bundle, model_of, write_bundle
+from autoctr.bundle.bundle import Bundle, blend, model_of, write_bundle
 from autoctr.bundle.finish import add_test_metrics, quality_warnings
 from autoctr.bundle.provenance import provenance_of
 from autoctr.config.data import DataConfig
-from autoctr.config.train import Metric
 from autoctr.learners.base import Fit
 from autoctr.learners.calibration import NO_CHANGE
 from autoctr.learners.fit import calibrated
 from autoctr.metrics.paired import Interval, PairedScorer, interval
-from autoctr.metrics.scores import Metrics, measure_rows
-from autoctr.space.settings import SearchConfig
+from autoctr.metrics.scores import measure_rows
+from autoctr.study.budget import Budget
+from autoctr.study.costs import seconds_to_score
 from autoctr.study.ensemble import Composition, choose_on_validation
-from autoctr.study.finishing.finishing import Finished
-from autoctr.study.result import result_html, trials_frame
+from autoctr.study.finishing.finisher import Finished
+from autoctr.study.finishing.tasks import FinishingTasks
 from autoctr.study.runner import TrialRunner
-from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import (
-    BestModel,
-    Distillation,
-    Ensemble,
-    Entry,
-    Finalist,
-    Selection,
-    total_costs,
-)
+from autoctr.study.stages.base import Allowance, Search, Stage
+from autoctr.study.stages.finals import Finals
+from autoctr.study.storage.records import BestModel, Entry, Finalist, Selection, total_costs
 
-if TYPE_CHECKING:
-    import pandas as pd
+_LEAST_OF_TIME, _MOST_OF_TIME = 0.01, 0.12
 
 
-@dataclass(frozen=True)
-class SearchResult:
-    folder: Path
-    study: optuna.Study
-    metric: Metric
-    trials: list[Entry]  # in the order they started
-    baselines: list[Entry]
-    finalists: list[Finalist]  # by their mean over seeds, best first
-    winner: Entry  # the best single run, which may be a baseline. `best` is what won the search
-    single: Bundle  # that run's model, as it was validated
-    ensemble: Ensemble | None
-    best: Bundle  # the winner, as saved in `folder / "best"`
-    stopped: str  # why
-    warnings: list[str]
-    report: Path | None = None
-    selection: Selection | None = None  # its `model` says what `best` is made of, and how it was finished
+class Saving(Stage):
+    """Makes the best of whatever is stored. `finishes` give a leader's finished model, the best way first."""
 
-    def trials_dataframe(self) -> "pd.DataFrame":
-        """A row for each of `trials`, with its validation metrics, costs and parameters. It needs pandas."""
-        return trials_frame(self)
+    def __init__(self, search: Search, finishes: Sequence[Callable[[Entry], Finished | None]]) -> None:
+        super().__init__(search)
+        self.finishes = finishes
 
-    def _repr_html_(self) -> str:
-        return result_html(self)
+    def reserve(self, available: Budget) -> float:
+        """To choose the blend, score the test rows, save, and write the report."""
+        leaders = self.search.contenders()[: 1 + self.settings.ensemble_size]
+        seconds = _LEAST_OF_TIME * self.seconds + seconds_to_score(
+            leaders, len(self.runner.dataset.test or ())
+        )
+        return min(seconds, _MOST_OF_TIME * self.seconds) + self.runner.budget.for_report
+
+    def run(self, allowance: Allowance) -> None:
+        search, runner = self.search, self.runner
+        runner.folder.sweep()
+        if not search.finalists:  # after Ctrl-C, the runs that are stored decide
+            Finals(search, self.settings.seeds).run(lambda: runner.budget.timer(0))
+        leader = search.finalists[0].run
+        runner.folder.set_winner(leader)
+        runner.delete_beaten_models()
+        FinishingTasks(runner.folder, self.settings).discard_all_but(runner.candidates())
+        finished = next(filter(None, (finish(leader) for finish in self.finishes)), None)
+        search.selection, search.single, search.best = save_best(
+            runner, search.space.data, search.finalists, finished
+        )
 
 
 def save_best(
-    runner: TrialRunner,
-    data: DataConfig,
-    finalists: list[Finalist],
-    finished: Finished | None,
-    distillation: Distillation | None,
+    runner: TrialRunner, data: DataConfig, finalists: list[Finalist], finished: Finished | None
 ) -> tuple[Selection, Bundle, Bundle]:
     """Also returns the best single run's model and `best/`. All is chosen before a test row is scored."""
     folder, dataset, leader = runner.folder, runner.dataset, finalists[0].run
@@ -109,7 +99,6 @@ def save_best(
             *(f"These scores may be too good: {leak}" for leak in dataset.summary.leaks),
             *quality_warnings(best, dataset),
         ],
-        distillation=distillation,
         model=model,
         gaps=_gaps(leader, runner),
     )
@@ -148,33 +137,3 @@ def _gaps(leader: Entry, runner: TrialRunner) -> dict[str, Interval]:
         run.key: runner.evaluator.estimate(runner.folder.logits(run)) for run in runner.folder.stored_runs()
     }
     return {key: interval(one, estimates[leader.key]) for key, one in estimates.items() if key != leader.key}
-
-
-def result_of(folder: StudyFolder, settings: SearchConfig, single: Bundle, best: Bundle) -> SearchResult:
-    record = folder.record
-    assert record.summary and record.ending and record.winner
-    return SearchResult(
-        folder=folder.path,
-        study=folder.study,
-        metric=settings.metric,
-        trials=folder.trials(),
-        baselines=[record.baselines[name] for name in settings.baselines if name in record.baselines],
-        finalists=record.summary.finalists,
-        winner=record.winner,
-        single=single,
-        ensemble=record.summary.ensemble,
-        best=best,
-        stopped=record.ending.stopped,
-        warnings=record.summary.warnings,
-        selection=record.summary,
-    )
-
-
-def stored_result(folder: StudyFolder, settings: SearchConfig) -> SearchResult:
-    summary, winner = folder.record.summary, folder.record.winner
-    assert summary and winner
-    single = folder.bundle(winner)
-    single.metrics = cast(dict[str, Metrics], summary.single)
-    best = folder.best_model()
-    is_single = best and best.members == [winner] and best.finish == "none"
-    return result_of(folder, settings, single, single if is_single else load_bundle(folder.best))

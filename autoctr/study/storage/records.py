@@ -76,7 +76,7 @@ class Entry(Costs):
     trial: int | None = None  # None for a baseline
     rerun_rows: int = 0  # for a finalist that was trained again on more rows
     rerun_seed: int = 0  # what was added to a finalist's seed
-    is_distilled: bool = False  # it was trained again with a blend as its teacher
+    is_distilled: bool = False  # a blend's student, which only stored studies hold
     name: str
     family: str = ""  # its branch of the space's first `one_of`
     outcome: Annotated[Outcome, PlainSerializer(str, return_type=str)]
@@ -106,6 +106,11 @@ class Entry(Costs):
     @property
     def has_model(self) -> bool:
         return self.outcome in (Outcome.FINISHED, Outcome.CUT_SHORT)
+
+    def had_less_than(self, other: "Entry") -> bool:
+        """Whether it was cut short or had fewer rows, so that losing to `other` says little."""
+        own, others = (run.setting("train", "sample_rows") or math.inf for run in (self, other))
+        return self.outcome is Outcome.CUT_SHORT or own < others
 
     @property
     def seconds_to_repeat(self) -> float:
@@ -180,28 +185,6 @@ class Ensemble(BaseModel):
     worsens_logloss: bool = False  # clearly, which rules it out
 
 
-class Distillation(BaseModel):
-    """A blend that was over the limits, and the best network that learnt from it, on validation rows."""
-
-    teacher: Ensemble
-    over: str  # the limit that the blend exceeds, in words
-    student: Entry
-    gain: float  # the student's, over the best single model
-    standard_error: float
-
-    @property
-    def is_taken(self) -> bool:
-        return self.gain > 0
-
-    def describe(self, metric: str) -> str:
-        verdict = "so it leads" if self.is_taken else "so it does not lead"
-        return (
-            f"a blend of {len(self.teacher.members)} models gains {self.teacher.gain:+.4f} in validation "
-            f"{metric} over the best single model, but has {self.over}. Its student, {self.student.label}, "
-            f"gains {self.gain:+.4f}, {verdict}"
-        )
-
-
 class BestModel(BaseModel):
     """The model in `best/`, which is the search's winner."""
 
@@ -252,7 +235,6 @@ class Selection(BaseModel):
     single: dict[str, dict[str, float]]  # that run's metrics, by split
     best: dict[str, dict[str, float]]  # those of `best/`
     warnings: list[str]
-    distillation: Distillation | None = None
     model: BestModel | None = None  # since version 2; read it through `StudyFolder.best_model`
     gaps: dict[str, Interval] = {}  # by key: each stored run against the best single one, on validation rows
     test_margin: float | None = None  # of the 95% interval around the test AUC of `best/`

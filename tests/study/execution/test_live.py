@@ -33,7 +33,7 @@ def test_a_config_that_was_drawn_without_the_trial_lock_is_not_trained(fake, mon
 
     def lose_the_lock_once(study):
         if not study.trials[1:]:
-            (fake.path / "live" / "turn.lock").unlink()
+            (fake.path / "live" / "trials.lock").unlink()
         return ask(study)
 
     monkeypatch.setattr(optuna.Study, "ask", lose_the_lock_once)

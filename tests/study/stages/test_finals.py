@@ -1,6 +1,7 @@
 import pytest
 
 import autoctr
+from autoctr.study.stages.finals import Finals
 from tests.logs import simulated_frame, tiny_space
 from tests.study.fakes import rate_of, rates
 
@@ -27,7 +28,7 @@ def test_finalists_get_more_rows_and_the_better_half_all_of_them(fake):
 def test_time_that_the_finals_leave_goes_to_trials_and_only_a_clear_gain_wins(
     gain, winner, fake, monkeypatch
 ):
-    monkeypatch.setattr("autoctr.study.schedule.seconds_to_reserve", lambda *_, **__: 96)
+    monkeypatch.setattr(Finals, "reserve", lambda self, _: 96 * bool(self.search.contenders()))
     monkeypatch.setattr("autoctr.study.evaluator.paired_difference", lambda *_: (gain, 0.002))
     result = fake(seconds=100, **rates(0.3, 0.1, 0.9))
     assert len(result.trials) == 3 and rate_of(result.winner) == winner

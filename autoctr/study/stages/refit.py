@@ -1,0 +1,91 @@
+"""Refitting the members of the best blend on the training and validation rows."""
+
+from collections.abc import Sequence
+
+from autoctr.config.finish import REFIT
+from autoctr.learners.ensemble import EnsembleModel
+from autoctr.learners.hardware import thread_count
+from autoctr.study.budget import Budget
+from autoctr.study.constraints import is_within_limits
+from autoctr.study.ensemble import choose_on_validation
+from autoctr.study.finishing.costs import MOST_OF_TIME, shortlist
+from autoctr.study.finishing.finisher import Finished, Finisher, counted
+from autoctr.study.stages.base import Allowance, Search, Stage
+from autoctr.study.storage.records import Entry
+
+
+class Widening(Stage):
+    """Reads the log again for finishing. This comes early, so that the trials are planned around its time."""
+
+    def __init__(self, search: Search, finisher: Finisher, needed_by: Sequence[Stage]) -> None:
+        super().__init__(search)
+        self.finisher, self.needed_by = finisher, needed_by
+
+    def run(self, allowance: Allowance) -> None:
+        if self.seconds and any(stage.reserve(self.runner.budget) for stage in self.needed_by):
+            self.finisher.widen()
+
+
+class Refit(Stage):
+    def __init__(self, search: Search, finisher: Finisher) -> None:
+        super().__init__(search)
+        self.finisher = finisher
+        self._planned: dict[str, list[Entry]] = {}  # the members, by their leader's key
+
+    def reserve(self, available: Budget) -> float:
+        """Before the finals it is a guess from the leaders. Leeway is for the last trial to stop."""
+        if not self.finisher.is_possible or not (leaders := self.search.contenders()):
+            return 0
+        costs, leeway, most = self.finisher.costs, self.runner.budget.leeway, MOST_OF_TIME * self.seconds
+        if self.search.finalists:
+            leader = self.search.finalists[0].run
+            if leader.key not in self._planned:
+                self._planned[leader.key] = self._members(leader, available)
+            members = self._planned[leader.key]
+            return costs.seconds(members, None) + 2 * leeway if members else 0
+        members = shortlist(leaders, self.settings)[: costs.most_members]
+        if self.search.space.sample_rows:
+            members = [self._on_all_rows(leaders[0])]
+        if costs.seconds(members[:1], None) > most:
+            return 0
+        return min(costs.seconds(members, None) + leeway, most)
+
+    def _on_all_rows(self, run: Entry) -> Entry:
+        """As the finals are expected to leave it."""
+        rows = len(self.runner.dataset.train)
+        seconds = run.seconds * rows / (run.setting("train", "sample_rows") or rows)
+        config = (run.config or {}) | {"train": {"threads": thread_count()}}
+        return run.model_copy(update={"seconds": seconds, "config": config})
+
+    def run(self, allowance: Allowance) -> None:
+        budget, finisher = allowance(), self.finisher
+        if (members := self._members(self.search.finalists[0].run, budget)) and finisher.widen():
+            self.listener.note(f"Refitting {counted(members)} on the training and validation rows.")
+            finisher.fit(members, None, budget.less(finisher.costs.seconds_to_save(members, None)))
+
+    def _members(self, leader: Entry, budget: Budget) -> list[Entry]:
+        """Those of the best blend that there is time to refit, starting with the leader."""
+        finisher, costs = self.finisher, self.finisher.costs
+
+        def is_possible(runs: list[Entry]) -> bool:
+            seconds = costs.seconds_to_fit(finisher.tasks.unfinished(runs, None), None)
+            seconds += costs.seconds_to_save(runs, None)
+            return is_within_limits(runs, self.settings) and seconds <= budget.remaining
+
+        # A leader that time has kept to a sample would only get another sample of the same size.
+        is_pointless = leader.setting("train", "sample_rows") or finisher.is_bagged(leader)
+        if not finisher.is_possible or is_pointless or not is_possible([leader]):
+            return []
+        members = choose_on_validation(leader, self.runner.candidates(), self.runner, is_possible).members
+        return sorted(members, key=lambda run: run.key != leader.key)
+
+    def result(self, leader: Entry) -> Finished | None:
+        """The best blend of the refits that are stored."""
+        finisher = self.finisher
+        if not (finisher.tasks.finished(leader, None) and (wider := finisher.widen())):
+            return None
+        ready = finisher.ready(None)
+        chosen = choose_on_validation(leader, ready.runs, self.runner, ready.are_within_limits)
+        models = [finisher.models(run, None)[0] for run in chosen.members]
+        model = EnsembleModel(models, chosen.weights) if models[1:] else models[0]
+        return Finished(chosen, REFIT, wider, model, ready.costs_of(chosen.members))
