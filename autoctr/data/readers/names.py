@@ -60,21 +60,21 @@ def require(name: str, columns: Sequence[str], key: str, source: str) -> str:
     raise AutoCTRError(f"{source} has no column '{name}', which {key} names. {remedy}")
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     """`userId`, `user_id` and RecBole's `user_id:token` all give user and id."""
     return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name.partition(":")[0]).lower())
 
 
 def suggests_time(name: str) -> bool:
-    return any(word in _TIME_WORDS.split() for word in _words(name)) and not suggests_id(name)
+    return any(word in _TIME_WORDS.split() for word in words_of(name)) and not suggests_id(name)
 
 
 def suggests_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(" ".join(_words(name))))
+    return bool(_ID_NAME.fullmatch(" ".join(words_of(name))))
 
 
 def suggests_version(name: str) -> bool:
-    return "version" in _words(name)
+    return "version" in words_of(name)
 
 
 def suggests_index(name: str) -> bool:
