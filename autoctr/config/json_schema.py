@@ -31,8 +31,8 @@ def config_schema() -> Json:
 
     del definitions[TransformConfig.__name__]
     transforms = {key: {"anyOf": [_reference(one.__name__), _NULL]} for key, one in TRANSFORM_CONFIGS.items()}
-    for one in (NetworkConfig, GBDTConfig, GBDTLRConfig):
-        definition = definitions[one.__name__]
+    for single in (NetworkConfig, GBDTConfig, GBDTLRConfig):
+        definition = definitions[single.__name__]
         definition |= {"properties": transforms | definition["properties"], "additionalProperties": False}
 
     models = [one.__name__ for one in (NetworkConfig, GBDTConfig, GBDTLRConfig, EnsembleConfig)]

@@ -4,6 +4,9 @@ import logging
 import pytest
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
+import autoctr
+from tests.serving.logs import DATA, raw_log
+
 
 @pytest.fixture(scope="module", autouse=True)
 def quicker_tracing():
@@ -14,3 +17,17 @@ def quicker_tracing():
         )
         patch.setattr(logging.getLogger("torch.__trace"), "addHandler", lambda handler: None)
         yield
+
+
+@pytest.fixture(scope="session")
+def bundle():
+    """Trees on every kind of column."""
+    trees = {"kind": "gbdt", "rounds": 15, "learning_rate": 0.3, "min_child_weight": 0.1}
+    return autoctr.train({"data": DATA, "model": trees}, raw_log(600))
+
+
+@pytest.fixture(scope="session")
+def folder(bundle, tmp_path_factory):
+    """Its export, only to be read."""
+    autoctr.export_onnx(bundle, folder := tmp_path_factory.mktemp("serving") / "export")
+    return folder

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 import subprocess
 import sys
 from typing import Literal
@@ -21,19 +22,14 @@ from tests.logs import simulated_frame
 from tests.serving.logs import DATA, raw_log
 
 
-@pytest.fixture(scope="module")
-def trees():
-    return autoctr.train({"data": DATA, "model": {"kind": "gbdt", "rounds": 10}}, raw_log(600))
-
-
 @pytest.fixture(autouse=True)
-def saved(trees, tmp_path, monkeypatch):
+def saved(bundle, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    trees.save("model")
+    bundle.save("model")
 
 
 @pytest.mark.slow
-def test_the_example_scores_a_file_without_torch(trees, tmp_path, capsys):
+def test_the_example_scores_a_file_without_torch(bundle, tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["onnx", "model", "--json"])
     assert json.loads(capsys.readouterr().out)["models"] == ["model.onnx", "model.ubj"]
@@ -43,7 +39,7 @@ def test_the_example_scores_a_file_without_torch(trees, tmp_path, capsys):
     command = [sys.executable, "-c", without + run, score_without_torch.__file__, "model-onnx", "rows.csv"]
     header, *scores = subprocess.check_output(command, text=True).split()
     assert header == "probability"
-    np.testing.assert_allclose(np.float64(scores), trees.predict("rows.csv"), rtol=0, atol=1e-5)
+    np.testing.assert_allclose(np.float64(scores), bundle.predict("rows.csv"), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -63,8 +59,8 @@ def test_refusals_change_nothing(arguments, message, tmp_path, capsys):
     assert message in capsys.readouterr().err and sorted(tmp_path.rglob("*")) == before
 
 
-def test_an_export_replaces_an_earlier_one_but_no_other_file(tmp_path):
-    autoctr.export_onnx("model", "out")
+def test_an_export_replaces_an_earlier_one_but_no_other_file(folder, tmp_path):
+    shutil.copytree(folder, "out")
     autoctr.export_onnx("model", "out")
     (tmp_path / "out" / "notes.txt").touch()
     with pytest.raises(autoctr.AutoCTRError, match=r"holds notes\.txt"):
@@ -83,7 +79,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         autoctr.export_onnx("model", "out")
 
 
-def test_large_weights_go_beside_the_graph(trees, tmp_path, monkeypatch):
+def test_large_weights_go_beside_the_graph(tmp_path, monkeypatch):
     monkeypatch.setattr("autoctr.features.graph._MAX_INLINE_BYTES", 0)
     config = {"data": DATA, "model": {"kind": "gbdt", "rounds": 2, "statistics": {}}}
     autoctr.export_onnx(autoctr.train(config, raw_log(600)), "out")

@@ -18,24 +18,13 @@ from autoctr.bundle.bundle import encoder_of
 from autoctr.data.encoding import cell_cache, index, request
 from autoctr.data.parsing import sql
 from autoctr.serving.encoders import read_encoder
-from tests.serving.logs import DATA, raw_log
+from tests.serving.logs import raw_log
 
 V1_EXPORT = Path(__file__).parents[1] / "formats" / "v1" / "export"
 TREES = {"kind": "gbdt", "rounds": 15, "learning_rate": 0.3, "min_child_weight": 0.1}
 ROWS = raw_log(60, seed=1, items=20).drop(columns="click")
 CONTEXT = ROWS[["time", "user", "query", "viewed", "visits"]].to_dict("records")[0]
 CANDIDATES = ROWS.drop(columns=list(CONTEXT)).to_dict("records")
-
-
-@pytest.fixture(scope="module")
-def bundle():
-    return autoctr.train({"data": DATA, "model": TREES}, raw_log(600))
-
-
-@pytest.fixture(scope="module")
-def folder(bundle, tmp_path_factory):
-    autoctr.export_onnx(bundle, folder := tmp_path_factory.mktemp("scorer") / "export")
-    return folder
 
 
 @pytest.fixture(scope="module")

@@ -45,11 +45,12 @@ class ClickStatistics(Transform):
         check_time: Callable[[], None],
         earlier: ClickStatistics | None,
     ) -> Fitted:
+        before = dict(enumerate(earlier.tables)) if earlier else {}
         if not data.schema.labels:
-            table, train, valid = count_statistics(settings, data, check_time, earlier and earlier.tables[0])
+            table, train, valid = count_statistics(settings, data, check_time, before.get(0))
             return Fitted(cls(data.schema, [table]), train, valid)
         each = [
-            _count_label(label, settings, data, check_time, earlier and earlier.tables[label])
+            _count_label(label, settings, data, check_time, before.get(label))
             for label in range(len(data.schema.labels))
         ]
         tables, trains, valids = zip(*each, strict=True)
