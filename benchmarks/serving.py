@@ -36,6 +36,7 @@ from autoctr.study.costs import CostMeter, measure_encoding
 from benchmarks.peers.environments import peer_python
 from benchmarks.splits import split_table
 from benchmarks.tables import WORK
+from tests.formats.plain_scorer import plain_scorer
 from tests.formats.v1 import score_export
 
 FOLDER = WORK / "serving"
@@ -84,7 +85,7 @@ def on_whole_rows(score: Callable[[list[Row]], object]) -> Contender:
 
 
 def release_scorer(folder: Path) -> score_export.Scorer:
-    scorer, options = score_export.Scorer(folder), onnxruntime.SessionOptions()
+    scorer, options = plain_scorer(folder), onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     scorer.members = [(1.0, onnxruntime.InferenceSession(folder / "model.onnx", options), None)]
     return scorer

@@ -11,7 +11,7 @@ from autoctr.errors import AutoCTRError, check_version
 from autoctr.files import surviving
 from autoctr.outputs import BUNDLE, is_system_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = BUNDLE.manifest
 
 

@@ -31,7 +31,7 @@ def migrated_config(config: Config) -> Config:
 
 def _awaiting_plan(data: DataConfig) -> DataConfig:
     """These formats stored a fingerprint and no plan. `plans` derives it once the rows are there."""
-    if data.fingerprint is None or data.plan is not None:
+    if data.fingerprint is None or "plan" in data.model_fields_set:
         return data
     return data.model_copy(update={"plan": DataPlan(derive_as=2)})
 

@@ -45,16 +45,9 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
                 "nothing was written. In evaluation mode, a block of your own must give each row one fixed "
                 "score, whatever else is in the batch."
             )
-        # Scorers written for version 1 refuse later versions, so write 1 unless the model needs more.
-        needs_more = (
-            changes
-            or schema.labels
-            or schema.vectors
-            or schema.has_entry_weights
-            or encoder_of(bundle).side_tables
+        manifest = {"version": FORMAT_VERSION, "members": members} | write_encoders(
+            scoring_encoder(bundle), partial
         )
-        version = FORMAT_VERSION if needs_more or bundle.config.uses_recency else 1
-        manifest = {"version": version, "members": members} | write_encoders(scoring_encoder(bundle), partial)
         manifest |= {"labels": bundle.labels} if schema.labels else {}
         if position := encoder_of(bundle).plan.position:
             manifest |= {"position": position.model_dump(), "position_changes": changes}

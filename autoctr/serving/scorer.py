@@ -23,7 +23,7 @@ from autoctr.serving.encoders import read_encoder
 from autoctr.serving.request import encode_candidates, encode_rows
 from autoctr.serving.runtime import ExportedModel
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Scorer:

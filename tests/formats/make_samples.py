@@ -1,21 +1,21 @@
-"""Writes a sample of each stored format, from simulated rows: `python -m tests.formats.make_samples FOLDER`.
+"""Writes a sample of each stored format, from simulated rows: `python -m tests.formats.make_samples`.
 
-Run it once for each new format version, into a new folder. The samples of a released version never change.
+Run it once for each new format version. The samples of a released version never change.
 """
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import autoctr
-from autoctr.config.config import build_config
+from autoctr.config.config import FORMAT_VERSION, build_config
 from tests.api.train.days import DATA, QUICK, RECIPES, TREES, config, day
 
-SPACE = """\
-version: 2
+SPACE = (
+    f"version: {FORMAT_VERSION}\n"
+    + """\
 model:
   preset: dcn_v2
   embedding: {dim: {choice: [2, 4]}}
@@ -27,6 +27,7 @@ train:
   learning_rate: {float: [1e-3, 0.05], log: true}
 search: {baselines: []}
 """
+)
 SMALL = {
     "gbdt": {"model.rounds": 4},
     "gbdt_lr": {"model.rounds": 4},
@@ -90,4 +91,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(__file__).parent / f"v{FORMAT_VERSION}")

@@ -16,7 +16,7 @@ from autoctr.serving.scorer import Scorer
 from tests.api.train.days import day
 from tests.formats.make_samples import EXPORTS, log_for
 
-V1, V2 = VERSIONS = [Path(__file__).parent / name for name in ("v1", "v2")]
+V1, *LATER = VERSIONS = sorted(Path(__file__).parent.glob("v?"))
 STORED = {version: json.loads((version / "scores.json").read_text()) for version in VERSIONS}
 SCORES = STORED[V1]
 for_each_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
@@ -46,7 +46,9 @@ def test_a_bundle_scores_as_it_did_and_can_be_warm_started(version, kind):
     assert autoctr.train(data=log_for(kind, 1, 600), start_from=bundle).metrics["valid"]["auc"] > 0.6
 
 
-@pytest.mark.parametrize(("version", "name"), [(V1, "export"), *((V2, name) for name in EXPORTS)])
+@pytest.mark.parametrize(
+    ("version", "name"), [(V1, "export"), *((one, name) for one in LATER for name in EXPORTS)]
+)
 def test_an_export_scores_as_its_bundle_did(version, name):
     scores = Scorer(version / name).score(version / "rows.csv", all_labels=True)
     np.testing.assert_allclose(scores, stored_scores(version, EXPORTS[name]), atol=1e-5)

@@ -16,7 +16,8 @@ from autoctr.data.schema import QUANTILE_POINTS, NumericField, Schema
 from autoctr.features.graph import FLOAT32, Graph
 from autoctr.features.numeric import NUMERIC_ENCODINGS
 from autoctr.features.numeric_graph import encode_numbers
-from tests.formats.v1.score_export import Scorer, key
+from tests.formats.plain_scorer import plain_scorer
+from tests.formats.v1.score_export import key
 from tests.serving.logs import raw_log
 
 
@@ -87,7 +88,7 @@ def exported(log, folder, **data):
     data |= {"label": "click", "split": "random"}
     bundle = autoctr.train({"data": data, "model": {"kind": "gbdt", "rounds": 1}}, log)
     autoctr.export_onnx(bundle, folder)
-    return bundle, Scorer(folder)
+    return bundle, plain_scorer(folder)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Exported files, scored by the Scorer and by a program written for version 1, against `predict`."""
+"""Exported files, scored by the Scorer and by a plain program, against `predict`."""
 
 import os
 
@@ -11,7 +11,7 @@ import xgboost
 import autoctr
 from autoctr.config.config import load_config
 from autoctr.serving import scorer as scorers
-from tests.formats.v1.score_export import Scorer
+from tests.formats.plain_scorer import plain_scorer
 from tests.nn.helpers import one_label_networks
 from tests.serving.logs import DATA, raw_log
 
@@ -30,7 +30,7 @@ def only(*columns):
 def assert_exports(config, folder):
     bundle = autoctr.train(config, LOG)
     autoctr.export_onnx(bundle, folder)
-    expected, scorer, rows = bundle.predict(NEW_ROWS), Scorer(folder), NEW_ROWS.to_dict("records")
+    expected, scorer, rows = bundle.predict(NEW_ROWS), plain_scorer(folder), NEW_ROWS.to_dict("records")
     assert expected.std() > 1e-3
     np.testing.assert_allclose(scorers.Scorer(folder).score(NEW_ROWS), expected, rtol=0, atol=1e-5)
     for size in (1, 7):
@@ -93,7 +93,7 @@ def test_a_network_on_every_kind_of_column_is_one_standard_file(tmp_path):
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert {one.shape[0] for one in (*session.get_inputs(), *session.get_outputs())} == {"batch"}
-    (probability,) = session.run(["probability"], Scorer(tmp_path).encode(NEW_ROWS.to_dict("records")))
+    (probability,) = session.run(["probability"], plain_scorer(tmp_path).encode(NEW_ROWS.to_dict("records")))
     np.testing.assert_allclose(probability, bundle.predict(NEW_ROWS), rtol=1e-5)
 
 
@@ -110,7 +110,7 @@ def test_a_network_on_every_kind_of_column_is_one_standard_file(tmp_path):
 )
 def test_trees_are_xgboost_models(model, tmp_path):
     bundle = assert_exports({"data": DATA, "model": {"rounds": 30} | model}, tmp_path)
-    inputs = Scorer(tmp_path).encode(NEW_ROWS.to_dict("records"))
+    inputs = plain_scorer(tmp_path).encode(NEW_ROWS.to_dict("records"))
     (features,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["features"], inputs)
     probability = xgboost.Booster(model_file=tmp_path / "model.ubj").inplace_predict(features)
     np.testing.assert_allclose(probability, bundle.predict(NEW_ROWS), rtol=0, atol=1e-5)

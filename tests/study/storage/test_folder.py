@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 
 import autoctr
+from autoctr.config.config import build_config, changes_from
 from autoctr.data.dataset import cached_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.study.storage.folder import FORMAT_VERSION, StudyFolder
 from tests.report.studies import text_of
 
 SAMPLES = Path(__file__).parent / "samples"
+KEPT_DEFAULTS = {"train.output_bias", "train.calibrate"}  # format 2 changed these
 SHORT = ["search.baselines=[]", "search.seeds=1"]
 
 
@@ -29,6 +31,8 @@ def test_the_sample_study_opens_predicts_and_resumes(version, tmp_path):
     assert autoctr.load(folder.best).predict(log[: len(scores)]) == pytest.approx(scores, abs=1e-5)
     result = autoctr.search(sample / "space.yaml", log, study=folder.path, trials=3)
     assert result.trials[:2] == before and result.trials[2].has_model
+    earlier, later = (build_config(result.trials[number].config) for number in (0, 2))
+    assert changes_from(earlier, later).keys() & KEPT_DEFAULTS == set()
     assert isinstance(result.study, optuna.Study) and len(result.study.trials_dataframe()) == 3
 
 
