@@ -12,7 +12,7 @@ from autoctr.learners.calibration import NO_CHANGE, Calibrator, fit_calibrator, 
 from autoctr.learners.distillation import labelled_by
 from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import resolve_hardware
-from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions, TrainedTeacher
+from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.learners.registry import learner_for
 from autoctr.metrics.scores import check_measurable, measure_rows
 
@@ -49,13 +49,13 @@ def _fit_student(config: Config, data: TrainingData, monitor: Monitor, options: 
     if data.schema.labels:
         raise UnsuitableModelError("model.teacher works with one label only. Remove the key.")
     members, weights = zip(*config.teachers(), strict=True)
-    fits = list(options.teachers)
-    for number, member in list(enumerate(members))[len(fits) :]:
+    fits = []
+    for number, member in enumerate(members):
         member = member.with_training(device=config.train.device)
         taught = fit(member, data, Monitor(out_of_time=monitor.out_of_time), options.part(-1).part(number))
         if taught.is_cut_short:  # no config could reproduce what learns from it
             raise OutOfTimeError
-        fits.append(TrainedTeacher(taught.model, taught.schedule))
+        fits.append(taught)
     models = [one.model for one in fits]
     synthetic = labelled_by(models, weights, config, data, monitor)
     result = learner_for(config).fit(data, monitor, replace(options, synthetic=synthetic))

@@ -1,17 +1,11 @@
-"""What `fit` may be given besides config and data: a warm start, a schedule, checkpoints and a teacher."""
+"""What `fit` may be given besides config and data: a warm start, a schedule, checkpoints, more rows."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model, Schedule
 from autoctr.learners.checkpoints import Checkpoint, CheckpointFolder
-
-
-class TrainedTeacher(NamedTuple):
-    model: Model
-    schedule: Schedule
 
 
 @dataclass(frozen=True)
@@ -20,7 +14,6 @@ class FitOptions:
     schedule: Schedule | None = None  # followed in place of early stopping
     checkpoints: CheckpointFolder | None = None
     stage: str = "train"  # names the checkpoint file
-    teachers: tuple[TrainedTeacher, ...] = ()  # the members of `model.teacher`, if they are trained already
     synthetic: Rows | None = None  # further training rows for a network, whose labels are probabilities
 
     def part(self, number: int, start: Model | None = None) -> "FitOptions":

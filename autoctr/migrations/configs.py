@@ -12,7 +12,9 @@ from autoctr.migrations.releases import defaults_of
 
 Config = TypeVar("Config", bound=Any)  # its module imports this one
 
-_REMOVED_SEARCH_KEYS: dict[str, str] = {}  # and what to do instead
+_REMOVED_SEARCH_KEYS: dict[str, str] = {  # and what to do instead
+    "distill": "To train a network that imitates a blend, set model.teacher.",
+}
 
 
 @cache

@@ -58,7 +58,6 @@ class SearchConfig(Settings):
     seeds: int = Field(3, ge=1, le=100)  # of each finalist, its trial's own included
     ensemble: bool = True
     ensemble_size: int = Field(6, ge=2, le=64)  # at most
-    distill: bool = True  # a blend that is over the limits
     finish: Annotated[Literal["auto", "bag", "refit", "none"], BeforeValidator(_read_switch)] = "auto"
     folds: Folds = 5
     keep: int = Field(3, ge=1)  # how many of the best trials' weights stay on disk
@@ -74,8 +73,7 @@ class SearchConfig(Settings):
     def _check(self) -> Self:
         self.refuse_unused("prune_below", unless=self.pruner == "percentile", needs="pruner: percentile")
         self.refuse_unused("prune_from", unless=self.pruner != "none", needs="a pruner")
-        self.refuse_unused("ensemble_size distill", unless=self.ensemble, needs="ensemble: true")
-        self.refuse_unused("distill", unless=bool(self.limits), needs="a limit, such as max_request_ms")
+        self.refuse_unused("ensemble_size", unless=self.ensemble, needs="ensemble: true")
         self.refuse_unused("request_candidates", unless=bool(self.max_request_ms), needs="max_request_ms")
         self.refuse_unused("folds", unless=self.finish in ("auto", "bag"), needs="finish: auto or bag")
         return self

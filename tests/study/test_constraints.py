@@ -150,3 +150,8 @@ def test_nothing_is_trained_if_encoding_alone_is_too_slow(fake, monkeypatch):
     with pytest.raises(AutoCTRError, match="3 ms a request"):
         fake(1, max_request_ms=2)
     assert not fake.fits
+
+
+def test_a_space_that_names_the_removed_distillation_still_runs(fake):
+    with pytest.warns(autoctr.AutoCTRWarning, match=r"search\.distill is gone"):
+        assert fake(1, ensemble=True, max_parameters=50, distill=False).winner.has_model

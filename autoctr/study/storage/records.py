@@ -1,14 +1,13 @@
 """What is remembered about each trained candidate."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import BaseModel, Field, PlainSerializer, ValidationError, computed_field, model_validator
+from pydantic import BaseModel, Field, PlainSerializer, ValidationError, computed_field
 
 from autoctr.config.train import Metric
 from autoctr.learners.base import Schedule
@@ -17,7 +16,6 @@ from autoctr.metrics.paired import Interval
 from autoctr.metrics.scores import score_of
 
 RECORDED = (TrialState.COMPLETE, TrialState.PRUNED)  # trials in Optuna's FAIL state were discarded
-_OLD_LABEL = re.compile(r"(?:([\d,]+) rows)?(?:, )?(?:seed \+(\d+))?")
 _NOT_READABLE = "it was made outside autoctr, or its attributes are damaged"
 
 
@@ -86,14 +84,6 @@ class Entry(Costs):
     reason: str | None = None
     config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
     schedule: Schedule | None = Field(None, repr=False)  # for finishing. The first release stored none
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_old_label(cls, fields: Any) -> Any:
-        """The first release described a rerun only by its label."""
-        if not isinstance(fields, dict) or not (label := _OLD_LABEL.fullmatch(str(fields.get("rerun")))):
-            return fields
-        return {"rerun_rows": (label[1] or "0").replace(",", ""), "rerun_seed": label[2] or 0} | fields
 
     @computed_field  # type: ignore[prop-decorator]
     @property
