@@ -108,10 +108,10 @@ class StreamSample:
 
     def watching(self, chunks: Iterable[EncodedChunk]) -> Iterator[EncodedChunk]:
         for chunk in chunks:
-            self._add(chunk.rows)
+            self.add(chunk.rows)
             yield chunk
 
-    def _add(self, rows: Rows) -> None:
+    def add(self, rows: Rows) -> None:
         keys = np.arange(self.count, self.count + len(rows), dtype=np.float64) * _GOLDEN_RATIO % 1
         self.count += len(rows)
         if self.count * self._share > 2 * SAMPLE_ROWS:

@@ -26,7 +26,7 @@ def unseen_warnings(shares: Mapping[str, float], rows: int, plan: EncodingPlan) 
     suspect = [
         name for name, known in expected.items() if 1 - shares[name] <= _ratio(name, plan.fields) * known
     ]
-    if len(suspect) == len(expected) > 1:
+    if len(suspect) == len(expected) and len(set(suspect) - plan.read_both_ways) > 1:
         names = first_few([f"'{name}'" for name in suspect])
         return [f"The values of every id column ({names}) are unseen in training, {_CONSEQUENCE}"]
     return [
@@ -50,9 +50,8 @@ def _known_in_training(schema: Schema) -> dict[str, float]:
     """Each column's share of training rows with an id. It is low for a column of mostly rare values."""
     columns = {field.name: field.vocabulary for field in schema.categorical if not field.is_cross}
     lists = {field.name: field.vocabulary for field in schema.sequences}
-    counted = {
-        name: schema.vocabularies[vocabulary].total_count for name, vocabulary in (columns | lists).items()
-    }
+    totals = {name: vocabulary.total_count for name, vocabulary in schema.vocabularies.items()}
+    counted = {name: totals.get(vocabulary, 0) for name, vocabulary in (columns | lists).items()}
     # The number of training rows is not stored, but the fullest column has an id in nearly all of them.
     rows = max((counted[name] for name in columns), default=0)
     return {name: count / max(count, rows) for name, count in counted.items() if count}

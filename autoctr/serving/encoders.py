@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
+from autoctr.bundle.profile import ColumnProfile
 from autoctr.data.encoding.decimals import stored_mark
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events
@@ -25,7 +27,8 @@ from autoctr.migrations.exports import plan_of_old_export
 from autoctr.serving.damage import reading_export
 from autoctr.serving.joins import read_side_table, write_side_tables
 
-_PLAN = "plan.json"
+_PLAN, _PROFILE = "plan.json", "profile.json"
+_COLUMNS = TypeAdapter(dict[str, ColumnProfile])
 
 
 def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
@@ -135,6 +138,19 @@ def read_encoder(folder: Path, spec: Mapping[str, Any]) -> Encoder:
         with reading_export(folder / spec["recency"]["file"]) as path:
             log = EventLog.of(plan.recency, Events.load(path))
     return Encoder(plan, vocabularies, events, log, side_tables=tables)
+
+
+def write_profile(columns: dict[str, ColumnProfile], folder: Path) -> dict[str, Any]:
+    (folder / _PROFILE).write_bytes(_COLUMNS.dump_json(columns))
+    return {"profile": _PROFILE}
+
+
+def read_profile(folder: Path, spec: Mapping[str, Any]) -> dict[str, ColumnProfile] | None:
+    """What the training rows' columns were like, if the bundle knew."""
+    if "profile" not in spec:
+        return None
+    with reading_export(folder / spec["profile"]) as path:
+        return _COLUMNS.validate_json(path.read_bytes())
 
 
 def _read_vocabulary(path: Path) -> TableLookup:

@@ -20,7 +20,7 @@ from autoctr.learners.registry import learner_for
 from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference, position_changes
-from autoctr.serving.encoders import write_encoders
+from autoctr.serving.encoders import write_encoders, write_profile
 from autoctr.serving.network import add_network
 from autoctr.serving.scorer import FORMAT_VERSION
 
@@ -51,6 +51,7 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
         manifest |= {"labels": bundle.labels} if schema.labels else {}
         if position := encoder_of(bundle).plan.position:
             manifest |= {"position": position.model_dump(), "position_changes": changes}
+        manifest |= write_profile(bundle.provenance.columns, partial) if bundle.provenance else {}
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / EXPORT.manifest).write_text(
             json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8"

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.bundle.profile import StreamSample
 from autoctr.data.encoding.event_reading import with_events
 from autoctr.data.encoding.request import EncodedRequest, has_positions
 from autoctr.data.encoding.stream import EncodedStream
@@ -19,9 +20,10 @@ from autoctr.errors import AutoCTRError, check_version, warn
 from autoctr.inputs import SideTables, newer_joins
 from autoctr.outputs import EXPORT
 from autoctr.serving.damage import reading_export
-from autoctr.serving.encoders import read_encoder
+from autoctr.serving.encoders import read_encoder, read_profile
 from autoctr.serving.request import encode_candidates, encode_rows
 from autoctr.serving.runtime import ExportedModel
+from autoctr.serving.watch import Watch
 
 FORMAT_VERSION = 3
 
@@ -45,6 +47,7 @@ class Scorer:
             spec = json.loads(file.read_bytes())
             check_version(folder, spec["version"], FORMAT_VERSION)
             encoder = read_encoder(folder, spec)
+            trained = read_profile(folder, spec)
             self._labels = list(spec.get("labels") or [encoder.plan.label.column])
             self._model = ExportedModel(
                 folder, spec["members"], threads, len(self._labels), spec.get("position_changes", ())
@@ -53,6 +56,7 @@ class Scorer:
             encoder = encoder.with_side_tables(with_newer(encoder.side_tables, newer, None))
             warn(*(warning for side in newer for warning in side.warnings))
         self._encoder, self._adding = encoder, threading.Lock()
+        self._watch = Watch(encoder, trained)
         with reading_export(file):
             encoder.build_indexes()
             # An empty row shows that the files fit together, and loads what the first request would wait for.
@@ -100,10 +104,16 @@ class Scorer:
     def _probabilities(
         self, parts: Iterable[EncodedRequest | EncodedStream], all_labels: bool
     ) -> NDArray[np.float64]:
-        logits = []
+        logits, warnings = [], []
         for chunks in parts:
-            logits += [chunk.blanked(self._model.logits(chunk.rows)) for chunk in chunks]
-            if chunks.warnings:
-                warn(*chunks.warnings)
+            if isinstance(chunks, EncodedRequest):
+                logits.append(self._model.logits(chunks.encoded))
+                warnings += chunks.warnings + self._watch.request_warnings(chunks)
+            else:
+                seen = StreamSample()
+                logits += [chunk.blanked(self._model.logits(chunk.rows)) for chunk in seen.watching(chunks)]
+                warnings += chunks.warnings + self._watch.warnings(chunks.unseen, seen)
+        if warnings:
+            warn(*dict.fromkeys(warnings))
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(-chosen_labels(logits, len(self._labels), all_labels=all_labels)))

@@ -4,7 +4,9 @@ import json
 import re
 import shutil
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ TREES = {"kind": "gbdt", "rounds": 15, "learning_rate": 0.3, "min_child_weight":
 ROWS = raw_log(60, seed=1, items=20).drop(columns="click")
 CONTEXT = ROWS[["time", "user", "query", "viewed", "visits"]].to_dict("records")[0]
 CANDIDATES = ROWS.drop(columns=list(CONTEXT)).to_dict("records")
+DEEP = reduce(lambda inner, _: [inner], range(5000), [])
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +70,8 @@ def second_with(**cells):
         (CONTEXT, second_with(price=[1.5]), "candidate 2, column 'price': expected one value"),
         (CONTEXT, second_with(item={"id": "i1"}), "candidate 2, column 'item': expected one value"),
         (CONTEXT, second_with(tags=[{"a": [{}]}]), "candidate 2, column 'tags': the value is not text"),
+        (CONTEXT, second_with(tags=DEEP), "candidate 2, column 'tags': the value is not text"),
+        (CONTEXT | {"user": DEEP}, CANDIDATES, "the context, column 'user': the value is not text"),
         (CONTEXT, second_with(item="\ud800"), "candidate 2, column 'item': the value is not text"),
         (CONTEXT, second_with(item="i" * 100_001), "candidate 2, column 'item': it is over 100,000"),
         (CONTEXT | {"user": ["u1"]}, CANDIDATES, "the context, column 'user': expected one value"),
@@ -97,6 +102,41 @@ def test_a_warning_is_not_lost_in_the_cache(scorer):
     for _ in range(2):
         with pytest.warns(AutoCTRWarning, match="'item' has 'I1' where training had 'i1'"):
             scorer.rank(CONTEXT, second_with(item="I1"))
+
+
+def warnings_of(call, *arguments):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        call(*arguments)
+    return [str(one.message) for one in caught]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"item": "#" + ROWS.item}, "100% of the values of 'item' are unseen"),
+        ({"price": pd.to_numeric(ROWS.price) * 1000}, "'price' has changed its scale"),
+    ],
+)
+def test_unseen_and_drifted_columns_are_reported_as_by_predict(bundle, folder, tmp_path, change, expected):
+    scorer, rows = Scorer(folder), ROWS.assign(**change)
+    rows.to_csv(file := tmp_path / "rows.csv", index=False)
+    (found,) = set(warnings_of(bundle.predict, rows)) - set(warnings_of(bundle.predict, ROWS))
+    assert expected in found
+    for given in (rows, file):
+        assert warnings_of(scorer.score, given) == warnings_of(bundle.predict, given)
+    assert expected in " ".join(warnings_of(scorer.rank, CONTEXT, rows.drop(columns=list(CONTEXT))))
+
+
+def test_a_fault_in_the_context_shows_over_many_requests(folder):
+    scorer, contexts = Scorer(folder), raw_log(240, seed=2)[list(CONTEXT)].to_dict("records")
+
+    def serve(change):
+        for number, context in enumerate(contexts):
+            scorer.rank(context | change, CANDIDATES[number % 50 :][:2])
+
+    assert not [one for one in warnings_of(serve, {}) if "recent" in one]
+    found = warnings_of(serve, {"user": "someone"}) + warnings_of(serve, {"user": "someone"})
+    assert 1 <= len(found) <= 3 and all("recent requests" in one and "'user'" in one for one in found)
 
 
 def test_a_request_encodes_its_context_once_and_neither_scans_nor_queries(folder, monkeypatch):

@@ -40,7 +40,7 @@ def cache_keys(columns: Sequence[list[Any]]) -> list[Any]:
 def _pickled(cell: Any) -> object:
     try:
         return dumps(cell)
-    except (PicklingError, TypeError, AttributeError):
+    except (PicklingError, TypeError, AttributeError, RecursionError):
         return object()
 
 

@@ -1,7 +1,7 @@
 """Encoding a few rows quickly. Cells that the cache lacks go through `BatchEncoder`, like those of a file."""
 
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
@@ -30,7 +30,7 @@ from autoctr.data.schema import Rows, Schema
 from autoctr.errors import AutoCTRError
 
 NO_CONTEXT = CellLists({}, 1)
-_FEW_ROWS = 1024
+FEW_ROWS = 1024
 _NUMBERS = frozenset({float, int, NoneType})
 _ANY_NUMBERS = _NUMBERS | {np.float64, np.int32, np.int64}
 _WORDS = frozenset({str, int, np.str_, np.int32, np.int64, NoneType})
@@ -46,6 +46,7 @@ class EncodedRequest:
     schema: Schema
     warnings: list[str]
     unmatched: dict[str, float]
+    context: Collection[str] = ()  # the columns that all rows share
 
     def __iter__(self) -> Iterator[EncodedChunk]:
         yield EncodedChunk(self.encoded, _NO_COLUMNS)
@@ -79,7 +80,7 @@ def has_positions(encoder: EncodingTables, rows: Any) -> bool:
 
 def read_request(encoder: EncodingTables, rows: object) -> EncodedRequest | None:
     """None unless these are a few rows in memory that raise no error. A stream is more forgiving."""
-    if isinstance(rows, str) or not isinstance(rows, Sized) or not 0 < len(rows) <= _FEW_ROWS:
+    if isinstance(rows, str) or not isinstance(rows, Sized) or not 0 < len(rows) <= FEW_ROWS:
         return None
     if has_positions(encoder, rows):
         return None
@@ -118,7 +119,11 @@ class _Request:
             recency = self._transform(cache.recency, columns, range(size))[0].recency
         rows = cache.layout.rows(flat, recency)
         return EncodedRequest(
-            rows, self._encoder.schema, list(dict.fromkeys(self._warnings)), self._unmatched
+            rows,
+            self._encoder.schema,
+            list(dict.fromkeys(self._warnings)),
+            self._unmatched,
+            self._context.columns,
         )
 
     def _through_cache(self, cached: GroupCache) -> bytes:
@@ -153,7 +158,7 @@ class _Request:
             encodings = flat.view(f"V{8 * cached.width}").ravel().tolist()
             # A warning must come again, and bytes among other types are looked up in fewer spellings.
             uncached = (has_warning | any(map(_mixes_bytes, columns))).nonzero()[0].tolist()
-        if len(rows) <= _FEW_ROWS:
+        if len(rows) <= FEW_ROWS:
             entries = dict(zip(keys, encodings, strict=True))
             for row in uncached:
                 entries.pop(keys[row], None)
@@ -275,7 +280,7 @@ def _checked_cells(encoder: EncodingTables, name: str, cells: list[Any]) -> tupl
     plan = encoder.plan
     try:
         read, are_numbers = cells_from_list(cells, plan.first_release_keys)
-    except (pa.ArrowException, ValueError, TypeError):
+    except (pa.ArrowException, ValueError, TypeError, RecursionError):
         for row, cell in enumerate(cells) if cells[1:] else ():
             try:
                 _checked_cells(encoder, name, [cell])

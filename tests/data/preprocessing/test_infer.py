@@ -50,6 +50,8 @@ def test_a_request_s_whole_numbers_are_encoded_as_a_file_s(tmp_path):
     for cells in ([1, 2.0, np.int64(30), None, float("nan"), -4, 99, -0.0], [2.5, 1e20, "30"]):
         rows = [{"x": cell} for cell in cells]
         assert_same_rows(encoder.read(rows).encoded, read_all(encoder, rows, overrides={"decimal": "."}))
+    request = encoder.read([{"x": "new"}])  # it may be a new id, so it is no error
+    assert request.encoded.ids.tolist() == [[0]] and "'x' is not a number" in request.warnings[0]
 
 
 def test_a_name_that_holds_the_letters_of_version_is_a_number(tmp_path):
