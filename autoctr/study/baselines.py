@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from autoctr.config.config import Config, load_config
+from autoctr.config.config import Config, build_config, load_config
 from autoctr.config.data import DataConfig
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.registry import learner_for
 from autoctr.signals import raising_when_overdue
+from autoctr.space.shipped import Shipped
 from autoctr.study.runner import TrialRunner
 from autoctr.study.shrinking import shrunk_config
 from autoctr.study.storage.records import Outcome
@@ -18,8 +19,10 @@ _STRONGER = {"gbdt": "gbdt_statistics", "gbdt_lr": "gbdt_lr_statistics"}
 _SHRUNK = "shrunk to fit the limits"
 
 
-def baseline_config(name: str, schema: Schema) -> Config:
-    return load_config(_STRONGER.get(name, name) if schema.categorical or schema.numeric else name)
+def baseline_config(name: str, schema: Schema, shipped: Shipped | None = None) -> Config:
+    shipped = shipped or Shipped()
+    preset = _STRONGER.get(name, name) if schema.categorical or schema.numeric else name
+    return shipped.completed(build_config(shipped.expanded({"model": preset})))
 
 
 def train_baselines(
@@ -39,7 +42,9 @@ def train_baselines(
         has_more_time = earlier and (seconds is None or seconds > 2 * earlier.seconds)
         if earlier and not (earlier.outcome is Outcome.CUT_SHORT and has_more_time):
             continue
-        preset = baseline_config(name, runner.dataset.schema).with_training(**training)
+        preset = baseline_config(name, runner.dataset.schema, runner.folder.record.shipped).with_training(
+            **training
+        )
         preset = preset.model_copy(update={"data": data})
         monitor = Monitor(listener.validated, budget.timer(seconds).out_of_time)
         listener.started(f"baseline {name}")
