@@ -67,6 +67,7 @@ class VectorField(Settings):
     name: str
     means: tuple[float, ...]  # the mean of each entry in the training rows
     spreads: tuple[float, ...]
+    padded: bool = False  # lists of other lengths are cut or filled with zeros, and are not missing
 
     @property
     def size(self) -> int:

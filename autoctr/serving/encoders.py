@@ -54,7 +54,7 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
             for field in schema.categorical
         ],
         "values": [{"column": name, "decimal": mark} for name, mark in marks.items()],
-        "vectors": [{"column": field.name, "size": field.size} for field in schema.vectors],
+        "vectors": [{"column": one.name, "size": one.size, "padded": one.padded} for one in schema.vectors],
         "sequences": [
             _sequence(encoder, field, folder / f"events-{number}.json")
             for number, field in enumerate(schema.sequences)

@@ -235,7 +235,7 @@ class BatchEncoder:
 
     def _vectors(self, field: VectorField, batch: CellBatch, used: Mask) -> NDArray[np.float32]:
         cells = batch.columns[field.name]
-        read = read_vectors(cells.values, field.size)
+        read = read_vectors(cells.values, field.size, padded=field.padded)
         expected = CellKind(f"vector of {field.size} numbers")
         self.issues.note_unreadable(batch, field.name, read.is_text, used, expected)
         return read.values[cells.codes[used]]

@@ -46,14 +46,21 @@ def _entries(values: pa.Array) -> _NumberLists:
     return _NumberLists(to_numpy(numbers), to_numpy(lists.value_lengths().fill_null(0)), is_text)
 
 
-def read_vectors(values: pa.Array, size: int) -> Vectors:
+def read_vectors(values: pa.Array, size: int, *, padded: bool = False) -> Vectors:
+    """If `padded`, a shorter list is filled with zeros and a longer one is cut."""
     numbers, lengths, is_text = _entries(values)
-    fits = (lengths == size) & ~is_text
-    vectors = np.full((len(values), size), np.nan, np.float32)
+    fits = (lengths > 0 if padded else lengths == size) & ~is_text
+    places = np.arange(len(numbers)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    vectors = np.zeros((len(values), size), np.float32)
     with np.errstate(over="ignore"):
-        vectors[fits] = numbers[np.repeat(fits, lengths)].reshape(-1, size)
-    vectors[np.isinf(vectors)] = np.nan
+        vectors[np.arange(size) < lengths[:, None]] = numbers[places < size]
+    vectors[np.isinf(vectors) | ~fits[:, None]] = np.nan
     return Vectors(vectors, ~fits & (lengths > 0))
+
+
+def longest_size(values: pa.Array) -> int:
+    _, lengths, is_text = _entries(values)
+    return int(lengths[~is_text].max(initial=0))
 
 
 def usual_size(values: pa.Array) -> int:

@@ -9,11 +9,13 @@ from autoctr.data.parsing.cells import CellError, Cells
 from autoctr.data.parsing.lists import as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.times import time_part, unreadable_times
-from autoctr.data.parsing.vectors import read_vectors, usual_size
+from autoctr.data.parsing.vectors import longest_size, read_vectors, usual_size
 from autoctr.data.preprocessing.evidence import ColumnEvidence, KindChoice
 from autoctr.data.preprocessing.fields import DEFAULT_COLUMN, FittedFields, quantiles_of, summarise
 from autoctr.data.preprocessing.kinds import KindChooser
 from autoctr.data.preprocessing.stated import left_open
+from autoctr.data.readers.base import MOST_COLUMNS
+from autoctr.data.readers.names import declared_kinds
 from autoctr.data.schema import NumericField, SequenceField, VectorField
 from autoctr.data.summary import ColumnSummary
 
@@ -123,14 +125,20 @@ def _add_list(fields: FittedFields, name: str, choice: KindChoice, training: Cel
 def _add_vector(fields: FittedFields, name: str, reason: str) -> None:
     """Works a batch at a time, since the text of all vectors may not fit in memory."""
     staged, trains = fields.data.staged, fields.data.trains
-    if not (size := usual_size(staged.head(name))):
+    size = usual_size(staged.head(name))
+    if padded := declared_kinds([name]).get(name) == "vector":  # RecBole's lists vary in length
+        pieces = (batch.columns[name][trains[batch.span]].compacted() for batch in staged.batches)
+        size = min(max(longest_size(cells.values) for cells in pieces), MOST_COLUMNS)
+    if not size:
         raise CellError(0, "a vector is a list of numbers, such as [0.1, 0.2], and there is none here.")
     step = -(-int(trains.sum()) // _MOST_VECTOR_ROWS)
     counts, sums, squares = np.zeros((3, size))
     rows = missing = 0
     for batch in staged.batches:
         cells = batch.columns[name][trains[batch.span]][::step].compacted()
-        vectors = read_vectors(cells.values, size).values[cells.codes].astype(np.float64)  # [N,size]
+        vectors = (
+            read_vectors(cells.values, size, padded=padded).values[cells.codes].astype(float)
+        )  # [N,size]
         known = ~np.isnan(vectors)
         counts += known.sum(0)
         sums += np.nansum(vectors, 0)
@@ -140,7 +148,7 @@ def _add_vector(fields: FittedFields, name: str, reason: str) -> None:
     spreads = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - means**2, 0))
     spreads[spreads <= 1e-6 * np.abs(means)] = 1  # constant, up to rounding
     fields.vectors.append(
-        VectorField(name=name, means=tuple(means.tolist()), spreads=tuple(spreads.tolist()))
+        VectorField(name=name, means=tuple(means.tolist()), spreads=tuple(spreads.tolist()), padded=padded)
     )
     distinct = min(max(len(batch.columns[name].values) for batch in staged.batches), int(trains.sum()))
     reason = f"{reason}; {size} numbers each"

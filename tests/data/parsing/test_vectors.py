@@ -6,7 +6,7 @@ import pytest
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from tests.data.logs import kinds, load_whole, warnings, with_label
+from tests.data.logs import kinds, load_whole, read_all, warnings, with_label
 
 RANDOM = np.random.default_rng(0)
 
@@ -46,3 +46,9 @@ def test_lists_of_ids_stay_lists_and_ragged_numbers_are_warned_of():
     }
     dataset = load_dataset(DataConfig(), table=pd.DataFrame(with_label(**columns)))
     assert kinds(dataset)["ids"] == "multi" and "'ragged' holds lists of numbers" in warnings(dataset)
+
+
+def test_recboles_lists_of_numbers_are_padded_as_recbole_pads_them(tmp_path):
+    dataset = load_whole(tmp_path, with_label(**{"gaps:float_seq": ["1.5", "2", "3 4.5 5", "6 7"]}))
+    assert dataset.train.vectors.tolist() == [[1.5, 0, 0], [2, 0, 0], [3, 4.5, 5], [6, 7, 0]]
+    assert read_all(dataset.encoder, [{"gaps": "1 2 3 4"}]).vectors.tolist() == [[1, 2, 3]]

@@ -1,4 +1,4 @@
-"""Vowpal Wabbit's text format: `label importance 'tag|namespace feature feature:value |namespace ...`."""
+"""Vowpal Wabbit's format: `label importance base 'tag|namespace feature feature:value |namespace ...`."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,10 +16,10 @@ _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _LINE = re.compile(
     rf"\s*(({_NUMBER}[ \t]+){{1,3}}([^\s|]+ *)?|'[^\s|]* *)?"
     r"((\|[^|]*)*?\|[^\s|]+ +[^\s|]|\|[^|]*$)"
-    rf"|{_NUMBER}(\|[^|]*)*?\|\w* +[^\s|]+(=[^\s|]|:{_NUMBER}(\s|\||$))"  # a label that touches the bar
+    rf"|{_NUMBER}(\|[^|]*)*?\|\w* +[^\s|]+(=[^\s|]|:[^\W\d]|:{_NUMBER}(\s|\||$))"  # a label touching the bar
 )
 
-_LABEL, _WEIGHT, _TAG = "label", "importance", "tag"
+_LABEL, _WEIGHT, _BASE, _TAG = "label", "importance", "initial_prediction", "tag"
 _MOST_NUMERIC_FEATURES = 64  # in one namespace; more are a sparse vector
 _KINDS = ("weighted", "multi", "categorical", "numeric")  # each can hold the cells of those after it
 
@@ -27,8 +27,9 @@ _KINDS = ("weighted", "multi", "categorical", "numeric")  # each can hold the ce
 class _Feature(NamedTuple):
     namespace: str
     name: str
-    category: str | None  # of a feature written `name=category`
+    category: str | None  # of a feature written `name=category` or `name:category`
     value: str | None  # None stands for 1
+    is_amount: bool = False  # it has a number of its own, besides its namespace's weight, and that is not 1
 
 
 class _Example(NamedTuple):
@@ -43,14 +44,18 @@ def _features(section: str) -> Iterator[_Feature]:
     namespace, _, scale = (tokens.pop(0) if section[:1].strip() else "").partition(":")
     for token in tokens:
         feature, _, written = token.partition(":")
-        number = float(written or 1) * float(scale or 1)
+        try:
+            amount = float(written or 1)
+        except ValueError:
+            feature, written, amount = f"{feature}={written}", "", 1
+        number = amount * float(scale or 1)
         value = "1" if number == 1 else repr(number)
         name, equals, category = feature.partition("=")
         given = value if written or number != 1 else None
         if name and equals:
             yield _Feature(namespace or LIBFM_LIST, name, category, given)
         else:
-            yield _Feature(namespace or LIBFM_LIST, feature, None, given)
+            yield _Feature(namespace or LIBFM_LIST, feature, None, given, amount != 1)
 
 
 def _kind_and_text(column: str, features: Sequence[_Feature]) -> tuple[str, str]:
@@ -65,7 +70,7 @@ def _kind_and_text(column: str, features: Sequence[_Feature]) -> tuple[str, str]
 
 
 class VowpalFile(RecordFile[_Example]):
-    """`name=category` and `name:number` are the column `name`. A namespace's other features are its list.
+    """`name=text`, `name:text` and `name:number` are the column `name`. Other features form lists.
 
     A name that would be ambiguous becomes `namespace.name`. A feature that a row lacks is an empty cell.
     """
@@ -108,10 +113,10 @@ class VowpalFile(RecordFile[_Example]):
         own: dict[tuple[str, str], None] = {}
         numbers: dict[str, dict[str, None]] = defaultdict(dict)
         for example in self._records():
-            for namespace, name, category, value in example.features:
+            for namespace, name, category, _, is_amount in example.features:
                 if category is not None:
                     own[namespace, name] = None
-                elif value not in (None, "1") and len(numbers[namespace]) <= _MOST_NUMERIC_FEATURES:
+                elif is_amount and len(numbers[namespace]) <= _MOST_NUMERIC_FEATURES:
                     numbers[namespace][name] = None
             if len(own) > MOST_COLUMNS:
                 break
@@ -150,13 +155,15 @@ class VowpalFile(RecordFile[_Example]):
         try:
             if sections and len(list(map(float, words))) <= 3:
                 features = [one for section in sections for one in _features(section)]
+                if words[2:]:  # what another model predicted, which Vowpal Wabbit adds to its own score
+                    features.append(_Feature(_BASE, _BASE, None, repr(float(words[2])), is_amount=True))
                 return _Example(words[0] if words else "", words[1] if words[1:] else "1", tag, features)
         except ValueError:
             pass
         raise ValueError("is not a label followed by |namespace feature:number")
 
     def _cells(self, record: _Example, columns: Sequence[str]) -> list[str]:
-        cells = {_LABEL: record.label, _WEIGHT: record.importance}
+        cells = {_LABEL: record.label, _WEIGHT: record.importance, _BASE: "0"}
         cells[_TAG] = "" if _TAG in self._known else record.tag
         for name, own in self._by_column(record).items():
             if name in self._known:
