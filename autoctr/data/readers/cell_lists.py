@@ -11,7 +11,7 @@ from autoctr.data.parsing.cells import Cells, texts, to_numpy
 from autoctr.data.readers import names
 from autoctr.data.readers.arrow_text import as_cells
 from autoctr.data.readers.base import BATCH_ROWS, ReaderHints
-from autoctr.data.readers.frames import as_column
+from autoctr.data.readers.frames import as_column, needs_no_mark
 from autoctr.data.readers.memory import MemoryTable
 from autoctr.data.readers.typed import is_number
 from autoctr.errors import AutoCTRError
@@ -50,7 +50,7 @@ def cells_from_list(cells: Sequence[Any], raw_keys: bool) -> tuple[Cells, bool]:
     if len(cells) == 1 and type(first) is str:
         return Cells(texts(cells), np.zeros(1, np.int32)), False
     column = as_column(cells)
-    return as_cells(column, raw_keys), is_number(column.type)
+    return as_cells(column, raw_keys), is_number(column.type) or needs_no_mark(column)
 
 
 class ColumnPicker:

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -12,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.parsing.cells import texts
-from autoctr.data.readers.arrow_text import as_text
+from autoctr.data.parsing.cells import TEXT, texts
+from autoctr.data.parsing.numbers import is_ambiguous
+from autoctr.data.readers.arrow_text import as_cells, as_text
 from autoctr.errors import AutoCTRError
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _PLAIN_COLUMNS = ({str}, {bytes}, {bool}, {int, float})
+_NUMBERS_AMONG_TEXT = pa.dictionary(pa.int64(), TEXT)
 
 
 def _kind(cell: Any) -> object:
@@ -118,7 +121,15 @@ def _from_objects(cells: Sequence[Any]) -> pa.Array:
     values = pa.concat_arrays([convert(kind, [cells[row] for row in own]) for kind, own in rows.items()])
     places = np.full(len(cells), -1)
     places[np.concatenate(list(rows.values()))] = np.arange(len(values))
-    return values.take(pa.array(places, mask=places < 0))
+    indices = pa.array(places, pa.int64(), mask=places < 0)
+    if len(rows) > 1 and any(issubclass(kind, float | np.floating | Decimal) for kind in types):
+        return pa.DictionaryArray.from_arrays(indices, values)
+    return values.take(indices)
+
+
+def needs_no_mark(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether this is numbers among text, such as [1.5, ""], in which no text depends on a decimal mark."""
+    return column.type == _NUMBERS_AMONG_TEXT and not is_ambiguous(as_cells(column).values).any()
 
 
 def as_column(cells: Sequence[Any]) -> pa.Array:

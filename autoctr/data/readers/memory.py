@@ -11,7 +11,7 @@ from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import TEXT, Cells, texts
 from autoctr.data.readers.arrow_text import entry_type, is_binary, is_spark_vector
 from autoctr.data.readers.base import ReaderHints, column_names
-from autoctr.data.readers.frames import as_arrow, is_records
+from autoctr.data.readers.frames import as_arrow, is_records, needs_no_mark
 from autoctr.data.readers.names import find
 from autoctr.data.readers.typed import TEXT_TYPES, TypedReader, batch_rows, flattened, is_number
 
@@ -33,6 +33,9 @@ class MemoryTable(TypedReader):
             if maps := [field.name for field in known if not is_spark_vector(field.type)]:
                 self._table = as_arrow(self._given, maps)
             self._describe(self._table.schema)
+        if hints.columns:
+            flat = flattened(self._table, self._whole)
+            self.typed |= {name for name, own in self._stored_names.items() if needs_no_mark(flat[own])}
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
         return self._batches_of(self._table, columns)

@@ -29,6 +29,17 @@ def test_a_number_reads_alike_alone_and_beside_others(tmp_path):
     assert read_all(encoder, pd.DataFrame({"views": [3.512], "price": [4]})).values.tolist() == [[3.512, 4]]
 
 
+@pytest.mark.parametrize(("other", "value"), [("", np.nan), ("n/a", np.nan), ("3", 3), ("3,5", 3.5)])
+def test_numbers_beside_text_show_no_mark(tmp_path, other, value):
+    encoder = load_whole(tmp_path, EURO).encoder
+    rows = [{"views": 1, "price": price} for price in (1.234, 12.5, other)]
+    path = save(tmp_path, list(map(json.dumps, rows)), "new.jsonl")
+    for given in (rows, pd.DataFrame(rows), rows * 400, path):
+        (chunk,) = stream = encoder.read(given)
+        np.testing.assert_array_equal(chunk.rows.values[:3, 1], [1.234, 12.5, value])
+        assert stream.warnings == []
+
+
 def test_a_declared_mark_beats_what_the_file_suggests(tmp_path):
     lines = ["views;price;click", "3.500;1,5;0", "12,5;2,5;1"]
     dataset = load_whole(tmp_path, lines, decimal=".")

@@ -15,6 +15,8 @@ from autoctr.data.readers.names import find
 from autoctr.data.readers.records import RecordFile
 from autoctr.errors import AutoCTRError
 
+_THREE_DIGITS = re.compile(r"[.,]\d{3}(?![\d.,])")  # text whose value may depend on the decimal mark
+
 
 class _Number(str):
     """A number's exact text."""
@@ -72,6 +74,7 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
         numbers: set[str] = set()
         fractions: set[str] = set()
         strings: set[str] = set()
+        ambiguous: set[str] = set()
         for record in self._records():
             keys.update(record)
             for key, value in record.items():
@@ -79,6 +82,8 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
                     (fractions if "." in value else numbers).add(key)
                 elif value:
                     strings.add(key)
+                    if hints.columns and _THREE_DIGITS.search(value):
+                        ambiguous.add(key)
             if len(keys) > MOST_COLUMNS:
                 break
         keys = keys or dict.fromkeys(hints.features, "")
@@ -98,7 +103,7 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
 
         # A whole number beside strings such as "1,500" must not decide their decimal mark.
         self.typed = holding(fractions) | (holding(numbers) - holding(strings))
-        self._mixed = holding(fractions) & holding(strings) if hints.columns else frozenset()
+        self._mixed = holding(fractions) & holding(ambiguous)
         self.typed -= self._mixed
         self.stored_as_text = frozenset(self.columns) - holding(numbers | fractions)
 
