@@ -51,6 +51,13 @@ RECIPES = {
         "songs.csv": [SONG, *(f"s{n},9{n},{n}|465,A| B{n},c,l,{n}.0" for n in range(4))],
         "members.csv": [MEMBER, *(f"m{n},{n},2{n},,{n},20110820,20170920" for n in range(3))],
     },
+    "MIND": {
+        "behaviors.tsv": [
+            f"{n}\tU{n % 7}\t11/{1 + n // 6}/2019 8:36:57 PM\t{'N1 N2' * (n % 2)}\tN{n % 5}-0 N7-1 N8-0"
+            for n in ROWS
+        ]
+    },
+    "PaddleRec": {"slots.txt": [f"click:{n % 2} dense:0.{n} dense:2 1:{n % 5} 2:{n % 3}" for n in ROWS]},
 }
 
 
@@ -65,7 +72,7 @@ def test_recipes_run(tmp_path, monkeypatch, name):
         duckdb.connect().execute(statements)
     config = DataConfig(**YAML().load(blocks("yaml", section)[0])["data"])
     dataset = load_dataset(config)
-    assert "at random" in dataset.summary.split
+    assert ("'shown_at'" if name == "MIND" else "at random") in dataset.summary.split
     assert {column: kinds(dataset)[column] for column in config.columns} == {
         column: settings.kind for column, settings in config.columns.items()
     }

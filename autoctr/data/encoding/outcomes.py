@@ -54,7 +54,8 @@ class OutcomeReader:
             raise AutoCTRError(
                 f"{self._place(bad.row)}: the label '{rule.column}' cannot be '{bad.value}'. Labels are 0/1, "
                 "-1/1, true/false or yes/no, and empty where they are not known. For other values, set "
-                f"positive and negative, or positive_from, under data.outcomes.{rule.column}."
+                f"positive and negative, or positive_from, under data.outcomes.{rule.column}. "
+                "With data.skip_bad_rows=true they count as not known."
             )
         return np.maximum(outcomes[used], NOT_KNOWN)
 

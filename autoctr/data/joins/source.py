@@ -214,9 +214,6 @@ def _pieces(batch: CellBatch, most_rows: int) -> Iterator[CellBatch]:
         return
     for start in range(0, len(batch), most_rows):
         rows = slice(start, start + most_rows)
-        columns = {
-            name: replace(cells[rows].compacted(), are_bytes=cells.are_bytes)
-            for name, cells in batch.columns.items()
-        }
+        columns = {name: cells[rows].compacted() for name, cells in batch.columns.items()}
         malformed = None if batch.malformed is None else batch.malformed[rows]
         yield replace(batch, columns=columns, first_row=batch.first_row + start, malformed=malformed)

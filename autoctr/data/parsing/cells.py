@@ -146,7 +146,7 @@ class Cells:
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Cells:
         """Some of the rows. `values` stays whole, so it may list values that no row has."""
-        return Cells(self.values, self.codes[rows])
+        return Cells(self.values, self.codes[rows], self.are_bytes)
 
     def renamed(self, values: pa.Array) -> Cells:
         """Each value replaced by its counterpart in `values`, merging those that become equal."""
@@ -169,7 +169,8 @@ class Cells:
     def compacted(self) -> Cells:
         """Drop the values that no row has."""
         used = self.counts > 0
-        return Cells(self.values.filter(used), (np.cumsum(used, dtype=np.int32) - 1)[self.codes])
+        codes = (np.cumsum(used, dtype=np.int32) - 1)[self.codes]
+        return Cells(self.values.filter(used), codes, self.are_bytes)
 
     def first(self, chosen: Mask) -> tuple[int, str]:
         """The first row whose value is among the `chosen` values, and that value, shortened for a message."""

@@ -1,5 +1,6 @@
-"""The columns that are not features: label, weight and group."""
+"""The columns that are not features: label, counts, weight and group."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,21 +10,37 @@ from numpy.typing import NDArray
 from autoctr.config.base import Settings
 from autoctr.config.data import DataConfig
 from autoctr.config.outcomes import LabelConfig
-from autoctr.data.parsing.cells import CellError, Cells, as_keys, is_among, is_empty, stable_hash, texts
-from autoctr.data.parsing.numbers import is_missing, read_numbers
+from autoctr.data.parsing.cells import (
+    CellError,
+    Cells,
+    Floats,
+    Locator,
+    Mask,
+    as_keys,
+    is_among,
+    is_empty,
+    matches,
+    stable_hash,
+    texts,
+)
+from autoctr.data.parsing.numbers import MIXED, WHOLE, is_missing, read_numbers
 from autoctr.errors import AutoCTRError, suggest
 
 DROPPED = -1  # a rating between the two thresholds
 UNREADABLE = -2
 
 _YES = ("1", "+1", "true", "t", "yes", "y")
-_NO = ("0", "-1", "false", "f", "no", "n")
+_NO = ("0", "false", "f", "no", "n")
 _HEAVIEST = 1e30  # sums of weights must fit float32
 
 
 def _label_keys(cells: Cells) -> Cells:
     lower = pc.utf8_lower(cells.keys.values)
     return cells.keys.renamed(pc.replace_substring_regex(lower, r"^(-?\d+),0+$", r"\1"))
+
+
+def _occurs(values: tuple[str, ...], keys: Cells) -> bool:
+    return bool(keys.counts[is_among(keys.values, values)].any())
 
 
 def _configured_keys(values: tuple[str, ...]) -> list[str]:
@@ -39,11 +56,11 @@ class LabelRule(Settings):
 
     @classmethod
     def fit(cls, config: DataConfig | LabelConfig, column: str, cells: Cells) -> "LabelRule":
-        """If only the positive value is configured, the commonest other value becomes the negative one."""
+        """If only the positive value is configured, the negative one is 0, or else the commonest other."""
         positive, negative = _configured_keys(config.positive), _configured_keys(config.negative)
         key = "data" if isinstance(config, DataConfig) else f"data.outcomes.{column}"
+        spelt = _label_keys(cells)
         if positive:
-            spelt = _label_keys(cells)
             named = is_among(spelt.values, positive)
             if not spelt.counts[named].any():
                 found = spelt.values.take(np.argsort(-spelt.counts)[:50]).to_pylist()
@@ -53,7 +70,10 @@ class LabelRule(Settings):
                 )
             others = np.where(named | is_empty(spelt.values), 0, spelt.counts)
             if not negative and others.any():
-                negative = [spelt.values[int(others.argmax())].as_py()]
+                has_zero = "0" not in positive and _occurs(("0",), spelt)
+                negative = ["0" if has_zero else spelt.values[int(others.argmax())].as_py()]
+        elif config.positive_from is None and _occurs(("0",), spelt) and _occurs(("-1",), spelt):
+            positive, negative = list(_YES), list(_NO)  # so -1 is no label even in a batch without a 0
         return cls(
             column=column,
             positive=tuple(positive),
@@ -76,11 +96,9 @@ class LabelRule(Settings):
             )
             return outcomes.astype(np.int8)[cells.codes]
         cells = _label_keys(cells)
-        negative = is_among(cells.values, self.negative if self.positive else _NO)
-        if not self.positive:
-            zero, minus_one = (is_among(cells.values, [value]) for value in ("0", "-1"))
-            rarer = min(minus_one, zero, key=lambda chosen: int(cells.counts[chosen].sum()))
-            negative &= ~rarer  # a column with both 0 and -1 has three values, which is an error
+        # Beside 0, which is always the non-click, -1 means something else, such as "not known".
+        usual = _NO if _occurs(("0",), cells) else (*_NO, "-1")
+        negative = is_among(cells.values, self.negative if self.positive else usual)
         outcomes = np.select([is_among(cells.values, self.positive or _YES), negative], [1, 0], UNREADABLE)
         return outcomes.astype(np.int8)[cells.codes]
 
@@ -143,12 +161,57 @@ def read_groups(cells: Cells) -> NDArray[np.int64]:
     return stable_hash(cells.keys.values).view(np.int64)[cells.keys.codes]
 
 
-def read_counts(cells: Cells, decimal: str | None) -> NDArray[np.int64]:
-    counts = read_numbers(cells, decimal).values
-    valid = (counts >= 0) & (counts < 2**53) & (np.floor(counts) == counts)
-    if not valid[cells.codes].all():
-        row, value = cells.first(~valid)
-        raise CellError(
-            row, f"with data.impressions this is a count, a whole number from 0 up, not '{value}'."
-        )
-    return np.where(valid, counts, 0).astype(np.int64)[cells.codes]
+class CountReader:
+    """Reads the clicks and impressions of a log of counts, for the batches of one pass."""
+
+    def __init__(self, label: str, impressions: str, place: Locator, *, skip_bad_rows: bool) -> None:
+        self._label, self._impressions = label, impressions
+        self._place, self._skip_bad_rows = place, skip_bad_rows
+        self._blank, self._bad = BadCells(), BadCells()
+        self._first_problem = ""
+
+    def __call__(
+        self, columns: Mapping[str, Cells], decimals: Mapping[str, str | None], first_row: int
+    ) -> NDArray[np.int64]:
+        """[rows, 2]: each row's non-clicks and clicks. A row that is skipped has none of either."""
+        shown, _ = _counts(columns[self._impressions], decimals[self._impressions])
+        clicks, is_blank = _counts(columns[self._label], decimals[self._label])
+        is_bad = ~(clicks <= shown)
+        if is_bad.any() and not self._bad.count:
+            row = int(is_bad.argmax())
+            name = self._impressions if np.isnan(shown[row]) else self._label
+            self._first_problem = (
+                f"'{columns[name][row : row + 1].to_arrow()[0].as_py()[:60]}' in '{name}' is not a count, "
+                "a whole number from 0 up"
+                if np.isnan(shown[row] + clicks[row])
+                else f"{clicks[row]:,.0f} clicks are more than the {shown[row]:,.0f} impressions"
+            )
+            if not self._skip_bad_rows:
+                raise AutoCTRError(
+                    f"{self._place(first_row + row)}: {self._first_problem}. "
+                    "Correct the row, or set data.skip_bad_rows=true to leave such rows out."
+                )
+        self._bad.add(columns[self._label], is_bad, first_row)
+        self._blank.add(columns[self._label], is_blank & (shown > 0), first_row)
+        return np.where(is_bad[:, None], 0, np.column_stack([shown - clicks, clicks])).astype(np.int64)
+
+    def warnings(self, line: Locator) -> list[str]:
+        bad, blank, found = self._bad, self._blank, []
+        if bad.count:
+            found.append(
+                f"Rows with impossible counts were skipped: {bad.count:,}. "
+                f"At {line(bad.row)}, {self._first_problem}."
+            )
+        if blank.count:
+            found.append(
+                f"'{self._label}' has no count in {blank.describe('row')} at {line(blank.row)}. Read as 0."
+            )
+        return found
+
+
+def _counts(cells: Cells, decimal: str | None) -> tuple[Floats, Mask]:
+    """Each row's count or else NaN, and whether its cell is blank, which is how reports write 0."""
+    numbers, is_text = read_numbers(cells, WHOLE if decimal in (None, MIXED) else decimal)
+    is_blank = np.isnan(numbers) & ~is_text & ~matches(cells.values, r"^\s*#")  # not a spreadsheet's error
+    is_count = (numbers >= 0) & (numbers < 2**53) & (np.floor(numbers) == numbers)
+    return np.select([is_count, is_blank], [numbers, 0], np.nan)[cells.codes], is_blank[cells.codes]

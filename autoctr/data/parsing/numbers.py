@@ -14,6 +14,7 @@ from autoctr.data.parsing.cells import (
     Mask,
     is_among,
     matches,
+    may_contain,
     text,
     texts,
     to_numpy,
@@ -23,7 +24,9 @@ from autoctr.data.parsing.cells import (
 WHOLE = "whole"  # the numbers are whole, so both marks group thousands
 MIXED = "mixed"  # both marks are in use, so a number such as 1.234 cannot be read
 
-_NO_VALUE = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "?", "#n/a")
+_NO_VALUE = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "?", "#n/a")
+_DASHES = ("-", "--", "---", "–", "—")
+_WITHHELD_SHARE = r"^\s*[<>] ?\d+ ?%\s*$"  # as in ad platforms' reports
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 
 _PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -49,7 +52,9 @@ class Numbers(NamedTuple):
 
 
 def is_missing(values: pa.Array) -> Mask:
-    return is_among(pc.ascii_lower(pc.utf8_trim_whitespace(values)), _NO_VALUE + _SPREADSHEET_ERRORS)
+    words = pc.ascii_lower(pc.utf8_trim_whitespace(values))
+    missing = is_among(words, _NO_VALUE + _DASHES + _SPREADSHEET_ERRORS)
+    return missing | matches(words, _WITHHELD_SHARE) if may_contain(words, b"%") else missing
 
 
 def _undecorated(values: pa.Array) -> pa.Array:

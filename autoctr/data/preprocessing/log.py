@@ -69,8 +69,9 @@ def read_log(
     class_weights = None
     if config.impressions:
         rule = LabelRule(column=config.first_label)
-        labels, class_weights, note = expand(staged, config.first_label, config.impressions, config.seed)
+        labels, class_weights, note, warnings = expand(staged, config)
         say.notes.append(note)
+        say.warnings += warnings
     else:
         rule, labels = _read_labels(config, staged, plan.label if plan else None, say)
     given = np.repeat(np.array(list(map(SPLIT_NAMES.index, sources)), np.int8), np.diff(staged.starts))
@@ -119,6 +120,8 @@ def _stage(
     held_out = {name: source for name, source in sources.items() if source is not main}
     for source in held_out.values():
         source.open(main.hints_for_held_out(config.first_label))
+    for source in sources.values():
+        source.watch_for_totals(config.first_label, config.impressions)
     staged = StagedRows([main, *held_out.values()], columns, scratch / "staged.arrows")
     say.notes += main.notes
     say.warnings += [*unused_reading_keys(config.reading, staged.sources), *main.joins.warnings]

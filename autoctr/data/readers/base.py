@@ -107,6 +107,7 @@ class Reader(ABC):
     has_optional_keys = False  # whether a record may leave a column out
     typed: frozenset[str] = frozenset()  # columns stored as numbers, whose text always has a decimal point
     stored_as_text: frozenset[str] = frozenset()
+    nested: frozenset[str] = frozenset()  # columns stored as lists, maps or vectors
     usual_decimal: str | None = None  # the decimal mark to assume when the text shows none
 
     def __init__(self, name: str, reading: Reading, hints: ReaderHints) -> None:

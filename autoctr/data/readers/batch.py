@@ -5,14 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.parsing.cells import CellError, Cells, Locator, Mask, locating_errors, texts, to_numpy
-from autoctr.data.parsing.labels import read_counts
+from autoctr.data.parsing.cells import Cells, Locator, Mask, matches, may_contain, texts, to_numpy
+from autoctr.data.parsing.labels import CountReader
+from autoctr.data.parsing.numbers import PROBED_VALUES, merged_mark, proven_mark, share_of_numbers
 from autoctr.data.readers.base import LONGEST_CELL, Reader
-from autoctr.data.readers.decimal_marks import MarkDetector
+from autoctr.data.readers.totals import Totals
 from autoctr.errors import AutoCTRError
+
+_PLAIN_WITH_POINT = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)?)?$"
+_PROVES_POINT = r"^-?0\.|\.(\d\d?|\d{4,})$"
 
 
 @dataclass(frozen=True)
@@ -33,22 +38,48 @@ class CellBatch:
         return slice(self.first_row, self.first_row + len(self))
 
     def click_counts(self, label: str, impressions: str, place: Locator) -> NDArray[np.int64]:
-        """[rows, 2]: the non-clicks and clicks of each row of a log of counts."""
-        with locating_errors(place, impressions, self.first_row):
-            shown = read_counts(self.columns[impressions], self.decimals[impressions])
-        with locating_errors(place, label, self.first_row):
-            clicks = read_counts(self.columns[label], self.decimals[label])
-            if (excess := clicks > shown).any():
-                row = int(excess.argmax())
-                raise CellError(
-                    row,
-                    f"{clicks[row]:,} clicks are more than the {shown[row]:,} impressions. Correct the row.",
-                )
-        return np.column_stack([shown - clicks, clicks])
+        read = CountReader(label, impressions, place, skip_bad_rows=False)
+        return read(self.columns, self.decimals, self.first_row)
+
+
+class _MarkDetector:
+    """A column's own numbers decide its mark. If they show none, the file's other columns decide."""
+
+    def __init__(self, default: str | None) -> None:
+        self._default = default
+        self._of_column: dict[str, str | None] = {}
+        self._of_file: str | None = None
+
+    def add(self, columns: dict[str, pa.Array]) -> None:
+        """Take in the distinct values of a batch's text columns."""
+        shown_by_numbers = []
+        for name, values in columns.items():
+            has_comma = may_contain(values, b",")
+            if not (has_comma or may_contain(values, b".")):
+                continue
+            head = values[:PROBED_VALUES]
+            if not has_comma and matches(head, _PLAIN_WITH_POINT).all():  # the usual case, kept fast
+                share, shown = 1.0, "." if matches(head, _PROVES_POINT).any() else proven_mark(values)
+            elif matches(values, r"\d[.,]\d").any() and (share := share_of_numbers(head)) >= 0.5:
+                shown = proven_mark(values)
+            else:
+                continue
+            self._of_column[name] = merged_mark(self._of_column.get(name), shown)
+            if share == 1:
+                shown_by_numbers.append(shown)
+        self._of_file = merged_mark(self._of_file, merged_mark(*shown_by_numbers))
+
+    def marks(self, columns: Sequence[str]) -> dict[str, str | None]:
+        return {name: self._of_column.get(name) or self._of_file or self._default for name in columns}
 
 
 def batches_of(
-    part: Reader, columns: Sequence[str], own: Mapping[str, str], constants: Mapping[str, str], first_row: int
+    part: Reader,
+    columns: Sequence[str],
+    own: Mapping[str, str],
+    constants: Mapping[str, str],
+    first_row: int,
+    totals: Totals,
 ) -> Iterator[CellBatch]:
     """`own` maps `columns` to the part's names for them. One that it does not store is constant or empty."""
     stored = {name: own[name] for name in columns if own.get(name) in part.columns}
@@ -58,18 +89,26 @@ def batches_of(
         name: "." if name in typed else part.reading.decimal for name in columns
     }
     undecided = [name for name in columns if decimals[name] is None]
-    detector = MarkDetector(part.usual_decimal)
-    start = 0
-    for cells in part.batches(list(stored.values()) or part.columns[:1]):
-        end, read = start + len(cells[0]), dict(zip(stored, cells, strict=False))
+    detector = _MarkDetector(part.usual_decimal)
+    start, wanted = 0, list(dict.fromkeys([*stored.values(), *totals.counted])) or part.columns[:1]
+    for cells in part.batches(wanted):
+        end, found = start + len(cells[0]), dict(zip(wanted, cells, strict=True))
+        read = {name: found[stored[name]] for name in stored}
         _check_cell_lengths(part, read, start)
+        kept = np.delete(np.arange(end - start), totals.among(found, start))
+        size = end - start if part.hints.scoring else len(kept)
+        if size < end - start:
+            read = {name: one[kept].compacted() for name, one in read.items()}
         detector.add({name: read[name].values for name in undecided if name in read})
         decimals.update(detector.marks(undecided))
-        read |= {name: Cells(value, np.zeros(end - start, np.int32)) for name, value in absent.items()}
+        read |= {name: Cells(value, np.zeros(size, np.int32)) for name, value in absent.items()}
         bad = part.malformed[bisect_left(part.malformed, start) :]
         malformed = np.isin(np.arange(start, end), bad) if bad and bad[0] < end else None
-        yield CellBatch({name: read[name] for name in columns}, decimals, first_row + start, typed, malformed)
-        start = end
+        if size:
+            yield CellBatch({name: read[name] for name in columns}, decimals, first_row, typed, malformed)
+        start, first_row = end, first_row + size
+    if len(totals.rows):
+        part.warnings.append(totals.warning(are_kept=part.hints.scoring))
 
 
 def _check_cell_lengths(part: Reader, columns: Mapping[str, Cells], first_row: int) -> None:

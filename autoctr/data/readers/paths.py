@@ -3,11 +3,13 @@
 import glob
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from autoctr.data.readers.lakes import LiveFile, is_table, live_files
 from autoctr.data.readers.streams import explaining_errors
 from autoctr.errors import AutoCTRError
 
@@ -30,6 +32,10 @@ def _files_under(path: Path) -> list[Path]:
     return [file for child in path.iterdir() if _is_data(child) for file in _files_under(child)]
 
 
+def _in_order(path: Path) -> tuple[int, str]:
+    return len(str(path)), str(path)  # so that part-2 precedes part-10
+
+
 def find_files(pattern: Pattern) -> list[Path]:
     path = Path(pattern).expanduser()
     with explaining_errors(path):
@@ -41,16 +47,41 @@ def find_files(pattern: Pattern) -> list[Path]:
     if special := [file for file in files if not file.is_file()]:
         raise AutoCTRError(f"{special[0]} is not a regular file. Save its rows to a file first.")
     parts = [file for file in files if file.stat().st_size > 0] or files
-    return sorted(parts, key=lambda file: (len(str(file)), str(file)))  # so that part-2 precedes part-10
+    return sorted(parts, key=_in_order)
 
 
-def files_of_all(patterns: Sequence[Pattern]) -> list[Path]:
-    """The files of all the patterns, in the order given."""
+def files_of_all(patterns: Sequence[Pattern]) -> dict[Path, LiveFile | None]:
+    """The files of all the patterns, in the order given. Of a Delta table, only the live ones."""
     groups = [find_files(pattern) for pattern in patterns]
     uses = Counter(file for group in groups for file in set(map(Path.resolve, group)))
     if repeated := [file for file, count in uses.items() if count > 1]:
         raise AutoCTRError(f"{repeated[0]} is given twice, which would repeat its rows. Give it once.")
-    return [file for group in groups for file in group]
+
+    @cache
+    def table_of(folder: Path) -> Path | None:
+        return folder if is_table(folder) else None if folder == folder.parent else table_of(folder.parent)
+
+    live = cache(lambda table: live_files(str(table)))
+    files: dict[Path, LiveFile | None] = {}
+    for pattern, group in zip(patterns, groups, strict=True):
+        if group == [Path(pattern).expanduser()] and group[0].suffix != ".parquet":
+            files[group[0]] = None  # it is no part of a table, wherever it lies
+            continue
+        tables: dict[Path | None, list[Path]] = defaultdict(list)
+        for file in group:
+            tables[table_of(file.parent.resolve())].append(file)
+        for table, found in tables.items():
+            if table is None:
+                files |= dict.fromkeys(found)
+                continue
+            given = {(one.parent.resolve() / one.name).relative_to(table).as_posix(): one for one in found}
+            by_folder = sorted(live(table), key=lambda name: _in_order(Path(name).parent))
+            files |= {given[name]: live(table)[name] for name in by_folder if name in given}
+    if not files:
+        raise AutoCTRError(
+            f"{patterns[0]} has no live rows of the Delta table that it belongs to. Give the table's folder."
+        )
+    return files
 
 
 def absolute_parts(path: Pattern) -> tuple[str, ...]:

@@ -7,18 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from autoctr.config.reading import Reading
 from autoctr.data.readers.base import Reader, ReaderHints
 from autoctr.data.readers.batch import CellBatch, batches_of
 from autoctr.data.readers.formats import open_file
+from autoctr.data.readers.lakes import LiveFileReader
 from autoctr.data.readers.memory import MemoryTable
 from autoctr.data.readers.names import declared_kinds, find, match
 from autoctr.data.readers.partitions import Partitions, find_partitions
-from autoctr.data.readers.paths import (
-    files_of_all,
-    relative_paths,
-)
+from autoctr.data.readers.paths import files_of_all, relative_paths
 from autoctr.data.readers.streams import explaining_errors
+from autoctr.data.readers.totals import Totals
 from autoctr.errors import AutoCTRError, first_few
 
 
@@ -36,9 +37,12 @@ class Source:
         self._hints = ReaderHints()
         self._warnings: list[str] = []
         self._first_rows: list[int] = []  # of each part
+        self._counted: list[str] = []
+        self._totals: list[Totals] = []  # of each part
         patterns: Sequence[Any] = origin if isinstance(origin, list | tuple) else [origin]
         if patterns and all(isinstance(one, str | os.PathLike) for one in patterns):
-            self.name, self.files = ", ".join(map(os.fspath, patterns)), files_of_all(patterns)
+            self._live = files_of_all(patterns)
+            self.name, self.files = ", ".join(map(os.fspath, patterns)), list(self._live)
             self.relative_paths = relative_paths(self.files, patterns)
         else:
             self.table = MemoryTable(origin, name, reading)
@@ -64,12 +68,19 @@ class Source:
         stored = [name for name in self._hints.columns if name not in self._hints.partitions]
         hints = replace(self._hints, columns=stored)
         parts: list[Reader] = []
-        for path in self.files:
+        for path, live in self._live.items():
             with explaining_errors(path):
-                parts.append(open_file(path, self.reading, hints))
+                if live:
+                    parts.append(LiveFileReader(str(path), live, self.reading, hints))
+                else:
+                    parts.append(open_file(path, self.reading, hints))
             if not (stored and parts[0].has_optional_keys):  # later parts may have no header
                 hints = replace(hints, columns=parts[0].columns)
         return parts
+
+    def watch_for_totals(self, label: str | None, impressions: str | None) -> None:
+        """Leave out the lines in which these columns are sums of other lines. Scoring only warns of them."""
+        self._counted = list(filter(None, [impressions, label]))
 
     def hints_for_held_out(self, label: str | None) -> ReaderHints:
         """The hints for the validation and test files that go with this source."""
@@ -98,7 +109,11 @@ class Source:
 
     def _locate(self, row: int) -> tuple[int, str]:
         index = bisect_right(self._first_rows, row) - 1
-        return index, self.parts[index].place(row - self._first_rows[index])
+        row -= self._first_rows[index]
+        if not self._hints.scoring:
+            left_out = self._totals[index].rows
+            row += int(np.searchsorted(left_out - np.arange(len(left_out)), row, side="right"))
+        return index, self.parts[index].place(row)
 
     def line(self, row: int) -> str:
         """Where a row is, without the source's path, which may differ when the cache is next used."""
@@ -129,13 +144,14 @@ class Source:
             self._warnings.append(
                 f"No record has these keys, so they are read as empty: {first_few(absent)}."
             )
-        self._first_rows, row = [], 0
+        self._first_rows, self._totals, row = [], [], 0
         for part, own, constants in zip(self.parts, own_names, self._partitions.values, strict=True):
             self._first_rows.append(row)
+            self._totals.append(Totals(part, list(match(self._counted, part.columns).values())))
             part.warnings.clear()
             part.malformed.clear()
             with explaining_errors(part.name):
-                for batch in batches_of(part, columns, own, constants, row):
+                for batch in batches_of(part, columns, own, constants, row, self._totals[-1]):
                     yield batch
                     row += len(batch)
 

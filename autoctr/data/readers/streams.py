@@ -22,6 +22,11 @@ _COMPRESSIONS = {
     "lz4": rb"\x04\x22\x4d\x18",
     "xz": rb"\xfd7zXZ\x00|\x5d\x00\x00",
 }
+_BYTE_ORDER_MARKS = {
+    "utf-8-sig": rb"\xef\xbb\xbf",
+    "utf-32": rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff",
+    "utf-16": rb"\xff\xfe|\xfe\xff",
+}
 _UNREAD_FORMATS = {
     "a zip archive or a spreadsheet": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "a tar archive": rb".{257}ustar",
@@ -100,7 +105,7 @@ class Lines(Iterator[str]):
 
     def _completed(self, start: str) -> str:
         end = self._file.readline(LONGEST_LINE + 1)
-        text = (start + end).removeprefix("" if self.count else "\ufeff")
+        text = start + end
         if not self.count and re.match("PK\x03\x04|[^\r\n\0]*\0", text):
             raise UnicodeError  # a binary file that happens to decode; `open_lines` words the message
         if text and text[-1] not in "\r\n":
@@ -114,6 +119,8 @@ class Lines(Iterator[str]):
 
 @contextmanager
 def open_lines(path: Path, encoding: str) -> Iterator[Lines]:
+    """A byte-order mark declares the encoding. Only a file without one is read as `encoding`."""
+    encoding = _recognised(first_bytes(path), _BYTE_ORDER_MARKS) or encoding
     try:
         with io.TextIOWrapper(open_bytes(path), encoding, newline="") as file:
             yield Lines(file, path)

@@ -43,6 +43,7 @@ class TypedReader(Reader):
         }
         self.typed = frozenset(name for name, kind in kinds.items() if is_number(kind))
         self.stored_as_text = frozenset(name for name, kind in kinds.items() if kind in TEXT_TYPES)
+        self.nested = frozenset(name for name, kind in kinds.items() if pa.types.is_nested(kind))
         self.kinds = {name: "vector" for name, kind in kinds.items() if is_spark_vector(kind)}
 
     def _stays_whole(self, field: pa.Field) -> bool:

@@ -42,7 +42,7 @@ def test_too_many_impressions_are_sampled_and_weighted(monkeypatch):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("b,3,4", "4 clicks are more than the 3"), ("b,3,0.5", "whole number"), ("b,,1", "whole number")],
+    [("b,3,4", "4 clicks are more than the 3"), ("b,3,0.5", "whole number"), ("b,,1", "more than the 0")],
 )
 def test_bad_counts_are_refused_by_line(line, message, tmp_path):
     with pytest.raises(AutoCTRError, match=f"line 3.*{message}"):

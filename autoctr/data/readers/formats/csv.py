@@ -1,6 +1,7 @@
 """CSV and its relatives. Arrow parses each chunk of lines; Python first repairs an irregular chunk."""
 
 import io
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
@@ -28,11 +29,18 @@ from autoctr.data.readers.base import (
 from autoctr.data.readers.dialect import CRITEO_COLUMNS, detect_dialect
 from autoctr.data.readers.quotes import QuotedSpan, classify_span, quoted_row, split_line
 from autoctr.data.readers.streams import Lines, open_lines
-from autoctr.data.readers.totals import ends_with_totals
 from autoctr.errors import AutoCTRError
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 1 << 20
+_UNREAD_LAYOUTS = {
+    "MIND's layout, with a list of impressions on each line": re.compile(
+        r"\d+\t([^\t]*\t){3}\w+-[01]( \w+-[01])+\s*"
+    ),
+    "PaddleRec's layout of slot:value pairs": re.compile(
+        r"(?=(.* )?(click|label)s?:[01]\s)\w+:[^\s,;]*( +\w+:[^\s,;]*)+\s*"
+    ),
+}
 
 
 class _Chunk(NamedTuple):
@@ -58,6 +66,12 @@ class DelimitedFile(TextFile):
 
     @staticmethod
     def recognises(head: FileHead) -> bool:
+        for layout, line in _UNREAD_LAYOUTS.items():
+            if not (head.hints.columns or head.reading.separator) and head.mostly(line.fullmatch):
+                raise AutoCTRError(
+                    f"{head.path} is in {layout}, which autoctr does not read. Turn it into a table with one "
+                    "row for each impression: docs/data.md has the SQL, under 'Public data sets'."
+                )
         return True
 
     def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
@@ -195,9 +209,7 @@ class DelimitedFile(TextFile):
         return super().place(row)
 
     def _tables(self) -> Iterator[pa.Table]:
-        """Yield the chunks' rows. The last two chunks are held back, to check for a line of totals."""
-        bad, stray, rows, empty, last_line = BadLines(), BadLines(), 0, 0, 0
-        held: deque[pa.Table] = deque()
+        bad, stray, rows, empty = BadLines(), BadLines(), 0, 0
         for table, lines, malformed in self._chunks(bad, stray):
             if bad.count and not self.reading.skip_bad_rows:
                 if bad.count > LINES_SHOWN or (lines and lines[0] > bad.lines[0]):
@@ -205,10 +217,8 @@ class DelimitedFile(TextFile):
             elif lines:
                 self.malformed += [rows + row for row in malformed]
                 empty += int(_empty_rows(table).sum()) - len(malformed) if self.hints.scoring else 0
-                rows, last_line = rows + len(lines), lines[-1]
-                held.append(table)
-                if len(held) > 2:
-                    yield held.popleft()
+                rows += len(lines)
+                yield table
         if stray.count:
             self.warnings.append(
                 f"Quotes that enclose no cell are read as text: {stray.count:,} (line {stray.listed}). "
@@ -219,19 +229,6 @@ class DelimitedFile(TextFile):
             self.warnings.append(
                 f"Rows with nothing in any cell: {empty:,}. They are scored like the others."
             )
-        if held:
-            yield self._without_totals(pa.concat_tables(held), last_line)
-
-    def _without_totals(self, table: pa.Table, line: int) -> pa.Table:
-        if not ends_with_totals(table):
-            return table
-        if self.hints.scoring:
-            self.warnings.append(f"Line {line} looks like a line of totals. It is scored like the others.")
-            return table
-        totals = BadLines()
-        totals.add(line, "is a line of totals")
-        self.report(totals)
-        return table[:-1]
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
         for table in _joined(self._tables()):

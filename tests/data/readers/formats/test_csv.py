@@ -36,6 +36,9 @@ SAME_AS_CLEAN = {
     "spaces around cells": CLEAN.replace(",", " , "),
     "separator after the last cell": CLEAN.replace("\n", ",\n"),
     "byte order mark": "\ufeff" + CLEAN,
+    "utf-16 with its mark": ("Clicks in May\n" + as_text(COLUMNS, "\t")).encode("utf-16"),
+    "big-endian utf-16, packed": gzip.compress(("\ufeff" + CLEAN).encode("utf-16-be")),
+    "utf-32 with its mark": CLEAN.encode("utf-32"),
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 50),
@@ -89,8 +92,8 @@ def test_line_numbers_count_titles_blank_lines_and_cells_that_span_lines(tmp_pat
 
 
 def test_a_totals_line_is_never_a_row(tmp_path):
-    with pytest.raises(AutoCTRError, match="line 202: this row is a line of totals"):
-        load(tmp_path, [*LINES, "Total,,12345.5,80"], positive_from=1)
+    total = f"Total,,12345.5,{sum(COLUMNS['click'])}"
+    assert_same_dataset(load(tmp_path, [*LINES, total], "other.csv"), load(tmp_path, CLEAN))
 
 
 def test_a_short_first_row_of_a_headerless_file_is_not_taken_for_a_title(tmp_path):
@@ -113,7 +116,7 @@ def test_late_surprises_are_read_exactly(tmp_path):
     assert "'both' holds numbers but also text, first 'a,b' at line 120003" in warnings(dataset)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "utf-16-le"])
 @pytest.mark.parametrize("first_accent", [0, 3000])
 def test_other_encodings_must_be_named(tmp_path, encoding, first_accent):
     columns = with_label(town=["Bern", "Oslo"] * first_accent + ["Zürich", "Malmö"] * 5)

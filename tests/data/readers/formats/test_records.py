@@ -52,6 +52,34 @@ def test_vowpal_wabbit_scales_namespaces_and_keeps_their_names_apart(tmp_path):
     assert found == {"label": ["1", "0"], "ad.age": ["6.0", ""], "user.age": ["40.0", "1"]}
 
 
+def test_vowpal_wabbit_weights_of_namespaces_text_values_and_initial_predictions(tmp_path):
+    lines = [f"{n % 2} {'1 0.25 ' * (n % 2)}|w:2 w{n % 7} |u gender:{'mf'[n % 3 // 2]}" for n in ROWS]
+    dataset = load_whole(tmp_path, lines)
+    assert kinds(dataset) == {
+        "label": "label",
+        "gender": "categorical",
+        "initial_prediction": "numeric",
+        "w": "multi",
+    }
+    assert decoded(dataset, "w") == [[f"w{n % 7}"] for n in ROWS]
+    assert decoded(dataset, "gender") == ["mf"[n % 3 // 2] for n in ROWS]
+    assert decoded(dataset, "initial_prediction") == [n % 2 / 4 for n in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("line", "layout"),
+    [
+        ("{n}\tU{n}\t11/13/2019 8:36:57 AM\tN1 N2\tN3-0 N{n}-1", "MIND's layout"),
+        ("{n}\tU{n}\t11/13/2019 8:36:57 AM\t\tN3-0 N{n}-1", "MIND's layout"),
+        ("click:1 dense:0.3 dense:0.{n} 1:{n} 2:7", "PaddleRec's layout"),
+        ("history:3 history:{n} label:0", "PaddleRec's layout"),
+    ],
+)
+def test_a_layout_that_is_not_read_is_named(tmp_path, line, layout):
+    with pytest.raises(AutoCTRError, match=f"{layout}.*SQL"):
+        load_whole(tmp_path, [line.format(n=n) for n in ROWS])
+
+
 def test_libffm(tmp_path):
     dataset = load_whole(tmp_path, LIBFFM)
     assert kinds(dataset) == {
