@@ -17,6 +17,14 @@ class UnsuitableModelError(AutoCTRError):
     """A valid config that cannot run on this data or in this much memory."""
 
 
+class NothingNewError(AutoCTRError):
+    """A warm start was given too few rows that are new to its bundle."""
+
+
+class RefusedUpdateError(AutoCTRError):
+    """A warm start would have harmed the model that it replaces."""
+
+
 class DivergedError(AutoCTRError):
     """Training produced a loss or a score that is not finite."""
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -58,6 +58,15 @@ def replacing(target: Path) -> Iterator[Path]:
             _clean_up(scratch, target)
 
 
+@contextmanager
+def taking_turns(target: Path, on_wait: Callable[[], object]) -> Iterator[None]:
+    """Wait until no other process is inside this block for the same target."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(target.with_name(f"{PARTIAL}turn-{target.name}"), on_wait):
+        yield
+
+
 def surviving(folder: Path) -> Path:
     """`folder`, or its renamed old copy if a writer was killed before the new one was in place."""
     if folder.exists():
@@ -74,8 +83,11 @@ def _scratch_paths(target: Path) -> set[Path]:
 
 
 @contextmanager
-def _locked(scratch: Path) -> Iterator[bool]:
-    """Lock a scratch path and yield whether that worked. The system frees the lock of a killed process."""
+def _locked(scratch: Path, on_wait: Callable[[], object] | None = None) -> Iterator[bool]:
+    """Lock a scratch path and yield whether that worked. The system frees the lock of a killed process.
+
+    With `on_wait`, a lock that is taken is waited for.
+    """
     from filelock import FileLock, Timeout  # imported here to keep `--help` quick
 
     file = Path(f"{scratch}{_IN_USE}")
@@ -83,16 +95,19 @@ def _locked(scratch: Path) -> Iterator[bool]:
     try:
         lock.acquire()
     except Timeout:
-        is_taken = True
+        is_taken = on_wait is None
+        if on_wait:
+            on_wait()
+            lock.acquire(timeout=-1)
     except (OSError, NotImplementedError):  # a file system without locks can still be written to
         pass
     try:
         yield lock.is_locked
     finally:
-        lock.release()
-        if not is_taken:
+        if not is_taken:  # before the release, or it could be the next holder's file
             with suppress(OSError):
                 file.unlink()
+        lock.release()
 
 
 def _clean_up(scratch: Path, target: Path) -> None:

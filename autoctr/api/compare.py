@@ -6,15 +6,13 @@ from numbers import Real
 from pathlib import Path
 from typing import get_args
 
-import pyarrow as pa
-
 from autoctr.api.load import load
-from autoctr.bundle.bundle import Bundle, ReadingKeys, encoder_of, folder_of
+from autoctr.bundle.bundle import Bundle, ReadingKeys, encoder_of, folder_of, readable_twice
 from autoctr.comparison.differences import PairedLogits, differences, segments, warn_of_few_groups
 from autoctr.comparison.gate import MARGIN, Requirement, shortfalls
 from autoctr.comparison.logged_scores import Scale
 from autoctr.comparison.result import Comparison
-from autoctr.comparison.scoring import FreshRows, LoggedScores, score_both, warning_once
+from autoctr.comparison.scoring import FreshRows, LoggedScores, NoFreshRowsError, score_both, warning_once
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, suggest, warn
 from autoctr.files import surviving
@@ -39,7 +37,7 @@ def compare(
     importance: bool = False,
     device: Device | None = None,
 ) -> Comparison:
-    """Paired differences on labelled rows that neither model has learnt from.
+    """Paired differences on those of the labelled rows that neither model has learnt from.
 
     `against` is a bundle, or else the column of `data` that holds logged scores on the given `scale`.
     `output` is an HTML page to write. `device` is for bundles that are given as folders.
@@ -59,15 +57,26 @@ def compare(
         folders = [folder_of(one) for one in (bundle, other) if isinstance(one, Bundle)]
         check_output(page, logs=[path for log in logs for path in paths_in(log)], sources=folders)
 
-    # The rows are read once for each model, and a stream can be read only once.
-    data, events = (
-        one.read_all() if isinstance(one, pa.RecordBatchReader) else one for one in (data, events)
-    )
-    fresh = FreshRows(data, reading or {}, joins, events)
-    with warning_once() as warnings:
-        pair, values, evaluation = score_both(bundle, other, fresh, group=group, by=by, importance=importance)
-        units = _sampling_units(pair, encoder_of(bundle).plan.group if group is None else group)
-        by_segment = [] if values is None else segments(pair, values)
+    fresh = FreshRows(
+        readable_twice(data), reading or {}, joins, readable_twice(events)
+    )  # once for each model
+    plan = encoder_of(bundle).plan
+    named = plan.group if group is None else group
+    if named is None:  # one user's rows are alike, so intervals over rows would be too narrow
+        group = plan.user_column
+    try:
+        with warning_once() as warnings:
+            pair, values, evaluation = score_both(
+                bundle, other, fresh, group=group, by=by, importance=importance
+            )
+            units = _sampling_units(pair, named or group, is_named=named is not None)
+            by_segment = [] if values is None else segments(pair, values)
+    except NoFreshRowsError as error:
+        if require is None:
+            raise
+        found = Comparison(error.unmeasured.rows, None, {}, by, [], require, [str(error)], error.unmeasured)
+        _write_page(page, new, against, found, None, warnings)
+        return found
     metrics = differences(pair)
     found = Comparison(
         rows=pair.count,
@@ -81,15 +90,27 @@ def compare(
         else [],
         evaluation=evaluation,
     )
-    if page:
-        from autoctr.report.comparison_page import write_comparison  # slow to import
-
-        title = f"{_name(new, 'The new model')} against {_name(against, 'the other model')}"
-        try:
-            write_comparison(page, title, found, pair, warnings)
-        except OSError as error:
-            raise AutoCTRError(f"Cannot write {page}: {error.strerror}. Name another file with -o.") from None
+    _write_page(page, new, against, found, pair, warnings)
     return found
+
+
+def _write_page(
+    page: Path | None,
+    new: Bundle | str | Path,
+    against: Bundle | str | Path,
+    found: Comparison,
+    pair: PairedLogits | None,
+    warnings: list[str],
+) -> None:
+    if page is None:
+        return
+    from autoctr.report.comparison_page import write_comparison  # slow to import
+
+    title = f"{_name(new, 'The new model')} against {_name(against, 'the other model')}"
+    try:
+        write_comparison(page, title, found, pair, warnings)
+    except OSError as error:
+        raise AutoCTRError(f"Cannot write {page}: {error.strerror}. Name another file with -o.") from None
 
 
 def _check_types(**arguments: object) -> None:
@@ -132,12 +153,12 @@ def _other_model(
     return against if isinstance(against, Bundle) else load(against, device=device)
 
 
-def _sampling_units(pair: PairedLogits, group: str | None) -> str | None:
+def _sampling_units(pair: PairedLogits, group: str | None, *, is_named: bool) -> str | None:
     if pair.is_grouped:
         thin = [name for name, own in pair.by_label().items() if own.lacks_groups_of(pair)]
         warn_of_few_groups("labels", thin)
         return group
-    if pair.scorer("logloss").has_too_few_groups:
+    if is_named and pair.scorer("logloss").has_too_few_groups:
         warn(
             f"'{group}' has too few groups, or a few hold most rows, so the intervals treat rows as "
             "independent. They are too narrow if a group's rows are alike."

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autoctr.callbacks import Callbacks, raising_callback_errors
 from autoctr.config.config import Config
 from autoctr.config.train import Device
-from autoctr.errors import AutoCTRError, warn
+from autoctr.errors import AutoCTRError, NothingNewError, warn
+from autoctr.files import taking_turns
 from autoctr.inputs import (
+    Inputs,
     Overrides,
     SideTables,
     config_from,
@@ -24,6 +27,7 @@ from autoctr.outputs import BUNDLE, check_inputs, check_output, check_replaceabl
 
 if TYPE_CHECKING:
     from autoctr.api.training_callbacks import ValidationEvent
+    from autoctr.api.warm_start import WarmStart
     from autoctr.bundle.bundle import Bundle
 
 
@@ -49,47 +53,83 @@ def train(
 
     With an `output`, a run that was stopped resumes from its checkpoint. `refit` trains a second time, on
     all rows, for as long as validation found best; a config's `finish` does so without the test rows.
-    `start_from` is a bundle to warm-start from on new rows, and needs no config. It is not replaced after a
-    large shift in the log, unless `accept_drift` is set. `callbacks` get each validation's result, and stop
-    training by returning True. The other arguments are as in `search`.
+    `start_from` is a bundle to warm-start from, on the rows that it has not learnt, and needs no config.
+    Unless `accept_drift` is set, a log whose newest rows lack clicks stops the run, and neither a shifted
+    log nor a worse model replaces that bundle. `callbacks` get each validation's result, and stop training
+    by returning True. The other arguments are as in `search`.
     """
     listed = Callbacks(callbacks)
-    if accept_drift and start_from is None:
-        raise AutoCTRError("--accept-drift has no effect without --from. Remove it.")
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), device, joins)
-    loaded = None if config is None else config_from(config, inputs.overrides)
-    start = None
+    output = None if output is None else Path(output).expanduser()
+    with _alone_at(output, start_from):
+        start, loaded = _open(config, start_from, inputs, output, refit=refit)
+
+        from autoctr.api.drift_guard import DriftGuard
+        from autoctr.console.text import say_data
+        from autoctr.data.dataset import load_dataset
+
+        try:
+            dataset = load_dataset(loaded.data, start.base_encoder if start else None, **inputs.tables)
+            if start:
+                start.check_log(dataset)
+        except NothingNewError as error:
+            assert start is not None
+            warn(f"{error} The model stays as it is.")
+            return start.unchanged(output)
+        if verbose:
+            say_data(dataset.summary)
+        warn(*dataset.summary.warnings)
+        guard = DriftGuard(start, dataset, output, accept=accept_drift)
+        guard.check_log(loaded.data, refit=refit)
+
+        from autoctr.api.training_run import TrainingRun
+
+        run = TrainingRun(loaded, dataset, inputs.tables, start, listed, verbose=verbose)
+        with raising_callback_errors():
+            return run.run(output, guard, refit=refit)
+
+
+@contextmanager
+def _alone_at(output: Path | None, start_from: object) -> Iterator[None]:
+    """Updates of one folder take turns, so that each starts from the result of the one before."""
+    if output is None or start_from is None:
+        yield
+        return
+
+    def wait() -> None:
+        if not isinstance(start_from, str | Path):
+            raise AutoCTRError(
+                f"Another run is updating {output}. Give start_from that folder, to wait for it."
+            )
+        warn(f"Another run is updating {output}, so this one waits for it.")
+
+    check_replaceable(output, BUNDLE)
+    with taking_turns(output, wait):
+        yield
+
+
+def _open(
+    config: str | Path | Mapping[str, Any] | None,
+    start_from: str | Path | Bundle | None,
+    inputs: Inputs,
+    output: Path | None,
+    *,
+    refit: bool,
+) -> tuple[WarmStart | None, Config]:
+    start, loaded = None, None if config is None else config_from(config, inputs.overrides)
     if start_from is not None:
         from autoctr.api.warm_start import open_warm_start
 
-        start, loaded = open_warm_start(start_from, loaded, inputs)
+        start, loaded = open_warm_start(start_from, loaded, inputs, refit=refit)
     if loaded is None:
         raise AutoCTRError("Give a config or a preset to train, or --from BUNDLE to warm-start from a model.")
     require_data(loaded.data, inputs)
-    loaded = on_device(loaded, device)
+    loaded = on_device(loaded, inputs.device)
     if refit:
         _refuse_samples(loaded)
     if output is not None:
-        output = Path(output).expanduser()
         _check_output(output, loaded, config, start.folder if start else None)
-
-    from autoctr.console.text import say_data
-    from autoctr.data.dataset import load_dataset
-
-    dataset = load_dataset(loaded.data, start.base_encoder if start else None, **inputs.tables)
-    if verbose:
-        say_data(dataset.summary)
-    warn(*dataset.summary.warnings)
-    if start:
-        from autoctr.api.drift_guard import guard_against_drift
-
-        guard_against_drift(start, dataset, output, accept=accept_drift, refit=refit)
-
-    from autoctr.api.training_run import TrainingRun
-
-    run = TrainingRun(loaded, dataset, inputs.tables, start, listed, verbose=verbose)
-    with raising_callback_errors():
-        return run.run(output, refit=refit)
+    return start, loaded
 
 
 def _check_output(output: Path, config: Config, source: object, start_folder: Path | None) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +29,7 @@ from autoctr.metrics.paired import paired_interval
 from autoctr.metrics.scores import Floats, measure_rows, score_of
 
 if TYPE_CHECKING:
+    from autoctr.api.drift_guard import DriftGuard
     from autoctr.api.warm_start import WarmStart
 
 
@@ -46,13 +46,12 @@ class TrainingRun:
     ) -> None:
         self.config, self.dataset, self.tables, self.start = config, dataset, tables, start
         self.callbacks, self.verbose = TrainingCallbacks(callbacks, config), verbose
+        self._held_out: dict[str, tuple[Floats, Floats]] = {}  # the logits after and before a warm start
 
-    def run(self, output: Path | None, *, refit: bool) -> Bundle:
+    def run(self, output: Path | None, guard: DriftGuard, *, refit: bool) -> Bundle:
         config, dataset = self.config, self.dataset
         if config.folds and (cause := dataset.why_no_folds(config.folds)):
             raise AutoCTRError(f"This model cannot be bagged: {cause}. Add --set finish=refit.")
-        if self.start and dataset.log_fingerprint == self.start.bundle.config.data.fingerprint:
-            warn("The bundle has already been trained on these rows, so they will count twice.")
         with checkpoints_for(output, config, dataset.fingerprint) as checkpoints:
             is_resumed = checkpoints is not None and checkpoints.exist
             self._say("\nResuming from the checkpoint." if is_resumed else "")
@@ -61,20 +60,18 @@ class TrainingRun:
                 bundle, dataset = self._train_again(bundle, schedule, checkpoints, on_all_rows=False)
                 self._say("The validation score above was measured before this step.")
             self._test(bundle, dataset)
+            guard.check_update(self._held_out)
             if refit:
                 bundle, dataset = self._refit(bundle, schedule, checkpoints)
             bundle.provenance = provenance_of(dataset, self.start.checksum if self.start else None)
             if output is not None and checkpoints is not None:
+                guard.check_output()
                 _save(bundle, output, checkpoints)
         return bundle
 
     def _say(self, text: str) -> None:
         if self.verbose:
             say(text)
-
-    @cached_property
-    def _logits_at_start(self) -> dict[str, Floats]:
-        return self.start.logits_on(self.dataset) if self.start else {}
 
     def _train(self, checkpoints: CheckpointFolder | None) -> tuple[Bundle, Schedule]:
         config, dataset, start = self.config, self.dataset, self.start
@@ -103,7 +100,9 @@ class TrainingRun:
     def _show_scores(self, bundle: Bundle, split: str, logits: Floats, rows: Rows) -> None:
         """After a warm start, the scores at the start are also added to the bundle."""
         line = metrics_line(bundle.metrics[split])
-        if (earlier := self._logits_at_start.get(split)) is not None:
+        if self.start:
+            earlier = self.start.logits_on(getattr(self.dataset, split), self.dataset)
+            self._held_out[split] = logits, earlier
             bundle.metrics[f"{split}_at_start"] = before = measure_rows(earlier, rows)
             line += f"  (at the start: {metrics_line(before)}"
             if self.verbose and len(logits) == len(rows):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from autoctr.bundle.bundle import Bundle, encoder_of, folder_of, load_bundle, model_of
-from autoctr.bundle.manifest import read_manifest
+from autoctr.bundle.bundle import Bundle, encoder_of, folder_of, load_bundle, model_of, write_bundle
+from autoctr.bundle.manifest import read_manifest, stored_checksum
 from autoctr.bundle.warm_start import check_same_model, inherited_config, with_stored_joins
 from autoctr.config.config import Config
 from autoctr.config.finish import REFIT
@@ -12,7 +12,8 @@ from autoctr.data.cache import cannot_write, scratch_folder
 from autoctr.data.dataset import Dataset
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.preprocessing.refit import BaseEncoder
-from autoctr.errors import AutoCTRError
+from autoctr.data.schema import Rows
+from autoctr.errors import AutoCTRError, NothingNewError, warn
 from autoctr.files import surviving
 from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
@@ -33,6 +34,26 @@ class WarmStart:
     def checksum(self) -> str | None:
         return self.base_encoder.warm_start_digest
 
+    def is_in(self, output: Path | None) -> bool:
+        """The checksum also finds a bundle that `train` has saved there and returned."""
+        if output is None:
+            return False
+        return output.resolve() == self.folder or stored_checksum(surviving(output)) == self.checksum
+
+    def unchanged(self, output: Path | None) -> Bundle:
+        """The result of a run that has nothing to learn."""
+        if output is not None and not self.is_in(output):
+            write_bundle(self.bundle, output)
+        return self.bundle
+
+    def check_log(self, dataset: Dataset) -> None:
+        """A bundle without a record of its rows still knows the fingerprint of its last log."""
+        if self.base_encoder.encoder.learnt.count:
+            return
+        if dataset.log_fingerprint == self.bundle.config.data.fingerprint:
+            raise NothingNewError("The bundle was made from this very log.")
+        warn("This bundle has no record of its rows. Any that it has learnt from this log will count twice.")
+
     def renumbering(self, dataset: Dataset) -> Renumbering:
         return Renumbering.between(self.base_encoder.encoder.vocabularies, dataset.encoder.vocabularies)
 
@@ -42,18 +63,13 @@ class WarmStart:
             model_of(self.bundle), config, dataset.schema, ids, dataset.encoder.negative_rate
         )
 
-    def logits_on(self, dataset: Dataset) -> dict[str, Floats]:
-        """The bundle's logits on the new held-out rows, before any training."""
-        ids = self.renumbering(dataset)
-        return {
-            name: model_of(self.bundle).logits(ids.with_old_ids(rows, dataset.schema))
-            for name, rows in (("valid", dataset.valid), ("test", dataset.test))
-            if rows is not None
-        }
+    def logits_on(self, rows: Rows, dataset: Dataset) -> Floats:
+        """The bundle's logits on some of the dataset's rows, before any training."""
+        return model_of(self.bundle).logits(self.renumbering(dataset).with_old_ids(rows, dataset.schema))
 
 
 def open_warm_start(
-    given: str | Path | Bundle, config: Config | None, inputs: Inputs
+    given: str | Path | Bundle, config: Config | None, inputs: Inputs, *, refit: bool = False
 ) -> tuple[WarmStart, Config]:
     """Without a `config`, the bundle's own is used."""
     if isinstance(given, Bundle):
@@ -76,7 +92,7 @@ def open_warm_start(
     config = config.model_copy(update={"data": config.data.model_copy(update=changes)})
     _check_models_per_label(bundle.config.with_folds_as_members(), config)
     learner_for(config).check_warm_start(model_of(bundle))
-    return WarmStart(bundle, BaseEncoder(encoder_of(bundle), digest)), config
+    return WarmStart(bundle, BaseEncoder(encoder_of(bundle), digest, learns_held_out_rows=refit)), config
 
 
 def _without_folds(config: Config, earlier: Config) -> Config:

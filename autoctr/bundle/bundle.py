@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from autoctr.bundle.drift import FEWEST_ROWS, column_shifts
+from autoctr.bundle.evaluation import ScoredRows, SegmentScore
 from autoctr.bundle.importance import Importance, RowSample, permutation_importance
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
 from autoctr.bundle.notebook import html_table, metrics_table
@@ -29,10 +31,11 @@ from autoctr.config.document import Section, validate
 from autoctr.config.train import Device
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_reading import with_event_log, with_events
+from autoctr.data.encoding.other_columns import BY, GROUP, OtherColumns
 from autoctr.data.encoding.request import EncodedRequest
 from autoctr.data.encoding.stream import EncodedChunk, EncodedStream
 from autoctr.data.joins.reading import side_sources
-from autoctr.data.schema import Rows
+from autoctr.data.parsing.cells import Cells, Mask
 from autoctr.data.training import at_true_rate
 from autoctr.data.write import chosen_labels, write_scores
 from autoctr.errors import AutoCTRError, warn
@@ -41,7 +44,7 @@ from autoctr.inputs import SideTables, newer_joins, paths_in
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.registry import load_model, save_model
-from autoctr.metrics.scores import Metrics, has_both_classes, measure_rows, weights_of
+from autoctr.metrics.scores import Metrics
 from autoctr.outputs import (
     BUNDLE,
     check_not_in_stored_model,
@@ -64,6 +67,8 @@ class Scored:
     metrics: Metrics | None = None
     unmatched: dict[str, float] = field(default_factory=dict)  # per side table, the share of rows
     importance: Importance | None = None
+    learnt_rows: int = 0  # left out, and not among `rows`
+    segments: list[SegmentScore] = field(default_factory=list)  # the values of `by`, commonest first
 
     def _repr_html_(self) -> str:
         losses = [(name, *one) for name, one in self.importance.losses.items()] if self.importance else []
@@ -71,6 +76,7 @@ class Scored:
         return (
             html_table("Scored", (), [("Rows", self.rows), *(("Warning", one) for one in self.warnings)])
             + metrics_table("Metrics", {"value": self.metrics or {}})
+            + metrics_table("Segments", {one.value: one.metrics for one in self.segments if one.metrics})
             + html_table("Unseen or rare in training", ("column", "share"), unseen)
             + html_table(
                 "Loss when shuffled, with its 95% interval", ("column", "loss", "low", "high"), losses
@@ -161,36 +167,44 @@ class Bundle:
         joins: SideTables = None,
         events: object = None,
         importance: bool = False,
+        group: str | None = None,
+        by: str | None = None,
+        include_learnt: bool = False,
     ) -> Scored:
-        """Metrics on labelled rows and, if asked for, the permutation importance of each column.
+        """Metrics on the labelled rows that are fresh to the model, or with `include_learnt` on all.
 
-        `reading` may also give the rows' `source_negative_rate`.
+        `group` is a column to rank within, and `by` one whose values each get metrics of their own.
+        `importance` adds what shuffling each column costs. `reading` may give a `source_negative_rate`.
         """
-        return evaluated_rows(self, data, reading, joins, events, importance)[0]
-
-    def _source_negative_rate(self, given: object) -> float:
-        if given is not None:
-            return validate(DataConfig, Section({SOURCE_RATE_KEY: given}), "data").source_negative_rate
-        if (rate := self.config.data.source_negative_rate) < 1:
-            warn(
-                f"Like the training log, these rows are taken to hold a share of {rate:g} of the non-clicks. "
-                f"If they hold all, add --set data.{SOURCE_RATE_KEY}=1."
+        if group or by:
+            columns = other_columns(self, data := readable_twice(data), reading, joins)
+            columns.add_group_and_segments(group, by)
+            table = columns.read()
+        groups = table[GROUP].to_numpy() if group else None
+        found = Evaluation(self, data, reading, joins, events, importance=importance, groups=groups)
+        counted = found.rows.is_fresh | include_learnt
+        if not counted.any():
+            raise AutoCTRError(
+                f"The model was trained or chosen on all {found.rows.count:,} of these rows, so they cannot "
+                "judge it. Give newer rows, or add --include-learnt (include_learnt=True in Python)."
             )
-        return rate
+        scored = found.on(counted, "the model")
+        if by:
+            segments = found.rows[counted].segments(Cells.of(table[BY].combine_chunks())[counted])
+            scored = replace(scored, segments=segments)
+        return scored
 
     def _probabilities(self, chunk: EncodedChunk) -> NDArray[np.float64]:
         return chunk.blanked(expit(self._model.logits(chunk.rows)))
 
-    def _finish_pass(
-        self, chunks: EncodedStream | EncodedRequest, seen: StreamSample, metrics: Metrics | None = None
-    ) -> Scored:
+    def _finish_pass(self, chunks: EncodedStream | EncodedRequest, seen: StreamSample) -> Scored:
         """Warn of unreadable and unseen values, and of drift. Call it after all of `chunks` has been read."""
         found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.plan)]
         if self.provenance and seen.count >= FEWEST_ROWS:
             shifts = column_shifts(self.provenance.columns, self._profiler, seen.rows, seen.count)
             found += [f"{shift}. The scores may be wrong, so check where it comes from." for shift in shifts]
         warn(*found)
-        return Scored(chunks.rows, chunks.unseen, found, metrics, chunks.unmatched)
+        return Scored(chunks.rows, chunks.unseen, found, unmatched=chunks.unmatched)
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
@@ -217,48 +231,64 @@ def scoring_encoder(bundle: Bundle) -> Encoder:
     return bundle._scoring
 
 
-def evaluated_rows(
-    bundle: Bundle,
-    data: object,
-    reading: ReadingKeys,
-    joins: SideTables,
-    events: object,
-    importance: bool,
-    groups: NDArray[np.int64] | None = None,
-) -> tuple[Scored, NDArray[np.float64], Rows]:
-    """What `evaluate` gives, with the logits and the featureless rows. `groups` are for the importance."""
-    reading = dict(reading or {})
-    rate = bundle._source_negative_rate(reading.pop(SOURCE_RATE_KEY, None))
-    newer = side_sources(*newer_joins(joins))
-    encoder = with_events(bundle._scoring, events, reading, newer)
-    chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
-    sample, seen = RowSample(bundle.config.train.stop_on, groups=groups), StreamSample()
-    encoded = seen.watching(chunks)
-    parts = [
-        (bundle._model.logits(chunk.rows), chunk.rows.without_features())
-        for chunk in (sample.watching(encoded) if importance else encoded)
-    ]
-    if not parts:
-        raise AutoCTRError("There are no labelled rows to evaluate.")
-    logits, rows = np.concatenate([own for own, _ in parts]), Rows.joined([own for _, own in parts])
-    if not has_both_classes(rows):
-        counted = rows.clicks[weights_of(rows) > 0]
-        clicks = int(counted.sum())
-        raise AutoCTRError(
-            f"AUC needs both classes, and {clicks:,} of these {len(counted):,} rows are clicks. Add rows."
+def readable_twice(data: object) -> object:
+    return data.read_all() if isinstance(data, pa.RecordBatchReader) else data
+
+
+def other_columns(bundle: Bundle, data: object, reading: ReadingKeys, joins: SideTables) -> OtherColumns:
+    reading = {key: value for key, value in (reading or {}).items() if key != SOURCE_RATE_KEY}
+    return OtherColumns(bundle._encoder, data, reading, side_sources(*newer_joins(joins)))
+
+
+class Evaluation:
+    """One pass over labelled rows. `groups` has one for each row, and replaces the model's own."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        data: object,
+        reading: ReadingKeys,
+        joins: SideTables,
+        events: object,
+        *,
+        importance: bool = False,
+        groups: NDArray[np.int64] | None = None,
+    ) -> None:
+        self._bundle, reading = bundle, dict(reading or {})
+        self._rate = bundle.config.data.source_negative_rate
+        if (given := reading.pop(SOURCE_RATE_KEY, None)) is not None:
+            self._rate = validate(DataConfig, Section({SOURCE_RATE_KEY: given}), "data").source_negative_rate
+        newer = side_sources(*newer_joins(joins))
+        encoder = with_events(bundle._scoring, events, reading, newer)
+        chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
+        self._sample = RowSample(bundle.config.train.stop_on, groups=groups) if importance else None
+        encoded = (seen := StreamSample()).watching(chunks)
+        found = ScoredRows.of(
+            bundle._model, self._sample.watching(encoded) if self._sample else encoded, encoder.learnt
         )
-    metrics = measure_rows(logits, at_true_rate(rows, rate))
-    for name in (label.name for label in rows.label_fields or ()):
-        if f"auc_{name}" not in metrics:
-            warn(f"These rows lack a class of the label '{name}', so it has no AUC and no part in one.")
-    scored = bundle._finish_pass(chunks, seen, metrics)
-    if importance:
-        shuffled = at_true_rate(sample.rows, rate)
-        found = permutation_importance(
-            bundle._model, shuffled, bundle._encoder.plan, sample.metric, sample.source_rows
-        )
-        scored = replace(scored, importance=found)
-    return scored, logits, at_true_rate(rows, rate)
+        if groups is not None:
+            found = replace(found, rows=replace(found.rows, groups=groups))
+        self.rows = found.at_rate(self._rate, is_assumed=given is None)
+        self.unmeasured = bundle._finish_pass(chunks, seen)
+
+    def on(self, counted: Mask, model: str) -> Scored:
+        """The result for the `counted` rows. The others are those that `model` was made from."""
+        rows = self.rows[counted]
+        scored = replace(self.unmeasured, rows=rows.count, learnt_rows=self.rows.count - rows.count)
+        if scored.learnt_rows:
+            counts = f"{scored.learnt_rows:,} of the {self.rows.count:,} rows"
+            note = f"{counts} are left out: {model} was trained or chosen on them."
+            warn(note)
+            scored = replace(scored, warnings=[*scored.warnings, note])
+        scored = replace(scored, metrics=rows.metrics())
+        if sample := self._sample:
+            kept = np.isin(sample.source_rows, rows.lines)
+            shuffled, bundle = at_true_rate(sample.rows[kept], self._rate), self._bundle
+            found = permutation_importance(
+                bundle._model, shuffled, bundle._encoder.plan, sample.metric, sample.source_rows[kept]
+            )
+            scored = replace(scored, importance=found)
+        return scored
 
 
 def folder_of(bundle: Bundle) -> Path | None:

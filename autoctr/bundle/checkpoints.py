@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from autoctr.config.config import Config
-from autoctr.errors import warn
+from autoctr.errors import RefusedUpdateError, warn
 from autoctr.learners.checkpoints import CheckpointFolder
 from autoctr.learners.hardware import pick_device, resolve_hardware
 
@@ -43,6 +43,9 @@ def checkpoints_for(
         with checkpoints.catching_signals():
             yield checkpoints
             shutil.rmtree(home, ignore_errors=True)
+    except RefusedUpdateError:
+        shutil.rmtree(home, ignore_errors=True)
+        raise
     except (KeyboardInterrupt, SystemExit):
         if checkpoints.exist:
             warn(f"Stopped. The same command resumes from the checkpoint in {home}.")

@@ -3,15 +3,22 @@
 The limits are wide on purpose. They are for a broken pipeline, and not for the ordinary change of a log.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autoctr.bundle.profile import ColumnProfile, Magnitudes, Profiler
-from autoctr.bundle.provenance import ClickRate
+from autoctr.bundle.provenance import ClickRate, click_rates
 from autoctr.bundle.unseen import MOST_FIXED_VALUES
 from autoctr.data.schema import UNKNOWN, Rows, Schema
+from autoctr.data.training import at_true_rate
+
+if TYPE_CHECKING:
+    from autoctr.data.dataset import Dataset
 
 FEWEST_ROWS = 20
 _SCALE_FACTOR = 5
@@ -19,6 +26,7 @@ _FEWEST_DISTINCT = 5  # flags, and the date or hour of a short log, have no scal
 _MANY_DISTINCT = 32  # more than an hour or a day of the month has, which may well be 0 throughout
 _MOST_REQUEST_ROWS = 2000
 _RATE_FACTOR, _STANDARD_ERRORS = 2, 2
+_LEAST_NEWEST_SHARE, _FALL_IN_ERRORS = 0.8, 3
 _ROWS_PER_FIXED_VALUE = 20
 
 
@@ -90,6 +98,34 @@ def rate_shifts(trained: Mapping[str, ClickRate], found: Mapping[str, ClickRate]
         margin = _STANDARD_ERRORS * math.sqrt(1 / clicks + 1 / old.clicks)
         if abs(math.log(ratio)) > math.log(_RATE_FACTOR) + margin:
             yield f"the rate of '{label}' is {new.rate:.2%}, against {old.rate:.2%} in training"
+
+
+def missing_clicks(dataset: Dataset, *, with_test_rows: bool) -> Iterator[str]:
+    """The labels that are clearly far rarer in the newest rows that a model learns from than before them."""
+    if dataset.training.split_by != "time":
+        return
+    labels, valid = dataset.encoder.plan.label_columns, dataset.valid.without_features()
+    trained = click_rates(at_true_rate(dataset.train, dataset.encoder.negative_rate), labels)
+    # Each part, with the rows that give the evidence. A gap that has begun lasts to the end of the log.
+    parts = [("validation", valid, valid)]
+    if dataset.test is not None:
+        test = dataset.test.without_features()
+        parts += [("validation", valid, Rows.joined([valid, test])), *[("test", test, test)] * with_test_rows]
+    for label, old in trained.items():
+        for name, *rows in parts:
+            new, evidence = (click_rates(one, labels).get(label, old) for one in rows)
+            if max(new.rate, evidence.rate) < _LEAST_NEWEST_SHARE * old.rate and _has_fallen(old, evidence):
+                yield (
+                    f"the rate of '{label}' is {new.rate:.2%} in the {name} rows, against {old.rate:.2%} in "
+                    "the training rows"
+                )
+                break
+
+
+def _has_fallen(old: ClickRate, new: ClickRate) -> bool:
+    expected = new.clicks * old.rate / new.rate if new.rate else old.rate * new.rows
+    error = math.sqrt((1 - old.rate) * (1 / expected + 1 / old.clicks))
+    return 1 - new.rate / old.rate > _FALL_IN_ERRORS * error
 
 
 def replaced_values(trained: Schema, profiler: Profiler, rows: Rows, with_old_ids: Rows) -> Iterator[str]:

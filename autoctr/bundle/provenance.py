@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -17,6 +17,7 @@ from autoctr.version import __version__
 
 if TYPE_CHECKING:
     from autoctr.data.dataset import Dataset
+    from autoctr.data.encoding.encoder import Encoder
 
 PROVENANCE = "provenance.json"
 
@@ -58,6 +59,31 @@ def provenance_facts(made: Provenance) -> dict[str, str]:
         "Data": f"{made.rows:,} training rows, fingerprint {made.fingerprint}",
         "Rates": rates,
     } | ({"Parent": made.parent} if made.parent else {})
+
+
+class LearntSummary(NamedTuple):
+    """Over all the runs that made a bundle. Times are in UTC, or are plain numbers as the log had them."""
+
+    rows: int
+    first: str | None
+    last: str | None
+
+    def __str__(self) -> str:
+        if not self.rows:
+            return "This bundle has no record of its rows. Its next update will start one."
+        return f"{self.rows:,} rows" + (
+            f", from {self.first} to {self.last}" if self.first else ", without times"
+        )
+
+
+def learnt_summary(encoder: Encoder) -> LearntSummary:
+    if not ((period := encoder.learnt.period) and (clock := encoder.plan.clock)):
+        return LearntSummary(encoder.learnt.count, None, None)
+    is_counter = clock[1].digits == "counter"
+    first, last = (
+        str(int(one) if is_counter else np.datetime64(int(one), "s")).replace("T", " ") for one in period
+    )
+    return LearntSummary(encoder.learnt.count, first, last)
 
 
 def provenance_of(dataset: Dataset, parent: str | None = None) -> Provenance:

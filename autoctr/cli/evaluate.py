@@ -35,9 +35,9 @@ def evaluate(
     ] = None,
     group: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Users or requests, to compare within. [default: the bundle's]"),
+        Option(metavar="COLUMN", help="Users or requests, to rank within. [default: the bundle's]"),
     ] = None,
-    by: Annotated[str | None, Option(metavar="COLUMN", help="Also compare for each of its values.")] = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Also measure each of its values.")] = None,
     require: Annotated[
         Literal["better", "no-worse"] | None, Option(help="Exit with 3 unless the comparison shows this.")
     ] = None,
@@ -53,24 +53,29 @@ def evaluate(
     importance: Annotated[
         bool, Option("--importance", help="Also measure what shuffling each column costs.")
     ] = False,
+    include_learnt: Annotated[
+        bool, Option("--include-learnt", help="Also count the rows that the model was trained or chosen on.")
+    ] = False,
     device: DeviceOption = None,
     as_json: Json = False,
     events: Events = None,
 ) -> None:
     """Measure a bundle on labelled rows, or compare it with another model."""
-    of_comparison: dict[str, Any] = {"scale": scale, "group": group, "by": by, "output": output}
-    of_comparison |= {"require": require, "margin": margin}
+    of_comparison: dict[str, Any] = {"scale": scale, "output": output, "require": require, "margin": margin}
     if against is None and (given := [name for name, value in of_comparison.items() if value is not None]):
         raise BadParameter("it is for a comparison. Add --against OTHER.", param_hint=f"--{given[0]}")
+    if against is not None and include_learnt:
+        raise BadParameter("a comparison counts only fresh rows. Remove it.", param_hint="--include-learnt")
 
-    from autoctr.console.comparison import comparison_json, say_comparison, say_gate
+    from autoctr.console.comparison import comparison_json, say_comparison, say_gate, say_segments
     from autoctr.console.importance import importance_json, say_importance
     from autoctr.console.text import metrics_line, say, say_labels, say_unseen
 
     arguments = scoring_arguments(overrides, joins)
-    arguments.update(events=events, importance=importance)
+    arguments.update(events=events, importance=importance, group=group, by=by)
     if against is None:
-        compared, scored = None, autoctr.load(bundle, device=device).evaluate(file, **arguments)
+        model = autoctr.load(bundle, device=device)
+        compared, scored = None, model.evaluate(file, include_learnt=include_learnt, **arguments)
     else:
         compared = autoctr.compare(bundle, file, against=against, device=device, **of_comparison, **arguments)
         scored = compared.evaluation
@@ -78,11 +83,13 @@ def evaluate(
         print_json(
             {
                 "rows": scored.rows,
+                "learnt_rows": scored.learnt_rows,
                 "test": scored.metrics,
                 "unseen": scored.unseen,
                 "unmatched": scored.unmatched,
             }
             | ({"importance": importance_json(scored.importance)} if scored.importance else {})
+            | ({"segments": [one._asdict() for one in scored.segments]} if scored.segments else {})
             | ({"comparison": comparison_json(compared)} if compared else {})
         )
     else:
@@ -91,6 +98,8 @@ def evaluate(
         else:
             say(f"{metrics_line(scored.metrics or {})} on {scored.rows:,} rows.")
             say_labels(scored.metrics or {})
+            if by:
+                say_segments(by, scored.segments)
         say_unseen(scored.unseen)
         if scored.importance:
             say_importance(scored.importance)

@@ -57,17 +57,20 @@ def inspect(
 
 def _inspect_bundle(folder: Path, *, as_json: bool) -> None:
     from autoctr.bundle.manifest import read_manifest
-    from autoctr.bundle.provenance import PROVENANCE, load_provenance, provenance_facts
+    from autoctr.bundle.provenance import PROVENANCE, learnt_summary, load_provenance, provenance_facts
     from autoctr.console.text import say, say_fact, say_table
+    from autoctr.data.encoding.encoder import Encoder
 
     manifest = read_manifest(folder)
     if PROVENANCE not in manifest.checksums:
         raise AutoCTRError(f"{folder} has no record of its making. A bundle that `train` saves now has one.")
-    made = load_provenance(folder)
+    made, learnt = load_provenance(folder), learnt_summary(Encoder.load(folder))
     if as_json:
-        print_json({"checksum": manifest.checksum} | made.model_dump(mode="json"))
+        print_json(
+            {"checksum": manifest.checksum} | made.model_dump(mode="json") | {"learnt": learnt._asdict()}
+        )
         return
-    for name, fact in ({"Bundle": manifest.checksum} | provenance_facts(made)).items():
+    for name, fact in ({"Bundle": manifest.checksum} | provenance_facts(made) | {"Learnt": learnt}).items():
         say_fact(name, fact)
     say()
     rows = [

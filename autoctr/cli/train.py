@@ -28,7 +28,7 @@ def train(
         Option("--from", metavar="BUNDLE", help="Warm-start from this model, on the rows of --data."),
     ] = None,
     accept_drift: Annotated[
-        bool, Option("--accept-drift", help="Replace the --from bundle even if the log has shifted far.")
+        bool, Option("--accept-drift", help="Go on even if the log has shifted or the update is worse.")
     ] = False,
     overrides: Set = None,
     seed: Seed = None,

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.bundle.evaluation import segment_masks
 from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.parsing.cells import Cells
 from autoctr.data.schema import Rows
@@ -18,7 +19,6 @@ from autoctr.errors import first_few, warn
 from autoctr.metrics.paired import Finding, Lift, PairedScorer, closer_to_one, lift
 from autoctr.metrics.scores import RATIO, Floats, has_both_classes, is_measurable, label_views, weights_of
 
-MOST_SEGMENTS = 50
 SEGMENT_METRICS = ("logloss", "auc", "group_auc")
 _FEWEST_FOR_AN_INTERVAL = 20  # clicks or groups; with fewer it is too wide to read, or falsely narrow
 _NAMES = METRIC_NAMES | {RATIO: "predicted/observed"}
@@ -168,13 +168,8 @@ def _of_ratio(pair: PairedLogits) -> MetricDifference:
 
 
 def segments(pair: PairedLogits, values: Cells) -> list[Segment]:
-    """The commonest values and then all others as one, in the order of `_badness`."""
-    values = values.compacted()
-    commonest = np.argsort(-values.counts, kind="stable")
-    parts = {code: values.values[code].as_py() or "(empty)" for code in commonest[:MOST_SEGMENTS].tolist()}
-    masks = [(name, values.codes == code) for code, name in parts.items()]
-    if rest := len(commonest) - len(parts):
-        masks.append((f"({rest:,} more)", ~np.isin(values.codes, list(parts))))
+    """In the order of `_badness`."""
+    masks = segment_masks(values)
     return sorted((_segment(name, pair[mask], pair) for name, mask in masks), key=_badness, reverse=True)
 
 

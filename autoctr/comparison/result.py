@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from autoctr.bundle.bundle import Scored
+from autoctr.bundle.evaluation import MOST_SEGMENTS
 from autoctr.bundle.notebook import html_table
 from autoctr.comparison.differences import (
-    MOST_SEGMENTS,
     SEGMENT_METRICS,
     Differences,
     MetricDifference,
@@ -23,7 +23,7 @@ Table = tuple[list[str], list[list[str]]]  # a header and rows
 
 @dataclass(frozen=True)
 class Comparison:
-    """The new model against the other, on the rows that both scored."""
+    """The new model against the other, on the rows that both scored and that are fresh to both."""
 
     rows: int
     group: str | None  # the column whose groups are the intervals' sampling units, if they are not rows

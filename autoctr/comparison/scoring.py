@@ -9,22 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoctr.bundle.bundle import Bundle, Scored, encoder_of, evaluated_rows
+from autoctr.bundle.bundle import Bundle, Evaluation, Scored, encoder_of, other_columns
 from autoctr.comparison.differences import PairedLogits
 from autoctr.comparison.logged_scores import Scale, finite_logits, read_logits, scored_places
 from autoctr.config.data import SOURCE_RATE_KEY
-from autoctr.data.encoding.other_columns import SOURCE_ROW, OtherColumns
+from autoctr.data.encoding.other_columns import BY, GROUP, OtherColumns
 from autoctr.data.joins.plans import is_same_key
-from autoctr.data.joins.reading import side_sources
-from autoctr.data.parsing.cells import Cells
-from autoctr.data.parsing.labels import read_groups
+from autoctr.data.parsing.cells import Cells, Mask
 from autoctr.data.readers import names
 from autoctr.data.schema import NOT_KNOWN, Rows
 from autoctr.errors import AutoCTRError, AutoCTRWarning, first_few, warn
 from autoctr.inputs import SideTables, join_entries, newer_joins
 from autoctr.metrics.scores import Floats, has_both_classes
 
-_AGAINST, _GROUP, _BY = "--against", "--group", "--by"
+_AGAINST = "--against"
 _OTHER = "For the other model: "
 
 
@@ -41,6 +39,15 @@ class FreshRows:
 class LoggedScores(NamedTuple):
     column: str
     scale: Scale
+
+
+class NoFreshRowsError(AutoCTRError):
+    def __init__(self, unmeasured: Scored) -> None:
+        super().__init__(
+            f"One of the models was trained or chosen on {unmeasured.learnt_rows:,} of these rows, and the "
+            f"{unmeasured.rows:,} others are too few to compare on. Give newer rows."
+        )
+        self.unmeasured = unmeasured
 
 
 class ScoredByBoth(NamedTuple):
@@ -62,31 +69,34 @@ def score_both(
     rival = other if isinstance(other, Bundle) else None
     shared = _shared_labels(new, rival) if rival else {new.labels[0]: 0}
     own = _for_bundle(fresh, new, rival)
-    columns = _other_columns(new, other, own, group, by)
+    columns = _other_columns(new, other, own)
+    columns.add_group_and_segments(group, by)
     table = columns.read()  # first, since it is quick and finds most mistakes
-    groups = None if group is None else table[_GROUP].to_numpy()
-    evaluation, logits, rows = evaluated_rows(
-        new, own.data, own.reading, own.joins, own.events, importance, groups
-    )
-    if groups is not None:
-        rows = replace(rows, groups=groups)
+    groups = None if group is None else table[GROUP].to_numpy()
+    ours = Evaluation(new, own.data, own.reading, own.joins, own.events, importance=importance, groups=groups)
+    logits, rows, is_fresh = ours.rows.logits, ours.rows.rows, ours.rows.is_fresh
     if rival:
-        theirs = _logits_of_rival(rival, new, fresh, rows, shared)
+        theirs, is_fresh_to_rival = _logits_of_rival(rival, new, fresh, rows, shared)
+        is_fresh = is_fresh & is_fresh_to_rival
     else:
         theirs = table[_AGAINST].to_numpy()[:, None]
+    if not is_fresh.all() and not has_both_classes(rows[is_fresh]):
+        count = ours.rows[is_fresh].count
+        raise NoFreshRowsError(replace(ours.unmeasured, rows=count, learnt_rows=ours.rows.count - count))
+    evaluation = ours.on(is_fresh, "one of the models" if rival else "the model")
     _warn_of_position(new, rival, columns)
 
     # `theirs` is [N, shared labels], and is spread over the new model's labels before those are narrowed.
     spread = np.zeros((len(rows), len(new.labels)))
     spread[:, [new.labels.index(name) for name in shared]] = theirs
-    pair = PairedLogits(logits, spread.reshape(logits.shape), rows, table[SOURCE_ROW].to_numpy())
-    places = np.ones(len(rows), bool)
+    pair = PairedLogits(logits, spread.reshape(logits.shape), rows, ours.rows.lines)
+    places = is_fresh.copy()
     if isinstance(other, LoggedScores):
-        places = scored_places(theirs[:, 0], other.column)
+        places[is_fresh] = scored_places(theirs[is_fresh, 0], other.column)
     elif rows.outcomes is not None:  # the first label that both predict must be known, as a first label is
-        places = rows.outcomes[:, new.labels.index(next(iter(shared)))] != NOT_KNOWN
+        places &= rows.outcomes[:, new.labels.index(next(iter(shared)))] != NOT_KNOWN
     pair = pair[places].with_labels(list(shared))
-    values = None if by is None else Cells.of(table[_BY].combine_chunks())[places]
+    values = None if by is None else Cells.of(table[BY].combine_chunks())[places]
     if not has_both_classes(pair.rows):
         raise AutoCTRError(f"The {pair.count:,} rows that both models score lack a class. Add rows.")
     if isinstance(other, LoggedScores):
@@ -130,11 +140,8 @@ def _for_bundle(fresh: FreshRows, bundle: Bundle, beside: Bundle | None) -> Fres
     return replace(fresh, joins=joins, events=None if are_for_beside else fresh.events)
 
 
-def _other_columns(
-    new: Bundle, other: Bundle | LoggedScores, fresh: FreshRows, group: str | None, by: str | None
-) -> OtherColumns:
-    reading = {key: value for key, value in fresh.reading.items() if key != SOURCE_RATE_KEY}
-    columns = OtherColumns(encoder_of(new), fresh.data, reading, side_sources(*newer_joins(fresh.joins)))
+def _other_columns(new: Bundle, other: Bundle | LoggedScores, fresh: FreshRows) -> OtherColumns:
+    columns = other_columns(new, fresh.data, fresh.reading, fresh.joins)
     if isinstance(other, LoggedScores):
         reader = partial(read_logits, scale=other.scale, skip_bad_rows=columns.reading.skip_bad_rows)
         try:
@@ -143,34 +150,30 @@ def _other_columns(
             raise AutoCTRError(f"There is no bundle at {other.column}, and {error}") from None
         if names.find(name, new.labels):
             raise AutoCTRError(f"'{name}' is a label. Give --against a bundle or a column of logged scores.")
-    if group is not None:
-        columns.add(_GROUP, group, lambda batch, name, _: read_groups(batch.columns[name]))
-    if by is not None:
-        columns.add(_BY, by, lambda batch, name, _: batch.columns[name].keys.to_arrow())
     return columns
 
 
 def _logits_of_rival(
     rival: Bundle, new: Bundle, fresh: FreshRows, rows: Rows, shared: Mapping[str, int]
-) -> Floats:
-    """[N, shared labels]. The rival must read the same outcomes as the new model did in `rows`."""
+) -> tuple[Floats, Mask]:
+    """[N, shared labels], and which rows are fresh to it. It must read the same outcomes as are in `rows`."""
     own = _for_bundle(fresh, rival, new)
     reading = {SOURCE_RATE_KEY: new.config.data.source_negative_rate, **own.reading}
     held: list[str] = []
     try:
         with _held_warnings(held):
-            _, logits, its_rows = evaluated_rows(rival, own.data, reading, own.joins, own.events, False)
+            its = Evaluation(rival, own.data, reading, own.joins, own.events).rows
     except AutoCTRError as error:
         raise AutoCTRError(f"{_OTHER}{error}") from None
     warn(*(_OTHER + text for text in held))
-    ours, theirs = (one.targets.reshape(len(one), -1) for one in (rows, its_rows))
+    ours, theirs = (one.targets.reshape(len(one), -1) for one in (rows, its.rows))
     for name, place in shared.items():
         if not np.array_equal(ours[:, new.labels.index(name)], theirs[:, place]):
             raise AutoCTRError(
                 f"The two models read the label '{name}' differently in these rows, so they predict "
                 "different things. See data.positive, positive_from and impressions in their config.yaml."
             )
-    return logits.reshape(len(logits), -1)[:, list(shared.values())]
+    return its.logits.reshape(len(rows), -1)[:, list(shared.values())], its.is_fresh
 
 
 def _warn_of_position(new: Bundle, rival: Bundle | None, columns: OtherColumns) -> None:

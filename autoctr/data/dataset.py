@@ -112,7 +112,7 @@ def _cache_key(fingerprint: str, plan: DataPlan | None, base: BaseEncoder | None
     parts = [fingerprint, plan and short_hash(plan.model_dump(mode="json", exclude_defaults=True))[:8]]
     if base:
         rows = "all" if base.trains_all_rows else _VALID_ROWS * base.trains_valid_rows
-        parts += [(base.warm_start_digest or "")[:16], rows]
+        parts += [(base.warm_start_digest or "")[:16], "refit" * base.learns_held_out_rows, rows]
     return "-".join(part for part in parts if part)
 
 

@@ -42,10 +42,16 @@ _MOST_SEGMENTS_DRAWN = 20
 
 
 def write_comparison(
-    path: Path, title: str, found: Comparison, pair: PairedLogits, warnings: list[str]
+    path: Path, title: str, found: Comparison, pair: PairedLogits | None, warnings: list[str]
 ) -> None:
-    sections = [_verdict(found, warnings), _quality(pair)]
-    if found.by is not None:
+    """There is no `pair` if too few rows were fresh."""
+    if pair is not None:
+        sections = [_verdict(found, warnings), _quality(pair)]
+    else:
+        sections = [
+            PageSection("Verdict", gate_verdict(found), list(map(Paragraph, found.shortfalls)), "worse")
+        ]
+    if found.segments:
         sections.append(_segments(found))
     if importance := found.evaluation.importance:
         sections.append(

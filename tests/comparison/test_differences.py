@@ -9,7 +9,8 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from autoctr.comparison.differences import MOST_SEGMENTS, RATIO, differences, segments
+from autoctr.bundle.evaluation import MOST_SEGMENTS
+from autoctr.comparison.differences import RATIO, differences, segments
 from autoctr.comparison.result import metrics_table, segments_summary, segments_table
 from autoctr.data.parsing.cells import Cells
 from autoctr.data.parsing.labels import read_groups

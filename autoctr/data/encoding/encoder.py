@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from autoctr.data.encoding.event_log import EventLog, Events
 from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.learnt import LearntRows
 from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan
 from autoctr.data.encoding.request import EncodedRequest, read_request
 from autoctr.data.encoding.stream import EncodedStream
@@ -73,6 +74,7 @@ class Encoder(EncodingTables):
             table.save(folder / _SIDE_TABLE.format(number))
         if self.event_log:
             self.event_log.own_events.save(folder / _RECENT_EVENTS)
+        self.learnt.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Encoder:
@@ -98,9 +100,10 @@ class Encoder(EncodingTables):
             }
             tables = [SideTable.load(one, folder / _SIDE_TABLE.format(n)) for n, one in enumerate(plan.joins)]
             log = EventLog.of(plan.recency, Events.load(folder / _RECENT_EVENTS)) if plan.recency else None
+            learnt = LearntRows.load(folder)
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]
             raise AutoCTRError(
                 f"The encoder in {folder} is missing or damaged ({cause}). Train again."
             ) from None
-        return cls(plan, vocabularies, events, log, side_tables=tables)
+        return cls(plan, vocabularies, events, log, side_tables=tables, learnt=learnt)

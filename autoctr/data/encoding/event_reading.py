@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events, row_counts
+from autoctr.data.encoding.learnt import LearntRows
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.encoding.transform import event_keys
 from autoctr.data.joins.reading import SideSource
@@ -62,7 +63,8 @@ class _EventStream(EncodedStream):
         self._whole, self._recency = encoder, plan.recency
         times = {plan.recency.time: plan.times[plan.recency.time]}
         bare = plan.without_features().model_copy(update={"times": times})
-        super().__init__(replace(encoder, plan=bare, event_log=None), source, True, (), reading, newer_tables)
+        encoder = replace(encoder, plan=bare, event_log=None, learnt=LearntRows())
+        super().__init__(encoder, source, True, (), reading, newer_tables)
 
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
         name = self._recency.time

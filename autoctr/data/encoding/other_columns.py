@@ -3,29 +3,31 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.learnt import LearntRows
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.joins.reading import SideSource
 from autoctr.data.parsing.cells import Mask, locating_errors
+from autoctr.data.parsing.labels import read_groups
 from autoctr.data.readers import names
 from autoctr.data.readers.batch import CellBatch
 
 # From a batch, a column's name and the rows in use, to a value for every row. It may raise a CellError.
 ColumnReader = Callable[[CellBatch, str, Mask], object]
-SOURCE_ROW = "source row"
+GROUP, BY = "--group", "--by"
 
 
 class OtherColumns(EncodedStream):
-    """A log of counts gives two rows for some of its own, which then share their `SOURCE_ROW`."""
+    """A log of counts gives two rows for some of its own."""
 
     def __init__(
         self, encoder: Encoder, source: object, reading: Mapping[str, object], tables: Sequence[SideSource]
     ) -> None:
         plan = encoder.plan.without_features().model_copy(update={"recency": None})
-        super().__init__(replace(encoder, plan=plan, event_log=None), source, True, (), reading, tables)
+        bare = replace(encoder, plan=plan, event_log=None, learnt=LearntRows())
+        super().__init__(bare, source, True, (), reading, tables)
         self.reading = self._source.reading
         self._readers: dict[str, tuple[str, ColumnReader]] = {}
 
@@ -39,12 +41,18 @@ class OtherColumns(EncodedStream):
         self._columns = list(dict.fromkeys([*self._columns, name]))
         return name
 
+    def add_group_and_segments(self, group: str | None, by: str | None) -> None:
+        if group is not None:
+            self.add(GROUP, group, lambda batch, name, _: read_groups(batch.columns[name]))
+        if by is not None:
+            self.add(BY, by, lambda batch, name, _: batch.columns[name].keys.to_arrow())
+
     def read(self) -> pa.Table:
-        """A column for each option, and `SOURCE_ROW`."""
+        """A column for each option."""
         return pa.concat_tables(chunk.kept for chunk in self)
 
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
-        columns: dict[str, object] = {SOURCE_ROW: batch.first_row + np.arange(len(batch))}
+        columns: dict[str, object] = {}
         for option, (name, reader) in self._readers.items():
             with locating_errors(self._source.place, name, batch.first_row):
                 columns[option] = reader(batch, name, used)

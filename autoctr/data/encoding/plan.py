@@ -1,5 +1,6 @@
 """What fitting decided about the columns. With the vocabularies and events, it is all an Encoder stores."""
 
+import re
 from typing import Literal, Self
 
 from autoctr.config.base import Settings
@@ -13,6 +14,7 @@ from autoctr.data.readers.base import ReaderHints
 from autoctr.data.schema import Schema
 
 FORMAT_VERSION = 2
+_USER = re.compile(r"(user[ _-]?(id)?|uid)(:token)?", re.IGNORECASE)
 
 
 class FieldInput(Settings):
@@ -74,6 +76,11 @@ class EncodingPlan(Settings):
     def read_both_ways(self) -> set[str]:
         """The columns that are both numbers and categories."""
         return {field.name for field in self.fields.numeric if field.name in self.inputs}
+
+    @property
+    def user_column(self) -> str | None:
+        """The column of ids whose name says that they are users."""
+        return next((name for name in self.inputs if _USER.fullmatch(name)), None)
 
     @property
     def joined_columns(self) -> set[str]:

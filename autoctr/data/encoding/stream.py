@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from autoctr.config.reading import Reading
 from autoctr.data.encoding.decimals import DecimalMarks
 from autoctr.data.encoding.outcomes import OutcomeReader
+from autoctr.data.encoding.row_keys import RowKeys, row_keys
 from autoctr.data.encoding.tables import EncodingTables
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.joins.reading import SideSource
@@ -36,6 +37,7 @@ class EncodedChunk:
     kept: pa.Table
     malformed: Mask | None = None  # rows whose line could not be parsed
     source_rows: NDArray[np.int64] | None = None  # in a log of counts, the line that each row is from
+    keys: RowKeys | None = None  # of each labelled line, for a model that knows its rows
 
     def blanked(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """The scores, with NaN for malformed lines, which keep their place in the output."""
@@ -86,6 +88,10 @@ class EncodedStream:
             wanted.append(plan.position.column)
         elif plan.position and labelled:
             self._absent.append(plan.position.column)
+        self._has_keys = labelled and bool(encoder.learnt.sketches)
+        if self._has_keys and plan.clock:
+            self._has_keys = names.find(plan.clock[0], source.columns) is not None
+            (wanted if self._has_keys else self._absent).append(plan.clock[0])
         self._columns = list(dict.fromkeys([*wanted, *self._kept]))
         source.match_columns(self._columns)  # names a missing column before any row is read
 
@@ -95,6 +101,11 @@ class EncodedStream:
             labels = self._plan.label.read(batch.columns[column], batch.decimals[column])
         bad.add(batch.columns[column], labels == UNREADABLE, batch.first_row)
         return labels
+
+    def _keys(self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None) -> RowKeys | None:
+        if not self._has_keys:
+            return None
+        return row_keys(self._plan, batch, labels, self._source.reading.date_format)[used]
 
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
         columns = {}
@@ -116,6 +127,7 @@ class EncodedStream:
             replace(rows, labels=labels.astype(np.uint8), weights=weights),
             kept.take(origins) if kept.num_columns else kept,
             source_rows=batch.first_row + origins,
+            keys=self._keys(batch, counts.any(1), None),
         )
 
     def __iter__(self) -> Iterator[EncodedChunk]:
@@ -136,9 +148,8 @@ class EncodedStream:
                 self.rows += int(used.sum())
                 rows = transform(batch, used, labels)
                 rows = outcomes.added_to(rows, batch, used) if self._labelled else rows
-                yield EncodedChunk(
-                    rows, self._kept_text(batch, used), None if self._labelled else batch.malformed
-                )
+                kept, malformed = self._kept_text(batch, used), None if self._labelled else batch.malformed
+                yield EncodedChunk(rows, kept, malformed, keys=self._keys(batch, used, labels))
         if bad.count and not source.reading.skip_bad_rows:
             raise bad_label_error(rule, bad, source.place(bad.row))
         if self.rows == 0:
@@ -158,5 +169,9 @@ class EncodedStream:
             *transform.issues.spelling_warnings(self._encoder.vocabularies),
             *(f"The column '{name}' is absent, so the metrics do without it." for name in self._absent),
         ]
+        if self._plan.clock and self._plan.clock[0] in self._absent:
+            self.warnings.append(
+                "Without their times, the rows that the model has learnt cannot be left out."
+            )
         if (log := self._encoder.event_log) and transform.rows_lacking_events:
             self.warnings.append(log.lacking_warning(transform.rows_lacking_events))

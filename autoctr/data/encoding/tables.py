@@ -7,6 +7,7 @@ from functools import cached_property
 from autoctr.data.encoding.cell_cache import CellCache
 from autoctr.data.encoding.event_log import EventLog
 from autoctr.data.encoding.history import UserEvents
+from autoctr.data.encoding.learnt import LearntRows
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
 from autoctr.data.encoding.vocabulary import IdLookup, TableLookup
@@ -21,6 +22,7 @@ class EncodingTables:
     events: Mapping[str, UserEvents]
     event_log: EventLog | None = None  # without it, rows get no features of recency
     side_tables: Sequence[SideTable] = field(default=(), kw_only=True)  # as listed in `plan.joins`
+    learnt: LearntRows = field(default_factory=LearntRows, kw_only=True)
 
     @property
     def schema(self) -> Schema:

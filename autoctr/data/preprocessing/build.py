@@ -24,7 +24,8 @@ from autoctr.data.preprocessing.kinds import KindChooser
 from autoctr.data.preprocessing.log import Log, Messages, read_log
 from autoctr.data.preprocessing.outcomes import check_classes, label_notes, with_later_labels
 from autoctr.data.preprocessing.recency import add_recency, recency_note
-from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note
+from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note, new_column_warnings
+from autoctr.data.preprocessing.relearning import with_record, without_learnt_rows
 from autoctr.data.preprocessing.split import (
     SPLIT_NAMES,
     TRAIN,
@@ -68,6 +69,7 @@ def build(
     """Write the encoder and the encoded rows to `folder`. `sources` are keyed by part, training first."""
     say = Messages()
     log = read_log(config, sources, scratch, base.plan_under(config) if base else None, say)
+    log = without_learnt_rows(log, base, say)
     division = _divide(log, base, say)
     fit = _refit(log, division, base, say) if base else _fit(log, division, say)
     encoder = _write(log, division, fit.encoder, base, folder, say)
@@ -132,13 +134,14 @@ def _refit(log: Log, division: _Division, base: BaseEncoder, say: Messages) -> _
     refitter = Refitter(_fit_input(log, division), base)
     encoder = refitter.encoder(division.negative_rate)
     say.notes.append(growth_note(base.encoder, encoder))
+    say.warnings += new_column_warnings(encoder.plan, log.staged.sources[0].columns)
     return _Fit(encoder, refitter.summaries(), log.config.plan.columns if log.config.plan else {})
 
 
 def _write(
     log: Log, division: _Division, encoder: Encoder, base: BaseEncoder | None, folder: Path, say: Messages
 ) -> Encoder:
-    """Return the encoder as it is saved: with its side tables and events."""
+    """Return the encoder as it is saved: with its side tables, events and record of rows."""
     joins = log.staged.sources[0].joins
     encoder = encoder.with_side_tables(joins.tables_to_store(encoder.plan.columns_in_use))
     folder.mkdir(parents=True, exist_ok=True)
@@ -150,6 +153,7 @@ def _write(
         encoder, gaps = add_recency(recency, encoder, earlier, log.staged, splits, counts, folder)
         say.warnings += gaps
         say.notes.append(recency_note(encoder.plan))
+    encoder = with_record(encoder, base, log, division.whole.parts)
     encoder.save(folder)
     return encoder
 

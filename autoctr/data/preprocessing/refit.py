@@ -1,6 +1,7 @@
 """Fitting an encoder with the fields of a base encoder: from scratch for a refit, or as a warm start."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,7 @@ class BaseEncoder:
     warm_start_digest: str | None = None
     trains_all_rows: bool = False
     trains_valid_rows: bool = False  # the test rows stay as they are
+    learns_held_out_rows: bool = False  # for a warm start that will go on to train on all rows
 
     def plan_under(self, config: DataConfig) -> EncodingPlan:
         """The encoder's plan, with the date format, decimal mark and quoting of the new files."""
@@ -156,6 +158,16 @@ class Refitter:
             if kind == "vector"
             else self.staged.column(name).keys[self.trains]
         )
+
+
+def new_column_warnings(plan: EncodingPlan, columns: Sequence[str]) -> list[str]:
+    known = names.match(plan.columns, columns).values()
+    if not (new := [f"'{name}'" for name in columns if name not in known]):
+        return []
+    return [
+        f"--from keeps the bundle's columns, so these new ones are not used: {first_few(new)}. To use them, "
+        "train without --from."
+    ]
 
 
 def growth_note(old: Encoder, new: Encoder) -> str:

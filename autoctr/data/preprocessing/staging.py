@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.plan import Rewrite
 from autoctr.data.joins.source import JoinedSource
-from autoctr.data.parsing.cells import TEXT, Cells, Floats, locating_errors
+from autoctr.data.parsing.cells import TEXT, Cells, Floats, Integers, locating_errors
 from autoctr.data.parsing.numbers import MIXED, merged_mark
 from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import TimeFormat, read_times
@@ -135,6 +135,10 @@ class StagedRows:
         """Yield copies of the batches, so that what a pass caches on the cells is freed as it goes."""
         for batch in self.batches:
             yield replace(batch, columns={name: replace(cells) for name, cells in batch.columns.items()})
+
+    def lines_of(self, rows: Integers) -> Integers:
+        """The number that each row had before `repeat`."""
+        return rows if self._origins is None else self._origins[rows]
 
     def _locate(self, row: int) -> tuple[int, int]:
         row = row if self._origins is None else int(self._origins[row])

@@ -1,6 +1,5 @@
 """A model's scores for parts of the rows: each user's, and those with and without unseen ids."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from autoctr.metrics.auc import auc_by_group
 from autoctr.metrics.scores import Floats, has_both_classes, weights_of
 from autoctr.report.analysis.quality import scorecard
 
-_USER = re.compile(r"(user[ _-]?(id)?|uid)(:token)?", re.IGNORECASE)
 _MOST_COLUMNS = 8
 FEWEST_OF_A_CLASS = 5  # a segment with fewer clicks or non-clicks gets no scores
 
@@ -30,7 +28,7 @@ def user_scores(logits: Floats, rows: Rows, plan: EncodingPlan) -> UserScores | 
         column, users, kept = plan.group, rows.groups, np.ones(len(rows), bool)
     else:
         for position, field in enumerate(plan.fields.categorical):
-            if _USER.fullmatch(field.name) and field.vocabulary not in plan.hashed:
+            if field.name == plan.user_column and field.vocabulary not in plan.hashed:
                 column, users = field.name, rows.ids[:, position].astype(np.int64)
                 kept = users != UNKNOWN
                 break
