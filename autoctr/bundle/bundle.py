@@ -275,6 +275,11 @@ class Evaluation:
         """The result for the `counted` rows. The others are those that `model` was made from."""
         rows = self.rows[counted]
         scored = replace(self.unmeasured, rows=rows.count, learnt_rows=self.rows.count - rows.count)
+        if scored.learnt_rows and self._rate > self._bundle.config.data.source_negative_rate:
+            raise AutoCTRError(
+                "The model was trained on a sample of these rows that favoured clicks, so the others have too "
+                "few. Give only newer rows."
+            )
         if scored.learnt_rows:
             counts = f"{scored.learnt_rows:,} of the {self.rows.count:,} rows"
             note = f"{counts} are left out: {model} was trained or chosen on them."

@@ -63,13 +63,13 @@ class ScoredRows:
         """For rows that hold this share of their non-clicks. An assumed share must fit the rows."""
         weighted = replace(self, rows=at_true_rate(self.rows, negative_rate))
         if is_assumed and negative_rate < 1:
-            taken = f"Like the training log, these rows are taken to hold {negative_rate:g} of the non-clicks"
+            taken = f"Like the training log, these rows are taken to hold a share of {negative_rate:g}"
             if self._miscalibration() < weighted._miscalibration():
                 raise AutoCTRError(
-                    f"{taken}, but their click rate is that of a complete log. Add --set "
+                    f"{taken} of the non-clicks, but have a complete log's click rate. Add --set "
                     f"data.{SOURCE_RATE_KEY}=1, or give the share that they hold."
                 )
-            warn(f"{taken}. If they hold another share, give it with --set data.{SOURCE_RATE_KEY}.")
+            warn(f"{taken} of the non-clicks. For another, add --set data.{SOURCE_RATE_KEY}.")
         return weighted
 
     def _miscalibration(self) -> float:

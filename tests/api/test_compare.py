@@ -64,7 +64,7 @@ def test_a_bundle_with_other_columns_and_its_logged_scores_give_the_same(new, ol
         scores = [measure(fresh.click, one) for one in (new.predict(fresh), fresh.score)]
         assert found.metrics[key][:2] == pytest.approx(scores)
     assert (found.rows, found.group, found.passed, said) == (600, "user", None, [])
-    assert "ndcg" in found.metrics and found.evaluation.metrics == new.evaluate(fresh).metrics
+    assert "ndcg" in found.metrics and found.evaluation.metrics == new.evaluate(fresh, group="user").metrics
     assert numbers(found).expected == numbers(autoctr.compare(new, fresh, against="Score", group="user"))
     for value, rows, metrics in found.segments:
         own = fresh[fresh.device == value]

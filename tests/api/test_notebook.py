@@ -28,7 +28,8 @@ def test_a_bundle_and_its_scores_are_tables_in_which_names_stay_text():
     assert ["Warning", scored.warnings[0]] in shown
     assert ["price", *(f"{one:.4f}" for one in scored.importance.losses["price"])] in shown
 
-    shown = lines(autoctr.compare(bundle, frame, against=bundle, by=MARKUP, require="better"))
+    fresh = simulated_frame(seed=1).set_axis(frame.columns, axis=1)
+    shown = lines(autoctr.compare(bundle, fresh, against=bundle, by=MARKUP, require="better"))
     assert shown[1][0] == "AUC" and any(row[0] == MARKUP for row in shown)
     assert shown[-1] == ["Neither AUC nor logloss is clearly better."]
 

@@ -101,7 +101,7 @@ def test_a_log_of_counts_has_the_importance_of_its_impressions():
     counts = pd.DataFrame({"slot": np.where(is_top, "top", "side"), "shown": shown, "click": clicks})
     config = {"model": {"kind": "gbdt", "rounds": 20, "learning_rate": 0.3}, "train": {"stop_on": "logloss"}}
     bundle = autoctr.train(config | {"data": {"impressions": "shown"}}, counts, label="click")
-    found = bundle.evaluate(counts, importance=True)
+    found = bundle.evaluate(counts, importance=True, include_learnt=True)
     chances, rate = bundle.predict(counts), clicks.sum() / shown.sum()
     shuffled = np.average(-rate * np.log(chances) - (1 - rate) * np.log1p(-chances), weights=shown)
     _, low, high = found.importance.losses["slot"]

@@ -13,7 +13,7 @@ TREES = {"model": {"kind": "gbdt", "rounds": 3}}
 
 @pytest.fixture(scope="module")
 def bundle():
-    return autoctr.train(TREES, FRAME)
+    return autoctr.train(TREES, simulated_frame(seed=1))
 
 
 def warnings_of(call):

@@ -83,7 +83,8 @@ def test_an_undertrained_model_is_calibrated_at_the_same_auc_and_stays_so_on_dis
     assert bundle.metrics["test"]["logloss"] < plain.metrics["test"]["logloss"] - 0.1
     np.testing.assert_array_equal(autoctr.load(tmp_path).predict(frame), bundle.predict(frame))
     refitted = autoctr.train({"model": model}, frame, refit=True)
-    assert refitted.evaluate(frame).metrics["logloss"] < plain.evaluate(frame).metrics["logloss"] - 0.1
+    fresh = simulated_frame(seed=1)
+    assert refitted.evaluate(fresh).metrics["logloss"] < plain.evaluate(fresh).metrics["logloss"] - 0.1
 
 
 @pytest.mark.slow
@@ -97,9 +98,13 @@ def test_a_log_that_was_downsampled_gives_the_true_rate(calibrate):
         "train": {"calibrate": calibrate, "stop_on": "logloss"},
     }
     bundle = autoctr.train(config, log)
-    true = bundle.evaluate(whole, reading={"source_negative_rate": 1}).metrics
+    with pytest.raises(autoctr.AutoCTRError, match="a complete log's click rate"):
+        bundle.evaluate(simulated_frame(seed=1))
+    with pytest.raises(autoctr.AutoCTRError, match="a sample of these rows that favoured clicks"):
+        bundle.evaluate(whole, reading={"source_negative_rate": 1})
+    true = bundle.evaluate(whole, reading={"source_negative_rate": 1}, include_learnt=True).metrics
     assert bundle.predict(whole).mean() / whole.click.mean() == pytest.approx(true["predicted_over_observed"])
     assert true["predicted_over_observed"] == pytest.approx(1, abs=0.04)
     assert bundle.metrics["test"] == pytest.approx(true, abs=0.04)
     with pytest.warns(AutoCTRWarning, match="a share of 0.25"):
-        assert bundle.evaluate(log).metrics == pytest.approx(true, abs=0.02)
+        assert bundle.evaluate(log, include_learnt=True).metrics == pytest.approx(true, abs=0.02)

@@ -49,7 +49,7 @@ class OtherColumns(EncodedStream):
 
     def read(self) -> pa.Table:
         """A column for each option."""
-        return pa.concat_tables(chunk.kept for chunk in self)
+        return pa.concat_tables(chunk.kept for chunk in self) if self._readers else pa.table({})
 
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
         columns: dict[str, object] = {}

@@ -64,7 +64,9 @@ def test_the_test_rows_are_checked_if_the_run_trains_on_them(model):
         autoctr.AutoCTRError, match=r"in its test rows, the rate.*'price' has changed its scale"
     ):
         autoctr.train(start_from=model, output=model, refit=True, **rows)
-    assert autoctr.train(start_from=model, output=model, **rows).provenance.parent
+    with pytest.warns(autoctr.AutoCTRWarning) as caught:
+        autoctr.train(start_from=model, **rows)
+    assert not any("shifted" in str(one.message) for one in caught)
 
 
 @pytest.mark.slow
@@ -115,11 +117,6 @@ def test_chance_alone_does_not_shift_a_rate_of_few_clicks():
     assert max(share_stopped(rows, 1) for rows in (10, 200, 1000, 5000)) < 0.002
     assert share_stopped(20_000, 0.2) > 0.95
     assert share_stopped(5000, 0) > 0.99  # a later label can lose all its positives, and training goes on
-
-
-def test_the_flag_needs_a_bundle():
-    with pytest.raises(autoctr.AutoCTRError, match="no effect without --from"):
-        autoctr.train(TREES, TODAY, accept_drift=True)
 
 
 def test_inspect_shows_what_a_bundle_was_made_from(run, trained, model):

@@ -67,7 +67,7 @@ def test_coin_flips_stay_at_chance_out_of_fold():
     with pytest.raises(AutoCTRError, match="histories would show"):
         autoctr.train(recipe | BAG | {"data": DATA | {"split": "random"}}, log)
     bundle = autoctr.train(recipe | BAG | {"data": DATA | {"split": "random", "histories": {}}}, log)
-    assert bundle.evaluate(log).metrics["auc"] > 0.6
+    assert bundle.evaluate(log, include_learnt=True).metrics["auc"] > 0.6
     assert bundle.metrics["out_of_fold"]["auc"] == pytest.approx(0.5, abs=0.025)
 
 

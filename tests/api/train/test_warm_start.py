@@ -41,6 +41,12 @@ def scores(dataset, model, log):
     return expit(model.logits(chunk.rows))
 
 
+def reversed_clicks(rows):
+    return day(0, rows).assign(
+        click=lambda log: 1 - log.click, shown=lambda log: log.shown + pd.Timedelta("1s")
+    )
+
+
 def without_histories(recipe):
     return recipe | {"data": DATA | {"histories": {}}}
 
@@ -119,14 +125,14 @@ def test_it_learns_the_new_items_and_keeps_those_that_today_lacks(kind, tmp_path
     np.testing.assert_array_equal(before.predict(old), untouched)
 
     def auc(bundle, rows):
-        return bundle.evaluate(rows).metrics["auc"]
+        return bundle.evaluate(rows, include_learnt=True).metrics["auc"]
 
     assert auc(after, new) > auc(before, new) + 0.1
     assert auc(after, old) > 0.75
 
 
 def test_the_regression_follows_a_change_under_the_same_trees():
-    before, log = yesterday("gbdt_lr"), day(0).assign(click=lambda log: 1 - log.click)
+    before, log = yesterday("gbdt_lr"), reversed_clicks(1500)
     after = autoctr.train(data=log, start_from=before)
     assert after.parameter_count == before.parameter_count
     assert after.metrics["test_at_start"]["auc"] < 0.3 and after.metrics["test"]["auc"] > 0.7
@@ -150,7 +156,7 @@ def test_strong_l2_does_not_erase_an_id_that_today_lacks():
 @pytest.mark.parametrize("refit", [False, True])
 def test_rows_that_only_do_harm_leave_the_model_as_it_was(kind, refit, recwarn):
     before, valid = autoctr.train(without_histories(RECIPES[kind]), day(0)), day(0, 600)
-    harmful = day(0, 1000).assign(click=lambda log: 1 - log.click)
+    harmful = reversed_clicks(1000)
     after = autoctr.train(
         data=harmful,
         valid=valid,
@@ -217,6 +223,6 @@ def test_a_daily_job_updates_one_folder(run):
     assert "item 15" in text and "at the start: AUC" in text and "Warning: The data" not in text
     found = run("train --from model --data 2.csv -o model --json")
     assert found["test"]["auc"] > found["test_at_start"]["auc"]
-    assert autoctr.load("model").evaluate(day(0)).metrics["auc"] > 0.75
-    assert "count twice" in run("train --from model --data 2.csv -o model")
+    assert autoctr.load("model").evaluate(day(0), include_learnt=True).metrics["auc"] > 0.75
+    assert "stays as it is" in run("train --from model --data 2.csv -o model")
     assert "Give a config" in run("train --data 2.csv -o model", status=1)

@@ -26,8 +26,8 @@ def test_counts_give_the_dataset_and_the_metrics_of_the_expanded_rows():
     )
     bundle = autoctr.train("gbdt", COUNTS, label="clicks", overrides={"data.impressions": "shown"})
     with pytest.warns(autoctr.AutoCTRWarning, match="'shown' is absent"):
-        expected = bundle.evaluate(EXPANDED).metrics
-    assert bundle.evaluate(COUNTS).metrics == pytest.approx(expected)
+        expected = bundle.evaluate(EXPANDED, include_learnt=True).metrics
+    assert bundle.evaluate(COUNTS, include_learnt=True).metrics == pytest.approx(expected)
     assert len(bundle.predict(COUNTS[["site"]])) == len(COUNTS)
 
 
