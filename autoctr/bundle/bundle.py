@@ -185,8 +185,8 @@ class Bundle:
         counted = found.rows.is_fresh | include_learnt
         if not counted.any():
             raise AutoCTRError(
-                f"The model was trained or chosen on all {found.rows.count:,} of these rows, so they cannot "
-                "judge it. Give newer rows, or add --include-learnt (include_learnt=True in Python)."
+                f"The model was trained or chosen on all {found.rows.count:,} of these rows, so they "
+                "cannot judge it. Give newer rows, or add --include-learnt (include_learnt=True in Python)."
             )
         scored = found.on(counted, "the model")
         if by:
@@ -277,8 +277,8 @@ class Evaluation:
         scored = replace(self.unmeasured, rows=rows.count, learnt_rows=self.rows.count - rows.count)
         if scored.learnt_rows and self._rate > self._bundle.config.data.source_negative_rate:
             raise AutoCTRError(
-                "The model was trained on a sample of these rows that favoured clicks, so the others have too "
-                "few. Give only newer rows."
+                "The model was trained on a sample of these rows that favoured clicks, so the others have "
+                "too few. Give only newer rows."
             )
         if scored.learnt_rows:
             counts = f"{scored.learnt_rows:,} of the {self.rows.count:,} rows"

@@ -58,7 +58,9 @@ def test_search_export_train_predict_evaluate(run):
         scores = pd.read_csv(output)
         assert list(scores) == ["probability"]
         auc = roc_auc_score(pd.read_csv("log.csv").click, scores.probability)
-        assert run(f"evaluate {bundle} log.csv --json")["test"]["auc"] == pytest.approx(auc, abs=1e-5)
+        assert run(f"evaluate {bundle} log.csv --include-learnt --json")["test"]["auc"] == pytest.approx(
+            auc, abs=1e-5
+        )
 
 
 @pytest.mark.slow

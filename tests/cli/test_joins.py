@@ -56,7 +56,7 @@ def test_a_bundle_keeps_its_tables_and_takes_newer_ones(command, tables):
     np.testing.assert_allclose(pd.read_csv("scores.csv")["probability"], expected, atol=1e-6)
 
     def auc(bundle, more=""):
-        return command(f"evaluate {bundle} events.csv --json {more}").json["test"]["auc"]
+        return command(f"evaluate {bundle} events.csv --include-learnt --json {more}").json["test"]["auc"]
 
     assert auc("model") > 0.8 > 0.6 > auc("model", "--join newer.csv:item")
     tables["items"].to_csv("old.csv", index=False, encoding="cp1252")

@@ -86,8 +86,9 @@ def _seconds(batch: CellBatch, name: str, known: TimeFormat, date_format: str | 
 
 
 def _numbers(plan: EncodingPlan, batch: CellBatch, name: str) -> Hashes:
-    """In single precision, which every format holds."""
+    """Fractions are taken in single precision, which every format holds."""
     cells, mark = batch.columns[name], batch.decimals[name] or plan.decimals.get(name)
+    numbers = read_numbers(cells, "," if mark == "," else ".").values
     with np.errstate(over="ignore"):
-        numbers = read_numbers(cells, "," if mark == "," else ".").values.astype(np.float32)
-    return number_hashes(numbers.astype(np.float64))[cells.codes]
+        rounded = np.where(numbers == np.floor(numbers), numbers, numbers.astype(np.float32))
+    return number_hashes(rounded)[cells.codes]
