@@ -74,7 +74,7 @@ class TorchParts:
             self._network = Network(self._settings, data.schema)
         set_output_bias(self._network, config.train, data.train)
         if self._settings.pretrain:
-            start_from(trained_fm(resolve_hardware(config), data, Monitor()), self._network)
+            start_from(trained_fm(resolve_hardware(config), data, Monitor())[0], self._network)
         self.train: TorchDataset[Item] = EncodedRows(data.train, self._network.layout)
         self.valid: TorchDataset[Item] = EncodedRows(data.valid, self._network.layout)
 

@@ -16,7 +16,7 @@ OPSET = 18
 BATCH = "batch"
 FLOAT32, FLOAT64, INT64 = ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT64
 _IR_VERSION = 8  # the one that came with OPSET, so that older runtimes accept the file
-_MAX_INLINE_BYTES = 1_500_000_000  # one protobuf message holds 2 GB
+MAX_INLINE_BYTES = 1_500_000_000  # one protobuf message holds 2 GB
 
 Value = ir.Value
 
@@ -100,4 +100,4 @@ class Graph:
         RemoveUnusedNodesPass()(model)
         ClearMetadataAndDocStringPass()(model)  # torch notes the source path of every node
         size = sum(one.const_value.nbytes for one in self._graph.initializers.values() if one.const_value)
-        ir.save(model, path, external_data=f"{path.name}.data" if size > _MAX_INLINE_BYTES else None)
+        ir.save(model, path, external_data=f"{path.name}.data" if size > MAX_INLINE_BYTES else None)

@@ -80,7 +80,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_large_weights_go_beside_the_graph(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoctr.features.graph._MAX_INLINE_BYTES", 0)
+    monkeypatch.setattr("autoctr.features.graph.MAX_INLINE_BYTES", 0)
     config = {"data": DATA, "model": {"kind": "gbdt", "rounds": 2, "statistics": {}}}
     autoctr.export_onnx(autoctr.train(config, raw_log(600)), "out")
     assert (tmp_path / "out" / "model.onnx.data").stat().st_size > 0

@@ -55,12 +55,8 @@ def _base_logit(rows: LabelledRows) -> float:
     return float(logit(np.clip(float(np.average(rows.clicks, weights=rows.weights)), 1e-6, 1 - 1e-6)))
 
 
-def trained_fm(config: Config, data: TrainingData, monitor: Monitor) -> Network:
-    return _fit_fm(config, data, monitor, DEFAULT_OPTIONS)[0]
-
-
-def _fit_fm(
-    config: Config, data: TrainingData, monitor: Monitor, options: FitOptions
+def trained_fm(
+    config: Config, data: TrainingData, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS
 ) -> tuple[Network, Schedule]:
     config = fm_config(config)
     try:
@@ -127,7 +123,7 @@ class NetworkTrainer:
         if (effects := self.network.position_effects) is not None:
             effects.detach().copy_(torch.from_numpy(first_effects(self.observed)).reshape(effects.shape))
         if self.config.model.pretrain:
-            fm, schedule = _fit_fm(self.config, self.observed, self.monitor, self.options.part(0))
+            fm, schedule = trained_fm(self.config, self.observed, self.monitor, self.options.part(0))
             start_from(fm, self.network)
             self.pretraining = (schedule,)
 

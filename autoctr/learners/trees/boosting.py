@@ -23,7 +23,7 @@ from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.checkpoints import Checkpoint, as_tensor, prefixed, under
 from autoctr.learners.hardware import pick_device, warn_once
 from autoctr.learners.neural.sizing import refuse_over
-from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
+from autoctr.learners.options import FitOptions
 from autoctr.learners.trees.features import TreeFeatures
 from autoctr.learners.trees.leaf_regression import (
     Regression,
@@ -127,14 +127,7 @@ class _TimeCheck(xgboost.callback.TrainingCallback):
         return False
 
 
-def fit_trees(
-    config: Config, data: TrainingData, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS
-) -> Fit:
-    with tree_threads(config.train.threads):
-        return _fit(config, data, monitor, options)
-
-
-def _fit(config: Config, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
+def fit_trees(config: Config, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
     """Only the finished model gets a checkpoint: XGBoost cannot resume its random state."""
     assert isinstance(config.model, TreesConfig)
     features, asked = TreeFeatures(config.model, data.schema), config
@@ -181,12 +174,9 @@ def _train(
     if settings.kind == "gbdt_lr":
         rows = _stage_rows(data.train, sample[:held_out])
         nodes = _leaf_nodes(booster, features.matrix(rows))
-        if start and start.regression:
-            regression, effects = update_regression(start.regression, nodes, rows, settings.lr_c, effects)
-        elif effects is not None:
-            regression, effects = update_regression(
-                zero_regression(booster), nodes, rows, settings.lr_c, effects
-            )
+        if start or effects is not None:
+            earlier = (start.regression if start else None) or zero_regression(booster)
+            regression, effects = update_regression(earlier, nodes, rows, settings.lr_c, effects)
         else:
             regression = fit_regression(booster, nodes, rows, settings.lr_c)
     model = TreeModel(booster, features, regression, data.negative_rate, effects)

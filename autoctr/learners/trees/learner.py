@@ -14,6 +14,7 @@ from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 from autoctr.learners.registry import register_learner
 from autoctr.learners.trees.boosting import TreeModel, fit_trees
+from autoctr.learners.trees.threads import tree_threads
 from autoctr.learners.trees.warm_start import renumber_trees
 
 _CELLS_PER_SECOND, _FEWEST_ROWS = 1_000_000, 20_000
@@ -22,7 +23,8 @@ _CELLS_PER_SECOND, _FEWEST_ROWS = 1_000_000, 20_000
 @register_learner("gbdt", "gbdt_lr")
 class TreeLearner(Learner):
     def fit(self, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
-        return fit_trees(self.config, data, monitor, options)
+        with tree_threads(self.config.train.threads):
+            return fit_trees(self.config, data, monitor, options)
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:
         pick_device(device or "cpu")  # trees score on the CPU, but asking for a missing GPU is an error
