@@ -7,7 +7,7 @@ from typing import Any
 
 from autoctr.config.data import DataConfig
 from autoctr.data.joins.reading import SideSource
-from autoctr.data.readers.partitions import partition_values
+from autoctr.data.readers.paths import partition_values
 from autoctr.data.readers.source import Source
 from autoctr.data.readers.streams import explaining_errors
 

@@ -258,7 +258,7 @@ def test_every_path_gives_each_row_the_same_score(model, trained_on, seed, tmp_p
     monkeypatch.setattr(csv, "BATCH_ROWS", 17)
     for module in (typed, parquet):
         monkeypatch.setattr(module, "batch_rows", lambda rows, size: 23)
-    monkeypatch.setattr(records, "_BATCH_CELLS", 500)
+    monkeypatch.setattr(records, "BATCH_CELLS", 500)
     for name, form in forms(rows, decimal, tmp_path).items():
         if name in ONE_FOR_EACH_READER:
             check(scorer.score(form), name=name)

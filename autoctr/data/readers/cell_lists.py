@@ -9,11 +9,10 @@ import numpy as np
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import Cells, texts, to_numpy
 from autoctr.data.readers import names
-from autoctr.data.readers.arrow_text import as_cells
 from autoctr.data.readers.base import BATCH_ROWS, ReaderHints
 from autoctr.data.readers.frames import as_column, needs_no_mark
 from autoctr.data.readers.memory import MemoryTable
-from autoctr.data.readers.typed import is_number
+from autoctr.data.readers.typed import as_cells, is_number
 from autoctr.errors import AutoCTRError
 
 _MOST_KEY_SETS = 64

@@ -1,16 +1,16 @@
-"""Finding the separator and the header of a delimited file from its first lines."""
+"""How a delimited file is written: its separator, its header, and which quotes are text, as in `55"` wide."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from autoctr.config.reading import Reading
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.names import LABEL_NAMES, find, untyped
-from autoctr.data.readers.quotes import NUMBER, QuotedSpan, classify_span, quoted_row, split_line
 from autoctr.errors import AutoCTRError
 
 CRITEO_COLUMNS = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
@@ -19,7 +19,72 @@ CRITEO_COLUMNS = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in 
 _SEPARATORS = ("\t", ";", ",", "|", "\x01", "::")
 _STAND_IN = "\x1f"  # replaces a separator of several characters, or marks a file of one column
 _NO_NAME = re.compile(r"(?i)|na|nan|null|\\n|[0-9a-f]{8,}")
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_MISSING = re.compile(r"(?i)|n/?a|nan|null|none|\\n")
 _MOST_TITLE_ROWS = 30
+_FEWEST_ROWS_AS_PROOF = 5
+
+
+class QuotedSpan(Enum):
+    """What the lines between an opening and a closing quote are."""
+
+    ONE_ROW = auto()
+    ROWS = auto()
+    EITHER = auto()
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """Split one line into cells. A quote is text unless it is one of a pair around a whole cell."""
+    line = line.rstrip("\r\n")
+    if '"' not in line:
+        return line.split(separator)
+    mark = re.escape(separator)
+    cells = re.findall(rf'(?:"((?:[^"]|"")*+)"|([^{mark}]*)){mark}', line + separator)
+    return [quoted.replace('""', '"') or plain for quoted, plain in cells]
+
+
+def quoted_row(lines: Iterable[str], separator: str) -> tuple[list[str], list[str]] | None:
+    """The first row by the rules of CSV, and the lines it takes. None if a quote is not properly closed."""
+    taken: list[str] = []
+
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    try:
+        cells = next(csv.reader(recorded(), delimiter=separator))
+        if len(taken) > 1 or (cells and cells[-1].endswith(("\n", "\r"))):
+            next(csv.reader(taken, delimiter=separator, strict=True))
+    except csv.Error:
+        return None
+    return cells or [""], taken
+
+
+def classify_span(cells: Sequence[str], lines: Sequence[str], separator: str, width: int) -> QuotedSpan:
+    """Decide whether `lines` are the one row `cells`, as CSV reads them, or rows with stray quotes."""
+    rows = [split_line(line, separator) for line in lines if line.strip()]
+    fitting = [row for row in rows if len(row) == width]
+    is_mostly_rows, is_long = len(fitting) * 2 > len(rows), len(fitting) >= _FEWEST_ROWS_AS_PROOF
+    if len(cells) != width:
+        return QuotedSpan.ROWS if len(rows[0]) == width or is_mostly_rows else QuotedSpan.ONE_ROW
+    if not is_mostly_rows or not (is_long or len(rows[0]) == width):
+        return QuotedSpan.ONE_ROW
+    if width == 1:
+        return QuotedSpan.EITHER
+
+    def holds_words(position: int) -> bool:
+        column = [row[position].strip() for row in fitting]
+        words = sum(not (_NUMBER.fullmatch(one) or _MISSING.fullmatch(one)) for one in column)
+        return words * 2 >= len(column)
+
+    numeric = [position for position, cell in enumerate(cells) if _NUMBER.fullmatch(cell.strip())]
+    inside = "".join(cell for cell in cells if "\n" in cell or "\r" in cell)
+    is_prose = bool(numeric) and all(map(holds_words, numeric))
+    is_prose |= not re.search(rf"{re.escape(separator)}\S", inside) and f"{separator} " in inside
+    if is_long:
+        return QuotedSpan.EITHER if is_prose or len(rows[0]) != width else QuotedSpan.ROWS
+    return QuotedSpan.ONE_ROW if is_prose else QuotedSpan.EITHER
 
 
 class _Row(NamedTuple):
@@ -103,7 +168,7 @@ def _is_one_column(lines: Sequence[str], separator: str, reading: Reading, hints
         return False
     rows = _parse(lines, separator, reading.quoting)
     if reading.header is False:
-        return separator == "|" and not all(any(map(NUMBER.fullmatch, row.cells)) for row in rows)
+        return separator == "|" and not all(any(map(_NUMBER.fullmatch, row.cells)) for row in rows)
     named = [row for row in rows[:_MOST_TITLE_ROWS] if find(hints.features[0], row.cells)]
     return bool(named) and named[0] is rows[0] and len(named[0].cells) == 1
 
@@ -115,8 +180,8 @@ def _is_header(first: _Row, below: Sequence[_Row]) -> bool:
     for position, name in enumerate(first.cells):
         column = [row.cells[position] for row in below if len(row.cells) == len(first.cells)]
         column = [cell for cell in column if cell]
-        is_number = bool(NUMBER.fullmatch(name))
-        numbers_below = len(column) > 0 and all(NUMBER.fullmatch(cell) for cell in column)
+        is_number = bool(_NUMBER.fullmatch(name))
+        numbers_below = len(column) > 0 and all(_NUMBER.fullmatch(cell) for cell in column)
         if numbers_below and not is_number and not _NO_NAME.fullmatch(name):
             return True
         looks_like_data |= is_number or column.count(name) > 1
@@ -134,9 +199,9 @@ def _find_header(rows: Sequence[_Row], width: int, hints: Sequence[str]) -> _Row
     ]
     for index, row in top:
         for position, cell in enumerate(row.cells):
-            if untyped(cell).casefold() in names and not NUMBER.fullmatch(cell):
+            if untyped(cell).casefold() in names and not _NUMBER.fullmatch(cell):
                 repeats = sum(other.cells[position : position + 1] == [cell] for other in rows[index + 1 :])
-                if repeats == 0 and (index == 0 or not any(map(NUMBER.fullmatch, row.cells))):
+                if repeats == 0 and (index == 0 or not any(map(_NUMBER.fullmatch, row.cells))):
                     return row
     for index, row in top:
         if len(row.cells) == width:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from autoctr.data.parsing.cells import TEXT, texts
 from autoctr.data.parsing.numbers import is_ambiguous
-from autoctr.data.readers.arrow_text import as_cells, as_text
+from autoctr.data.readers.typed import as_cells, as_text
 from autoctr.errors import AutoCTRError
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)

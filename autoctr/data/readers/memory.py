@@ -9,11 +9,19 @@ import pyarrow.compute as pc
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import TEXT, Cells, texts
-from autoctr.data.readers.arrow_text import entry_type, is_binary, is_spark_vector
 from autoctr.data.readers.base import ReaderHints, column_names
 from autoctr.data.readers.frames import as_arrow, is_records, needs_no_mark
 from autoctr.data.readers.names import find
-from autoctr.data.readers.typed import TEXT_TYPES, TypedReader, batch_rows, flattened, is_number
+from autoctr.data.readers.typed import (
+    TEXT_TYPES,
+    TypedReader,
+    batch_rows,
+    entry_type,
+    flattened,
+    is_binary,
+    is_number,
+    is_spark_vector,
+)
 
 
 class MemoryTable(TypedReader):

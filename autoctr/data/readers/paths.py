@@ -1,4 +1,4 @@
-"""Finding the files that paths, folders and globs name."""
+"""Finding the files that paths, folders and globs name, and the columns that folders named `a=b` add."""
 
 import glob
 import os
@@ -8,20 +8,25 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
+from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.lakes import LiveFile, is_table, live_files
+from autoctr.data.readers.names import find
 from autoctr.data.readers.streams import explaining_errors
 from autoctr.errors import AutoCTRError
 
 Pattern = str | os.PathLike[str]
 
 _NOT_DATA = {".md", ".crc", ".yaml", ".yml"}
-PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+_PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def _is_data(path: Path) -> bool:
     """Names that start with _ or . are the bookkeeping of Spark and Hadoop."""
-    if path.is_dir() and PARTITION.fullmatch(path.name):
+    if path.is_dir() and _PARTITION.fullmatch(path.name):
         return not path.name.startswith(".")
     return path.name[0] not in "._" and path.suffix not in _NOT_DATA
 
@@ -84,12 +89,12 @@ def files_of_all(patterns: Sequence[Pattern]) -> dict[Path, LiveFile | None]:
     return files
 
 
-def absolute_parts(path: Pattern) -> tuple[str, ...]:
+def _absolute_parts(path: Pattern) -> tuple[str, ...]:
     return Path(os.path.normpath(Path(path).expanduser().absolute())).parts
 
 
 def _fixed_folders(pattern: Pattern) -> tuple[str, ...]:
-    path, names = Path(pattern).expanduser(), absolute_parts(pattern)
+    path, names = Path(pattern).expanduser(), _absolute_parts(pattern)
     if path.exists():
         return names if path.is_dir() else names[:-1]
     return tuple(takewhile(lambda name: not re.search(r"[*?[]", name), names))
@@ -99,4 +104,37 @@ def relative_paths(files: Sequence[Path], patterns: Sequence[Pattern]) -> list[P
     """Each file's path below the deepest folder that all the patterns spell out."""
     levels = zip(*map(_fixed_folders, patterns), strict=False)
     depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [Path(*absolute_parts(file)[depth:]) for file in files]
+    return [Path(*_absolute_parts(file)[depth:]) for file in files]
+
+
+class Partitions(NamedTuple):
+    values: list[dict[str, str]]  # for each file, its cell in each partition column
+    warnings: dict[str, str]  # by column
+
+
+def partition_values(path_parts: Sequence[str]) -> dict[str, str]:
+    found = filter(None, map(_PARTITION.fullmatch, path_parts[:-1]))
+    return {unquote(one[1]): "" if one[2] == _NO_VALUE else unquote(one[2]) for one in found}
+
+
+def find_partitions(
+    files: Sequence[Path], relative_paths: Sequence[Path], stored: Sequence[str], hints: ReaderHints
+) -> Partitions:
+    """Folders below the given path are always columns. Those above it only supply what training had."""
+    above = [partition_values(_absolute_parts(file)) for file in files]
+    names = list(dict.fromkeys(name for path in relative_paths for name in partition_values(path.parts)))
+    warnings = {}
+    for name in hints.columns:
+        if find(name, stored) or find(name, names):
+            continue
+        if own := next(filter(None, (find(name, list(values)) for values in above)), None):
+            names.append(own)
+            warnings[name] = (
+                f"The partition column '{name}' is taken from the names of the folders above the file."
+            )
+        elif name in hints.partitions:
+            names.append(name)
+            warnings[name] = (
+                f"The partition column '{name}' is read as empty: no folder above the file names it."
+            )
+    return Partitions([{name: values.get(name, "") for name in names} for values in above], warnings)

@@ -11,7 +11,7 @@ from autoctr.data.readers.streams import open_lines
 
 LIBFM_LIST = "features"  # the column of a line's features that have no field
 
-_BATCH_CELLS = 400_000  # cells are Python objects here, so batches are smaller
+BATCH_CELLS = 400_000  # cells are Python objects here, so batches are smaller
 
 Record = TypeVar("Record")
 
@@ -63,7 +63,7 @@ class RecordFile(TextFile, Generic[Record]):
             if record is None:
                 self.malformed.append(row)
             rows.append([""] * len(columns) if record is None else self._cells(record, columns))
-            if len(rows) * max(len(columns), 20) >= _BATCH_CELLS:
+            if len(rows) * max(len(columns), 20) >= BATCH_CELLS:
                 yield _by_column(rows)
                 rows = []
         if rows:

@@ -16,8 +16,7 @@ from autoctr.data.readers.formats import open_file
 from autoctr.data.readers.lakes import LiveFileReader
 from autoctr.data.readers.memory import MemoryTable
 from autoctr.data.readers.names import declared_kinds, find, match
-from autoctr.data.readers.partitions import Partitions, find_partitions
-from autoctr.data.readers.paths import files_of_all, relative_paths
+from autoctr.data.readers.paths import Partitions, files_of_all, find_partitions, relative_paths
 from autoctr.data.readers.streams import explaining_errors
 from autoctr.data.readers.totals import Totals
 from autoctr.errors import AutoCTRError, first_few

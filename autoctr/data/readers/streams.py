@@ -13,7 +13,7 @@ import pyarrow as pa
 from autoctr.errors import AutoCTRError
 
 LONGEST_LINE = 2 << 20  # characters
-_CHUNK = 1 << 20
+CHUNK_CHARACTERS = 1 << 20
 
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",
@@ -101,7 +101,7 @@ class Lines(Iterator[str]):
 
     def chunk(self) -> str:
         """Read many whole lines at once. The text is empty at the end of the file."""
-        return self._completed(self._file.read(_CHUNK))
+        return self._completed(self._file.read(CHUNK_CHARACTERS))
 
     def _completed(self, start: str) -> str:
         end = self._file.readline(LONGEST_LINE + 1)

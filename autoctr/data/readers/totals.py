@@ -20,7 +20,7 @@ Indices = NDArray[np.intp]
 _NAME = r"(?i)^\s*(grand |sub-?)?(totals?|sum)\s*(:|- |$)"
 _MOST_GRAND_TOTALS = 10
 _MOST_LEVELS = 4
-_MOST_CELLS = 2_000_000  # a larger part is searched by its counts alone
+_MOST_CELLS = 2_000_000  # of the columns besides the counts; the leftmost are read
 # Chance alone often makes a few small numbers add up.
 _FEWEST_ROWS, _FEWEST_ROWS_TIMES_SUM = 3, 500
 
@@ -51,9 +51,8 @@ class Totals:
         part.warnings, part.malformed = [], []
         counts = np.vstack([np.column_stack(list(map(_numbers, one))) for one in part.batches(self.counted)])
         keys = [name for name in part.columns if name not in self.counted and name not in part.nested]
-        if not 0 < len(counts) * len(keys) <= _MOST_CELLS:
-            return find_totals(counts, [])
-        pieces = zip(*part.batches(keys), strict=True)
+        keys = keys[: _MOST_CELLS // len(counts)]
+        pieces = zip(*part.batches(keys), strict=True) if keys else ()
         return find_totals(
             counts, [Cells.of(pa.concat_arrays([c.to_arrow() for c in one])) for one in pieces]
         )
@@ -100,11 +99,11 @@ def _proven(counts: Floats, columns: Sequence[Cells]) -> Iterator[Indices]:
             if _equal(counts[rows], rest).any() or _equal(whole - rest, levels * rest).any():
                 yield rows
 
-    # A total of all the smaller rows. Any larger one is the total of more than this file holds.
+    # The largest rows, if one is the sum of the rest. The others count rows that the file lacks.
     top = np.argpartition(-sizes, min(_MOST_GRAND_TOTALS, len(sizes) - 1))[:_MOST_GRAND_TOTALS]
     top = top[np.argsort(-sizes[top])]
-    for number, row in enumerate(top, 1):
-        if _equal(counts[row], rest_of(top[:number], 0.1 if number > 2 else 0.7)):
+    for number in range(1, len(top) + 1):
+        if _equal(counts[top[:number]], rest_of(top[:number], 0.1 if number > 2 else 0.7)).any():
             yield top[:number]
 
     # Subtotals below or above their rows, and perhaps one grand total elsewhere.

@@ -16,7 +16,7 @@ from autoctr.data.parsing.cells import as_keys, texts
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
-from tests.data.logs import assert_same_dataset, kinds, load, read_all, sample_columns, with_label
+from tests.data.logs import assert_same_dataset, load, read_all, sample_columns, with_label
 
 ID = UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 
@@ -170,5 +170,5 @@ def test_sparks_vectors_are_vectors_whether_dense_or_sparse(tmp_path):
 
 def test_versions_stored_as_strings_are_categories():
     versions = [f"2.{n % 14}" for n in range(200)]
-    table = pa.table(with_label(build=versions, app_id=[f"{n % 7}.5" for n in range(200)]))
-    assert set(kinds(load_dataset(DataConfig(), table=table)).values()) == {"categorical", "label"}
+    table = pa.table(with_label(build=versions))
+    assert decoded(load_dataset(DataConfig(), table=table, valid=table), "build") == versions

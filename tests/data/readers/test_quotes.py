@@ -11,7 +11,7 @@ from tests.data.readers.reading import cells, opened
 
 @pytest.fixture(params=[50, 1 << 20], ids=["many chunks", "one chunk"], autouse=True)
 def chunk_size(request, monkeypatch):
-    monkeypatch.setattr(streams, "_CHUNK", request.param)
+    monkeypatch.setattr(streams, "CHUNK_CHARACTERS", request.param)
 
 
 def unquoted(folder, queries, separator="\t", order=("site", "query", "click"), header=True):

@@ -26,8 +26,14 @@ from autoctr.data.readers.base import (
     TextFile,
     column_names,
 )
-from autoctr.data.readers.dialect import CRITEO_COLUMNS, detect_dialect
-from autoctr.data.readers.quotes import QuotedSpan, classify_span, quoted_row, split_line
+from autoctr.data.readers.dialect import (
+    CRITEO_COLUMNS,
+    QuotedSpan,
+    classify_span,
+    detect_dialect,
+    quoted_row,
+    split_line,
+)
 from autoctr.data.readers.streams import Lines, open_lines
 from autoctr.errors import AutoCTRError
 

@@ -13,10 +13,9 @@ import pyarrow.parquet as pq
 from autoctr.config.reading import Reading
 from autoctr.data.cache import scratch_folder
 from autoctr.data.parsing.cells import Cells
-from autoctr.data.readers.arrow_text import PANDAS_TYPES
 from autoctr.data.readers.base import FileHead, FileReader, ReaderHints
 from autoctr.data.readers.streams import compression_of, open_bytes
-from autoctr.data.readers.typed import TypedReader, batch_rows
+from autoctr.data.readers.typed import PANDAS_TYPES, TypedReader, batch_rows
 from autoctr.errors import AutoCTRError
 
 
