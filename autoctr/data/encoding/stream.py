@@ -21,6 +21,7 @@ from autoctr.data.parsing.cells import JOINER, Mask, locating_errors
 from autoctr.data.parsing.labels import (
     UNREADABLE,
     BadCells,
+    CountReader,
     bad_label_error,
     bad_label_warning,
 )
@@ -75,6 +76,7 @@ class EncodedStream:
             origin, _reading(overrides), Joins(newer_tables, encoder.side_tables)
         )
         source.open(replace(plan.reader_hints, scoring=not labelled))
+        source.watch_for_totals(plan.label.column, plan.impressions)
         self._kept = [
             names.require(name, source.columns, "--keep", source.name) for name in dict.fromkeys(keep)
         ]
@@ -115,9 +117,9 @@ class EncodedStream:
             columns[name] = values.cast(pa.string()).take(cells.codes[used])
         return pa.table(columns)
 
-    def _from_counts(self, batch: CellBatch, impressions: str, transform: BatchEncoder) -> EncodedChunk:
+    def _from_counts(self, batch: CellBatch, read: CountReader, transform: BatchEncoder) -> EncodedChunk:
         """Turn each row of counts into a non-click and a click, weighted by how many it has of each."""
-        counts = batch.click_counts(self._plan.label.column, impressions, self._source.place)  # [N,2]
+        counts = read(batch.columns, batch.decimals, batch.first_row)  # [N,2]
         everything = np.ones(len(batch), bool)
         origins, labels = np.nonzero(counts)
         rows = transform(batch, everything, np.zeros(len(batch), np.int8))[origins]
@@ -134,12 +136,14 @@ class EncodedStream:
         source, rule = self._source, self._plan.label
         marks = DecimalMarks(self._plan, source.reading.decimal)
         transform = BatchEncoder(self._encoder, source.place, marks, source.reading.date_format)
-        outcomes = OutcomeReader(self._plan, source.place, skip_bad_rows=source.reading.skip_bad_rows)
+        skips = source.reading.skip_bad_rows
+        outcomes = OutcomeReader(self._plan, source.place, skip_bad_rows=skips)
+        counts = CountReader(rule.column, self._plan.impressions or "", source.place, skip_bad_rows=skips)
         bad, self.rows = BadCells(), 0
         for batch in source.batches(self._columns):
             if self._labelled and self._plan.impressions in batch.columns:
                 self.rows += len(batch)
-                yield self._from_counts(batch, self._plan.impressions, transform)
+                yield self._from_counts(batch, counts, transform)
                 continue
             labels = self._labels(batch, bad) if self._labelled else None
             used = np.ones(len(batch), bool) if labels is None else labels >= 0
@@ -163,6 +167,7 @@ class EncodedStream:
             *source.joins.warnings,
             *source.warnings,
             *([bad_label_warning(rule, bad, source.line(bad.row))] if bad.count else []),
+            *counts.warnings(source.line),
             *outcomes.warnings(source.line),
             *marks.warnings.values(),
             *transform.issues.unreadable_warnings(source.line),

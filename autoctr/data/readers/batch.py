@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from autoctr.data.parsing.cells import Cells, Locator, Mask, matches, may_contain, texts, to_numpy
-from autoctr.data.parsing.labels import CountReader
+from autoctr.data.parsing.cells import Cells, Mask, matches, may_contain, texts, to_numpy
 from autoctr.data.parsing.numbers import PROBED_VALUES, merged_mark, proven_mark, share_of_numbers
 from autoctr.data.readers.base import LONGEST_CELL, Reader
 from autoctr.data.readers.totals import Totals
@@ -36,10 +34,6 @@ class CellBatch:
     def span(self) -> slice:
         """The batch's rows within the source."""
         return slice(self.first_row, self.first_row + len(self))
-
-    def click_counts(self, label: str, impressions: str, place: Locator) -> NDArray[np.int64]:
-        read = CountReader(label, impressions, place, skip_bad_rows=False)
-        return read(self.columns, self.decimals, self.first_row)
 
 
 class _MarkDetector:

@@ -7,7 +7,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.data.preprocessing import impressions
 from autoctr.errors import AutoCTRError
-from tests.data.logs import assert_same_dataset, load
+from tests.data.logs import assert_same_dataset, load_whole, read_all, warnings
 
 RANDOM = np.random.default_rng(0)
 COUNTS = pd.DataFrame({"site": [f"s{n % 3}" for n in range(90)], "shown": RANDOM.integers(120, size=90)})
@@ -40,13 +40,43 @@ def test_too_many_impressions_are_sampled_and_weighted(monkeypatch):
     assert rate == pytest.approx(large["clicks"].sum() / large["shown"].sum(), rel=0.06)
 
 
+def counted(tmp_path, lines, **settings):
+    """The impressions and clicks that training finds, and that evaluation does."""
+    settings |= {"label": "clicks", "impressions": "shown"}
+    dataset = load_whole(tmp_path, ["site,shown,clicks", "a,9,2", *lines], **settings)
+    overrides = {"skip_bad_rows": "skip_bad_rows" in settings}
+    rows = read_all(dataset.encoder, tmp_path / "log.csv", labelled=True, overrides=overrides)
+    assert (rows.weights.sum(), rows.weights @ rows.labels) == (
+        len(dataset.train),
+        dataset.train.labels.sum(),
+    )
+    return len(dataset.train), dataset.train.labels.sum()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("b,3,4", "4 clicks are more than the 3"), ("b,3,0.5", "whole number"), ("b,,1", "more than the 0")],
+    [
+        ("b,3,4", "4 clicks are more than the 3"),
+        ("b,,1", "1 clicks are more than the 0"),
+        ("b,3,0.5", "'0.5' in 'clicks' is not a count"),
+        ("b,3,#REF!", "'#REF!' in 'clicks' is not a count"),
+        ("b,many,1", "'many' in 'shown' is not a count"),
+    ],
 )
-def test_bad_counts_are_refused_by_line(line, message, tmp_path):
-    with pytest.raises(AutoCTRError, match=f"line 3.*{message}"):
-        load(tmp_path, ["site,shown,clicks", "a,9,2", line], label="clicks", impressions="shown")
+def test_bad_counts_are_refused_by_line_or_skipped(line, message, tmp_path):
+    with pytest.raises(AutoCTRError, match=f"line 3.*{message}.*skip_bad_rows"):
+        counted(tmp_path, [line, "c,5,1"])
+    assert counted(tmp_path, [line, "c,5,1"], skip_bad_rows=True) == (14, 3)
+
+
+def test_a_skipped_count_is_reported_with_its_line(tmp_path):
+    lines = ["site,shown,clicks", "a,9,2", "b,4,1", "c,1,2"]
+    dataset = load_whole(tmp_path, lines, label="clicks", impressions="shown", skip_bad_rows=True)
+    assert "At line 4, 2 clicks are more than the 1 impressions" in warnings(dataset)
+
+
+def test_blank_counts_are_zero_and_counts_are_whole(tmp_path):
+    assert counted(tmp_path, ["b,5,", "c,7, --", "d,,", 'e,"1,200",1']) == (1221, 3)
 
 
 def test_counts_as_a_label_point_to_the_key():

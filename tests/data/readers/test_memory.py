@@ -16,7 +16,7 @@ from autoctr.data.parsing.cells import as_keys, texts
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.source import Source
 from autoctr.errors import AutoCTRError
-from tests.data.logs import assert_same_dataset, load, read_all, sample_columns, with_label
+from tests.data.logs import assert_same_dataset, decoded, load, read_all, sample_columns, with_label
 
 ID = UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 
