@@ -22,6 +22,7 @@ _FREE_DATA_KEYS = {
     "seed",
     "min_count",
     "max_size",
+    "model_age",
 }
 
 

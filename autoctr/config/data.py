@@ -10,7 +10,7 @@ from autoctr.config.joins import Joins
 from autoctr.config.outcomes import LabelConfig, Labels, Weights, preceding
 from autoctr.config.plan import ColumnPlan, DataPlan, RowPlan
 from autoctr.config.reading import Reading
-from autoctr.config.recency import RecencyData
+from autoctr.config.recency import Duration, RecencyData
 from autoctr.errors import suggest
 
 LONGEST_SEQUENCE = 1024
@@ -96,6 +96,7 @@ class DataConfig(Reading):
     position: Text | None = None  # where a row was shown: known in training, and not when ranking
     crosses: dict[Text, Texts] = {}  # noqa: RUF012
     histories: dict[Text, History] = {}  # noqa: RUF012
+    model_age: Duration | None = None  # the longest that a model serves; by default the validation period
     recency: RecencyData | None = None
     min_count: Count = 2
     max_size: Count | None = None

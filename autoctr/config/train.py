@@ -9,7 +9,9 @@ from pydantic import Field, model_validator
 from autoctr.config.base import BARE_NAME, Rate, Settings, by_kind, mistake
 
 # The other keys are for networks.
-KEYS_FOR_ALL_MODELS = frozenset({"stop_on", "calibrate", "sample_rows", "seed", "threads", "device"})
+KEYS_FOR_ALL_MODELS = frozenset(
+    {"stop_on", "calibrate", "sample_rows", "half_life", "seed", "threads", "device"}
+)
 KEYS_FOR_ADAM = frozenset(
     {"learning_rate", "batch_size", "embedding_l2", "embedding_update", "cowclip", "clip_norm"}
     | {"grace_steps", "average", "precision"}
@@ -70,6 +72,8 @@ class TrainConfig(Settings):
     stop_on: Metric = "auc"
     calibrate: bool = True  # fit the logit's slope and intercept to held-out rows
     sample_rows: Annotated[int, Field(ge=100)] | None = None  # train on only this many rows
+    # A row's weight halves with each such share of the training period that it lies in the past.
+    half_life: Annotated[float, Field(ge=0.01)] | None = None
     seed: Seed = 0
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     precision: Literal["auto", "float32", "bf16"] = "auto"

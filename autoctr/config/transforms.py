@@ -49,6 +49,20 @@ class StatisticsConfig(TransformConfig):
         return 2 * (columns + self.pairs)
 
 
+class TrendsConfig(TransformConfig):
+    name = "trends"
+
+    columns: int = Field(2, ge=1, le=100)  # the most columns to follow, from the one with most values
+    pairs: int = Field(0, ge=0, le=100)
+    half_lives: int = Field(4, ge=1, le=8)  # the training period, and then each a sixth of the last
+
+    def explain(self) -> str:
+        return "each value's age, idle time, and decayed click rates and counts"
+
+    def likely_width(self, columns: int) -> int:
+        return (2 + 2 * self.half_lives) * (min(columns, self.columns) + self.pairs)
+
+
 class RecencyConfig(TransformConfig):
     name = "recency"
 

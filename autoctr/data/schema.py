@@ -109,6 +109,8 @@ class Schema(Settings):
     recency: tuple[RecencyField, ...] = ()  # only models with `model.recency` read these
     positions: int = 0  # how many `data.position` has
     labels: tuple[LabelField, ...] = ()  # empty for one label
+    # Under a split by time, the shortest and longest time from a model's last row to a row that it scores.
+    model_age: tuple[float, float] | None = None
     derived: tuple[DerivedField, ...] = Field((), exclude=True)  # by one model's transforms; not stored
 
     @property
@@ -144,6 +146,9 @@ class Rows:
     times: NDArray[np.float64] | None = None  # [N]; seconds, NaN where missing
     requests: NDArray[np.int64] | None = None  # [N]; equal numbers mark one request
     units: NDArray[np.int64] | None = None  # [N]; rows with equal numbers are never parted by a split or fold
+    # Under a split by time, what a training row would have known if it had been served.
+    cutoffs: NDArray[np.float64] | None = None  # [N]; only the rows before this time
+    unseen: NDArray[np.bool_] | None = None  # like `ids`: whether the value had no id by then
     label_fields: tuple[LabelField, ...] | None = None  # the columns of `outcomes`
 
     def __len__(self) -> int:

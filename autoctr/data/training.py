@@ -82,6 +82,13 @@ class TrainingData:
     split_by: SplitBy = "row"  # by time, each part is in time order, and rows without a time come first
     cache: Path | None = None  # the folder for features that are derived from these rows and no others
 
+    @property
+    def cutoffs(self) -> NDArray[np.float64]:
+        """Under a split by time, a training row's inputs may come from the rows before this time."""
+        cutoffs = self.train.times if self.train.cutoffs is None else self.train.cutoffs
+        assert cutoffs is not None
+        return cutoffs[:]
+
     def sampled(self, rows: int | None) -> Self:
         if rows is None or rows >= len(self.train):
             return self

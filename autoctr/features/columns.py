@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.schema import Rows, Schema
+from autoctr.data.encoding.renumbering import Renumbering
+from autoctr.data.schema import UNKNOWN, Rows, Schema
 from autoctr.features.numeric import QuantileBuckets
 
 ColumnPair = tuple[int, int]  # two columns, by their place among the categorical and then the numeric fields
@@ -36,6 +37,44 @@ class ColumnCodes:
         first, second = source
         codes = self.codes(rows, first)
         return codes if second == ALONE else codes * self.sizes[second] + self.codes(rows, second)
+
+    def _parts(self, keys: NDArray[np.int64], source: ColumnPair) -> list[tuple[int, NDArray[np.int64]]]:
+        """The source's columns, each with its codes."""
+        first, second = source
+        return (
+            [(first, keys)]
+            if second == ALONE
+            else list(zip(source, np.divmod(keys, self.sizes[second]), strict=True))
+        )
+
+    def has_unknown(self, keys: NDArray[np.int64], source: ColumnPair) -> NDArray[np.bool_]:
+        parts = self._parts(keys, source)
+        return np.logical_or.reduce(
+            [(codes == UNKNOWN) & (column < self._id_columns) for column, codes in parts]
+        )
+
+    def is_unseen(self, rows: Rows, source: ColumnPair) -> NDArray[np.bool_]:
+        """Which training rows have a value in this source that had no id at their cutoff."""
+        found = np.zeros(len(rows), bool)
+        for column in source:
+            if rows.unseen is not None and 0 <= column < self._id_columns:
+                found |= rows.unseen[:, column]
+        return found
+
+    def renumbered(
+        self, keys: NDArray[np.int64], source: ColumnPair, schema: Schema, ids: Renumbering
+    ) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+        """The keys under the ids of `schema`, rising, and where each was. Values that lost their id go."""
+        sizes, renamed, kept = ColumnCodes(schema).sizes, np.zeros_like(keys), np.ones(len(keys), bool)
+        for column, old in self._parts(keys, source):
+            new = (
+                ids.old_to_new[schema.categorical[column].vocabulary][old]
+                if column < self._id_columns
+                else old
+            )
+            renamed, kept = renamed * sizes[column] + new, kept & ((new != UNKNOWN) | (old == UNKNOWN))
+        order = np.flatnonzero(kept)[np.argsort(renamed[kept])]
+        return renamed[order], order
 
     def all_keys(self, rows: Rows, sources: NDArray[Any]) -> NDArray[np.int64]:
         """[K,N]: `keys` for each of the K sources."""

@@ -1,16 +1,15 @@
 """Which other training rows a training row's features may come from, when they are made of labels."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctr.data.timeline import Timeline, known_times
 from autoctr.data.training import TrainingData
 from autoctr.metrics.scores import Floats
 
 FOLDS = 10
-_ROW_BITS = 32
 Codes = NDArray[np.intp]  # [N], from 0 to the number of distinct values
 
 
@@ -44,29 +43,25 @@ class OtherFolds(Holdout):
 
 
 class EarlierRows(Holdout):
-    """Allows the rows with a strictly earlier time. The rows must be in time order."""
+    """Allows the rows before each row's cutoff. The rows must be in time order."""
 
-    def __init__(self, moments: NDArray[Any]) -> None:
-        self.moments = np.asarray(moments)
+    def __init__(self, times: Floats, cutoffs: Floats) -> None:
+        self.visible = np.searchsorted(known_times(times), known_times(cutoffs))
 
     def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        # Sorting each code joined to its row's number is several times as fast as a stable argsort.
-        joined = np.sort(codes << _ROW_BITS | np.arange(len(codes)))
-        order, opens_code = joined & (2**_ROW_BITS - 1), np.diff(joined >> _ROW_BITS, prepend=-1) != 0
-        opens_moment = opens_code | (np.diff(self.moments[order], prepend=-1) != 0)
-        code_start, moment_start = (
-            np.maximum.accumulate(np.arange(len(codes)) * opens) for opens in (opens_code, opens_moment)
-        )
-        results = []
-        for amount in amounts:
-            before = np.r_[0, np.cumsum(amount[order])]
-            results.append(np.empty(len(codes)))
-            results[-1][order] = before[moment_start] - before[code_start]
-        return results
+        return self.counts_and_sums(codes, *amounts)[1:]
+
+    def counts_and_sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
+        timeline = Timeline(codes, codes.max() + 1)
+        begin, end = timeline.before(codes, self.visible)
+        return [
+            (end - begin).astype(float),
+            *(one[end] - one[begin] for one in map(timeline.running, amounts)),
+        ]
 
 
 def holdout_for(data: TrainingData) -> Holdout:
     """Keeps from a training row the labels that the split keeps from a held-out one."""
     if data.split_by == "time" and data.train.times is not None:
-        return EarlierRows(np.nan_to_num(data.train.times, nan=-1e300))  # rows without a time come first
+        return EarlierRows(data.train.times[:], data.cutoffs)
     return OtherFolds(len(data.train), data.train.units)

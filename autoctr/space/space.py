@@ -60,6 +60,10 @@ class Space:
             idle.add("embedding.pooling")
         if not schema.recency:
             idle.add("model.recency")
+        if not schema.model_age:
+            idle.add("train.half_life")
+        if not (schema.model_age and (schema.categorical or schema.numeric)):
+            idle.add("model.trends")
         if not any(label.follows for label in schema.labels):
             idle.add("outcomes.chained")
         return replace(self, idle=frozenset(idle), sample_rows=sample_rows)

@@ -23,7 +23,7 @@ from tests.learners.simulated import renumbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:The validation rows have only")
 NAMES = [*TRANSFORM_CONFIGS, "lift"]
-KEYS = {"statistics": {"pairs": 2}}  # where the defaults leave something out
+KEYS = {"statistics": {"pairs": 2}, "trends": {"pairs": 1}}  # where the defaults leave something out
 COLUMNS = {"item": "categorical", "user": "categorical", "price": "numeric"}
 DATA = {"label": "click", "columns": COLUMNS, "time": "at", "split": "time"}
 
@@ -86,6 +86,10 @@ class TestContract:
 
     @pytest.mark.parametrize("split", ["time", "row", "group"])
     def test_a_label_reaches_no_row_that_the_split_keeps_it_from(self, name, data, split):
+        if name == "trends" and split != "time":
+            with pytest.raises(autoctr.AutoCTRError, match="split by time"):
+                fitted(name, replace(data, split_by=split))
+            return
         row, groups = 200, np.arange(len(data.train)) % 23
         times = data.train.times
         blind = {"time": times <= times[row], "row": [row], "group": groups == groups[row]}

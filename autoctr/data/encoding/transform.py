@@ -105,8 +105,13 @@ class BatchEncoder:
         self.issues = EncodingIssues()
         self.rows_lacking_events = 0
 
-    def __call__(self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None) -> Rows:
-        """Encode the `used` rows of the batch, with weights and groups if there are `labels`."""
+    def __call__(
+        self, batch: CellBatch, used: Mask, labels: NDArray[np.int8] | None, cutoffs: Floats | None = None
+    ) -> Rows:
+        """Encode the `used` rows of the batch, with weights and groups if there are `labels`.
+
+        Built histories end before the used rows' `cutoffs`, or else before their times.
+        """
         plan, schema, count = self._plan, self._plan.fields, int(used.sum())
         if plan.rewrites:
             batch = replace(batch, columns=batch.columns | self._rewritten(batch))
@@ -123,7 +128,8 @@ class BatchEncoder:
         for position, number in enumerate(schema.numeric):
             with locating_errors(self._place, number.name, batch.first_row):
                 values[position] = self._numbers(number, batch, used)
-        sequences = [self._sequence(field, batch, used, seconds) for field in schema.sequences]
+        ends = seconds if cutoffs is None else dict.fromkeys(seconds, cutoffs)
+        sequences = [self._sequence(field, batch, used, ends) for field in schema.sequences]
         vectors = [self._vectors(field, batch, used) for field in schema.vectors]
         rows = Rows(
             np.ascontiguousarray(ids.T),

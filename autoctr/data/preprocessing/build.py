@@ -37,6 +37,7 @@ from autoctr.data.preprocessing.split import (
     split_rows,
     valid_for_training,
 )
+from autoctr.data.preprocessing.staleness import age_note, mark_unseen, with_cutoffs
 from autoctr.data.simulate import TRUE_PROBABILITY
 from autoctr.data.store import RowWriter, map_rows
 from autoctr.data.summary import ColumnSummary, DatasetSummary
@@ -99,6 +100,7 @@ def _divide(log: Log, base: BaseEncoder | None, say: Messages) -> _Division:
         whole = all_for_training(whole)
     elif base and base.trains_valid_rows:
         whole = valid_for_training(whole)
+    whole = with_cutoffs(whole, config, base.encoder.plan if base else None)
     kept, share = downsampled(whole, log.labels, config.negative_rate, config.seed)
     if share < 1:
         say.notes.append(
@@ -146,6 +148,12 @@ def _write(
     encoder = encoder.with_side_tables(joins.tables_to_store(encoder.plan.columns_in_use))
     folder.mkdir(parents=True, exist_ok=True)
     say.warnings += _encode(log, division.kept, encoder, folder)
+    if ages := division.whole.model_age:
+        schema = encoder.schema.model_copy(update={"model_age": ages})
+        encoder = replace(encoder, plan=encoder.plan.model_copy(update={"fields": schema}))
+        say.notes.append(age_note(encoder.plan, log.config))
+        train = map_rows(folder, division.rows, schema)["train"]
+        mark_unseen(train, sum(division.rows.values()), encoder.plan, log.config.min_count, folder)
     if recency := log.config.recency:
         earlier = base.encoder.event_log if base and base.warm_start_digest else None
         counts = row_counts(log.labels, None if log.class_weights is None else log.class_weights[log.labels])
@@ -165,11 +173,12 @@ def _encode(log: Log, split: Split, encoder: Encoder, folder: Path) -> list[str]
     outcomes = OutcomeReader(encoder.plan, staged.place, skip_bad_rows=log.config.skip_bad_rows)
     for batch in staged.fresh_batches():
         if (used := positions[batch.span] >= 0).any():
-            rows = outcomes.added_to(transform(batch, used, log.labels[batch.span]), batch, used)
+            context = {name: array[batch.span][used] for name, array in split.context.items()}
+            rows = transform(batch, used, log.labels[batch.span], context.get("cutoffs"))
+            rows = outcomes.added_to(rows, batch, used)
             if class_weights is not None and (class_weights != 1).any():
                 given = np.float32(1) if rows.weights is None else rows.weights
                 rows = replace(rows, weights=class_weights[rows.clicks] * given)
-            context = {name: array[batch.span][used] for name, array in split.context.items()}
             writer.write(positions[batch.span][used], replace(rows, **context))
     writer.close()
     return transform.issues.unreadable_warnings(staged.line) + outcomes.warnings(staged.line)

@@ -29,6 +29,8 @@ class Split:
     times: Floats | None = None  # [rows]; these three are as in `Rows`
     requests: NDArray[np.int64] | None = None
     units: NDArray[np.int64] | None = None
+    cutoffs: Floats | None = None
+    model_age: tuple[float, float] | None = None  # as in `Schema`
 
     @property
     def is_by_time(self) -> bool:
@@ -37,7 +39,12 @@ class Split:
     @property
     def context(self) -> dict[str, Any]:
         """What encoded rows carry beside their cells."""
-        arrays = {"times": self.times, "requests": self.requests, "units": self.units}
+        arrays = {
+            "times": self.times,
+            "requests": self.requests,
+            "units": self.units,
+            "cutoffs": self.cutoffs,
+        }
         return {name: array for name, array in arrays.items() if array is not None}
 
     def positions(self) -> NDArray[np.int32]:

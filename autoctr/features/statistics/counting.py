@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.features.holdout import Codes, Holdout
+from autoctr.data.timeline import numbered
+from autoctr.features.holdout import Holdout
 from autoctr.metrics.scores import Floats
 
 MOST_KEYS = 500_000  # per column or pair. Rarer keys count as unseen, in training rows too
@@ -41,16 +42,8 @@ class KeyFeatures(NamedTuple):
     counts: KeyCounts
 
 
-def _rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
+def relative_rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
     return np.log((clicks / prior + smoothing) / ((rows - clicks) / (1 - prior) + smoothing))
-
-
-def _numbered(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], Codes]:
-    """The distinct keys, rising, and each key's place among them. Small keys need no sorting."""
-    if keys.max() > 4 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    is_used = np.bincount(keys) > 0
-    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
 
 
 class ClickCounter:
@@ -77,8 +70,11 @@ class ClickCounter:
         # An early row has few rows before it, so its counts are scaled up to be comparable with later ones.
         self.growth = (earlier.first_rows - 1) / np.maximum(earlier.rows + others, 1)
 
-    def count(self, keys: NDArray[np.int64], earlier: KeyCounts | None = None) -> KeyFeatures:
-        distinct, places = _numbered(np.r_[keys, earlier.keys] if earlier else keys)
+    def count(
+        self, keys: NDArray[np.int64], earlier: KeyCounts | None = None, is_unseen: Any = False
+    ) -> KeyFeatures:
+        """The rows that are `is_unseen` get what a value that was never seen does."""
+        distinct, places = numbered(np.r_[keys, earlier.keys] if earlier else keys)
         codes, sums = places[: len(keys)], np.zeros((3, len(distinct)))
         others, weights, clicks = self.holdout.counts_and_sums(codes, self.weights, self.clicks)
         if earlier:
@@ -88,14 +84,14 @@ class ClickCounter:
         fewest = (
             1 if len(distinct) <= MOST_KEYS else np.partition(sums[0], -MOST_KEYS - 1)[-MOST_KEYS - 1] + 1
         )
-        seen, kept = others >= fewest, sums[0] >= fewest
-        rates = seen * _rate(clicks, weights, self.priors, self.smoothing)
+        seen, kept = (others >= fewest) & np.logical_not(is_unseen), sums[0] >= fewest
+        rates = seen * relative_rate(clicks, weights, self.priors, self.smoothing)
         counts = seen * np.log1p(others * self.growth)
         centre, spread = (earlier.centre, earlier.spread) if earlier else (counts.mean(), counts.std() + 0.1)
         kept_counts = KeyCounts(distinct[kept], sums[:, kept], centre, spread)
         rows, weights, clicks = kept_counts.sums
         known = [
-            _rate(clicks, weights, self.prior, self.smoothing),
+            relative_rate(clicks, weights, self.prior, self.smoothing),
             (np.log1p(rows * (self.totals.first_rows / self.totals.rows)) - centre) / spread,
         ]
         return KeyFeatures(np.stack([rates, (counts - centre) / spread]), np.stack(known), kept_counts)

@@ -20,7 +20,7 @@ from autoctr.features.statistics.table import StatisticsTable
 from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, cached_folder
 from autoctr.features.transform import Values
 
-_KEY = "statistics-v3"  # raise the version whenever the same rows and settings would give other features
+_KEY = "statistics-v4"  # raise the version whenever the same rows and settings would give other features
 _MOST_OF_FREE_DISK = 0.5
 
 
@@ -41,7 +41,7 @@ def count_statistics(
     if not columns:
         raise UnsuitableModelError("model.statistics needs a categorical or numeric column. Remove the key.")
     alone = [(column, ALONE) for column in range(len(columns))]
-    sources = earlier.sources if earlier else alone + _best_pairs(columns, data, config.pairs)
+    sources = earlier.sources if earlier else alone + best_pairs(columns, data, config.pairs)
 
     def write(folder: Path) -> None:
         _build(folder, sources, config.smoothing, at_mean_position(data), check_time, earlier)
@@ -54,7 +54,7 @@ def count_statistics(
     return cached_folder(data, key, write, read)
 
 
-def _best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:
+def best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:
     if not most or len(columns) * (len(columns) - 1) // 2 <= most:
         return list(combinations(range(len(columns)), 2))[:most]
     ranking = cached_array(
@@ -88,9 +88,13 @@ def _build(
     columns, counts, known = ColumnCodes(data.schema), [], []
     for number, source in enumerate(sources):
         check_time()
+        start = earlier.key_counts(number) if earlier else None
         counted = counter.count(
-            columns.keys(data.train, source), earlier.key_counts(number) if earlier else None
+            columns.keys(data.train, source), start, columns.is_unseen(data.train, source)
         )
+        if data.schema.model_age:  # the unknown id then stands for new values, which have no past
+            unseen = [[0], [-counted.counts.centre / counted.counts.spread]]
+            counted.known[:, columns.has_unknown(counted.counts.keys, source)] = unseen
         train[:, number], train[:, len(sources) + number] = counted.training
         counts.append(counted.counts._replace(sums=counted.counts.sums.astype(np.float32)))
         known.append(counted.known.astype(np.float32))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.schema import UNKNOWN, DerivedField, Rows, Schema
+from autoctr.data.schema import DerivedField, Rows, Schema
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
 from autoctr.features.statistics.counting import KeyCounts, LogTotals
 
@@ -92,19 +92,11 @@ class StatisticsTable:
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> StatisticsTable:
         """The table under the ids of new vocabularies. Values that have lost their id are dropped."""
-        old_sizes, new_sizes = [*self.columns.sizes, 1], [*ColumnCodes(schema).sizes, 1]
-        old_to_new = {
-            column: ids.old_to_new[field.vocabulary] for column, field in enumerate(schema.categorical)
-        }
         counts, known = [], []
-        for number, (first, second) in enumerate(self.sources):
+        for number, source in enumerate(self.sources):
             one = self.key_counts(number)
-            keys, kept = np.zeros_like(one.keys), np.ones(len(one.keys), bool)
-            for column, old in zip((first, second), np.divmod(one.keys, old_sizes[second]), strict=True):
-                new = old_to_new[column][old] if column in old_to_new else old
-                keys, kept = keys * new_sizes[column] + new, kept & ((new != UNKNOWN) | (old == UNKNOWN))
-            order = np.flatnonzero(kept)[np.argsort(keys[kept])]
-            counts.append(one._replace(keys=keys[order], sums=one.sums[:, order]))
+            keys, order = self.columns.renumbered(one.keys, source, schema, ids)
+            counts.append(one._replace(keys=keys, sums=one.sums[:, order]))
             known.append(self.arrays["known"][:, self._span(number)][:, order])
         return self.of(schema, self.sources, counts, known, self.totals)
 

@@ -19,6 +19,7 @@ from autoctr.learners.neural.trainer import fit_network
 from autoctr.learners.neural.warm_start import check_renumberable, copy_weights
 from autoctr.learners.options import FitOptions
 from autoctr.learners.registry import register_learner
+from autoctr.learners.training_rows import as_learnt
 from autoctr.nn.network import Network
 
 
@@ -30,6 +31,7 @@ class NetworkLearner(Learner):
         self.settings = config.model
 
     def fit(self, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
+        data = as_learnt(data, self.config.train, is_warm_start=options.start is not None)
         return fit_network(self.config, data, monitor, options)
 
     def load(self, folder: Path, schema: Schema, negative_rate: float, device: Device | None) -> Model:

@@ -13,6 +13,7 @@ from autoctr.learners.hardware import pick_device
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.options import FitOptions
 from autoctr.learners.registry import register_learner
+from autoctr.learners.training_rows import as_learnt
 from autoctr.learners.trees.boosting import TreeModel, fit_trees
 from autoctr.learners.trees.threads import tree_threads
 from autoctr.learners.trees.warm_start import renumber_trees
@@ -23,6 +24,7 @@ _CELLS_PER_SECOND, _FEWEST_ROWS = 1_000_000, 20_000
 @register_learner("gbdt", "gbdt_lr")
 class TreeLearner(Learner):
     def fit(self, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
+        data = as_learnt(data, self.config.train, is_warm_start=options.start is not None)
         with tree_threads(self.config.train.threads):
             return fit_trees(self.config, data, monitor, options)
 

@@ -1,0 +1,105 @@
+"""Making training rows as stale as served ones.
+
+A deployed model knows nothing after its last training row. So each training row gets a cutoff, its time minus
+a random age of the model, and its statistics, histories and ids know only the rows before that.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from autoctr.config.data import DataConfig
+from autoctr.config.recency import duration_text, seconds_of
+from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.parsing.cells import Floats
+from autoctr.data.preprocessing.split import TRAIN, VALID, Split
+from autoctr.data.schema import UNKNOWN, Rows
+from autoctr.data.timeline import Timeline, known_times
+from autoctr.errors import AutoCTRError
+
+_USUAL_SHARE = 0.99  # of the validation rows, so that a few stray dates do not stretch the age
+
+
+def with_cutoffs(split: Split, config: DataConfig, earlier: EncodingPlan | None) -> Split:
+    """A refit or a warm start keeps the `earlier` model's ages, on which the meaning of its inputs rests."""
+    if not split.is_by_time or split.times is None:
+        if config.model_age is not None and not earlier:
+            raise AutoCTRError(
+                f"data.model_age needs rows that are split by time, but these are split {split.description}."
+            )
+        return split
+    if config.model_age is not None:
+        ages: tuple[float, float] | None = (0, seconds_of(config.model_age))
+    else:
+        ages = earlier.fields.model_age if earlier else _held_out_ages(split, split.times)
+    trains, starts = split.parts == TRAIN, request_starts(split)
+    units = (
+        np.arange(len(starts))
+        if split.requests is None
+        else np.unique(split.requests, return_inverse=True)[1]
+    )
+    drawn = np.random.default_rng([config.seed, 3]).uniform(*ages or (0, 0), units.max() + 1)[units]
+    # A warm start's first rows know all that the earlier model did.
+    first = starts[trains & np.isfinite(starts)].min(initial=np.inf)
+    cutoffs = np.where(trains, np.maximum(starts - drawn, first), split.times)
+    return replace(split, cutoffs=cutoffs, model_age=ages)
+
+
+def request_starts(split: Split) -> Floats:
+    """Each row's time, or the earliest in its request. The labels of a request come after all of its rows."""
+    assert split.times is not None
+    times = np.where(np.isfinite(split.times), split.times, np.nan)
+    if split.requests is None:
+        return times
+    requests = np.unique(split.requests, return_inverse=True)[1]
+    starts = np.full(requests.max() + 1, np.inf)
+    np.minimum.at(starts, requests, np.nan_to_num(times, nan=np.inf))
+    return np.minimum(times, starts[requests])
+
+
+def _held_out_ages(split: Split, times: Floats) -> tuple[float, float]:
+    """The youngest and oldest that the model is when it scores the validation rows."""
+    train, valid = (times[(split.parts == part) & np.isfinite(times)] for part in (TRAIN, VALID))
+    if not (len(train) and len(valid)):
+        return 0, 0
+    moments = np.unique(train)
+    step = np.median(np.diff(moments)) if len(moments) > 1 else 0  # one step later is no gap
+    oldest = np.quantile(valid, _USUAL_SHARE, method="higher") - moments[-1]
+    return max(float(valid.min() - moments[-1] - step), 0), max(float(oldest), 0)
+
+
+def is_counter(plan: EncodingPlan) -> bool:
+    return plan.clock is not None and plan.clock[1].digits == "counter"
+
+
+def age_note(plan: EncodingPlan, config: DataConfig) -> str:
+    assert plan.fields.model_age is not None
+    if is_counter(plan) and isinstance(config.model_age, str):
+        raise AutoCTRError(
+            "The time column holds plain numbers, whose unit is not known. Write data.model_age in that unit."
+        )
+    oldest = ("{:g}".format if is_counter(plan) else duration_text)(plan.fields.model_age[1])
+    return f"Models are trained to score up to {oldest} after their last row (data.model_age)."
+
+
+def mark_unseen(rows: Rows, total: int, plan: EncodingPlan, min_count: int, folder: Path) -> None:
+    """Write `Rows.unseen` for the training `rows`, which are the first of `total`."""
+    assert rows.times is not None and rows.cutoffs is not None
+    fields = plan.fields.categorical
+    shape = total, len(fields)
+    unseen = np.lib.format.open_memmap(folder / "unseen.npy", "w+", bool, shape, fortran_order=True)
+    visible = np.searchsorted(known_times(rows.times), known_times(rows.cutoffs))
+    for column, field in enumerate(fields):
+        vocabulary = plan.fields.vocabularies[field.vocabulary]
+        if not vocabulary.frequencies or all(one.part for one in plan.inputs[field.name]):
+            continue  # a hash and a calendar have no new values
+        ids = np.ascontiguousarray(rows.ids[:, column])
+        timeline = Timeline(ids, vocabulary.size)
+        begin, end = timeline.whole()
+        elsewhere = np.r_[0, vocabulary.counts()] - (end - begin)  # in the logs before a warm start
+        lacking = min(min_count, vocabulary.frequencies[-1][0]) - elsewhere
+        # The row with which each value gets its id.
+        deciding = timeline.arranged(np.arange(len(ids))).take(begin + lacking - 1, mode="clip")
+        unseen[: len(ids), column] = (ids == UNKNOWN) | (np.where(lacking > 0, deciding, -1)[ids] >= visible)
+    unseen.flush()

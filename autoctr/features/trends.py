@@ -1,0 +1,308 @@
+"""`model.trends`: how a value was doing when the model last saw the log.
+
+For each followed column or pair: the time since the value was first and last seen, and its click rate and
+count under several half-lives. All are taken at the row's cutoff, which for a served row is the end of the
+training rows. So serving needs one look-up and no time.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save
+
+from autoctr.config.transforms import TrendsConfig
+from autoctr.data.encoding.renumbering import Renumbering
+from autoctr.data.schema import DerivedField, Rows, Schema
+from autoctr.data.timeline import NEVER, Floats, Span, Timeline, first_and_last, known_times, numbered
+from autoctr.data.training import TrainingData
+from autoctr.errors import UnsuitableModelError
+from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
+from autoctr.features.position import at_mean_position
+from autoctr.features.statistics.counting import MOST_KEYS, relative_rate
+from autoctr.features.statistics.prepare import best_pairs
+from autoctr.features.storage import cached_folder, side_by_side
+from autoctr.features.transform import Fitted, Transform, Values, register_transform
+from autoctr.metrics.scores import weights_of
+
+if TYPE_CHECKING:
+    from autoctr.features.graph import Graph, Value
+
+_KEY = "trends-v1"  # raise the version whenever the same rows and settings would give other features
+_FILE = "trends-{}.safetensors"
+_RATIO = 6.0  # of each half-life to the next. The first is the training period
+_SMOOTHING = 10.0
+_OLDEST, _TIME_UNIT = 1 / 3, 1 / 1000  # in training periods. Ages must stay in the range that training saw
+_LARGEST = 10.0
+
+
+class _Past(NamedTuple):
+    """What was known of N values, each at its own cutoff."""
+
+    age: Floats  # [N]: since it was first seen, or -inf
+    idle: Floats  # [N]: since it was last seen, or inf
+    sums: Floats  # [H,2,N]: its weight and clicks under each half-life
+
+    def picked(self, places: Any) -> _Past:
+        return _Past(*(one[..., places] for one in self))
+
+    def later(self, by: Any, half_lives: Floats) -> _Past:
+        return _Past(self.age + by, self.idle + by, self.sums * np.exp2(-by / half_lives[:, None, None]))
+
+    def merged(self, other: _Past) -> _Past:
+        return _Past(
+            np.maximum(self.age, other.age), np.minimum(self.idle, other.idle), self.sums + other.sums
+        )
+
+    def only(self, is_seen: Any) -> _Past:
+        return _Past(
+            np.where(is_seen, self.age, -np.inf), np.where(is_seen, self.idle, np.inf), self.sums * is_seen
+        )
+
+
+def _raw_features(past: _Past, priors: Floats, period: float) -> Floats:
+    """[2+2H,N]. `priors` [H,N] are the click rates of all rows."""
+    times = np.log1p((np.stack([past.age, past.idle]) / period).clip(0, _OLDEST) / _TIME_UNIT)
+    weights, clicks = past.sums.swapaxes(0, 1)
+    return np.vstack([times, relative_rate(clicks, weights, priors, _SMOOTHING), np.log1p(weights)])
+
+
+def _scales(raw: Floats) -> Floats:
+    """Rates stay as they are, since their means would hand every label to every row."""
+    scales = np.stack([raw.mean(1), raw.std(1) + 0.1])
+    scales[:, 2 : len(raw) // 2 + 1] = [[0], [1]]
+    return scales
+
+
+def _priors(everyone: _Past) -> Floats:
+    """A half-life that holds few rows falls back on the longest."""
+    weights, clicks = everyone.sums.swapaxes(0, 1)
+    return (clicks + _SMOOTHING * (clicks[0] + 0.5) / (weights[0] + 1)) / (weights + _SMOOTHING)
+
+
+@dataclass(frozen=True)
+class _Table:
+    """One column or pair, at the end of the training rows."""
+
+    source: NDArray[np.int64]  # [2]
+    keys: NDArray[np.int64]  # [U], rising
+    age: Floats  # these three are a `_Past` of the keys, then of any other key, then of all rows together
+    idle: Floats
+    sums: Floats
+    half_lives: Floats  # [H]
+    end: Floats  # [1]: the last row's time
+    weight_unit: Floats  # [1]: the first log's mean weight
+    scales: Floats  # [2,F]: the features' centres and spreads
+
+    @property
+    def pair(self) -> ColumnPair:
+        return int(self.source[0]), int(self.source[1])
+
+    @property
+    def past(self) -> _Past:
+        return _Past(self.age, self.idle, self.sums)
+
+    @cached_property
+    def features(self) -> Values:
+        """[U+1,F]"""
+        priors = _priors(self.past.picked(slice(-1, None)))
+        return self.standardised(_raw_features(self.past.picked(slice(-1)), priors, self.half_lives[0]))
+
+    def standardised(self, raw: Floats) -> Values:
+        centres, spreads = self.scales[:, :, None]
+        return np.ascontiguousarray(((raw - centres) / spreads).clip(-_LARGEST, _LARGEST).T, np.float32)
+
+    def places(self, keys: NDArray[np.int64]) -> NDArray[np.intp]:
+        places = np.searchsorted(self.keys, keys)
+        return np.where(self._padded_keys[places] == keys, places, len(self.keys))
+
+    @cached_property
+    def _padded_keys(self) -> NDArray[np.int64]:
+        return np.r_[self.keys, -1]
+
+    def to_bytes(self) -> bytes:
+        return save({name: np.ascontiguousarray(getattr(self, name)) for name in self.__dataclass_fields__})
+
+
+class _Counter:
+    """Gives each training row the past before its cutoff, and goes on from an `earlier` log."""
+
+    def __init__(self, data: TrainingData, half_lives: int, earlier: _Table | None) -> None:
+        self.columns, self.rows = ColumnCodes(data.schema), data.train
+        rows, weights = data.train, np.asarray(weights_of(at_mean_position(data).train), np.float64)
+        times = np.full(len(rows), NEVER) if rows.times is None else known_times(rows.times[:])
+        if earlier:
+            self.half_lives, self.weight_unit = earlier.half_lives, earlier.weight_unit
+            self.start = earlier.end[0]
+        else:
+            timed = times[times > NEVER]
+            period = np.ptp(np.quantile(timed, [0.01, 0.99]))  # a few stray dates do not stretch it
+            self.half_lives = (period or 1) / _RATIO ** np.arange(half_lives)
+            self.weight_unit, self.start = weights.mean(keepdims=True), timed.min()
+        self.order = np.argsort(times, kind="stable")
+        cutoffs = known_times(data.cutoffs) if data.split_by == "time" else np.full(len(rows), NEVER)
+        self.visible = np.searchsorted(times[self.order], cutoffs)
+        self.times, self.cutoffs = np.maximum(times[self.order], self.start), np.maximum(cutoffs, self.start)
+        self.amounts = [
+            (amount / self.weight_unit)[self.order] for amount in (weights, weights * rows.clicks)
+        ]
+        everyone = np.zeros(len(rows), np.intp)
+        seen, self.everyone = self._pasts(everyone, 1, earlier and earlier.past.picked(slice(-1, None)))
+        self.priors = _priors(seen)
+
+    def _pasts(self, codes: NDArray[np.intp], size: int, earlier: _Past | None) -> tuple[_Past, _Past]:
+        """Of each row at its cutoff, and of each code at the end."""
+        timeline = Timeline(codes[self.order], size)
+        times, amounts = timeline.arranged(self.times), [timeline.arranged(one) for one in self.amounts]
+        sums = np.stack([timeline.decayed(times, amounts, half_life) for half_life in self.half_lives])
+
+        def past(span: Span, cutoffs: Any, own: Any) -> _Past:
+            first, last = first_and_last(times, span)
+            faded = np.exp2((last - cutoffs) / self.half_lives[:, None, None])
+            found = _Past(cutoffs - first, cutoffs - last, sums.take(span.end - 1, 2) * faded)
+            if earlier is None:
+                return found
+            return found.merged(earlier.picked(own).later(cutoffs - self.start, self.half_lives))
+
+        return (
+            past(timeline.before(codes, self.visible), self.cutoffs, codes),
+            past(timeline.whole(), self.times[-1], slice(None)),
+        )
+
+    def count(self, source: ColumnPair, earlier: _Table | None) -> tuple[_Table, Values]:
+        own = self.columns.keys(self.rows, source)
+        keys, codes = numbered(np.r_[own, earlier.keys] if earlier else own)
+        seen, known = self._pasts(
+            codes[: len(own)], len(keys), earlier and earlier.past.picked(earlier.places(keys))
+        )
+        # The keys that were seen last are kept. Any that is idle for longer is unseen, in training rows too.
+        longest = np.partition(known.idle, MOST_KEYS)[MOST_KEYS] if len(keys) > MOST_KEYS else np.inf
+        kept = (known.idle < longest) & ~self.columns.has_unknown(keys, source)
+        is_seen = (seen.idle < longest) & ~self.columns.is_unseen(self.rows, source)
+        raw = _raw_features(seen.only(is_seen), self.priors, self.half_lives[0])
+        parts = zip(known.picked(kept), self.everyone.only(False), self.everyone, strict=True)
+        age, idle, sums = (np.concatenate(one, axis=-1) for one in parts)
+        scales = earlier.scales if earlier else _scales(raw)
+        table = _Table(
+            np.array(source),
+            keys[kept],
+            age,
+            idle,
+            sums,
+            self.half_lives,
+            self.times[-1:],
+            self.weight_unit,
+            scales,
+        )
+        return table, table.standardised(raw)
+
+
+@register_transform(TrendsConfig)
+class Trends(Transform):
+    """With several labels, the clicks are those of the first."""
+
+    def __init__(self, schema: Schema, tables: Sequence[_Table]) -> None:
+        self.columns, self.tables = ColumnCodes(schema), tables
+        names = [field.name for field in (*schema.categorical, *schema.numeric)]
+        self.fields = [
+            DerivedField(
+                name="trend of " + " × ".join(names[column] for column in table.pair if column != ALONE),
+                width=table.scales.shape[1],
+            )
+            for table in tables
+        ]
+
+    @classmethod
+    def fit(
+        cls,
+        settings: TrendsConfig,
+        data: TrainingData,
+        check_time: Callable[[], None],
+        earlier: Trends | None,
+    ) -> Fitted:
+        starts: Sequence[_Table | None] = earlier.tables if earlier else ()
+        sources = [table.pair for table in earlier.tables] if earlier else _sources(settings, data)
+        counters: list[_Counter] = []  # made only if some source is not in the cache
+
+        def counted(source: ColumnPair, start: _Table | None) -> tuple[_Table, Values]:
+            def write(folder: Path) -> None:
+                check_time()
+                counters[:] = counters or [_Counter(data, settings.half_lives, start)]
+                table, train = counters[0].count(source, start)
+                (folder / _FILE.format(0)).write_bytes(table.to_bytes())
+                np.save(folder / "train.npy", train)
+
+            def read(folder: Path) -> tuple[_Table, Values]:
+                return _Table(**load_file(folder / _FILE.format(0))), np.load(
+                    folder / "train.npy", mmap_mode="r"
+                )
+
+            origin = hashlib.sha256(start.to_bytes()).hexdigest()[:16] if start else settings.half_lives
+            return cached_folder(data, f"{_KEY}-{source[0]}-{source[1]}-{origin}", write, read)
+
+        tables, trains = zip(*map(counted, sources, starts or [None] * len(sources)), strict=True)
+        width = sum(train.shape[1] for train in trains)
+        train = side_by_side(lambda span: [one[span] for one in trains], len(data.train), width)
+        return Fitted(cls(data.schema, tables), train)
+
+    def apply(self, rows: Rows) -> Values:
+        return np.hstack(
+            [
+                table.features.take(table.places(self.columns.keys(rows, table.pair)), 0)
+                for table in self.tables
+            ]
+        )
+
+    def export(self, graph: Graph) -> Value:
+        from autoctr.features.statistics.export import find_keys  # ONNX is an extra
+
+        sources = np.array([table.pair for table in self.tables])
+        offsets = self.columns.offsets(sources)
+        keys = np.hstack([table.keys + offset for table, offset in zip(self.tables, offsets, strict=True)])
+        places, is_known = find_keys(graph, self.columns, sources, np.r_[-1, keys])
+        known, unseen = (
+            [table.features[part] for table in self.tables] for part in (slice(-1), slice(-1, None))
+        )
+        # The unseen rows come first, one for each source.
+        places = graph("Where", is_known, graph("Add", places, len(sources) - 1), np.arange(len(sources)))
+        return graph("Flatten", graph("Gather", np.vstack([*unseen, *known]), places))
+
+    def renumbered(self, schema: Schema, ids: Renumbering) -> Trends:
+        tables = []
+        for table in self.tables:
+            keys, order = self.columns.renumbered(table.keys, table.pair, schema, ids)
+            age, idle, sums = table.past.picked(np.r_[order, -2, -1])
+            tables.append(replace(table, keys=keys, age=age, idle=idle, sums=sums))
+        return Trends(schema, tables)
+
+    def save(self, folder: Path) -> None:
+        for number, table in enumerate(self.tables):
+            (folder / _FILE.format(number)).write_bytes(table.to_bytes())
+
+    @classmethod
+    def load(cls, settings: TrendsConfig, folder: Path, schema: Schema) -> Trends:
+        count = max(len(list(folder.glob(_FILE.format("*")))), 1)
+        return cls(schema, [_Table(**load_file(folder / _FILE.format(number))) for number in range(count)])
+
+    @property
+    def parameter_count(self) -> int:
+        return sum((len(table.keys) + 1) * table.scales.shape[1] for table in self.tables)
+
+
+def _sources(settings: TrendsConfig, data: TrainingData) -> list[ColumnPair]:
+    """The columns with most values, and the best pairs."""
+    columns = ColumnCodes(data.schema)
+    if data.split_by != "time" or not columns:
+        raise UnsuitableModelError(
+            "model.trends needs a categorical or numeric column, and rows that are split by time. Name the "
+            "time column with data.time, or remove the key."
+        )
+    largest = sorted(range(len(columns)), key=lambda column: -columns.sizes[column])[: settings.columns]
+    return [(column, ALONE) for column in largest] + best_pairs(columns, data, settings.pairs)
