@@ -21,7 +21,7 @@ from autoctr.config.model import (
 from autoctr.config.presets import expand_preset, merge_configs, preset_names
 from autoctr.config.train import TrainConfig
 from autoctr.errors import AutoCTRError, suggest
-from autoctr.migrations.configs import migrated_config
+from autoctr.migrations.configs import migrated_config, with_plan_to_derive
 
 FORMAT_VERSION = 3
 
@@ -175,7 +175,7 @@ def _shorten(value: Any) -> Any:
 
 
 def build_config(document: Mapping[str, Any], overrides: Sequence[Section] = ()) -> Config:
-    merged = expand_preset(document)
+    merged = with_plan_to_derive(expand_preset(document))
     for key in (key for key in ("search", "extends", "define") if key in merged):
         raise merged.error(key, key, "belongs in a space, which `autoctr search` takes. Remove it to train.")
     for override in overrides:

@@ -58,6 +58,11 @@ def with_defaults(node: Node, defaults: Defaults) -> Node:
     return _filled(node, defaults, None) if defaults else node
 
 
+def _validated(field: FieldInfo, value: Any) -> Any:
+    annotation: Any = Annotated[field.annotation, field]
+    return TypeAdapter(annotation).validate_python(value)
+
+
 def _filled(node: Any, defaults: Defaults, in_effect: frozenset[str] | None) -> Any:
     if isinstance(node, tuple):
         return tuple(_filled(item, defaults, None) for item in node)
@@ -70,7 +75,7 @@ def _filled(node: Any, defaults: Defaults, in_effect: frozenset[str] | None) -> 
         if key not in node.model_fields_set and (in_effect is None or key in in_effect):
             field = own.model_fields[key]
             with suppress(ValidationError):  # the value no longer exists, or the other keys leave it unused
-                read = TypeAdapter(Annotated[field.annotation, field]).validate_python(value)  # type: ignore[arg-type]
+                read = _validated(field, value)
                 node = own.model_validate(node.model_copy(update={key: read}))
                 node.model_fields_set.discard(key)  # it is still a default
     parts = {key: part for key, part in node if key not in _NOT_KEPT}

@@ -126,7 +126,7 @@ class ColumnRules:
             are_codes = self.version == 2 and not is_quantity and self._are_codes(name, spelt, known)
             return _categorical(training) if are_codes else _NUMERIC
         if np.abs(known).max() >= 2**53:
-            are_codes = is_id or (matches(spelt, r"^-?\d+$").all() and not is_quantity)
+            are_codes = is_id or (bool(matches(spelt, r"^-?\d+$").all()) and not is_quantity)
             return _categorical(training) if are_codes else _NUMERIC
         if _is_nearly_unique(training):
             has_header = self.version == 1 or self.staged.sources[0].parts[0].has_header is not False

@@ -3,10 +3,8 @@
 from functools import cache
 from typing import Any, TypeVar
 
-from autoctr.config.data import DataConfig
 from autoctr.config.defaults import Defaults, changed_since, with_defaults
 from autoctr.config.document import Section
-from autoctr.config.plan import DataPlan
 from autoctr.errors import warn
 from autoctr.migrations.releases import defaults_of
 
@@ -28,14 +26,16 @@ def migrated_config(config: Config) -> Config:
         return config
     kept = with_defaults(config, _changed_defaults(config.version))
     today = type(config).model_fields["version"].default
-    return kept.model_copy(update={"version": today, "data": _awaiting_plan(config.data)})
+    return kept.model_copy(update={"version": today})
 
 
-def _awaiting_plan(data: DataConfig) -> DataConfig:
+def with_plan_to_derive(document: Section) -> Section:
     """These formats stored a fingerprint and no plan. `plans` derives it once the rows are there."""
-    if data.fingerprint is None or "plan" in data.model_fields_set:
-        return data
-    return data.model_copy(update={"plan": DataPlan(derive_as=2)})
+    data = document.get("data")
+    if document.get("version") not in (1, 2) or not (isinstance(data, dict) and data.get("fingerprint")):
+        return document
+    data = Section({"plan": {"derive_as": 2}} | data, Section(data).origins)
+    return Section(document | {"data": data}, document.origins)
 
 
 def migrated_layer(layer: Section) -> Section:

@@ -14,7 +14,7 @@ from autoctr.config.document import Section, merge, validate
 from autoctr.config.finish import Finish
 from autoctr.config.presets import preset_names, read_preset
 from autoctr.errors import AutoCTRError, suggest
-from autoctr.migrations.configs import migrated_layer
+from autoctr.migrations.configs import migrated_layer, with_plan_to_derive
 from autoctr.space.check import checked
 from autoctr.space.locate import locate
 from autoctr.space.mistakes import Mistakes
@@ -127,6 +127,7 @@ class _Reader:
 
     def _with_parents(self, document: Section, folder: Path, visited: tuple[Path, ...]) -> list[Section]:
         """The documents that `document` extends, oldest first, and then itself."""
+        document = with_plan_to_derive(document)
         if "extends" not in document:
             return [document]
         try:

@@ -1,12 +1,16 @@
 """A config that was exported without a plan reads its log as the release that exported it did."""
 
+from pathlib import Path
+
 import pytest
 
 from autoctr.config.config import build_config, load_config
 from autoctr.config.data import DataConfig
 from autoctr.config.defaults import present_defaults
+from autoctr.config.document import parse_assignment
 from autoctr.data.dataset import load_dataset
 from autoctr.migrations.releases import defaults_of
+from autoctr.space.load import load_data_section
 from tests.data.logs import save
 
 ROWS = range(3000)
@@ -51,6 +55,16 @@ def test_it_gets_the_fields_and_rows_that_it_had_and_is_exported_with_them(versi
         config.model_copy(update={"data": dataset.pinned(config.data)}).to_yaml()
     )
     assert load_dataset(load_config(tmp_path / "again.yaml").data).fingerprint == dataset.fingerprint
+
+
+def test_it_is_inspected_as_it_is_trained_unless_its_plan_is_discarded(tmp_path):
+    path, file = save(tmp_path, COLUMNS), tmp_path / "old.yaml"
+    file.write_text(
+        f"version: 1\nmodel: lr\ndata: {{path: {Path(path).name}, fingerprint: {RELEASED[1][0]}}}"
+    )
+    assert seen(load_dataset(load_data_section(str(file), []))) == RELEASED[1][1:]
+    discarded = load_config(file, [parse_assignment("data.plan=null")])
+    assert load_dataset(discarded.data).plan == load_dataset(DataConfig(path=path)).plan
 
 
 def test_on_other_rows_it_gets_todays_rules(tmp_path):

@@ -18,7 +18,7 @@ _MOST_DIFFERENCES_SHOWN = 10
 def space_outline(space: Space) -> dict[str, str]:
     lines = {key: text for key, text in outline(space.tree).items() if not key.endswith(_FREE_TO_CHANGE)}
     fixed = [*_FIXED_FOR_A_STUDY]
-    fixed += ["max_megabytes"] if space.search.max_megabytes else []  # earlier studies list neither of these
+    fixed += ["max_megabytes"] if space.search.max_megabytes else []
     fixed += ["max_request_ms", "request_candidates"] if space.search.max_request_ms else []
     return lines | {f"search.{key}": str(getattr(space.search, key)) for key in fixed}
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 import optuna
@@ -39,6 +40,7 @@ from autoctr.study.storage.server import Server, parse_storage, rows_per_step
 
 FORMAT_VERSION = 3
 LIVE, FINISHING, _RECORD, _SQLITE = "live", "finishing", "study.json", "study.db"
+_DECIDED_ON_LOADING: Any = {"fingerprint": True, "plan": {"derive_as"}}
 _TEST_LOGITS = "logits/best-on-test.npy"
 
 
@@ -105,7 +107,7 @@ def check_usable(path: Path) -> None:
 
 
 def _describe(space: Space, dataset: Dataset, trial_rows: int | None) -> StudyRecord:
-    data = space.data.model_dump(mode="json", exclude_defaults=True, exclude={"fingerprint"})
+    data = space.data.model_dump(mode="json", exclude_defaults=True, exclude=_DECIDED_ON_LOADING)
     return StudyRecord(
         space=space_outline(space),
         source=dataset.summary.source,

@@ -2,6 +2,7 @@ import optuna
 import pytest
 import yaml
 
+from autoctr.migrations.studies import migrated_study
 from autoctr.study.storage.records import Entry
 from tests.study.fakes import entry
 
@@ -16,7 +17,8 @@ from tests.study.fakes import entry
     ],
 )
 def test_the_first_releases_labels_name_the_same_files(label, key):
-    old = entry(trial=3, rerun=label)
+    stored = entry(trial=3).model_dump(exclude_defaults=True) | {"rerun": label}
+    old = Entry.model_validate(migrated_study({"version": 1, "winner": stored})["winner"])
     assert (old.key, old.rerun) == (key, label)
     assert Entry.model_validate(yaml.safe_load(yaml.safe_dump(old.model_dump()))) == old
 
