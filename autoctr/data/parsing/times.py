@@ -38,6 +38,8 @@ _CLOCK = r"(?:$|,?[ T_]+\d{1,2}:\d\d)"
 _YEAR_FIRST = rf"^\d{{4}}[-/.]\d\d?[-/.]\d\d?{_CLOCK}"
 _YEAR_LAST = r"^(?P<first>\d\d?)(?:[-/.](?P<second>\d\d?)[-/.]\d{4}|[-/](?P<short>\d\d?)[-/]\d\d)"
 _NAMED_MONTH = rf"(?i)^(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d\d)?\d\d{_CLOCK}"
+SEVERAL_TIMES = r"[|;\x1f]|(19|20)\d\d[-/]\d.*\D(19|20)\d\d[-/]\d"
+TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?( [AP]M)?$"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%f %p")
 _OFFSET = r" ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)$"
 _NAMED_DATES = [f"{date} {year}" for year in ("%y", "%Y") for date in ("%d %b", "%d %B", "%b %d", "%B %d")]
@@ -48,6 +50,7 @@ _UNIX_YEARS_1973_TO_2100 = (1e8, 4.1e9)
 _SERIAL_YEARS_2000_TO_2050 = (36_526, 54_789)
 _SERIAL_OF_1970 = 25_569
 _PROBED_VALUES = 2000
+_FEWEST_CLOCKS = 100
 _STRAY_VALUES, _STRAY_SHARE = 9, 0.1  # so many different words, such as "never", may stand among times
 _PART_NAMES = ("", *map(str, range(24)))
 _ISO = re.compile(
@@ -65,6 +68,10 @@ class TimeFormat(Settings):
     pattern: str | None = None  # from data.date_format
     is_local: bool = Field(False, exclude=True)  # read the clock as written, and not in UTC
 
+    @property
+    def is_time_of_day(self) -> bool:
+        return f" {self.pattern}" in _CLOCKS
+
     def for_part(self, part: str) -> Self:
         return self.model_copy(update={"is_local": part in LOCAL_PARTS})
 
@@ -78,7 +85,8 @@ class TimeFormat(Settings):
 
 
 def _is_written_date(values: pa.Array) -> Mask:
-    return matches(values, f"{_YEAR_FIRST}|{_YEAR_LAST}{_CLOCK}") | matches(values, _NAMED_MONTH)
+    is_date = matches(values, f"{_YEAR_FIRST}|{_YEAR_LAST}{_CLOCK}") | matches(values, _NAMED_MONTH)
+    return is_date & ~matches(values, SEVERAL_TIMES)
 
 
 def _with_patterns(values: pa.Array, patterns: list[str]) -> Floats:
@@ -181,8 +189,19 @@ def _spelling(values: pa.Array, given: TimeFormat, digits_too: bool) -> TimeForm
         return given if digits_too or not matches(values, r"^\d+$").all() else None
     if _is_written_date(usual_spelling(values)).mean() >= 0.7:
         return TimeFormat()
-    style = _digit_style(values) if digits_too else None
-    return TimeFormat(digits=style) if style else None
+    if not digits_too:
+        return None
+    if matches(values, TIME_OF_DAY).mean() >= 0.9:
+        return _time_of_day(values)
+    return TimeFormat(digits=style) if (style := _digit_style(values)) else None
+
+
+def _time_of_day(values: pa.Array) -> TimeFormat | None:
+    """Clocks without a date. A few are better as categories, and those of one hour are durations."""
+    for pattern in map(str.strip, _CLOCKS[1:]) if len(values) >= _FEWEST_CLOCKS else ():
+        if np.isfinite(seconds := _with_patterns(values, [pattern])).mean() >= 0.9:
+            return TimeFormat(pattern=pattern) if np.nanmax(seconds) % DAY >= 3600 else None
+    return None
 
 
 def could_be_times(first_values: pa.Array, date_format: str | None, *, digits_too: bool) -> bool:

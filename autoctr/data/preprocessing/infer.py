@@ -10,7 +10,14 @@ from autoctr.data.parsing.cells import as_keys, is_empty, matches
 from autoctr.data.parsing.flags import are_flags, flag_places
 from autoctr.data.parsing.lists import are_lists, are_weighted, likeliest_separator, proven_separator
 from autoctr.data.parsing.numbers import PROBED_VALUES, could_be_numbers, is_missing
-from autoctr.data.parsing.times import LOCAL_PARTS, TIME_PARTS, has_several_zones, unreadable_times
+from autoctr.data.parsing.times import (
+    LOCAL_PARTS,
+    SEVERAL_TIMES,
+    TIME_OF_DAY,
+    TIME_PARTS,
+    has_several_zones,
+    unreadable_times,
+)
 from autoctr.data.parsing.vectors import are_lists_of_fractions, are_vectors
 from autoctr.data.preprocessing.evidence import ColumnEvidence, KindChoice
 from autoctr.data.readers import names
@@ -22,7 +29,7 @@ _STRAY_TEXT = 0.01  # the share of rows up to which text among numbers is only a
 _WITH_UNIT = r"^[-+]?\d[\d.,]*( \pL{1,8}|(kg|km|cm|mm|ms|px|min|sec))$"
 _DATE = r"(^|\D)((19|20)\d\d\D+\d\d?\D+\d|\d\d?\D+\d\d?\D+(19|20)\d\d|\d\d?\W*\pL{3,}\D+(19|20)\d\d)"
 _DAY_AND_CLOCK = r"^(\pL{3,} +\d\d? \d\d:|\d\d[-/.]\d\d )\d\d:\d\d"  # without a year
-_MORE_THAN_A_TIME = r"[|;\x1f]|.{60}|\b(19|20)\d\d\D.*\D(19|20)\d\d\b"
+_LONG_TEXT = ".{60}"
 
 
 def _row_id(column: ColumnEvidence, reason: str) -> KindChoice:
@@ -97,12 +104,18 @@ def _of_entries(column: ColumnEvidence, choice: KindChoice) -> KindChoice:
 
 
 def _looks_like_times(column: ColumnEvidence) -> bool:
-    """Under a time's name a date will do. Under any other but an id's, it takes a clock too."""
+    """Under a time's name a date will do, or digits that never repeat.
+
+    Under any other but an id's, it takes a date and a clock.
+    """
     head = column.training_values[:PROBED_VALUES]
     head = head.filter(~is_missing(head))
     alike = matches(head, _DATE) | matches(head, _DAY_AND_CLOCK)
-    alike &= names.suggests_time(column.name) or matches(head, r"\d:\d\d")
-    alike &= ~matches(head, _MORE_THAN_A_TIME)
+    if not names.suggests_time(column.name):
+        alike &= matches(head, r"\d:\d\d")
+    elif column.is_nearly_unique:
+        alike |= matches(head, r"(\d+\D+){2}\d")
+    alike &= ~matches(head, f"{SEVERAL_TIMES}|{TIME_OF_DAY}|{_LONG_TEXT}")
     return 2 * int(alike.sum()) > len(head) and not names.suggests_id(column.name)
 
 

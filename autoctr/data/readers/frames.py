@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import chain
 from types import NoneType
@@ -91,6 +91,8 @@ def _as_text_cells(kind: object, cells: Sequence[Any]) -> pa.Array:
     if kind is dict or isinstance(cells[0], bool):
         return texts(list(map(str, cells)))
     array = _of_one_kind(kind, cells)
+    if pa.types.is_timestamp(array.type):  # in UTC, and not in the zone of the first
+        array = array.cast(pa.timestamp(array.type.unit))
     words = texts(list(map(str, cells))) if array.type == pa.float64() else as_text(array)
     if pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
         # Write 12.345 as 1.2345e+1, which a decimal comma in the column's text cannot change.
@@ -134,9 +136,31 @@ def needs_no_mark(column: pa.Array | pa.ChunkedArray) -> bool:
 
 def as_column(cells: Sequence[Any]) -> pa.Array:
     """One column's cells, among which a dict is a list of entries."""
-    if any(issubclass(kind, Mapping) for kind in set(map(type, cells))):
+    types = set(map(type, cells))
+    if any(issubclass(kind, Mapping) for kind in types):
         cells = list(map(_as_entries, cells))
+    if any(issubclass(kind, datetime) for kind in types):
+        cells = list(map(_with_own_zone, cells))
     return _from_objects(cells)
+
+
+def _with_own_zone(cell: Any) -> Any:
+    """Arrow would give all times the zone of the first, so those outside UTC become text."""
+    if not (isinstance(cell, datetime) and cell.tzinfo):
+        return cell
+    return str(cell) if cell.utcoffset() else cell.astimezone(UTC)
+
+
+def with_own_zones(given: Any, table: pa.Table) -> pa.Table:
+    """`table` is `as_arrow(given)`, in which a column of datetime objects has lost their zones."""
+    are_records = is_records(given)
+    kinds = list(given.dtypes) if hasattr(given, "iloc") else []
+    for place, field in enumerate(table.schema):
+        if (are_records or (kinds and kinds[place] == "object")) and not pa.types.is_nested(field.type):
+            cells = [row.get(field.name) for row in given] if are_records else given.iloc[:, place].tolist()
+            if any(issubclass(kind, datetime) for kind in set(map(type, cells))):
+                table = table.set_column(place, field.name, _from_objects(list(map(_with_own_zone, cells))))
+    return table
 
 
 def _from_pandas(column: Any) -> pa.Array:

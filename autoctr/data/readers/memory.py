@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import TEXT, Cells, texts
 from autoctr.data.readers.base import ReaderHints, column_names
-from autoctr.data.readers.frames import as_arrow, is_records, needs_no_mark
+from autoctr.data.readers.frames import as_arrow, is_records, needs_no_mark, with_own_zones
 from autoctr.data.readers.names import find
 from autoctr.data.readers.typed import (
     TEXT_TYPES,
@@ -22,6 +22,7 @@ from autoctr.data.readers.typed import (
     is_number,
     is_spark_vector,
 )
+from autoctr.errors import AutoCTRError
 
 
 class MemoryTable(TypedReader):
@@ -29,8 +30,11 @@ class MemoryTable(TypedReader):
 
     def __init__(self, table: Any, name: str, reading: Reading) -> None:
         super().__init__(name, reading, ReaderHints())
-        self._given, self._table, self.has_optional_keys = table, as_arrow(table), is_records(table)
-        self._hashed = self._table
+        try:
+            self._given, self._hashed, self.has_optional_keys = table, as_arrow(table), is_records(table)
+        except RecursionError:
+            raise AutoCTRError(f"A cell of {name} has lists or dicts nested too deeply to read.") from None
+        self._table = with_own_zones(table, self._hashed)
         self._describe(self._table.schema)
 
     def use_hints(self, hints: ReaderHints) -> None:
@@ -39,7 +43,7 @@ class MemoryTable(TypedReader):
         if structs := [field for field in self._hashed.schema if pa.types.is_struct(field.type)]:
             known = [field for field in structs if self._stays_whole(field)]
             if maps := [field.name for field in known if not is_spark_vector(field.type)]:
-                self._table = as_arrow(self._given, maps)
+                self._table = with_own_zones(self._given, as_arrow(self._given, maps))
             self._describe(self._table.schema)
         if hints.columns:
             flat = flattened(self._table, self._whole)

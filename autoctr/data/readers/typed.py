@@ -15,6 +15,7 @@ from autoctr.errors import AutoCTRError
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 PANDAS_TYPES = ("pandas.period", "pandas.interval")
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"  # but not tabs and line breaks
+_UTC = ("UTC", "Etc/UTC", "+00:00")
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
@@ -139,6 +140,10 @@ def as_text(column: pa.Array, raw_keys: bool = False) -> pa.Array:
         return _from_extension(column, raw_keys)
     if is_binary(kind):
         return _from_bytes(column)
+    if pa.types.is_timestamp(kind) and kind.tz not in (None, *_UTC) and not raw_keys:  # keeps the local hour
+        return pc.replace_substring_regex(
+            _cast(column), r"(?:(\.\d*[1-9])0*|\.0+)?([+-]\d\d)(\d\d)$", r"\1\2:\3"
+        )
     if pa.types.is_timestamp(kind) and kind.tz:
         column = column.cast(pa.timestamp(kind.unit))  # stored in UTC
     elif pa.types.is_duration(kind):

@@ -37,6 +37,11 @@ VALUES = {
     ),
     "decimal": (DECIMALS, ["1.50", "2.25", "30.00"], ["1.50", "2.25", "30"]),
     "bytes": (BYTES, ["abcd", "ff000102", "00000005"], ["61626364", "ff000102", "00000005"]),
+    "zoned time": (
+        TIMES.cast(pa.timestamp("ms", "Asia/Tokyo")),
+        [f"2024-05-0{n}T12:00:00+02:00" for n in "123"],
+        [f"2024-05-0{n} 10:00:00.000" for n in "123"],
+    ),
     "time": (
         TIMES,
         [f"2024-05-0{n}T10:00:00Z" for n in "123"],

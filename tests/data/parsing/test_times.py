@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -171,6 +172,7 @@ def test_other_programs_times_order_the_log(tmp_path, pattern):
     [
         ("time", "%b %d %H:%M:%S"),
         ("date", "%d mars %Y"),
+        ("time", "%Hh%M on day %j"),
         ("shown", "%d mars %Y %H:%M"),
         ("shown", "%Y-%m-%d %H:%M:%S sharp"),
     ],
@@ -186,6 +188,18 @@ def test_times_that_cannot_be_read_are_an_error(tmp_path, name, pattern):
     encoder = load(tmp_path, columns | {name: MOMENTS}).encoder
     with pytest.raises(AutoCTRError, match=error):
         read_all(encoder, save(tmp_path, columns, "new.csv"))
+
+
+def test_a_clock_beside_a_date_gives_the_hour_and_does_not_order_the_log(tmp_path):
+    moments = [MOMENTS[0] + timedelta(seconds=5003 * n) for n in range(200)]
+    columns = with_label(
+        date=[f"{one:%Y-%m-%d}" for one in moments], time=[f"{one:%H:%M:%S}" for one in moments]
+    )
+    dataset = load(tmp_path, columns, min_count=1)
+    assert dataset.plan.rows.time == "date"
+    assert decoded(dataset, "time.hour", read_all(dataset.encoder, save(tmp_path, columns))) == [
+        str(one.hour) for one in moments
+    ]
 
 
 def test_what_only_resembles_times_is_no_error(tmp_path):
@@ -214,6 +228,9 @@ def test_several_zones_give_the_hour_as_written_too(tmp_path):
             read_all(dataset.encoder, [{"ts": one} for one in cells]).ids.tolist()
             == dataset.train.ids.tolist()
         )
+    for table in (pd.DataFrame({"ts": local}), [{"ts": one} for one in local]):
+        streamed = read_all(dataset.encoder, table, overrides={"decimal": "."})
+        assert streamed.ids.tolist() == dataset.train.ids.tolist()
     tokyo = pa.table({"ts": pa.array(local[::4], pa.timestamp("ms", "Asia/Tokyo"))})
     assert read_all(dataset.encoder, tokyo).ids.tolist() == dataset.train.ids[::4].tolist()
     summer_time = [one.astimezone(zones[1 + n % 2 * 2]).isoformat() for n, one in enumerate(MOMENTS)]

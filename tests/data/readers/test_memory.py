@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import reduce
 from uuid import UUID
 
 import numpy as np
@@ -48,7 +49,7 @@ CELLS = [
     (Decimal("100.000"), "100"),
     (date(2024, 5, 1), "2024-05-01"),
     (datetime(2024, 5, 1, 10, 30), "2024-05-01 10:30:00"),
-    (pd.Timestamp("2024-05-01 10:30+02:00"), "2024-05-01 08:30:00"),
+    (pd.Timestamp("2024-05-01 10:30+02:00"), "2024-05-01 10:30:00+02:00"),
     (datetime(2024, 5, 1, 10, 30, 0, 500_000, UTC), "2024-05-01 10:30:00.5"),
     (pd.Period("2024-05"), "2024-05"),
     (pd.Interval(0, 5), "(0, 5]"),
@@ -168,7 +169,13 @@ def test_sparks_vectors_are_vectors_whether_dense_or_sparse(tmp_path):
         keys(pa.table({"x": [sparse | {"size": 2**18}]}))
 
 
+def test_a_cell_that_is_nested_too_deeply_is_refused():
+    deep = reduce(lambda inner, _: [inner], range(5000), [])
+    with pytest.raises(AutoCTRError, match="nested too deeply"):
+        load_dataset(DataConfig(), table=[{"x": deep, "click": 1}])
+
+
 def test_versions_stored_as_strings_are_categories():
     versions = [f"2.{n % 14}" for n in range(200)]
     table = pa.table(with_label(build=versions))
-    assert decoded(load_dataset(DataConfig(), table=table, valid=table), "build") == versions
+    assert decoded(load_dataset(DataConfig(), table=table, valid=table), "build", as_keys=True) == versions
