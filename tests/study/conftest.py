@@ -1,7 +1,19 @@
 import pytest
 
 from tests.study.fakes import FakeSearch
-from tests.study.processes import Bench
+from tests.study.processes import REPORT, Bench, do_nothing
+
+
+@pytest.fixture(autouse=True)
+def without_reports(request, monkeypatch):
+    """A report takes as long as a small search, so only tests that ask for `with_reports` get one."""
+    if "with_reports" not in request.fixturenames:
+        monkeypatch.setattr(REPORT, do_nothing)
+
+
+@pytest.fixture
+def with_reports():
+    pass
 
 
 @pytest.fixture

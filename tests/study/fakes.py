@@ -117,7 +117,6 @@ class FakeSearch:
         patch.setitem(LEARNERS, "network", FakeLearner)
         patch.setattr("autoctr.study.storage.folder.create_study", self._create)
         patch.setattr("autoctr.study.storage.folder.Database", self._open)
-        patch.setattr("autoctr.study.execution.supervisor._POLL_SECONDS", 0)
         patch.setattr("os.fsync", lambda _: None)
 
     def _create(self, place, name, direction):

@@ -26,6 +26,11 @@ _CONTEXT.set_forkserver_preload(["tests.study.warm_up"])
 _PATIENCE = 120  # seconds; reached only when a test fails
 TRAIN = {"epochs": 2, "batch_size": 256, "learning_rate": {"float": [5e-3, 0.05], "log": True}}
 PLAIN = {"baselines": [], "seeds": 1, "ensemble": False, "pruner": "none", "finish": "none"}
+REPORT = "autoctr.api.report.report_search"
+
+
+def do_nothing(*_):
+    return None
 
 
 def until(condition):
@@ -70,11 +75,12 @@ def _main(arguments, folder, environment, pipe, constants, dies_at):
 class Command:
     """`dies_at` names a function and the call of it at which the process is killed."""
 
-    def __init__(self, line, folder, *, environment=None, constants=None, dies_at=None):
+    def __init__(self, line, folder, *, environment=None, constants=None, dies_at=None, reports=False):
         reading, writing = _CONTEXT.Pipe(duplex=False)
         environment = {"AUTOCTR_CACHE": os.environ["AUTOCTR_CACHE"]} | (environment or {})
+        constants = (constants or {}) | ({} if reports else {REPORT: do_nothing})
         self._process = _CONTEXT.Process(
-            target=_main, args=(line.split(), folder, environment, writing, constants or {}, dies_at)
+            target=_main, args=(line.split(), folder, environment, writing, constants, dies_at)
         )
         self._process.start()
         writing.close()

@@ -1,6 +1,7 @@
 import pytest
 
 from autoctr.errors import AutoCTRError
+from autoctr.study.execution.supervisor import OVERTIME
 from tests.study.fakes import rate_of, rates
 
 
@@ -33,7 +34,10 @@ def test_time_ends_a_search_whose_first_trial_is_far_too_slow(configs, seconds, 
     fake.epoch_seconds, fake.steps = lambda config: 500, 500
     with pytest.raises(AutoCTRError, match="Time is up, and no trial has reached its first validation"):
         fake(seconds=seconds, **rates(*[0.1, 0.2][:configs]))
-    assert seconds < fake.clock.now < seconds + 15 and "time is up" in fake.folder.record.ending.stopped
+    assert (
+        seconds < fake.clock.now < seconds + OVERTIME + 2
+        and "time is up" in fake.folder.record.ending.stopped
+    )
     assert fake(1, resume=True, **rates(*[0.1, 0.2][:configs])).winner.has_model
 
 

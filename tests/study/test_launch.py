@@ -7,19 +7,23 @@ import autoctr
 from autoctr.errors import AutoCTRError
 from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
+from tests.study.fakes import PLAIN
 
 FRAME = simulated_frame()
-
-
-def params(result):
-    return [trial.params for trial in result.study.trials]
 
 
 @pytest.mark.slow
 def test_a_search_repeats_exactly_whatever_its_test_rows(tmp_path):
     train, valid, test = FRAME[:900], FRAME[900:1200], FRAME[1200:]
     plain, flipped = (
-        autoctr.search(tiny_space(), train, valid=valid, test=rows, study=tmp_path / name, trials=2)
+        autoctr.search(
+            tiny_space(search={"baselines": [], "seeds": 1}),
+            train,
+            valid=valid,
+            test=rows,
+            study=tmp_path / name,
+            trials=2,
+        )
         for name, rows in [("a", test), ("b", test.assign(click=1 - test.click))]
     )
     assert [entry.valid for entry in plain.trials] == [entry.valid for entry in flipped.trials]
@@ -49,7 +53,7 @@ def test_a_winner_no_better_than_the_click_rate_is_flagged(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_search_ends_with_a_report_but_does_not_depend_on_it(tmp_path, monkeypatch):
+def test_a_search_ends_with_a_report_but_does_not_depend_on_it(with_reports, tmp_path, monkeypatch):
     result = autoctr.search(tiny_space(), FRAME, study=tmp_path / "a", trials=1)
     assert f"{result.winner.valid['auc']:.4f}" in result.report.read_text(encoding="utf-8")
     monkeypatch.setattr("autoctr.api.report.report_search", lambda *_: 1 / 0)
@@ -80,7 +84,7 @@ def test_a_real_model_that_is_too_large_is_not_trained(tmp_path):
         return {"towers": {"implicit": {"block": "mlp", "width": width, "depth": depth}}}
 
     model = {"one_of": {"wide": mlp(2048, 3), "tiny": TINY_MODEL}}
-    search = {"baselines": [], "max_parameters": 5000}
+    search = PLAIN | {"max_parameters": 5000}
     result = autoctr.search(tiny_space(model=model, search=search), FRAME, study=tmp_path / "a", trials=2)
     assert [(one.outcome, bool(one.valid)) for one in result.trials] == [
         ("over limit", False),

@@ -17,7 +17,7 @@ from tests.report.studies import text_of
 
 pytestmark = pytest.mark.slow
 FRAME = simulated_frame()
-SPACE = tiny_space(search={"baselines": [], "seeds": 1})
+SPACE = tiny_space(search={"baselines": [], "seeds": 1, "finish": "none"})
 NOBODY = 65534
 
 

@@ -5,14 +5,10 @@ import pytest
 import autoctr
 from autoctr.study.execution.live import LiveFolder
 from tests.logs import TINY_MODEL
-from tests.study.processes import until
+from tests.study.processes import do_nothing, until
 
 pytestmark = pytest.mark.slow
 ADVANCE = "autoctr.study.execution.executor.InProcessExecutor.advance"
-
-
-def do_nothing(*_):
-    return None
 
 
 @pytest.fixture
@@ -20,7 +16,6 @@ def told_and_finished(bench, monkeypatch):
     """Searches here, and gives what the callback was told and what the study holds."""
     bench.write_space(TINY_MODEL)
     monkeypatch.chdir(bench.folder)
-    monkeypatch.setattr("autoctr.api.search._write_report", lambda *_: None)
 
     def search():
         told = []
@@ -40,8 +35,7 @@ def test_a_workers_trials_are_told_in_the_calling_process(bench, told_and_finish
 
 
 def test_a_call_that_works_for_another_search_is_told_too(bench, told_and_finished):
-    idle = {ADVANCE: do_nothing, "autoctr.api.search._write_report": do_nothing}
-    other = bench.search("--trials 2", constants=idle)
+    other = bench.search("--trials 2", constants={ADVANCE: do_nothing})
     until(LiveFolder(bench.study).spec)
     told, finished = told_and_finished()
     assert told == finished and len(told) == 2

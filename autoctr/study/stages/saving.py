@@ -112,7 +112,7 @@ def save_best(
 
 
 def _bundle(run: Entry, runner: TrialRunner, data: DataConfig) -> Bundle:
-    """The first release left the study's `data` out of a baseline's config."""
+    """With the study's own `data`, which is what `train` needs to repeat it."""
     bundle = runner.folder.bundle(run)
     data = runner.dataset.pinned(data)
     bundle.config = bundle.config.model_copy(update={"data": data})

@@ -24,7 +24,7 @@ def outcomes(bench):
 
 def test_a_kill_at_each_delicate_step_loses_no_finished_trial(bench):
     steps = [
-        ("autoctr.study.storage.folder._write", 1),  # the database is there, and study.json not yet
+        ("autoctr.study.storage.folder.replacing", 1),  # the database is there, and study.json not yet
         ("optuna.Study.ask", 2),
         ("autoctr.bundle.bundle.write_manifest", 1),  # in the middle of saving a model
         ("autoctr.study.execution.live.LiveFolder.save_result", 2),  # the model is saved, and its score not
@@ -56,14 +56,14 @@ def test_a_config_that_kills_its_process_is_retried_once(bench):
 
 
 def test_sigterm_leaves_a_usable_best_and_stops_the_workers(bench):
-    search = bench.search("--trials 500")
+    search = bench.search("--trials 500", reports=True)
     worker = bench.run("worker study")
     worker.says("finished")
     bench.hold(2)
     search.send(signal.SIGTERM)
     search.send(signal.SIGTERM)  # as `timeout` does
     assert "Winner" in search.ends(143) and "Stopped: terminated" in worker.ends()
-    assert outcomes(bench).count("terminated") == 2
+    assert outcomes(bench).count("terminated") == 2 and (bench.study / "report.html").is_file()
     bench.check_whole(len(bench.finished()))
     assert "1,000 probabilities" in bench.run("predict study/best log.csv -o scores.csv").ends()
 
@@ -129,6 +129,12 @@ def test_time_ends_a_step_that_would_take_an_hour(bench):
     bench.write_grid("nothing", "hang")
     assert "Winner" in bench.search("--time 8s").ends()
     assert outcomes(bench)[:2] == ["finished", Discard.OUT_OF_TIME.value]
+
+
+def test_time_ends_a_first_trial_that_hangs(bench):
+    bench.write_grid("hang")
+    search = bench.search("--time 0.1s", constants={"autoctr.study.execution.supervisor.OVERTIME": 0})
+    assert "no trial has reached its first validation" in search.ends(1)
 
 
 @pytest.mark.parametrize(("room", "message"), [(1000, "Cannot use"), (5_000_000, "Cannot write to")])

@@ -22,7 +22,7 @@ def finish_of(result):
     return result.selection.model.finish
 
 
-@pytest.mark.parametrize(("seconds", "finish", "fits"), [(1, "bag", 15), (4, "refit", 1), (28, "none", 0)])
+@pytest.mark.parametrize(("seconds", "finish", "fits"), [(1.5, "bag", 15), (4, "refit", 1), (28, "none", 0)])
 @pytest.mark.slow
 def test_the_leaders_seconds_decide_how_they_are_finished_within_the_time(seconds, finish, fits, fake):
     fake.epoch_seconds = lambda config: seconds

@@ -10,11 +10,12 @@ from tests.logs import QUICK, TINY_MODEL, simulated_frame, tiny_space
 
 pytestmark = pytest.mark.slow
 FRAME = simulated_frame()
-PLAIN = {"baselines": [], "seeds": 1}
+PLAIN = {"baselines": [], "seeds": 1, "ensemble": False, "finish": "none"}
 
 
 @pytest.mark.parametrize("width", [{"choice": [16, 32]}, 8], ids=["widened", "moved"])
-def test_the_offered_study_starts_from_the_old_ones_best(width, tmp_path):
+def test_the_offered_study_starts_from_the_old_ones_best(width, fake, tmp_path):
+    fake.skill = lambda config: config.train.learning_rate * config.model.towers["implicit"][0].width
     old = autoctr.search(tiny_space(search=PLAIN), FRAME, study=tmp_path / "my study", trials=3)
     towers = {"implicit": TINY_MODEL["towers"]["implicit"] | {"width": width}}
     edited = tiny_space(model=TINY_MODEL | {"towers": towers}, search=PLAIN)
@@ -28,7 +29,7 @@ def test_the_offered_study_starts_from_the_old_ones_best(width, tmp_path):
     assert (new.trials[0].valid == best[0].valid) == (width != 8)
 
 
-def test_changed_data_is_described(tmp_path):
+def test_changed_data_is_described(fake, tmp_path):
     space = tiny_space(train=QUICK, search=PLAIN)
     autoctr.search(space, FRAME, study=tmp_path, trials=1)
     with pytest.raises(

@@ -17,7 +17,7 @@ from tests.report.studies import text_of
 pytestmark = pytest.mark.slow
 FRAME = simulated_frame()
 TRAIN = QUICK | {"learning_rate": {"float": [0.01, 0.05]}, "batch_size": {"choice": [128, 256]}}
-SPACE = tiny_space(train=TRAIN, search={"baselines": [], "seeds": 1})
+SPACE = tiny_space(train=TRAIN, search={"baselines": [], "seeds": 1, "finish": "none"})
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def carries_on(study, trials):
     return result
 
 
-def test_trials_from_outside_cannot_win_and_stop_nothing(searched, study):
+def test_trials_from_outside_cannot_win_and_stop_nothing(searched, study, with_reports):
     opened = StudyFolder.open(study).study
     opened.add_trial(optuna.trial.create_trial(value=0.99))
     opened.tell(opened.ask(), state=TrialState.PRUNED)
