@@ -20,6 +20,10 @@ model:
   features:
     numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets]}
     min_count: {choice: [1, 5, 20]}
+  trends:   # drawn only under a split by time
+    one_of:
+      absent: null
+      present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
   recency:   # drawn only with data.recency, which says what events a deployed model has
     one_of:
       absent: null
@@ -86,8 +90,10 @@ model:
       head: mean_logit
       loss: adaptive
 
-# Drawn only for networks.
+# But for the first, these are drawn only for networks.
 train:
+  half_life:   # drawn only under a split by time
+    one_of: {absent: null, present: {float: [0.1, 2], log: true}}
   learning_rate: {float: [1e-3, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024, 2048, 4096]}
   embedding_l2: {float: [1e-6, 0.2], log: true}
@@ -107,30 +113,42 @@ train:
 
 search:
   # As benchmarks/starts.py chose them. Batch sizes, numbers of pairs and Adam's epochs are fitted to the log.
+  # Their trends are left out unless the log is split by time.
   start_from:
+    # These two are passed over without data.recency.
+    - gbdt on recency:
+        model:
+          <<: &trees {kind: gbdt, rounds: 3000, patience: 50, bins: 64, max_depth: 5, learning_rate: 0.1}
+          raw_ids: false
+          statistics: {pairs: 0}
+          recency: {columns: 2, windows: 4}
+          learning_rate: 0.2
+          column_share: 0.5
+    - dcn_v2 with recency:
+        model:
+          <<: &dcn_v2 {preset: dcn_v2, embedding: {dim: 8}, towers: {explicit: {depth: 2}, implicit: {width: 128}}}
+          recency: {columns: 4, windows: 4}
+        train: {embedding_l2: 0.02}
+
     - fm:
         model: {preset: fm, embedding: {dim: 32}}
         train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 1, occurrence_l2: 0.02}, anneal_epochs: 6}
     - lr with pair statistics:
-        model: {preset: lr, statistics: {pairs: 32}}
+        model: {preset: lr, statistics: {pairs: 32}, trends: &trends {columns: 2, pairs: 0}}
         train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 5}
     - gbdt on ids and pair statistics:
         model:
-          <<: &trees {kind: gbdt, rounds: 3000, patience: 50, bins: 64, max_depth: 5, learning_rate: 0.1}
+          <<: *trees
           statistics: {pairs: 16}
+          trends: *trends
           min_count: 100
           column_share: 0.3
     - dcn_v2 with pair statistics:
         model:
-          <<: &dcn_v2 {preset: dcn_v2, embedding: {dim: 8}, towers: {explicit: {depth: 2}, implicit: {width: 128}}}
+          <<: *dcn_v2
           statistics: {pairs: 32}
+          trends: *trends
         train: {learning_rate: 0.003, embedding_l2: 0.02}
     - deep gbdt on pair statistics:
-        model: {<<: *trees, raw_ids: false, statistics: {pairs: 32}, max_depth: 7, column_share: 0.3, learning_rate: 0.15}
-
-    # These two are passed over without data.recency.
-    - gbdt on recency:
-        model: {<<: *trees, raw_ids: false, statistics: {pairs: 0}, recency: {columns: 2, windows: 4}}
-    - dcn_v2 with recency:
-        model: {<<: *dcn_v2, recency: {columns: 4, windows: 4}}
-        train: {embedding_l2: 0.02}
+        model: {<<: *trees, raw_ids: false, statistics: {pairs: 32}, trends: {columns: 2, pairs: 2},
+                max_depth: 7, column_share: 0.3, learning_rate: 0.15}

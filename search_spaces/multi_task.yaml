@@ -38,6 +38,10 @@ model:
   features:
     numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets]}
     min_count: {choice: [1, 5, 20]}
+  trends:   # drawn only under a split by time
+    one_of:
+      absent: null
+      present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
   recency:   # drawn only with data.recency
     one_of:
       absent: null
@@ -83,6 +87,8 @@ model:
 
 # Drawn only for networks.
 train:
+  half_life:   # drawn only under a split by time
+    one_of: {absent: null, present: {float: [0.1, 2], log: true}}
   learning_rate: {float: [1e-3, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024, 2048, 4096]}
   embedding_l2: {float: [1e-6, 0.2], log: true}
@@ -114,8 +120,8 @@ search:
         model: {preset: mmoe, embedding: *small, statistics: {pairs: 0}, outcomes: {sharing: {experts: 3}}}
         train: {learning_rate: 0.003, embedding_l2: 0.02}
     - gbdt for each label:
-        model: {kind: gbdt, rounds: 3000, bins: 64, raw_ids: false, statistics: {pairs: 0}, max_depth: 5,
-                learning_rate: 0.15, column_share: 0.3}
+        model: {kind: gbdt, rounds: 3000, bins: 64, raw_ids: false, statistics: {pairs: 0}, trends: {},
+                max_depth: 5, learning_rate: 0.15, column_share: 0.3}
     - ple with learnt weights:
         model: {preset: ple, embedding: *small, outcomes: {weighting: uncertainty}}
         train: *quick

@@ -3,6 +3,10 @@
 version: 1
 
 model:
+  trends:   # drawn only under a split by time
+    one_of:
+      absent: null
+      present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
   embedding:
     dim: {choice: [8, 16, 32]}
     history:
@@ -24,6 +28,8 @@ model:
       dropout: {float: [0, 0.5]}
 
 train:
+  half_life:   # drawn only under a split by time
+    one_of: {absent: null, present: {float: [0.1, 2], log: true}}
   learning_rate: {float: [5e-4, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024]}
   embedding_l2: {float: [1e-8, 0.2], log: true}

@@ -2,6 +2,10 @@
 version: 1
 
 model:
+  trends:   # drawn only under a split by time
+    one_of:
+      absent: null
+      present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
   max_depth: {int: [2, 10]}
   learning_rate: {float: [0.02, 0.3], log: true}
   min_child_weight: {float: [0.5, 100], log: true}
@@ -13,6 +17,10 @@ model:
     gbdt: {kind: gbdt}
     gbdt_lr: {kind: gbdt_lr, rounds: 200, lr_c: {float: [1e-4, 1], log: true}}
 
+train:
+  half_life:   # drawn only under a split by time
+    one_of: {absent: null, present: {float: [0.1, 2], log: true}}
+
 search:
   baselines: [lr]
-  start_from: [gbdt, gbdt_lr]
+  start_from: [{gbdt: {model: {preset: gbdt, trends: {}}}}, gbdt_lr]

@@ -34,6 +34,10 @@ define:
       final: {block: final, width: *width, depth: {int: [1, 3]}, dropout: *dropout}
 
 model:
+  trends:   # drawn only under a split by time
+    one_of:
+      absent: null
+      present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
   embedding:
     dim: {choice: [4, 8, 16]}
   features:
@@ -84,6 +88,8 @@ model:
           dropout: *dropout
 
 train:
+  half_life:   # drawn only under a split by time
+    one_of: {absent: null, present: {float: [0.1, 2], log: true}}
   learning_rate: {float: [5e-4, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024, 2048, 4096]}
   embedding_l2: {float: [1e-8, 0.2], log: true}

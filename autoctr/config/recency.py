@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from autoctr.config.base import Settings, Texts, mistake
+from autoctr.config.base import Settings, Text, Texts, mistake
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _WITH_UNIT = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([dhms])")
@@ -34,6 +34,7 @@ class RecencyData(Settings):
     delay: Duration  # an event is known once it is older than this
     columns: Texts = ()  # whose values are followed; by default those with the most recurring values
     windows: tuple[Duration, ...] = Field((), max_length=8)  # by default fitted to the training rows' span
+    id: Text | None = None  # the column that names an event; by default one that does so in the log
 
     @model_validator(mode="after")
     def _check_windows(self) -> Self:

@@ -28,7 +28,7 @@ from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
 from autoctr.features.position import at_mean_position
 from autoctr.features.statistics.counting import MOST_KEYS, relative_rate
 from autoctr.features.statistics.prepare import best_pairs
-from autoctr.features.storage import cached_folder, side_by_side
+from autoctr.features.storage import cached_array, cached_folder, side_by_side
 from autoctr.features.transform import Fitted, Transform, Values, register_transform
 from autoctr.metrics.scores import weights_of
 
@@ -297,12 +297,20 @@ class Trends(Transform):
 
 
 def _sources(settings: TrendsConfig, data: TrainingData) -> list[ColumnPair]:
-    """The columns with most values, and the best pairs."""
+    """The columns with most values that come back, which a request's id has none of, and the best pairs."""
     columns = ColumnCodes(data.schema)
     if data.split_by != "time" or not columns:
         raise UnsuitableModelError(
             "model.trends needs a categorical or numeric column, and rows that are split by time. Name the "
             "time column with data.time, or remove the key."
         )
-    largest = sorted(range(len(columns)), key=lambda column: -columns.sizes[column])[: settings.columns]
+
+    def recurring(column: int) -> int:
+        codes = columns.codes(data.train, column)[~columns.is_unseen(data.train, (column, ALONE))]
+        return int(np.count_nonzero(np.bincount(codes)))
+
+    counts = cached_array(
+        data, f"{_KEY}-columns", lambda: np.array(list(map(recurring, range(len(columns)))))
+    )
+    largest = np.argsort(-counts, kind="stable")[: settings.columns].tolist()
     return [(column, ALONE) for column in largest] + best_pairs(columns, data, settings.pairs)

@@ -13,6 +13,8 @@ from autoctr.errors import UnsuitableModelError
 from autoctr.features.storage import CELLS_PER_CHUNK, cached_folder
 from autoctr.metrics.scores import weights_of
 
+_LAST_SHARE = 0.2
+
 
 def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool) -> TrainingData:
     """Values that were new at a row's cutoff get the unknown id, and recent rows may get more weight.
@@ -23,7 +25,7 @@ def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool)
     if rows.unseen is not None and rows.ids.shape[1]:
         ids = cached_folder(
             data,
-            "served-ids",
+            "served-ids-v1",
             lambda folder: _write_ids(data, folder / "ids.npy"),
             lambda folder: np.load(folder / "ids.npy", mmap_mode="r"),
         )
@@ -41,11 +43,15 @@ def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool)
 
 
 def _write_ids(data: TrainingData, path: Path) -> None:
+    """Early in a log every value is new. So only as many are hidden as are new in its last rows."""
     rows = data.train
     assert rows.unseen is not None
-    ids = np.lib.format.open_memmap(path, "w+", np.int32, rows.ids.shape)
     step = max(CELLS_PER_CHUNK // rows.ids.shape[1], 1)
-    for start in range(0, len(rows), step):
-        span = slice(start, start + step)
-        ids[span] = np.where(rows.unseen[span], UNKNOWN, rows.ids[span])
+    spans = [slice(start, start + step) for start in range(0, len(rows), step)]
+    overall = sum(rows.unseen[span].sum(0) for span in spans) / len(rows)
+    lately = rows.unseen[int(len(rows) * (1 - _LAST_SHARE)) :].mean(0)
+    draws = np.random.default_rng(0).random((len(rows), 1))  # one for a row, so an item goes with its author
+    ids = np.lib.format.open_memmap(path, "w+", np.int32, rows.ids.shape)
+    for span in spans:
+        ids[span] = np.where(rows.unseen[span] & (draws[span] * overall < lately), UNKNOWN, rows.ids[span])
     ids.flush()

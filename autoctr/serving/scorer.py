@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.bundle.profile import StreamSample
-from autoctr.data.encoding.event_reading import with_events
+from autoctr.data.encoding.event_reading import with_event_log, with_events
 from autoctr.data.encoding.request import EncodedRequest, has_positions
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.joins.plans import with_newer
@@ -73,9 +73,10 @@ class Scorer:
         return list(self._labels)
 
     def add_events(self, events: object, *, reading: Mapping[str, object] | None = None) -> None:
-        """Keep these labelled rows for `model.recency`. Give each event once, in any order."""
+        """Keep these labelled rows for `model.recency`. Any order will do, and an id counts once."""
         with self._adding:
-            self._encoder = with_events(self._encoder, events, reading)
+            encoder = with_events(self._encoder, events, reading)
+            self._encoder = with_event_log(encoder, encoder.event_log and encoder.event_log.bounded())
 
     def score(
         self, rows: object, *, reading: Mapping[str, object] | None = None, all_labels: bool = False

@@ -22,7 +22,8 @@ _SHRUNK = "shrunk to fit the limits"
 def baseline_config(name: str, schema: Schema, shipped: Shipped | None = None) -> Config:
     shipped = shipped or Shipped()
     preset = _STRONGER.get(name, name) if schema.categorical or schema.numeric else name
-    return shipped.completed(build_config(shipped.expanded({"model": preset})))
+    trends: dict[str, Any] = {"trends": {}} if preset != name and schema.model_age else {}
+    return shipped.completed(build_config(shipped.expanded({"model": {"preset": preset, **trends}})))
 
 
 def train_baselines(

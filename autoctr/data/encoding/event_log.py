@@ -17,11 +17,16 @@ from numpy.typing import NDArray
 
 from autoctr.config.base import Settings
 from autoctr.data.parsing.cells import Cells, Floats, Integers, Mask
+from autoctr.data.parsing.identity import Hashes
+from autoctr.data.timeline import Span, Timeline, first_and_last, known_times
 
 OLDEST_AGE = 2  # in longest windows. Without a limit, ages would soon leave the range that training saw
 _LARGEST = 10.0  # of a standardised feature
 _SEGMENT_RATIO = 8
 _ROWS_PER_STEP = 65_536
+KEPT_EVENTS = 100_000  # a scorer forgets nothing that these latest events, taken as rows, would count
+KEPT_VALUES = 500_000  # of each column, those whose age a scorer still knows when they have left every window
+NO_ID = 0
 
 
 class RecencyPlan(Settings):
@@ -37,6 +42,7 @@ class RecencyPlan(Settings):
     longest_pause: float  # a longer time without any event means that events are missing
     means: tuple[float, ...] = ()  # of each feature in the training rows
     spreads: tuple[float, ...] = ()
+    id: str = "event_id"  # the column that tells an event from a second delivery of it, if events have it
 
     @property
     def kept_from(self) -> float:
@@ -49,24 +55,40 @@ class Events:
     keys: Sequence[Cells]  # for each followed column
     times: Floats  # [N]
     counts: Floats  # [N,2]: impressions and clicks
+    ids: Hashes | None = None  # [N], or NO_ID. They are not stored
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, rows: Mask | Integers) -> Events:
-        return Events([keys[rows].compacted() for keys in self.keys], self.times[rows], self.counts[rows])
+        ids = None if self.ids is None else self.ids[rows]
+        return Events(
+            [keys[rows].compacted() for keys in self.keys], self.times[rows], self.counts[rows], ids
+        )
+
+    @property
+    def all_ids(self) -> Hashes:
+        return np.full(len(self), NO_ID, np.uint64) if self.ids is None else self.ids
 
     @classmethod
     def joined(cls, parts: Sequence[Events]) -> Events:
         keys = [_joined_cells(column) for column in zip(*(part.keys for part in parts), strict=True)]
-        return cls(keys, np.hstack([one.times for one in parts]), np.vstack([one.counts for one in parts]))
+        times, counts = np.hstack([one.times for one in parts]), np.vstack([one.counts for one in parts])
+        return cls(keys, times, counts, np.hstack([one.all_ids for one in parts]))
 
-    def since(self, start: float) -> Events:
-        """The events from `start` on, and without counts the earlier ones that first showed a value."""
+    def since(self, start: float, most_values: int | None = None) -> Events:
+        """The events from `start` on, and without counts the earlier ones that first showed a value.
+
+        With `most_values`, only for so many values of each column: those that were seen last.
+        """
         is_recent, order = self.times >= start, np.argsort(self.times, kind="stable")
         kept = is_recent.copy()
         for keys in self.keys:
-            kept[order[np.unique(keys.codes[order], return_index=True)[1]]] = True
+            timeline = Timeline(keys.codes[order], len(keys.values))
+            begin, end = timeline.whole()
+            places, is_used = timeline.arranged(np.arange(len(order))), end > begin
+            latest = np.argsort(-places[end[is_used] - 1])[:most_values]
+            kept[order[places[begin[is_used][latest]]]] = True
         return replace(self, counts=self.counts * is_recent[:, None])[kept]
 
     def save(self, path: Path) -> None:
@@ -93,48 +115,48 @@ def _joined_cells(parts: Sequence[Cells]) -> Cells:
 
 
 class _Index:
-    """Events in order of column, value and time, with running sums, so that a window is a difference."""
+    """One timeline for the values of all columns. A window is the difference between two cutoffs."""
 
     def __init__(self, events: Events) -> None:
-        self._moments, ranks = np.unique(events.times, return_inverse=True)
-        self._stride = len(self._moments) + 1
-        self._starts: list[dict[str, int]] = []  # for each column, where each value's range of keys starts
-        keys, sums, first = [], [np.zeros((1, 2))], 0
-        for cells in events.keys:
-            starts = (first + np.arange(len(cells.values))) * self._stride
-            self._starts.append(dict(zip(cells.values.to_pylist(), starts.tolist(), strict=True)))
-            own, places = np.unique(starts[cells.codes] + ranks, return_inverse=True)
-            keys.append(own)
-            sums.append(np.column_stack([np.bincount(places, counts) for counts in events.counts.T]))
-            first += len(starts)
-        self._keys, self._sums = np.hstack(keys), np.vstack(sums).cumsum(0)
+        order = np.argsort(events.times, kind="stable")
+        starts = np.cumsum([0, *(len(cells.values) for cells in events.keys)]).tolist()
+        self._unseen = starts.pop()
+        self._codes = [
+            {key: code for code, key in enumerate(cells.values.to_pylist(), start)}
+            for cells, start in zip(events.keys, starts, strict=True)
+        ]
+        codes = [cells.codes[order] + start for cells, start in zip(events.keys, starts, strict=True)]
+        self._timeline = timeline = Timeline(np.column_stack(codes).ravel(), self._unseen)
+        each = order.repeat(len(codes))
+        self._moments, self._times = events.times[order], timeline.arranged(events.times[each])
+        self._sums = np.column_stack([timeline.running(counts[each]) for counts in events.counts.T])
 
     def look_up(self, keys: Sequence[Cells], edges: Floats) -> tuple[Floats, Floats, Floats]:
         """For C columns of N rows, and `edges` [1+W,N] that hold each row's cutoff and its windows' starts:
 
         the first and last time of each value before the cutoff, both [C,N], and its counts [W,C,N,2].
         """
-        starts = np.vstack(
+        codes = np.vstack(
             [
-                np.array([known.get(key, -self._stride) for key in cells.values.to_pylist()])[cells.codes]
-                for known, cells in zip(self._starts, keys, strict=True)
+                np.array([known.get(key, self._unseen) for key in cells.values.to_pylist()])[cells.codes]
+                for known, cells in zip(self._codes, keys, strict=True)
             ]
         )
-        ranks = np.searchsorted(self._moments, edges)
-        order = np.argsort(starts + ranks[0], axis=None)  # a binary search is far quicker for sorted queries
-        places = np.empty((1 + len(edges), starts.size), np.intp)
-        for found, rank in zip(places, (0, *ranks), strict=True):
-            found[order] = np.searchsorted(self._keys, (starts + rank).ravel()[order])
-        places = places.reshape(-1, *starts.shape)
-        begin, end = places[:2]
-        first, last = self._moments[self._keys.take([begin, end - 1], mode="clip") % self._stride]
-        counts = self._sums.take(end, 0) - self._sums.take(places[2:], 0)
-        return np.where(end > begin, first, np.inf), np.where(end > begin, last, -np.inf), counts
+        begin, ends = self._timeline.before(codes, len(keys) * np.searchsorted(self._moments, edges)[:, None])
+        sums = self._sums.take(ends, 0)
+        return *first_and_last(self._times, Span(begin, ends[0])), sums[0] - sums[1:]
 
 
 @dataclass(frozen=True)
 class _Segment:
     events: Events
+
+    @cached_property
+    def _ids(self) -> Hashes:
+        return np.sort(self.events.all_ids)
+
+    def holds(self, ids: Hashes) -> Mask:
+        return self._ids.take(np.searchsorted(self._ids, ids), mode="clip") == ids
 
     @cached_property
     def index(self) -> _Index:
@@ -148,6 +170,7 @@ class EventLog:
     plan: RecencyPlan
     segments: tuple[_Segment, ...]  # the model's own events, then supplied ones in ever smaller parts
     spans: Floats  # [S,2]: the first and last time of each stretch of events that has no long pause
+    most_events: int = 0  # how many supplied events `bounded` lets pass
 
     @classmethod
     def of(cls, plan: RecencyPlan, events: Events) -> EventLog:
@@ -160,14 +183,35 @@ class EventLog:
     def with_events(self, events: Events) -> EventLog:
         """Events without a time are left out, as are those of the period that the model's own cover."""
         is_new = (events.times > self.plan.last_time) | (events.times < self.plan.kept_from)
-        events = events[is_new & np.isfinite(events.times)]
+        events = self._first_deliveries(events[is_new & np.isfinite(events.times)])
         if not len(events):
             return self
         segments, spans = list(self.segments), _spans(self.spans, events, self.plan.longest_pause)
         # Merging only parts of like size keeps them few, and a small addition cheap.
         while len(segments) > 1 and len(segments[-1].events) < _SEGMENT_RATIO * len(events):
             events = Events.joined([segments.pop().events, events])
-        return EventLog(self.plan, (*segments, _Segment(events)), spans)
+        return replace(self, segments=(*segments, _Segment(events)), spans=spans)
+
+    def _first_deliveries(self, events: Events) -> Events:
+        if not (ids := events.all_ids).any():
+            return events
+        is_first = np.zeros(len(ids), bool)
+        is_first[np.unique(ids, return_index=True)[1]] = True
+        for segment in self.segments[1:]:
+            is_first &= ~segment.holds(ids)
+        return events[is_first | (ids == NO_ID)]
+
+    def bounded(self) -> EventLog:
+        """Without the supplied events that only rows of the past would count, once they have piled up."""
+        supplied = [segment.events for segment in self.segments[1:]]
+        if sum(map(len, supplied)) <= max(self.most_events, 2 * KEPT_EVENTS):
+            return self
+        events = Events.joined(supplied)
+        present = np.partition(events.times, -KEPT_EVENTS)[-KEPT_EVENTS]  # which no stray date can move
+        start = present - self.plan.delay - self.plan.windows[0]
+        events = events.since(start, KEPT_VALUES)
+        spans = np.maximum(self.spans[self.spans[:, 1] >= start], start)
+        return EventLog(self.plan, (self.segments[0], _Segment(events)), spans, 2 * len(events))
 
     def lacks_events(self, times: Floats) -> Mask:
         """Which rows have a longest window that the known events do not cover."""
@@ -196,7 +240,7 @@ class EventLog:
     def raw_features(self, keys: Sequence[Cells], times: Floats) -> Floats:
         """For each column its value's age and idle time, then each window's impressions, clicks and rate."""
         plan, longest = self.plan, self.plan.windows[0]
-        cutoffs = np.where(np.isfinite(times), times - plan.delay, -1e300)  # no time, so no events
+        cutoffs = known_times(times) - plan.delay  # no time, so no events
         edges = cutoffs - np.array([0, *plan.windows])[:, None]
         firsts, lasts, counts = zip(*(one.index.look_up(keys, edges) for one in self.segments), strict=True)
         impressions, clicks = np.moveaxis(sum(counts[1:], counts[0]), -1, 0)  # [W,C,N]

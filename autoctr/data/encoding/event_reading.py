@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.event_log import EventLog, Events, row_counts
+from autoctr.data.encoding.event_log import NO_ID, EventLog, Events, row_counts
 from autoctr.data.encoding.learnt import LearntRows
 from autoctr.data.encoding.stream import EncodedStream
 from autoctr.data.encoding.transform import event_keys
 from autoctr.data.joins.reading import SideSource
-from autoctr.data.parsing.cells import Cells, Mask
+from autoctr.data.parsing.cells import Cells, Mask, is_empty
+from autoctr.data.parsing.identity import Hashes, key_hashes, row_hashes
 from autoctr.data.parsing.times import read_times, with_date_format
+from autoctr.data.readers import names
 from autoctr.data.readers.batch import CellBatch
 from autoctr.errors import warn
 
@@ -33,9 +35,12 @@ def with_events(
         return encoder
     stream, parts = _EventStream(encoder, source, reading or {}, newer_tables), []
     for chunk in stream:
-        times, *keys = (column.combine_chunks() for column in chunk.kept)
+        times, ids, *keys = (column.combine_chunks() for column in chunk.kept)
         counts = row_counts(chunk.rows.clicks, chunk.rows.weights)
-        parts.append(Events(list(map(Cells.of, keys)), times.to_numpy(), counts))
+        named = ids.to_numpy()
+        if encoder.plan.impressions:  # a line of counts has become a row of clicks and one of non-clicks
+            named = named + (named != NO_ID) * chunk.rows.clicks
+        parts.append(Events(list(map(Cells.of, keys)), times.to_numpy(), counts, named))
     warn(*(f"In the events: {warning}" for warning in stream.warnings))
     return with_event_log(encoder, encoder.event_log.with_events(Events.joined(parts)))
 
@@ -48,8 +53,14 @@ def with_event_log(encoder: Encoder, log: EventLog | None) -> Encoder:
     return changed
 
 
+def event_ids(ids: Cells, keys: Sequence[Cells]) -> Hashes:
+    """The followed `keys` are part of an id, so that a request's id serves for each of its rows."""
+    hashes = row_hashes(((str(n), key_hashes(one)) for n, one in enumerate([ids, *keys])), len(ids))
+    return np.where(is_empty(ids.values)[ids.codes], np.uint64(NO_ID), hashes)
+
+
 class _EventStream(EncodedStream):
-    """Labelled rows without features. What it keeps of each row is its time and its keys."""
+    """Labelled rows without features. What it keeps of each row is its time, its id and its keys."""
 
     def __init__(
         self,
@@ -65,6 +76,8 @@ class _EventStream(EncodedStream):
         bare = plan.without_features().model_copy(update={"times": times})
         encoder = replace(encoder, plan=bare, event_log=None, learnt=LearntRows())
         super().__init__(encoder, source, True, (), reading, newer_tables)
+        self._id = names.find(plan.recency.id, self._source.columns)
+        self._columns += [self._id] if self._id and self._id not in self._columns else []
 
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
         name = self._recency.time
@@ -72,4 +85,10 @@ class _EventStream(EncodedStream):
         known = with_date_format(self._plan.times[name], self._source.reading.date_format)
         times = np.asarray(read_times(cells, known).values[cells.codes[used]], np.float64)
         keys = [event_keys(self._whole, one, batch.columns[one])[used] for one in self._recency.columns]
-        return pa.table([times, *(one.to_arrow() for one in keys)], names=[name, *self._recency.columns])
+        ids = (
+            event_ids(batch.columns[self._id][used], keys)
+            if self._id
+            else np.full(len(times), NO_ID, np.uint64)
+        )
+        columns = [times, ids, *(one.to_arrow() for one in keys)]
+        return pa.table(columns, names=list(map(str, range(len(columns)))))

@@ -12,11 +12,13 @@ from autoctr.config.recency import RecencyData, duration_text, seconds_of
 from autoctr.data.cache import cannot_write
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
+from autoctr.data.encoding.event_reading import event_ids
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import event_keys
-from autoctr.data.parsing.cells import Cells, Floats
+from autoctr.data.parsing.cells import Cells, Floats, Mask
 from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, VALID, Split
 from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.preprocessing.staleness import is_counter, request_starts
 from autoctr.data.readers import names
 from autoctr.data.schema import RecencyField
 from autoctr.errors import AutoCTRError, suggest
@@ -24,6 +26,7 @@ from autoctr.errors import AutoCTRError, suggest
 _DEFAULT_COLUMNS, _DEFAULT_WINDOWS = 4, 4
 _WINDOW_RATIO = 6  # of the training rows' span to the longest window, and of each window to the next
 _SAMPLE_ROWS = 20_000
+_FEW = 0.01  # the share of a log's ids that may be shared by mistake
 _ROWS_PER_STEP = 1 << 20
 
 
@@ -65,10 +68,10 @@ def add_recency(
         plan = earlier.plan.model_copy(update={"last_time": float(known.times.max())})
     else:
         log = _fitted_log(settings, encoder.plan, columns, known)
-        plan = log.plan
+        plan = log.plan.model_copy(update=_id_column(settings, encoder.plan, staged, events, trains))
     kept = EventLog.of(plan, known.since(plan.kept_from))
 
-    positions = split.positions()
+    positions, starts = split.positions(), request_starts(whole)
     features = _new_array(folder, int(positions.max()) + 1, len(plan.means))
     warnings = []
     for part in (TRAIN, VALID, TEST):
@@ -83,7 +86,7 @@ def add_recency(
         rows = np.flatnonzero(split.parts == part)
         for start in range(0, len(rows), _ROWS_PER_STEP):
             own = events[places := rows[start : start + _ROWS_PER_STEP]]
-            features[positions[places]] = log.features(own.keys, own.times)
+            features[positions[places]] = log.features(own.keys, starts[places])
     features.flush()
     fields = tuple(RecencyField(name=name, windows=len(plan.windows)) for name in columns)
     assert encoder.plan.clock is not None
@@ -97,7 +100,7 @@ def add_recency(
 
 def recency_note(plan: EncodingPlan) -> str:
     assert plan.recency is not None
-    text = "{:g}".format if _is_counter(plan) else duration_text
+    text = "{:g}".format if is_counter(plan) else duration_text
     return (
         f"Models with model.recency follow {', '.join(plan.recency.columns)} over the last "
         f"{', '.join(map(text, plan.recency.windows))}. Their scores assume every event that is over "
@@ -105,8 +108,28 @@ def recency_note(plan: EncodingPlan) -> str:
     )
 
 
-def _is_counter(plan: EncodingPlan) -> bool:
-    return plan.clock is not None and plan.clock[1].digits == "counter"
+def _id_column(
+    settings: RecencyData, plan: EncodingPlan, staged: StagedRows, events: Events, trains: Mask
+) -> dict[str, str]:
+    """The setting, or else a column whose name suggests an id and which tells the log's events apart."""
+    if settings.id:
+        return {"id": settings.id}
+    rows = np.flatnonzero(trains)[-_SAMPLE_ROWS:]
+    followed = events[rows]
+    for name in staged.columns:
+        if names.suggests_id(name) and name not in plan.joined_columns:
+            cells = staged.column(name)[rows].compacted()
+            recurs = _count_recurring(cells, followed.times) > _FEW * len(cells.values)
+            if not recurs and len(np.unique(event_ids(cells, followed.keys))) > (1 - _FEW) * len(rows):
+                return {"id": name}
+    return {}
+
+
+def _whole_steps(delay: float, pauses: Floats) -> float:
+    """Times that are rounded to a step hide up to a step of the delay, so it is rounded up to whole steps."""
+    step = pauses.min()
+    is_rounded = not (pauses % step).any()
+    return float(np.ceil(delay / step) * step) if is_rounded else delay
 
 
 def _count_recurring(keys: Cells, times: Floats) -> int:
@@ -133,7 +156,7 @@ def _fitted_log(
     settings: RecencyData, encoding: EncodingPlan, columns: tuple[str, ...], events: Events
 ) -> EventLog:
     assert encoding.clock is not None
-    if _is_counter(encoding) and any(isinstance(one, str) for one in (settings.delay, *settings.windows)):
+    if is_counter(encoding) and any(isinstance(one, str) for one in (settings.delay, *settings.windows)):
         raise AutoCTRError(
             "The time column holds plain numbers, whose unit is not known. Write the delay and windows of "
             "data.recency as numbers in that unit."
@@ -145,7 +168,7 @@ def _fitted_log(
     plan = RecencyPlan(
         time=encoding.clock[0],
         columns=columns,
-        delay=seconds_of(settings.delay),
+        delay=_whole_steps(seconds_of(settings.delay), pauses),
         windows=tuple(windows),
         click_rate=events.counts[:, 1].sum() / events.counts[:, 0].sum(),
         first_time=moments[0],

@@ -22,10 +22,19 @@ def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str
     """The names and parameters of `search.start_from`, for trials on `rows` rows."""
     has_recency = "model.recency" not in space.idle
     starts = [one for one in space.search.start_from if has_recency or not one.config.uses_recency]
-    located = [(one.name, locate(space, sized(one.config, rows))) for one in starts]
+    located = [(one.name, locate(space, sized(_without_idle(one.config, space), rows))) for one in starts]
     if outside := [name for name, candidate in located if candidate is None]:
         listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
     return [(name, candidate.params) for name, candidate in located if candidate]
+
+
+def _without_idle(config: Config, space: Space) -> Config:
+    """One list of starts serves logs with and without a split by time."""
+    if "model.trends" not in space.idle:
+        return config
+    model = config.model.model_copy()
+    (model.model_extra or {}).pop("trends", None)
+    return config.model_copy(update={"model": model})
 
 
 def sized(config: Config, rows: int) -> Config:
