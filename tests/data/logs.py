@@ -56,9 +56,9 @@ def read_all(encoder, source, **options):
 
 
 def assert_same_rows(one, other):
-    """Only a dataset's rows have times, requests and units."""
+    """Only a dataset's rows have times, requests, units and cutoffs."""
     for name, array in vars(one).items():
-        if array is None and name in ("times", "requests", "units"):
+        if array is None and name in ("times", "requests", "units", "cutoffs", "unseen"):
             continue
         np.testing.assert_array_equal(array, getattr(other, name), err_msg=name)
 

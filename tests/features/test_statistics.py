@@ -19,10 +19,11 @@ from tests.nn.helpers import make_schema, random_rows
 SCHEMA = make_schema((4, 30, 3))
 ROWS, LATER = random_rows(SCHEMA, 120), random_rows(SCHEMA, 40, seed=1)
 MOMENTS, GROUPS = np.arange(120, dtype=np.int32) // 7, np.arange(120) % 23
+CUTOFFS = MOMENTS - np.arange(120) % 4
 SPLITS = {
     "row": TrainingData(SCHEMA, ROWS, LATER),
     "weighted": TrainingData(SCHEMA, replace(ROWS, weights=np.float32(1 + np.arange(120) % 3)), LATER),
-    "time": TrainingData(SCHEMA, replace(ROWS, times=MOMENTS), LATER, split_by="time"),
+    "time": TrainingData(SCHEMA, replace(ROWS, times=MOMENTS, cutoffs=CUTOFFS), LATER, split_by="time"),
     "group": TrainingData(SCHEMA, replace(ROWS, groups=GROUPS, units=GROUPS), LATER, split_by="group"),
 }
 
@@ -50,7 +51,7 @@ def test_rates_equal_their_definition(split):
     folds = OtherFolds(120, data.train.groups).folds
     for number, source in enumerate(table.arrays["sources"]):
         for place, row in enumerate(ROWS.ids):
-            visible = MOMENTS[place] > MOMENTS if split == "time" else folds != folds[place]
+            visible = CUTOFFS[place] > MOMENTS if split == "time" else folds != folds[place]
             wanted = slow_rate(data.train, visible, same_value(ROWS, row, source))
             assert learnt[place, number] == pytest.approx(wanted, abs=1e-5)
         for place, row in enumerate(LATER.ids):
@@ -108,7 +109,7 @@ def test_counting_goes_on_from_an_earlier_log(split):
     assert table.sources == earlier.sources
     for number, source in enumerate(table.sources):
         for place, row in enumerate(ROWS.ids):
-            today = MOMENTS[place] > MOMENTS if split == "time" else folds != folds[place]
+            today = CUTOFFS[place] > MOMENTS if split == "time" else folds != folds[place]
             wanted = rate(np.r_[np.ones(80, bool), today], row, source)
             assert learnt[place, number] == pytest.approx(wanted, abs=1e-5)
         own = np.log1p([same_value(first, row, source).sum() - 1 for row in first.ids])

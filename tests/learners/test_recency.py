@@ -12,12 +12,14 @@ from autoctr.cli import app
 from autoctr.config.data import DataConfig
 from autoctr.config.transforms import RecencyConfig
 from autoctr.data.dataset import load_dataset
+from autoctr.data.encoding.event_reading import with_events
 from autoctr.errors import AutoCTRError, AutoCTRWarning
 from autoctr.features.recency import Recency
 from autoctr.serving.scorer import Scorer
 from autoctr.space.load import load_space
 from autoctr.study.listener import Listener
 from autoctr.study.sampling.starts import listed_starts
+from tests.data.logs import read_all
 
 pytestmark = pytest.mark.filterwarnings("error:Events are missing")
 DATA = {"label": "click", "recency": {"delay": "10m", "columns": ["article", "user"]}}
@@ -167,6 +169,19 @@ def test_bare_events_are_joined_like_the_rows():
 def test_by_default_the_columns_whose_values_recur_most_come_first():
     dataset = dataset_of(LOG.assign(request=[f"r{row // 4}" for row in LOG.index]), recency={"delay": 0})
     assert [field.name for field in dataset.schema.recency] == ["article", "user", "request"]
+
+
+@pytest.mark.parametrize(("name", "keys"), [("event_id", {}), ("view_id", {}), ("serial", {"id": "serial"})])
+def test_an_event_with_an_id_counts_once(name, keys):
+    ids = {name: [f"e{number}" for number in range(len(LOG))]}
+    table = LOG.assign(**ids) if name == "view_id" else LOG  # the log's own id needs no setting
+    encoder = dataset_of(table, recency=DATA["recency"] | keys).encoder
+    events = LOG.assign(**ids)[4800:]
+    once = with_events(encoder, events, None)
+    twice = with_events(
+        with_events(encoder, pd.concat([events[:700], events[:10]]), None), events[300:], None
+    )
+    np.testing.assert_allclose(read_all(twice, TEST).recency, read_all(once, TEST).recency)
 
 
 def test_a_model_takes_the_longest_windows():

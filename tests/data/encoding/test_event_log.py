@@ -1,10 +1,12 @@
 """Features of recency, against a loop over earlier events."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from autoctr.data.encoding import event_log
 from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
 from autoctr.data.parsing.cells import Cells, texts
 
@@ -69,3 +71,27 @@ def test_rows_whose_window_the_events_do_not_cover_are_found():
     assert lacking(EVENTS[:0]) == [1, 30, 50, 75, 90, 120]
     assert lacking(EVENTS[TIMES >= 65]) == [1, 30, 50, 75, 120]
     assert lacking(EVENTS) == [120]
+
+
+def test_an_event_that_is_delivered_again_counts_once():
+    plan, named = plan_with(3, last_time=0), replace(EVENTS, ids=np.arange(1, 301, dtype=np.uint64))
+    log = EventLog.of(plan, EVENTS[TIMES <= 0])
+    for part in np.array_split(RANDOM.permutation(np.r_[:300, :300, :50]), 30):
+        log = log.with_events(named[part])
+    found = log.raw_features(EVENTS.keys, TIMES)
+    np.testing.assert_allclose(found, [by_loop(row, 3) for row in range(300)], atol=1e-12)
+
+
+def test_a_bounded_log_stays_small_and_scores_the_present_as_the_whole_log_does(monkeypatch):
+    monkeypatch.setattr(event_log, "KEPT_EVENTS", 20)
+    monkeypatch.setattr(event_log, "KEPT_VALUES", 15)
+    whole = log = EventLog.of(plan_with(3), EVENTS)
+    log = log.with_events(replace(EVENTS[:1], times=np.array([1e9])))  # a stray date
+    for lap in range(1, 30):  # the first column's values never come back
+        keys = [Cells.of(texts([f"{lap} {key}" for key in KEYS[0]])), EVENTS.keys[1]]
+        events = Events(keys, TIMES + 100 * lap, COUNTS)
+        whole, log = whole.with_events(events), log.with_events(events).bounded()
+        assert sum(len(one.events) for one in log.segments[1:]) < 300
+        found, expected = (one.raw_features(keys, events.times)[-15:] for one in (log, whole))
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+    assert log.lacks_events(np.array([2950.0, 2999.0])).tolist() == [True, False]

@@ -27,18 +27,21 @@ def test_a_history_holds_the_users_strictly_earlier_training_rows(tmp_path, spli
     training = [int(n) for n in decoded(dataset, "row")]
     order = dataset.encoder.vocabularies["item"].values.to_pylist()
 
-    def expected(row):
+    def expected(row, cutoff=None):
         earlier = [
             (log["timestamp"][n], order.index(log["item"][n]), log["item"][n])
             for n in training
             if log["user"][n] == log["user"][row] != ""
-            and log["timestamp"][n] < log["timestamp"][row]
+            and log["timestamp"][n] < (cutoff or log["timestamp"][row])
             and (events == "all" or log["click"][n])
         ]
         return [item for *_, item in sorted(earlier)[-5:]]
 
     for part in (dataset.train, dataset.valid, dataset.test):
-        assert decoded(dataset, "past", part) == [expected(int(n)) for n in decoded(dataset, "row", part)]
+        rows = zip(
+            decoded(dataset, "row", part), part.cutoffs if split == "time" else part.times, strict=True
+        )
+        assert decoded(dataset, "past", part) == [expected(int(n), cutoff) for n, cutoff in rows]
 
     dataset.encoder.save(tmp_path / "encoder")
     encoder = Encoder.load(tmp_path / "encoder")

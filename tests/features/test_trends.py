@@ -1,0 +1,115 @@
+"""Trends, against a loop over the rows before each cutoff."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import logit
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+
+from autoctr.config.transforms import StatisticsConfig, TrendsConfig
+from autoctr.data.schema import UNKNOWN, Rows
+from autoctr.data.training import TrainingData
+from autoctr.features import trends
+from autoctr.features.columns import ALONE
+from autoctr.features.transform import fit_transforms
+from autoctr.features.trends import Trends
+from tests.nn.helpers import make_schema, random_rows
+
+SCHEMA, SETTINGS = make_schema((5, 25)), TrendsConfig(columns=2, pairs=1, half_lives=3)
+
+
+def timed(count, start=0, seed=0, schema=SCHEMA):
+    random, rows = np.random.default_rng(seed), random_rows(schema, count, seed)
+    times = start + np.sort(random.integers(count // 3, size=count)).astype(float)  # many rows share a moment
+    return replace(
+        rows,
+        times=times,
+        cutoffs=times - random.uniform(0, 8, count),
+        unseen=rows.ids == UNKNOWN,
+        labels=random.integers(2, size=count).astype(np.uint8),
+        weights=random.integers(1, 4, count).astype(np.float32),
+    )
+
+
+FIRST, SECOND, LATER = timed(120), timed(60, start=50, seed=1), random_rows(SCHEMA, 30, seed=2)
+
+
+def fitted(rows, earlier=None, settings=SETTINGS, cache=None):
+    data = TrainingData(SCHEMA, rows, LATER, split_by="time", cache=cache)
+    return Trends.fit(settings, data, lambda: None, earlier)
+
+
+def by_loop(log, visible, ids, cutoff, pair):
+    period = np.ptp(np.quantile(FIRST.times, [0.01, 0.99]))
+    columns = [column for column in pair if column != ALONE]
+    same = visible & (log.ids[:, columns] == ids[columns]).all(1) & (ids[columns] != UNKNOWN).all()
+    spans = (cutoff - log.times[same][[0, -1]]) / period if same.any() else [0, 1]
+    rates, counts, overall = [], [], None
+    for half_life in period / np.array([1, 6, 36]):
+        weights = (
+            visible * log.weights / FIRST.weights.mean() * 0.5 ** (visible * (cutoff - log.times) / half_life)
+        )
+        clicks = weights * log.labels
+        overall = overall or (clicks.sum() + 0.5) / (weights.sum() + 1)
+        prior = (clicks.sum() + 10 * overall) / (weights.sum() + 10)
+        rates.append(logit((clicks[same].sum() + 10 * prior) / (weights[same].sum() + 10)) - logit(prior))
+        counts.append(np.log1p(weights[same].sum()))
+    return [*np.log1p(1000 * np.minimum(spans, 1 / 3)), *rates, *counts]
+
+
+@pytest.mark.parametrize("is_continued", [False, True])
+def test_training_and_served_rows_get_the_definition(is_continued):
+    fit, rows, log, known_until = fitted(FIRST), FIRST, FIRST, -np.inf
+    if is_continued:
+        fit, rows, log = fitted(SECOND, fit.transform), SECOND, Rows.joined([FIRST, SECOND])
+        known_until = FIRST.times[-1]
+    served = fit.transform.apply(LATER)
+    assert [table.pair for table in fit.transform.tables] == [(1, ALONE), (0, ALONE), (0, 1)]
+    for number, table in enumerate(fit.transform.tables):
+        learnt = [
+            by_loop(
+                log,
+                (log.times < cutoff) | (log.times <= known_until),
+                ids,
+                max(cutoff, known_until),
+                table.pair,
+            )
+            for ids, cutoff in zip(rows.ids, rows.cutoffs, strict=True)
+        ]
+        later = [by_loop(log, log.times < np.inf, ids, log.times[-1], table.pair) for ids in LATER.ids]
+        found = np.vstack([fit.train, served])[:, 8 * number : 8 * number + 8]
+        np.testing.assert_allclose(found * table.scales[1] + table.scales[0], learnt + later, atol=1e-4)
+
+
+def test_a_trial_counts_only_the_columns_that_no_other_has(tmp_path, monkeypatch):
+    counted, count = [], trends._Counter.count
+    monkeypatch.setattr(trends._Counter, "count", lambda *given: counted.append(given[1]) or count(*given))
+    for columns in (1, 2, 1):
+        fitted(FIRST, settings=TrendsConfig(columns=columns), cache=tmp_path)
+    assert counted == [(1, ALONE), (0, ALONE)]
+
+
+def test_only_the_values_that_were_seen_last_are_kept(monkeypatch):
+    whole = fitted(FIRST).transform
+    monkeypatch.setattr(trends, "MOST_KEYS", 10)
+    few = fitted(FIRST).transform
+    assert all(len(table.keys) <= 10 for table in few.tables)
+    counts = [
+        one.apply(FIRST[-3:])[:, 7] * one.tables[0].scales[1, 7] + one.tables[0].scales[0, 7]
+        for one in (whole, few)
+    ]
+    np.testing.assert_allclose(*counts, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_trees_cannot_read_coin_flips_from_inputs_in_time():
+    schema = make_schema((800, 300, 20))
+    rows = timed(8000, schema=schema)
+    data = TrainingData(schema, rows, rows[:10], split_by="time")
+    features = fit_transforms([StatisticsConfig(pairs=3), SETTINGS], data)[1]().train.derived
+    trees = HistGradientBoostingClassifier(max_iter=30).fit(features[:5000], rows.labels[:5000])
+    assert roc_auc_score(rows.labels[5000:], trees.decision_function(features[5000:])) == pytest.approx(
+        0.5, abs=0.04
+    )
