@@ -112,6 +112,7 @@ class ColumnRules:
             return ColumnPlan(kind="multi")
         if could_be_numbers(cells.values):
             numbers, is_text = read_numbers(cells, self.staged.decimal(name))
+            is_text |= matches(cells.values, r"^\s*(--|[–—<>])")  # missing now, but text then
             if not (is_text & present).any():
                 return self._of_numbers(name, training, numbers, present & ~np.isnan(numbers))
         separator = proven_separator(cells.values.filter(training.counts > 0))

@@ -25,7 +25,7 @@ def is_table(folder: Path) -> bool:
     if (folder / "_delta_log").is_dir():
         return True
     is_hudi = (folder / ".hoodie").is_dir()
-    if is_hudi or any((folder / "metadata").glob("*.metadata.json*")):
+    if is_hudi or any((folder / "metadata").glob("[v0-9]*.metadata.json*")):
         raise AutoCTRError(
             f"{folder} is {'a Hudi' if is_hudi else 'an Iceberg'} table, whose files also hold replaced and "
             f"deleted rows. autoctr cannot tell those from the live ones. {_EXPORT}"

@@ -68,9 +68,9 @@ def files_of_all(patterns: Sequence[Pattern]) -> dict[Path, LiveFile | None]:
 
     live = cache(lambda table: live_files(str(table)))
     files: dict[Path, LiveFile | None] = {}
-    for pattern, group in zip(patterns, groups, strict=True):
-        if group == [Path(pattern).expanduser()] and group[0].suffix != ".parquet":
-            files[group[0]] = None  # it is no part of a table, wherever it lies
+    for group in groups:
+        if all(file.suffix not in (".parquet", "") for file in group):
+            files |= dict.fromkeys(group)  # these are no part of a table, wherever they lie
             continue
         tables: dict[Path | None, list[Path]] = defaultdict(list)
         for file in group:

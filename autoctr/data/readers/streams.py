@@ -23,7 +23,7 @@ _COMPRESSIONS = {
     "xz": rb"\xfd7zXZ\x00|\x5d\x00\x00",
 }
 _BYTE_ORDER_MARKS = {
-    "utf-8-sig": rb"\xef\xbb\xbf",
+    "utf-8": rb"\xef\xbb\xbf",
     "utf-32": rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff",
     "utf-16": rb"\xff\xfe|\xfe\xff",
 }
@@ -105,7 +105,7 @@ class Lines(Iterator[str]):
 
     def _completed(self, start: str) -> str:
         end = self._file.readline(LONGEST_LINE + 1)
-        text = start + end
+        text = (start + end).removeprefix("" if self.count else "\ufeff")
         if not self.count and re.match("PK\x03\x04|[^\r\n\0]*\0", text):
             raise UnicodeError  # a binary file that happens to decode; `open_lines` words the message
         if text and text[-1] not in "\r\n":

@@ -46,6 +46,8 @@ def test_only_live_rows_are_read_however_the_table_is_named(table):
         list(table.glob("*/*.parquet")),
     ):
         assert places(origin) == live
+    assert places(save(table, {"n": [1], "place": ["x"]})) == [(1, "x")]
+    assert places(table) == live
     assert places(table / "place=de") == places(link) == [row for row in live if row[1] == "de"]
 
 

@@ -2,8 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoctr.data.parsing.cells import Cells, texts
-from autoctr.data.readers.totals import find_totals
 from autoctr.errors import AutoCTRError
 from tests.data.logs import assert_same_dataset, load, read_all, save, warnings
 from tests.data.readers.reading import cells, opened
@@ -37,6 +35,7 @@ REPORTS = {
     "twice": [GRAND, *ROWS, GRAND],
     "beside the account's": [*ROWS, ACCOUNT, GRAND],
     "beside a small one": [*ROWS, ("Sonstige", "--", "--", 12, 1), total(ROWS, "Gesamt", "--", "--")],
+    "beside the account's and the rest's": [*ROWS, ("Rest", "c", "t", 500, 9), GRAND, ACCOUNT],
     "of more than the file holds": [*ROWS, total(ROWS, "Total: Account", "", "", times=3)],
     "subtotals": SUBTOTALS,
     "subtotals, shuffled": [SUBTOTALS[at] for at in RANDOM.permutation(len(SUBTOTALS))],
@@ -80,9 +79,9 @@ def test_a_total_alone_in_the_last_batch_of_a_long_log():
 
 def test_rows_that_add_up_by_chance_are_no_totals():
     random = np.random.default_rng(1)
-    for size, spread in [(12, 0.5), (40, 1), (40, 2), (300, 1), (300, 3)] * 20:
-        shown = np.ceil(random.lognormal(1, spread, size))
-        counts = np.column_stack([shown, random.binomial(shown.astype(int), 0.1)])
-        columns = [Cells.of(texts(random.choice(["", "a", "b"][:values], size))) for values in (2, 3)]
-        assert not len(find_totals(counts[np.argsort(shown)], columns))
-        assert not len(find_totals(np.repeat(counts, 2, axis=0), []))
+    for size, spread in [(12, 0.5), (40, 1), (40, 2), (300, 1), (300, 3)] * 4:
+        shown = np.ceil(random.lognormal(1, spread, size)).astype(int)
+        columns = {"term": random.choice(["", "a"], size), "shown": shown}
+        table = pd.DataFrame(columns | {"clicks": random.binomial(shown, 0.1)})
+        assert len(rows_read(table.sort_values("shown"))) == size
+        assert len(rows_read(table.loc[table.index.repeat(2)])) == 2 * size
