@@ -93,6 +93,9 @@ class DataConfig(Reading):
     weight: Text | None = None
     group: Text | None = None
     time: Text | None = None  # the column that orders the rows, for the split and for histories
+    # The column that names each row's request. It is detected unless this is false.
+    request: Annotated[Literal[False] | Text | None, Field(union_mode="left_to_right")] = None
+    find_copies: bool = True
     position: Text | None = None  # where a row was shown: known in training, and not when ranking
     crosses: dict[Text, Texts] = {}  # noqa: RUF012
     histories: dict[Text, History] = {}  # noqa: RUF012

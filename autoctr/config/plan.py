@@ -13,6 +13,9 @@ from autoctr.config.base import Settings, Text, Texts
 Rewrite = Literal["flag", "digits"]  # true and yes are read as 1; $1,200 is read as 1200
 
 
+SplitKind = Literal["random", "time", "group", "files"]
+
+
 class ColumnPlan(Settings):
     """How one column is read. A bare name, such as `numeric`, stands for `{kind: numeric}`."""
 
@@ -37,8 +40,15 @@ class ColumnPlan(Settings):
 class RowPlan(Settings):
     """What holds only for the very rows that the plan was made for."""
 
-    split: Literal["random", "time", "group", "files"]  # separate files that follow in time count as `time`
+    split: SplitKind  # separate files that follow in time count as `time`
     time: Text | None = None  # the column that orders the rows
+    untimed: Literal["train", "placed"] = (
+        "train"  # `placed` by their neighbours or request, or else set aside
+    )
+    one_held_out_period: bool = False  # the times are too few to give validation and test rows one each
+    request: Text | None = None
+    copies: Texts = ()  # the columns in which copied rows are equal, if there are any
+    leaks: Texts = ()  # the columns that give a label away, and are left out with their crosses
 
 
 class DataPlan(Settings):

@@ -83,8 +83,7 @@ def say_data(summary: DatasetSummary) -> None:
     say_fact("Data", f"{short_path(summary.source)}: label '{summary.label}'; columns: {columns}")
     say_fact("Split", summary.split)
     counts = (
-        f"{rows:,} {name} ({summary.positives[name] / rows:.1%} clicks)"
-        for name, rows in summary.rows.items()
+        f"{rows:,} {name} ({summary.shown_click_rate(name)} clicks)" for name, rows in summary.rows.items()
     )
     say_fact("Rows", ", ".join(counts))
     for note in summary.notes:

@@ -49,10 +49,15 @@ def spread_over_classes(rows: Rows, most: int) -> NDArray[np.intp]:
 
 
 def spread_over(rows: Rows, most: int) -> NDArray[np.intp]:
-    """About `most` row indices to evaluate on. Groups are taken whole, as the per-group AUC needs."""
-    if len(rows) > most and rows.groups is not None:  # group numbers are hashes, so this is a random draw
-        places = np.flatnonzero(rows.groups % 2**32 < most / len(rows) * 2**32)
-        enough = len(np.unique(rows.groups[places])) >= _FEWEST_GROUPS and most / 2 < len(places) < 2 * most
+    """About `most` row indices to evaluate on. Groups or requests are taken whole, for ranking metrics."""
+    return _whole(rows, rows.units if rows.groups is None else rows.groups, most)
+
+
+def _whole(rows: Rows, marks: NDArray[np.int64] | None, most: int) -> NDArray[np.intp]:
+    """Rows with equal marks are taken together. These are hashes, so this is a random draw."""
+    if len(rows) > most and marks is not None:
+        places = np.flatnonzero(marks % 2**32 < most / len(rows) * 2**32)
+        enough = len(np.unique(marks[places])) >= _FEWEST_GROUPS and most / 2 < len(places) < 2 * most
         if enough and has_both_classes_in_each(rows.without_features()[places], 0 * places, 1):
             return places
     return spread_over_classes(rows, most)
@@ -92,7 +97,9 @@ class TrainingData:
     def sampled(self, rows: int | None) -> Self:
         if rows is None or rows >= len(self.train):
             return self
-        picks = spread_over_classes(self.train, rows)
+        picks = _whole(
+            self.train, self.train.requests if self.split_by == "group" else self.train.units, rows
+        )
         return replace(
             self,
             train=self.train.subset(picks),

@@ -46,7 +46,9 @@ def load(folder, content, name="log.csv", **settings):
 def load_whole(folder, content, name="log.csv", **settings):
     """Every row trains, in file order, and every value gets an id."""
     path = save(folder, content, name)
-    return load_dataset(DataConfig(path=path, valid=path, **{"min_count": 1, **settings}))
+    return load_dataset(
+        DataConfig(path=path, valid=path, **{"min_count": 1, "find_copies": False, **settings})
+    )
 
 
 def read_all(encoder, source, **options):
@@ -102,5 +104,6 @@ def decoded(dataset, name, rows=None, as_keys=False):
 
 
 def with_label(**columns):
+    """The labels have no period, so that a column which has one does not give them away."""
     rows = len(next(iter(columns.values())))
-    return {**columns, "click": [n % 2 for n in range(rows)]}
+    return {**columns, "click": [n.bit_count() % 2 for n in range(rows)]}

@@ -38,7 +38,7 @@ def test_the_cache_goes_by_content_and_settings_and_not_by_path(tmp_path, cache,
     first = load(tmp_path, columns)
     with monkeypatch.context() as patch:
         patch.delattr(module, "build")
-        moved = load(tmp_path, columns, "moved.csv", fingerprint=first.fingerprint)
+        moved = load(tmp_path, columns, "moved.csv", fingerprint=first.log_fingerprint)
     assert (moved.fingerprint, moved.summary.warnings) == (first.fingerprint, first.summary.warnings)
     assert moved.summary.source.endswith("moved.csv")
     assert load(tmp_path, columns, seed=1).fingerprint != first.fingerprint
@@ -47,7 +47,7 @@ def test_the_cache_goes_by_content_and_settings_and_not_by_path(tmp_path, cache,
     columns["click"] = [1 - click for click in columns["click"]]
     path = save(tmp_path, columns)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    changed = load_dataset(DataConfig(path=path, fingerprint=first.fingerprint))
+    changed = load_dataset(DataConfig(path=path, fingerprint=first.log_fingerprint))
     assert sum(changed.summary.positives.values()) == sum(columns["click"])
     assert "differ from those this config was exported with" in warnings(changed)
 

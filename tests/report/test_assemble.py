@@ -279,9 +279,10 @@ def test_trials_that_were_too_slow_are_counted_but_never_ranked(study):
 
 def test_a_study_of_trees_says_what_it_lacks_and_a_leak_stands_beside_the_verdict(tmp_path):
     space = {"model": {"kind": "gbdt", "rounds": 10}, "search": {"baselines": [], "seeds": 1}}
+    space["data"] = {"columns": {"paid": "numeric"}}
     autoctr.search(space, simulated_frame().assign(paid=lambda f: f.click * 2.5), study=tmp_path, trials=1)
     text = text_of(autoctr.write_report(tmp_path))
-    assert "'paid' may give the label away" in text.partition("How the search went")[0]
+    assert "'paid' may give the label 'click' away" in text.partition("How the search went")[0]
     for words in ("boosted trees", "Permutation importance", "no learning curves", "No choice can be tested"):
         assert words in text
 

@@ -64,11 +64,12 @@ def test_a_search_ends_with_a_report_but_does_not_depend_on_it(with_reports, tmp
 
 
 @pytest.mark.slow
-def test_a_suspected_leak_is_repeated_beside_the_final_score(tmp_path, capsys):
+def test_a_leak_that_the_user_keeps_is_repeated_beside_the_final_score(tmp_path, capsys):
     leaking = FRAME.assign(purchase=FRAME.click * (FRAME.index % 3 == 0))
+    space = tiny_space() | {"data": {"columns": {"purchase": "numeric"}}}
     with pytest.warns(autoctr.AutoCTRWarning) as caught:
-        result = autoctr.search(tiny_space(), leaking, label="click", study=tmp_path, trials=1, verbose=True)
-    assert "too good: 'purchase' may give the label away" in result.warnings[0]
+        result = autoctr.search(space, leaking, label="click", study=tmp_path, trials=1, verbose=True)
+    assert "too good: 'purchase' may give the label 'click' away" in result.warnings[0]
     assert str(caught[-1].message) == result.warnings[0]
     assert "Next:" in capsys.readouterr().out
 

@@ -51,6 +51,7 @@ class EncodingPlan(Settings):
     rewrites: dict[str, Rewrite] = {}  # noqa: RUF012 - per column
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
     clock: tuple[str, TimeFormat] | None = None  # the column that orders the rows, which may be no feature
+    request: str | None = None  # the column that names each row's request
     recency: RecencyPlan | None = None
     position: PositionRule | None = None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,29 +16,30 @@ from autoctr.data.encoding.outcomes import OutcomeReader
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.labels import read_groups
-from autoctr.data.preprocessing.checks import leak_warnings, overlap_warnings, size_warnings
+from autoctr.data.preprocessing.checks import size_warnings
 from autoctr.data.preprocessing.columns import add_columns
 from autoctr.data.preprocessing.derived import add_crosses, add_histories
 from autoctr.data.preprocessing.fields import FitInput, FittedFields
 from autoctr.data.preprocessing.fit import encoder_from
 from autoctr.data.preprocessing.kinds import KindChooser
+from autoctr.data.preprocessing.left_out import doubt, judged_leaks, leaving_out
 from autoctr.data.preprocessing.log import Log, Messages, read_log
 from autoctr.data.preprocessing.outcomes import check_classes, label_notes, with_later_labels
 from autoctr.data.preprocessing.recency import add_recency, recency_note
 from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note, new_column_warnings
 from autoctr.data.preprocessing.relearning import with_record, without_learnt_rows
 from autoctr.data.preprocessing.split import (
-    SPLIT_NAMES,
     TRAIN,
     UNUSED,
     Split,
+    Splitter,
     all_for_training,
     count_classes,
     downsampled,
-    split_rows,
     valid_for_training,
 )
 from autoctr.data.preprocessing.staleness import age_note, mark_unseen, with_cutoffs
+from autoctr.data.preprocessing.ties import Ties, find_ties, kept_apart
 from autoctr.data.simulate import TRUE_PROBABILITY
 from autoctr.data.store import RowWriter, map_rows
 from autoctr.data.summary import ColumnSummary, DatasetSummary
@@ -47,6 +49,7 @@ from autoctr.migrations.plans import with_column_plans
 
 @dataclass(frozen=True)
 class _Division:
+    ties: Ties
     whole: Split  # before the training non-clicks are downsampled
     kept: Split
     negative_rate: float  # the share of training non-clicks that the log and downsampling kept
@@ -58,6 +61,7 @@ class _Fit(NamedTuple):
     encoder: Encoder
     summaries: list[ColumnSummary]
     planned: dict[str, ColumnPlan]
+    leaks: tuple[str, ...]  # the columns that were left out as such
 
 
 def build(
@@ -86,27 +90,44 @@ def build(
         notes=say.notes,
         warnings=say.warnings + say.leaks,
         leaks=say.leaks,
+        class_weights=(1, 1) if log.class_weights is None else tuple(log.class_weights.tolist()),
         unmatched=sources["train"].unmatched,
     )
-    decided = {"columns": fit.planned, "derive_as": None, "rows": division.whole.plan}
+    ties = {"request": division.ties.request, "copies": division.ties.compared}
+    rows = division.whole.plan.model_copy(update={**ties, "leaks": fit.leaks})
+    decided = {"columns": fit.planned, "derive_as": None, "rows": rows}
     return summary, division.kept, (config.plan or DataPlan()).model_copy(update=decided)
 
 
 def _divide(log: Log, base: BaseEncoder | None, say: Messages) -> _Division:
     config, staged = log.config, log.staged
     groups = read_groups(staged.column(config.group)) if config.group and config.split == "group" else None
-    whole = split_rows(config, log.labels, log.given, log.clock, groups)
+    ties = find_ties(log)
+    given, set_aside = kept_apart(log, ties, say)
+    whole = Splitter(config, log.labels, given, log.clock, groups, ties.requests, ties.units).split()
+    untimed = np.count_nonzero(whole.set_aside)
+    whole = replace(whole, set_aside=whole.set_aside | set_aside)
+    if ties.request:
+        say.notes.append(
+            f"'{ties.request}' names each row's request, which is kept in one part. See data.request."
+        )
     if base and base.trains_all_rows:
         whole = all_for_training(whole)
     elif base and base.trains_valid_rows:
         whole = valid_for_training(whole)
     whole = with_cutoffs(whole, config, base.encoder.plan if base else None)
+    if untimed and "valid" in whole.names:
+        say.warnings.append(
+            f"{untimed:,} rows have no time in '{whole.plan.time}' and may be from the held-out period, so "
+            "only a refit learns from them. To use them now, fill the times in or sort the log by time."
+        )
     kept, share = downsampled(whole, log.labels, config.negative_rate, config.seed)
     if share < 1:
         say.notes.append(
             f"{share:.1%} of the training non-clicks were kept; probabilities are corrected for it."
         )
-    return _Division(whole, kept, share * config.source_negative_rate, *count_classes(kept, log.labels))
+    negative_rate = share * config.source_negative_rate
+    return _Division(ties, whole, kept, negative_rate, *count_classes(kept, log.labels))
 
 
 def _fit_input(log: Log, division: _Division) -> FitInput:
@@ -115,7 +136,8 @@ def _fit_input(log: Log, division: _Division) -> FitInput:
 
 
 def _fit(log: Log, division: _Division, say: Messages) -> _Fit:
-    config, fields = log.config, FittedFields(_fit_input(log, division))
+    config, leaks = leaving_out(log, division.ties, division.whole.parts == TRAIN, say)
+    fields = FittedFields(_fit_input(replace(log, config=config), division))
     used = (division.kept.parts != UNUSED) & (log.given == TRAIN)
     config = with_column_plans(config, log.staged, used, fields.data.trains)
     add_columns(fields, KindChooser(config, log.staged, log.times, used, fields.data.trains))
@@ -123,13 +145,14 @@ def _fit(log: Log, division: _Division, say: Messages) -> _Fit:
     add_histories(fields, log.clock)
     time = log.clock[0] if log.clock else None
     encoder = encoder_from(fields, log.rule, division.negative_rate, time)
+    encoder = replace(encoder, plan=encoder.plan.model_copy(update={"request": division.ties.request}))
     say.warnings += fields.warnings
     if (division.kept.is_by_time or config.histories) and len(log.times) > 1 and not config.time:
         say.notes.append(
             f"Of {len(log.times)} time columns, '{time}' orders the rows. Choose with data.time."
         )
     summaries = list(fields.summaries.values())
-    return _Fit(with_later_labels(encoder, config, log.staged), summaries, fields.planned)
+    return _Fit(with_later_labels(encoder, config, log.staged), summaries, fields.planned, leaks)
 
 
 def _refit(log: Log, division: _Division, base: BaseEncoder, say: Messages) -> _Fit:
@@ -137,7 +160,10 @@ def _refit(log: Log, division: _Division, base: BaseEncoder, say: Messages) -> _
     encoder = refitter.encoder(division.negative_rate)
     say.notes.append(growth_note(base.encoder, encoder))
     say.warnings += new_column_warnings(encoder.plan, log.staged.sources[0].columns)
-    return _Fit(encoder, refitter.summaries(), log.config.plan.columns if log.config.plan else {})
+    found = judged_leaks(log, division.ties, division.whole.parts == TRAIN, encoder.plan.feature_columns)
+    say.leaks += starmap(doubt, found.items())
+    plan = log.config.plan or DataPlan()
+    return _Fit(encoder, refitter.summaries(), plan.columns, plan.rows.leaks if plan.rows else ())
 
 
 def _write(
@@ -198,10 +224,6 @@ def _check(log: Log, division: _Division, encoder: Encoder, folder: Path, say: M
             f"Held-out rows are scored at their '{position.column}'. Rows without that column are scored at "
             f"position {position.assumed}."
         )
-    vectors = {field.name for field in encoder.schema.vectors}
-    given = [SPLIT_NAMES[log.given[start]] for start in log.staged.starts[:-1]]
-    say.leaks += leak_warnings(encoder.plan, parts["train"])
-    say.leaks += overlap_warnings(log.staged, given, [n for n in log.staged.columns if n not in vectors])
     if "valid" in parts:
         say.warnings += size_warnings(division.rows["valid"], division.positives["valid"])
 

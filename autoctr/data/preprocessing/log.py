@@ -1,6 +1,7 @@
 """The first step of building a dataset: open the sources, stage their rows, and read labels and times."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -22,13 +23,15 @@ from autoctr.data.parsing.labels import (
 )
 from autoctr.data.parsing.times import TimeFormat
 from autoctr.data.preprocessing.impressions import expand
+from autoctr.data.preprocessing.requests import suggests_request
 from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
 from autoctr.data.preprocessing.split import SPLIT_NAMES, Parts
 from autoctr.data.preprocessing.staging import StagedRows
-from autoctr.data.preprocessing.time_columns import choose_row_times, find_time_columns
+from autoctr.data.preprocessing.time_columns import choose_row_times, find_time_columns, may_hold_times
+from autoctr.data.readers import names
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.records import LIBFM_LIST
-from autoctr.data.readers.source import unused_reading_keys
+from autoctr.data.readers.source import Source, unused_reading_keys
 from autoctr.errors import AutoCTRError
 from autoctr.migrations.plans import with_row_plan
 
@@ -62,8 +65,7 @@ def read_log(
     say: Messages,
 ) -> Log:
     """`sources` are keyed by part, training first. With a model's `plan`, they are read as that says."""
-    main = sources["train"]
-    config, columns = _open_as_planned(config, main, plan) if plan else _open(config, main, say)
+    config, columns = _open_as_planned(config, sources, plan) if plan else _open(config, sources, say)
     staged = _stage(config, sources, columns, scratch, say)
     assert config.first_label is not None
     class_weights = None
@@ -77,7 +79,9 @@ def read_log(
     given = np.repeat(np.array(list(map(SPLIT_NAMES.index, sources)), np.int8), np.diff(staged.starts))
     if plan:
         times = plan.times | dict([plan.clock] if plan.clock else [])
-        clock = (plan.clock[0], staged.seconds(*plan.clock)) if plan.clock else None
+        clock = (
+            (plan.clock[0], staged.seconds(*plan.clock)) if plan.clock and plan.clock[0] in columns else None
+        )
     else:
         config = with_row_plan(config, staged, labels, given)
         times = find_time_columns(config, staged)
@@ -85,8 +89,11 @@ def read_log(
     return Log(config, staged, given, rule, labels, class_weights, times, clock)
 
 
-def _open(config: DataConfig, main: JoinedSource, say: Messages) -> tuple[DataConfig, list[str]]:
+def _open(
+    config: DataConfig, sources: Mapping[str, JoinedSource], say: Messages
+) -> tuple[DataConfig, list[str]]:
     """Return the config with its names resolved, and the columns to read."""
+    main = sources["train"]
     as_list, raw_keys = LIBFM_LIST in config.columns, bool(config.plan and config.plan.raw_keys)
     main.open(ReaderHints(label=config.first_label, as_list=as_list, raw_keys=raw_keys))
     config, notes = resolve_names(config, main)
@@ -95,12 +102,21 @@ def _open(config: DataConfig, main: JoinedSource, say: Messages) -> tuple[DataCo
         main.require_own(label, "the label")
     main.require_own(config.position, "the position")
     main.require_own(config.impressions, "the count of impressions")
-    return config, columns_to_read(config, main)
+    _open_held_out(config, sources)
+    wanted = {*columns_to_read(config, main), *_telling_though_ignored(config, sources.values())}
+    return config, [name for name in main.columns if name in wanted]
+
+
+def _open_held_out(config: DataConfig, sources: Mapping[str, JoinedSource]) -> None:
+    main, *held_out = sources.values()
+    for source in held_out:
+        source.open(main.hints_for_held_out(config.first_label))
 
 
 def _open_as_planned(
-    config: DataConfig, main: JoinedSource, plan: EncodingPlan
+    config: DataConfig, sources: Mapping[str, JoinedSource], plan: EncodingPlan
 ) -> tuple[DataConfig, list[str]]:
+    main = sources["train"]
     main.open(plan.reader_hints)
     roles = {
         "label": plan.label_columns if plan.later_labels else plan.label.column,
@@ -109,8 +125,42 @@ def _open_as_planned(
         "group": plan.group,
         "position": plan.position and plan.position.column,
     }
-    needed = {*plan.feature_columns, *plan.label_columns, *roles.values(), plan.clock and plan.clock[0]}
-    return config.model_copy(update=roles), [name for name in plan.columns if name in needed]
+    _open_held_out(config.model_copy(update=roles), sources)
+    needed = {*plan.feature_columns, *plan.label_columns, *roles.values(), *_planned_columns(config)}
+    if plan.clock and (config.time or plan.clock[0] not in config.ignore or _offers(main, plan.clock[0])):
+        needed.add(plan.clock[0])
+    request = (
+        plan.request
+        if config.request is not False and plan.request and _offers(main, plan.request)
+        else False
+    )
+    columns = [name for name in plan.columns if name in needed or name == request]
+    return config.model_copy(update={**roles, "request": request}), columns
+
+
+def _planned_columns(config: DataConfig) -> set[str | None]:
+    """Those that the split was made by, which need not be features."""
+    rows = config.planned_rows
+    return {rows.time, rows.request, *rows.copies} if rows else set()
+
+
+def _offers(source: JoinedSource, name: str) -> bool:
+    return bool(names.find(name, source.columns))
+
+
+def _telling_though_ignored(config: DataConfig, sources: Iterable[JoinedSource]) -> set[str | None]:
+    """An ignored column is no feature, but the split still follows it if it holds the time or the request."""
+    if config.planned_rows or (config.plan and config.plan.derive_as):
+        return _planned_columns(config)
+    main, *held_out = sources
+    telling: set[str | None] = set()
+    for name in config.ignore:
+        if name in main.own_columns and all(_offers(source, name) for source in held_out):
+            with suppress(AutoCTRError, StopIteration):  # it may be ignored because it cannot be read
+                head = next(Source.batches(main, [name])).columns[name].values[:200]
+                if suggests_request(name) or may_hold_times(name, head, config.date_format):
+                    telling.add(name)
+    return telling
 
 
 def _stage(
@@ -118,8 +168,6 @@ def _stage(
 ) -> StagedRows:
     main = sources["train"]
     held_out = {name: source for name, source in sources.items() if source is not main}
-    for source in held_out.values():
-        source.open(main.hints_for_held_out(config.first_label))
     for source in sources.values():
         source.watch_for_totals(config.first_label, config.impressions)
     staged = StagedRows([main, *held_out.values()], columns, scratch / "staged.arrows")

@@ -46,7 +46,7 @@ def resolve_names(config: DataConfig, source: Source) -> tuple[DataConfig, list[
     }
     singles = {
         key: own(name, key)
-        for key in ("weight", "impressions", "group", "time", "position")
+        for key in ("weight", "impressions", "group", "time", "position", "request")
         if (name := getattr(config, key))
     }
     ignore = tuple(own(name, "ignore") for name in config.ignore)
@@ -80,6 +80,12 @@ def history_targets(config: DataConfig) -> list[str]:
     return [*given, *(history.item for history in config.histories.values())]
 
 
+def open_columns(config: DataConfig, columns: list[str]) -> list[str]:
+    """Those that are no label, weight, count of impressions or position, nor the values of a history."""
+    taken = (*config.labels, config.weight, config.impressions, config.position, *history_targets(config))
+    return [name for name in columns if name not in taken]
+
+
 def _check_roles(config: DataConfig, columns: list[str]) -> None:
     users = [history.user for history in config.histories.values()]
     targets = history_targets(config)
@@ -88,6 +94,7 @@ def _check_roles(config: DataConfig, columns: list[str]) -> None:
         config.impressions,
         config.group,
         config.time,
+        config.request,
         *config.columns,
         *config.ignore,
         *users,
@@ -125,6 +132,7 @@ def columns_to_read(config: DataConfig, source: Source) -> list[str]:
         config.impressions,
         config.group,
         config.time,
+        config.request,
         *(history.user for history in config.histories.values()),
     }
     needed |= {names.find(part, source.columns) for parts in config.crosses.values() for part in parts}

@@ -1,22 +1,21 @@
 """Which rows train, validate and test."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
-from autoctr.config.plan import RowPlan
+from autoctr.config.plan import RowPlan, SplitKind
 from autoctr.data.parsing.cells import Floats, Mask
 from autoctr.errors import AutoCTRError
 
 SPLIT_NAMES: tuple[str, ...] = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNUSED = range(4)
 
-_MOST_UNTIMED_SHARE = 0.05
-
 Parts = NDArray[np.int8]
+Numbers = NDArray[np.int64]  # [rows]; equal ones belong together
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,10 @@ class Split:
     remedy: str  # the advice for when a part has only one class
     plan: RowPlan
     names: tuple[str, ...]  # of the parts that are to have rows
+    set_aside: Mask  # [rows]; unused only because they would leak into the held-out rows
     times: Floats | None = None  # [rows]; these three are as in `Rows`
-    requests: NDArray[np.int64] | None = None
-    units: NDArray[np.int64] | None = None
+    requests: Numbers | None = None
+    units: Numbers | None = None
     cutoffs: Floats | None = None
     model_age: tuple[float, float] | None = None  # as in `Schema`
 
@@ -96,88 +96,166 @@ def _by_time(times: Floats, shares: tuple[float, float]) -> Parts | None:
     return parts
 
 
-def _by_group(
-    groups: NDArray[np.int64], shares: tuple[float, float], rng: np.random.Generator
-) -> Parts | None:
+def _by_group(groups: Numbers, shares: tuple[float, float], rng: np.random.Generator) -> Parts | None:
     names, sizes = np.unique(groups, return_counts=True)
     shuffled = rng.permutation(len(names))
     blocks = _cut_blocks(sizes[shuffled], shares)
     return None if blocks is None else blocks[np.argsort(shuffled)][np.searchsorted(names, groups)]
 
 
-def _valid_follows(times: Floats, given: Parts) -> bool:
-    train, valid = times[given == TRAIN], times[given == VALID]
-    if max(np.isnan(train).mean(), np.isnan(valid).mean()) > _MOST_UNTIMED_SHARE:
-        return False
-    return bool(np.nanmax(train) <= np.nanmin(valid))
-
-
-def split_rows(
-    config: DataConfig,
-    labels: NDArray[np.int8],
-    given: Parts,
-    time: tuple[str, Floats] | None,
-    groups: NDArray[np.int64] | None,
-) -> Split:
-    """`given` holds each row's part according to its file. The training file's rows are divided further."""
-    parts = np.where(labels < 0, UNUSED, given).astype(np.int8)
-    planned, has_valid, has_test = config.planned_rows, (given == VALID).any(), (given == TEST).any()
-    names = SPLIT_NAMES if has_test or (not has_valid and config.test_share > 0) else SPLIT_NAMES[:2]
-
-    def made(by: Literal["random", "time", "group", "files"], description: str, remedy: str) -> Split:
-        plan = RowPlan(split=by, time=time[0] if time else None)
-        return Split(parts, description, remedy, plan, names, time[1] if time else None, units=groups)
-
-    if has_valid:
-        remedy = "Each file needs clicks and non-clicks."
-        if time is not None and (planned.split == "time" if planned else _valid_follows(time[1], given)):
-            return made("time", f"as given, in separate files that follow in '{time[0]}'", remedy)
-        return made("files", "as given, in separate files", remedy)
-    shares = (config.valid_share, 0.0 if has_test else config.test_share)
-    tail = "; test rows as given" if has_test else ""
-    free: Mask = parts == TRAIN
-    rng = np.random.default_rng([config.seed, 0])
-
-    if config.split == "group":
-        assert groups is not None
-        if (drawn := _by_group(groups[free], shares, rng)) is None:
-            raise AutoCTRError(f"'{config.group}' has too few different values for a split by group.")
-        parts[free] = drawn
-        description = f"by group, so that no value of '{config.group}' is in two parts{tail}"
-        return made("group", description, "Try another data.seed, or data.split=random.")
-
-    split, asked = config.split, "as data.split asks"
-    if split == "auto" and planned:
-        split, asked = "time" if planned.split == "time" else "random", "as in data.plan"
-    why = asked if split == "random" else "since there is no time column"
-    if split == "time" and time is None:
-        raise AutoCTRError("data.split is time, but no column holds times. Name one with data.time.")
-    if split != "random" and time is not None:
-        name, times = time
-        untimed = np.isnan(times[free]).mean()
-        times = np.where(np.isnan(times), -np.inf, times)  # rows without a time can only train
-        drawn = _by_time(times[free], shares)
-        if split == "time" and drawn is None:
-            raise AutoCTRError(f"'{name}' has too few different times to split by. Use data.split=random.")
-        is_even = drawn is not None and abs((drawn == TRAIN).mean() - (1 - sum(shares))) <= 0.3
-        if drawn is not None and (split == "time" or (is_even and untimed <= _MOST_UNTIMED_SHARE)):
-            parts[free] = drawn
-            why = asked if split == "time" else "since it is a time column"
-            description = f"by '{name}', {why}: the latest rows are held out{tail}"
-            return made("time", description, "Use data.split=random, or hold out larger shares.")
-        why = f"since '{name}' has too few different times to split by"
-        if untimed > _MOST_UNTIMED_SHARE:
-            why = f"since {untimed:.0%} of the rows have no time in '{name}'"
-
-    parts[free] = _stratified(labels[free], shares, rng)
-    description = f"at random (seed {config.seed}), with equal click rates, {why}{tail}"
-    return made(
-        "random", description, "Each part needs clicks and non-clicks: check the label, or use more rows."
+def follows_the_rows(times: Floats) -> bool:
+    """Whether the rows are in this order or its reverse, give or take a few."""
+    known = times[~np.isnan(times)]
+    ranks = np.unique(known[:: len(known) // 100_000 + 1], return_inverse=True)[1]
+    return not ranks.any() or any(
+        np.corrcoef(own, np.sort(ranks))[0, 1] > 0.99 for own in (ranks, ranks[::-1])
     )
 
 
+def _placed_in_time(times: Floats, given: Parts, requests: Numbers | None) -> Floats:
+    """A row without a time takes that of the row above, if its file is in order. A request has one time."""
+    times = times.copy()
+    for part in np.unique(given) if np.isnan(times).any() else ():
+        own = times[given == part]
+        if len(known := np.flatnonzero(~np.isnan(own))) and follows_the_rows(own):
+            above = np.searchsorted(known, np.arange(len(own)), "right") - 1
+            times[given == part] = own[known[np.maximum(above, 0)]]
+    if requests is None:
+        return times
+    # Files may each number their requests from 1.
+    numbers = np.unique(requests ^ given, return_inverse=True)[1]
+    first = np.full(numbers.max() + 1, np.nan)
+    np.fmin.at(first, numbers, times)
+    return first[numbers]
+
+
+@dataclass
+class Splitter:
+    config: DataConfig
+    labels: NDArray[np.int8]
+    given: Parts  # each row's part according to its file, or UNUSED. Training rows are divided further
+    clock: tuple[str, Floats] | None
+    groups: Numbers | None  # for a split by group
+    requests: Numbers | None
+    units: Numbers | None
+
+    def __post_init__(self) -> None:
+        self._planned, self._free = self.config.planned_rows, self.given == TRAIN
+        self._has_test = bool((self.given == TEST).any())
+        self._shares = (self.config.valid_share, 0.0 if self._has_test else self.config.test_share)
+        self._random = np.random.default_rng([self.config.seed, 0])
+        self._times = self.clock[1] if self.clock else None
+        self._untimed_train = self._planned is not None and self._planned.untimed == "train"
+        if self.clock and not self._untimed_train:
+            self._times = _placed_in_time(self.clock[1], self.given, self.requests)
+
+    def split(self) -> Split:
+        if (self.given == VALID).any():
+            return self._as_given()
+        if self.config.split == "group":
+            return self._by_group()
+        split, asked = self.config.split, "as data.split asks"
+        if split == "auto" and self._planned:
+            split, asked = "time" if self._planned.split == "time" else "random", "as in data.plan"
+        if split == "random":
+            return self._at_random(asked)
+        if self.clock is None:
+            if split == "time":
+                raise AutoCTRError("data.split is time, but no column holds times. Name one with data.time.")
+            return self._at_random("since there is no time column for the event (data.time)")
+        if by_time := self._by_time(asked if split == "time" else None):
+            return by_time
+        problem = f"'{self.clock[0]}' has too few different times to split by"
+        if split == "time":
+            raise AutoCTRError(f"{problem}. Use data.split=random.")
+        return self._at_random(f"since {problem}")
+
+    def _made(self, by: SplitKind, drawn: Parts | None, description: str, remedy: str) -> Split:
+        parts, names = self.given.copy(), SPLIT_NAMES if self._has_test else SPLIT_NAMES[:2]
+        if drawn is not None:
+            parts[self._free] = drawn
+            names = SPLIT_NAMES if self._shares[1] else names
+            description += "; test rows as given" * self._has_test
+        time = self.clock[0] if self.clock else None
+        plan = RowPlan(split=by, time=time, untimed="train" if self._untimed_train or not time else "placed")
+        units = self.units if self.groups is None else self.groups
+        set_aside = self._free & (parts == UNUSED)
+        return Split(parts, description, remedy, plan, names, set_aside, self._times, self.requests, units)
+
+    def _as_given(self) -> Split:
+        remedy = "Each file needs clicks and non-clicks."
+        if self.clock and (self._planned.split == "time" if self._planned else self._valid_follows()):
+            return self._made(
+                "time", None, f"as given, in separate files that follow in '{self.clock[0]}'", remedy
+            )
+        return self._made("files", None, "as given, in separate files", remedy)
+
+    def _valid_follows(self) -> bool:
+        assert self._times is not None
+        train, valid = self._times[self._free], self._times[self.given == VALID]
+        is_timed = max(np.isnan(train).mean(), np.isnan(valid).mean()) < 0.5
+        return bool(is_timed and np.nanmax(train) <= np.nanmin(valid))
+
+    def _by_group(self) -> Split:
+        assert self.groups is not None
+        if (drawn := _by_group(self.groups[self._free], self._shares, self._random)) is None:
+            raise AutoCTRError(f"'{self.config.group}' has too few different values for a split by group.")
+        description = f"by group, so that no value of '{self.config.group}' is in two parts"
+        return self._made("group", drawn, description, "Try another data.seed, or data.split=random.")
+
+    def _drawn(self, rows: Mask, shares: tuple[float, float]) -> Parts:
+        """At random. Units with a click and units without are each divided by the shares."""
+        if self.units is None:
+            return _stratified(self.labels[rows], shares, self._random)
+        numbers = np.unique(self.units[rows], return_inverse=True)[1]
+        has_click = (np.bincount(numbers, self.labels[rows]) > 0).astype(np.int8)
+        return _stratified(has_click, shares, self._random)[numbers]
+
+    def _at_random(self, why: str) -> Split:
+        whole = "whole requests" if self.requests is not None else "copies kept together"
+        how = "equal click rates" if self.units is None else whole
+        return self._made(
+            "random",
+            self._drawn(self._free, self._shares),
+            f"at random (seed {self.config.seed}), with {how}, {why}",
+            "Each part needs clicks and non-clicks: check the label, or use more rows.",
+        )
+
+    def _by_time(self, asked: str | None) -> Split | None:
+        """Unless it is `asked` for, a cut must leave a fair share of the rows to train on."""
+        assert self.clock is not None and self._times is not None
+        # A row without a time could be from the held-out period, and teach the model its future.
+        timed = self._free if self._untimed_train else self._free & ~np.isnan(self._times)
+        times, held_out = np.nan_to_num(self._times[timed], nan=-np.inf), sum(self._shares)
+
+        def is_fair(parts: Parts | None, slack: float) -> bool:
+            return parts is not None and abs((parts == TRAIN).mean() - (1 - held_out)) <= slack
+
+        drawn, how = _by_time(times, self._shares), "the latest rows are held out"
+        in_turn = drawn is not None if self.config.split == "time" else is_fair(drawn, 0.3)
+        shares_period = self._planned.one_held_out_period if self._planned else not in_turn
+        if shares_period:  # as in a log of two or three days
+            drawn = _by_time(times, (held_out, 0))
+            if drawn is None or not (asked or is_fair(drawn, 0.5)):
+                return None
+            late = timed.copy()
+            late[timed] = drawn == VALID
+            tested = self._drawn(late, (0, self._shares[1] / held_out)) == TEST
+            drawn[drawn == VALID] = np.where(tested, TEST, VALID)
+            how += ", and divided at random"
+        if drawn is None:
+            return None
+        parts = np.full(len(timed), UNUSED, np.int8)
+        parts[timed] = drawn
+        description = f"by '{self.clock[0]}', {asked or 'since it is a time column'}: {how}"
+        split = self._made(
+            "time", parts[self._free], description, "Use data.split=random, or hold out larger shares."
+        )
+        return replace(split, plan=split.plan.model_copy(update={"one_held_out_period": shares_period}))
+
+
 def all_for_training(split: Split) -> Split:
-    parts = np.where(split.parts == UNUSED, UNUSED, TRAIN).astype(np.int8)
+    parts = np.where((split.parts == UNUSED) & ~split.set_aside, UNUSED, TRAIN).astype(np.int8)
     return replace(split, parts=parts, names=split.names[:1], description="not at all: every row trains")
 
 

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from autoctr.config.plan import Rewrite
 from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.cells import TEXT, Cells, Floats, Integers, locating_errors
-from autoctr.data.parsing.numbers import MIXED, merged_mark
+from autoctr.data.parsing.numbers import MIXED, could_be_numbers, merged_mark
 from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import TimeFormat, read_times
+from autoctr.data.parsing.vectors import are_vectors
 from autoctr.data.readers.base import BATCH_ROWS
 from autoctr.data.readers.batch import CellBatch
 from autoctr.errors import AutoCTRError
@@ -122,6 +123,21 @@ class StagedRows:
             codes[batch.span] = renumbered.indices.to_numpy()[piece.codes]
         cells = Cells(merged.chunks[-1].dictionary, codes)
         return rewritten(cells, self.rewrites[name], self.decimal(name)) if name in self.rewrites else cells
+
+    def cells(self, name: str, rows: Integers) -> Cells:
+        """Just these ascending rows of the column."""
+        ends = np.searchsorted(rows, [batch.span.stop for batch in self.batches[:-1]])
+        pieces = [
+            batch.columns[name][own - batch.first_row].compacted()
+            for batch, own in zip(self.batches, np.split(rows, ends), strict=True)
+            if len(own)
+        ]
+        merged = pa.chunked_array([piece.values for piece in pieces]).dictionary_encode()
+        codes = [new.indices.to_numpy()[old.codes] for old, new in zip(pieces, merged.chunks, strict=True)]
+        return Cells(merged.chunks[-1].dictionary, np.concatenate(codes))
+
+    def holds_vectors(self, name: str) -> bool:
+        return are_vectors(head := self.head(name)) and not could_be_numbers(head)
 
     def seconds(self, name: str, known: TimeFormat) -> Floats:
         seconds = np.empty(len(self))

@@ -8,7 +8,7 @@ _SPLITS = {"train": "training", "valid": "validation", "test": "test"}
 
 def data(summary: DatasetSummary) -> PageSection:
     splits = [
-        [_SPLITS[name], f"{rows:,}", f"{summary.positives[name]:,}", f"{summary.positives[name] / rows:.2%}"]
+        [_SPLITS[name], f"{rows:,}", f"{summary.positives[name]:,}", summary.shown_click_rate(name, 2)]
         for name, rows in summary.rows.items()
     ]
     columns = [

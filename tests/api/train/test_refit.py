@@ -59,7 +59,7 @@ def test_all_rows_are_encoded_as_if_they_had_been_the_training_file(given):
     base_encoder = BaseEncoder(load_dataset(settings, **tables).encoder, trains_all_rows=True)
     whole, plain = (
         load_dataset(settings, base_encoder, **tables),
-        load_dataset(settings, table=log, valid=log),
+        load_dataset(DataConfig(**DATA, find_copies=False), table=log, valid=log),
     )
     assert whole.schema == plain.schema and len(whole.valid) == 0 and whole.test is None
     assert whole.training.split_by == "time"

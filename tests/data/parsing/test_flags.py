@@ -40,7 +40,8 @@ def test_files_and_requests_may_spell_it_otherwise(tmp_path, trained, use):
 def test_an_update_may_spell_it_otherwise(tmp_path, use):
     first, path = load_whole(tmp_path, log(1, 0), **USES[use]), save(tmp_path, log(True, False), "new.csv")
     later = load_dataset(
-        DataConfig(path=path, valid=path, min_count=1, **USES[use]), BaseEncoder(first.encoder)
+        DataConfig(path=path, valid=path, min_count=1, find_copies=False, **USES[use]),
+        BaseEncoder(first.encoder),
     )
     assert later.schema == first.schema
     assert_same_rows(later.train, first.train)

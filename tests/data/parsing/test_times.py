@@ -99,16 +99,13 @@ def test_missing_and_unreadable_times_are_a_category_and_the_latter_are_reported
     assert "first '2024-02-31 10:00' at line 43" in warnings(dataset)
 
 
-def test_bare_numbers_are_times_only_under_a_name_that_says_so(tmp_path):
+def test_bare_numbers_are_times_only_under_a_name_that_says_so_or_in_order(tmp_path):
     unix = [int(moment.timestamp()) + n**2 for n, moment in enumerate(MOMENTS)]
-    columns = with_label(createdAt=unix, price=unix, x=unix, hour=[moment.hour for moment in MOMENTS])
+    columns = with_label(
+        createdAt=unix, price=unix[::2] + unix[1::2], x=unix, hour=[moment.hour for moment in MOMENTS]
+    )
     found = kinds(load_whole(tmp_path, columns))
-    assert [found[name] for name in ("createdAt", "price", "x", "hour")] == [
-        "time",
-        "numeric",
-        "numeric",
-        "numeric",
-    ]
+    assert [found[name] for name in ("createdAt", "price", "x", "hour")] == ["time", "numeric"] * 2
 
 
 @pytest.mark.parametrize(

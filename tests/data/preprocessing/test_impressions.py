@@ -7,7 +7,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.data.preprocessing import impressions
 from autoctr.errors import AutoCTRError
-from tests.data.logs import assert_same_dataset, load_whole, read_all, warnings
+from tests.data.logs import assert_same_dataset, load, load_whole, read_all, warnings
 
 RANDOM = np.random.default_rng(0)
 COUNTS = pd.DataFrame({"site": [f"s{n % 3}" for n in range(90)], "shown": RANDOM.integers(120, size=90)})
@@ -82,3 +82,11 @@ def test_blank_counts_are_zero_and_counts_are_whole(tmp_path):
 def test_counts_as_a_label_point_to_the_key():
     with pytest.raises(AutoCTRError, match=r"data\.impressions"):
         load_dataset(DataConfig(label="clicks"), table=COUNTS)
+
+
+def test_the_click_rate_shown_is_that_of_all_impressions(tmp_path, monkeypatch):
+    monkeypatch.setattr(impressions, "_MOST_ROWS", 2000)
+    columns = {"ad": ["a", "b"], "shown": [500_000, 500_000], "clicks": [490, 500]}
+    summary = load(tmp_path, columns, label="clicks", impressions="shown").summary
+    assert summary.click_rate("train") == pytest.approx(0.00099, rel=0.06)
+    assert summary.shown_click_rate("train").startswith(("0.09", "0.10"))

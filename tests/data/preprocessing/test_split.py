@@ -5,8 +5,9 @@ import pytest
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
+from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.errors import AutoCTRError
-from tests.data.logs import decoded, load, sample_columns, save
+from tests.data.logs import decoded, load, sample_columns, save, warnings
 
 ROWS = 1000
 
@@ -56,15 +57,69 @@ def test_plain_numbers_can_order_the_rows(tmp_path):
     assert rows_of(dataset)[2] == list(range(99, -1, -1))
 
 
+DAYS = np.arange(ROWS) // 100
+SHUFFLED = np.random.default_rng(0).permutation(DAYS)
+USERS = np.random.default_rng(1).integers(0, 100, ROWS)
+
+
 @pytest.mark.parametrize(
-    ("times", "why"),
+    ("days", "more", "settings"),
     [
-        (at_hours(np.arange(ROWS) % 2), "too few different times"),
-        ([*at_hours(range(500)), *[""] * 500], "50% of the rows"),
+        (SHUFFLED, {"event_date": at_hours(24 * SHUFFLED), "signup_date": at_hours(-np.arange(ROWS))}, {}),
+        (SHUFFLED, {"a": at_hours(-24 * USERS), "b": at_hours(24 * SHUFFLED), "user": USERS}, {}),
+        (DAYS, {"a": at_hours(-24 * USERS), "b": at_hours(24 * DAYS)}, {}),
+        (SHUFFLED, {"seen": at_hours(24 * SHUFFLED)}, {"ignore": "seen"}),
+        (SHUFFLED, {"t": 1_700_000_000 + 86_400 * SHUFFLED}, {}),
+        (DAYS, {"x": 1_700_000_000_000 + 86_400_000 * DAYS}, {}),
+        (SHUFFLED, {"day": SHUFFLED}, {}),
+        (DAYS, {"step": DAYS}, {}),
+        (DAYS, {"seen": ["" if n % 16 == 5 else one for n, one in enumerate(at_hours(24 * DAYS))]}, {}),
     ],
 )
-def test_an_unsuitable_time_column_gives_a_random_split_that_says_why(tmp_path, times, why):
-    assert why in load(tmp_path, numbered(seen=times)).summary.split
+def test_the_time_of_the_event_is_found(tmp_path, days, more, settings):
+    parts = rows_of(load(tmp_path, numbered(**more), **settings))
+    assert [set(days[part]) for part in parts] == [set(range(8)), {8}, {9}]
+    assert sum(map(len, parts)) == ROWS
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"signup_date": at_hours(24 * DAYS)},
+        {"since": at_hours(-24 * USERS), "user": USERS},
+        {"day": SHUFFLED % 7},
+        {"hour": SHUFFLED},
+        {"order_id": 1_700_000_000 + 3 * np.arange(ROWS)},
+        {"seen": at_hours([0] * ROWS)},
+    ],
+)
+def test_other_times_and_numbers_do_not_order_the_rows(tmp_path, more):
+    assert "at random" in load(tmp_path, numbered(**more)).summary.split
+
+
+def test_two_times_that_cannot_be_told_apart_are_asked_about(tmp_path):
+    columns = numbered(a=at_hours(24 * SHUFFLED), b=at_hours(24 * USERS))
+    with pytest.raises(AutoCTRError, match=r"Both 'a' and 'b' could be the time.*data\.time"):
+        load(tmp_path, columns)
+    assert "at random" in load(tmp_path, columns, split="random").summary.split
+
+
+@pytest.mark.parametrize("days", [2, 3])
+def test_the_last_of_very_few_days_is_held_out(tmp_path, days):
+    day = np.arange(ROWS) % days
+    parts = rows_of(load(tmp_path, numbered(seen=at_hours(24 * day))))
+    assert [set(day[part]) for part in parts] == [set(range(days - 1)), {days - 1}, {days - 1}]
+
+
+def test_rows_that_cannot_be_placed_in_time_wait_for_the_refit(tmp_path):
+    seen = ["" if n % 10 == 0 else one for n, one in enumerate(at_hours(24 * SHUFFLED))]
+    config = DataConfig(path=save(tmp_path, numbered(seen=seen)))
+    dataset = load_dataset(config)
+    assert dataset.training.split_by == "time"
+    assert all(n % 10 for part in rows_of(dataset) for n in part)
+    assert "100 rows have no time" in warnings(dataset)
+    whole = load_dataset(dataset.pinned(config), BaseEncoder(dataset.encoder, trains_all_rows=True))
+    assert len(whole.train) == ROWS
 
 
 def test_a_split_by_group_keeps_groups_whole(tmp_path):
@@ -117,15 +172,15 @@ def test_impossible_splits_are_refused(tmp_path, more, settings, message):
         load(tmp_path, numbered(**more), **settings)
 
 
-@pytest.mark.parametrize(("untimed", "split_by"), [([5], "time"), ([900], "time"), (range(100), "row")])
-def test_a_later_valid_file_is_a_split_by_time_despite_a_few_empty_times(tmp_path, untimed, split_by):
+@pytest.mark.parametrize("untimed", [[5], [900], range(100)])
+def test_a_later_valid_file_is_a_split_by_time_despite_a_few_empty_times(tmp_path, untimed):
     columns = numbered(seen=["" if n in untimed else one for n, one in enumerate(at_hours(range(ROWS)))])
     paths = {
         key: save(tmp_path, {name: values[rows] for name, values in columns.items()}, f"{key}.csv")
         for key, rows in {"path": slice(800), "valid": slice(800, None)}.items()
     }
     dataset = load_dataset(DataConfig(**paths))
-    assert dataset.training.split_by == split_by
-    assert rows_of(dataset)[0] == sorted(range(800), key=lambda n: n not in untimed)
+    assert dataset.training.split_by == "time"
+    assert rows_of(dataset)[0] == list(range(800))
     unordered = DataConfig(**paths, fingerprint=dataset.log_fingerprint, plan={"rows": {"split": "files"}})
     assert rows_of(load_dataset(unordered)) == [list(range(800)), list(range(800, ROWS))]

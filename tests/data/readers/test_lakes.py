@@ -74,7 +74,9 @@ def test_a_side_table_may_be_a_delta_table(tmp_path):
         items = pa.table({"item": [0, 1], "colour": [colour, "green"]})
         write_deltalake(tmp_path / "items", items, mode="overwrite")
     log = save(tmp_path, {"item": [0, 1, 0, 1], "click": [0, 0, 1, 1]})
-    dataset = load_dataset(DataConfig(path=log, valid=log, joins=[f"{tmp_path / 'items'}:item"]))
+    dataset = load_dataset(
+        DataConfig(path=log, valid=log, find_copies=False, joins=[f"{tmp_path / 'items'}:item"])
+    )
     assert decoded(dataset, "colour") == ["blue", "green"] * 2
 
 

@@ -15,7 +15,7 @@ def test_a_recbole_header_declares_the_kinds(tmp_path):
     columns = {
         "channel:token": [n * 37 % 50 for n in ROWS],
         "discount:float": [n % 3 for n in ROWS],
-        "title:token_seq": [f"a,b w{n % 4}" for n in ROWS],
+        "title:token_seq": [f"a,b w{n % 3}" for n in ROWS],
         "taste:float_seq": [f"{n % 5} 0.{n}" for n in ROWS],
         "label:float": [n % 2 for n in ROWS],
     }

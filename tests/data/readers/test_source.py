@@ -100,7 +100,9 @@ def test_an_id_keeps_its_code_in_any_type(tmp_path, column):
 
 
 def test_awkward_tables_are_read_or_refused_by_name():
-    frame = pd.DataFrame({0: ["a", 1, None, 2**70] * 10, "click": [True, False] * 20}, index=range(5, 45))
+    frame = pd.DataFrame(
+        {0: ["a", 1, None, 2**70] * 10, "click": [True] * 20 + [False] * 20}, index=range(5, 45)
+    )
     frame["wait"] = pd.to_timedelta([1.5, 2, 3, 60] * 10, unit="s")
     frame["nested"] = [{"os": "ios"}, {"os": "web"}] * 20
     dataset = load_dataset(DataConfig(), table=frame, valid=frame)

@@ -173,7 +173,7 @@ def test_names_and_paths_stay_text(tmp_path):
     name = "a\"'); DROP TABLE cells; --"
     columns = with_label(**{name: ["2024-01-13 10:00", "2024-01-14 11:00", "2024-01-15 12:00"] * 4})
     path = save(tmp_path / "it's [1] 数据", columns)
-    dataset = load_dataset(DataConfig(path=path, valid=path))
+    dataset = load_dataset(DataConfig(path=path, valid=path, find_copies=False))
     assert decoded(dataset, f"{name}.hour")[:3] == ["10", "11", "12"]
 
 

@@ -24,10 +24,10 @@ def json_lines(records):
 
 
 VOWPAL = [
-    f"{n % 2 * 2 - 1} {1 + n % 3} 'r{n}|s site=s{n % 3} |n price:{n}.5 |tags a b{n % 4} |user u{n % 5}"
+    f"{n % 2 * 2 - 1} {1 + n % 3} 'r{n}|s site=s{n % 3} |n price:{n}.5 |tags a b{n % 5} |user u{n % 5}"
     for n in ROWS
 ]
-LIBFFM = [f"{n % 2} 0:{n % 3}:1 1:{5 + n % 4}:1 1:9:1 2:14:{n}.5 3:{20 + n % 3}:0.5" for n in ROWS]
+LIBFFM = [f"{n % 2} 0:{n % 3}:1 1:{5 + n % 3}:1 1:9:1 2:14:{n}.5 3:{20 + n % 3}:0.5" for n in ROWS]
 
 
 def test_vowpal_wabbit(tmp_path):
@@ -44,7 +44,7 @@ def test_vowpal_wabbit(tmp_path):
     np.testing.assert_allclose(dataset.train.weights[:3] / dataset.train.weights[0], [1, 2, 3])
     assert decoded(dataset, "site") == [f"s{n % 3}" for n in ROWS]
     assert decoded(dataset, "price") == [n + 0.5 for n in ROWS]
-    assert decoded(dataset, "tags") == [["a", f"b{n % 4}"] for n in ROWS]
+    assert decoded(dataset, "tags") == [["a", f"b{n % 5}"] for n in ROWS]
 
 
 def test_vowpal_wabbit_scales_namespaces_and_keeps_their_names_apart(tmp_path):

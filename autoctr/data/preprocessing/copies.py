@@ -1,0 +1,115 @@
+"""Finding rows that are copies of others, as after a retried export, and not just equal to them by chance."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoctr.data.parsing.cells import Floats, Mask, matches
+from autoctr.data.parsing.identity import Hashes, key_hashes, mixed, row_hashes
+from autoctr.data.preprocessing.leak_signs import BEYOND_CHANCE
+from autoctr.data.preprocessing.staging import StagedRows
+
+Places = NDArray[np.intp]
+
+_RUN = 64  # rows; a power of two
+_MOST_RUNS = 8  # more equal runs than this are a pattern of the log
+_AGREEMENTS_PER_MISS = 4
+
+
+def comparisons(staged: StagedRows, labels: Collection[str], times: Collection[str]) -> list[list[str]]:
+    """Sets of columns to compare rows by. The first lacks serial numbers, which a copy may get anew."""
+
+    def is_serial(name: str) -> bool:
+        is_unique = all(len(batch.columns[name].values) == len(batch) for batch in staged.batches)
+        return is_unique and name not in times and not matches(staged.head(name), r"\d[.,]\d").any()
+
+    columns = [name for name in staged.columns if name not in labels]
+    columns = [name for name in columns if not staged.holds_vectors(name)] or columns  # those are slow
+    lasting = [name for name in columns if not is_serial(name)]
+    return [lasting, columns] if 0 < len(lasting) < len(columns) else [columns]
+
+
+def find_originals(staged: StagedRows, columns: Sequence[str], labels: NDArray[np.int8]) -> Places | None:
+    """For each row, the first row that it is a copy of, or itself. None if there are no copies.
+
+    Rows with a label below 0 are passed over.
+    """
+    rows = np.flatnonzero(labels >= 0)
+    hashes, log_chances = (one[rows] for one in _hashes_and_chances(staged, columns))
+    earlier, later = _equal_pairs(hashes)
+    if not len(later):
+        return None
+    own = labels[rows]
+    is_copy = _are_copies(own, earlier, later, log_chances[earlier] + np.log(len(rows)))
+    originals = np.arange(len(labels))
+    originals[rows[later[is_copy]]] = rows[earlier[is_copy]]
+    if not is_copy.all():
+        earlier, later = _repeated_runs(hashes, own)
+        originals[rows[later]] = rows[earlier]
+    while (originals != (older := originals[originals])).any():
+        originals = older
+    return originals if (originals != np.arange(len(labels))).any() else None
+
+
+def _hashes_and_chances(staged: StagedRows, columns: Sequence[str]) -> tuple[Hashes, Floats]:
+    """Each row's hash, and the logarithm of its probability if the columns were independent."""
+    hashes, log_chances = np.empty(len(staged), np.uint64), np.zeros(len(staged))
+    for batch in staged.fresh_batches():
+        cells = {name: batch.columns[name] for name in columns}
+        hashes[batch.span] = row_hashes(((name, key_hashes(one)) for name, one in cells.items()), len(batch))
+        for one in cells.values():
+            log_chances[batch.span] += np.log(np.maximum(one.counts, 1) / len(batch))[one.codes]
+    return hashes, log_chances
+
+
+def _equal_pairs(hashes: Hashes) -> tuple[Places, Places]:
+    """Each place whose hash occurred before, and where it last did: (earlier, later)."""
+    if np.diff(np.sort(hashes)).all():  # much faster than what follows
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    order = np.argsort(hashes, kind="stable")
+    repeats = np.flatnonzero(np.diff(hashes[order]) == 0)
+    return order[repeats], order[repeats + 1]
+
+
+def _are_copies(labels: NDArray[np.int8], earlier: Places, later: Places, log_expected: Floats) -> Mask:
+    """Rows that are equal by chance are clicked independently, whereas the copy of a click is a click.
+
+    So the pairs are taken from the least expected one on, for as long as their clicks agree. Where clicks are
+    the commoner outcome, non-clicks take their place.
+    """
+    rarer = int(np.delete(labels, later).mean() <= 0.5)
+    order = np.argsort(log_expected, kind="stable")[: np.count_nonzero(log_expected < 0)]
+    first, second = labels[earlier[order]] == rarer, labels[later[order]] == rarer
+    agree = first == second
+    lead = np.r_[0, np.cumsum(np.where(agree, first, -_AGREEMENTS_PER_MISS))]
+    is_copy = np.zeros(len(later), bool)
+    if lead.max() and lead.max() * -np.log((labels == rarer).mean()) > BEYOND_CHANCE:
+        end = len(lead) - 1 - int(lead[::-1].argmax())
+        is_copy[order[:end]] = agree[:end]
+    return is_copy
+
+
+def _repeated_runs(hashes: Hashes, labels: NDArray[np.int8]) -> tuple[Places, Places]:
+    """In a log of few columns only their order shows copies: a long, varied run of rows occurs again."""
+
+    def of_runs(runs: Hashes) -> Hashes:
+        for step in 2 ** np.arange(_RUN.bit_length() - 1):
+            runs = mixed(runs[:-step]) + runs[step:]
+        return runs
+
+    def occurrences(runs: Hashes) -> Places:
+        _, codes, counts = np.unique(runs, return_inverse=True, return_counts=True)
+        return counts[codes]
+
+    earlier, later = _equal_pairs(runs := of_runs(mixed(hashes + labels.astype(np.uint64))))
+    if len(later):
+        changes, counts = np.r_[0, np.cumsum(np.diff(hashes) != 0)], occurrences(runs)[later]
+        is_copy = (later - earlier >= _RUN) & (changes[later + _RUN - 1] - changes[later] >= _RUN / 4)
+        is_copy &= (counts <= _MOST_RUNS) & (counts == occurrences(of_runs(hashes))[later])
+        earlier, later = earlier[is_copy], later[is_copy]
+    originals = np.arange(len(hashes))
+    for step in range(_RUN):
+        originals[later + step] = earlier + step
+    copied = np.flatnonzero(originals != np.arange(len(hashes)))
+    return originals[copied], copied
