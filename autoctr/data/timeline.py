@@ -22,6 +22,15 @@ def known_times(times: Floats) -> Floats:
     return np.where(np.isfinite(times), times, NEVER)
 
 
+def usual_period(times: Floats) -> tuple[float, float]:
+    """The first and last of these `known_times`, but for a few stray dates that lie far from the others."""
+    times = times[times > NEVER] if times.max() > NEVER else times
+    early, late = np.quantile(times, [0.01, 0.99], method="nearest")
+    margin = (late - early) / 10
+    usual = times[(times >= early - margin) & (times <= late + margin)]
+    return float(usual.min()), float(usual.max())
+
+
 def numbered(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], Places]:
     """The distinct keys, rising, and each key's place among them. Small keys need no sorting."""
     if keys.max(initial=0) > 4 * len(keys):

@@ -42,6 +42,13 @@ def cached_folder(
         raise cannot_write(error.strerror or error) from None
 
 
+def cached_keys(data: TrainingData, pattern: str) -> list[str]:
+    """The keys that `cached_folder` holds for these rows, by a glob."""
+    return (
+        [one.name for one in (data.cache / f"derived-{len(data.train)}").glob(pattern)] if data.cache else []
+    )
+
+
 def cached_array(data: TrainingData, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
     """As `cached_folder`, for one array that fits in memory."""
     if data.cache is None:

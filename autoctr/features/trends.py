@@ -8,7 +8,7 @@ training rows. So serving needs one look-up and no time.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,16 @@ from safetensors.numpy import load_file, save
 from autoctr.config.transforms import TrendsConfig
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
-from autoctr.data.timeline import NEVER, Floats, Span, Timeline, first_and_last, known_times, numbered
+from autoctr.data.timeline import (
+    NEVER,
+    Floats,
+    Span,
+    Timeline,
+    first_and_last,
+    known_times,
+    numbered,
+    usual_period,
+)
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
@@ -35,12 +44,13 @@ from autoctr.metrics.scores import weights_of
 if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
-_KEY = "trends-v1"  # raise the version whenever the same rows and settings would give other features
+_KEY = "trends-v2"  # raise the version whenever the same rows and settings would give other features
 _FILE = "trends-{}.safetensors"
 _RATIO = 6.0  # of each half-life to the next. The first is the training period
 _SMOOTHING = 10.0
 _OLDEST, _TIME_UNIT = 1 / 3, 1 / 1000  # in training periods. Ages must stay in the range that training saw
 _LARGEST = 10.0
+_ROWS_PER_STEP = 65_536
 
 
 class _Past(NamedTuple):
@@ -67,17 +77,19 @@ class _Past(NamedTuple):
         )
 
 
-def _raw_features(past: _Past, priors: Floats, period: float) -> Floats:
-    """[2+2H,N]. `priors` [H,N] are the click rates of all rows."""
+def _raw_features(past: _Past, priors: Floats, period: float) -> Values:
+    """[N,2+2H]. `priors` [H,N] are the click rates of all rows."""
     times = np.log1p((np.stack([past.age, past.idle]) / period).clip(0, _OLDEST) / _TIME_UNIT)
     weights, clicks = past.sums.swapaxes(0, 1)
-    return np.vstack([times, relative_rate(clicks, weights, priors, _SMOOTHING), np.log1p(weights)])
+    rates = relative_rate(clicks, weights, priors, _SMOOTHING)
+    return np.vstack([times, rates, np.log1p(weights)], dtype=np.float32).T
 
 
-def _scales(raw: Floats) -> Floats:
+def _scales(raw: Values) -> Values:
     """Rates stay as they are, since their means would hand every label to every row."""
-    scales = np.stack([raw.mean(1), raw.std(1) + 0.1])
-    scales[:, 2 : len(raw) // 2 + 1] = [[0], [1]]
+    sample = raw[:: len(raw) // _ROWS_PER_STEP + 1].astype(np.float64)
+    scales = np.array([sample.mean(0), sample.std(0) + 0.1], np.float32)
+    scales[:, 2 : raw.shape[1] // 2 + 1] = [[0], [1]]
     return scales
 
 
@@ -99,7 +111,7 @@ class _Table:
     half_lives: Floats  # [H]
     end: Floats  # [1]: the last row's time
     weight_unit: Floats  # [1]: the first log's mean weight
-    scales: Floats  # [2,F]: the features' centres and spreads
+    scales: Values  # [2,F]: the features' centres and spreads
 
     @property
     def pair(self) -> ColumnPair:
@@ -115,9 +127,11 @@ class _Table:
         priors = _priors(self.past.picked(slice(-1, None)))
         return self.standardised(_raw_features(self.past.picked(slice(-1)), priors, self.half_lives[0]))
 
-    def standardised(self, raw: Floats) -> Values:
-        centres, spreads = self.scales[:, :, None]
-        return np.ascontiguousarray(((raw - centres) / spreads).clip(-_LARGEST, _LARGEST).T, np.float32)
+    def standardised(self, raw: Values) -> Values:
+        """In place."""
+        raw -= self.scales[0]
+        raw /= self.scales[1]
+        return np.ascontiguousarray(raw.clip(-_LARGEST, _LARGEST, out=raw))
 
     def places(self, keys: NDArray[np.int64]) -> NDArray[np.intp]:
         places = np.searchsorted(self.keys, keys)
@@ -136,71 +150,74 @@ class _Counter:
 
     def __init__(self, data: TrainingData, half_lives: int, earlier: _Table | None) -> None:
         self.columns, self.rows = ColumnCodes(data.schema), data.train
-        rows, weights = data.train, np.asarray(weights_of(at_mean_position(data).train), np.float64)
+        rows, weights = data.train, weights_of(at_mean_position(data).train).astype(np.float64)
         times = np.full(len(rows), NEVER) if rows.times is None else known_times(rows.times[:])
+        self.order = np.argsort(times, kind="stable")  # an update's rows need not be split by time
+        times, (first, last) = times[self.order], usual_period(times)
         if earlier:
-            self.half_lives, self.weight_unit = earlier.half_lives, earlier.weight_unit
-            self.start = earlier.end[0]
+            self.half_lives, self.weight_unit, self.start = (
+                earlier.half_lives,
+                earlier.weight_unit,
+                earlier.end[0],
+            )
         else:
-            timed = times[times > NEVER]
-            period = np.ptp(np.quantile(timed, [0.01, 0.99]))  # a few stray dates do not stretch it
-            self.half_lives = (period or 1) / _RATIO ** np.arange(half_lives)
-            self.weight_unit, self.start = weights.mean(keepdims=True), timed.min()
-        self.order = np.argsort(times, kind="stable")
+            self.half_lives = (last - first or 1) / _RATIO ** np.arange(half_lives)
+            self.weight_unit, self.start = weights.mean(keepdims=True), first
+        self.times = times.clip(self.start, max(self.start, last))
+        self.amounts = [(one / self.weight_unit)[self.order] for one in (weights, weights * rows.clicks)]
         cutoffs = known_times(data.cutoffs) if data.split_by == "time" else np.full(len(rows), NEVER)
-        self.visible = np.searchsorted(times[self.order], cutoffs)
-        self.times, self.cutoffs = np.maximum(times[self.order], self.start), np.maximum(cutoffs, self.start)
-        self.amounts = [
-            (amount / self.weight_unit)[self.order] for amount in (weights, weights * rows.clicks)
-        ]
+        self.visible = np.searchsorted(times, cutoffs)
+        self.ends = np.r_[self.start, self.times][self.visible]  # a model's knowledge ends with its last row
+        self.steps = [slice(start, start + _ROWS_PER_STEP) for start in range(0, len(rows), _ROWS_PER_STEP)]
         everyone = np.zeros(len(rows), np.intp)
         seen, self.everyone = self._pasts(everyone, 1, earlier and earlier.past.picked(slice(-1, None)))
-        self.priors = _priors(seen)
+        self.priors = list(map(_priors, seen))
 
-    def _pasts(self, codes: NDArray[np.intp], size: int, earlier: _Past | None) -> tuple[_Past, _Past]:
-        """Of each row at its cutoff, and of each code at the end."""
+    def _pasts(
+        self, codes: NDArray[np.intp], size: int, earlier: _Past | None
+    ) -> tuple[Iterator[_Past], _Past]:
+        """Of the rows of each step at their cutoffs, and of each code at the end."""
         timeline = Timeline(codes[self.order], size)
         times, amounts = timeline.arranged(self.times), [timeline.arranged(one) for one in self.amounts]
-        sums = np.stack([timeline.decayed(times, amounts, half_life) for half_life in self.half_lives])
+        sums = np.empty((len(self.half_lives), 2, len(times)), np.float32)
+        for own, half_life in zip(sums, self.half_lives, strict=True):
+            own[:] = timeline.decayed(times, amounts, half_life)
 
-        def past(span: Span, cutoffs: Any, own: Any) -> _Past:
+        def past(span: Span, ends: Any, picked: Any) -> _Past:
             first, last = first_and_last(times, span)
-            faded = np.exp2((last - cutoffs) / self.half_lives[:, None, None])
-            found = _Past(cutoffs - first, cutoffs - last, sums.take(span.end - 1, 2) * faded)
+            faded = np.exp2((last - ends) / self.half_lives[:, None, None])
+            found = _Past(ends - first, ends - last, sums.take(span.end - 1, 2) * faded)
             if earlier is None:
                 return found
-            return found.merged(earlier.picked(own).later(cutoffs - self.start, self.half_lives))
+            return found.merged(earlier.picked(picked).later(ends - self.start, self.half_lives))
 
         return (
-            past(timeline.before(codes, self.visible), self.cutoffs, codes),
+            (
+                past(timeline.before(codes[one], self.visible[one]), self.ends[one], codes[one])
+                for one in self.steps
+            ),
             past(timeline.whole(), self.times[-1], slice(None)),
         )
 
     def count(self, source: ColumnPair, earlier: _Table | None) -> tuple[_Table, Values]:
         own = self.columns.keys(self.rows, source)
         keys, codes = numbered(np.r_[own, earlier.keys] if earlier else own)
-        seen, known = self._pasts(
-            codes[: len(own)], len(keys), earlier and earlier.past.picked(earlier.places(keys))
-        )
+        carried = earlier and earlier.past.picked(earlier.places(keys))
+        seen, known = self._pasts(codes[: len(own)], len(keys), carried)
         # The keys that were seen last are kept. Any that is idle for longer is unseen, in training rows too.
         longest = np.partition(known.idle, MOST_KEYS)[MOST_KEYS] if len(keys) > MOST_KEYS else np.inf
         kept = (known.idle < longest) & ~self.columns.has_unknown(keys, source)
-        is_seen = (seen.idle < longest) & ~self.columns.is_unseen(self.rows, source)
-        raw = _raw_features(seen.only(is_seen), self.priors, self.half_lives[0])
+        has_id = ~self.columns.is_unseen(self.rows, source)
+        raw = np.empty((len(own), 2 + 2 * len(self.half_lives)), np.float32)
+        for step, past, priors in zip(self.steps, seen, self.priors, strict=True):
+            raw[step] = _raw_features(
+                past.only(has_id[step] & (past.idle < longest)), priors, self.half_lives[0]
+            )
         parts = zip(known.picked(kept), self.everyone.only(False), self.everyone, strict=True)
         age, idle, sums = (np.concatenate(one, axis=-1) for one in parts)
         scales = earlier.scales if earlier else _scales(raw)
-        table = _Table(
-            np.array(source),
-            keys[kept],
-            age,
-            idle,
-            sums,
-            self.half_lives,
-            self.times[-1:],
-            self.weight_unit,
-            scales,
-        )
+        shared = self.half_lives, self.times[-1:], self.weight_unit
+        table = _Table(np.array(source), keys[kept], age, idle, sums, *shared, scales)
         return table, table.standardised(raw)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from autoctr.config.train import TrainConfig
 from autoctr.data.schema import UNKNOWN
-from autoctr.data.timeline import NEVER, known_times
+from autoctr.data.timeline import known_times, usual_period
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.storage import CELLS_PER_CHUNK, cached_folder
@@ -32,7 +32,7 @@ def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool)
         rows = replace(rows, ids=ids, unseen=None)
     if settings.half_life and data.split_by == "time" and rows.times is not None:
         times = known_times(rows.times[:])
-        first, last = np.quantile(times[times > NEVER], [0.01, 0.99])  # a few stray dates do not stretch it
+        first, last = usual_period(times)
         factors = np.exp2((times.clip(first, last) - last) / (settings.half_life * (last - first) or 1))
         rows = replace(rows, weights=(weights_of(rows) * factors / factors.mean()).astype(np.float32))
     elif settings.half_life and not is_warm_start:  # an update's rows may all be of one day

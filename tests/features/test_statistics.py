@@ -83,6 +83,16 @@ def test_statistics_are_counted_once_for_all_trials(tmp_path, monkeypatch):
     np.testing.assert_array_equal(counted(data).train, first.train)
 
 
+def test_a_trial_counts_only_the_pairs_that_no_other_has(tmp_path, monkeypatch):
+    data, calls, count = replace(SPLITS["time"], cache=tmp_path), [], prepare.ClickCounter.count
+    expected = counted(SPLITS["time"])
+    counted(data, pairs=0)
+    monkeypatch.setattr(prepare.ClickCounter, "count", lambda *given: calls.append(1) or count(*given))
+    found = counted(data)
+    assert len(calls) == 3 and found.table.digest() == expected.table.digest()
+    np.testing.assert_array_equal(found.train, expected.train)
+
+
 @pytest.mark.slow
 def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():
     schema = make_schema((1500, 1500, 40))

@@ -41,8 +41,9 @@ def fitted(rows, earlier=None, settings=SETTINGS, cache=None):
     return Trends.fit(settings, data, lambda: None, earlier)
 
 
-def by_loop(log, visible, ids, cutoff, pair):
-    period = np.ptp(np.quantile(FIRST.times, [0.01, 0.99]))
+def by_loop(log, visible, ids, pair):
+    period = np.ptp(FIRST.times)
+    cutoff = log.times[visible].max(initial=0)
     columns = [column for column in pair if column != ALONE]
     same = visible & (log.ids[:, columns] == ids[columns]).all(1) & (ids[columns] != UNKNOWN).all()
     spans = (cutoff - log.times[same][[0, -1]]) / period if same.any() else [0, 1]
@@ -69,18 +70,18 @@ def test_training_and_served_rows_get_the_definition(is_continued):
     assert [table.pair for table in fit.transform.tables] == [(1, ALONE), (0, ALONE), (0, 1)]
     for number, table in enumerate(fit.transform.tables):
         learnt = [
-            by_loop(
-                log,
-                (log.times < cutoff) | (log.times <= known_until),
-                ids,
-                max(cutoff, known_until),
-                table.pair,
-            )
+            by_loop(log, (log.times < cutoff) | (log.times <= known_until), ids, table.pair)
             for ids, cutoff in zip(rows.ids, rows.cutoffs, strict=True)
         ]
-        later = [by_loop(log, log.times < np.inf, ids, log.times[-1], table.pair) for ids in LATER.ids]
+        later = [by_loop(log, log.times < np.inf, ids, table.pair) for ids in LATER.ids]
         found = np.vstack([fit.train, served])[:, 8 * number : 8 * number + 8]
         np.testing.assert_allclose(found * table.scales[1] + table.scales[0], learnt + later, atol=1e-4)
+
+
+def test_a_stray_date_does_not_make_every_value_idle():
+    stray = replace(FIRST, times=np.r_[FIRST.times[:-1], 1e9])
+    clean = replace(FIRST, times=np.r_[FIRST.times[:-1], FIRST.times[-2]])
+    np.testing.assert_allclose(*(fitted(rows).transform.apply(LATER) for rows in (stray, clean)), atol=1e-6)
 
 
 def test_a_trial_counts_only_the_columns_that_no_other_has(tmp_path, monkeypatch):

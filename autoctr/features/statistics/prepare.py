@@ -17,7 +17,7 @@ from autoctr.features.position import at_mean_position
 from autoctr.features.statistics.counting import ClickCounter
 from autoctr.features.statistics.pairs import RANKING_ROWS, rank_pairs
 from autoctr.features.statistics.table import StatisticsTable
-from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, cached_folder
+from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, cached_folder, cached_keys
 from autoctr.features.transform import Values
 
 _KEY = "statistics-v4"  # raise the version whenever the same rows and settings would give other features
@@ -43,15 +43,24 @@ def count_statistics(
     alone = [(column, ALONE) for column in range(len(columns))]
     sources = earlier.sources if earlier else alone + best_pairs(columns, data, config.pairs)
 
-    def write(folder: Path) -> None:
-        _build(folder, sources, config.smoothing, at_mean_position(data), check_time, earlier)
-
     def read(folder: Path) -> Counted:
         train, valid = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in ("train", "valid"))
         return Counted(StatisticsTable.load(folder, data.schema), train, valid)
 
-    key = f"{_KEY}-{earlier.digest() if earlier else len(sources)}-{config.smoothing!r}"
-    return cached_folder(data, key, write, read)
+    def counted(own: list[ColumnPair], other: Callable[[], Counted | None]) -> Counted:
+        def write(folder: Path) -> None:
+            _build(folder, own, config.smoothing, at_mean_position(data), check_time, earlier, other())
+
+        return cached_folder(data, f"{prefix}{len(own)}", write, read)
+
+    def largest_in_cache() -> Counted | None:
+        sizes = [int(key.removeprefix(prefix)) for key in cached_keys(data, f"{prefix}*")]
+        if not sizes or max(sizes) == len(sources):
+            return None
+        return counted(alone + best_pairs(columns, data, max(sizes) - len(alone)), lambda: None)
+
+    prefix = f"{_KEY}-{earlier.digest() if earlier else 'first'}-{config.smoothing!r}-"
+    return counted(sources, largest_in_cache)
 
 
 def best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:
@@ -72,7 +81,9 @@ def _build(
     data: TrainingData,
     check_time: Callable[[], None],
     earlier: StatisticsTable | None,
+    other: Counted | None,
 ) -> None:
+    """The sources that an `other` trial has counted are copied."""
     width = 2 * len(sources)
     needed = 4 * width * (len(data.train) + len(data.valid))
     if needed > _MOST_OF_FREE_DISK * shutil.disk_usage(folder).free:  # a full disk would kill the process
@@ -86,8 +97,14 @@ def _build(
         folder / "train.npy", "w+", np.float32, (len(data.train), width), fortran_order=True
     )
     columns, counts, known = ColumnCodes(data.schema), [], []
+    done = {source: place for place, source in enumerate(other.table.sources)} if other else {}
     for number, source in enumerate(sources):
         check_time()
+        if other and (place := done.get(source)) is not None:
+            train[:, number :: len(sources)] = other.train[:, place :: len(done)]
+            counts.append(other.table.key_counts(place))
+            known.append(other.table.known(place))
+            continue
         start = earlier.key_counts(number) if earlier else None
         counted = counter.count(
             columns.keys(data.train, source), start, columns.is_unseen(data.train, source)

@@ -90,6 +90,9 @@ class StatisticsTable:
         keys = self.arrays["keys"][span] - self._offsets[number]
         return KeyCounts(keys, self.arrays["sums"][:, span], *self.arrays["scales"][number])
 
+    def known(self, number: int) -> NDArray[np.float32]:
+        return self.arrays["known"][:, self._span(number)]
+
     def renumbered(self, schema: Schema, ids: Renumbering) -> StatisticsTable:
         """The table under the ids of new vocabularies. Values that have lost their id are dropped."""
         counts, known = [], []
@@ -97,7 +100,7 @@ class StatisticsTable:
             one = self.key_counts(number)
             keys, order = self.columns.renumbered(one.keys, source, schema, ids)
             counts.append(one._replace(keys=keys, sums=one.sums[:, order]))
-            known.append(self.arrays["known"][:, self._span(number)][:, order])
+            known.append(self.known(number)[:, order])
         return self.of(schema, self.sources, counts, known, self.totals)
 
     def features(self, rows: Rows) -> NDArray[np.float32]:
