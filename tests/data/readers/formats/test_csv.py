@@ -112,8 +112,8 @@ def test_late_surprises_are_read_exactly(tmp_path):
     dataset = load_whole(tmp_path, columns)
     assert decoded(dataset, "amount") == columns["amount"]
     assert decoded(dataset, "code") == [str(value) for value in columns["code"]]
-    assert decoded(dataset, "both")[-2:] == ["0.4", "a,b"]
-    assert "'both' holds numbers but also text, first 'a,b' at line 120003" in warnings(dataset)
+    assert decoded(dataset, "both")[-2] == 0.4
+    assert "'both' is not a number in 1 row, first 'a,b' at line 120003" in warnings(dataset)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "utf-16-le"])
