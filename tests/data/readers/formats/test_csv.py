@@ -113,7 +113,7 @@ def test_late_surprises_are_read_exactly(tmp_path):
     assert decoded(dataset, "amount") == columns["amount"]
     assert decoded(dataset, "code") == [str(value) for value in columns["code"]]
     assert decoded(dataset, "both")[-2] == 0.4
-    assert "'both' is not a number in 1 row, first 'a,b' at line 120003" in warnings(dataset)
+    assert "first 'a,b' at line 120003. Read as missing." in warnings(dataset)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "utf-16-le"])
