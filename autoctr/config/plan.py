@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from autoctr.config.base import Settings, Text, Texts
+from autoctr.config.reading import Reading
 
 Rewrite = Literal["flag", "digits"]  # true and yes are read as 1; $1,200 is read as 1200
 
@@ -55,9 +56,10 @@ class DataPlan(Settings):
     columns: dict[Text, ColumnPlan] = {}  # noqa: RUF012 - a column that is not here is inferred
     raw_keys: bool = False  # typed UUIDs, decimals, times and periods are spelt as Arrow stores them
     rows: RowPlan | None = None  # without it, all that concerns the rows is inferred
+    reading: Reading | None = None  # for keys that detection would now set otherwise
     derive_as: Literal[1, 2] | None = None  # the format that stored no plan, until a migration has derived it
 
     def for_other_rows(self) -> Self:
         """Columns are read as before. What to leave out, and how to split, depends on the rows."""
         read = {name: column for name, column in self.columns.items() if column.kind != "ignored"}
-        return self.model_copy(update={"columns": read, "rows": None, "derive_as": None})
+        return self.model_copy(update={"columns": read, "rows": None, "reading": None, "derive_as": None})

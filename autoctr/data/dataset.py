@@ -220,6 +220,10 @@ def _cached(
             sources["train"].name = "the built-in simulated click log"
         if config.plan and config.fingerprint != fingerprint:
             config = config.model_copy(update={"plan": config.plan.for_other_rows()})
+        if config.plan and config.plan.reading:
+            config = config.model_copy(update=config.plan.reading.model_dump(exclude_defaults=True))
+            for source in sources.values():
+                source.reading = config.reading
         asked = _cache_key(fingerprint, config.plan, base)
         if not (dataset := _found(asked)):
             with scratch_folder() as scratch:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
 from autoctr.config.plan import ColumnPlan, DataPlan, RowPlan
+from autoctr.config.reading import Reading
 from autoctr.data.fingerprint import content_digest, hashed_settings, short_hash
 from autoctr.data.joins.reading import SideSource
 from autoctr.data.parsing.cells import Floats, Mask
@@ -15,7 +16,10 @@ from autoctr.data.parsing.times import TimeFormat, could_be_times, detect_time_f
 from autoctr.data.preprocessing.roles import history_targets
 from autoctr.data.preprocessing.split import TEST, TRAIN, VALID
 from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.readers.base import ReaderHints
+from autoctr.data.readers.formats import open_file
 from autoctr.data.readers.source import Source
+from autoctr.data.readers.streams import explaining_errors
 from autoctr.migrations.column_rules import ColumnRules, is_named_like_time
 
 _KEYS_OF_FORMAT_1 = (
@@ -42,9 +46,18 @@ def recognised(
     contents = {name: content_digest(source, config.ignore) for name, source in sources.items()}
     if config.fingerprint != short_hash([settings, contents]):
         return config
-    return config.model_copy(
-        update={"fingerprint": fingerprint, "plan": DataPlan(derive_as=1, raw_keys=True)}
-    )
+    plan = DataPlan(derive_as=1, raw_keys=True, reading=_reading_of_format_1(config, sources["train"]))
+    return config.model_copy(update={"fingerprint": fingerprint, "plan": plan})
+
+
+def _reading_of_format_1(config: DataConfig, source: Source) -> Reading | None:
+    """Every quote enclosed a cell, and libffm and Vowpal Wabbit lines were split into columns."""
+    for path in source.files[:1]:
+        with explaining_errors(path):
+            reader = open_file(path, config.reading, ReaderHints(label=config.first_label))
+        if type(reader).__module__.endswith((".csv", ".libffm", ".vw")) and config.format in (None, "csv"):
+            return Reading(format="csv", quoting=config.quoting is not False)
+    return None
 
 
 def with_row_plan(

@@ -67,6 +67,17 @@ def test_it_is_inspected_as_it_is_trained_unless_its_plan_is_discarded(tmp_path)
     assert load_dataset(discarded.data).plan == load_dataset(DataConfig(path=path)).plan
 
 
+def test_format_1_keeps_the_rows_that_it_read_between_stray_quotes(tmp_path):
+    queries = [{5: '"red shoes', 25: 'tv 55"'}.get(n, f"q{n % 9}") for n in range(300)]
+    path = tmp_path / "log.tsv"
+    path.write_bytes(("query\tclick\n" + "".join(f"{q}\t{n % 2}\n" for n, q in enumerate(queries))).encode())
+    old = build_config(
+        {"version": 1, "data": {"path": path, "fingerprint": "7cef3fbb38614d72"}, "model": "lr"}
+    )
+    rows = [sum(load_dataset(one).summary.rows.values()) for one in (old.data, DataConfig(path=path))]
+    assert rows == [280, 300]
+
+
 def test_on_other_rows_it_gets_todays_rules(tmp_path):
     path = save(tmp_path, {name: values[:2000] for name, values in COLUMNS.items()})
     old = build_config({"version": 2, "data": {"path": path, "fingerprint": RELEASED[2][0]}, "model": "lr"})
