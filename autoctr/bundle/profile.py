@@ -65,7 +65,9 @@ class Profiler:
                     empty_share=float(np.mean(rows.sequences[:, span.start] == PADDING))
                 )
         names = [one.name for one in self.schema.numeric] + [one.name for one in self.schema.vectors]
-        return columns | dict(zip(names, _number_profiles(self._magnitudes(rows)), strict=True))
+        numbers = dict(zip(names, _number_profiles(self._magnitudes(rows)), strict=True))
+        serials = {one.name for one in self.schema.numeric if one.is_serial}  # these are meant to grow
+        return columns | {name: one for name, one in numbers.items() if name not in serials}
 
     def _magnitudes(self, rows: Rows) -> NDArray[np.float64]:
         """[numeric and vector fields, N], NaN where missing."""

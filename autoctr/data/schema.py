@@ -52,6 +52,8 @@ class CategoricalField(Settings):
 class NumericField(Settings):
     name: str
     quantiles: tuple[float, ...]  # QUANTILE_POINTS of the finite training values, minimum to maximum
+    # The number of an id that rises with time. Only trends read it: its quantiles hide it from networks.
+    is_serial: bool = False
 
 
 class SequenceField(Settings):

@@ -24,6 +24,7 @@ from autoctr.data.schema import DerivedField, Rows, Schema
 from autoctr.data.timeline import (
     NEVER,
     Floats,
+    Places,
     Span,
     Timeline,
     first_and_last,
@@ -34,6 +35,7 @@ from autoctr.data.timeline import (
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
+from autoctr.features.leads import Leads
 from autoctr.features.position import at_mean_position
 from autoctr.features.statistics.counting import MOST_KEYS, relative_rate
 from autoctr.features.statistics.prepare import best_pairs
@@ -45,7 +47,7 @@ if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
 _KEY = "trends-v2"  # raise the version whenever the same rows and settings would give other features
-_FILE = "trends-{}.safetensors"
+_FILE, _LEADS = "trends-{}.safetensors", "leads.safetensors"
 _RATIO = 6.0  # of each half-life to the next. The first is the training period
 _SMOOTHING = 10.0
 _OLDEST, _TIME_UNIT = 1 / 3, 1 / 1000  # in training periods. Ages must stay in the range that training saw
@@ -145,15 +147,26 @@ class _Table:
         return save({name: np.ascontiguousarray(getattr(self, name)) for name in self.__dataclass_fields__})
 
 
+def _in_time(data: TrainingData) -> tuple[Floats, Places, Places]:
+    """The rising times, the rows in that order, and how many of them each row knows.
+
+    An update's rows need not be split by time. They then know only the earlier log.
+    """
+    rows, never = data.train, np.full(len(data.train), NEVER)
+    times = never if rows.times is None else known_times(rows.times[:])
+    order = np.argsort(times, kind="stable")
+    cutoffs = known_times(data.cutoffs) if data.split_by == "time" else never
+    return times[order], order, np.searchsorted(times[order], cutoffs)
+
+
 class _Counter:
     """Gives each training row the past before its cutoff, and goes on from an `earlier` log."""
 
     def __init__(self, data: TrainingData, half_lives: int, earlier: _Table | None) -> None:
         self.columns, self.rows = ColumnCodes(data.schema), data.train
         rows, weights = data.train, weights_of(at_mean_position(data).train).astype(np.float64)
-        times = np.full(len(rows), NEVER) if rows.times is None else known_times(rows.times[:])
-        self.order = np.argsort(times, kind="stable")  # an update's rows need not be split by time
-        times, (first, last) = times[self.order], usual_period(times)
+        times, self.order, self.visible = _in_time(data)
+        first, last = usual_period(times)
         if earlier:
             self.half_lives, self.weight_unit, self.start = (
                 earlier.half_lives,
@@ -165,8 +178,6 @@ class _Counter:
             self.weight_unit, self.start = weights.mean(keepdims=True), first
         self.times = times.clip(self.start, max(self.start, last))
         self.amounts = [(one / self.weight_unit)[self.order] for one in (weights, weights * rows.clicks)]
-        cutoffs = known_times(data.cutoffs) if data.split_by == "time" else np.full(len(rows), NEVER)
-        self.visible = np.searchsorted(times, cutoffs)
         self.ends = np.r_[self.start, self.times][self.visible]  # a model's knowledge ends with its last row
         self.steps = [slice(start, start + _ROWS_PER_STEP) for start in range(0, len(rows), _ROWS_PER_STEP)]
         everyone = np.zeros(len(rows), np.intp)
@@ -225,8 +236,8 @@ class _Counter:
 class Trends(Transform):
     """With several labels, the clicks are those of the first."""
 
-    def __init__(self, schema: Schema, tables: Sequence[_Table]) -> None:
-        self.columns, self.tables = ColumnCodes(schema), tables
+    def __init__(self, schema: Schema, tables: Sequence[_Table], leads: Leads) -> None:
+        self.columns, self.tables, self.leads = ColumnCodes(schema), tables, leads
         names = [field.name for field in (*schema.categorical, *schema.numeric)]
         self.fields = [
             DerivedField(
@@ -235,6 +246,8 @@ class Trends(Transform):
             )
             for table in tables
         ]
+        if len(leads.columns):
+            self.fields.append(DerivedField(name="leads of rising numbers", width=len(leads.columns)))
 
     @classmethod
     def fit(
@@ -265,17 +278,15 @@ class Trends(Transform):
             return cached_folder(data, f"{_KEY}-{source[0]}-{source[1]}-{origin}", write, read)
 
         tables, trains = zip(*map(counted, sources, starts or [None] * len(sources)), strict=True)
+        leads, ahead = Leads.fit(data.train, *_in_time(data)[1:], earlier.leads if earlier else None)
+        trains = (*trains, ahead)
         width = sum(train.shape[1] for train in trains)
         train = side_by_side(lambda span: [one[span] for one in trains], len(data.train), width)
-        return Fitted(cls(data.schema, tables), train)
+        return Fitted(cls(data.schema, tables, leads), train)
 
     def apply(self, rows: Rows) -> Values:
-        return np.hstack(
-            [
-                table.features.take(table.places(self.columns.keys(rows, table.pair)), 0)
-                for table in self.tables
-            ]
-        )
+        counted = [one.features.take(one.places(self.columns.keys(rows, one.pair)), 0) for one in self.tables]
+        return np.hstack([*counted, self.leads.apply(rows)])
 
     def export(self, graph: Graph) -> Value:
         from autoctr.features.statistics.export import find_keys  # ONNX is an extra
@@ -289,7 +300,8 @@ class Trends(Transform):
         )
         # The unseen rows come first, one for each source.
         places = graph("Where", is_known, graph("Add", places, len(sources) - 1), np.arange(len(sources)))
-        return graph("Flatten", graph("Gather", np.vstack([*unseen, *known]), places))
+        counted = graph("Flatten", graph("Gather", np.vstack([*unseen, *known]), places))
+        return graph.join([counted, self.leads.export(graph)]) if len(self.leads.columns) else counted
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> Trends:
         tables = []
@@ -297,16 +309,18 @@ class Trends(Transform):
             keys, order = self.columns.renumbered(table.keys, table.pair, schema, ids)
             age, idle, sums = table.past.picked(np.r_[order, -2, -1])
             tables.append(replace(table, keys=keys, age=age, idle=idle, sums=sums))
-        return Trends(schema, tables)
+        return Trends(schema, tables, self.leads)
 
     def save(self, folder: Path) -> None:
         for number, table in enumerate(self.tables):
             (folder / _FILE.format(number)).write_bytes(table.to_bytes())
+        (folder / _LEADS).write_bytes(save(vars(self.leads)))
 
     @classmethod
     def load(cls, settings: TrendsConfig, folder: Path, schema: Schema) -> Trends:
         count = max(len(list(folder.glob(_FILE.format("*")))), 1)
-        return cls(schema, [_Table(**load_file(folder / _FILE.format(number))) for number in range(count)])
+        tables = [_Table(**load_file(folder / _FILE.format(number))) for number in range(count)]
+        return cls(schema, tables, Leads(**load_file(folder / _LEADS)))
 
     @property
     def parameter_count(self) -> int:

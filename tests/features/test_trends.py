@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
+import autoctr
 from autoctr.config.transforms import StatisticsConfig, TrendsConfig
 from autoctr.data.schema import UNKNOWN, Rows
 from autoctr.data.training import TrainingData
@@ -78,6 +80,27 @@ def test_training_and_served_rows_get_the_definition(is_continued):
         np.testing.assert_allclose(found * table.scales[1] + table.scales[0], learnt + later, atol=1e-4)
 
 
+def test_a_rising_number_is_measured_from_the_largest_that_was_known():
+    schema, random = make_schema((5,), numeric=2), np.random.default_rng(0)
+    rows = timed(300, schema=schema)
+    values = np.column_stack([random.normal(size=300), 10 * rows.times - random.integers(50, size=300)])
+    usual, values[100, 1] = np.arange(300) != 100, 999_999_999
+    data = TrainingData(schema, replace(rows, values=values), rows, split_by="time")
+    fit = Trends.fit(TrendsConfig(columns=1), data, lambda: None, None)
+    leads = fit.transform.leads
+    assert leads.columns.tolist() == [1]
+
+    def lead(features):
+        return np.sign(features) * np.expm1(3 * np.abs(features)) * leads.units[0]
+
+    known = [values[usual & (rows.times < cutoff), 1].max(initial=values[0, 1]) for cutoff in rows.cutoffs]
+    np.testing.assert_allclose(lead(fit.train[usual, -1]), (values[:, 1] - known)[usual], atol=1e-2)
+    later = replace(rows[:2], values=np.array([[0, 1500], [0, np.nan]]))
+    np.testing.assert_allclose(
+        lead(fit.transform.apply(later)[:, -1]), [1500 - values[usual, 1].max(), 0], atol=1e-2
+    )
+
+
 def test_a_stray_date_does_not_make_every_value_idle():
     stray = replace(FIRST, times=np.r_[FIRST.times[:-1], 1e9])
     clean = replace(FIRST, times=np.r_[FIRST.times[:-1], FIRST.times[-2]])
@@ -114,3 +137,32 @@ def test_trees_cannot_read_coin_flips_from_inputs_in_time():
     assert roc_auc_score(rows.labels[5000:], trees.decision_function(features[5000:])) == pytest.approx(
         0.5, abs=0.04
     )
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The validation rows have only", "ignore:This model is no better")
+def test_new_items_are_told_from_old_ones_by_their_ids_when_refitted_continued_and_exported(tmp_path):
+    def log(start):
+        """Half of the rows show a recent item, and the others one from the archive, which few click."""
+        random, minutes = np.random.default_rng(start), start + np.arange(2000)
+        is_recent = random.random(2000) < 0.5
+        items = np.where(is_recent, 50_000 + minutes // 4, random.integers(50_000, size=2000))
+        at = pd.Timestamp("2024-05-01") + pd.to_timedelta(minutes, "min")
+        return pd.DataFrame(
+            {"at": at, "item_id": items, "click": random.random(2000) < 0.1 + 0.7 * is_recent}
+        )
+
+    config = {"data": {"label": "click"}, "model": {"kind": "gbdt", "rounds": 10, "learning_rate": 0.5}}
+    assert autoctr.train(config, log(0)).metrics["test"]["auc"] < 0.65
+    config["model"]["trends"] = {}
+    autoctr.train(config | {"finish": "refit"}, log(0), output=tmp_path / "first")
+    model = autoctr.train(
+        None, log(2000), start_from=tmp_path / "first", refit=True, output=tmp_path / "next"
+    )
+    autoctr.export_onnx(autoctr.load(tmp_path / "next"), tmp_path / "export")
+    context, items = {"at": "2024-05-03 20:00:00"}, [51_020, 123, 50_990, "archive", None]
+    scores = autoctr.Scorer(tmp_path / "export").rank(context, items)
+    np.testing.assert_allclose(
+        scores, model.predict([context | {"item_id": one} for one in items]), atol=1e-5
+    )
+    assert scores[0] > 0.6 and scores[1] < 0.3

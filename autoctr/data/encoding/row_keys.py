@@ -56,7 +56,7 @@ def row_keys(
 def _column_hashes(
     plan: EncodingPlan, batch: CellBatch, date_format: str | None
 ) -> Iterator[tuple[str, Hashes]]:
-    numeric = {field.name for field in plan.fields.numeric}
+    numeric = {field.name for field in plan.fields.numeric if not field.is_serial}
     vectors = {field.name: field.size for field in plan.fields.vectors}
     for name in set(plan.feature_columns) - plan.joined_columns - {plan.clock and plan.clock[0]}:
         cells = batch.columns[name]

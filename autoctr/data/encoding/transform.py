@@ -229,7 +229,7 @@ class BatchEncoder:
     def _numbers(self, field: NumericField, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[field.name]
         read = read_numbers(cells, self._decimal_mark(batch, field))
-        is_text, expected = read.is_text, CellKind("number")
+        is_text, expected = read.is_text & (not field.is_serial), CellKind("number")
         if field.name in self._plan.inputs and is_text.any():  # a word may be one of its categories
             words = Cells(cells.values, np.arange(len(is_text))).keys
             is_text = is_text & (

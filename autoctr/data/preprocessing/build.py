@@ -38,7 +38,7 @@ from autoctr.data.preprocessing.split import (
     downsampled,
     valid_for_training,
 )
-from autoctr.data.preprocessing.staleness import age_note, mark_unseen, with_cutoffs
+from autoctr.data.preprocessing.staleness import add_serials, age_note, mark_unseen, with_cutoffs
 from autoctr.data.preprocessing.ties import Ties, find_ties, kept_apart
 from autoctr.data.simulate import TRUE_PROBABILITY
 from autoctr.data.store import RowWriter, map_rows
@@ -94,7 +94,8 @@ def build(
         unmatched=sources["train"].unmatched,
     )
     ties = {"request": division.ties.request, "copies": division.ties.compared}
-    rows = division.whole.plan.model_copy(update={**ties, "leaks": fit.leaks})
+    serials = tuple(field.name for field in encoder.schema.numeric if field.is_serial)
+    rows = division.whole.plan.model_copy(update={**ties, "leaks": fit.leaks, "serials": serials})
     decided = {"columns": fit.planned, "derive_as": None, "rows": rows}
     return summary, division.kept, (config.plan or DataPlan()).model_copy(update=decided)
 
@@ -143,6 +144,7 @@ def _fit(log: Log, division: _Division, say: Messages) -> _Fit:
     add_columns(fields, KindChooser(config, log.staged, log.times, used, fields.data.trains))
     add_crosses(fields)
     add_histories(fields, log.clock)
+    add_serials(fields, division.whole)
     time = log.clock[0] if log.clock else None
     encoder = encoder_from(fields, log.rule, division.negative_rate, time)
     encoder = replace(encoder, plan=encoder.plan.model_copy(update={"request": division.ties.request}))

@@ -67,7 +67,9 @@ class Refitter:
                 vocabularies[name], sizes[name] = fit_table(*merged_counts(counted), *self._limits(name))
         # A warm start keeps the old quantiles, because the model's embeddings and splits were fit to them.
         numeric = (
-            schema.numeric if self.is_warm_start else tuple(self._number(one.name) for one in schema.numeric)
+            schema.numeric
+            if self.is_warm_start
+            else tuple(one if one.is_serial else self._number(one.name) for one in schema.numeric)
         )
         events = {
             field.name: self._events(field, vocabularies[field.vocabulary])
@@ -136,7 +138,7 @@ class Refitter:
             for one in plan.inputs.values()
             if not one[1:]
         }
-        kinds |= {field.name: "numeric" for field in schema.numeric}
+        kinds |= {field.name: "numeric" for field in schema.numeric if not field.is_serial}
         kinds |= {field.name: field.kind for field in schema.sequences}
         kinds |= {field.name: "vector" for field in schema.vectors}
         roles = {

@@ -11,10 +11,13 @@ import numpy as np
 
 from autoctr.config.data import DataConfig
 from autoctr.config.recency import duration_text, seconds_of
-from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.encoding.plan import EncodingPlan, FieldInput
 from autoctr.data.parsing.cells import Floats
+from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.preprocessing.fields import FittedFields
 from autoctr.data.preprocessing.split import TRAIN, VALID, Split
-from autoctr.data.schema import UNKNOWN, Rows
+from autoctr.data.schema import UNKNOWN, NumericField, Rows
+from autoctr.data.serials import SAMPLE_ROWS, rises
 from autoctr.data.timeline import Timeline, known_times
 from autoctr.errors import AutoCTRError
 
@@ -67,6 +70,24 @@ def _held_out_ages(split: Split, times: Floats) -> tuple[float, float]:
     step = np.median(np.diff(moments)) if len(moments) > 1 else 0  # one step later is no gap
     oldest = np.quantile(valid, _USUAL_SHARE, method="higher") - moments[-1]
     return max(float(valid.min() - moments[-1] - step), 0), max(float(oldest), 0)
+
+
+def add_serials(fields: FittedFields, split: Split) -> None:
+    """Read the ids that rise with time as numbers too."""
+    if not split.is_by_time or split.times is None:
+        return
+    rows, planned = np.flatnonzero(fields.data.trains), fields.data.config.planned_rows
+    rows = rows[np.argsort(known_times(split.times[rows]), kind="stable")[:: len(rows) // SAMPLE_ROWS + 1]]
+
+    def is_serial(name: str) -> bool:
+        numbers, is_text = read_numbers(cells := fields.data.staged.column(name)[rows].compacted(), ".")
+        return not (is_text.any() or (np.floor(numbers) < numbers).any()) and rises(numbers[cells.codes])
+
+    numeric = {field.name for field in fields.numeric}
+    for name, inputs in fields.inputs.items():
+        is_id = inputs == (FieldInput(column=name),) and name not in numeric
+        if is_id and (name in planned.serials if planned else is_serial(name)):
+            fields.numeric.append(NumericField(name=name, quantiles=(0.0,), is_serial=True))
 
 
 def is_counter(plan: EncodingPlan) -> bool:

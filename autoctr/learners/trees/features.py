@@ -40,6 +40,9 @@ class TreeFeatures:
         )
         # Centred in float64, so that float32 keeps the differences between values near 1e9.
         self.medians = np.array([field.quantiles[len(field.quantiles) // 2] for field in schema.numeric])
+        self.medians[[field.is_serial for field in schema.numeric]] = -np.finfo(
+            float
+        ).max  # all are clipped alike
 
     def matrix(self, rows: Rows) -> xgboost.DMatrix:
         categories = rows.ids * (rows.ids < self.limits) % self.max_categories  # hashed ids are folded
