@@ -60,6 +60,7 @@ def search(
     device: Device | None = None,
     overrides: Overrides = (),
     verbose: bool = False,
+    accept_drift: bool = False,
     callbacks: Iterable[Callable[[optuna.Study, optuna.trial.FrozenTrial], object]] | None = None,
 ) -> SearchResult:
     """Search a space, or resume the search in the `study` folder.
@@ -70,6 +71,7 @@ def search(
     `overrides` maps dotted keys to values, or lists "key=value" texts.
     `workers` trials run at a time, here or on the Dask scheduler at `cluster`. `storage` is a PostgreSQL URL,
     and `start_from` another study, whose best trials come first. The result's `study` is the `optuna.Study`.
+    `accept_drift` starts a search even if the newest rows seem to lack clicks.
     `callbacks` are as in Optuna: each gets the study and a trial that has ended, and may call `study.stop()`.
     """
     listed = Callbacks(callbacks)
@@ -92,6 +94,7 @@ def search(
     folder = _folder(study, loaded.name, loaded.data, inputs)
     check_study_folder(folder, logs=logs_of(loaded.data), sources=[file_of(space)])
 
+    from autoctr.api.drift_guard import guard_against_late_clicks
     from autoctr.data.dataset import load_dataset
 
     dataset = load_dataset(stored.record.pinned(loaded.data) if stored else loaded.data, **inputs.tables)
@@ -103,6 +106,7 @@ def search(
         say_data(dataset.summary)
         say_search_settings(loaded.name, len(loaded.parameters()), loaded.search.metric, budget, folder)
     warn(*dataset.summary.warnings)
+    guard_against_late_clicks(dataset, loaded.data, accept=accept_drift or stored is not None)
 
     from autoctr.console.search import SearchProgress, say_next_steps, say_result
     from autoctr.study.launch import run_search

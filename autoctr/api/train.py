@@ -71,7 +71,7 @@ def train(
         try:
             dataset = load_dataset(loaded.data, start.base_encoder if start else None, **inputs.tables)
             if start:
-                start.check_log(dataset)
+                start.check_log(dataset, inputs.tables.get("table", loaded.data.path))
         except NothingNewError as error:
             assert start is not None
             warn(f"{error} The model stays as it is.")

@@ -19,6 +19,7 @@ from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
 from autoctr.learners.registry import learner_for, warm_start_model
 from autoctr.metrics.scores import Floats
+from autoctr.migrations.bundles import was_made_from
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,15 @@ class WarmStart:
             write_bundle(self.bundle, output)
         return self.bundle
 
-    def check_log(self, dataset: Dataset) -> None:
+    def check_log(self, dataset: Dataset, log: object) -> None:
         """A bundle without a record of its rows still knows the fingerprint of its last log."""
-        if self.base_encoder.encoder.learnt.count:
+        data, encoder = self.bundle.config.data, self.base_encoder.encoder
+        if encoder.learnt.count:
             return
-        if dataset.log_fingerprint == self.bundle.config.data.fingerprint:
+        if dataset.log_fingerprint == data.fingerprint or was_made_from(data, encoder, log):
             raise NothingNewError("The bundle was made from this very log.")
-        warn("This bundle has no record of its rows. Any that it has learnt from this log will count twice.")
+        if not encoder.learnt.period:
+            warn("This bundle has no record of its rows, so any that it has learnt before will count twice.")
 
     def renumbering(self, dataset: Dataset) -> Renumbering:
         return Renumbering.between(self.base_encoder.encoder.vocabularies, dataset.encoder.vocabularies)

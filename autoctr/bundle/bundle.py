@@ -45,6 +45,7 @@ from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.registry import load_model, save_model
 from autoctr.metrics.scores import Metrics
+from autoctr.migrations.bundles import was_made_from, with_known_period
 from autoctr.outputs import (
     BUNDLE,
     check_not_in_stored_model,
@@ -255,6 +256,7 @@ class Evaluation:
         groups: NDArray[np.int64] | None = None,
     ) -> None:
         self._bundle, reading = bundle, dict(reading or {})
+        data = data if bundle._encoder.learnt.sketches else readable_twice(data)
         self._rate = bundle.config.data.source_negative_rate
         if (given := reading.pop(SOURCE_RATE_KEY, None)) is not None:
             self._rate = validate(DataConfig, Section({SOURCE_RATE_KEY: given}), "data").source_negative_rate
@@ -268,6 +270,8 @@ class Evaluation:
         )
         if groups is not None:
             found = replace(found, rows=replace(found.rows, groups=groups))
+        if not encoder.learnt.sketches and was_made_from(bundle.config.data, encoder, data):
+            found = replace(found, is_fresh=np.zeros_like(found.is_fresh))
         self.rows = found.at_rate(self._rate, is_assumed=given is None)
         self.unmeasured = bundle._finish_pass(chunks, seen)
 
@@ -336,7 +340,7 @@ def load_bundle(folder: Path, device: Device | None = None) -> Bundle:
 
 def _load(folder: Path, device: Device | None) -> Bundle:
     manifest = read_manifest(folder)
-    config, encoder = load_config(folder / _CONFIG), Encoder.load(folder)
+    config, encoder = load_config(folder / _CONFIG), with_known_period(Encoder.load(folder))
     model = load_model(folder, config, encoder.schema, encoder.negative_rate, device)
     bundle = Bundle(config, encoder, model, manifest.metrics)  # type: ignore[arg-type]
     if PROVENANCE in manifest.checksums:

@@ -25,7 +25,7 @@ _SCALE_FACTOR = 5
 _FEWEST_DISTINCT = 5  # flags, and the date or hour of a short log, have no scale
 _MANY_DISTINCT = 32  # more than an hour or a day of the month has, which may well be 0 throughout
 _MOST_REQUEST_ROWS = 2000
-_RATE_FACTOR, _STANDARD_ERRORS = 2, 2
+_RATE_FACTOR, _STANDARD_ERRORS = 1.5, 2.5
 _LEAST_NEWEST_SHARE, _FALL_IN_ERRORS = 0.8, 3
 _ROWS_PER_FIXED_VALUE = 20
 
@@ -87,7 +87,7 @@ def _has_changed_scale(old: Magnitudes, new: Magnitudes, sampled: int, *, is_nar
 
 
 def rate_shifts(trained: Mapping[str, ClickRate], found: Mapping[str, ClickRate]) -> Iterator[str]:
-    """The labels whose rate has more than halved or doubled, with sampling error allowed for."""
+    """The labels whose rate has moved by over a factor of 1.5, with sampling error allowed for."""
     for label, new in found.items():
         old = trained[label]
         if not old.rate or (not new.rate and old.rate * new.rows < 1):

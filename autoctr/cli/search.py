@@ -39,6 +39,9 @@ def search(
     start_from: Annotated[
         Path | None, Option(metavar="STUDY", help="Try this other study's best trials first.")
     ] = None,
+    accept_drift: Annotated[
+        bool, Option("--accept-drift", help="Search even if the newest rows seem to lack clicks.")
+    ] = False,
     overrides: Set = None,
     seed: Seed = None,
     device: DeviceOption = None,
@@ -59,6 +62,7 @@ def search(
         storage=storage,
         cluster=cluster,
         start_from=start_from,
+        accept_drift=accept_drift,
         seed=seed,
         device=device,
         overrides=overrides or (),

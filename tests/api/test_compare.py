@@ -219,6 +219,7 @@ def test_counts_and_sampled_non_clicks_weigh_as_in_evaluate(new, old, fresh):
     bundle = autoctr.train(
         "gbdt", counts, label="click", overrides={"data.impressions": "shown", "model.rounds": 3}
     )
+    counts = counts.assign(shown=6)
     found = autoctr.compare(bundle, counts.assign(score=bundle.predict(counts)), against="score", by="site")
     assert found.metrics["logloss"][:2] == pytest.approx([bundle.evaluate(counts).metrics["logloss"]] * 2)
     assert found.rows == sum(one.rows for one in found.segments) == 600

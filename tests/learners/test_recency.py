@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import autoctr
+from autoctr.bundle.bundle import encoder_of
 from autoctr.cli import app
 from autoctr.config.data import DataConfig
 from autoctr.config.transforms import RecencyConfig
@@ -21,7 +22,7 @@ from autoctr.study.listener import Listener
 from autoctr.study.sampling.starts import listed_starts
 from tests.data.logs import read_all
 
-pytestmark = pytest.mark.filterwarnings("error:Events are missing")
+pytestmark = pytest.mark.filterwarnings("error:Events are missing", "error:The events have none")
 DATA = {"label": "click", "recency": {"delay": "10m", "columns": ["article", "user"]}}
 TREES = {"model": {"kind": "gbdt", "rounds": 25, "max_depth": 3, "learning_rate": 0.3, "recency": {}}}
 NETWORK = {
@@ -221,3 +222,30 @@ def test_events_for_a_model_without_recency_are_pointed_out():
     plain = autoctr.train({"data": DATA, "model": TREES["model"] | {"recency": None}}, LOG)
     with pytest.warns(AutoCTRWarning, match="events have no effect"):
         np.testing.assert_array_equal(plain.predict(TEST, events=LOG), plain.predict(TEST))
+
+
+def impressions_known(model, events=None):
+    log = with_events(encoder_of(model), events, None).event_log
+    return sum(one.events.counts[:, 0].sum() for one in log.segments)
+
+
+HOURLY = LOG.assign(shown_at=LOG.shown_at.dt.floor("h"))  # 120 rows an hour
+ALL_EVENTS = {
+    "model": TREES["model"] | {"rounds": 2},
+    "data": DATA | {"recency": {"delay": 0, "columns": ["article"], "windows": ["9d"]}},
+}
+
+
+@pytest.mark.parametrize("window", [slice(2460, 4000), slice(1000, 4000)], ids=["next rows", "overlap"])
+def test_a_continued_model_counts_the_events_that_were_held_out_once(window, tmp_path):
+    autoctr.train(ALL_EVENTS, HOURLY[:2460], output=tmp_path)
+    continued = autoctr.train(data=HOURLY[window], start_from=tmp_path, refit=True)
+    assert impressions_known(continued) == 4000
+
+
+def test_events_in_the_last_hour_of_a_model_count_once_and_useless_ones_are_named():
+    model = autoctr.train(ALL_EVENTS, HOURLY[:2460], refit=True)
+    for start in (0, 2400, 2460):
+        assert impressions_known(model, HOURLY[start:3000]) == 3000
+    with pytest.warns(AutoCTRWarning, match="none of the model's values of 'article'"):
+        impressions_known(model, HOURLY[2460:3000].assign(article=lambda log: "x" + log.article))

@@ -27,6 +27,7 @@ from autoctr.errors import AutoCTRError, check_version
 
 _PLAN = "encoder.json"
 _RECENT_EVENTS = "recent-events.parquet"
+_HELD_OUT_EVENTS = "held-out-events.parquet"
 _VOCABULARIES = "vocabularies.parquet"
 _EVENTS = "events-{}.parquet"
 _SIDE_TABLE = "join-{}.parquet"
@@ -74,6 +75,8 @@ class Encoder(EncodingTables):
             table.save(folder / _SIDE_TABLE.format(number))
         if self.event_log:
             self.event_log.own_events.save(folder / _RECENT_EVENTS)
+            if self.event_log.held_out:
+                self.event_log.held_out.save(folder / _HELD_OUT_EVENTS)
         self.learnt.save(folder)
 
     @classmethod
@@ -99,7 +102,8 @@ class Encoder(EncodingTables):
                 name: UserEvents.load(folder / _EVENTS.format(n)) for n, name in enumerate(plan.histories)
             }
             tables = [SideTable.load(one, folder / _SIDE_TABLE.format(n)) for n, one in enumerate(plan.joins)]
-            log = EventLog.of(plan.recency, Events.load(folder / _RECENT_EVENTS)) if plan.recency else None
+            later = Events.load(file) if (file := folder / _HELD_OUT_EVENTS).exists() else None
+            log = plan.recency and EventLog.of(plan.recency, Events.load(folder / _RECENT_EVENTS), later)
             learnt = LearntRows.load(folder)
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]

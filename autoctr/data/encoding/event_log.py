@@ -17,12 +17,14 @@ from numpy.typing import NDArray
 
 from autoctr.config.base import Settings
 from autoctr.data.parsing.cells import Cells, Floats, Integers, Mask
-from autoctr.data.parsing.identity import Hashes
+from autoctr.data.parsing.identity import Hashes, key_hashes, number_hashes, row_hashes
 from autoctr.data.timeline import Span, Timeline, first_and_last, known_times
 
 OLDEST_AGE = 2  # in longest windows. Without a limit, ages would soon leave the range that training saw
 _LARGEST = 10.0  # of a standardised feature
 _SEGMENT_RATIO = 8
+_REPEATED_SHARE = 0.95
+_FEWEST_TO_JUDGE, _LATEST = 100, 1000  # events
 _ROWS_PER_STEP = 65_536
 KEPT_EVENTS = 100_000  # a scorer forgets nothing that these latest events, taken as rows, would count
 KEPT_VALUES = 500_000  # of each column, those whose age a scorer still knows when they have left every window
@@ -91,6 +93,32 @@ class Events:
             kept[order[places[begin[is_used][latest]]]] = True
         return replace(self, counts=self.counts * is_recent[:, None])[kept]
 
+    def _hashes(self) -> Hashes:
+        keys = ((str(place), key_hashes(cells)) for place, cells in enumerate(self.keys))
+        return row_hashes([("time", number_hashes(self.times)), *keys], len(self))
+
+    def _shared_with(self, other: Events) -> tuple[Integers, Floats, Floats]:
+        """For each distinct time and keys: one of these events, and their counts here and in `other`."""
+        _, firsts, codes = np.unique(
+            np.r_[self._hashes(), other._hashes()], return_index=True, return_inverse=True
+        )
+        ours, theirs = (
+            np.column_stack([np.bincount(own, counts, len(firsts)) for counts in events.counts.T])
+            for events, own in ((self, codes[: len(self)]), (other, codes[len(self) :]))
+        )
+        is_ours = firsts < len(self)
+        return firsts[is_ours], ours[is_ours], theirs[is_ours]
+
+    def are_among(self, other: Events) -> bool:
+        """Whether `other` repeats these events, in the moments that it has. New events share only a few."""
+        _, ours, theirs = self[np.isin(self.times, other.times)]._shared_with(other)
+        return bool(np.minimum(ours, theirs)[:, 0].sum() >= _REPEATED_SHARE * ours[:, 0].sum())
+
+    def without(self, other: Events) -> Events:
+        firsts, ours, theirs = self._shared_with(other)
+        left = (ours - theirs).clip(0)
+        return replace(self[firsts], counts=left)[left.any(1)]
+
     def save(self, path: Path) -> None:
         columns = {"time": self.times, "impressions": self.counts[:, 0], "clicks": self.counts[:, 1]}
         columns |= {f"key_{number}": keys.to_arrow() for number, keys in enumerate(self.keys)}
@@ -130,6 +158,9 @@ class _Index:
         each = order.repeat(len(codes))
         self._moments, self._times = events.times[order], timeline.arranged(events.times[each])
         self._sums = np.column_stack([timeline.running(counts[each]) for counts in events.counts.T])
+
+    def has_any(self, column: int, keys: Cells) -> bool:
+        return not self._codes[column].keys().isdisjoint(keys.values.to_pylist())
 
     def look_up(self, keys: Sequence[Cells], edges: Floats) -> tuple[Floats, Floats, Floats]:
         """For C columns of N rows, and `edges` [1+W,N] that hold each row's cutoff and its windows' starts:
@@ -171,19 +202,36 @@ class EventLog:
     segments: tuple[_Segment, ...]  # the model's own events, then supplied ones in ever smaller parts
     spans: Floats  # [S,2]: the first and last time of each stretch of events that has no long pause
     most_events: int = 0  # how many supplied events `bounded` lets pass
+    held_out: Events | None = None  # those after the training rows, which only a warm start uses
+    # Once supplied events overlap the model's own: those of its last moment that are yet to come again.
+    unrepeated: Events | None = None
 
     @classmethod
-    def of(cls, plan: RecencyPlan, events: Events) -> EventLog:
-        return cls(plan, (_Segment(events),), _spans(np.empty((0, 2)), events, plan.longest_pause))
+    def of(cls, plan: RecencyPlan, events: Events, held_out: Events | None = None) -> EventLog:
+        spans = _spans(np.empty((0, 2)), events, plan.longest_pause)
+        return cls(plan, (_Segment(events),), spans, held_out=held_out)
 
     @property
     def own_events(self) -> Events:
         return self.segments[0].events
 
     def with_events(self, events: Events) -> EventLog:
-        """Events without a time are left out, as are those of the period that the model's own cover."""
-        is_new = (events.times > self.plan.last_time) | (events.times < self.plan.kept_from)
-        events = self._first_deliveries(events[is_new & np.isfinite(events.times)])
+        """Those of the period that the model's own cover are left out. Its last moment may have more."""
+        times, last = events.times, self.plan.last_time
+        is_covered, is_last = (times >= self.plan.kept_from) & (times < last), times == last
+        new, expected = events[~is_covered & ~is_last], self.unrepeated
+        if is_covered.any() or is_last.any():
+            given, own = events[is_last], self.own_events[self.own_events.times == last]
+            if expected is None and (is_covered.any() or own.are_among(given)):
+                expected = own
+            if expected is not None:
+                given, expected = given.without(expected), expected.without(given)
+            new = Events.joined([new, given])
+        return replace(self.with_new_events(new), unrepeated=expected)
+
+    def with_new_events(self, events: Events) -> EventLog:
+        """Events without a time are left out."""
+        events = self._first_deliveries(events[np.isfinite(events.times)])
         if not len(events):
             return self
         segments, spans = list(self.segments), _spans(self.spans, events, self.plan.longest_pause)
@@ -211,7 +259,35 @@ class EventLog:
         start = present - self.plan.delay - self.plan.windows[0]
         events = events.since(start, KEPT_VALUES)
         spans = np.maximum(self.spans[self.spans[:, 1] >= start], start)
-        return EventLog(self.plan, (self.segments[0], _Segment(events)), spans, 2 * len(events))
+        return replace(self, segments=(self.segments[0], _Segment(events)), spans=spans, most_events=2 * len(events))
+
+    def useless_warnings(self, events: Events) -> list[str]:
+        """For events that are about to be added, if they can reach no row."""
+        if not np.isfinite(events.times).any():
+            return [f"No event has a time in '{self.plan.time}', so they have no effect on the scores."]
+        if len(events) < _FEWEST_TO_JUDGE:
+            return []
+        # Values such as articles may all be new after a pause, but not in every column.
+        follows = np.nanmin(events.times) <= self.spans[-1, 1] + self.plan.longest_pause
+        unknown = [
+            place
+            for place, keys in enumerate(events.keys)
+            if not any(one.index.has_any(place, keys) for one in self.segments)
+        ]
+        return [
+            f"The events have none of the model's values of '{self.plan.columns[place]}'. If they are written "
+            "otherwise than in the rows to score, those rows get nothing from them."
+            for place in unknown
+            if (follows or len(unknown) == len(events.keys)) and self._recurs(place)
+        ]
+
+    def _recurs(self, column: int) -> bool:
+        """Whether most of the latest events had a value that was seen before, which a request's id is not."""
+        own = self.own_events
+        codes, latest = own.keys[column].codes, np.argsort(own.times)[-_LATEST:]
+        firsts = np.full(codes.max() + 1, np.inf)
+        np.minimum.at(firsts, codes, own.times)
+        return bool(np.mean(firsts[codes[latest]] < own.times[latest]) > 0.25)
 
     def lacks_events(self, times: Floats) -> Mask:
         """Which rows have a longest window that the known events do not cover."""

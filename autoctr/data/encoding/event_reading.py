@@ -42,7 +42,9 @@ def with_events(
             named = named + (named != NO_ID) * chunk.rows.clicks
         parts.append(Events(list(map(Cells.of, keys)), times.to_numpy(), counts, named))
     warn(*(f"In the events: {warning}" for warning in stream.warnings))
-    return with_event_log(encoder, encoder.event_log.with_events(Events.joined(parts)))
+    events = Events.joined(parts)
+    warn(*encoder.event_log.useless_warnings(events))
+    return with_event_log(encoder, encoder.event_log.with_events(events))
 
 
 def with_event_log(encoder: Encoder, log: EventLog | None) -> Encoder:

@@ -16,7 +16,7 @@ from autoctr.data.encoding.event_reading import event_ids
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.transform import event_keys
 from autoctr.data.parsing.cells import Cells, Floats, Mask
-from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, VALID, Split
+from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, Split
 from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.preprocessing.staleness import is_counter, request_starts
 from autoctr.data.readers import names
@@ -63,13 +63,19 @@ def add_recency(
     events = Events([event_keys(encoder, name, staged.column(name)) for name in columns], times, counts)
     known = events[trains]
     if earlier:
-        log = earlier.with_events(known)
+        if gap := earlier.held_out:
+            given = events[whole.parts != UNUSED]
+            gap = gap.without(given) if gap.are_among(given) else gap
+            known = Events.joined([gap[gap.times <= known.times.max()], known])
+        log = earlier.with_new_events(known)
         known = Events.joined([segment.events for segment in log.segments])
         plan = earlier.plan.model_copy(update={"last_time": float(known.times.max())})
     else:
         log = _fitted_log(settings, encoder.plan, columns, known)
         plan = log.plan.model_copy(update=_id_column(settings, encoder.plan, staged, events, trains))
-    kept = EventLog.of(plan, known.since(plan.kept_from))
+    later = events[np.isin(whole.parts, (VALID, TEST)) & (times >= plan.last_time)]
+    needed_from = later.times.max(initial=-np.inf) - plan.delay - plan.windows[0]
+    kept = EventLog.of(plan, known.since(plan.kept_from), later.since(needed_from))
 
     positions, starts = split.positions(), request_starts(whole)
     features = _new_array(folder, int(positions.max()) + 1, len(plan.means))

@@ -115,7 +115,7 @@ def test_chance_alone_does_not_shift_a_rate_of_few_clicks():
         return np.mean([any(rate_shifts(*pair)) for pair in rates])
 
     assert max(share_stopped(rows, 1) for rows in (10, 200, 1000, 5000)) < 0.002
-    assert share_stopped(20_000, 0.2) > 0.95
+    assert share_stopped(20_000, 0.2) > 0.95 and share_stopped(200_000, 0.4) > 0.9
     assert share_stopped(5000, 0) > 0.99  # a later label can lose all its positives, and training goes on
 
 
