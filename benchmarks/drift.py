@@ -1,8 +1,8 @@
 """Counts false alarms of drift on the clean later periods of real logs, and alarms on broken copies.
 
 A small model is trained on the first periods. Each later period is then scored, whole and in short runs of
-rows, and shown to the guard of `train --from`, as it is and with 80% of its clicks lost. A whole period
-counts any warning, and a run only those of drift.
+rows, and updates a copy of the model. The guard of `train --from` also sees it with 80% of its clicks lost,
+and with half of those in its last fifth. A whole period counts any warning, and a run only those of drift.
 
 With --cost it instead times `predict` with and without the check, on a KuaiRand model.
 """
@@ -11,6 +11,7 @@ import argparse
 import gzip
 import timeit
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ import pandas as pd
 import autoctr
 from autoctr.api.drift_guard import log_shifts
 from autoctr.api.warm_start import open_warm_start
+from autoctr.bundle.drift import missing_clicks
 from autoctr.data.dataset import load_dataset
 from autoctr.inputs import gather_inputs
 from benchmarks.splits import whole_table
@@ -68,22 +70,41 @@ def warnings_of(call: Callable[[Any], object], rows: pd.DataFrame) -> list[str]:
     return [str(one.message) for one in caught if one.category is autoctr.AutoCTRWarning]
 
 
+def split_for(rows: pd.DataFrame) -> dict[str, float]:
+    return {"data.test_share": 0, "data.valid_share": 0.3} if len(rows) < 2000 else {}
+
+
+def update_says(folder: Path, rows: pd.DataFrame) -> list[str] | None:
+    """Update the bundle in place. None if the rows cannot be split."""
+    update = partial(autoctr.train, start_from=folder, output=folder, refit=True, overrides=split_for(rows))
+    try:
+        update(data=rows)
+    except autoctr.AutoCTRError as error:
+        return [str(error)] if "--accept-drift" in str(error) else None
+    return []
+
+
 def guard_says(folder: Path, rows: pd.DataFrame) -> list[str] | None:
     """None if `train` would refuse these rows anyway, as when a part of them has no click."""
-    split = {"data.test_share": 0, "data.valid_share": 0.3} if len(rows) < 2000 else {}
-    inputs = gather_inputs(rows, None, None, None, split, None, ())
+    inputs = gather_inputs(rows, None, None, None, split_for(rows), None, ())
     start, config = open_warm_start(folder, None, inputs)
     try:
-        return log_shifts(start, load_dataset(config.data, start.base_encoder, **inputs.tables))
+        dataset = load_dataset(config.data, start.base_encoder, **inputs.tables)
     except autoctr.AutoCTRError:
         return None
+    return [*log_shifts(start, dataset), *missing_clicks(dataset, with_test_rows=False)]
+
+
+def is_lost(rows: int, random: np.random.Generator) -> np.ndarray:
+    return (np.arange(rows) >= 0.8 * rows) & (random.random(rows) < 0.5)
 
 
 def check(name: str, periods: list[pd.DataFrame], kinds: dict[str, Any], folder: Path) -> Iterator[str]:
     first, random = 3 if name != "ipinyou" else 2, np.random.default_rng(0)
     config = {"data": {"label": "label", "columns": kinds}, "model": MODEL}
     bundle = autoctr.train(config, pd.concat(periods[:first]), output=folder)
-    counts = {key: list[bool]() for key in ("periods warned", "runs warned", "stopped", "stopped if broken")}
+    bundle.save(live := folder.with_name("live"))
+    counts = defaultdict[str, list[bool]](list)
     for number, rows in enumerate(periods[first:], first + 1):
         found = warnings_of(bundle.predict, rows)
         counts["periods warned"].append(bool(found))
@@ -93,10 +114,15 @@ def check(name: str, periods: list[pd.DataFrame], kinds: dict[str, Any], folder:
                 found += (own := [f"({length} rows) {one}" for one in own if "may be wrong" in one])
                 counts["runs warned"].append(bool(own))
         broken = rows.assign(label=rows["label"].astype(int) * (random.random(len(rows)) < 0.2))
-        for key, log in (("stopped", rows), ("stopped if broken", broken)):
-            if (shifts := guard_says(folder, log)) is not None:
+        late = rows.assign(label=rows["label"].astype(int).mask(is_lost(len(rows), random), 0))
+        for key, shifts in (
+            ("stopped", update_says(live, rows)),
+            ("stopped if broken", guard_says(folder, broken)),
+            ("stopped if late", guard_says(folder, late)),
+        ):
+            if shifts is not None:
                 counts[key].append(bool(shifts))
-                found += shifts if log is rows else []
+                found += shifts if key == "stopped" else []
         yield from (f"  period {number}: {one}" for one in found)
     yield f"{name}: " + ", ".join(f"{key} {sum(own)} of {len(own)}" for key, own in counts.items())
 
@@ -128,7 +154,9 @@ def main() -> None:
         return
     for name in arguments.logs:
         with TemporaryDirectory() as folder:
-            for line in check(name, *periods_of(name, arguments.samples, arguments.originals), Path(folder)):
+            for line in check(
+                name, *periods_of(name, arguments.samples, arguments.originals), Path(folder, "first")
+            ):
                 print(line, flush=True)
 
 

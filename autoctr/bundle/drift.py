@@ -26,7 +26,8 @@ _FEWEST_DISTINCT = 5  # flags, and the date or hour of a short log, have no scal
 _MANY_DISTINCT = 32  # more than an hour or a day of the month has, which may well be 0 throughout
 _MOST_REQUEST_ROWS = 2000
 _RATE_FACTOR, _STANDARD_ERRORS = 1.5, 2.5
-_LEAST_NEWEST_SHARE, _FALL_IN_ERRORS = 0.8, 3
+_LEAST_NEWEST_SHARE, _FALL_IN_ERRORS, _FALL_IN_SWINGS = 0.8, 3, 2.5
+_STRETCHES = 8
 _ROWS_PER_FIXED_VALUE = 20
 
 
@@ -105,16 +106,22 @@ def missing_clicks(dataset: Dataset, *, with_test_rows: bool) -> Iterator[str]:
     if dataset.training.split_by != "time":
         return
     labels, valid = dataset.encoder.plan.label_columns, dataset.valid.without_features()
-    trained = click_rates(at_true_rate(dataset.train, dataset.encoder.negative_rate), labels)
+    train = at_true_rate(dataset.train.without_features(), dataset.encoder.negative_rate)
+    trained, size = click_rates(train, labels), len(train) // _STRETCHES
+    # The last stretches are left out, since the gap may reach into them.
+    stretches = [click_rates(train[n * size : (n + 1) * size], labels) for n in range(_STRETCHES - 2)]
     # Each part, with the rows that give the evidence. A gap that has begun lasts to the end of the log.
     parts = [("validation", valid, valid)]
     if dataset.test is not None:
         test = dataset.test.without_features()
         parts += [("validation", valid, Rows.joined([valid, test])), *[("test", test, test)] * with_test_rows]
     for label, old in trained.items():
+        swing = _swing(old, [one[label].rate for one in stretches if label in one])
         for name, *rows in parts:
             new, evidence = (click_rates(one, labels).get(label, old) for one in rows)
-            if max(new.rate, evidence.rate) < _LEAST_NEWEST_SHARE * old.rate and _has_fallen(old, evidence):
+            if max(new.rate, evidence.rate) < _LEAST_NEWEST_SHARE * old.rate and _has_fallen(
+                old, evidence, swing
+            ):
                 yield (
                     f"the rate of '{label}' is {new.rate:.2%} in the {name} rows, against {old.rate:.2%} in "
                     "the training rows"
@@ -122,10 +129,18 @@ def missing_clicks(dataset: Dataset, *, with_test_rows: bool) -> Iterator[str]:
                 break
 
 
-def _has_fallen(old: ClickRate, new: ClickRate) -> bool:
+def _swing(whole: ClickRate, rates: list[float]) -> float:
+    """By what share the rate varies between stretches of the log, if that is clearly more than chance."""
+    if len(rates) < 2 or not whole.clicks:
+        return 0
+    swing = float(np.std(rates, ddof=1)) / whole.rate
+    return swing if swing > 2 * math.sqrt((1 - whole.rate) * _STRETCHES / whole.clicks) else 0
+
+
+def _has_fallen(old: ClickRate, new: ClickRate, swing: float) -> bool:
     expected = new.clicks * old.rate / new.rate if new.rate else old.rate * new.rows
     error = math.sqrt((1 - old.rate) * (1 / expected + 1 / old.clicks))
-    return 1 - new.rate / old.rate > _FALL_IN_ERRORS * error
+    return 1 - new.rate / old.rate > max(_FALL_IN_ERRORS * error, _FALL_IN_SWINGS * swing)
 
 
 def replaced_values(trained: Schema, profiler: Profiler, rows: Rows, with_old_ids: Rows) -> Iterator[str]:

@@ -275,8 +275,8 @@ class EventLog:
             if not any(one.index.has_any(place, keys) for one in self.segments)
         ]
         return [
-            f"The events have none of the model's values of '{self.plan.columns[place]}'. If they are written "
-            "otherwise than in the rows to score, those rows get nothing from them."
+            f"The events have none of the model's values of '{self.plan.columns[place]}'. If they are "
+            "written otherwise than in the rows to score, those rows get nothing from them."
             for place in unknown
             if (follows or len(unknown) == len(events.keys)) and self._recurs(place)
         ]

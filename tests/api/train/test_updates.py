@@ -115,7 +115,10 @@ def respelt_tail(log):
 
 
 def reversed_but_for_the_test_rows(log):
-    return log.assign(click=log.click.mask((log.index < 1800) & (log.device != "desk"), 1 - log.click))
+    other_clicks = (
+        log.click[:1800].sort_values(ascending=False).set_axis(log.price[:1800].sort_values().index)
+    )
+    return log.assign(click=log.click.mask(log.index < 1800, other_clicks))
 
 
 @pytest.mark.parametrize("damage", [shuffled_labels, respelt_tail, reversed_but_for_the_test_rows])
