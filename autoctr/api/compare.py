@@ -12,7 +12,14 @@ from autoctr.comparison.differences import PairedLogits, differences, segments, 
 from autoctr.comparison.gate import MARGIN, Requirement, shortfalls
 from autoctr.comparison.logged_scores import Scale
 from autoctr.comparison.result import Comparison
-from autoctr.comparison.scoring import FreshRows, LoggedScores, NoFreshRowsError, score_both, warning_once
+from autoctr.comparison.scoring import (
+    FreshRows,
+    LoggedScores,
+    NoFreshRowsError,
+    score_both,
+    usual_group,
+    warning_once,
+)
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, suggest, warn
 from autoctr.files import surviving
@@ -57,13 +64,11 @@ def compare(
         folders = [folder_of(one) for one in (bundle, other) if isinstance(one, Bundle)]
         check_output(page, logs=[path for log in logs for path in paths_in(log)], sources=folders)
 
-    fresh = FreshRows(
-        readable_twice(data), reading or {}, joins, readable_twice(events)
-    )  # once for each model
-    plan = encoder_of(bundle).plan
-    named = plan.group if group is None else group
-    if named is None:  # one user's rows are alike, so intervals over rows would be too narrow
-        group = plan.user_column
+    # The rows are read once for each model.
+    fresh = FreshRows(readable_twice(data), reading or {}, joins, readable_twice(events))
+    named = encoder_of(bundle).plan.group if group is None else group
+    if named is None:
+        group = usual_group(bundle, other, fresh)
     try:
         with warning_once() as warnings:
             pair, values, evaluation = score_both(

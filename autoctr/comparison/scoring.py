@@ -104,6 +104,14 @@ def score_both(
     return ScoredByBoth(pair, values, evaluation)
 
 
+def usual_group(new: Bundle, other: Bundle | LoggedScores, fresh: FreshRows) -> str | None:
+    """The log's users, or else its requests. Their rows are alike, so intervals over rows are too narrow."""
+    plan, own = encoder_of(new).plan, _for_bundle(fresh, new, other if isinstance(other, Bundle) else None)
+    if plan.user_column or not plan.request:
+        return plan.user_column
+    return plan.request if other_columns(new, own.data, own.reading, own.joins).has(plan.request) else None
+
+
 def _shared_labels(new: Bundle, other: Bundle) -> dict[str, int]:
     """The new model's labels that the other has too, with their places among the other's."""
     shared = {name: other.labels.index(own) for name, own in names.match(new.labels, other.labels).items()}

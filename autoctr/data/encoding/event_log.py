@@ -259,7 +259,9 @@ class EventLog:
         start = present - self.plan.delay - self.plan.windows[0]
         events = events.since(start, KEPT_VALUES)
         spans = np.maximum(self.spans[self.spans[:, 1] >= start], start)
-        return replace(self, segments=(self.segments[0], _Segment(events)), spans=spans, most_events=2 * len(events))
+        return replace(
+            self, segments=(self.segments[0], _Segment(events)), spans=spans, most_events=2 * len(events)
+        )
 
     def useless_warnings(self, events: Events) -> list[str]:
         """For events that are about to be added, if they can reach no row."""

@@ -189,7 +189,7 @@ def _write(
         encoder, gaps = add_recency(recency, encoder, earlier, log.staged, splits, counts, folder)
         say.warnings += gaps
         say.notes.append(recency_note(encoder.plan))
-    encoder = with_record(encoder, base, log, division.whole.parts)
+    encoder = with_record(encoder, base, log, division.whole)
     encoder.save(folder)
     return encoder
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.learnt import LEARNT, UNSEEN, LearntRows
+from autoctr.data.encoding.learnt import LEARNT, TESTED, UNSEEN, LearntRows
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.row_keys import RowKeys, row_keys
 from autoctr.data.parsing.cells import Integers
 from autoctr.data.parsing.labels import DROPPED
 from autoctr.data.preprocessing.log import Log, Messages
 from autoctr.data.preprocessing.refit import BaseEncoder
-from autoctr.data.preprocessing.split import TRAIN, UNUSED, Parts
+from autoctr.data.preprocessing.split import TRAIN, UNUSED, Split
 from autoctr.errors import NothingNewError
 
 _FEWEST_HELD_OUT = 5  # of the rarer class, as expected in the validation rows
@@ -44,8 +44,9 @@ def without_learnt_rows(log: Log, base: BaseEncoder | None, say: Messages) -> Lo
     return replace(log, labels=labels)
 
 
-def with_record(encoder: Encoder, base: BaseEncoder | None, log: Log, parts: Parts) -> Encoder:
-    """`parts` are from before downsampling: the non-clicks that it drops must not be learnt later."""
+def with_record(encoder: Encoder, base: BaseEncoder | None, log: Log, split: Split) -> Encoder:
+    """`split` is from before downsampling: the non-clicks that it drops must not be learnt later."""
+    parts = np.where((split.parts == UNUSED) & split.set_aside, TESTED, split.parts)  # seen, and still fresh
     used = np.flatnonzero(parts != UNUSED)
     keys, lines = _line_keys(log, encoder.plan, used)
     uses = np.full(len(keys), UNSEEN, np.int8)

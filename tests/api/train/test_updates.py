@@ -104,6 +104,12 @@ def test_one_model_is_measured_by_group_and_by_segment(run, first, model):
     assert "tablet" in run("evaluate model today.csv --by device")
 
 
+def test_a_comparison_takes_the_users_as_its_sampling_units():
+    log = days(0, 1, 2).assign(user=lambda log: "u" + (log.index % 97).astype(str))
+    bundle = autoctr.train(TREES, log[:1000])
+    assert autoctr.compare(bundle, log[1000:], against=bundle).group == "user"
+
+
 def shuffled_labels(log):
     return log.assign(click=np.random.default_rng(0).permutation(log.click))
 
