@@ -88,7 +88,9 @@ def test_a_label_reaches_only_rows_that_are_later_by_more_than_the_delay():
 
 def test_test_rows_from_the_training_period_reach_no_other_part():
     given = [LOG[:2000], LOG[:2000].assign(click=1 - LOG.click)]
-    ours, theirs = (load_dataset(DataConfig(**DATA), table=LOG, test=test) for test in given)
+    ours, theirs = (
+        load_dataset(DataConfig(**DATA, find_copies=False), table=LOG, test=test) for test in given
+    )
     for part in ("train", "valid"):
         np.testing.assert_array_equal(getattr(ours, part).recency, getattr(theirs, part).recency)
 
@@ -168,7 +170,9 @@ def test_bare_events_are_joined_like_the_rows():
 
 
 def test_by_default_the_columns_whose_values_recur_most_come_first():
-    dataset = dataset_of(LOG.assign(request=[f"r{row // 4}" for row in LOG.index]), recency={"delay": 0})
+    dataset = dataset_of(
+        LOG.assign(request=[f"r{row // 4}" for row in LOG.index]), recency={"delay": 0}, request=False
+    )
     assert [field.name for field in dataset.schema.recency] == ["article", "user", "request"]
 
 

@@ -24,7 +24,7 @@ OLDEST_AGE = 2  # in longest windows. Without a limit, ages would soon leave the
 _LARGEST = 10.0  # of a standardised feature
 _SEGMENT_RATIO = 8
 _REPEATED_SHARE = 0.95
-_FEWEST_TO_JUDGE, _LATEST = 100, 1000  # events
+_FEWEST_ALIKE, _FEWEST_TO_JUDGE, _LATEST = 10, 100, 1000  # events
 _ROWS_PER_STEP = 65_536
 KEPT_EVENTS = 100_000  # a scorer forgets nothing that these latest events, taken as rows, would count
 KEPT_VALUES = 500_000  # of each column, those whose age a scorer still knows when they have left every window
@@ -109,10 +109,14 @@ class Events:
         is_ours = firsts < len(self)
         return firsts[is_ours], ours[is_ours], theirs[is_ours]
 
-    def are_among(self, other: Events) -> bool:
-        """Whether `other` repeats these events, in the moments that it has. New events share only a few."""
-        _, ours, theirs = self[np.isin(self.times, other.times)]._shared_with(other)
-        return bool(np.minimum(ours, theirs)[:, 0].sum() >= _REPEATED_SHARE * ours[:, 0].sum())
+    def are_repeated_by(self, other: Events) -> bool:
+        """Whether `other` holds these again, in the moments that it has, and not by chance."""
+        own = self[np.isin(self.times, other.times)]
+        firsts, ours, theirs = own._shared_with(other)
+        shared = np.minimum(ours, theirs)[:, 0].sum()
+        if len(firsts) >= _REPEATED_SHARE * len(own) or len(own) < _FEWEST_ALIKE:  # so a part of them will do
+            return bool(shared >= _REPEATED_SHARE * min(ours[:, 0].sum(), other.counts[:, 0].sum()))
+        return bool(shared >= _REPEATED_SHARE * ours[:, 0].sum())
 
     def without(self, other: Events) -> Events:
         firsts, ours, theirs = self._shared_with(other)
@@ -221,12 +225,17 @@ class EventLog:
         is_covered, is_last = (times >= self.plan.kept_from) & (times < last), times == last
         new, expected = events[~is_covered & ~is_last], self.unrepeated
         if is_covered.any() or is_last.any():
-            given, own = events[is_last], self.own_events[self.own_events.times == last]
-            if expected is None and (is_covered.any() or own.are_among(given)):
+            given, own = (
+                self._first_deliveries(events[is_last]),
+                self.own_events[self.own_events.times == last],
+            )
+            if expected is None and (is_covered.any() or own.are_repeated_by(given)):
                 expected = own
-            if expected is not None:
-                given, expected = given.without(expected), expected.without(given)
-            new = Events.joined([new, given])
+            parts = [given]
+            if expected is not None:  # without their counts, the given events still keep their ids
+                parts = [replace(given, counts=0 * given.counts), replace(given.without(expected), ids=None)]
+                expected = expected.without(given)
+            new = Events.joined([new, *parts])
         return replace(self.with_new_events(new), unrepeated=expected)
 
     def with_new_events(self, events: Events) -> EventLog:

@@ -65,7 +65,7 @@ def add_recency(
     if earlier:
         if gap := earlier.held_out:
             given = events[whole.parts != UNUSED]
-            gap = gap.without(given) if gap.are_among(given) else gap
+            gap = gap.without(given) if gap.are_repeated_by(given) else gap
             known = Events.joined([gap[gap.times <= known.times.max()], known])
         log = earlier.with_new_events(known)
         known = Events.joined([segment.events for segment in log.segments])

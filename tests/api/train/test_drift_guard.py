@@ -75,7 +75,8 @@ def test_each_label_of_a_bundle_without_provenance_is_guarded(tmp_path):
     bundle.provenance = None
     bundle.save(model := tmp_path / "model")
     day, broken = TODAY.assign(like=TODAY.click), TODAY.assign(like=LOST_CLICKS.click)
-    for rows, where in (({"data": broken}, "saw: "), ({"data": day, "valid": broken}, "validation rows, ")):
+    other = simulated_frame(seed=2).eval("like = click")
+    for rows, where in (({"data": broken}, "saw: "), ({"data": other, "valid": broken}, "validation rows, ")):
         with pytest.raises(autoctr.AutoCTRError, match=f"{where}the rate of 'like' is .*, and it predicts"):
             autoctr.train(start_from=model, output=model, **rows)
     assert autoctr.train(data=day, start_from=model, output=model).provenance
