@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import expit
 
 from autoctr.bundle.bundle import Bundle, encoder_of, model_of
-from autoctr.bundle.drift import column_shifts, missing_clicks, rate_shifts, replaced_values
+from autoctr.bundle.drift import missing_clicks, rate_shifts, replaced_values
 from autoctr.bundle.harm import clear_losses, lost_ranking
 from autoctr.bundle.manifest import stored_checksum
 from autoctr.bundle.profile import Profiler, sample_of
 from autoctr.bundle.provenance import ClickRate, click_rates
+from autoctr.bundle.surprises import column_shifts
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset
 from autoctr.data.schema import Rows

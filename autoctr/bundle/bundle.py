@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from autoctr.bundle.drift import FEWEST_ROWS, column_shifts
 from autoctr.bundle.evaluation import ScoredRows, SegmentScore
 from autoctr.bundle.importance import Importance, RowSample, permutation_importance
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
@@ -24,7 +23,7 @@ from autoctr.bundle.provenance import (
     provenance_facts,
     save_provenance,
 )
-from autoctr.bundle.unseen import unseen_warnings
+from autoctr.bundle.surprises import surprises
 from autoctr.config.config import Config, ensemble_of, load_config
 from autoctr.config.data import SOURCE_RATE_KEY, DataConfig
 from autoctr.config.document import Section, validate
@@ -200,10 +199,8 @@ class Bundle:
 
     def _finish_pass(self, chunks: EncodedStream | EncodedRequest, seen: StreamSample) -> Scored:
         """Warn of unreadable and unseen values, and of drift. Call it after all of `chunks` has been read."""
-        found = [*chunks.warnings, *unseen_warnings(chunks.unseen, chunks.rows, self._encoder.plan)]
-        if self.provenance and seen.count >= FEWEST_ROWS:
-            shifts = column_shifts(self.provenance.columns, self._profiler, seen.rows, seen.count)
-            found += [f"{shift}. The scores may be wrong, so check where it comes from." for shift in shifts]
+        trained = self.provenance.columns if self.provenance else None
+        found = [*chunks.warnings, *surprises(self._profiler, trained, chunks.unseen, chunks.rows, seen)]
         warn(*found)
         return Scored(chunks.rows, chunks.unseen, found, unmatched=chunks.unmatched)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.config.data import DataConfig
@@ -11,7 +12,8 @@ from autoctr.config.plan import ColumnPlan, DataPlan, RowPlan
 from autoctr.config.reading import Reading
 from autoctr.data.fingerprint import content_digest, hashed_settings, short_hash
 from autoctr.data.joins.reading import SideSource
-from autoctr.data.parsing.cells import Floats, Mask
+from autoctr.data.parsing.cells import Floats, Mask, as_keys, matches
+from autoctr.data.parsing.numbers import is_missing
 from autoctr.data.parsing.times import TimeFormat, could_be_times, detect_time_format
 from autoctr.data.preprocessing.roles import history_targets
 from autoctr.data.preprocessing.split import TEST, TRAIN, VALID
@@ -27,6 +29,12 @@ _KEYS_OF_FORMAT_1 = (
     "positive negative positive_from negative_up_to columns ignore weight group time crosses histories "
     "min_count max_size split valid_share test_share negative_rate seed"
 )
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    rf"(?i)^(\d+[-/.]\d+[-/.]\d+|([a-z]{{3}},? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )(\d\d)?\d\d)"
+    r"($|,?[ T_]+\d\d?:\d\d)"
+)
+_UNREAD_ENDING = r"\]$|:\d\d,\d|GMT[+-].*\)$| m="
 _COLUMN_KEYS_OF_FORMAT_1 = "kind min_count max_size hash_buckets separator length target"
 
 
@@ -113,9 +121,17 @@ def _time_columns(config: DataConfig, staged: StagedRows, version: int) -> dict[
             cells = staged.column(name)[: staged.starts[1]].compacted()
             with staged.locating_errors(name):
                 known = detect_time_format(cells, config.date_format, digits_too=digits_too)
-            if known or required:
+            if required or (known and _was_read(staged.head(name), known)):
                 found[name] = known or TimeFormat(digits="counter")
     return found
+
+
+def _was_read(head: pa.Array, known: TimeFormat) -> bool:
+    """Those formats knew fewer spellings of times."""
+    if known.digits or known.pattern:
+        return not known.is_time_of_day
+    head = as_keys(head).filter(~is_missing(head))
+    return bool((matches(head, _DATE) & ~matches(head, _UNREAD_ENDING)).mean() >= 0.7)
 
 
 def _clock(

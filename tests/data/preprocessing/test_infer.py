@@ -1,4 +1,5 @@
 import json
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -71,6 +72,16 @@ def test_an_older_plan_gives_its_own_fields(tmp_path):
         "flag"
     ]
     assert (old.vocabularies["flag"].size, now.schema.vocabularies["flag"].size) == (4, 3)
+
+
+def test_a_study_of_format_2_keeps_the_kinds_that_it_inferred(tmp_path):
+    moments = [datetime(2024, 3, 1) + timedelta(minutes=97 * n) for n in range(120)]
+    patterns = {"time": "%Y-%m-%dT%H:%M:%S+01:00[Europe/Paris]", "date": "%d/%b/%Y:%H:%M:%S +0000"}
+    columns = {name: [one.strftime(pattern) for one in moments] for name, pattern in patterns.items()}
+    columns = with_label(**columns, x=[1, 2, 3] * 40)
+    fingerprint = load(tmp_path, columns).log_fingerprint
+    old = load(tmp_path, columns, plan={"derive_as": 2}, fingerprint=fingerprint)
+    assert (list(old.schema.vocabularies), old.schema.numeric, old.plan.rows.split) == (["x"], (), "random")
 
 
 def test_ids_stay_text(tmp_path):
