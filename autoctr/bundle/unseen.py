@@ -38,7 +38,7 @@ def unseen_warnings(shares: Mapping[str, float], rows: int, plan: EncodingPlan) 
 
 def _is_day_of_week(name: str, plan: EncodingPlan) -> bool:
     """After a log of less than a week, a new one is no fault."""
-    return any(one.part in ("weekday", "weekend") for one in plan.inputs.get(name, ()))
+    return any("week" in (one.part or "") for one in plan.inputs.get(name, ()))
 
 
 def _ratio(name: str, schema: Schema) -> float:

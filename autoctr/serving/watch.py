@@ -54,11 +54,11 @@ class Watch:
 
     def _turning_over(self, context: Collection[str]) -> set[str]:
         """The context's fields of many values. One new user is no fault, however many candidates it has."""
-        groups = (cached.group for cached in self._encoder.cache.groups)
-        schemas = (group.plan.fields for group in groups if set(context).issuperset(group.columns))
-        return {
-            field.name
-            for schema in schemas
-            for field in (*schema.categorical, *schema.sequences)
-            if (own := schema.vocabularies.get(field.vocabulary)) and own.size - 1 > MOST_FIXED_VALUES
-        }
+        names = set()
+        for group in (cached.group for cached in self._encoder.cache.groups):
+            if set(context).issuperset(group.columns):
+                schema = group.plan.fields
+                many = {name for name, own in schema.vocabularies.items() if own.size - 1 > MOST_FIXED_VALUES}
+                names |= {field.name for field in schema.categorical if field.vocabulary in many}
+                names |= {field.name for field in schema.sequences if field.vocabulary in many}
+        return names

@@ -71,6 +71,16 @@ def test_a_new_weekday_and_a_turnover_of_articles_are_no_cause_for_a_warning():
     assert "'article' are unseen" in str(found.message)
 
 
+def test_a_new_local_weekday_is_no_cause_for_a_warning():
+    def day(number):
+        return FRAME.assign(
+            shown=[f"2024-03-0{number + n % 2}T{n % 24:02}:00+0{n % 3 * 4}:00" for n in FRAME.index]
+        )
+
+    scored = autoctr.train(TREES | {"data": {"split": "random"}}, day(4)).evaluate(day(6))
+    assert scored.unseen["shown.local_weekday"] == 1 and not scored.warnings
+
+
 def test_the_library_prints_no_warning_itself(capsys):
     coin_flips = FRAME.assign(click=np.random.default_rng(5).integers(2, size=len(FRAME)))
     with pytest.warns(autoctr.AutoCTRWarning, match="no better than the click rate"):

@@ -1,5 +1,6 @@
 """Encoding a few rows quickly. Cells that the cache lacks go through `BatchEncoder`, like those of a file."""
 
+import re
 from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -33,6 +34,7 @@ NO_CONTEXT = CellLists({}, 1)
 FEW_ROWS = 1024
 _NUMBERS = frozenset({float, int, NoneType})
 _ANY_NUMBERS = _NUMBERS | {np.float64, np.int32, np.int64}
+_DIGITS = re.compile("0|-?[1-9][0-9]{0,14}")
 _WORDS = frozenset({str, int, np.str_, np.int32, np.int64, NoneType})
 _FLOAT64 = Struct("d")
 _NO_COLUMNS = pa.table({})
@@ -187,6 +189,7 @@ class _Request:
 
     def _whole_numbers(self, cached: GroupCache, cells: list[Any]) -> tuple[list[bytes], int] | None:
         """As `_plain_ids`, for a column that is read both ways: each encoding is an id and a number."""
+        cells = [int(cell) if type(cell) is str and _DIGITS.fullmatch(cell) else cell for cell in cells]
         if not _ANY_NUMBERS.issuperset(map(type, cells)):
             return None
         wholes = [None if cell is None or cell != cell else cell for cell in cells]

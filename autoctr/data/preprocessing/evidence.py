@@ -1,6 +1,6 @@
 """What the rules in `kinds` look at, and what they answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -32,7 +32,7 @@ class KindChoice:
 
     @classmethod
     def of(cls, planned: ColumnPlan) -> Self:
-        return cls(**dict(planned) | {"reason": planned.reason or "as in data.plan"})
+        return replace(cls(**dict(planned)), reason=planned.reason or "as in data.plan")
 
     def as_plan(self) -> ColumnPlan:
         keys = set(ColumnPlan.model_fields) - ({"reason"} if self.kind != "ignored" else set())

@@ -48,7 +48,7 @@ def test_a_whole_number_is_one_category_however_it_is_written(tmp_path):
 
 def test_a_request_s_whole_numbers_are_encoded_as_a_file_s(tmp_path):
     encoder = load_whole(tmp_path, with_label(x=[1, 2, 30, "", -4])).encoder
-    for cells in ([1, 2.0, np.int64(30), None, float("nan"), -4, 99, -0.0], [2.5, 1e20, "30"]):
+    for cells in ([1, 2.0, np.int64(30), None, float("nan"), "-4", 99, -0.0], [2.5, 1e20, "30"]):
         rows = [{"x": cell} for cell in cells]
         assert_same_rows(encoder.read(rows).encoded, read_all(encoder, rows, overrides={"decimal": "."}))
     request = encoder.read([{"x": "new"}])  # it may be a new id, so it is no error
