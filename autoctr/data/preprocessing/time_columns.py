@@ -123,6 +123,7 @@ def choose_row_times(
     if config.time or config.planned_rows:
         name = config.time or (config.planned_rows and config.planned_rows.time)
         return (name, staged.seconds(name, times[name])) if name and name in times else None
+    times = {name: known for name, known in times.items() if not known.is_time_of_day}
 
     def tier(name: str) -> tuple[bool, bool, bool]:
         return staged.sources[0].is_joined(name), times[name] == _COUNTER, name in config.ignore

@@ -188,7 +188,7 @@ def test_times_that_cannot_be_read_are_an_error(tmp_path, name, pattern):
 
 
 def test_a_clock_beside_a_date_gives_the_hour_and_does_not_order_the_log(tmp_path):
-    moments = [MOMENTS[0] + timedelta(seconds=5003 * n) for n in range(200)]
+    moments = [MOMENTS[0] + timedelta(seconds=5003 * (n * 73 % 200)) for n in range(200)]
     columns = with_label(
         date=[f"{one:%Y-%m-%d}" for one in moments], time=[f"{one:%H:%M:%S}" for one in moments]
     )
