@@ -49,7 +49,7 @@ def plan_of_old_export(spec: Mapping[str, Any]) -> EncodingPlan:
         literal_quotes=spec.get("literal_quotes", False),
         decimal=None,
         decimals={one["column"]: one.get("decimal", spec["decimal"]) for one in spec["values"]},
-        first_release_keys=spec.get("first_release_keys", spec["version"] == 1),
+        raw_keys=spec.get("first_release_keys", spec["version"] == 1),
         number_keys=spec.get("number_keys", ()),
         label=recency.get("label") or LabelRule(column=spec.get("label", "")),
         impressions=recency.get("impressions"),

@@ -46,7 +46,7 @@ def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
         "literal_quotes": plan.literal_quotes,
         "joins": write_side_tables(encoder, folder),
         "label": plan.label.column,
-        "first_release_keys": plan.first_release_keys,
+        "raw_keys": plan.raw_keys,
         "number_keys": plan.number_keys,
         "rewrites": plan.rewrites,
         "ids": [

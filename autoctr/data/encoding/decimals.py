@@ -10,13 +10,12 @@ _NAMES = {".": "point", ",": "comma"}
 
 
 def stored_mark(plan: EncodingPlan, field: NumericField) -> str | None:
-    """The mark from training. Version 1 stored none, but its quantiles show a column of large integers."""
+    """The mark from training."""
     if field.name in plan.joined_columns:  # data.decimal may be about the log alone
         return plan.decimals[field.name]
     if plan.decimal or field.name in plan.decimals:
         return plan.decimal or plan.decimals[field.name]
-    median = field.quantiles[len(field.quantiles) // 2]
-    return WHOLE if abs(median) >= 1000 and all(one.is_integer() for one in field.quantiles) else None
+    return plan.likely_decimals.get(field.name)
 
 
 class DecimalMarks:
@@ -54,7 +53,7 @@ class DecimalMarks:
         return mark
 
     def _without_stored_mark(self, batch: CellBatch, field: NumericField) -> str | None:
-        """For version 1 of the encoder the file's own mark is used, as it was then."""
+        """The file's own mark is used, unless the training rows held large integers."""
         cells = batch.columns[field.name]
         if not (ambiguous := is_ambiguous(cells.values)).any():
             return "."

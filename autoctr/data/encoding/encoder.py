@@ -24,6 +24,7 @@ from autoctr.data.joins.table import SideTable
 from autoctr.data.parsing.cells import TEXT
 from autoctr.data.parsing.numbers import MIXED
 from autoctr.errors import AutoCTRError, check_version
+from autoctr.migrations.bundles import migrated_encoder
 
 _PLAN = "encoder.json"
 _RECENT_EVENTS = "recent-events.parquet"
@@ -84,7 +85,7 @@ class Encoder(EncodingTables):
         try:
             stored = json.loads((folder / _PLAN).read_bytes())
             check_version(folder / _PLAN, stored["version"], FORMAT_VERSION)
-            plan = EncodingPlan.model_validate({"first_release_keys": stored["version"] == 1} | stored)
+            plan = EncodingPlan.model_validate(migrated_encoder(stored))
             values = pq.ParquetFile(folder / _VOCABULARIES).read(["value"])["value"]
             vocabularies: dict[str, IdLookup] = {}
             start = 0

@@ -13,7 +13,7 @@ from autoctr.data.parsing.times import TimeFormat
 from autoctr.data.readers.base import ReaderHints
 from autoctr.data.schema import Schema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _USER = re.compile(r"(user[ _-]?(id)?|uid)(:token)?", re.IGNORECASE)
 
 
@@ -34,7 +34,8 @@ class EncodingPlan(Settings):
     partitions: tuple[str, ...] = ()  # those of `columns` that came from the names of folders
     literal_quotes: bool = False  # whether data.quoting was off, so that quotes are part of the values
     decimal: Literal[".", ","] | None  # data.decimal, if it was set
-    decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as detected; since version 2
+    decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as detected
+    likely_decimals: dict[str, str] = {}  # noqa: RUF012 - for columns whose mark was not recorded
     label: LabelRule
     later_labels: tuple[LabelRule, ...] = ()
     impressions: str | None = None
@@ -46,7 +47,7 @@ class EncodingPlan(Settings):
     times: dict[str, TimeFormat]  # per column
     separators: dict[str, str | None]  # per sequence field that is read from a column
     histories: dict[str, BuiltHistory]  # per sequence field that is built from events
-    first_release_keys: bool = False  # typed UUIDs, decimals, times and periods are spelt as in version 1
+    raw_keys: bool = False  # typed UUIDs, decimals, times and periods are spelt as Arrow stores them
     number_keys: tuple[str, ...] = ()  # categorical columns that were stored as numbers, so 1.50 is 1.5
     rewrites: dict[str, Rewrite] = {}  # noqa: RUF012 - per column
     hashed: dict[str, int]  # buckets, per vocabulary that has no table
@@ -96,7 +97,7 @@ class EncodingPlan(Settings):
             self.label.column,
             self.partitions,
             self.literal_quotes,
-            raw_keys=self.first_release_keys,
+            raw_keys=self.raw_keys,
         )
 
     @property

@@ -282,7 +282,7 @@ def _text_bytes(cells: Cells) -> int:
 def _checked_cells(encoder: EncodingTables, name: str, cells: list[Any]) -> tuple[Cells, bool]:
     plan = encoder.plan
     try:
-        read, are_numbers = cells_from_list(cells, plan.first_release_keys)
+        read, are_numbers = cells_from_list(cells, plan.raw_keys)
     except (pa.ArrowException, ValueError, TypeError, RecursionError):
         for row, cell in enumerate(cells) if cells[1:] else ():
             try:
@@ -302,7 +302,7 @@ def _checked_cells(encoder: EncodingTables, name: str, cells: list[Any]) -> tupl
         one.name == name for one in plan.fields.numeric
     )
     if lacks_mark and not are_numbers and is_ambiguous(read.values).any():
-        raise CellError(0, "version 1 of the encoder takes the decimal mark from the other rows.")
+        raise CellError(0, "this model takes the decimal mark from the other rows.")
     return read, are_numbers
 
 

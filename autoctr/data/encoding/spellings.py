@@ -18,7 +18,7 @@ _FRACTION = r"^-?\d+\.\d+$"
 
 
 def _as_text(digits: str) -> str:
-    """Decode hexadecimal digits that hide control characters, which version 1 stored as text."""
+    """Decode hexadecimal digits that hide control characters, which a vocabulary may hold as text."""
     try:
         word = bytes.fromhex(digits).decode()
     except ValueError:

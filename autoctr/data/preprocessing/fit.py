@@ -58,7 +58,7 @@ def encoder_from(fields: FittedFields, label: LabelRule, negative_rate: float, t
         times={name: known for name, known in times.items() if name in timed},
         separators=fields.separators,
         histories=fields.histories,
-        first_release_keys=bool(config.plan and config.plan.raw_keys),
+        raw_keys=bool(config.plan and config.plan.raw_keys),
         number_keys=tuple(name for name in fields.inputs if name in numbers),
         rewrites=staged.rewrites,
         hashed={name: one.buckets for name, one in fields.lookups.items() if isinstance(one, HashLookup)},

@@ -10,7 +10,7 @@ import pyarrow as pa
 from autoctr.config.data import DataConfig
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.history import UserEvents
-from autoctr.data.encoding.plan import FORMAT_VERSION, EncodingPlan, FieldInput
+from autoctr.data.encoding.plan import EncodingPlan, FieldInput
 from autoctr.data.encoding.renumbering import ids_in
 from autoctr.data.encoding.transform import entries_of
 from autoctr.data.encoding.vocabulary import IdLookup, TableLookup, fit_table, merged_counts
@@ -82,7 +82,7 @@ class Refitter:
             for one in numeric
         }
         changes = {"fields": fields, "negative_rate": negative_rate, "decimals": decimals}
-        plan = self.plan.model_copy(update=changes | {"version": FORMAT_VERSION})
+        plan = self.plan.model_copy(update=changes)
         return Encoder(plan, vocabularies, events)
 
     def _counted(self, vocabulary: str) -> list[tuple[pa.Array, Integers]]:

@@ -81,7 +81,7 @@ def test_a_value_has_one_id_in_every_batch_and_format(kind, trained_on, tmp_path
 def as_first_release(encoder, folder):
     encoder.save(folder)
     plan = json.loads((folder / "encoder.json").read_text())
-    del plan["first_release_keys"], plan["number_keys"]
+    del plan["raw_keys"], plan["number_keys"]
     (folder / "encoder.json").write_text(json.dumps(plan | {"version": 1}))
     return Encoder.load(folder)
 
