@@ -36,12 +36,12 @@ def find_originals(staged: StagedRows, columns: Sequence[str], labels: NDArray[n
     Rows with a label below 0 are passed over.
     """
     rows = np.flatnonzero(labels >= 0)
-    hashes, log_chances = (one[rows] for one in _hashes_and_chances(staged, columns))
-    earlier, later = _equal_pairs(hashes)
+    hashes, log_chances = _hashes_and_chances(staged, columns)
+    earlier, later = _equal_pairs(hashes := hashes[rows])
     if not len(later):
         return None
     own = labels[rows]
-    is_copy = _are_copies(own, earlier, later, log_chances[earlier] + np.log(len(rows)))
+    is_copy = _are_copies(own, earlier, later, log_chances[rows[earlier]] + np.log(len(rows)))
     originals = np.arange(len(labels))
     originals[rows[later[is_copy]]] = rows[earlier[is_copy]]
     if not is_copy.all():

@@ -15,12 +15,13 @@ from autoctr.data.parsing.cells import Floats, Integers, Mask
 from autoctr.metrics.auc import auc
 
 BEYOND_CHANCE = 12.0  # minus the logarithm of the probability
-PERFECT_AUC = 0.99
+_PERFECT_AUC = 0.975
 _FEWEST_ROWS = 30  # fewer do not tell a certain outcome from a likely one
 _LEAP = 50  # an odds ratio
 _MOST_DOUBT = 0.02  # the share of exceptions that faulty logging explains
 _BINS = 20
 _FEW_VALUES = 32
+_INPUTS = 7  # of the regression in `knows_the_luck`
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,11 @@ def number_auc(sample: Outcomes, numbers: Floats) -> float:
     return 0.5 + abs(auc(np.nan_to_num(numbers, nan=-np.inf), sample.labels) - 0.5)
 
 
+def is_nearly_perfect(sample: Outcomes, auc: float) -> str | None:
+    luck = 0.5 * np.sqrt(max(auc * (1 - auc), 0) / sample.totals.min())
+    return f"alone it reaches AUC {auc:.3f}" if auc - luck >= _PERFECT_AUC else None
+
+
 def linear_scores(sample: Outcomes, vectors: NDArray[np.float32]) -> Floats:
     """Each half's scores from a linear model of the other half. `vectors` is [N, size]."""
     inputs = np.column_stack([np.nan_to_num(vectors, posinf=0, neginf=0), np.ones(len(vectors))])
@@ -146,7 +152,7 @@ def knows_the_luck(shown: Floats, clicks: Floats, in_log: Floats, numbers: Float
     known = np.isfinite(numbers) & (shown > 1)
     shown, clicks, in_log, numbers = shown[known], clicks[known], in_log[known], numbers[known]
     variances = clicks * (shown - clicks) / (shown - 1) / shown  # for one impression
-    if np.count_nonzero(variances) < _FEWEST_ROWS or not np.ptp(numbers):
+    if np.count_nonzero(variances) < 2 * _INPUTS or not np.ptp(numbers):
         return None
 
     def unexplained(*inputs: Floats) -> float:
@@ -159,7 +165,7 @@ def knows_the_luck(shown: Floats, clicks: Floats, in_log: Floats, numbers: Float
     scaled = (numbers - numbers.min()) / np.ptp(numbers)
     powers = [scaled**power for power in range(3)]  # it may be a count or a rate, or a logarithm of either
     left = max(unexplained(in_log, *powers, *(shown * one for one in powers)), 1e-9)
-    freedom = variances.sum() ** 2 / (variances**2).sum()
+    freedom = variances.sum() ** 2 / (variances**2).sum() * (1 - _INPUTS / len(shown))
     is_beyond_chance = freedom / 2 * (left - 1 - np.log(left)) > BEYOND_CHANCE
     # Where each request has one click, a user's clicks follow from the impressions alone.
     if left < 0.6 and is_beyond_chance and unexplained(powers[0], shown, in_log) > max(0.7, 2 * left):
@@ -170,6 +176,10 @@ def knows_the_luck(shown: Floats, clicks: Floats, in_log: Floats, numbers: Float
 def marks_lines_without_clicks(shown: Floats, clicks: Floats, at_rest: Mask) -> str | None:
     """For the lines of a log of counts, in which a cost is zero just where nothing was clicked."""
     expected = shown[at_rest].sum() * clicks.sum() / shown.sum()
-    if expected > BEYOND_CHANCE and not clicks[at_rest].any() and 2 * at_rest.sum() > (clicks == 0).sum():
+    is_exact = np.array_equal(at_rest, clicks == 0) and 3 <= at_rest.sum() <= len(at_rest) - 10
+    is_close = (
+        expected > BEYOND_CHANCE and not clicks[at_rest].any() and 2 * at_rest.sum() > (clicks == 0).sum()
+    )
+    if is_exact or is_close:
         return "it is zero or empty just in the lines that have no clicks"
     return None

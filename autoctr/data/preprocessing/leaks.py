@@ -1,5 +1,6 @@
 """Finding the columns that give a label away, from their cells in a sample of the training rows."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 
 from autoctr.config.outcomes import LabelConfig
 from autoctr.data.parsing.cells import CellError, Cells, Floats, Integers, Mask
-from autoctr.data.parsing.identity import mixed
+from autoctr.data.parsing.identity import Hashes, mixed, text_hashes
 from autoctr.data.parsing.labels import LabelRule
-from autoctr.data.parsing.lists import are_lists, as_separators, proven_separator, split_entries
+from autoctr.data.parsing.lists import Entries, are_lists, as_separators, proven_separator, split_entries
 from autoctr.data.parsing.numbers import could_be_numbers, is_missing, read_numbers
 from autoctr.data.parsing.vectors import are_vectors, read_vectors, usual_size
 from autoctr.data.preprocessing import leak_signs as signs
@@ -22,10 +23,11 @@ from autoctr.data.preprocessing.log import Log
 from autoctr.data.readers.names import words_of
 
 _MOST_ROWS = 20_000  # of each class
+_MOST_IDS = 100_000
 _FEWEST_ROWS = 10
 _MOST_VECTOR_CELLS = 2_000_000
 _MOST_ENTRIES = 32
-_SUSPICIOUS_AUC = 0.97
+_PROBED_CLICKS = 200
 _OUTCOME_WORDS = (
     "like liked follow comment forward share shared hate dislike enter stay dwell play watch hover "
     "purchase purchased buy bought convert converted conversion conversions conv revenue"
@@ -38,7 +40,6 @@ class Leak(NamedTuple):
     label: str
     sign: str
     kind: str  # what to declare the column as, to keep it
-    is_sure: bool = True
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,28 @@ class _Column:
     def _separator(self) -> str | None:
         return proven_separator(self.cells.values)
 
+    @cached_property
+    def entries(self) -> Entries:
+        is_weighted = self.log.staged.sources[0].kinds.get(self.name) == "weighted"
+        return split_entries(self.cells.values, as_separators(self._separator), weighted=is_weighted)
+
     def entry_flags(self) -> Iterator[Mask]:
         """For each of a list's commonest entries, the rows that hold it."""
-        is_weighted = self.log.staged.sources[0].kinds.get(self.name) == "weighted"
-        entries = split_entries(self.cells.values, as_separators(self._separator), weighted=is_weighted)
+        entries, size = self.entries, len(self.cells.values)
         for key in np.argsort(-entries.counts(self.cells.counts))[:_MOST_ENTRIES]:
-            holders = np.bincount(entries.owners[entries.keys.codes == key], minlength=len(self.cells.values))
-            yield (holders > 0)[self.cells.codes]
+            yield (np.bincount(entries.owners[entries.keys.codes == key], minlength=size) > 0)[
+                self.cells.codes
+            ]
+
+    def marks(self, places: Integers) -> Hashes:
+        """A hash of each of these places in the sample with each value that it holds."""
+        codes = self.cells.codes[places]
+        if self.kind != "multi":
+            return text_hashes(self.cells.values.take(codes)) + mixed(places.astype(np.uint64))
+        lengths = self.entries.lengths[codes]
+        shifts = np.cumsum(self.entries.lengths)[codes] - np.cumsum(lengths)
+        keys = self.entries.keys[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
+        return text_hashes(keys.values)[keys.codes] + mixed(np.repeat(places, lengths).astype(np.uint64))
 
     def vectors(self) -> NDArray[np.float32]:
         return read_vectors(self.cells.values, usual_size(self.cells.values[:200])).values[self.cells.codes]
@@ -94,30 +110,24 @@ def find_leaks(log: Log, columns: Sequence[str], trains: Mask, units: Integers |
     """`trains` marks the rows to judge by. Rows with equal `units` depend on each other."""
     found: dict[str, Leak] = {}
     for label, labels in _labels(log, trains):
-        rows = _sampled(labels, _MOST_ROWS)
-        if np.bincount(labels[rows], minlength=2).min() < _FEWEST_ROWS:
+        if min(np.count_nonzero(labels == one) for one in (0, 1)) < _FEWEST_ROWS:
             continue
-        numbers: dict[str, Floats] = {}
-        repeats: dict[str, Integers] = {}
-        for name in columns:
-            if name in found and found[name].is_sure:
-                continue
-            own = rows
+        rows = _sampled(labels, _MOST_ROWS)
+        sample, cleared = _outcomes(log, labels, rows, units), []
+        for name in (one for one in columns if one not in found):
             if log.staged.holds_vectors(name):
-                own = _sampled(
-                    labels, min(_MOST_ROWS, _MOST_VECTOR_CELLS // usual_size(log.staged.head(name)))
-                )
-            column = _Column(log, name, own)
-            sign, auc = _judged(column, _outcomes(log, labels, own, units))
-            if sign or auc >= _SUSPICIOUS_AUC:
-                is_sure = bool(sign) or auc >= signs.PERFECT_AUC
-                found[name] = Leak(label, sign or f"alone it reaches AUC {auc:.3f}", column.kind, is_sure)
-            elif column.kind == "numeric" and column.numbers is not None and len(column.cells.values) > 2:
-                numbers[name] = np.nan_to_num(column.numbers, nan=np.inf)
-            if column.kind in ("numeric", "categorical") and (pairs := _repeats(column.cells)) is not None:
-                repeats[name] = pairs
-        for name, sign in _counted_from_labels(log, labels, numbers, repeats):
-            found[name] = Leak(label, sign, "numeric")
+                most = _MOST_VECTOR_CELLS // usual_size(log.staged.head(name))
+                column = _Column(log, name, _sampled(labels, min(_MOST_ROWS, most)))
+                sign = _sign_in(column, _outcomes(log, labels, column.rows, units))
+            elif not (sign := _sign_in(column := _Column(log, name, rows), sample)):
+                cleared.append(column)
+            if sign:
+                found[name] = Leak(label, sign, column.kind)
+        for column, sign in (
+            *_counted_from_labels(log, labels, cleared),
+            *_naming_the_choice(cleared, sample),
+        ):
+            found[column.name] = Leak(label, sign, column.kind)
     return found
 
 
@@ -154,11 +164,10 @@ def _is_named_as_outcome(name: str, fillers: str = _UNIT_WORDS) -> bool:
     return bool(words) and words <= set(_OUTCOME_WORDS.split()) and not any(map(str.isdigit, name))
 
 
-def _judged(column: _Column, sample: Outcomes) -> tuple[str | None, float]:
-    """The sign of a leak, if any, and the AUC of the column alone."""
+def _sign_in(column: _Column, sample: Outcomes) -> str | None:
     codes = column.cells.codes
     if len(column.cells.values) < 2:
-        return None, 0.5
+        return None
     table = sample.table(codes)
     is_set = codes != table[:, 0].argmax()  # it differs from what it usually is without a click
     found = [signs.flag_leaps(sample, is_set), signs.flag_leaps(sample, column.is_empty)]
@@ -173,9 +182,10 @@ def _judged(column: _Column, sample: Outcomes) -> tuple[str | None, float]:
         found += [signs.flag_leaps(sample, flag, least_share=0.1) for flag in column.entry_flags()]
     found += [signs.number_leaps(sample, one) for one in numbers]
     auc = max([signs.category_auc(sample, codes), *(signs.number_auc(sample, one) for one in numbers)])
+    found.append(signs.is_nearly_perfect(sample, auc))
     if _is_named_as_outcome(column.name) and (auc >= 0.75 or signs.is_far_likelier(sample, is_set)):
         found.append("it is named as an outcome, and comes far more often with a click")
-    return next(filter(None, found), None), auc
+    return next(filter(None, found), None)
 
 
 def _means(vectors: NDArray[np.float32]) -> Floats:
@@ -191,33 +201,74 @@ def _repeats(cells: Cells) -> Integers | None:
 
 
 def _counted_from_labels(
-    log: Log, labels: NDArray[np.int8], numbers: dict[str, Floats], repeats: dict[str, Integers]
-) -> Iterator[tuple[str, str]]:
-    """The `numbers` that total the clicks of an id which determines them, or of a line of counts."""
-    rows = np.flatnonzero(labels >= 0)
+    log: Log, labels: NDArray[np.int8], columns: list[_Column]
+) -> Iterator[tuple[_Column, str]]:
+    """The numbers that total the clicks of an id which determines them, or of a line of counts."""
+    rows, impressions = np.flatnonzero(labels >= 0), log.config.impressions
+    repeats = {one.name: pairs for one in columns if (pairs := _repeats(one.cells)) is not None}
+
+    def numbers_at(name: str, holders: Integers) -> Floats:
+        numbers = _Column(log, name, holders).numbers
+        return np.full(len(holders), np.nan) if numbers is None else numbers
 
     @cache
-    def totals(key: str | None) -> tuple[Integers, Floats, Floats, Floats]:
-        """For some of the key's values: a row that has it, its impressions and clicks, and all its rows."""
-        every = np.arange(len(labels))
-        codes = log.staged.lines_of(every) if key is None else log.staged.column(key).keys.codes
-        values, firsts, shown = np.unique(codes[rows], return_index=True, return_counts=True)
-        picks = np.argsort(firsts)[:: len(values) // (5 * _MOST_ROWS) + 1]
-        clicks, in_log = np.bincount(codes[rows], labels[rows]), np.bincount(codes).astype(float)
-        return rows[firsts[picks]], shown[picks].astype(float), clicks[values[picks]], in_log[values[picks]]
+    def of_lines(impressions: str) -> tuple[Integers, Floats, Floats]:
+        """For some lines: a row of it, its impressions and its clicks."""
+        holders = rows[np.diff(log.staged.lines_of(rows), prepend=-1) > 0]
+        holders = holders[:: len(holders) // _MOST_IDS + 1]
+        shown, clicks = (np.nan_to_num(numbers_at(name, holders)) for name in (impressions, log.rule.column))
+        return holders, shown, clicks
 
-    def signs_of(name: str) -> Iterator[str | None]:
-        own = numbers[name]
-        keys = [key for key, (first, last) in repeats.items() if (own[first] == own[last]).all()]
-        if log.config.impressions and _is_named_as_outcome(name, f"{_UNIT_WORDS} {_REPORT_WORDS}"):
-            yield "it is named as an outcome of the same impressions"
-        for key in [*([None] if log.config.impressions else []), *keys]:
-            holders, shown, clicks, in_log = totals(key)
-            if (values := _Column(log, name, holders).numbers) is not None:
-                yield signs.knows_the_luck(shown, clicks, in_log, values)
-                if key is None:
-                    yield signs.marks_lines_without_clicks(shown, clicks, np.nan_to_num(values) == 0)
+    @cache
+    def of_ids(key: str) -> tuple[Integers, Floats, Floats, Floats]:
+        """The same for some of the key's values, and how many rows each has in the whole log."""
+        codes = log.staged.column(key).keys.codes
+        shown, holders = np.bincount(codes[rows]), np.zeros(codes.max() + 1, np.intp)
+        holders[codes[rows]] = rows
+        holders = np.sort(holders[np.flatnonzero(shown)])[:: np.count_nonzero(shown) // _MOST_IDS + 1]
+        counts = shown, np.bincount(codes[rows], labels[rows]), np.bincount(codes)
+        own, clicks, in_log = (one[codes[holders]].astype(np.float64) for one in counts)
+        return holders, own, clicks, in_log
 
-    for name in numbers:
-        if sign := next(filter(None, signs_of(name)), None):
-            yield name, sign
+    def signs_of(column: _Column) -> Iterator[str | None]:
+        if impressions:
+            holders, shown, clicks = of_lines(impressions)
+            numbers = numbers_at(column.name, holders)
+            yield signs.knows_the_luck(shown, clicks, shown, numbers)
+            yield signs.marks_lines_without_clicks(shown, clicks, np.nan_to_num(numbers) == 0)
+            if _is_named_as_outcome(column.name, f"{_UNIT_WORDS} {_REPORT_WORDS}"):
+                yield "it is named as an outcome of the same impressions"
+        codes = column.cells.codes
+        for key, (first, last) in repeats.items() if len(column.cells.values) > 2 else ():
+            if (codes[first] == codes[last]).all():
+                holders, shown, clicks, in_log = of_ids(key)
+                yield signs.knows_the_luck(shown, clicks, in_log, numbers_at(column.name, holders))
+
+    for column in columns:
+        if column.kind == "numeric" and (sign := next(filter(None, signs_of(column)), None)):
+            yield column, sign
+
+
+def _naming_the_choice(columns: list[_Column], sample: Outcomes) -> Iterator[tuple[_Column, str]]:
+    """A column such as `clicked_item` says nothing alone, but holds the row's item just if it is clicked."""
+    columns = [one for one in columns if len(one.cells.values) > 2]
+    probed = np.flatnonzero(sample.labels)[:_PROBED_CLICKS]
+    marks = [np.unique(one.marks(probed)) for one in columns]
+    if len(marks) < 2:
+        return
+    order = np.argsort(joined := np.concatenate(marks), kind="stable")
+    owners = np.repeat(np.arange(len(marks)), list(map(len, marks)))[order]
+    meets = np.flatnonzero(np.diff(joined[order]) == 0)
+
+    def likelihood(one: _Column) -> tuple[bool, bool, int]:
+        """What was chosen is the same throughout a request."""
+        return one.kind == "multi", "click" in one.name.lower(), -np.count_nonzero(np.diff(one.cells.codes))
+
+    for pair, count in Counter(zip(owners[meets].tolist(), owners[meets + 1].tolist(), strict=True)).items():
+        shown, chosen = sorted((columns[number] for number in pair), key=likelihood)
+        if 2 * count > len(probed) and shown.kind != "multi":
+            every = np.arange(len(sample.labels))
+            if sign := signs.flag_leaps(
+                sample, np.isin(shown.marks(every), chosen.marks(every)), least_share=0.5
+            ):
+                yield chosen, f"by holding the row's '{shown.name}', {sign}"

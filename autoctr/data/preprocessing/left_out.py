@@ -35,7 +35,7 @@ def leaving_out(log: Log, ties: Ties, trains: Mask, say: Messages) -> tuple[Data
     features = [*open_columns(config, log.staged.columns), *history_targets(config)]
     found = judged_leaks(log, ties, trains, [name for name in features if name not in unused])
     declared = {*config.columns, *history_targets(config)}
-    leaks = tuple(name for name, leak in found.items() if leak.is_sure and name not in declared)
+    leaks = tuple(name for name in found if name not in declared)
     if config.planned_rows:
         leaks = config.planned_rows.leaks
     reasons = dict.fromkeys(leaks, "it gives the label away; to keep it, declare it in data.columns")

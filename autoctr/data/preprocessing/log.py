@@ -79,9 +79,7 @@ def read_log(
     given = np.repeat(np.array(list(map(SPLIT_NAMES.index, sources)), np.int8), np.diff(staged.starts))
     if plan:
         times = plan.times | dict([plan.clock] if plan.clock else [])
-        clock = (
-            (plan.clock[0], staged.seconds(*plan.clock)) if plan.clock and plan.clock[0] in columns else None
-        )
+        clock = (plan.clock[0], staged.seconds(*plan.clock)) if plan.clock else None
     else:
         config = with_row_plan(config, staged, labels, given)
         times = find_time_columns(config, staged)
@@ -127,13 +125,12 @@ def _open_as_planned(
     }
     _open_held_out(config.model_copy(update=roles), sources)
     needed = {*plan.feature_columns, *plan.label_columns, *roles.values(), *_planned_columns(config)}
-    if plan.clock and (config.time or plan.clock[0] not in config.ignore or _offers(main, plan.clock[0])):
-        needed.add(plan.clock[0])
-    request = (
-        plan.request
-        if config.request is not False and plan.request and _offers(main, plan.request)
-        else False
-    )
+    needed.add(plan.clock and plan.clock[0])
+    request: str | bool = False
+    if config.request:
+        request = names.require(config.request, plan.columns, "data.request", "The model's log")
+    elif config.request is None and plan.request and _offers(main, plan.request):
+        request = plan.request
     columns = [name for name in plan.columns if name in needed or name == request]
     return config.model_copy(update={**roles, "request": request}), columns
 

@@ -128,6 +128,7 @@ def choose_row_times(
     def tier(name: str) -> tuple[bool, bool, bool]:
         return staged.sources[0].is_joined(name), times[name] == _COUNTER, name in config.ignore
 
+    times = {name: known for name, known in times.items() if not known.is_time_of_day}
     for first in sorted(set(map(tier, times))):
         seconds = {name: staged.seconds(name, known) for name, known in times.items() if tier(name) == first}
         own = {name: one[: staged.starts[1]] for name, one in seconds.items()}
@@ -149,7 +150,7 @@ def _time_of_event(config: DataConfig, staged: StagedRows, seconds: dict[str, Fl
         for name, one in (varying or seconds).items()
         if not _has_word(name, _OTHER_TIME_WORDS)
     }
-    if not any(strongest := max(evidence.values(), default=())):
+    if not (evidence and any(strongest := max(evidence.values()))):
         return None
     best = [name for name in evidence if evidence[name] == strongest]
     # A date and a timestamp of one event are no rivals, even in different zones.
@@ -161,7 +162,7 @@ def _time_of_event(config: DataConfig, staged: StagedRows, seconds: dict[str, Fl
                 "column with data.time, or set data.split=random if there is none."
             )
         return None
-    alike = [name for name in alike if evidence[name][0] == strongest[0]]
+    alike = [name for name in alike if evidence[name].is_not_of_something_else >= strongest[0]]
     return max(
         alike, key=lambda one: (round(np.isfinite(seconds[one]).mean(), 1), len(np.unique(seconds[one])))
     )

@@ -71,6 +71,16 @@ def test_a_small_category_may_be_certain(tmp_path):
     assert not dataset.summary.warnings
 
 
+@pytest.mark.parametrize("written", ["{}", "[{}, 99]"])
+def test_a_column_that_names_what_was_chosen_is_left_out(tmp_path, written):
+    random = np.random.default_rng(0)
+    items = random.permuted(np.tile(np.arange(60), (400, 1)), axis=1)[:, :5]
+    chosen = np.repeat(items[np.arange(400), random.integers(5, size=400)], 5)
+    recent = np.where(random.random(2000) < 0.7, chosen, random.integers(60, size=2000))
+    columns = {"item_id": items.ravel(), "x": [written.format(one) for one in chosen], "recent_id": recent}
+    assert left_out(load(tmp_path, columns | {"click": items.ravel() == chosen}, request=False)) == {"x"}
+
+
 def test_a_declared_column_stays_with_a_warning_and_a_leak_takes_its_crosses_along(tmp_path):
     crosses = {"both": ["item", "opened"]}
     dataset = load(tmp_path, with_dwell(), columns={"dwell": "numeric"}, crosses=crosses)
@@ -109,16 +119,17 @@ def test_totals_counted_over_the_log_are_left_out_and_earlier_ones_stay(tmp_path
     assert left_out(dataset) == {"total", "ctr"}
 
 
-def test_what_is_computed_from_the_counts_of_a_line_is_left_out(tmp_path):
+@pytest.mark.parametrize("lines", [30, 300])
+def test_what_is_computed_from_the_counts_of_a_line_is_left_out(tmp_path, lines):
     random = np.random.default_rng(0)
-    shown, rates = random.integers(5, 100, 300), expit(random.normal(-3, 0.7, 300))
+    shown, rates = random.integers(5, 200, lines), expit(random.normal(-3.5, 0.7, lines))
     clicks = random.binomial(shown, rates)
     columns = {
         "forecast": rates,
         "shown": shown,
         "clicks": clicks,
         "CTR": [f"{rate:.2%}" for rate in clicks / shown],
-        "Avg. CPC": (clicks > 0) * random.lognormal(size=300),
+        "Avg. CPC": (clicks > 0) * random.lognormal(size=lines),
         "Conversions": random.binomial(clicks, 0.1),
     }
     dataset = load(tmp_path, columns, label="clicks", impressions="shown")

@@ -53,7 +53,7 @@ def test_vowpal_wabbit_scales_namespaces_and_keeps_their_names_apart(tmp_path):
 
 
 def test_vowpal_wabbit_weights_of_namespaces_text_values_and_initial_predictions(tmp_path):
-    lines = [f"{n % 2} {'1 0.25 ' * (n % 2)}|w:2 w{n % 7} |u gender:{'mf'[n % 3 // 2]}" for n in ROWS]
+    lines = [f"{n % 2} {'1 0.25 ' * (n % 3 % 2)}|w:2 w{n % 7} |u gender:{'mf'[n % 3 // 2]}" for n in ROWS]
     dataset = load_whole(tmp_path, lines)
     assert kinds(dataset) == {
         "label": "label",
@@ -63,7 +63,7 @@ def test_vowpal_wabbit_weights_of_namespaces_text_values_and_initial_predictions
     }
     assert decoded(dataset, "w") == [[f"w{n % 7}"] for n in ROWS]
     assert decoded(dataset, "gender") == ["mf"[n % 3 // 2] for n in ROWS]
-    assert decoded(dataset, "initial_prediction") == [n % 2 / 4 for n in ROWS]
+    assert decoded(dataset, "initial_prediction") == [n % 3 % 2 / 4 for n in ROWS]
 
 
 @pytest.mark.parametrize(
