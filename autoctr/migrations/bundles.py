@@ -1,21 +1,26 @@
-"""Bundles of formats 1 and 2."""
+"""What bundles of formats 1 and 2, which have no record of their rows, still tell of them."""
 
-from typing import Any
+from dataclasses import replace
 
-from autoctr.data.encoding.plan import FORMAT_VERSION
-from autoctr.data.parsing.numbers import WHOLE
-
-
-def migrated_encoder(stored: dict[str, Any]) -> dict[str, Any]:
-    """The content of `encoder.json`. Format 1 has no decimal marks, but quantiles show large integers."""
-    if stored["version"] > 2:
-        return stored
-    stored = dict(stored)
-    raw_keys = stored.pop("first_release_keys", stored["version"] == 1)
-    unmarked = [one for one in stored["fields"]["numeric"] if one["name"] not in stored.get("decimals", {})]
-    likely = {one["name"]: WHOLE for one in unmarked if _are_large_integers(one["quantiles"])}
-    return stored | {"version": FORMAT_VERSION, "raw_keys": raw_keys, "likely_decimals": likely}
+from autoctr.config.data import DataConfig
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.learnt import LearntRows, Sketch
+from autoctr.data.fingerprint import fingerprint_of
+from autoctr.data.readers.source import Source
+from autoctr.migrations.plans import recognised
 
 
-def _are_large_integers(quantiles: list[float]) -> bool:
-    return abs(quantiles[len(quantiles) // 2]) >= 1000 and all(one % 1 == 0 for one in quantiles)
+def with_known_period(encoder: Encoder) -> Encoder:
+    """A plan of recency holds the first and last time of the training rows."""
+    if encoder.learnt.sketches or not (recency := encoder.plan.recency):
+        return encoder
+    return replace(encoder, learnt=LearntRows((Sketch.of_period(recency.first_time, recency.last_time),)))
+
+
+def was_made_from(data: DataConfig, encoder: Encoder, log: object) -> bool:
+    """Whether a bundle without a record has the fingerprint of this very log."""
+    if encoder.learnt.count or not data.fingerprint:
+        return False
+    sources = {"train": Source(log, data.reading)}
+    fingerprint = fingerprint_of(data, sources)
+    return recognised(data, fingerprint, sources, ()).fingerprint == fingerprint

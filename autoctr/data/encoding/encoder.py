@@ -24,7 +24,7 @@ from autoctr.data.joins.table import SideTable
 from autoctr.data.parsing.cells import TEXT
 from autoctr.data.parsing.numbers import MIXED
 from autoctr.errors import AutoCTRError, check_version
-from autoctr.migrations.bundles import migrated_encoder
+from autoctr.migrations.encoders import migrated_encoder
 
 _PLAN = "encoder.json"
 _RECENT_EVENTS = "recent-events.parquet"
