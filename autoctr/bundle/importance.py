@@ -15,7 +15,7 @@ from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model
 from autoctr.metrics.paired import PairedScorer, lift
-from autoctr.metrics.scores import Floats, has_both_classes, is_measurable, label_views
+from autoctr.metrics.scores import Floats, groups_of, has_both_classes, is_measurable, label_views
 
 Cells = set[tuple[str, int]]  # attributes of Rows, each with one of its columns
 MOST_SHUFFLED_ROWS = 200_000
@@ -137,7 +137,7 @@ class _Judge:
 
 def _halves(rows: Rows, lines: NDArray[Any], metric: Metric) -> list[NDArray[np.bool_]]:
     """Two halves that share no group or line, or none if one of them could not be measured."""
-    units = np.unique(lines if rows.groups is None else rows.groups, return_inverse=True)[1]
+    units = np.unique(lines if (groups := groups_of(rows)) is None else groups, return_inverse=True)[1]
     is_first = np.random.default_rng(1).permutation(units.max() + 1)[units] % 2 == 0
     halves = [is_first, ~is_first]
     for part in (rows.without_features()[half] for half in halves):
@@ -199,7 +199,7 @@ class RowSample:
             if self._groups is not None:
                 own, self._groups = np.split(self._groups, [len(rows)])
                 rows = replace(rows, groups=own)
-            groups = rows.groups if self.metric in GROUP_METRICS else None
+            groups = groups_of(rows, self.metric) if self.metric in GROUP_METRICS else None
             by_line = self._random.random(len(rows))[np.searchsorted(lines, lines)]
             draws = np.r_[self._draws, by_line if groups is None else groups % 2**32]
             kept = np.sort(np.argsort(draws, kind="stable")[: self._most])

@@ -123,9 +123,13 @@ class PairedLogits:
         """Whether groups are the sampling units."""
         return self.scorer("logloss").by_group
 
+    @cached_property
+    def has_too_few_groups(self) -> bool:
+        return self.scorer("logloss").has_too_few_groups
+
     def lacks_groups_of(self, whole: PairedLogits) -> bool:
         """Whether this part has too few of the groups that are the sampling units of `whole`."""
-        return whole.is_grouped and self.scorer("logloss").has_too_few_groups
+        return whole.is_grouped and self.has_too_few_groups and not whole.has_too_few_groups
 
 
 def differences(pair: PairedLogits, whole: PairedLogits | None = None) -> Differences:

@@ -217,6 +217,7 @@ def _describe_block(block: BlockConfig) -> str:
 
 
 class _Trees(SingleModelSettings):
+    training_keys = KEYS_FOR_ALL_MODELS | {"listwise"}
     learns_position = True
 
     raw_ids: bool = True  # whether ids also enter as categories

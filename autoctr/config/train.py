@@ -14,19 +14,21 @@ KEYS_FOR_ALL_MODELS = frozenset(
 )
 KEYS_FOR_ADAM = frozenset(
     {"learning_rate", "batch_size", "embedding_l2", "embedding_update", "cowclip", "clip_norm"}
-    | {"grace_steps", "average", "precision"}
+    | {"grace_steps", "average", "precision", "listwise"}
 )
 _LEAST_BATCH, _MOST_BATCH, _MOST_STEPS_PER_EPOCH = 512, 16_384, 500
 _ROWS_PER_VALIDATION, _MOST_VALIDATIONS_PER_EPOCH = 1_000_000, 4
 _UNKNOWN_RATE, _UNKNOWN_RATE_BY_TIME = 0.002, 0.03
-Metric = Literal["auc", "logloss", "group_auc", "ndcg", "mrr"]
-GROUP_METRICS: tuple[Metric, ...] = ("group_auc", "ndcg", "mrr")  # these need `data.group`
+Metric = Literal["auc", "logloss", "group_auc", "ndcg", "mrr", "request_auc"]
+# These rank within `data.group`, or else within requests. The last is for rows that have both.
+GROUP_METRICS: tuple[Metric, ...] = ("group_auc", "ndcg", "mrr", "request_auc")
 METRIC_NAMES = {
     "auc": "AUC",
     "logloss": "logloss",
     "group_auc": "per-group AUC",
     "ndcg": "NDCG",
     "mrr": "MRR",
+    "request_auc": "per-request AUC",
 }
 Device = Literal["auto", "cpu", "cuda"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
@@ -69,6 +71,7 @@ class TrainConfig(Settings):
     grace_steps: int = Field(150, ge=0)  # no decay or stop this early: many networks start on a plateau
     average: float = Field(0, ge=0)  # validate and keep the weights' running average over so many validations
     output_bias: Literal["base_rate", "zero"] = "base_rate"  # at the start
+    listwise: float = Field(0, ge=0, lt=1)  # the share of the loss that ranks the rows of each request
     stop_on: Metric = "auc"
     calibrate: bool = True  # fit the logit's slope and intercept to held-out rows
     sample_rows: Annotated[int, Field(ge=100)] | None = None  # train on only this many rows

@@ -80,7 +80,8 @@ def _selection(result: SearchResult) -> tuple[Selection, BestModel]:
 
 def _say_leaderboard(result: SearchResult, selection: Selection) -> None:
     board = ranked([*ranked(result.trials, result.metric)[:_TRIALS_SHOWN], *result.baselines], result.metric)
-    first, *others = dict.fromkeys([result.metric, "auc", "logloss"])
+    within = [key for key in ("group_auc", "request_auc") if any(key in entry.valid for entry in board)]
+    first, *others = dict.fromkeys([result.metric, "auc", *within, "logloss"])
     header = ("trial", "model", f"valid {METRIC_NAMES[first]}", "gap", *(METRIC_NAMES[one] for one in others))
     labels = list(dict.fromkeys(name for entry in board for name in metrics_by_label(entry.valid)))
     header += tuple(f"{METRIC_NAMES[first]} {name}" for name in labels)

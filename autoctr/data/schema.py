@@ -205,9 +205,8 @@ class Rows:
 
     def without_features(self) -> Rows:
         """What metrics need."""
-        kept: dict[str, Any] = {
-            name: getattr(self, name) for name in ("labels", "weights", "groups", "outcomes", "label_fields")
-        }
+        names = ("labels", "weights", "groups", "requests", "units", "outcomes", "label_fields")
+        kept: dict[str, Any] = {name: getattr(self, name) for name in names}
         nothing = np.empty((len(self), 0), np.int32)
         return Rows(nothing, nothing.astype(np.float64), nothing, **kept)
 

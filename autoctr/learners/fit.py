@@ -24,6 +24,10 @@ def fit(
     started = time.monotonic()
     if data.schema.positions and not config.model.learns_position:
         raise UnsuitableModelError(f"A model of kind {config.model.kind} has no tower for data.position.")
+    if config.train.listwise and data.train.requests is None:
+        raise UnsuitableModelError(
+            "train.listwise needs the log's requests. Name their column with data.request, or set it to 0."
+        )
     with explaining_faults():
         data = data.sampled(config.train.sample_rows)
         if options.schedule is None:

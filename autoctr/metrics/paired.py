@@ -20,6 +20,7 @@ from autoctr.metrics.scores import (
     LabelledRows,
     LabelView,
     by_group,
+    groups_of,
     label_views,
     row_losses,
     weights_of,
@@ -74,15 +75,16 @@ class PairedScorer:
         count = len(rows.clicks)
         lines = np.arange(count) if source_rows is None else np.unique(source_rows, return_inverse=True)[1]
         self._units, self.by_group, self.has_too_few_groups = lines, metric in GROUP_METRICS, False
-        if rows.groups is not None:  # one user's rows are correlated, so they form one sampling unit
-            units = np.unique(rows.groups, return_inverse=True)[1]
-            if (is_anonymous := rows.groups == _NO_GROUP).any():  # nothing ties these rows to each other
-                units = np.unique(np.where(is_anonymous, count + lines, units), return_inverse=True)[1]
-            if units.max() < lines.max():
+        # The rows of a request are correlated, and so are a user's. The widest tie with enough values counts.
+        for ties in (one for one in (rows.requests, rows.units, rows.groups) if one is not None):
+            units = np.unique(ties, return_inverse=True)[1]
+            if (is_anonymous := ties == _NO_GROUP).any():  # this does not tie those rows to each other
+                units = np.unique(np.where(is_anonymous, count + self._units, units), return_inverse=True)[1]
+            if units.max(initial=0) < self._units.max(initial=0):
                 if count**2 / np.square(np.bincount(units)).sum() >= _FEWEST_GROUPS:
                     self._units, self.by_group = units, True
                 else:
-                    self.has_too_few_groups = not self.by_group
+                    self.has_too_few_groups = metric not in GROUP_METRICS
         # The rarer class holds nearly all the information, so its size bounds the degrees of freedom.
         self._rarer = int(np.bincount(rows.clicks[self._weights > 0], minlength=2).min())
 
@@ -91,7 +93,8 @@ class PairedScorer:
             return self._over_labels(logits)
         labels, weights = self.rows.clicks, self._weights
         if self.metric in GROUP_METRICS:
-            score, influence = _weighted_mean(*by_group(logits, self.rows, self.metric))
+            score, of_groups = _weighted_mean(*by_group(logits, self.rows, self.metric))
+            influence = np.bincount(self._of_groups, of_groups).astype(np.float64)
         else:
             if self.metric == "logloss":
                 score, by_row = _weighted_mean(-row_losses(logits, labels), weights)
@@ -110,17 +113,30 @@ class PairedScorer:
         return Estimate(score, influence, min(len(influence), self._rarer) - 1)
 
     @cached_property
+    def _of_groups(self) -> Array:
+        """The term of each group that has both classes."""
+        return np.unique(self._group_units(self.rows, slice(None)), return_inverse=True)[1]
+
+    def _group_units(self, rows: LabelledRows, places: Array | slice) -> Array:
+        """For each group that has both classes among the `rows` at `places`, its sampling unit."""
+        groups = groups_of(self.rows, self.metric)
+        assert groups is not None
+        _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
+        sides = (np.bincount(numbers[places], weights_of(rows) * (rows.clicks == one)) for one in (0, 1))
+        mixed = np.flatnonzero(np.minimum(*sides))
+        return self._units[firsts[mixed]] if self._units.max() < numbers.max() else mixed
+
+    @cached_property
     def _labels(self) -> list[tuple[LabelView, "PairedScorer", Array]]:
-        """Each label that counts, its scorer, and the row or group of each of its terms."""
+        """Each label that counts, its scorer, and the sampling unit of each of its terms."""
         found = []
         for view in (view for view in label_views(self.rows) if view.metric_weight):
+            # It gives a term for each group or row, since this scorer sums them by its own units.
             scorer = PairedScorer(view.rows, self.metric)
             if self.metric in GROUP_METRICS:
-                assert self.rows.groups is not None
-                groups = np.unique(self.rows.groups, return_inverse=True)[1][view.places]
-                sides = (np.bincount(groups, scorer._weights * (view.rows.clicks == one)) for one in (0, 1))
-                units = np.flatnonzero(np.minimum(*sides))
-            else:  # a term for each row, since this scorer sums them by its own units
+                units = self._group_units(view.rows, view.places)
+                scorer._of_groups = np.arange(len(units))
+            else:
                 scorer._units, units = np.arange(len(view.rows.clicks)), self._units[view.places]
             found.append((view, scorer, units))
         return found

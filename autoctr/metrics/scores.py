@@ -28,6 +28,10 @@ class LabelledRows(Protocol):
     def weights(self) -> Array | None: ...
     @property
     def groups(self) -> Array | None: ...
+    @property
+    def requests(self) -> Array | None: ...
+    @property
+    def units(self) -> Array | None: ...
 
 
 class LabelView(NamedTuple):
@@ -59,6 +63,7 @@ class Metrics(TypedDict):
     group_auc: NotRequired[float]
     ndcg: NotRequired[float]
     mrr: NotRequired[float]
+    request_auc: NotRequired[float]  # if the three above are within other groups than the requests
     predicted_over_observed: NotRequired[float]  # clicks. The first release did not store it
 
 
@@ -69,6 +74,15 @@ def weights_of(rows: LabelledRows) -> Floats:
 def has_both_classes(rows: LabelledRows) -> bool:
     counted = rows.clicks[weights_of(rows) > 0]
     return bool(0 < counted.sum() < len(counted))
+
+
+def groups_of(rows: LabelledRows, metric: Metric = "group_auc") -> Array | None:
+    """What this metric ranks within: the rows' groups, or else their requests."""
+    if rows.groups is None:
+        return None if metric == "request_auc" else rows.requests
+    if metric != "request_auc":
+        return rows.groups
+    return None if rows.requests is None or np.array_equal(rows.groups, rows.requests) else rows.requests
 
 
 def row_losses(logits: Array, labels: Array) -> Floats:
@@ -95,7 +109,12 @@ def measure(
 
 def measure_rows(logits: Array, rows: LabelledRows) -> Metrics:
     if logits.ndim == 1:
-        return measure(logits, rows.clicks, rows.weights, rows.groups)
+        metrics = measure(logits, rows.clicks, rows.weights, groups_of(rows))
+        if groups_of(rows, "request_auc") is not None and not np.isnan(
+            within := score_of_logits(logits, rows, "request_auc")
+        ):
+            metrics["request_auc"] = within
+        return metrics
     views = [view for view in label_views(rows) if weights_of(view.rows).any()]
     measured: list[Mapping[str, Any]] = [measure_rows(view.own(logits), view.rows) for view in views]
     means = {key: _over_labels([own.get(key, np.nan) for own in measured], views) for key in METRIC_NAMES}
@@ -135,17 +154,18 @@ def score_of_logits(logits: Array, rows: LabelledRows, metric: Metric) -> float:
         return _over_labels([score_of_logits(view.own(logits), view.rows, metric) for view in views], views)
     if metric == "logloss":
         return -float(np.average(row_losses(logits, rows.clicks), weights=weights_of(rows)))
-    if metric in GROUP_METRICS and rows.groups is not None:
+    if metric in GROUP_METRICS and groups_of(rows, metric) is not None:
         return _mean(*by_group(logits, rows, metric))
     return auc(logits, rows.clicks, weights_of(rows))
 
 
 def by_group(logits: Array, rows: LabelledRows, metric: Metric) -> tuple[Array, Array]:
     """The metric and the weight of each group that has both classes."""
-    assert rows.groups is not None
-    if metric == "group_auc":
-        return auc_by_group(logits, rows.clicks, weights_of(rows), rows.groups)
-    ranks = ranks_by_group(logits, rows.clicks, weights_of(rows), rows.groups)
+    groups = groups_of(rows, metric)
+    assert groups is not None
+    if metric in ("group_auc", "request_auc"):
+        return auc_by_group(logits, rows.clicks, weights_of(rows), groups)
+    ranks = ranks_by_group(logits, rows.clicks, weights_of(rows), groups)
     return ranks.ndcg if metric == "ndcg" else ranks.reciprocal_rank, ranks.weights
 
 
@@ -159,7 +179,7 @@ def is_measurable(metric: Metric, rows: LabelledRows) -> bool:
         return True
     if views := label_views(rows):
         return all(is_measurable(metric, view.rows) for view in views)
-    if rows.groups is None or not has_both_classes(rows):
+    if groups_of(rows, metric) is None or not has_both_classes(rows):
         return False
     return not np.isnan(score_of_logits(np.zeros(len(rows.clicks)), rows, metric))
 
@@ -167,9 +187,14 @@ def is_measurable(metric: Metric, rows: LabelledRows) -> bool:
 def check_measurable(metric: Metric, rows: LabelledRows) -> None:
     if is_measurable(metric, rows):
         return
-    if rows.groups is None:
+    if groups_of(rows) is None:
         raise AutoCTRError(
-            f"The metric {metric} needs data.group, the column of users or requests. Set it, or use auc."
+            f"The metric {metric} needs data.group or data.request, to rank within. Set one, or use auc."
+        )
+    if groups_of(rows, metric) is None:
+        raise AutoCTRError(
+            f"The metric {metric} is for a log with both data.group and other requests. "
+            "Use group_auc, which ranks within the one that this log has."
         )
     lacking = [view.name for view in label_views(rows) if not is_measurable(metric, view.rows)]
     classes = f"classes of '{lacking[0]}'" if lacking else "a click and a non-click"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class TrainingBatch(NamedTuple):
     labels: Tensor  # [B], or [B,K] for several
     weights: Tensor | None  # [B], with mean 1 over the training rows
     positions: Tensor | None = None  # [B]
+    requests: Tensor | None = None  # [B], for a listwise loss; the rows of a request are neighbours
 
     def at(self, index: slice | Tensor) -> "TrainingBatch":
         return self.changed(lambda part: part[index])
@@ -34,10 +36,8 @@ class TrainingBatch(NamedTuple):
         return self.changed(lambda part: part.to(device))
 
     def changed(self, change: Callable[[Tensor], Tensor]) -> "TrainingBatch":
-        weights, positions = (
-            None if part is None else change(part) for part in (self.weights, self.positions)
-        )
-        return TrainingBatch(change(self.ids), change(self.scales), change(self.labels), weights, positions)
+        parts: list[Any] = [None if part is None else change(part) for part in self]
+        return TrainingBatch(*parts)
 
 
 def even_batches(chunk: TrainingBatch, config: TrainConfig) -> Iterator[TrainingBatch]:
@@ -48,14 +48,47 @@ def even_batches(chunk: TrainingBatch, config: TrainConfig) -> Iterator[Training
         yield chunk.at(slice(batch * rows // count, (batch + 1) * rows // count))
 
 
+class _Requests:
+    """The rows of each request. One of over `most` rows counts as several."""
+
+    def __init__(self, requests: NDArray[np.int64], most: int) -> None:
+        self.order = np.argsort(requests, kind="stable")
+        ordered = requests[self.order]
+        ranks = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
+        self.starts = np.flatnonzero(ranks % most == 0)
+        self.sizes = np.diff(self.starts, append=len(ordered))
+
+    def rows_of(self, picked: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Their row numbers, and where in those each request ends."""
+        sizes = self.sizes[picked]
+        ends = sizes.cumsum()
+        return self.order[np.repeat(self.starts[picked] - (ends - sizes), sizes) + np.arange(ends[-1])], ends
+
+
+def _cuts(ends: NDArray[np.int64], size: int) -> list[int]:
+    """The bounds of nearly even parts of about `size` rows, and at least 2, that keep requests whole."""
+    rows, cuts = int(ends[-1]), [0]
+    count = math.ceil(rows / size)
+    for end in ends[np.searchsorted(ends, np.arange(1, count) * rows // count)].tolist():
+        if cuts[-1] + 2 <= end <= rows - 2:
+            cuts.append(end)
+    return [*cuts, rows]
+
+
 class Batches:
-    """Cuts each epoch into equal validation intervals."""
+    """Cuts each epoch into equal validation intervals. For a listwise loss, it shuffles whole requests."""
 
     def __init__(self, rows: Rows, layout: Layout, config: TrainConfig, device: torch.device) -> None:
         self.rows, self.layout, self.config, self.device = rows, layout, config, device
         self.random = np.random.default_rng(config.seed)
         self.run_length = max(1, len(rows) // _RUNS)
         self.run_count = math.ceil(len(rows) / self.run_length)
+        self.chunk_rows = max(4 * config.rows_per_batch, CELLS_PER_CHUNK // layout.slot_count)
+        self.requests = None
+        if config.listwise:
+            assert rows.requests is not None
+            self.requests = _Requests(rows.requests, min(config.rows_per_batch, len(rows) // 2))
+            self.run_count = len(self.requests.sizes)
         self.intervals_per_epoch = min(config.validations_per_epoch(len(rows)), self.run_count // 2)
         self.mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean(dtype=np.float64))
 
@@ -68,16 +101,30 @@ class Batches:
     def intervals(self) -> Iterator[Iterator[TrainingBatch]]:
         while True:
             for runs in np.array_split(self.random.permutation(self.run_count), self.intervals_per_epoch):
-                yield self._batches(runs)
+                yield (
+                    self._of_requests(*self.requests.rows_of(runs)) if self.requests else self._batches(runs)
+                )
 
     def _batches(self, runs: NDArray[np.int64]) -> Iterator[TrainingBatch]:
-        size = self.config.rows_per_batch
-        chunk_rows = max(4 * size, 4 * self.run_length, CELLS_PER_CHUNK // self.layout.slot_count)
+        chunk_rows = max(self.chunk_rows, 4 * self.run_length)
         for chunk in np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows)):
             index = (chunk[:, None] * self.run_length + np.arange(self.run_length)).ravel()
-            batch = self._take_rows(self.random.permutation(index[index < len(self.rows)]))
-            self._hide_cells(batch.ids.numpy(), batch.scales.numpy())
-            yield from even_batches(batch.to(self.device), self.config)
+            shuffled = self.random.permutation(index[index < len(self.rows)])
+            yield from even_batches(self.chunk(shuffled), self.config)
+
+    def _of_requests(self, index: NDArray[np.int64], ends: NDArray[np.int64]) -> Iterator[TrainingBatch]:
+        cuts = _cuts(ends, self.config.rows_per_batch)
+        per_chunk = self.chunk_rows // self.config.rows_per_batch
+        for first in range(0, len(cuts) - 1, per_chunk):
+            own = cuts[first : first + per_chunk + 1]
+            chunk = self.chunk(index[own[0] : own[-1]])
+            yield from (chunk.at(slice(start - own[0], end - own[0])) for start, end in pairwise(own))
+
+    def chunk(self, index: NDArray[np.int64]) -> TrainingBatch:
+        """These rows on the device, with a few cells hidden."""
+        batch = self._take_rows(index)
+        self._hide_cells(batch.ids.numpy(), batch.scales.numpy())
+        return batch.to(self.device)
 
     def _take_rows(self, index: NDArray[np.int64]) -> TrainingBatch:
         if self._all_rows is None:
@@ -96,9 +143,9 @@ class Batches:
         weights = None if rows.weights is None else torch.from_numpy(rows.weights / self.mean_weight)
         ids, scales = map(torch.from_numpy, self.layout.lookup(rows))
         positions = None if rows.positions is None else torch.tensor(rows.positions)
-        return TrainingBatch(
-            ids, scales, torch.from_numpy(rows.targets.astype(np.float32)), weights, positions
-        )
+        requests = torch.tensor(rows.requests) if self.requests else None
+        labels = torch.from_numpy(rows.targets.astype(np.float32))
+        return TrainingBatch(ids, scales, labels, weights, positions, requests)
 
     def _hide_cells(self, ids: NDArray[np.int32], scales: NDArray[np.float32]) -> None:
         """Blank a few cells of these copied rows [B,S]. Otherwise a column with no rare or missing value

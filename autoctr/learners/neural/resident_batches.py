@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from autoctr.config.train import TrainConfig
 from autoctr.data.schema import UNKNOWN, Rows
 from autoctr.features.layout import Layout
-from autoctr.learners.base import CELLS_PER_CHUNK
 from autoctr.learners.neural.batches import Batches, TrainingBatch, even_batches
 from autoctr.learners.neural.sizing import free_memory
 
@@ -28,7 +28,6 @@ class ResidentBatches(Batches):
     def __init__(self, rows: Rows, layout: Layout, config: TrainConfig, device: torch.device) -> None:
         super().__init__(rows, layout, config, device)
         self.generator = torch.Generator(device).manual_seed(config.seed)
-        self.chunk_rows = max(4 * config.rows_per_batch, CELLS_PER_CHUNK // layout.slot_count)
         self.whole = TrainingBatch(
             *(
                 None if part is None else part.new_empty(len(rows), *part.shape[1:])  # type: ignore[arg-type]
@@ -62,15 +61,21 @@ class ResidentBatches(Batches):
         return super().random_state() | {"device": self.generator.get_state().tolist()}
 
     def set_random_state(self, state: dict[str, Any]) -> None:
+        super().set_random_state(state)
         if "device" in state:  # the earlier run may have had too little memory to keep its rows here
             self.generator.set_state(torch.tensor(state["device"], dtype=torch.uint8))
 
     def intervals(self) -> Iterator[Iterator[TrainingBatch]]:
+        if self.requests:  # the host shuffles these, since it must know where each batch ends
+            yield from super().intervals()
         while True:
             order = torch.randperm(len(self.rows), generator=self.generator, device=self.device)
             for interval in order.tensor_split(self.intervals_per_epoch):
                 chunks = interval.tensor_split(math.ceil(len(interval) / self.chunk_rows))
                 yield (one for chunk in chunks for one in even_batches(self._take(chunk), self.config))
+
+    def chunk(self, index: NDArray[np.int64]) -> TrainingBatch:
+        return self._take(torch.from_numpy(index).to(self.device))
 
     def _take(self, index: torch.Tensor) -> TrainingBatch:
         chunk = self.whole.at(index)

@@ -10,7 +10,7 @@ from autoctr.config.train import TrainConfig
 from autoctr.kernels.common import fused
 from autoctr.learners.neural.batches import TrainingBatch
 from autoctr.learners.neural.optimiser import DeviceOptimiser, HostOptimiser, Optimiser
-from autoctr.nn.loss import training_loss
+from autoctr.nn.loss import Listwise, training_loss
 from autoctr.nn.network import Network
 
 _CHECK_EVERY = 256  # steps; also keeps the host, which watches the clock, from running far ahead of a GPU
@@ -18,7 +18,7 @@ _CHECK_EVERY = 256  # steps; also keeps the host, which watches the clock, from 
 
 class Stepper:
     def __init__(self, network: Network, loss: TowerLoss, config: TrainConfig, steps_per_epoch: int) -> None:
-        self.network, self.loss = network, loss
+        self.network, self.loss, self.listwise = network, loss, config.listwise
         device = network.head.bias.device
         kind = HostOptimiser if device.type == "cpu" else DeviceOptimiser
         self.optimiser: Optimiser[Any] = kind(network, config, steps_per_epoch)
@@ -40,7 +40,8 @@ class Stepper:
                 norm.momentum = max(momentum, 1 / optimiser.steps)
         with self.autocast, fused(isinstance(optimiser, HostOptimiser)):
             output = self.network(batch.ids, batch.scales, batch.positions)
-        training_loss(self.loss, output, batch.labels, batch.weights).backward()
+        listwise = None if batch.requests is None else Listwise(self.listwise, batch.requests)
+        training_loss(self.loss, output, batch.labels, batch.weights, listwise).backward()
         optimiser.apply()
         if optimiser.steps % _CHECK_EVERY == 0:
             optimiser.check()

@@ -14,7 +14,7 @@ from scipy.special import logit
 
 from autoctr.config.config import Config
 from autoctr.config.model import TreesConfig
-from autoctr.config.train import GROUP_METRICS
+from autoctr.config.train import GROUP_METRICS, TrainConfig
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
@@ -31,7 +31,7 @@ from autoctr.learners.trees.leaf_regression import (
     update_regression,
     zero_regression,
 )
-from autoctr.learners.trees.position import PositionObjective
+from autoctr.learners.trees.objective import Loss, PositionLoss
 from autoctr.learners.trees.serialisation import booster_from_bytes, booster_to_bytes
 from autoctr.learners.trees.threads import tree_threads
 from autoctr.metrics.scores import Floats, measure_rows, score_of, score_of_logits
@@ -159,8 +159,7 @@ def _train(
     assert isinstance(settings, TreesConfig) and (start is None or isinstance(start, TreeModel))
     if start and options.schedule and not options.schedule.length:
         return start, 0, config
-    random = np.random.default_rng(config.train.seed)
-    sample = random.choice(len(data.train), min(len(data.train), _most_rows(settings, data)), replace=False)
+    sample = _sample(data.train, _most_rows(settings, data), config.train)
     needed = len(sample) * data.train.width * _BYTES_PER_CELL
     refuse_over(needed, available_memory(), f"trees on {len(sample):,} rows", "Lower model.max_rows.")
     # Leaves fitted to a row's own label would look too good to the regression, so it gets other rows.
@@ -191,6 +190,16 @@ def _most_rows(settings: TreesConfig, data: TrainingData) -> int:
     return min(settings.max_rows, _MOST_CELLS // data.train.width)
 
 
+def _sample(rows: Rows, most: int, settings: TrainConfig) -> NDArray[np.int64]:
+    """Row numbers in a random order. A listwise loss gets them request by request."""
+    random = np.random.default_rng(settings.seed)
+    if not settings.listwise:
+        return random.choice(len(rows), min(len(rows), most), replace=False)
+    assert rows.requests is not None
+    requests = np.unique(rows.requests, return_inverse=True)[1]
+    return np.argsort(random.permutation(requests.max() + 1)[requests], kind="stable")[:most]
+
+
 def _boost(
     config: Config,
     features: TreeFeatures,
@@ -203,9 +212,12 @@ def _boost(
     settings = config.model
     assert isinstance(settings, TreesConfig)
     rows = _stage_rows(data.train, sample)
-    boosted, objective = features.matrix(rows), _objective(rows, data, options.start)
-    del rows
+    boosted, objective = features.matrix(rows), _objective(rows, config.train, data, options.start)
     parameters = _parameters(settings, config, boosted.num_col())
+    if config.train.listwise and not options.start:  # XGBoost finds this only for its own objectives
+        parameters["base_score"] = np.average(rows.clicks, weights=rows.weights).clip(1e-6, 1 - 1e-6)
+    del rows
+    effects = objective.effects if isinstance(objective, PositionLoss) else None
     earlier = options.start.booster if isinstance(options.start, TreeModel) else None
     if options.schedule:
         rounds, callbacks = options.schedule.length, [_TimeCheck(monitor)]
@@ -218,9 +230,9 @@ def _boost(
         shift = math.log(data.negative_rate) if config.train.stop_on == "logloss" else 0
 
         def own_metric(scores: NDArray[Any], _: xgboost.DMatrix) -> tuple[str, float]:
-            if objective:  # the scores are then margins
-                scores = scores + objective.effects[-1][positions_of(watched_rows)]
-            elif shift:
+            if effects:
+                scores = scores + effects[-1][positions_of(watched_rows)]
+            elif shift and not objective:  # with our own objective, the scores are margins already
                 scores = logit(scores.astype(np.float64).clip(1e-9, 1 - 1e-9))
             score = score_of_logits(scores + shift, watched_rows, config.train.stop_on)
             return "own", 0.5 if np.isnan(score) else abs(score)
@@ -232,7 +244,7 @@ def _boost(
             settings.rounds,
             evals=[(features.matrix(watched_rows), "valid")],
             obj=objective,
-            custom_metric=own_metric if objective or shift or config.train.stop_on in GROUP_METRICS else None,
+            custom_metric=own_metric if effects or shift or config.train.stop_on in GROUP_METRICS else None,
             callbacks=[stopping],
             verbose_eval=False,
             xgb_model=earlier,
@@ -243,14 +255,14 @@ def _boost(
         booster = booster[: booster.best_iteration + 1]
     booster.set_param({"device": "cpu"})
     rounds = booster.num_boosted_rounds() - (earlier.num_boosted_rounds() if earlier else 0)
-    return booster, objective.effects[rounds] if objective else None, config
+    return booster, effects[rounds] if effects else None, config
 
 
-def _objective(rows: Rows, data: TrainingData, start: Model | None) -> PositionObjective | None:
+def _objective(rows: Rows, settings: TrainConfig, data: TrainingData, start: Model | None) -> Loss | None:
     if not data.schema.positions:
-        return None
+        return Loss(rows, settings.listwise) if settings.listwise else None
     earlier = start.position_effects if isinstance(start, TreeModel) else None
-    return PositionObjective(rows, first_effects(data) if earlier is None else earlier)
+    return PositionLoss(rows, settings.listwise, first_effects(data) if earlier is None else earlier)
 
 
 def _parameters(settings: TreesConfig, config: Config, columns: int) -> dict[str, Any]:

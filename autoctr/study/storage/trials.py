@@ -12,7 +12,7 @@ from autoctr.space.settings import SearchConfig
 from autoctr.study.constraints import excess
 from autoctr.study.storage.records import Entry, Outcome
 
-_CHANCE_LEVEL = {"auc": 0.5, "group_auc": 0.5, "logloss": 1.0, "ndcg": 0.0, "mrr": 0.0}  # or below it
+_CHANCE_LEVEL = {"logloss": 1.0, "ndcg": 0.0, "mrr": 0.0}  # or below it; 0.5 for any AUC
 
 
 class Discard(Enum):
@@ -42,7 +42,7 @@ def record(trial: optuna.Trial, entry: Entry, settings: SearchConfig) -> None:
         return
     # TPE ignores failed trials. As one pruned at chance level, it teaches TPE to look elsewhere.
     if not so_far.intermediate_values:
-        trial.report(_CHANCE_LEVEL[settings.metric], 0)
+        trial.report(_CHANCE_LEVEL.get(settings.metric, 0.5), 0)
     trial.study.tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
 
 

@@ -47,7 +47,6 @@ def test_each_row_comes_once_an_epoch_and_never_alone(count, batch_size, large_l
     if large_log:  # runs of neighbouring rows, and several chunks to an interval
         monkeypatch.setattr(batches, "_RUNS", 50)
         monkeypatch.setattr(batches, "CELLS_PER_CHUNK", 30)
-        monkeypatch.setattr(resident_batches, "CELLS_PER_CHUNK", 30)
     for epoch in epochs(*numbered(count), 8, batch_size=batch_size, validate_every=100, unknown_rate=0):
         positions = joined(epoch, "ids")[:, 0]
         assert sorted(positions) == list(range(count))
