@@ -60,7 +60,7 @@ class EncodingPlan(Settings):
         """For a pass that reads the first label, and whatever `recency` follows."""
         nothing: dict[str, object] = {
             **{key: {} for key in ("inputs", "times", "separators", "histories", "rewrites")},
-            **dict.fromkeys(("weight", "group", "position")),
+            **dict.fromkeys(("weight", "group", "request", "position")),
         }
         return self.model_copy(update={"fields": Schema(), "later_labels": (), **nothing})
 

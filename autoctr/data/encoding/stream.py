@@ -24,6 +24,7 @@ from autoctr.data.parsing.labels import (
     CountReader,
     bad_label_error,
     bad_label_warning,
+    read_requests,
 )
 from autoctr.data.readers import names
 from autoctr.data.readers.batch import CellBatch
@@ -84,7 +85,8 @@ class EncodedStream:
         self._absent: list[str] = []
         if labelled:
             wanted.append(plan.label.column)
-            for name in filter(None, (*plan.label_columns[1:], plan.impressions, plan.weight, plan.group)):
+            roles = (*plan.label_columns[1:], plan.impressions, plan.weight, plan.group, plan.request)
+            for name in filter(None, dict.fromkeys(roles)):
                 (wanted if names.find(name, source.columns) else self._absent).append(name)
         if plan.position and names.find(plan.position.column, source.columns):
             wanted.append(plan.position.column)
@@ -109,6 +111,11 @@ class EncodedStream:
             return None
         return row_keys(self._plan, batch, labels, self._source.reading.date_format)[used]
 
+    def _with_requests(self, rows: Rows, batch: CellBatch, used: Mask) -> Rows:
+        if self._plan.request not in batch.columns:
+            return rows
+        return replace(rows, requests=read_requests(batch.columns[self._plan.request], batch.first_row)[used])
+
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:
         columns = {}
         for name in self._kept:
@@ -122,7 +129,8 @@ class EncodedStream:
         counts = read(batch.columns, batch.decimals, batch.first_row)  # [N,2]
         everything = np.ones(len(batch), bool)
         origins, labels = np.nonzero(counts)
-        rows = transform(batch, everything, np.zeros(len(batch), np.int8))[origins]
+        rows = transform(batch, everything, np.zeros(len(batch), np.int8))
+        rows = self._with_requests(rows, batch, everything)[origins]
         weights = (counts[origins, labels] * (1 if rows.weights is None else rows.weights)).astype(np.float32)
         kept = self._kept_text(batch, everything)
         return EncodedChunk(
@@ -151,7 +159,8 @@ class EncodedStream:
             if used.any() and (source.reading.skip_bad_rows or not bad.count):
                 self.rows += int(used.sum())
                 rows = transform(batch, used, labels)
-                rows = outcomes.added_to(rows, batch, used) if self._labelled else rows
+                if self._labelled:
+                    rows = self._with_requests(outcomes.added_to(rows, batch, used), batch, used)
                 kept, malformed = self._kept_text(batch, used), None if self._labelled else batch.malformed
                 yield EncodedChunk(rows, kept, malformed, keys=self._keys(batch, used, labels))
         if bad.count and not source.reading.skip_bad_rows:

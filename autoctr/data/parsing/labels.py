@@ -23,6 +23,7 @@ from autoctr.data.parsing.cells import (
     stable_hash,
     texts,
 )
+from autoctr.data.parsing.identity import mixed
 from autoctr.data.parsing.numbers import MIXED, WHOLE, is_missing, read_numbers
 from autoctr.errors import AutoCTRError, suggest
 
@@ -159,6 +160,12 @@ def read_weights(cells: Cells, decimal: str | None, used: NDArray[np.bool_]) -> 
 def read_groups(cells: Cells) -> NDArray[np.int64]:
     """Number the groups by a hash, so that batches and files agree without a table of all groups."""
     return stable_hash(cells.keys.values).view(np.int64)[cells.keys.codes]
+
+
+def read_requests(cells: Cells, first_row: int = 0) -> NDArray[np.int64]:
+    """A hash for each row's request. A row without one is a request of its own."""
+    own = mixed(first_row + np.arange(len(cells), dtype=np.uint64)).view(np.int64)
+    return np.where(is_missing(cells.values)[cells.codes], own, read_groups(cells))
 
 
 class CountReader:

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.parsing.cells import Cells, Floats, matches
-from autoctr.data.parsing.identity import mixed
-from autoctr.data.parsing.labels import read_groups
 from autoctr.data.parsing.numbers import is_missing
 from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.readers.names import words_of
@@ -97,9 +95,3 @@ def _look_like_slates(cells: Cells, labels: NDArray[np.int8], spans: Floats | No
         return bool((spans[sizes > 1] == 0).mean() >= _NEARLY_ALL)
     has_one_click = (np.bincount(cells.codes, labels == 1) == 1).mean() >= _NEARLY_ALL
     return bool(has_one_click or sizes.max() <= min(2 * np.median(sizes), _LARGEST_UNNAMED))
-
-
-def read_requests(cells: Cells) -> NDArray[np.int64]:
-    """A hash for each row's request. A row without one is a request of its own."""
-    own = mixed(np.arange(len(cells), dtype=np.uint64)).view(np.int64)
-    return np.where(is_missing(cells.values)[cells.codes], own, read_groups(cells))

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from autoctr.data.parsing.cells import Mask
 from autoctr.data.parsing.identity import key_hashes, mixed
+from autoctr.data.parsing.labels import read_requests
 from autoctr.data.preprocessing.copies import Places, comparisons, find_originals
 from autoctr.data.preprocessing.log import Log, Messages
-from autoctr.data.preprocessing.requests import find_request, read_requests
+from autoctr.data.preprocessing.requests import find_request
 from autoctr.data.preprocessing.roles import open_columns
 from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, Parts
 from autoctr.errors import AutoCTRError
