@@ -54,10 +54,14 @@ class Space:
     sample_rows: int | None = None  # for every config that does not set its own
     conditional: frozenset[KeyPath] = frozenset()  # keys that have an effect only under some values of others
 
-    def for_data(self, schema: Schema, sample_rows: int | None = None) -> "Space":
+    def for_data(
+        self, schema: Schema, sample_rows: int | None = None, *, has_requests: bool = False
+    ) -> "Space":
         idle = set() if schema.numeric else {"features.numeric", "features.bins"}
         if not any(one.kind == "multi" for one in schema.sequences):
             idle.add("embedding.pooling")
+        if not has_requests:
+            idle.add("train.listwise")
         if not schema.recency:
             idle.add("model.recency")
         if not schema.model_age:

@@ -44,7 +44,9 @@ class Coordinator:
         rows = trial_rows(settings, len(dataset.train), self.budget.seconds)
         self.folder = StudyFolder.open_or_create(request.path, request.space, dataset, rows, request.server)
         rows = self.folder.record.trial_rows  # the first run's, so that all trials compare
-        self.space = request.space.for_data(dataset.schema, rows)
+        self.space = request.space.for_data(
+            dataset.schema, rows, has_requests=dataset.train.requests is not None
+        )
         if settings.max_request_ms and not self.folder.record.encoding_ms:
             count, clock = settings.request_candidates, self.budget.clock
             self.folder.set_encoding_ms(

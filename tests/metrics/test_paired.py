@@ -1,5 +1,7 @@
 """Paired intervals, against DeLong's formula pair by pair and against how often they hold the truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,6 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from autoctr.metrics.paired import PairedScorer, lift, paired_difference, ratio_interval
+from autoctr.metrics.scores import measure_rows
 from tests.metrics.rows import rows_of
 
 
@@ -117,3 +120,26 @@ def test_one_click_or_the_same_scores_show_no_difference():
     for first_click in range(5, 45):  # both are perfect
         labels = scores >= first_click
         assert lift_of(scores, labels * 1.0, rows_of(labels)).finding == "unclear"
+
+
+@pytest.mark.parametrize("metric", ["auc", "logloss", "group_auc", "ndcg"])
+def test_requests_stand_in_for_groups(metric):
+    random = np.random.default_rng(0)
+    labels, requests, (ours, theirs) = random.random(400) < 0.3, np.arange(400) // 5, random.random((2, 400))
+    grouped = rows_of(labels, groups=requests)
+    with_requests = replace(grouped, groups=None, requests=requests)
+    assert paired_difference(ours, theirs, with_requests, metric) == paired_difference(
+        ours, theirs, grouped, metric
+    )
+    assert measure_rows(ours, with_requests) == measure_rows(ours, replace(grouped, requests=requests))
+
+
+@pytest.mark.parametrize(("metric", "users"), [("request_auc", "groups"), ("group_auc", "units")])
+def test_a_users_repeated_requests_do_not_narrow_an_interval(metric, users):
+    random = np.random.default_rng(0)
+    labels, owners, logits = random.random(400) < 0.3, np.arange(400) // 5, random.random((2, 400))
+    once = paired_difference(*logits, rows_of(labels, groups=owners), "group_auc")
+    thrice = replace(
+        rows_of(np.tile(labels, 3)), requests=np.arange(1200) // 5, **{users: np.tile(owners, 3)}
+    )
+    assert paired_difference(*np.tile(logits, 3), thrice, metric) == pytest.approx(once)

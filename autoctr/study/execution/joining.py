@@ -119,9 +119,9 @@ def _worker(folder: StudyFolder, live: LiveFolder, spec: SearchSpec, listener: L
     runner = TrialRunner(
         folder, dataset, space.search, evaluator, listener, Budget(spec.trials, spec.seconds)
     )
-    return Worker(
-        runner, space.for_data(dataset.schema, folder.record.trial_rows), live, spec, is_coordinator=False
-    )
+    has_requests = dataset.train.requests is not None
+    space = space.for_data(dataset.schema, folder.record.trial_rows, has_requests=has_requests)
+    return Worker(runner, space, live, spec, is_coordinator=False)
 
 
 def share_dataset(dataset: Dataset, target: Path) -> None:
