@@ -12,15 +12,9 @@ from autoctr.comparison.differences import PairedLogits, differences, segments, 
 from autoctr.comparison.gate import MARGIN, Requirement, shortfalls
 from autoctr.comparison.logged_scores import Scale
 from autoctr.comparison.result import Comparison
-from autoctr.comparison.scoring import (
-    FreshRows,
-    LoggedScores,
-    NoFreshRowsError,
-    score_both,
-    usual_group,
-    warning_once,
-)
+from autoctr.comparison.scoring import FreshRows, LoggedScores, NoFreshRowsError, score_both, warning_once
 from autoctr.config.train import Device
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.errors import AutoCTRError, suggest, warn
 from autoctr.files import surviving
 from autoctr.inputs import SideTables, check_device, newer_joins, paths_in
@@ -66,15 +60,13 @@ def compare(
 
     # The rows are read once for each model.
     fresh = FreshRows(readable_twice(data), reading or {}, joins, readable_twice(events))
-    named = encoder_of(bundle).plan.group if group is None else group
-    if named is None:
-        group = usual_group(bundle, other, fresh)
+    plan = encoder_of(bundle).plan
     try:
         with warning_once() as warnings:
             pair, values, evaluation = score_both(
                 bundle, other, fresh, group=group, by=by, importance=importance
             )
-            units = _sampling_units(pair, named or group, is_named=named is not None)
+            units = _sampling_units(pair, plan.group if group is None else group, plan)
             by_segment = [] if values is None else segments(pair, values)
     except NoFreshRowsError as error:
         if require is None:
@@ -158,17 +150,17 @@ def _other_model(
     return against if isinstance(against, Bundle) else load(against, device=device)
 
 
-def _sampling_units(pair: PairedLogits, group: str | None, *, is_named: bool) -> str | None:
-    if pair.is_grouped:
-        thin = [name for name, own in pair.by_label().items() if own.lacks_groups_of(pair)]
-        warn_of_few_groups("labels", thin)
-        return group
-    if is_named and pair.scorer("logloss").has_too_few_groups:
+def _sampling_units(pair: PairedLogits, group: str | None, plan: EncodingPlan) -> str | None:
+    if group and pair.has_too_few_groups:
         warn(
-            f"'{group}' has too few groups, or a few hold most rows, so the intervals treat rows as "
-            "independent. They are too narrow if a group's rows are alike."
+            f"'{group}' has too few groups, or a few hold most rows, so the intervals treat "
+            f"{'requests' if pair.is_grouped else 'rows'} as independent. They are too narrow if a group's "
+            "rows are alike."
         )
-    return None
+    if not pair.is_grouped:
+        return None
+    warn_of_few_groups("labels", [name for name, own in pair.by_label().items() if own.lacks_groups_of(pair)])
+    return plan.request if pair.has_too_few_groups else group or plan.user_column or plan.request
 
 
 def _name(model: Bundle | str | Path, otherwise: str) -> str:

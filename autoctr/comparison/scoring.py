@@ -65,16 +65,23 @@ def score_both(
     by: str | None,
     importance: bool,
 ) -> ScoredByBoth:
-    """Labels, weights and groups are as the new bundle reads them."""
+    """Labels, weights and groups are as the new bundle reads them.
+
+    One user's rows are alike, so intervals over rows would be too narrow. Users are therefore the groups by
+    default or, where the metrics rank within requests, only the sampling units.
+    """
+    plan = encoder_of(new).plan
+    users = plan.user_column if group is None and plan.group is None else None
     rival = other if isinstance(other, Bundle) else None
     shared = _shared_labels(new, rival) if rival else {new.labels[0]: 0}
     own = _for_bundle(fresh, new, rival)
     columns = _other_columns(new, other, own)
-    columns.add_group_and_segments(group, by)
+    columns.add_group_and_segments(users or group, by)
     table = columns.read()  # first, since it is quick and finds most mistakes
-    groups = None if group is None else table[GROUP].to_numpy()
+    groups = table[GROUP].to_numpy() if users or group else None
+    units, groups = (groups, None) if users and plan.request and columns.has(plan.request) else (None, groups)
     ours = Evaluation(new, own.data, own.reading, own.joins, own.events, importance=importance, groups=groups)
-    logits, rows, is_fresh = ours.rows.logits, ours.rows.rows, ours.rows.is_fresh
+    logits, rows, is_fresh = ours.rows.logits, replace(ours.rows.rows, units=units), ours.rows.is_fresh
     if rival:
         theirs, is_fresh_to_rival = _logits_of_rival(rival, new, fresh, rows, shared)
         is_fresh = is_fresh & is_fresh_to_rival
@@ -102,14 +109,6 @@ def score_both(
     if isinstance(other, LoggedScores):
         pair = replace(pair, other=finite_logits(pair.other, pair.rows, *other))
     return ScoredByBoth(pair, values, evaluation)
-
-
-def usual_group(new: Bundle, other: Bundle | LoggedScores, fresh: FreshRows) -> str | None:
-    """The log's users, or else its requests. Their rows are alike, so intervals over rows are too narrow."""
-    plan, own = encoder_of(new).plan, _for_bundle(fresh, new, other if isinstance(other, Bundle) else None)
-    if plan.user_column or not plan.request:
-        return plan.user_column
-    return plan.request if other_columns(new, own.data, own.reading, own.joins).has(plan.request) else None
 
 
 def _shared_labels(new: Bundle, other: Bundle) -> dict[str, int]:

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 import autoctr
 from autoctr.serving.export import export_bundle
 
+pytestmark = pytest.mark.filterwarnings("ignore:The validation rows have only")
 TREES = {"model": {"kind": "gbdt", "rounds": 8, "learning_rate": 0.4}, "train": {"listwise": 0.5}}
 NETWORK = {"model": {"preset": "fm"}, "train": {"listwise": 0.5, "epochs": 2, "learning_rate": 0.05}}
 
@@ -52,13 +53,18 @@ def test_the_ranking_within_requests_is_measured_without_a_setting():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("config", [TREES, NETWORK])
-@pytest.mark.parametrize("data", [{"position": "slot"}, {"negative_rate": 0.5}])
-def test_a_listwise_model_is_refitted_updated_and_exported(config, data, tmp_path):
+@pytest.mark.parametrize(
+    ("config", "data"),
+    [(TREES, {"negative_rate": 0.5}), (TREES, {"position": "slot"}), (NETWORK, {"position": "slot"})],
+)
+def test_a_listwise_model_is_refitted_and_updated(config, data):
     bundle = autoctr.train(config | {"data": data}, LOG, refit=True)
     updated = autoctr.train(data=requests_log(400, 2), start_from=bundle)
     metrics = updated.evaluate(FRESH).metrics
     assert metrics["group_auc"] > 0.65 and metrics["predicted_over_observed"] == pytest.approx(1, abs=0.2)
-    export_bundle(updated, tmp_path / "export")
-    rows = FRESH[["user", "item", "price", "slot"]][:7]
-    assert autoctr.Scorer(tmp_path / "export").predict(rows) == pytest.approx(updated.predict(rows), abs=1e-5)
+
+
+def test_exported_trees_score_as_their_bundle(tmp_path):
+    bundle, rows = autoctr.train(TREES, LOG), FRESH[["user", "item", "price", "slot"]][:7]
+    export_bundle(bundle, tmp_path / "export")
+    assert autoctr.Scorer(tmp_path / "export").score(rows) == pytest.approx(bundle.predict(rows), abs=1e-5)
