@@ -49,6 +49,7 @@ class RowPlan(Settings):
     one_held_out_period: bool = False  # the times are too few to give validation and test rows one each
     request: Text | None = None
     copies: Texts = ()  # the columns in which copied rows are equal, if there are any
+    stale: bool = False  # training rows know only what a model of some age would
     serials: Texts = ()  # the categorical columns whose ids are numbers that rise with time
     leaks: Texts = ()  # the columns that give a label away, and are left out with their crosses
 

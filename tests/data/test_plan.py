@@ -55,3 +55,9 @@ def test_on_other_rows_only_the_readings_of_a_plan_stay(inferred, tmp_path):
     other = load_dataset(DataConfig(**stored | {"path": path}))
     assert (kinds(other)["price"], kinds(other)["flat"]) == ("categorical", "categorical")
     assert other.training.split_by == "time"
+
+
+def test_a_plan_lets_no_leak_in_other_rows_through(inferred, tmp_path):
+    _, stored = inferred
+    path = save(tmp_path, COLUMNS | {"site": [f"s{click}" for click in COLUMNS["click"]]}, "other.csv")
+    assert load_dataset(DataConfig(**stored | {"path": path})).plan.rows.leaks == ("site",)

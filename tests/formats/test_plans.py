@@ -50,6 +50,7 @@ def test_it_gets_the_fields_and_rows_that_it_had_and_is_exported_with_them(versi
     data = {"path": str(save(tmp_path, COLUMNS)), "fingerprint": RELEASED[version][0]}
     config = build_config({"version": version, "data": data, "model": "lr"})
     dataset = load_dataset(config.data)
+    assert dataset.schema.model_age is None
     assert seen(dataset) == RELEASED[version][1:] and "fingerprint" not in str(dataset.summary.warnings)
     (tmp_path / "again.yaml").write_text(
         config.model_copy(update={"data": dataset.pinned(config.data)}).to_yaml()

@@ -34,8 +34,11 @@ def with_cutoffs(split: Split, config: DataConfig, earlier: EncodingPlan | None)
         return split
     if config.model_age is not None:
         ages: tuple[float, float] | None = (0, seconds_of(config.model_age))
+    elif earlier:
+        ages = earlier.fields.model_age
     else:
-        ages = earlier.fields.model_age if earlier else _held_out_ages(split, split.times)
+        planned = config.planned_rows
+        ages = None if planned and not planned.stale else _held_out_ages(split, split.times)
     trains, starts = split.parts == TRAIN, request_starts(split)
     units = (
         np.arange(len(starts))
@@ -46,7 +49,8 @@ def with_cutoffs(split: Split, config: DataConfig, earlier: EncodingPlan | None)
     # A warm start's first rows know all that the earlier model did.
     first = starts[trains & np.isfinite(starts)].min(initial=np.inf)
     cutoffs = np.where(trains, np.maximum(starts - drawn, first), split.times)
-    return replace(split, cutoffs=cutoffs, model_age=ages)
+    plan = split.plan.model_copy(update={"stale": ages is not None})
+    return replace(split, cutoffs=cutoffs, model_age=ages, plan=plan)
 
 
 def request_starts(split: Split) -> Floats:
