@@ -43,7 +43,8 @@ def guard_against_late_clicks(
         return
     raise AutoCTRError(
         f"{found} A model would learn to predict too few, so nothing was trained. If clicks are still "
-        f"arriving, leave out the newest rows until they have. If the fall is real, {_ACCEPT}."
+        "arriving, say how late they may come, as with --set data.label_delay=6h. If the fall is real, "
+        f"{_ACCEPT}."
     )
 
 

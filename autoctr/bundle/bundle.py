@@ -25,8 +25,9 @@ from autoctr.bundle.provenance import (
 )
 from autoctr.bundle.surprises import surprises
 from autoctr.config.config import Config, ensemble_of, load_config
-from autoctr.config.data import SOURCE_RATE_KEY, DataConfig
+from autoctr.config.data import LABEL_DELAY_KEY, SOURCE_RATE_KEY, DataConfig
 from autoctr.config.document import Section, validate
+from autoctr.config.recency import seconds_of
 from autoctr.config.train import Device
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_reading import with_event_log, with_events
@@ -54,6 +55,7 @@ from autoctr.outputs import (
 )
 
 _CONFIG = "config.yaml"
+_LABEL_KEYS = (SOURCE_RATE_KEY, LABEL_DELAY_KEY)  # which `reading` may hold for labelled rows
 ReadingKeys = Mapping[str, object] | None
 
 
@@ -174,7 +176,8 @@ class Bundle:
         """Metrics on the labelled rows that are fresh to the model, or with `include_learnt` on all.
 
         `group` is a column to rank within, and `by` one whose values each get metrics of their own.
-        `importance` adds what shuffling each column costs. `reading` may give a `source_negative_rate`.
+        `importance` adds what shuffling each column costs. `reading` may give a `source_negative_rate` and
+        a `label_delay`.
         """
         if group or by:
             columns = other_columns(self, data := readable_twice(data), reading, joins)
@@ -182,10 +185,11 @@ class Bundle:
             table = columns.read()
         groups = table[GROUP].to_numpy() if group else None
         found = Evaluation(self, data, reading, joins, events, importance=importance, groups=groups)
-        counted = found.rows.is_fresh | include_learnt
+        counted = ~found.rows.is_young if include_learnt else found.rows.is_fresh
         if not counted.any():
+            known = found.rows[~found.rows.is_young]
             raise AutoCTRError(
-                f"The model was trained or chosen on all {found.rows.count:,} of these rows, so they "
+                f"The model was trained or chosen on all {known.count:,} of these rows, so they "
                 "cannot judge it. Give newer rows, or add --include-learnt (include_learnt=True in Python)."
             )
         scored = found.on(counted, "the model")
@@ -234,7 +238,7 @@ def readable_twice(data: object) -> object:
 
 
 def other_columns(bundle: Bundle, data: object, reading: ReadingKeys, joins: SideTables) -> OtherColumns:
-    reading = {key: value for key, value in (reading or {}).items() if key != SOURCE_RATE_KEY}
+    reading = {key: value for key, value in (reading or {}).items() if key not in _LABEL_KEYS}
     return OtherColumns(bundle._encoder, data, reading, side_sources(*newer_joins(joins)))
 
 
@@ -254,38 +258,40 @@ class Evaluation:
     ) -> None:
         self._bundle, reading = bundle, dict(reading or {})
         data = data if bundle._encoder.learnt.sketches else readable_twice(data)
-        self._rate = bundle.config.data.source_negative_rate
-        if (given := reading.pop(SOURCE_RATE_KEY, None)) is not None:
-            self._rate = validate(DataConfig, Section({SOURCE_RATE_KEY: given}), "data").source_negative_rate
+        given = {key: value for key in _LABEL_KEYS if (value := reading.pop(key, None)) is not None}
+        stored = {key: getattr(bundle.config.data, key) for key in _LABEL_KEYS}
+        labels = validate(DataConfig, Section(stored | given), "data")
+        self._rate = labels.source_negative_rate
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(bundle._scoring, events, reading, newer)
         chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
         self._sample = RowSample(bundle.config.train.stop_on, groups=groups) if importance else None
         encoded = (seen := StreamSample()).watching(chunks)
-        found = ScoredRows.of(
-            bundle._model, self._sample.watching(encoded) if self._sample else encoded, encoder.learnt
-        )
+        encoded = self._sample.watching(encoded) if self._sample else encoded
+        found = ScoredRows.of(bundle._model, encoded, encoder.learnt, seconds_of(labels.label_delay or 0))
         if groups is not None:
             found = replace(found, rows=replace(found.rows, groups=groups))
         if not encoder.learnt.sketches and was_made_from(bundle.config.data, encoder, data):
             found = replace(found, is_fresh=np.zeros_like(found.is_fresh))
-        self.rows = found.at_rate(self._rate, is_assumed=given is None)
+        self.rows = found.at_rate(self._rate, is_assumed=SOURCE_RATE_KEY not in given)
         self.unmeasured = bundle._finish_pass(chunks, seen)
 
     def on(self, counted: Mask, model: str) -> Scored:
-        """The result for the `counted` rows. The others are those that `model` was made from."""
-        rows = self.rows[counted]
-        scored = replace(self.unmeasured, rows=rows.count, learnt_rows=self.rows.count - rows.count)
+        """The result for the `counted` rows. The others are young, or `model` was made from them."""
+        rows, young = self.rows[counted], self.rows[self.rows.is_young].count
+        scored = replace(self.unmeasured, rows=rows.count, learnt_rows=self.rows.count - rows.count - young)
         if scored.learnt_rows and self._rate > self._bundle.config.data.source_negative_rate:
             raise AutoCTRError(
                 "The model was trained on a sample of these rows that favoured clicks, so the others have "
                 "too few. Give only newer rows."
             )
-        if scored.learnt_rows:
-            counts = f"{scored.learnt_rows:,} of the {self.rows.count:,} rows"
-            note = f"{counts} are left out: {model} was trained or chosen on them."
-            warn(note)
-            scored = replace(scored, warnings=[*scored.warnings, note])
+        for count, cause in (
+            (scored.learnt_rows, f"{model} was trained or chosen on them"),
+            (young, "their labels may still change (data.label_delay)"),
+        ):
+            if count:
+                warn(note := f"{count:,} of the {self.rows.count:,} rows are left out: {cause}.")
+                scored = replace(scored, warnings=[*scored.warnings, note])
         scored = replace(scored, metrics=rows.metrics())
         if sample := self._sample:
             kept = np.isin(sample.source_rows, rows.lines)

@@ -14,6 +14,7 @@ from autoctr.data.encoding.row_keys import RowKeys
 from autoctr.data.encoding.stream import EncodedChunk
 from autoctr.data.parsing.cells import Cells, Mask
 from autoctr.data.schema import Rows
+from autoctr.data.timeline import are_young
 from autoctr.data.training import at_true_rate
 from autoctr.errors import AutoCTRError, warn
 from autoctr.learners.base import Model
@@ -33,10 +34,11 @@ class ScoredRows:
     logits: Floats
     rows: Rows  # without features
     lines: NDArray[np.int64]  # [N], ascending; in a log of counts, a line's clicks and non-clicks share one
-    is_fresh: Mask  # [N]; neither learnt, nor used to choose or calibrate the model
+    is_fresh: Mask  # [N]; neither learnt, nor used to choose or calibrate the model, nor young
+    is_young: Mask  # [N]; the label may still change
 
     @classmethod
-    def of(cls, model: Model, chunks: Iterable[EncodedChunk], learnt: LearntRows) -> Self:
+    def of(cls, model: Model, chunks: Iterable[EncodedChunk], learnt: LearntRows, label_delay: float) -> Self:
         parts = [
             (model.logits(one.rows), one.rows.without_features(), one.source_rows, one.keys) for one in chunks
         ]
@@ -45,14 +47,21 @@ class ScoredRows:
         logits, featureless, source_rows, keys = zip(*parts, strict=True)
         rows = Rows.joined(featureless)
         lines = np.arange(len(rows)) if source_rows[0] is None else np.concatenate(source_rows)
-        is_fresh = np.ones(len(rows), bool)
+        is_fresh, is_young = np.ones(len(rows), bool), np.zeros(len(rows), bool)
         if keys[0] is not None:
-            is_fresh = learnt.uses_of(RowKeys.joined(keys)) > VALIDATED
-            is_fresh = is_fresh[np.cumsum(np.diff(lines, prepend=-1) > 0) - 1]
-        return cls(np.concatenate(logits), rows, lines, is_fresh)
+            of_lines, own_line = RowKeys.joined(keys), np.cumsum(np.diff(lines, prepend=-1) > 0) - 1
+            is_fresh = (learnt.uses_of(of_lines) > VALIDATED)[own_line]
+            is_young = are_young(of_lines.times, label_delay)[own_line] if label_delay else is_young
+        if label_delay and (is_young.all() or not is_young.any()):
+            cause = "are too young for their labels to be known" if is_young.any() else "lack a time"
+            raise AutoCTRError(
+                f"All of these rows {cause}, and the model has a data.label_delay. If their labels are "
+                "complete, add --set data.label_delay=0."
+            )
+        return cls(np.concatenate(logits), rows, lines, is_fresh & ~is_young, is_young)
 
     def __getitem__(self, places: Mask) -> Self:
-        return type(self)(self.logits[places], self.rows[places], self.lines[places], self.is_fresh[places])
+        return type(self)(*(one[places] for one in vars(self).values()))
 
     @property
     def count(self) -> int:

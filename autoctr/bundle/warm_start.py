@@ -23,6 +23,7 @@ _FREE_DATA_KEYS = {
     "min_count",
     "max_size",
     "model_age",
+    "label_delay",
 }
 
 

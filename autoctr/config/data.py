@@ -10,11 +10,11 @@ from autoctr.config.joins import Joins
 from autoctr.config.outcomes import LabelConfig, Labels, Weights, preceding
 from autoctr.config.plan import ColumnPlan, DataPlan, RowPlan
 from autoctr.config.reading import Reading
-from autoctr.config.recency import Duration, RecencyData
+from autoctr.config.recency import Duration, RecencyData, seconds_of
 from autoctr.errors import suggest
 
 LONGEST_SEQUENCE = 1024
-SOURCE_RATE_KEY = "source_negative_rate"
+SOURCE_RATE_KEY, LABEL_DELAY_KEY = "source_negative_rate", "label_delay"
 
 ColumnKind = Literal["categorical", "numeric", "time", "multi", "history", "vector"]
 
@@ -100,6 +100,7 @@ class DataConfig(Reading):
     crosses: dict[Text, Texts] = {}  # noqa: RUF012
     histories: dict[Text, History] = {}  # noqa: RUF012
     model_age: Duration | None = None  # the longest that a model serves; by default the validation period
+    label_delay: Duration | None = None  # the longest that a label arrives after its row
     recency: RecencyData | None = None
     min_count: Count = 2
     max_size: Count | None = None
@@ -164,6 +165,15 @@ class DataConfig(Reading):
             raise mistake("test_share", "has no effect when `test` is given. Remove one of them.")
         if self.valid_share + (0 if self.test else self.test_share) >= 1:
             raise mistake("valid_share", "valid_share and test_share leave no rows to train on.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_delays(self) -> Self:
+        if self.recency and seconds_of(self.recency.delay) < seconds_of(self.label_delay or 0):
+            raise mistake(
+                "recency.delay",
+                "must be at least label_delay, or training would count clicks that serving still lacks.",
+            )
         return self
 
     @model_validator(mode="after")

@@ -31,6 +31,12 @@ def usual_period(times: Floats) -> tuple[float, float]:
     return float(usual.min()), float(usual.max())
 
 
+def are_young(times: Floats, delay: float) -> NDArray[np.bool_]:
+    """The rows whose labels may still change, in a log that was written at the time of its newest row."""
+    times = known_times(times)
+    return (times > usual_period(times)[1] - delay) & (times > NEVER)
+
+
 def numbered(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], Places]:
     """The distinct keys, rising, and each key's place among them. Small keys need no sorting."""
     if keys.max(initial=0) > 4 * len(keys):

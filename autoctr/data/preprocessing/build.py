@@ -22,6 +22,7 @@ from autoctr.data.preprocessing.derived import add_crosses, add_histories
 from autoctr.data.preprocessing.fields import FitInput, FittedFields
 from autoctr.data.preprocessing.fit import encoder_from
 from autoctr.data.preprocessing.kinds import KindChooser
+from autoctr.data.preprocessing.label_delay import without_young_rows
 from autoctr.data.preprocessing.left_out import doubt, judged_leaks, leaving_out
 from autoctr.data.preprocessing.log import Log, Messages, read_log
 from autoctr.data.preprocessing.outcomes import check_classes, label_notes, with_later_labels
@@ -74,6 +75,7 @@ def build(
     """Write the encoder and the encoded rows to `folder`. `sources` are keyed by part, training first."""
     say = Messages()
     log = read_log(config, sources, scratch, base.plan_under(config) if base else None, say)
+    log = without_young_rows(log, say, is_warm_start=bool(base and base.warm_start_digest))
     log = without_learnt_rows(log, base, say)
     division = _divide(log, base, say)
     fit = _refit(log, division, base, say) if base else _fit(log, division, say)

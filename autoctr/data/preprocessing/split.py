@@ -112,7 +112,7 @@ def follows_the_rows(times: Floats) -> bool:
     )
 
 
-def _placed_in_time(times: Floats, given: Parts, requests: Numbers | None) -> Floats:
+def placed_in_time(times: Floats, given: Parts, requests: Numbers | None) -> Floats:
     """A row without a time takes that of the row above, if its file is in order. A request has one time."""
     times = times.copy()
     for part in np.unique(given) if np.isnan(times).any() else ():
@@ -147,7 +147,7 @@ class Splitter:
         self._times = self.clock[1] if self.clock else None
         self._untimed_train = self._planned is not None and self._planned.untimed == "train"
         if self.clock and not self._untimed_train:
-            self._times = _placed_in_time(self.clock[1], self.given, self.requests)
+            self._times = placed_in_time(self.clock[1], self.given, self.requests)
 
     def split(self) -> Split:
         if (self.given == VALID).any():
@@ -248,9 +248,8 @@ class Splitter:
         parts = np.full(len(timed), UNUSED, np.int8)
         parts[timed] = drawn
         description = f"by '{self.clock[0]}', {asked or 'since it is a time column'}: {how}"
-        split = self._made(
-            "time", parts[self._free], description, "Use data.split=random, or hold out larger shares."
-        )
+        remedy = "Use data.split=random, or hold out larger shares. For late clicks, set data.label_delay."
+        split = self._made("time", parts[self._free], description, remedy)
         return replace(split, plan=split.plan.model_copy(update={"one_held_out_period": shares_period}))
 
 
