@@ -215,7 +215,8 @@ def _score_held_out(
     else:
         logits = stored[places]
     metric = usable_metric(study.metric, rows)
-    metrics: list[Metric] = [metric, "auc", "logloss"]
+    within: list[Metric] = ["group_auc", "request_auc"]
+    metrics: list[Metric] = [metric, "auc", *(usable_metric(one, rows) for one in within), "logloss"]
     scorers = {one: PairedScorer(rows, one) for one in metrics}
     own, compared = {one: scorer.estimate(logits) for one, scorer in scorers.items()}, []
 
