@@ -30,6 +30,7 @@ model:
 train:
   half_life:   # drawn only under a split by time
     one_of: {absent: null, present: {float: [0.1, 2], log: true}}
+  listwise: {choice: [0, 0.2, 0.8]}   # drawn only for a log with requests
   learning_rate: {float: [5e-4, 3e-2], log: true}
   batch_size: {choice: [256, 512, 1024]}
   embedding_l2: {float: [1e-8, 0.2], log: true}

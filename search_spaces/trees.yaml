@@ -20,6 +20,7 @@ model:
 train:
   half_life:   # drawn only under a split by time
     one_of: {absent: null, present: {float: [0.1, 2], log: true}}
+  listwise: {choice: [0, 0.2, 0.8]}   # drawn only for a log with requests
 
 search:
   baselines: [lr]

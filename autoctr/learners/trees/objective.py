@@ -1,33 +1,41 @@
 """The losses that XGBoost lacks: a listwise part, and an additive effect for each position."""
 
+from typing import Any
+
 import numpy as np
 import xgboost
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from autoctr.data.schema import Rows
 from autoctr.features.position import positions_of
-from autoctr.metrics.scores import Floats, weights_of
+from autoctr.metrics.scores import Floats
 
 
 class Loss:
     """The loss of `nn.loss.training_loss`, summed over these rows."""
 
     def __init__(self, rows: Rows, listwise: float) -> None:
-        self.listwise, self.weights = listwise, weights_of(rows)
+        self.listwise = listwise
+        self.weights = np.ones(len(rows), np.float32) if rows.weights is None else rows.weights
         self.clicks = self.weights * rows.clicks
         if listwise:
             assert rows.requests is not None
             self.requests = np.unique(rows.requests, return_inverse=True)[1]
-            self.request_clicks = np.bincount(self.requests, self.clicks)[self.requests]
+            self.request_clicks = self._of_request(self.clicks)
+
+    def _of_request(self, values: NDArray[Any]) -> NDArray[Any]:
+        """For each row, the sum over its request. XGBoost's float32 is kept, which halves the time."""
+        return np.bincount(self.requests, values).astype(values.dtype).take(self.requests)
 
     def derivatives(self, logits: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the Hessian's diagonal as expected over the clicks, which is never negative."""
-        chances = expit(logits.astype(np.float64))
+        chances = expit(logits)
         expected, misses = self.weights * chances, 1 - chances
         gradient, curvature = expected - self.clicks, expected * misses
         if not self.listwise:
             return gradient, curvature
-        shares = expected / np.bincount(self.requests, expected).clip(min=1e-300)[self.requests]
+        shares = expected / (self._of_request(expected) + 1e-30)
         due = shares * self.request_clicks
         return (
             (1 - self.listwise) * gradient + self.listwise * (due - self.clicks) * misses,

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 
 from autoctr.config.config import Config, build_config
+from autoctr.config.train import GROUP_METRICS
 from autoctr.errors import AutoCTRError
 from autoctr.space.locate import locate
 from autoctr.space.space import Params, Space
@@ -15,6 +16,7 @@ from autoctr.study.storage.records import ranked
 _STEPS_PER_EPOCH = 128
 _PAIR_CELLS = 12_000_000  # rows times pairs
 _ANNEAL_EPOCHS, _AT_ROWS = 4, 100_000  # with Adam; a larger log needs fewer
+_LITTLE_LISTWISE, _MUCH_LISTWISE = 0.2, 0.8
 _OLD_TRIALS = 3
 
 
@@ -22,7 +24,8 @@ def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str
     """The names and parameters of `search.start_from`, for trials on `rows` rows."""
     has_recency = "model.recency" not in space.idle
     starts = [one for one in space.search.start_from if has_recency or not one.config.uses_recency]
-    located = [(one.name, locate(space, sized(_without_idle(one.config, space), rows))) for one in starts]
+    configs = [sized(_with_listwise(_without_idle(one.config, space), space), rows) for one in starts]
+    located = [(one.name, locate(space, config)) for one, config in zip(starts, configs, strict=True)]
     if outside := [name for name, candidate in located if candidate is None]:
         listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
     return [(name, candidate.params) for name, candidate in located if candidate]
@@ -35,6 +38,16 @@ def _without_idle(config: Config, space: Space) -> Config:
     model = config.model.model_copy()
     (model.model_extra or {}).pop("trends", None)
     return config.model_copy(update={"model": model})
+
+
+def _with_listwise(config: Config, space: Space) -> Config:
+    """A large share ranks best within requests, but costs overall AUC. A small one costs almost none, and
+    gains where recency tells a request's items apart."""
+    if "listwise" not in config.training_keys - config.train.model_fields_set:
+        return config
+    if space.search.metric in GROUP_METRICS:
+        return config.with_training(listwise=_MUCH_LISTWISE)
+    return config.with_training(listwise=_LITTLE_LISTWISE) if config.uses_recency else config
 
 
 def sized(config: Config, rows: int) -> Config:

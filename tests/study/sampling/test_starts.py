@@ -1,5 +1,13 @@
+from random import Random
+
+import pytest
+
 from autoctr.config.config import build_config
-from autoctr.study.sampling.starts import sized
+from autoctr.inputs import parse_assignments
+from autoctr.space.load import load_space
+from autoctr.study.listener import Listener
+from autoctr.study.sampling.starts import listed_starts, sized
+from tests.nn.helpers import make_schema
 
 
 def test_starts_are_sized_to_the_data():
@@ -7,3 +15,16 @@ def test_starts_are_sized_to_the_data():
     small, large = sized(config, 10_000), sized(config, 1_000_000)
     assert small.train.batch_size < large.train.batch_size
     assert large.model.statistics.pairs < small.model.statistics.pairs == 100
+
+
+@pytest.mark.parametrize(
+    ("has_requests", "metric", "shares"),
+    [(False, "group_auc", {0}), (True, "auc", {0}), (True, "ndcg", {0.8})],
+)
+def test_starts_are_listwise_where_the_search_ranks_within_requests(has_requests, metric, shares):
+    space = load_space("trees", parse_assignments([f"search.metric={metric}"]))
+    space = space.for_data(make_schema(), has_requests=has_requests)
+    assert {
+        space.at(params).config.train.listwise for _, params in listed_starts(space, 999, Listener())
+    } == shares
+    assert ("train.listwise" in space.sample(Random(0)).params) == has_requests
