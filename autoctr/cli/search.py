@@ -71,6 +71,7 @@ def search(
     from autoctr.signals import exit_status
 
     if as_json:
+        freshness = result.selection and result.selection.freshness
         print_json(
             {
                 "study": str(result.folder),
@@ -82,6 +83,7 @@ def search(
                 "finalists": [{"trial": one.run.trial, "scores": one.scores} for one in result.finalists],
                 "ensemble": result.ensemble
                 and result.ensemble.model_dump(exclude={"members": {"__all__": _UNLISTED}}),
+                "freshness": freshness and {"delay": freshness.delay, **freshness.gain._asdict()},
                 "baselines": list(map(_listed, result.baselines)),
                 "trials": list(map(_listed, result.trials)),
                 "report": result.report and str(result.report),

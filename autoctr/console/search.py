@@ -52,6 +52,8 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
     if "out_of_fold" in best.metrics:
         say_fact("Folds", f"{metrics_line(best.metrics['out_of_fold'])}, out of fold")
     _say_test(selection)
+    if selection.freshness:
+        say_fact("Fresh", str(selection.freshness))
     if best_possible_auc:
         say_fact("Ceiling", f"the best possible AUC on these simulated test rows is {best_possible_auc:.4f}")
     if result.winner.trial is None:

@@ -12,7 +12,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import RATIO
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
-from autoctr.study.storage.records import RECORDED, BestModel, Entry, Finalist, ranked
+from autoctr.study.storage.records import RECORDED, BestModel, Entry, Finalist, Freshness, ranked
 
 SCORE_NAMES = METRIC_NAMES | {RATIO: "predicted over observed"}
 
@@ -41,6 +41,7 @@ class StudyResults:
     warnings: list[str]
     finalists: list[Finalist]
     kept: frozenset[str] = frozenset()  # the keys of the runs whose weights are on disk
+    freshness: Freshness | None = None
 
     @property
     def entries(self) -> list[Entry]:
@@ -115,6 +116,7 @@ def read_results(folder: StudyFolder) -> StudyResults:
         warnings=summary.warnings if summary else [],
         finalists=summary.finalists if summary else [],
         kept=frozenset(run.key for run in folder.stored_runs()),
+        freshness=summary.freshness if summary else None,
     )
 
 

@@ -49,6 +49,8 @@ def verdict(study: StudyResults, analysis: ModelAnalysis, data: DatasetSummary |
         parts.append(Statements(statements, "whole"))
     if not scored:
         parts.append(Notice(f"No rows were scored, so no lift has an interval: {analysis.skip_reason}."))
+    if study.freshness:
+        parts.append(Notice(f"On the validation rows, {study.freshness}."))
     if not study.baselines:
         parts.append(
             Notice(f"No baseline was trained, so there is none to compare the {study.subject} with.")

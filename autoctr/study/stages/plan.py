@@ -9,6 +9,7 @@ from autoctr.study.finishing.finisher import Finisher
 from autoctr.study.stages.bagging import Bagging
 from autoctr.study.stages.base import Allowance, Search, Stage, before, run_stages
 from autoctr.study.stages.finals import Finals
+from autoctr.study.stages.freshness import WorthOfEvents
 from autoctr.study.stages.refit import Refit, Widening
 from autoctr.study.stages.saving import Saving
 from autoctr.study.stages.trials import Baselines, FirstTrials, LateTrials, Trials
@@ -35,7 +36,7 @@ def plan_of(search: Search, load_wider: Callable[[], Dataset]) -> Plan:
                 otherwise=[Finals(search, search.runner.settings.seeds), LateTrials(search), refit],
             ),
         ],
-        closing=[Saving(search, finishes=[bagging.result, refit.result])],
+        closing=[Saving(search, finishes=[bagging.result, refit.result]), WorthOfEvents(search, finisher)],
     )
 
 

@@ -217,6 +217,22 @@ class Ending(BaseModel):
     workers: int = 1
 
 
+class Freshness(BaseModel):
+    """What the best single run would gain in validation AUC from events that arrive within `delay`."""
+
+    delay: str
+    gain: Interval
+
+    def __str__(self) -> str:
+        events = f"events that reach the scorer within {self.delay}"
+        if self.gain.gain <= self.gain.margin:
+            return f"{events} show no clear gain"
+        return (
+            f"{events} would add about {self.gain} in AUC. To use them, search again with "
+            f"--set data.recency.delay={self.delay}"
+        )
+
+
 class Selection(BaseModel):
     """What the latest run of a search chose."""
 
@@ -229,6 +245,7 @@ class Selection(BaseModel):
     gaps: dict[str, Interval] = {}  # by key: each stored run against the best single one, on validation rows
     test_margin: float | None = None  # of the 95% interval around the test AUC of `best/`
     test_gain: Interval | None = None  # in AUC, of `best/` over the best single run, unless they are the same
+    freshness: Freshness | None = None  # under a split by time, unless the search had live events
 
 
 def ranked(entries: Iterable[Entry], metric: Metric) -> list[Entry]:
