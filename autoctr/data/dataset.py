@@ -31,7 +31,7 @@ from autoctr.files import replacing
 from autoctr.metrics.auc import auc
 from autoctr.migrations.plans import recognised
 
-CACHE_VERSION = 7  # raise it whenever the same data and settings would be encoded differently
+CACHE_VERSION = 8  # raise it whenever the same data and settings would be encoded differently
 _ATTEMPTS = 3  # a log that changes while it is read is read again
 _RECORD = "dataset.json"
 _VALID_ROWS = "valid"

@@ -14,6 +14,7 @@ from autoctr.features.storage import CELLS_PER_CHUNK, cached_folder
 from autoctr.metrics.scores import weights_of
 
 _LAST_SHARE = 0.2
+_MOST_HIDDEN = 0.5  # of the new values' rows. The newest items have no others, and will be served next
 
 
 def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool) -> TrainingData:
@@ -25,7 +26,7 @@ def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool)
     if rows.unseen is not None and rows.ids.shape[1]:
         ids = cached_folder(
             data,
-            "served-ids-v1",
+            "served-ids-v2",
             lambda folder: _write_ids(data, folder / "ids.npy"),
             lambda folder: np.load(folder / "ids.npy", mmap_mode="r"),
         )
@@ -43,15 +44,16 @@ def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool)
 
 
 def _write_ids(data: TrainingData, path: Path) -> None:
-    """Early in a log every value is new. So only as many are hidden as are new in its last rows."""
+    """Early in a log every value is new. So no more are hidden than are new in its last rows."""
     rows = data.train
     assert rows.unseen is not None
     step = max(CELLS_PER_CHUNK // rows.ids.shape[1], 1)
     spans = [slice(start, start + step) for start in range(0, len(rows), step)]
     overall = sum(rows.unseen[span].sum(0) for span in spans) / len(rows)
     lately = rows.unseen[int(len(rows) * (1 - _LAST_SHARE)) :].mean(0)
+    shares = np.minimum(lately / np.maximum(overall, 1 / len(rows)), _MOST_HIDDEN)
     draws = np.random.default_rng(0).random((len(rows), 1))  # one for a row, so an item goes with its author
     ids = np.lib.format.open_memmap(path, "w+", np.int32, rows.ids.shape)
     for span in spans:
-        ids[span] = np.where(rows.unseen[span] & (draws[span] * overall < lately), UNKNOWN, rows.ids[span])
+        ids[span] = np.where(rows.unseen[span] & (draws[span] < shares), UNKNOWN, rows.ids[span])
     ids.flush()

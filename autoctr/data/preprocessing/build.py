@@ -118,7 +118,7 @@ def _divide(log: Log, base: BaseEncoder | None, say: Messages) -> _Division:
         whole = all_for_training(whole)
     elif base and base.trains_valid_rows:
         whole = valid_for_training(whole)
-    whole = with_cutoffs(whole, config, base.encoder.plan if base else None)
+    whole = with_cutoffs(whole, config, base)
     if untimed and "valid" in whole.names:
         say.warnings.append(
             f"{untimed:,} rows have no time in '{whole.plan.time}' and may be from the held-out period, so "

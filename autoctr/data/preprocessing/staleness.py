@@ -15,17 +15,20 @@ from autoctr.data.encoding.plan import EncodingPlan, FieldInput
 from autoctr.data.parsing.cells import Floats
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.preprocessing.fields import FittedFields
+from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.data.preprocessing.split import TRAIN, VALID, Split
 from autoctr.data.schema import UNKNOWN, NumericField, Rows
 from autoctr.data.serials import SAMPLE_ROWS, rises
-from autoctr.data.timeline import Timeline, known_times
+from autoctr.data.timeline import Timeline, known_times, usual_period
 from autoctr.errors import AutoCTRError
 
 _USUAL_SHARE = 0.99  # of the validation rows, so that a few stray dates do not stretch the age
+_OLDEST = 1 / 3  # of the training period. With older cutoffs, too few rows would have any past to learn from
 
 
-def with_cutoffs(split: Split, config: DataConfig, earlier: EncodingPlan | None) -> Split:
-    """A refit or a warm start keeps the `earlier` model's ages, on which the meaning of its inputs rests."""
+def with_cutoffs(split: Split, config: DataConfig, base: BaseEncoder | None) -> Split:
+    """A refit or a warm start keeps the `base` model's ages, on which the meaning of its inputs rests."""
+    earlier = base.encoder.plan if base else None
     if not split.is_by_time or split.times is None:
         if config.model_age is not None and not earlier:
             raise AutoCTRError(
@@ -46,6 +49,9 @@ def with_cutoffs(split: Split, config: DataConfig, earlier: EncodingPlan | None)
         else np.unique(split.requests, return_inverse=True)[1]
     )
     drawn = np.random.default_rng([config.seed, 3]).uniform(*ages or (0, 0), units.max() + 1)[units]
+    if ages and ages[1] and not (base and base.warm_start_digest):
+        begin, end = usual_period(known_times(starts[trains]))
+        drawn *= min(_OLDEST * (end - begin) / ages[1], 1)
     # A warm start's first rows know all that the earlier model did.
     first = starts[trains & np.isfinite(starts)].min(initial=np.inf)
     cutoffs = np.where(trains, np.maximum(starts - drawn, first), split.times)

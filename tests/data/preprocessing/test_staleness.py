@@ -48,6 +48,11 @@ def test_training_rows_are_as_stale_as_validation_rows(keys, hours):
     assert hours_since_the_last_visible_row(load(log(), **keys).train) == set(hours)
 
 
+def test_a_model_that_is_older_than_its_log_is_long_still_has_a_past_to_learn_from():
+    rows = load(log(hours=31), valid=log(200, 4)).train
+    assert (rows.times - rows.cutoffs).max() <= 10 * HOUR
+
+
 def test_a_refit_and_a_warm_start_keep_the_age():
     first = load(log())
     refitted = widened(first, DataConfig(**CONFIG), {"table": log()})
@@ -75,13 +80,13 @@ def test_a_value_is_unseen_until_it_has_earned_its_id(is_continued):
         )
 
 
-def test_models_learn_as_many_unknown_ids_as_they_will_be_served():
+def test_models_learn_unknown_ids_only_in_the_columns_that_get_new_values():
     data = load(log()).training
     names = [field.name for field in data.schema.categorical]
     learnt = as_learnt(data, TrainConfig(), is_warm_start=False).train
     shares = [(rows.ids == UNKNOWN).mean(0) for rows in (learnt, data.valid)]
-    assert shares[0][names.index("item")] == pytest.approx(shares[1][names.index("item")], abs=0.1)
-    assert shares[0][names.index("item")] > 0.3 and shares[0][names.index("site")] == 0
+    assert shares[0][names.index("item")] == pytest.approx(shares[1][names.index("item")] / 2, abs=0.1)
+    assert shares[0][names.index("item")] > 0.15 and shares[0][names.index("site")] == 0
 
 
 def test_a_row_s_weight_halves_with_each_half_life():
