@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from autoctr.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from autoctr.api.backtest import backtest
     from autoctr.api.classifier import CTRClassifier
     from autoctr.api.compare import compare
     from autoctr.api.load import load
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from autoctr.api.search import search
     from autoctr.api.torch_parts import TorchParts, torch_parts
     from autoctr.api.train import train
+    from autoctr.backtesting.result import Backtest
     from autoctr.bundle.bundle import Bundle
     from autoctr.comparison.result import Comparison
     from autoctr.config.blocks.base import BlockConfig
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AutoCTRError",
     "AutoCTRWarning",
+    "Backtest",
     "Block",
     "BlockConfig",
     "Bundle",
@@ -34,6 +37,7 @@ __all__ = [
     "SearchResult",
     "TorchParts",
     "UnsuitableModelError",
+    "backtest",
     "compare",
     "export_onnx",
     "load",
@@ -48,6 +52,7 @@ __all__ = [
 _HOMES = {
     "AutoCTRError": "errors",
     "AutoCTRWarning": "errors",
+    "Backtest": "backtesting.result",
     "Block": "nn.blocks.base",
     "BlockConfig": "config.blocks.base",
     "Bundle": "bundle.bundle",
@@ -57,6 +62,7 @@ _HOMES = {
     "SearchResult": "study.result",
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
+    "backtest": "api.backtest",
     "compare": "api.compare",
     "export_onnx": "api.onnx",
     "load": "api.load",

@@ -12,7 +12,7 @@ from autoctr.cli.output import showing_errors, showing_warnings
 
 _COMMANDS = (  # in the order of --help
     *("inspect", "space", "models", "report", "search", "worker", "dashboard", "export"),
-    *("train", "ablate", "predict", "evaluate", "onnx", "schema"),
+    *("train", "ablate", "backtest", "predict", "evaluate", "onnx", "schema"),
 )
 
 app = typer.Typer(

@@ -12,7 +12,7 @@ import numpy as np
 from autoctr.bundle.bundle import Bundle, Evaluation, Scored, encoder_of, other_columns
 from autoctr.comparison.differences import PairedLogits
 from autoctr.comparison.logged_scores import Scale, finite_logits, read_logits, scored_places
-from autoctr.config.data import SOURCE_RATE_KEY
+from autoctr.config.data import LABEL_DELAY_KEY, SOURCE_RATE_KEY
 from autoctr.data.encoding.other_columns import BY, GROUP, OtherColumns
 from autoctr.data.joins.plans import is_same_key
 from autoctr.data.parsing.cells import Cells, Mask
@@ -165,10 +165,15 @@ def _logits_of_rival(
 ) -> tuple[Floats, Mask]:
     """[N, shared labels], and which rows are fresh to it. It must read the same outcomes as are in `rows`."""
     own = _for_bundle(fresh, rival, new)
-    reading = {SOURCE_RATE_KEY: new.config.data.source_negative_rate, **own.reading}
+    data = new.config.data
+    reading = {
+        SOURCE_RATE_KEY: data.source_negative_rate,
+        LABEL_DELAY_KEY: data.label_delay or 0,
+        **own.reading,
+    }
     held: list[str] = []
     try:
-        with _held_warnings(held):
+        with held_warnings(held):
             its = Evaluation(rival, own.data, reading, own.joins, own.events).rows
     except AutoCTRError as error:
         raise AutoCTRError(f"{_OTHER}{error}") from None
@@ -197,7 +202,7 @@ def _warn_of_position(new: Bundle, rival: Bundle | None, columns: OtherColumns) 
 
 
 @contextmanager
-def _held_warnings(held: list[str]) -> Iterator[None]:
+def held_warnings(held: list[str]) -> Iterator[None]:
     """Put the messages of AutoCTRWarnings in `held`, instead of showing them."""
     try:
         with warnings.catch_warnings(record=True, action="always", category=AutoCTRWarning) as caught:
@@ -215,7 +220,7 @@ def warning_once() -> Iterator[list[str]]:
     """Both models meet the same faults in a file. The list is filled at the end, with what is shown."""
     held: list[str] = []
     try:
-        with _held_warnings(held):
+        with held_warnings(held):
             yield held
     finally:
         # A drift warning goes on to quote that model's own training rows.

@@ -11,9 +11,13 @@ _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _WITH_UNIT = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([dhms])")
 
 
-def _checked_duration(value: Any) -> Any:
+def is_duration(value: Any) -> bool:
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e18
-    if not (is_number or (isinstance(value, str) and _WITH_UNIT.fullmatch(value))):
+    return is_number or (isinstance(value, str) and bool(_WITH_UNIT.fullmatch(value)))
+
+
+def _checked_duration(value: Any) -> Any:
+    if not is_duration(value):
         raise mistake("", f"'{value}' is not a duration. Write seconds, or such as 30s, 10m, 6h or 2d.")
     return value
 

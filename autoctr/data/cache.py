@@ -9,6 +9,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from autoctr.errors import AutoCTRError
@@ -17,6 +18,7 @@ from autoctr.files import flush
 _ABANDONED_AFTER_SECONDS = 2 * 24 * 3600
 _CHECKSUMS = "checksums.json"
 _BLOCK_BYTES = 1 << 22
+_passing: ContextVar[Path | None] = ContextVar("passing_cache", default=None)
 
 
 def cache_folder() -> Path:
@@ -65,6 +67,21 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def datasets_home() -> Path:
+    return _passing.get() or cache_folder()
+
+
+@contextmanager
+def passing_cache() -> Iterator[None]:
+    """The datasets of this block are of no use later, and are removed when it ends."""
+    with scratch_folder() as folder:
+        token = _passing.set(folder)
+        try:
+            yield
+        finally:
+            _passing.reset(token)
 
 
 def _checksum(path: Path) -> int:

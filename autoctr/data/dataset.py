@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from autoctr.config.data import DataConfig
 from autoctr.config.plan import DataPlan
 from autoctr.data import simulate
-from autoctr.data.cache import cache_folder, cannot_write, publish, scratch_folder, verify
+from autoctr.data.cache import cache_folder, cannot_write, datasets_home, publish, scratch_folder, verify
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.fingerprint import fingerprint_of, short_hash
 from autoctr.data.joins.reading import KeyedTable, side_sources
@@ -158,7 +158,7 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
 
 
 def dataset_folder(fingerprint: str) -> Path:
-    return cache_folder() / f"datasets-v{CACHE_VERSION}" / fingerprint
+    return datasets_home() / f"datasets-v{CACHE_VERSION}" / fingerprint
 
 
 def cached_dataset(fingerprint: str) -> Dataset | None:

@@ -1,0 +1,1 @@
+"""Replaying a log period by period, as it would have been trained on and served."""
