@@ -28,6 +28,18 @@ def test_real_logs_need_no_settings(real_data, file, rows, numeric, split):
     dataset = load_dataset(DataConfig(path=real_data / file))
     assert sum(dataset.summary.rows.values()) == len(read_all(dataset.encoder, real_data / file)) == rows
     assert dataset.summary.split.startswith(split)
-    assert not [warning for warning in dataset.summary.warnings if "label away" in warning]
+    assert not [warning for warning in dataset.summary.warnings if " away" in warning]
+    assert not (dataset.plan.rows.copies or dataset.plan.rows.request)
     if numeric is not None:
         assert {name for name, kind in kinds(dataset).items() if kind == "numeric"} == numeric
+
+
+@pytest.mark.slow
+def test_a_raw_log_loses_what_follows_the_click_and_keeps_the_rest(real_data):
+    features = set(
+        load_dataset(DataConfig(path=real_data / "kuairand/log.csv.gz")).encoder.plan.feature_columns
+    )
+    assert features.isdisjoint(
+        {"play_time_ms", "long_view", "comment_stay_time", "is_like", "is_profile_enter"}
+    )
+    assert features >= {"user_id", "video_id", "time_ms", "duration_ms", "tab"}

@@ -16,7 +16,7 @@ from autoctr.data.encoding.outcomes import OutcomeReader
 from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.labels import read_groups
-from autoctr.data.preprocessing.checks import size_warnings
+from autoctr.data.preprocessing.checks import planned_split_warnings, size_warnings
 from autoctr.data.preprocessing.columns import add_columns
 from autoctr.data.preprocessing.derived import add_crosses, add_histories
 from autoctr.data.preprocessing.fields import FitInput, FittedFields
@@ -151,6 +151,7 @@ def _fit(log: Log, division: _Division, say: Messages) -> _Fit:
     encoder = encoder_from(fields, log.rule, division.negative_rate, time)
     encoder = replace(encoder, plan=encoder.plan.model_copy(update={"request": division.ties.request}))
     say.warnings += fields.warnings
+    say.leaks += planned_split_warnings(log, division.whole)
     if (division.kept.is_by_time or config.histories) and len(log.times) > 1 and not config.time:
         say.notes.append(
             f"Of {len(log.times)} time columns, '{time}' orders the rows. Choose with data.time."

@@ -128,7 +128,6 @@ def choose_row_times(
     def tier(name: str) -> tuple[bool, bool, bool]:
         return staged.sources[0].is_joined(name), times[name] == _COUNTER, name in config.ignore
 
-    times = {name: known for name, known in times.items() if not known.is_time_of_day}
     for first in sorted(set(map(tier, times))):
         seconds = {name: staged.seconds(name, known) for name, known in times.items() if tier(name) == first}
         own = {name: one[: staged.starts[1]] for name, one in seconds.items()}

@@ -141,3 +141,19 @@ def test_a_request_in_two_files_leaves_training_unless_only_its_number_is_the_sa
     assert_apart(prices(load_dataset(DataConfig(path=path, valid=save(tmp_path, valid)))))
     others = save(tmp_path, valid | {"price": valid["price"] + 1000})
     assert len(load_dataset(DataConfig(path=path, valid=others)).train) == 920
+
+
+@pytest.mark.parametrize(
+    ("columns", "fault"),
+    [
+        (slates("request_id", EVEN), "parts the requests in 'request_id'"),
+        (taken(PRICED, np.arange(2 * ROWS) // 2), "parts copies of rows"),
+        (PRICED | {"day": np.arange(ROWS) // 100}, "does not follow the time in 'day'"),
+    ],
+)
+def test_an_earlier_plan_keeps_its_split_with_a_warning(tmp_path, columns, fault):
+    dataset = load(tmp_path, columns)
+    assert not dataset.summary.leaks
+    earlier = load(tmp_path, columns, fingerprint=dataset.log_fingerprint, plan={"derive_as": 2})
+    assert earlier.train.units is None and earlier.training.split_by == "row"
+    assert fault in earlier.summary.leaks[0]
