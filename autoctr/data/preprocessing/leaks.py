@@ -150,7 +150,7 @@ def _sampled(labels: NDArray[np.int8], most: int) -> NDArray[np.intp]:
     return np.sort(np.concatenate(picks))
 
 
-def _outcomes(log: Log, labels: NDArray[np.int8], rows: NDArray[np.intp], units: Integers | None) -> Outcomes:
+def _outcomes(log: Log, labels: NDArray[np.int8], rows: Integers, units: Integers | None) -> Outcomes:
     totals = np.array([np.count_nonzero(labels == one) for one in (0, 1)], float)
     totals *= (1 / log.config.source_negative_rate, 1)
     weights = totals / np.bincount(labels[rows]) * (1 if log.class_weights is None else log.class_weights)
@@ -262,7 +262,8 @@ def _naming_the_choice(columns: list[_Column], sample: Outcomes) -> Iterator[tup
 
     def likelihood(one: _Column) -> tuple[bool, bool, int]:
         """What was chosen is the same throughout a request."""
-        return one.kind == "multi", "click" in one.name.lower(), -np.count_nonzero(np.diff(one.cells.codes))
+        changes = int(np.count_nonzero(np.diff(one.cells.codes)))
+        return one.kind == "multi", "click" in one.name.lower(), -changes
 
     for pair, count in Counter(zip(owners[meets].tolist(), owners[meets + 1].tolist(), strict=True)).items():
         shown, chosen = sorted((columns[number] for number in pair), key=likelihood)
