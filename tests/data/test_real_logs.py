@@ -6,7 +6,8 @@ from tests.data.logs import kinds, read_all
 
 COUNTS = {f"I{n}" for n in range(1, 14)}
 BANK = {"age", "duration", "campaign", "previous", "euribor3m", "nr.employed"}
-BANK |= {"emp.var.rate", "cons.price.idx", "cons.conf.idx"}
+BANK |= {"emp.var.rate", "cons.price.idx", "cons.conf.idx", "pdays"}
+AVAZU = {"C1", "banner_pos", "device_type", "device_conn_type", *(f"C{n}" for n in range(14, 22))}
 
 
 @pytest.mark.slow
@@ -16,8 +17,8 @@ BANK |= {"emp.var.rate", "cons.price.idx", "cons.conf.idx"}
         ("criteo/criteo_pooled.csv.gz", 35_333, COUNTS, "at random"),
         ("criteo/criteo_head10k.tsv.gz", 10_000, COUNTS, "at random"),
         ("criteo/criteo_tiny.tsv", 200, COUNTS, "at random"),
-        ("avazu/avazu_pooled.csv.gz", 29_974, set(), "by 'hour'"),
-        ("avazu/avazu_head10k.csv.gz", 9_999, set(), "at random"),
+        ("avazu/avazu_pooled.csv.gz", 29_974, AVAZU, "by 'hour'"),
+        ("avazu/avazu_head10k.csv.gz", 9_999, AVAZU, "at random"),
         ("bank/bank-additional-full.csv.gz", 41_188, BANK, "at random"),
         ("obd/bts_men.csv.gz", 10_000, None, "by 'timestamp'"),
         ("ipinyou/train.fm.txt.gz", 26_773, set(), "at random"),
