@@ -104,7 +104,11 @@ class Encoder(EncodingTables):
             }
             tables = [SideTable.load(one, folder / _SIDE_TABLE.format(n)) for n, one in enumerate(plan.joins)]
             later = Events.load(file) if (file := folder / _HELD_OUT_EVENTS).exists() else None
-            log = plan.recency and EventLog.of(plan.recency, Events.load(folder / _RECENT_EVENTS), later)
+            log = (
+                EventLog.of(plan.recency, Events.load(folder / _RECENT_EVENTS), later)
+                if plan.recency
+                else None
+            )
             learnt = LearntRows.load(folder)
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]

@@ -137,7 +137,7 @@ class EncodedStream:
             replace(rows, labels=labels.astype(np.uint8), weights=weights),
             kept.take(origins) if kept.num_columns else kept,
             source_rows=batch.first_row + origins,
-            keys=self._keys(batch, counts.any(1), None),
+            keys=self._keys(batch, counts.sum(1) > 0, None),
         )
 
     def __iter__(self) -> Iterator[EncodedChunk]:
