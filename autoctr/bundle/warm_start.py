@@ -20,6 +20,7 @@ _FREE_DATA_KEYS = {
     *Reading.model_fields,
     *_UNUSED_WITH["valid"],
     "seed",
+    "find_copies",
     "min_count",
     "max_size",
     "model_age",

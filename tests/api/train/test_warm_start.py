@@ -30,7 +30,7 @@ def yesterday(kind):
 
 def grown(bundle, log=TODAY, **overrides):
     """The dataset, whose training rows are all of `log`, and the model that training would start from."""
-    inputs = gather_inputs(log, None, log, None, overrides, None, ())
+    inputs = gather_inputs(log, None, log, None, overrides | {"data.find_copies": False}, None, ())
     start, settings = open_warm_start(bundle, None, inputs)
     dataset = load_dataset(settings.data, start.base_encoder, **inputs.tables)
     return dataset, start.model_for(settings, dataset)
@@ -77,7 +77,7 @@ def test_before_it_trains_the_grown_model_scores_old_and_new_values_as_yesterday
 @pytest.mark.slow
 def test_carried_statistics_score_known_values_as_before():
     recipe = {"model": {"preset": "fm", "statistics": {"pairs": 100}}, "train": QUICK}
-    bundle = autoctr.train(recipe | {"data": {"min_count": 1}}, day(0), valid=day(0))
+    bundle = autoctr.train(recipe | {"data": {"min_count": 1, "find_copies": False}}, day(0), valid=day(0))
     np.testing.assert_allclose(scores(*grown(bundle), day(0)), bundle.predict(day(0)), rtol=1e-4)
 
 
@@ -96,7 +96,7 @@ def test_trees_take_a_value_that_is_no_longer_among_the_commonest_as_rare(monkey
 
 def test_counts_add_up_and_order_the_ids_while_quantiles_stay():
     first = day(0)
-    bundle = autoctr.train(config("gbdt"), first, valid=first)
+    bundle = autoctr.train(config("gbdt", find_copies=False), first, valid=first)
     dataset, _ = grown(bundle, TODAY.assign(price=TODAY.price + 5))
     both = pd.concat([first, TODAY])
     for name, cells in (("item", both["item"]), ("tags", both.tags.str.split("|").explode())):
@@ -108,7 +108,7 @@ def test_counts_add_up_and_order_the_ids_while_quantiles_stay():
 
 def test_histories_reach_back_into_yesterday():
     first = day(0)
-    dataset, _ = grown(autoctr.train(config("gbdt"), first, valid=first))
+    dataset, _ = grown(autoctr.train(config("gbdt", find_copies=False), first, valid=first))
     clicks, items = pd.concat([first, TODAY]).query("click == 1"), dataset.encoder.vocabularies["item"].values
     for row, steps in zip(TODAY[:60].itertuples(), dataset.train.sequences[:, -3:], strict=False):
         wanted = clicks["item"][(clicks.user == row.user) & (clicks.shown < row.shown)].tolist()[-3:]
