@@ -90,6 +90,7 @@ class Schedule:
         "Schedule", ...
     ] = ()  # of an ensemble's members, each label's model, or a network's pretraining
     calibrator: Calibrator = NO_CHANGE  # what validation added to the correction for downsampling
+    staleness: Calibrator = NO_CHANGE  # the shift that only held-out rows can show
 
     @property
     def is_empty(self) -> bool:
@@ -107,3 +108,5 @@ class Fit:
     seconds: float = 0.0
     is_cut_short: bool = False  # by the time limit
     statistics_seconds: float = 0.0  # the part of `seconds` that went to fitting transforms, which cache
+    # Of a refit with transforms: the raw logits of `level.newest_rows`, from inputs as stale as in training.
+    newest_logits: NDArray[np.float64] | None = None

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from autoctr.metrics.scores import Floats, LabelledRows, label_views, row_losses, weights_of
 
@@ -42,12 +42,6 @@ class Calibrator:
 
 
 NO_CHANGE = Calibrator()
-
-
-def with_half_the_shift(calibrator: Calibrator, logits: Floats) -> Calibrator:
-    """For a refit after a drift. It learns some of the newer rows' level itself, so all would overshoot."""
-    before, after = (logit(expit(one).mean(0).clip(1e-9, 1 - 1e-9)) for one in (logits, calibrator(logits)))
-    return Calibrator(calibrator.slope, (calibrator.intercept - (after - before) / 2).tolist())
 
 
 def fit_calibrator(logits: Floats, rows: LabelledRows, *, is_rate_known: bool = False) -> Calibrator:

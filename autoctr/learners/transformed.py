@@ -15,6 +15,7 @@ from autoctr.data.training import TrainingData
 from autoctr.features.transform import Transforms, fit_transforms
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.learner import Exporter, Learner
+from autoctr.learners.level import newest_rows
 from autoctr.learners.options import FitOptions
 
 
@@ -63,7 +64,10 @@ class TransformedLearner(Learner):
         seconds = time.monotonic() - started
         if options.synthetic is not None:  # these get their values as new rows do
             options = replace(options, synthetic=transforms.added_to(options.synthetic))
-        result = self.inner.fit(transformed(), monitor, options)
+        result = self.inner.fit(with_values := transformed(), monitor, options)
+        if options.schedule and data.split_by == "time":
+            newest = result.model.logits(newest_rows(with_values)) - result.model.calibrator.intercept
+            result = replace(result, newest_logits=newest)
         model = TransformedModel(result.model, transforms, data.negative_rate)
         return replace(result, model=model, statistics_seconds=seconds)
 

@@ -12,7 +12,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRWarning
 from autoctr.learners.base import Fit
-from autoctr.learners.calibration import NO_CHANGE, Calibrator, fit_calibrator, with_half_the_shift
+from autoctr.learners.calibration import NO_CHANGE, fit_calibrator
 from autoctr.learners.fit import calibrated
 from tests.logs import simulated_frame
 
@@ -57,13 +57,6 @@ def test_the_level_is_the_pooled_rate_unless_the_validation_rows_clearly_differ(
     model = SimpleNamespace(calibrator=NO_CHANGE)
     result = calibrated(Fit(model, build_config({"model": "lr"}), {}, np.full(200, logit(0.12))), data)
     assert expit(result.logits[0]) == pytest.approx(level, rel=0.02)
-
-
-def test_half_the_shift_leaves_the_level_halfway_in_log_odds():
-    logits, whole = np.random.default_rng(0).normal(-3, 0.3, 1000), Calibrator(1.2, -0.4)
-    half = with_half_the_shift(whole, logits)
-    none, some, full = (logit(expit(one(logits)).mean()) for one in (NO_CHANGE, half, whole))
-    assert half.slope == 1.2 and some == pytest.approx((none + full) / 2, abs=0.01)
 
 
 def test_scores_that_are_backwards_keep_their_order():
