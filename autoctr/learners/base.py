@@ -90,7 +90,6 @@ class Schedule:
         "Schedule", ...
     ] = ()  # of an ensemble's members, each label's model, or a network's pretraining
     calibrator: Calibrator = NO_CHANGE  # what validation added to the correction for downsampling
-    staleness: Calibrator = NO_CHANGE  # the shift that only held-out rows can show
 
     @property
     def is_empty(self) -> bool:

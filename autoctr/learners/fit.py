@@ -8,11 +8,11 @@ from autoctr.config.finish import UNFINISHED
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.learners.base import Fit, Monitor, OutOfTimeError, Schedule
-from autoctr.learners.calibration import NO_CHANGE, fit_calibrator
+from autoctr.learners.calibration import NO_CHANGE, Calibrator, fit_calibrator
 from autoctr.learners.distillation import labelled_by
 from autoctr.learners.faults import explaining_faults
 from autoctr.learners.hardware import resolve_hardware
-from autoctr.learners.level import levelled, newest_rows, staleness
+from autoctr.learners.level import levelled, newest_rows
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
 from autoctr.learners.registry import learner_for
 from autoctr.metrics.scores import check_measurable, measure_rows
@@ -45,7 +45,7 @@ def fit(
             result.model.calibrator = options.start.calibrator if config.is_calibrated else NO_CHANGE
             logits = result.model.logits(data.valid)
             result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))
-        result = calibrated(result, data, options.schedule)
+        result = calibrated(result, data, options.schedule.calibrator if options.schedule else None)
     return replace(result, seconds=time.monotonic() - started)
 
 
@@ -70,23 +70,17 @@ def _fit_student(config: Config, data: TrainingData, monitor: Monitor, options: 
     return replace(result, schedule=replace(result.schedule, parts=parts))
 
 
-def calibrated(result: Fit, data: TrainingData, earlier: Schedule | None = None) -> Fit:
+def calibrated(result: Fit, data: TrainingData, calibrator: Calibrator | None = None) -> Fit:
     """Add a calibrator to the fit's model, if its config asks: one fitted to `data.valid`, or a refit's."""
     if not result.config.is_calibrated:
         return result
-    # The members of an ensemble have each found their level.
-    moves = data.split_by == "time" and result.config.model.kind != "ensemble"
-    if earlier is None:
+    if calibrator is None:
         pooled = data.valid_at_pooled_rate()
         calibrator = fit_calibrator(result.logits, pooled or data.valid, is_rate_known=pooled is not None)
-        stale = staleness(calibrator(result.logits), data) if moves else NO_CHANGE
-    else:
-        calibrator, stale = earlier.calibrator, earlier.staleness
-        if moves:
-            raw = result.newest_logits
-            newest = result.model.logits(newest_rows(data)) if raw is None else result.model.calibrator(raw)
-            calibrator = levelled(calibrator, newest, data).then(stale)
+    elif data.split_by == "time" and result.config.model.kind != "ensemble":  # whose members are levelled
+        raw = result.newest_logits
+        newest = result.model.logits(newest_rows(data)) if raw is None else result.model.calibrator(raw)
+        calibrator = levelled(calibrator, newest, data)
     result.model.calibrator = result.model.calibrator.then(calibrator)
-    logits = calibrator(result.logits)
-    schedule = replace(result.schedule, calibrator=calibrator, staleness=stale)
+    logits, schedule = calibrator(result.logits), replace(result.schedule, calibrator=calibrator)
     return replace(result, logits=logits, valid=measure_rows(logits, data.valid), schedule=schedule)

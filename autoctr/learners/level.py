@@ -1,25 +1,23 @@
 """The level of a model that was refitted on rows in time, and so has none held out.
 
-Of the first run's shift only `staleness` carries over. The rest is that run's own luck, and a move of the
-click rate that the refit has partly learnt. Its newest rows, with inputs as stale as served ones, show what
-is left. What a moved rate explains of that is kept only as far as the move is likely to last.
+The first run's shift does not carry over: it holds that run's own luck, and a move of the click rate that the
+refit has partly learnt. The newest training rows, with inputs as stale as served ones, show the shift that is
+left. The part that a moved rate explains is kept as far as the move is likely to last, and the rest whole.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from autoctr.data.schema import UNKNOWN, Rows
 from autoctr.data.timeline import known_times, usual_period
 from autoctr.data.training import MOST_VALIDATION_ROWS, TrainingData, at_true_rate
-from autoctr.learners.calibration import NO_CHANGE, Calibrator
+from autoctr.learners.calibration import Calibrator
 from autoctr.metrics.scores import Floats, weights_of
 
 _LEAST_SHARE, _MOST_SHARE = 0.1, 0.5
-_EVEN_ODDS = 2  # a difference of so many times its noise is as likely to be real as not
+_EVEN_ODDS = 2  # a move of so many usual swings is as likely to last as to pass
 _WIDEST_SHIFT = 50.0
 
 
@@ -44,53 +42,17 @@ def newest_rows(data: TrainingData) -> Rows:
     return rows if rows.unseen is None else replace(rows, ids=np.where(rows.unseen, UNKNOWN, rows.ids))
 
 
-def staleness(logits: Floats, data: TrainingData) -> Calibrator:
-    """The shift that values which were new in the last training period cause in the validation rows.
-
-    A model knows these only from their first hours, and no training row shows how that will mislead it.
-    """
-    newest, is_stale = data.train[_newest(data)], np.zeros(len(data.valid), bool)
-    if newest.unseen is None:
-        return NO_CHANGE
-    for ids, unseen, held_out in zip(newest.ids.T, newest.unseen.T, data.valid.ids[:].T, strict=True):
-        is_stale |= np.isin(held_out, ids[unseen & (ids != UNKNOWN)])
-    return _shifts(lambda _, own, rows: _gap(own, rows, is_stale), logits, data.valid.without_features())
-
-
 def levelled(calibrator: Calibrator, logits: Floats, data: TrainingData) -> Calibrator:
     """`calibrator` with another intercept. `logits` are those of `newest_rows`, before it."""
+    rows = at_true_rate(data.train.without_features(), data.negative_rate)
     starts, newest = _period_starts(data), _newest(data)
-    shifts = _shifts(
-        lambda label, own, rows: _shift(calibrator.for_label(label), own, rows, starts, newest),
-        logits,
-        at_true_rate(data.train.without_features(), data.negative_rate),
-    )
-    return calibrator.then(shifts)
-
-
-def _shifts(shift_of: Callable[[int, Floats, Rows], float], logits: Floats, rows: Rows) -> Calibrator:
     if logits.ndim == 1:
-        return Calibrator(1, shift_of(0, logits, rows))
-    each = tuple(shift_of(label, own, rows.masked(label)) for label, own in enumerate(logits.T))
-    return Calibrator((1,) * len(each), each)
-
-
-def _credible_share(size: float, noise: float) -> float:
-    return size**2 / (size**2 + (_EVEN_ODDS * noise) ** 2) if size else 0
-
-
-def _gap(logits: Floats, rows: Rows, is_stale: NDArray[np.bool_]) -> float:
-    """The shift that all rows need, beyond the one that the others need."""
-    predicted, shifts, variances = expit(logits), [], []
-    for weights in (weights_of(rows), weights_of(rows) * ~is_stale):
-        if not 0 < weights @ rows.clicks < weights.sum():
-            return 0
-        observed, mean = (np.average(one, weights=weights) for one in (rows.clicks, predicted))
-        shifts.append(logit(observed) - logit(np.clip(mean, 1e-9, 1 - 1e-9)))
-        error = np.linalg.norm(weights * (rows.clicks - observed)) / weights.sum()
-        variances.append((error / (observed * (1 - observed))) ** 2)
-    gap = float(shifts[0] - shifts[1])
-    return gap * _credible_share(gap, np.sqrt(abs(variances[1] - variances[0])))
+        return calibrator.then(Calibrator(1, _shift(calibrator, logits, rows, starts, newest)))
+    shifts = tuple(
+        _shift(calibrator.for_label(label), own, rows.masked(label), starts, newest)
+        for label, own in enumerate(logits.T)
+    )
+    return calibrator.then(Calibrator((1,) * len(shifts), shifts))
 
 
 def _shift(calibrator: Calibrator, logits: Floats, rows: Rows, starts: list[int], newest: slice) -> float:
@@ -107,7 +69,8 @@ def _shift(calibrator: Calibrator, logits: Floats, rows: Rows, starts: list[int]
     observed = logit(clicks[newest].sum() / own.sum())
     move = observed - logit(clicks.sum() / weights.sum())
     moved = np.clip(observed - logit(mean(logits)), min(move, 0), max(move, 0))
-    passing = moved * (1 - _credible_share(move, _usual_swing(clicks, weights, starts)))
+    swing = _EVEN_ODDS * _usual_swing(clicks, weights, starts)
+    passing = moved * swing**2 / (swing**2 + move**2)
     wanted, scores = expit(observed - passing), calibrator(logits)
     widest = _WIDEST_SHIFT + np.abs(scores).max()
     return float(brentq(lambda shift: mean(scores + shift) - wanted, -widest, widest))

@@ -3,12 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, logit
 
 import autoctr
-from autoctr.config.data import DataConfig
-from autoctr.data.dataset import load_dataset
-from autoctr.learners.level import staleness
 
 pytestmark = pytest.mark.filterwarnings("ignore::autoctr.AutoCTRWarning")
 TREES = {"kind": "gbdt", "rounds": 12, "learning_rate": 0.4, "max_depth": 3}
@@ -66,13 +62,3 @@ def test_new_items_get_their_rate_beside_known_ones_that_have_gone_stale():
     found = predicted_over_true({"model": "lr", "train": {"optimizer": "adagrad"}}, rates, columns)
     assert found.mean() == pytest.approx(1, abs=0.1)
     assert found[is_new].mean() * rates[-DAY:].mean() == pytest.approx(0.4, rel=0.1)
-
-
-def test_staleness_is_an_error_on_yesterdays_items_and_not_one_on_all():
-    rates, columns, is_new = news()
-    data = load_dataset(DataConfig(time="day", test_share=0), table=log_of(rates, columns)).training
-    true = logit(rates[-DAY:])
-    assert staleness(true + 0.5, data).intercept == pytest.approx(0, abs=0.03)
-    stale = np.where(is_new, true, true + 1.5)
-    corrected = staleness(stale, data)(stale)
-    assert expit(corrected).mean() == pytest.approx(rates[-DAY:].mean(), rel=0.1)
