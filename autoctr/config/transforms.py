@@ -63,6 +63,22 @@ class TrendsConfig(TransformConfig):
         return (2 + 2 * self.half_lives) * (min(columns, self.columns) + self.pairs)
 
 
+class CooccurrenceConfig(TransformConfig):
+    name = "cooccurrence"
+
+    pairs: int = Field(1, ge=1, le=100)  # the most pairs of id columns. Each gives both columns a vector
+    rank: int = Field(32, ge=1, le=256)  # the most numbers in a vector
+
+    def describe(self) -> str:
+        return "co-occurrence"
+
+    def explain(self) -> str:
+        return f"vectors of up to {self.rank} numbers, from the ids that each id appears with"
+
+    def likely_width(self, columns: int) -> int:
+        return 2 * self.pairs * (self.rank + 2)
+
+
 class RecencyConfig(TransformConfig):
     name = "recency"
 

@@ -1,5 +1,6 @@
 """Some of an array's rows, without a copy. NumPy itself has views only for slices."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,33 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 
-class PickedRows(NDArrayOperatorsMixin):
-    """Stands for `array[places]`. An index reads only the cells that it asks for; any other use reads all."""
+class _Unread(NDArrayOperatorsMixin):
+    """An index reads only the rows that it asks for; any other use reads all."""
+
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        raise NotImplementedError
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(
+            *(one[:] if isinstance(one, _Unread) else one for one in inputs), **options
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # NumPy's own probes would keep a pointer into a passing copy
+            raise AttributeError(name)
+        return getattr(self[:], name)
+
+
+class PickedRows(_Unread):
+    """Stands for `array[places]`."""
 
     def __init__(self, array: Any, places: NDArray[np.intp]) -> None:
         if isinstance(array, PickedRows):
@@ -18,9 +44,6 @@ class PickedRows(NDArrayOperatorsMixin):
         self.shape, self.dtype = (len(places), *array.shape[1:]), array.dtype
         self.nbytes = len(places) * array[:1].nbytes
 
-    def __len__(self) -> int:
-        return len(self.places)
-
     def __getitem__(self, index: Any) -> Any:
         rows, *columns = index if isinstance(index, tuple) else (index,)
         if isinstance(rows, slice):  # a slice and a list of columns give all their pairs
@@ -29,18 +52,16 @@ class PickedRows(NDArrayOperatorsMixin):
             )
         return self.array[self.places[rows], *columns]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self[:], dtype)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(ufunc, method)(
-            *(one[:] if isinstance(one, PickedRows) else one for one in inputs), **options
-        )
+class ComputedRows(_Unread):
+    """Stands for a float32 matrix whose rows are quick to compute and too many to keep."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # NumPy's own probes would keep a pointer into a passing copy
-            raise AttributeError(name)
-        return getattr(self[:], name)
+    def __init__(self, compute: Callable[[Any], NDArray[np.float32]], rows: int, width: int) -> None:
+        self.compute, self.shape, self.dtype = compute, (rows, width), np.dtype(np.float32)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows, *columns = index if isinstance(index, tuple) else (index,)
+        return self.compute(rows)[:, *columns]
 
 
 def _are_views(columns: list[Any]) -> bool:

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from autoctr.data.cache import cannot_write, publish, scratch_folder, verify
 from autoctr.data.training import TrainingData
+from autoctr.data.views import ComputedRows
 
 CELLS_PER_CHUNK = 4_000_000
 MOST_CELLS_IN_MEMORY = 100_000_000
@@ -57,6 +58,12 @@ def cached_array(data: TrainingData, key: str, compute: Callable[[], NDArray[Any
     return cached_folder(
         data, key, lambda folder: np.save(folder / name, compute()), lambda folder: np.load(folder / name)
     )
+
+
+def computed(parts: Callable[[Any], Sequence[NDArray[Any]]], rows: int, width: int) -> NDArray[np.float32]:
+    """As `side_by_side`, but nothing is kept: the `parts` of some rows are made whenever those are read."""
+    joined = ComputedRows(lambda index: np.hstack(parts(index), dtype=np.float32), rows, width)
+    return cast("NDArray[np.float32]", joined)
 
 
 def side_by_side(

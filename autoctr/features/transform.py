@@ -16,7 +16,8 @@ from autoctr.config.transforms import TransformConfig
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
 from autoctr.data.training import TrainingData
-from autoctr.features.storage import side_by_side
+from autoctr.data.views import ComputedRows
+from autoctr.features.storage import computed, side_by_side
 
 if TYPE_CHECKING:  # ONNX is an extra
     from autoctr.features.graph import Graph, Value
@@ -140,12 +141,17 @@ def fit_transforms(
         if len(given) == 1 and given[0] is not None:  # it stays mapped from its cache
             return _with_derived(rows, given[0])
 
-        def values(span: slice) -> list[Values]:
-            check_time()
+        def values(index: Any) -> list[Values]:
             pairs = zip(transforms.parts, given, strict=True)
-            return [part.apply(rows[span]) if own is None else own[span] for part, own in pairs]
+            return [part.apply(rows[index]) if own is None else own[index] for part, own in pairs]
 
-        return _with_derived(rows, side_by_side(values, len(rows), transforms.width))
+        def in_time(span: slice) -> list[Values]:
+            check_time()
+            return values(span)
+
+        if any(isinstance(own, ComputedRows) for own in given):
+            return _with_derived(rows, computed(values, len(rows), transforms.width))
+        return _with_derived(rows, side_by_side(in_time, len(rows), transforms.width))
 
     def transformed() -> TrainingData:
         train = whole(data.train, [fit.train for fit in fits])

@@ -68,6 +68,8 @@ class Space:
             idle.add("train.half_life")
         if not (schema.model_age and (schema.categorical or schema.numeric)):
             idle.add("model.trends")
+        if sum(not field.is_cross for field in schema.categorical) < 2:
+            idle.add("model.cooccurrence")
         if not any(label.follows for label in schema.labels):
             idle.add("outcomes.chained")
         return replace(self, idle=frozenset(idle), sample_rows=sample_rows)

@@ -32,11 +32,10 @@ def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str
 
 
 def _without_idle(config: Config, space: Space) -> Config:
-    """One list of starts serves logs with and without a split by time."""
-    if "model.trends" not in space.idle:
-        return config
+    """One list of starts serves logs with and without a split by time, or a pair of id columns."""
     model = config.model.model_copy()
-    (model.model_extra or {}).pop("trends", None)
+    for key in space.idle:
+        (model.model_extra or {}).pop(key.removeprefix("model."), None)
     return config.model_copy(update={"model": model})
 
 
