@@ -38,6 +38,10 @@ model:
   features:
     numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets]}
     min_count: {choice: [1, 5, 20]}
+  cooccurrence:   # drawn only with two id columns
+    one_of:
+      absent: null
+      present: {pairs: {choice: [1, 3, 10]}, rank: {choice: [4, 16, 32, 64]}}
   trends:   # drawn only under a split by time
     one_of:
       absent: null

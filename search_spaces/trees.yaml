@@ -2,6 +2,10 @@
 version: 1
 
 model:
+  cooccurrence:   # drawn only with two id columns
+    one_of:
+      absent: null
+      present: {pairs: {choice: [1, 3, 10]}, rank: {choice: [4, 16, 32, 64]}}
   trends:   # drawn only under a split by time
     one_of:
       absent: null

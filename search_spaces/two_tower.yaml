@@ -34,6 +34,10 @@ define:
       final: {block: final, width: *width, depth: {int: [1, 3]}, dropout: *dropout}
 
 model:
+  cooccurrence:   # drawn only with two id columns
+    one_of:
+      absent: null
+      present: {pairs: {choice: [1, 3, 10]}, rank: {choice: [4, 16, 32, 64]}}
   trends:   # drawn only under a split by time
     one_of:
       absent: null
