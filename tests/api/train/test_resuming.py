@@ -204,3 +204,15 @@ def test_a_full_disk_keeps_the_old_bundle_and_the_last_checkpoint(recwarn):
     with counting_steps() as steps:
         assert_same(autoctr.train(NETWORK, LOG, output="model"), expected)
     assert len(steps) == 3 * 15 - 30
+
+
+def test_a_listwise_run_resumes_exactly():
+    log = LOG.assign(page=np.arange(len(LOG)) // 5)
+    settings = NETWORK | {"data": DATA | {"request": "page"}, "train": UNSTABLE | {"listwise": 0.5}}
+    with counting_steps([20]), pytest.raises(KeyboardInterrupt):
+        autoctr.train(settings, log, output="model")
+    with counting_steps() as resumed:
+        continued = autoctr.train(settings, log, output="model")
+    with counting_steps() as whole:
+        assert_same(continued, autoctr.train(settings, log))
+    assert resumed == whole[20:]
