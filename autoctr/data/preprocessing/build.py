@@ -112,7 +112,8 @@ def _divide(log: Log, base: BaseEncoder | None, say: Messages) -> _Division:
     whole = replace(whole, set_aside=whole.set_aside | set_aside)
     if ties.request:
         say.notes.append(
-            f"'{ties.request}' names each row's request, which is kept in one part. See data.request."
+            f"'{ties.request}' names each row's request, which is kept in one part. "
+            f"{'' if config.group else 'Per-group AUC, NDCG and MRR rank within it. '}See data.request."
         )
     if base and base.trains_all_rows:
         whole = all_for_training(whole)
