@@ -40,13 +40,11 @@ def _without_idle(config: Config, space: Space) -> Config:
 
 
 def _with_listwise(config: Config, space: Space) -> Config:
-    """A large share ranks best within requests, but costs overall AUC. A small one costs almost none, and
-    gains where recency tells a request's items apart."""
+    """A large share ranks best within requests, but costs overall AUC. A small one costs almost none."""
     if "listwise" not in config.training_keys - config.train.model_fields_set:
         return config
-    if space.search.metric in GROUP_METRICS:
-        return config.with_training(listwise=_MUCH_LISTWISE)
-    return config.with_training(listwise=_LITTLE_LISTWISE) if config.uses_recency else config
+    ranks_within = space.search.metric in GROUP_METRICS
+    return config.with_training(listwise=_MUCH_LISTWISE if ranks_within else _LITTLE_LISTWISE)
 
 
 def sized(config: Config, rows: int) -> Config:

@@ -19,9 +19,9 @@ def test_starts_are_sized_to_the_data():
 
 @pytest.mark.parametrize(
     ("has_requests", "metric", "shares"),
-    [(False, "group_auc", {0}), (True, "auc", {0}), (True, "ndcg", {0.8})],
+    [(False, "group_auc", {0}), (True, "auc", {0.2}), (True, "ndcg", {0.8})],
 )
-def test_starts_are_listwise_where_the_search_ranks_within_requests(has_requests, metric, shares):
+def test_starts_are_more_listwise_where_the_search_ranks_within_requests(has_requests, metric, shares):
     space = load_space("trees", parse_assignments([f"search.metric={metric}"]))
     space = space.for_data(make_schema(), has_requests=has_requests)
     assert {
