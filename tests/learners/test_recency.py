@@ -187,6 +187,9 @@ def test_an_event_with_an_id_counts_once(name, keys):
         with_events(encoder, pd.concat([events[:700], events[:10]]), None), events[300:], None
     )
     np.testing.assert_allclose(read_all(twice, TEST).recency, read_all(once, TEST).recency)
+    if keys:
+        with pytest.raises(AutoCTRError, match=r"serial.*data\.recency\.id"):
+            with_events(encoder, HELD_OUT, None)
 
 
 def test_a_model_takes_the_longest_windows():

@@ -44,7 +44,8 @@ class RecencyPlan(Settings):
     longest_pause: float  # a longer time without any event means that events are missing
     means: tuple[float, ...] = ()  # of each feature in the training rows
     spreads: tuple[float, ...] = ()
-    id: str = "event_id"  # the column that tells an event from a second delivery of it, if events have it
+    id: str | None = None  # the column that tells an event from a second delivery of it
+    needs_id: bool = False  # whether events must have it
 
     @property
     def kept_from(self) -> float:

@@ -20,6 +20,8 @@ from autoctr.data.readers import names
 from autoctr.data.readers.batch import CellBatch
 from autoctr.errors import warn
 
+_USUAL_ID = "event_id"
+
 
 def with_events(
     encoder: Encoder,
@@ -78,7 +80,10 @@ class _EventStream(EncodedStream):
         bare = plan.without_features().model_copy(update={"times": times})
         encoder = replace(encoder, plan=bare, event_log=None, learnt=LearntRows())
         super().__init__(encoder, source, True, (), reading, newer_tables)
-        self._id = names.find(plan.recency.id, self._source.columns)
+        name, offered = plan.recency.id or _USUAL_ID, self._source.columns
+        if plan.recency.needs_id:
+            names.require(name, offered, "data.recency.id", self._source.name)
+        self._id = names.find(name, offered) or names.find(_USUAL_ID, offered)
         self._columns += [self._id] if self._id and self._id not in self._columns else []
 
     def _kept_text(self, batch: CellBatch, used: Mask) -> pa.Table:

@@ -116,10 +116,10 @@ def recency_note(plan: EncodingPlan) -> str:
 
 def _id_column(
     settings: RecencyData, plan: EncodingPlan, staged: StagedRows, events: Events, trains: Mask
-) -> dict[str, str]:
+) -> dict[str, Any]:
     """The setting, or else a column whose name suggests an id and which tells the log's events apart."""
     if settings.id:
-        return {"id": settings.id}
+        return {"id": settings.id, "needs_id": True}
     rows = np.flatnonzero(trains)[-_SAMPLE_ROWS:]
     followed = events[rows]
     for name in staged.columns:

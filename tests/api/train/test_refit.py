@@ -54,14 +54,15 @@ def test_on_more_rows_the_rate_decays_and_training_ends_at_the_same_epochs(monke
 
 @pytest.mark.parametrize("given", [False, True], ids=["split off", "in their own files"])
 def test_all_rows_are_encoded_as_if_they_had_been_the_training_file(given):
-    log, settings = day(0), DataConfig(**DATA)
+    log, settings = day(0), DataConfig(**DATA, model_age=0)
     tables = {"table": log[:900], "valid": log[900:1200], "test": log[1200:]} if given else {"table": log}
     base_encoder = BaseEncoder(load_dataset(settings, **tables).encoder, trains_all_rows=True)
     whole, plain = (
         load_dataset(settings, base_encoder, **tables),
         load_dataset(DataConfig(**DATA, find_copies=False), table=log, valid=log),
     )
-    assert whole.schema == plain.schema and len(whole.valid) == 0 and whole.test is None
+    assert whole.schema.model_copy(update={"model_age": None}) == plain.schema
+    assert len(whole.valid) == 0 and whole.test is None
     assert whole.training.split_by == "time"
     for name in ("ids", "values", "sequences", "labels"):
         np.testing.assert_array_equal(getattr(whole.train, name), getattr(plain.train, name))
@@ -70,7 +71,7 @@ def test_all_rows_are_encoded_as_if_they_had_been_the_training_file(given):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", RECIPES)
 def test_a_refit_learns_what_only_the_held_out_rows_show(kind, tmp_path):
-    log, later = pd.concat([day(0, 1600), day(2, 400)]), day(2, 700)
+    log, later = pd.concat([day(0, 3200), day(2, 800)]), day(2, 700)
     plain = autoctr.train(config(kind), log)
     autoctr.train(config(kind), log, refit=True, output=tmp_path / "model")
     refitted = autoctr.load(tmp_path / "model")
