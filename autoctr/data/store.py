@@ -12,6 +12,12 @@ from autoctr.data.cache import cannot_write
 from autoctr.data.schema import Rows, Schema
 
 
+def check_room(folder: Path, needed: int) -> None:
+    """Writing to a mapped file on a full disk kills the process, so this comes first."""
+    if needed > shutil.disk_usage(folder).free:
+        raise cannot_write(f"the encoded rows need {needed / 1e9:.1f} GB")
+
+
 class RowWriter:
     def __init__(self, folder: Path, rows: int) -> None:
         self._folder, self._rows = folder, rows
@@ -20,10 +26,7 @@ class RowWriter:
     def write(self, positions: NDArray[np.int32], rows: Rows) -> None:
         parts = rows.arrays
         if not self._arrays:
-            # Writing to a mapped file on a full disk kills the process, so the room is checked first.
-            needed = self._rows * sum(array[:1].nbytes for array in parts.values())
-            if needed > shutil.disk_usage(self._folder).free:
-                raise cannot_write(f"the encoded rows need {needed / 1e9:.1f} GB")
+            check_room(self._folder, self._rows * sum(array[:1].nbytes for array in parts.values()))
             for name, array in parts.items():
                 shape = (self._rows, *array.shape[1:])
                 self._arrays[name] = np.lib.format.open_memmap(

@@ -74,7 +74,7 @@ class Timeline:
         """All events of each code."""
         return Span(self._starts[:-1], self._starts[1:])
 
-    def arranged(self, amounts: Floats) -> Floats:
+    def arranged(self, amounts: NDArray[Any]) -> NDArray[Any]:
         """[N] in time order, put into this timeline's order."""
         return amounts[self._order]
 

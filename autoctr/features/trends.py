@@ -181,7 +181,9 @@ class _Counter:
         self.ends = np.r_[self.start, self.times][self.visible]  # a model's knowledge ends with its last row
         self.steps = [slice(start, start + _ROWS_PER_STEP) for start in range(0, len(rows), _ROWS_PER_STEP)]
         everyone = np.zeros(len(rows), np.intp)
-        seen, self.everyone = self._pasts(everyone, 1, earlier and earlier.past.picked(slice(-1, None)))
+        seen, self.everyone = self._pasts(
+            everyone, 1, earlier.past.picked(slice(-1, None)) if earlier else None
+        )
         self.priors = list(map(_priors, seen))
 
     def _pasts(
@@ -213,7 +215,7 @@ class _Counter:
     def count(self, source: ColumnPair, earlier: _Table | None) -> tuple[_Table, Values]:
         own = self.columns.keys(self.rows, source)
         keys, codes = numbered(np.r_[own, earlier.keys] if earlier else own)
-        carried = earlier and earlier.past.picked(earlier.places(keys))
+        carried = earlier.past.picked(earlier.places(keys)) if earlier else None
         seen, known = self._pasts(codes[: len(own)], len(keys), carried)
         # The keys that were seen last are kept. Any that is idle for longer is unseen, in training rows too.
         longest = np.partition(known.idle, MOST_KEYS)[MOST_KEYS] if len(keys) > MOST_KEYS else np.inf
@@ -238,7 +240,7 @@ class Trends(Transform):
 
     def __init__(self, schema: Schema, tables: Sequence[_Table], leads: Leads) -> None:
         self.columns, self.tables, self.leads = ColumnCodes(schema), tables, leads
-        names = [field.name for field in (*schema.categorical, *schema.numeric)]
+        names = [field.name for field in schema.categorical] + [field.name for field in schema.numeric]
         self.fields = [
             DerivedField(
                 name="trend of " + " × ".join(names[column] for column in table.pair if column != ALONE),

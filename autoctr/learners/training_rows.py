@@ -7,6 +7,7 @@ import numpy as np
 
 from autoctr.config.train import TrainConfig
 from autoctr.data.schema import UNKNOWN
+from autoctr.data.store import check_room
 from autoctr.data.timeline import known_times, usual_period
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
@@ -53,6 +54,7 @@ def _write_ids(data: TrainingData, path: Path) -> None:
     lately = rows.unseen[int(len(rows) * (1 - _LAST_SHARE)) :].mean(0)
     shares = np.minimum(lately / np.maximum(overall, 1 / len(rows)), _MOST_HIDDEN)
     draws = np.random.default_rng(0).random((len(rows), 1))  # one for a row, so an item goes with its author
+    check_room(path.parent, rows.ids.nbytes)
     ids = np.lib.format.open_memmap(path, "w+", np.int32, rows.ids.shape)
     for span in spans:
         ids[span] = np.where(rows.unseen[span] & (draws[span] < shares), UNKNOWN, rows.ids[span])

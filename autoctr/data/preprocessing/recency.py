@@ -1,6 +1,5 @@
 """`data.recency`: choosing its columns and windows, and giving every row of a dataset its features."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from autoctr.config.recency import RecencyData, duration_text, seconds_of
-from autoctr.data.cache import cannot_write
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
 from autoctr.data.encoding.event_reading import event_ids
@@ -21,6 +19,7 @@ from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.preprocessing.staleness import is_counter, request_starts
 from autoctr.data.readers import names
 from autoctr.data.schema import RecencyField
+from autoctr.data.store import check_room
 from autoctr.errors import AutoCTRError, suggest
 
 _DEFAULT_COLUMNS, _DEFAULT_WINDOWS = 4, 4
@@ -197,6 +196,5 @@ def _windows(times: Floats, usual_pause: float) -> list[float]:
 
 
 def _new_array(folder: Path, rows: int, width: int) -> "np.memmap[Any, Any]":
-    if (needed := 4 * rows * width) > shutil.disk_usage(folder).free:  # a full disk would kill the process
-        raise cannot_write(f"the features of recency need {needed / 1e9:.1f} GB")
+    check_room(folder, 4 * rows * width)
     return np.lib.format.open_memmap(folder / "recency.npy", "w+", np.float32, (rows, width))

@@ -19,6 +19,7 @@ from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.data.preprocessing.split import TRAIN, VALID, Split
 from autoctr.data.schema import UNKNOWN, NumericField, Rows
 from autoctr.data.serials import SAMPLE_ROWS, rises
+from autoctr.data.store import check_room
 from autoctr.data.timeline import Timeline, known_times, usual_period
 from autoctr.errors import AutoCTRError
 
@@ -48,10 +49,11 @@ def with_cutoffs(split: Split, config: DataConfig, base: BaseEncoder | None) -> 
         if split.requests is None
         else np.unique(split.requests, return_inverse=True)[1]
     )
-    drawn = np.random.default_rng([config.seed, 3]).uniform(*ages or (0, 0), units.max() + 1)[units]
-    if ages and ages[1] and not (base and base.warm_start_digest):
+    youngest, oldest = ages or (0, 0)
+    drawn = np.random.default_rng([config.seed, 3]).uniform(youngest, oldest, units.max() + 1)[units]
+    if oldest and not (base and base.warm_start_digest):
         begin, end = usual_period(known_times(starts[trains]))
-        drawn *= min(_OLDEST * (end - begin) / ages[1], 1)
+        drawn *= min(_OLDEST * (end - begin) / oldest, 1)
     # A warm start's first rows know all that the earlier model did.
     first = starts[trains & np.isfinite(starts)].min(initial=np.inf)
     cutoffs = np.where(trains, np.maximum(starts - drawn, first), split.times)
@@ -119,6 +121,7 @@ def mark_unseen(rows: Rows, total: int, plan: EncodingPlan, min_count: int, fold
     assert rows.times is not None and rows.cutoffs is not None
     fields = plan.fields.categorical
     shape = total, len(fields)
+    check_room(folder, total * len(fields))
     unseen = np.lib.format.open_memmap(folder / "unseen.npy", "w+", bool, shape, fortran_order=True)
     visible = np.searchsorted(known_times(rows.times), known_times(rows.cutoffs))
     for column, field in enumerate(fields):

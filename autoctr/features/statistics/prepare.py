@@ -105,12 +105,12 @@ def _build(
             counts.append(other.table.key_counts(place))
             known.append(other.table.known(place))
             continue
-        start = earlier.key_counts(number) if earlier else None
+        carried = earlier.key_counts(number) if earlier else None
         counted = counter.count(
-            columns.keys(data.train, source), start, columns.is_unseen(data.train, source)
+            columns.keys(data.train, source), carried, columns.is_unseen(data.train, source)
         )
         if data.schema.model_age:  # the unknown id then stands for new values, which have no past
-            unseen = [[0], [-counted.counts.centre / counted.counts.spread]]
+            unseen = np.array([[0], [-counted.counts.centre / counted.counts.spread]])
             counted.known[:, columns.has_unknown(counted.counts.keys, source)] = unseen
         train[:, number], train[:, len(sources) + number] = counted.training
         counts.append(counted.counts._replace(sums=counted.counts.sums.astype(np.float32)))
