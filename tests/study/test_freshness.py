@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit
 
 import autoctr
+from autoctr.api.report import write_report
 from autoctr.features.freshness import worth_of_events
 from tests.metrics.rows import rows_of
 from tests.report.studies import text_of
@@ -51,5 +52,5 @@ def test_a_search_says_what_events_are_worth_and_uses_none(tmp_path, capsys):
     }
     result = autoctr.search(space, log, study=tmp_path, trials=1, verbose=True)
     assert result.selection.freshness.gain.gain > 0.05 and not result.best.config.uses_recency
-    for text in (" ".join(capsys.readouterr().out.split()), text_of(result.report)):
+    for text in (" ".join(capsys.readouterr().out.split()), text_of(write_report(tmp_path))):
         assert "search again with --set data.recency.delay=10m" in text
