@@ -9,7 +9,7 @@ define:
   cin: &cin {block: cin, width: {choice: [8, 16, 32]}, depth: {int: [1, 3]}}
 
   # Click rates and counts of columns and pairs. Each setting is computed once, so there are only a few.
-  statistics: &statistics {pairs: {choice: [0, 16, 32, 64, 128]}}
+  statistics: &statistics {pairs: {choice: [0, 16, 32, 64, 128]}, fresh: {choice: [false, true]}}
   maybe_statistics: &maybe_statistics
     one_of: {absent: null, present: *statistics}
 

@@ -37,6 +37,9 @@ class StatisticsConfig(TransformConfig):
 
     pairs: int = Field(0, ge=0, le=1000)  # the most column pairs that get statistics
     smoothing: float = Field(5.0, gt=0)  # the prior's weight, in rows at the mean click rate
+    fresh: bool = (
+        False  # under a split by time, training rows count all earlier rows, whatever the model's age
+    )
 
     def describe(self) -> str:
         return "pair statistics" if self.pairs else "statistics"

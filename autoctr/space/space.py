@@ -65,7 +65,7 @@ class Space:
         if not schema.recency:
             idle.add("model.recency")
         if not schema.model_age:
-            idle.add("train.half_life")
+            idle |= {"train.half_life", "statistics.fresh"}
         if not (schema.model_age and (schema.categorical or schema.numeric)):
             idle.add("model.trends")
         if sum(not field.is_cross for field in schema.categorical) < 2:

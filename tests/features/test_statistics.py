@@ -59,6 +59,16 @@ def test_rates_equal_their_definition(split):
             assert served[place, number] == pytest.approx(wanted, abs=1e-5)
 
 
+def test_fresh_statistics_count_all_rows_before_the_request():
+    requests = np.arange(120) // 10
+    schema = SCHEMA.model_copy(update={"model_age": (0, 3)})
+    data = replace(SPLITS["time"], schema=schema, train=replace(SPLITS["time"].train, requests=requests))
+    learnt = prepare.count_statistics(StatisticsConfig(smoothing=2, fresh=True), data, lambda: None).train
+    for place, row in enumerate(ROWS.ids):
+        wanted = slow_rate(ROWS, MOMENTS[10 * requests[place]] > MOMENTS, same_value(ROWS, row, [0]))
+        assert learnt[place, 0] == pytest.approx(wanted, abs=1e-5)
+
+
 def test_counts_leave_out_the_row_and_share_a_scale_with_later_rows():
     table, learnt, served = counted(SPLITS["row"])
     for number, source in enumerate(table.arrays["sources"]):

@@ -15,6 +15,8 @@ from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
 from autoctr.space.load import load_space, shipped_spaces
 from autoctr.space.locate import locate
+from autoctr.study.listener import Listener
+from autoctr.study.sampling.starts import listed_starts
 from tests.nn.helpers import make_schema, random_rows, tensors
 
 SCHEMA = make_schema((5, 7, 4), numeric=1, multi=2, history=3)
@@ -29,7 +31,7 @@ def test_multi_task_holds_its_starts_and_its_samples_learn_both_labels():
     labels = (LabelField(name="a", metric_weight=1), LabelField(name="b", follows=(0,), metric_weight=1))
     schema, random = SCHEMA.model_copy(update={"labels": labels}), Random(1)
     space, rows = load_space("multi_task").for_data(schema), random_rows(SCHEMA, 60)
-    assert all(locate(space, start.config) for start in space.search.start_from)
+    assert len(listed_starts(space, 1000, Listener())) == len(space.search.start_from)
     outcomes = (rows.labels[:, None] * [1, 1]).astype("int8")
     outcomes[::3, 1] = 0
     rows = replace(rows, outcomes=outcomes, label_fields=labels)

@@ -16,10 +16,11 @@ from autoctr.data.encoding.transform import event_keys
 from autoctr.data.parsing.cells import Cells, Floats, Mask
 from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, Split
 from autoctr.data.preprocessing.staging import StagedRows
-from autoctr.data.preprocessing.staleness import is_counter, request_starts
+from autoctr.data.preprocessing.staleness import is_counter
 from autoctr.data.readers import names
 from autoctr.data.schema import RecencyField
 from autoctr.data.store import check_room
+from autoctr.data.timeline import request_starts
 from autoctr.errors import AutoCTRError, suggest
 
 _DEFAULT_COLUMNS, _DEFAULT_WINDOWS = 4, 4
@@ -76,7 +77,7 @@ def add_recency(
     needed_from = later.times.max(initial=-np.inf) - plan.delay - plan.windows[0]
     kept = EventLog.of(plan, known.since(plan.kept_from), later.since(needed_from))
 
-    positions, starts = split.positions(), request_starts(whole)
+    positions, starts = split.positions(), request_starts(times, whole.requests)
     features = _new_array(folder, int(positions.max()) + 1, len(plan.means))
     warnings = []
     for part in (TRAIN, VALID, TEST):

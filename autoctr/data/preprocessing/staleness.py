@@ -20,7 +20,7 @@ from autoctr.data.preprocessing.split import TRAIN, VALID, Split
 from autoctr.data.schema import UNKNOWN, NumericField, Rows
 from autoctr.data.serials import SAMPLE_ROWS, rises
 from autoctr.data.store import check_room
-from autoctr.data.timeline import Timeline, known_times, usual_period
+from autoctr.data.timeline import Timeline, known_times, request_starts, usual_period
 from autoctr.errors import AutoCTRError
 
 _USUAL_SHARE = 0.99  # of the validation rows, so that a few stray dates do not stretch the age
@@ -43,7 +43,7 @@ def with_cutoffs(split: Split, config: DataConfig, base: BaseEncoder | None) -> 
     else:
         planned = config.planned_rows
         ages = None if planned and not planned.stale else _held_out_ages(split, split.times)
-    trains, starts = split.parts == TRAIN, request_starts(split)
+    trains, starts = split.parts == TRAIN, request_starts(split.times, split.requests)
     units = (
         np.arange(len(starts))
         if split.requests is None
@@ -59,18 +59,6 @@ def with_cutoffs(split: Split, config: DataConfig, base: BaseEncoder | None) -> 
     cutoffs = np.where(trains, np.maximum(starts - drawn, first), split.times)
     plan = split.plan.model_copy(update={"stale": ages is not None})
     return replace(split, cutoffs=cutoffs, model_age=ages, plan=plan)
-
-
-def request_starts(split: Split) -> Floats:
-    """Each row's time, or the earliest in its request. The labels of a request come after all of its rows."""
-    assert split.times is not None
-    times = np.where(np.isfinite(split.times), split.times, np.nan)
-    if split.requests is None:
-        return times
-    requests = np.unique(split.requests, return_inverse=True)[1]
-    starts = np.full(requests.max() + 1, np.inf)
-    np.minimum.at(starts, requests, np.nan_to_num(times, nan=np.inf))
-    return np.minimum(times, starts[requests])
 
 
 def _held_out_ages(split: Split, times: Floats) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autoctr.config.transforms import StatisticsConfig
+from autoctr.data.timeline import request_starts
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
@@ -40,6 +42,10 @@ def count_statistics(
     columns = ColumnCodes(data.schema)
     if not columns:
         raise UnsuitableModelError("model.statistics needs a categorical or numeric column. Remove the key.")
+    if config.fresh and not (data.schema.model_age or earlier):
+        raise UnsuitableModelError(
+            "model.statistics.fresh needs rows that are split by time. Remove the key."
+        )
     alone = [(column, ALONE) for column in range(len(columns))]
     sources = earlier.sources if earlier else alone + best_pairs(columns, data, config.pairs)
 
@@ -49,7 +55,8 @@ def count_statistics(
 
     def counted(own: list[ColumnPair], other: Callable[[], Counted | None]) -> Counted:
         def write(folder: Path) -> None:
-            _build(folder, own, config.smoothing, at_mean_position(data), check_time, earlier, other())
+            rows = at_mean_position(_without_age(data) if config.fresh else data)
+            _build(folder, own, config.smoothing, rows, check_time, earlier, other())
 
         return cached_folder(data, f"{prefix}{len(own)}", write, read)
 
@@ -59,8 +66,15 @@ def count_statistics(
             return None
         return counted(alone + best_pairs(columns, data, max(sizes) - len(alone)), lambda: None)
 
-    prefix = f"{_KEY}-{earlier.digest() if earlier else 'first'}-{config.smoothing!r}-"
+    prefix = f"{_KEY}-{earlier.digest() if earlier else 'first'}-{config.smoothing!r}-{config.fresh}-"
     return counted(sources, largest_in_cache)
+
+
+def _without_age(data: TrainingData) -> TrainingData:
+    rows = data.train
+    starts = None if rows.times is None else request_starts(rows.times[:], rows.requests)
+    schema = data.schema.model_copy(update={"model_age": None})
+    return replace(data, schema=schema, train=replace(rows, cutoffs=starts, unseen=None))
 
 
 def best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:

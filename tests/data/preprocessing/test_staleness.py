@@ -53,6 +53,11 @@ def test_a_model_that_is_older_than_its_log_is_long_still_has_a_past_to_learn_fr
     assert (rows.times - rows.cutoffs).max() <= 10 * HOUR
 
 
+def test_the_rows_of_a_request_share_a_cutoff_before_the_first_of_them():
+    rows = load(log().assign(page=np.arange(1000) // 25), request="page", model_age=0).train
+    np.testing.assert_array_equal(rows.cutoffs, rows.times[::25].repeat(25))
+
+
 def test_a_refit_and_a_warm_start_keep_the_age():
     first = load(log())
     refitted = widened(first, DataConfig(**CONFIG), {"table": log()})
