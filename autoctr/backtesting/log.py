@@ -28,7 +28,7 @@ MOST_PERIODS = 400
 _WARM_UP_SHARE = 0.25
 
 
-class Span(NamedTuple):
+class Bounds(NamedTuple):
     start: float
     end: float
 
@@ -45,12 +45,12 @@ class TimedLog:
     def rows(self, chosen: Mask) -> HeldRows:
         return HeldRows(self.source, self.source.own_columns, self.staged.batches, np.flatnonzero(chosen))
 
-    def scored_in(self, span: Span) -> Mask:
+    def scored_in(self, span: Bounds) -> Mask:
         """The last rows of the log cannot judge a model while their labels may still change."""
         inside = (self.times >= span.start) & (self.times < span.end)
         return inside & ~are_young(self.times, self.label_delay) if self.label_delay else inside
 
-    def periods(self, every: float | str, warm_up: float | str | None) -> list[Span]:
+    def periods(self, every: float | str, warm_up: float | str | None) -> list[Bounds]:
         """Those after the warm-up that have rows. They are aligned with midnight, in UTC."""
         length, times = self._seconds(every, "--every"), self.times[np.isfinite(self.times)]
         first, last = usual_period(known_times(times))
@@ -67,7 +67,7 @@ class TimedLog:
                 f"These are {len(starts):,} periods to train for, and the limit is {MOST_PERIODS}. "
                 f"The log spans {self.duration(last - first)}, so choose a longer --every or --warm-up."
             )
-        spans = [Span(start, start + length) for start in starts.tolist()]
+        spans = [Bounds(start, start + length) for start in starts.tolist()]
         if not (spans := [span for span in spans if self.scored_in(span).any()]):
             remedy = (
                 "--every" + " or --warm-up" * bool(warm_up) + " or data.label_delay" * bool(self.label_delay)

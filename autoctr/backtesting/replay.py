@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.backtesting.log import Span, TimedLog
+from autoctr.backtesting.log import Bounds, TimedLog
 from autoctr.backtesting.result import Period, Way, gains_of, scores_of
 from autoctr.bundle.bundle import Bundle, Evaluation, encoder_of, other_columns
 from autoctr.bundle.evaluation import ScoredRows
@@ -40,7 +40,7 @@ class Replay:
         self._models: dict[Way, _Deployed] = {}
         self._said: set[str] = set()
 
-    def periods(self, spans: Sequence[Span]) -> Iterator[Period]:
+    def periods(self, spans: Sequence[Bounds]) -> Iterator[Period]:
         """The warm-up lasts until a model can be trained."""
         first = None
         for number, span in enumerate(spans, 1):
@@ -66,7 +66,7 @@ class Replay:
             if self._models:
                 yield period
 
-    def _renew(self, way: Way, span: Span, notes: list[str]) -> None:
+    def _renew(self, way: Way, span: Bounds, notes: list[str]) -> None:
         """An update gets the rows since its last one, and those that were too young then."""
         log, start = self._log, self._models.get(way) if way == "updated" else None
         given = (log.times < span.start) & (log.times > (start.known_until if start else -np.inf))
@@ -81,7 +81,7 @@ class Replay:
             self._models = {"updated": deployed, "never_updated": deployed}
         self._models[way] = deployed
 
-    def _scored(self, span: Span, age: float, notes: list[str]) -> Period:
+    def _scored(self, span: Bounds, age: float, notes: list[str]) -> Period:
         log, models = self._log, self._models
         rows = log.rows(log.scored_in(span))
         each = {id(one): one for one in models.values()}
@@ -98,7 +98,7 @@ class Replay:
             log.moment(span.start), log.moment(span.end), retrained.count, rate, age, scores, gains, notes
         )
 
-    def _evaluated(self, model: _Deployed, rows: HeldRows, span: Span) -> ScoredRows:
+    def _evaluated(self, model: _Deployed, rows: HeldRows, span: Bounds) -> ScoredRows:
         config, times = model.bundle.config, self._log.times
         # The model counts an event only for rows that come over data.recency.delay after it.
         events = (
@@ -110,7 +110,7 @@ class Replay:
         }
         return Evaluation(model.bundle, rows, reading, None, events).rows
 
-    def _say_once(self, span: Span, notes: list[str]) -> None:
+    def _say_once(self, span: Bounds, notes: list[str]) -> None:
         """Most warnings come again in every period, with other numbers."""
         for note in notes:
             if (kind := re.sub(r"[\d.,]+", "", note)) not in self._said:

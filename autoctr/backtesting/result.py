@@ -172,7 +172,7 @@ class Backtest:
         return header, lines
 
     def to_dict(self) -> dict[str, Any]:
-        ways = {
+        ways: dict[str, Any] = {
             way: {"finding": text, "gains": {key: _finite(one) for key, one in self.gains(way).items()}}
             for way, text in self.findings.items()
         }

@@ -28,6 +28,7 @@ def log_of(days, rate=lambda day, site: 0.15 + 0.5 * (site % 2), rows=500):
     )
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_scores_of_training_and_updating_by_hand(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AUTOCTR_CACHE", "cache")
@@ -53,6 +54,7 @@ def test_the_command_gives_the_scores_of_training_and_updating_by_hand(tmp_path,
             assert found[key] == pytest.approx(score)
 
 
+@pytest.mark.slow
 def test_a_change_is_unknown_in_its_own_period_and_leaves_the_first_model_behind(capsys):
     def rate(day, site):
         return np.where(day < 1, 0.15 + 0.5 * (site % 2), 0.05 + 0.9 * (site // 4))
@@ -64,6 +66,7 @@ def test_a_change_is_unknown_in_its_own_period_and_leaves_the_first_model_behind
     assert "clearly behind from an age of 24h" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_coin_flips_stay_unpredictable_with_statistics_and_live_events():
     log = log_of([0, 1, 2], lambda day, site: 0.5, rows=1500)
     log["item"] = [f"i{one}" for one in np.arange(len(log)) // 3]
@@ -73,6 +76,7 @@ def test_coin_flips_stay_unpredictable_with_statistics_and_live_events():
     assert aucs == pytest.approx([0.5] * 6, abs=0.05)
 
 
+@pytest.mark.slow
 def test_labels_that_were_too_young_reach_no_model_until_later():
     log, config = log_of([0, 1, 2, 3]), TREES | {"data": {"label_delay": "12h"}}
     flipped = log.assign(click=log.click ^ log.time.between("2024-05-02 12:00", "2024-05-03", "left"))
@@ -81,6 +85,7 @@ def test_labels_that_were_too_young_reach_no_model_until_later():
     assert all(ours[1].scores[way] != theirs[1].scores[way] for way in ("retrained", "updated"))
 
 
+@pytest.mark.slow
 def test_periods_without_clicks_extend_the_warm_up_or_have_no_auc_and_stop_nothing():
     log = log_of(range(5), lambda day, site: (0.15 + 0.5 * (site % 2)) * np.isin(day, [1, 2, 4]))
     found = autoctr.backtest(TREES, log, warm_up="1d")
@@ -90,6 +95,7 @@ def test_periods_without_clicks_extend_the_warm_up_or_have_no_auc_and_stop_nothi
     assert any("could not be updated" in note for note in last["notes"])
 
 
+@pytest.mark.slow
 def test_counts_with_a_side_table_and_numbered_days():
     random, site = np.random.default_rng(0), np.tile(np.arange(20), 6)
     log = pd.DataFrame({"day": np.arange(120) // 20, "site": site, "shown": 20})
