@@ -3,7 +3,7 @@
 from typing import Any
 
 from autoctr.data.encoding.plan import FORMAT_VERSION
-from autoctr.data.parsing.numbers import WHOLE
+from autoctr.data.parsing.numbers import BY_FILE, WHOLE
 
 
 def migrated_encoder(stored: dict[str, Any]) -> dict[str, Any]:
@@ -12,9 +12,12 @@ def migrated_encoder(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     stored = dict(stored)
     raw_keys = stored.pop("first_release_keys", stored["version"] == 1)
-    unmarked = [one for one in stored["fields"]["numeric"] if one["name"] not in stored.get("decimals", {})]
-    likely = {one["name"]: WHOLE for one in unmarked if _are_large_integers(one["quantiles"])}
-    return stored | {"version": FORMAT_VERSION, "raw_keys": raw_keys, "likely_decimals": likely}
+    marks = {
+        one["name"]: WHOLE if _are_large_integers(one["quantiles"]) else BY_FILE
+        for one in stored["fields"]["numeric"]
+    }
+    marks |= stored.get("decimals", {})
+    return stored | {"version": FORMAT_VERSION, "raw_keys": raw_keys, "decimals": marks}
 
 
 def _are_large_integers(quantiles: list[float]) -> bool:

@@ -15,13 +15,13 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from autoctr.bundle.profile import ColumnProfile
-from autoctr.data.encoding.decimals import stored_mark
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, TableLookup
 from autoctr.data.parsing.cells import Cells, texts
+from autoctr.data.parsing.numbers import BY_FILE
 from autoctr.data.schema import SequenceField
 from autoctr.migrations.exports import plan_of_old_export
 from autoctr.serving.damage import reading_export
@@ -34,7 +34,8 @@ _COLUMNS = TypeAdapter(dict[str, ColumnProfile])
 def write_encoders(encoder: Encoder, folder: Path) -> dict[str, Any]:
     """Writes the plan, vocabularies and events, and returns the encoder's part of `serving.json`."""
     plan, schema = encoder.plan, encoder.schema
-    marks = {field.name: stored_mark(plan, field) for field in schema.numeric}
+    marks = {field.name: plan.decimal_of(field.name) for field in schema.numeric}
+    marks = {name: None if mark == BY_FILE else mark for name, mark in marks.items()}  # a request is no file
     plan = plan.model_copy(update={"decimal": None, "decimals": marks})
     if encoder.event_log is None:
         plan = plan.without_recency()

@@ -35,7 +35,6 @@ class EncodingPlan(Settings):
     literal_quotes: bool = False  # whether data.quoting was off, so that quotes are part of the values
     decimal: Literal[".", ","] | None  # data.decimal, if it was set
     decimals: dict[str, str | None] = {}  # noqa: RUF012 - per numeric column, as detected
-    likely_decimals: dict[str, str] = {}  # noqa: RUF012 - for columns whose mark was not recorded
     label: LabelRule
     later_labels: tuple[LabelRule, ...] = ()
     impressions: str | None = None
@@ -69,6 +68,10 @@ class EncodingPlan(Settings):
         needed = self.model_copy(update={"recency": None}).feature_columns
         times = {name: known for name, known in self.times.items() if name in needed}
         return self.model_copy(update={"recency": None, "times": times})
+
+    def decimal_of(self, column: str) -> str | None:
+        """A numeric column's mark. data.decimal may be about the log alone, and not its side tables."""
+        return (column not in self.joined_columns and self.decimal) or self.decimals.get(column)
 
     @property
     def label_columns(self) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ from autoctr.data.encoding.tables import EncodingTables
 from autoctr.data.encoding.transform import BatchEncoder, ids_of_plain_cells
 from autoctr.data.joins.source import Unmatched, passed_over_warning, with_joined
 from autoctr.data.parsing.cells import JOINER, CellError, Cells, Locator, Mask, may_contain, to_numpy
-from autoctr.data.parsing.numbers import is_ambiguous
+from autoctr.data.parsing.numbers import BY_FILE, is_ambiguous
 from autoctr.data.readers import names
 from autoctr.data.readers.base import LONGEST_CELL
 from autoctr.data.readers.batch import CellBatch
@@ -298,10 +298,7 @@ def _checked_cells(encoder: EncodingTables, name: str, cells: list[Any]) -> tupl
             (vocabulary and vocabulary.holds_lists) or any(one.name == name for one in plan.fields.vectors)
         ):
             _refuse(read, lambda word: word.startswith(JOINER), "expected one value, got a list or a dict.")
-    lacks_mark = not (plan.decimal or name in plan.decimals) and any(
-        one.name == name for one in plan.fields.numeric
-    )
-    if lacks_mark and not are_numbers and is_ambiguous(read.values).any():
+    if plan.decimal_of(name) == BY_FILE and not are_numbers and is_ambiguous(read.values).any():
         raise CellError(0, "this model takes the decimal mark from the other rows.")
     return read, are_numbers
 

@@ -20,9 +20,10 @@ from autoctr.data.parsing.cells import (
     to_numpy,
 )
 
-# These two stand in place of a decimal mark.
+# These stand in place of a decimal mark.
 WHOLE = "whole"  # the numbers are whole, so both marks group thousands
 MIXED = "mixed"  # both marks are in use, so a number such as 1.234 cannot be read
+BY_FILE = "file"  # in a plan: each file's own mark counts
 
 _NO_VALUE = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "?", "#n/a")
 _DASHES = ("-", "--", "---", "–", "—")

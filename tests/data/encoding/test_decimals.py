@@ -63,6 +63,5 @@ def test_an_encoder_of_version_1_stored_no_marks_and_still_reads_its_files(tmp_p
     (tmp_path / "old" / "encoder.json").write_text(json.dumps(stored | {"version": 1}))
     old = Encoder.load(tmp_path / "old")
     np.testing.assert_array_equal(read_all(old, tmp_path / "log.csv").values, dataset.train.values)
-    values, warnings = read(old, tmp_path, ["3.500;4"])
-    assert values == [[3500, 4]] and "does not record the decimal mark of 'views'" in warnings
+    assert read(old, tmp_path, ["3.500;4"]) == ([[3500, 4]], "")
     assert read(old, tmp_path, ["12;1,250", "12;4,50"])[0] == [[12, 1.25], [12, 4.5]]
