@@ -100,7 +100,7 @@ class Bundle:
         self._scoring = encoder if config.uses_recency else with_event_log(encoder, None)
         self._folder: Path | None = None
         self._profiler = Profiler(encoder)
-        self.provenance: Provenance | None = None  # a bundle of the first release has none
+        self.provenance: Provenance | None = None
 
     @property
     def parameter_count(self) -> int:

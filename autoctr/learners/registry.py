@@ -26,7 +26,7 @@ _BUILT_IN = {
     "gbdt_lr": "trees.learner",
     "ensemble": "ensemble",
 }
-_CALIBRATOR = "calibrator.json"  # since version 2 of bundles
+_CALIBRATOR = "calibrator.json"
 
 
 def register_learner(*kinds: str) -> Callable[[LearnerType], LearnerType]:

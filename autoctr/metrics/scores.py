@@ -16,7 +16,7 @@ from autoctr.metrics.auc import Array, auc, auc_by_group
 from autoctr.metrics.ranking import ranks_by_group
 
 Floats = NDArray[np.float64]
-RATIO = "predicted_over_observed"  # its key; the first release did not record it
+RATIO = "predicted_over_observed"  # its key
 
 
 class LabelledRows(Protocol):
@@ -64,7 +64,7 @@ class Metrics(TypedDict):
     ndcg: NotRequired[float]
     mrr: NotRequired[float]
     request_auc: NotRequired[float]  # if the three above are within other groups than the requests
-    predicted_over_observed: NotRequired[float]  # clicks. The first release did not store it
+    predicted_over_observed: NotRequired[float]  # clicks
 
 
 def weights_of(rows: LabelledRows) -> Floats:

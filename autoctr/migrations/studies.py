@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from autoctr.config.config import blend_of, build_config
+from autoctr.errors import AutoCTRError
 from autoctr.migrations.releases import shipped_with
 from autoctr.space.shipped import Shipped
 
@@ -52,8 +53,17 @@ def _best_model(summary: dict[str, Any]) -> dict[str, Any]:
     if not (blend and blend["is_taken"]):
         blend = {"members": [summary["finalists"][0]["run"]], "weights": [1.0]}
     members, weights = blend["members"], blend["weights"]
+    configs = []
+    for member in members:
+        try:
+            configs.append(build_config(member["config"]))
+        except AutoCTRError:  # its block is not registered, which only those who build the config must hear
+            config = member["config"]
+            break
+    else:
+        config = blend_of(configs, weights).to_document()
     return {
-        "config": blend_of([build_config(member["config"]) for member in members], weights).to_document(),
+        "config": config,
         "members": members,
         "weights": weights,
         "metrics": summary["best"],

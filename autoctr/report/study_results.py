@@ -8,7 +8,6 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.config.train import METRIC_NAMES, Metric
-from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import RATIO
 from autoctr.report.analysis.search_history import search_clock
 from autoctr.study.storage.folder import StudyFolder
@@ -99,7 +98,7 @@ def read_results(folder: StudyFolder) -> StudyResults:
         for trial, ended_at in zip(recorded, search_clock([_span(trial) for trial in recorded]), strict=True)
     ]
     failed = (trial for trial in everything if trial.state == TrialState.FAIL)
-    summary, winner = record.summary, _winner(folder)
+    summary, winner = record.summary, folder.best_model()
     leaders = ranked((trial.entry for trial in trials), record.metric)
     return StudyResults(
         path=folder.path,
@@ -118,24 +117,6 @@ def read_results(folder: StudyFolder) -> StudyResults:
         kept=frozenset(run.key for run in folder.stored_runs()),
         freshness=summary.freshness if summary else None,
     )
-
-
-def _winner(folder: StudyFolder) -> BestModel | None:
-    try:
-        return folder.best_model()
-    except AutoCTRError:  # an old study's config is built anew, and may need a block that is not registered
-        summary = folder.record.summary
-        assert summary
-        blend = summary.ensemble if summary.ensemble and summary.ensemble.is_taken else None
-        members = blend.members if blend else [summary.finalists[0].run]
-        return BestModel(
-            config={},
-            members=members,
-            weights=blend.weights if blend else [1],
-            parameters=sum(one.parameters or 0 for one in members),
-            latency_ms=sum(one.latency_ms or 0 for one in members),
-            metrics=summary.best,
-        )
 
 
 def is_same_candidate(one: Entry, other: Entry) -> bool:

@@ -60,7 +60,6 @@ class FinishingCosts:
         for place, run in enumerate(runs):
             share = 1 if run.setting("train", "sample_rows") else rows / self.train_rows
             each = share * (_seconds_to_best(run) + self._statistics_seconds(run, runs[:place]))
-            serial += 0 if run.schedule else run.seconds
             for _ in range(folds or 1):
                 if self.takes_all_cores(run):
                     serial += each

@@ -20,7 +20,7 @@ from autoctr.study.ensemble import Composition
 from autoctr.study.execution.executor import run_here
 from autoctr.study.execution.supervisor import Supervisor
 from autoctr.study.finishing.costs import FinishingCosts
-from autoctr.study.finishing.tasks import FinishingTask, FinishingTasks
+from autoctr.study.finishing.tasks import FinishingTasks
 from autoctr.study.runner import TrialRunner
 from autoctr.study.storage.records import Entry
 
@@ -94,11 +94,8 @@ class Finisher:
         return self.settings.finish in ("auto", "bag") and bool(self.tasks.finished(run, self.settings.folds))
 
     def fit(self, runs: Sequence[Entry], folds: int | None, budget: Budget) -> None:
-        self._run([self.tasks.validation(run) for run in runs if not run.schedule], budget)
-        self._run([task for run in runs for task in self.tasks.of(run, folds)], budget)
-
-    def _run(self, tasks: Sequence[FinishingTask], budget: Budget) -> None:
-        tasks, costs = [task for task in tasks if not self.tasks.record(task)], self.costs
+        tasks = [task for run in runs for task in self.tasks.of(run, folds) if not self.tasks.record(task)]
+        costs = self.costs
         alone = [partial(task, budget) for task in tasks if costs.takes_all_cores(task.run)]
         shared = [partial(task, budget) for task in tasks if not costs.takes_all_cores(task.run)]
         self.listener.started(f"finishing: 0 of {len(tasks)} fits")

@@ -13,7 +13,6 @@ from autoctr.errors import AutoCTRError
 from autoctr.files import remove
 from autoctr.learners.bagging import fit_fold
 from autoctr.learners.base import Model, Monitor, OutOfTimeError, Schedule
-from autoctr.learners.fit import fit
 from autoctr.learners.hardware import release_device_memory
 from autoctr.learners.options import FitOptions
 from autoctr.learners.refit import refit_model
@@ -24,20 +23,20 @@ from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
 from autoctr.study.costs import CostMeter
 from autoctr.study.runner import in_one_line
-from autoctr.study.storage.fits import FitRecord, store_fit, stored_record
+from autoctr.study.storage.fits import store_fit, stored_record
 from autoctr.study.storage.folder import FINISHING, StudyFolder
-from autoctr.study.storage.records import Entry, total_costs
+from autoctr.study.storage.records import Costs, Entry, total_costs
 
 
 @dataclass(frozen=True)
 class FinishingTask:
-    """A refit, or with `folds` one fold of a bag. Without a schedule, the validated run that gives one."""
+    """A refit, or with `folds` one fold of a bag."""
 
     study: Path
     dataset: str  # its key in the cache
     meter: CostMeter
     run: Entry
-    schedule: Schedule | None
+    schedule: Schedule
     folds: int | None = None
     fold: int = 0
 
@@ -51,9 +50,7 @@ class FinishingTask:
         recipe = (
             f"{json.dumps(self.run.config, sort_keys=True)} {self.schedule} {CACHE_VERSION} {self.dataset}"
         )
-        part = (
-            f"fold-{self.fold}-of-{self.folds}" if self.folds else "refit" if self.schedule else "validated"
-        )
+        part = f"fold-{self.fold}-of-{self.folds}" if self.folds else "refit"
         digest = hashlib.sha256(recipe.encode()).hexdigest()[:12]
         return self.study / FINISHING / f"{self.run.key}-{part}-{digest}"
 
@@ -63,10 +60,9 @@ class FinishingTask:
             if not (dataset := cached_dataset(self.dataset)):
                 return f"{self.run.label} cannot be finished: its rows have gone from the cache."
             with raising_when_overdue(OutOfTimeError, budget.out_of_time, budget.leeway):
-                model, schedule, logits = self._fit(dataset.training, Monitor(out_of_time=budget.out_of_time))
+                model, logits = self._fit(dataset.training, Monitor(out_of_time=budget.out_of_time))
             costs = self.meter.measure(model, self.config, dataset, budget.clock)
-            record = FitRecord(schedule=schedule, **costs.costs())
-            store_fit(self.place, model, record, logits)
+            store_fit(self.place, model, costs, logits)
         except OutOfTimeError:
             pass
         except Exception as error:  # the model as it was validated can still be saved
@@ -76,18 +72,13 @@ class FinishingTask:
             release_device_memory()
         return None
 
-    def _fit(self, data: TrainingData, monitor: Monitor) -> tuple[Model, Schedule, Floats | None]:
+    def _fit(self, data: TrainingData, monitor: Monitor) -> tuple[Model, Floats | None]:
         monitor.check_time()
-        if self.schedule is None:
-            result = fit(self.config, data, monitor)
-            if result.is_cut_short:
-                raise OutOfTimeError
-            return result.model, result.schedule, None
         options = FitOptions(schedule=self.schedule)
         if not self.folds:
-            return refit_model(self.config, data, options, monitor), self.schedule, None
+            return refit_model(self.config, data, options, monitor), None
         result = fit_fold(self.config, data, self.fold, self.folds, options, monitor)
-        return result.model, self.schedule, result.logits
+        return result.model, result.logits
 
 
 class FinishingTasks:
@@ -95,23 +86,20 @@ class FinishingTasks:
 
     def __init__(self, folder: StudyFolder, settings: SearchConfig) -> None:
         self.settings = settings
-        self._study, self._dataset = folder.path.absolute(), folder.record.fingerprint
+        self._study, self._dataset = folder.path.absolute(), with_valid_rows_key(folder.record.fingerprint)
         self._meter = CostMeter.of(settings, folder.record.encoding_ms)
-        self._records: dict[Path, FitRecord] = {}
-
-    def validation(self, run: Entry) -> FinishingTask:
-        return FinishingTask(self._study, self._dataset, self._meter, run, None)
+        self._records: dict[Path, Costs] = {}
 
     def of(self, run: Entry, folds: int | None) -> list[FinishingTask]:
-        """Empty for a run of the first release, until it has been validated again."""
-        validated = None if run.schedule else self.record(self.validation(run))
-        schedule, key = validated.schedule if validated else run.schedule, with_valid_rows_key(self._dataset)
-        count = (folds or 1) if schedule else 0
+        """Empty for a run without a schedule, which cannot be repeated on other rows."""
+        if not run.schedule:
+            return []
         return [
-            FinishingTask(self._study, key, self._meter, run, schedule, folds, fold) for fold in range(count)
+            FinishingTask(self._study, self._dataset, self._meter, run, run.schedule, folds, fold)
+            for fold in range(folds or 1)
         ]
 
-    def record(self, task: FinishingTask) -> FitRecord | None:
+    def record(self, task: FinishingTask) -> Costs | None:
         place = task.place
         if place not in self._records and (record := stored_record(place)):
             self._records[place] = record
@@ -129,10 +117,7 @@ class FinishingTasks:
         return [run for run in runs if not self.finished(run, folds)]
 
     def discard_all_but(self, runs: Sequence[Entry]) -> None:
-        kept = [self.validation(run) for run in runs]
-        kept += [
-            task for run in runs for folds in (self.settings.folds, None) for task in self.of(run, folds)
-        ]
-        places = {task.place for task in kept}
+        ways = (self.settings.folds, None)
+        places = {task.place for run in runs for folds in ways for task in self.of(run, folds)}
         for path in set((self._study / FINISHING).glob("*")) - places:
             remove(path)

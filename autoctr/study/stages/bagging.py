@@ -55,9 +55,9 @@ class Bagging(Stage):
         """The runs without which bagging is not worth it. Empty if there is to be no bagging."""
         runs = shortlisted[: 1 if self.settings.finish == "bag" else _FEWEST_BAGS]
         served = [*runs[: None if self.settings.ensemble else 1]] * self.folds
-        is_sampled = any(run.setting("train", "sample_rows") for run in runs)
+        can_be_repeated = all(run.schedule and not run.setting("train", "sample_rows") for run in runs)
         is_possible = self.finisher.is_possible and is_within_limits(served, self.settings)
-        return runs if self._is_wanted and is_possible and not is_sampled else []
+        return runs if self._is_wanted and is_possible and can_be_repeated else []
 
     def _shortlist(self, leader: Entry) -> list[Entry]:
         """What the blend on the validation rows chose comes first within each family."""

@@ -70,7 +70,8 @@ class Refit(Stage):
         def is_possible(runs: list[Entry]) -> bool:
             seconds = costs.seconds_to_fit(finisher.tasks.unfinished(runs, None), None)
             seconds += costs.seconds_to_save(runs, None)
-            return is_within_limits(runs, self.settings) and seconds <= budget.remaining
+            can_be_repeated = all(run.schedule for run in runs)
+            return can_be_repeated and is_within_limits(runs, self.settings) and seconds <= budget.remaining
 
         # A leader that time has kept to a sample would only get another sample of the same size.
         is_pointless = leader.setting("train", "sample_rows") or finisher.is_bagged(leader)

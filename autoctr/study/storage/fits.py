@@ -7,7 +7,7 @@ import numpy as np
 from autoctr.bundle.manifest import read_manifest, write_manifest
 from autoctr.errors import AutoCTRError
 from autoctr.files import remove, replacing
-from autoctr.learners.base import Model, Schedule
+from autoctr.learners.base import Model
 from autoctr.learners.registry import save_model
 from autoctr.metrics.scores import Floats
 from autoctr.study.storage.records import Costs
@@ -15,11 +15,7 @@ from autoctr.study.storage.records import Costs
 _RECORD, _LOGITS = "fit.json", "logits.npy"
 
 
-class FitRecord(Costs):
-    schedule: Schedule
-
-
-def store_fit(place: Path, model: Model, record: FitRecord, logits: Floats | None = None) -> None:
+def store_fit(place: Path, model: Model, record: Costs, logits: Floats | None = None) -> None:
     """The encoder is left out, since all the fits share the dataset's."""
     with replacing(place) as partial:
         partial.mkdir()
@@ -30,7 +26,7 @@ def store_fit(place: Path, model: Model, record: FitRecord, logits: Floats | Non
         write_manifest(partial, {})
 
 
-def stored_record(place: Path) -> FitRecord | None:
+def stored_record(place: Path) -> Costs | None:
     """None unless the fit is stored whole. A damaged one is deleted."""
     if not place.is_dir():
         return None
@@ -39,7 +35,7 @@ def stored_record(place: Path) -> FitRecord | None:
     except AutoCTRError:
         remove(place)
         return None
-    return FitRecord.model_validate_json((place / _RECORD).read_bytes())
+    return Costs.model_validate_json((place / _RECORD).read_bytes())
 
 
 def stored_logits(place: Path) -> Floats:

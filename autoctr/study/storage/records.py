@@ -83,7 +83,7 @@ class Entry(Costs):
     statistics_seconds: float = 0  # the part of them that later runs with the same statistics are spared
     reason: str | None = None
     config: dict[str, Any] | None = Field(None, repr=False)  # reproduces the model, if there is one
-    schedule: Schedule | None = Field(None, repr=False)  # for finishing. The first release stored none
+    schedule: Schedule | None = Field(None, repr=False)  # for finishing
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -241,7 +241,7 @@ class Selection(BaseModel):
     single: dict[str, dict[str, float]]  # that run's metrics, by split
     best: dict[str, dict[str, float]]  # those of `best/`
     warnings: list[str]
-    model: BestModel | None = None  # since version 2; read it through `StudyFolder.best_model`
+    model: BestModel | None = None  # what `best/` holds
     gaps: dict[str, Interval] = {}  # by key: each stored run against the best single one, on validation rows
     test_margin: float | None = None  # of the 95% interval around the test AUC of `best/`
     test_gain: Interval | None = None  # in AUC, of `best/` over the best single run, unless they are the same

@@ -95,11 +95,11 @@ def test_the_best_of_each_family_is_finished_before_any_second():
 
 
 @pytest.mark.slow
-def test_a_study_of_the_first_release_is_finished_and_its_export_repeats_it(tmp_path):
+def test_a_winner_without_a_schedule_is_kept_as_it_was_validated(tmp_path):
     sample = shutil.copytree(SAMPLES / "v1", tmp_path / "sample")
     log = pd.read_csv(sample / "log.csv")
     assert StudyFolder.open(sample / "study").best_model().finish == "none"
     result = autoctr.search(sample / "space.yaml", log, study=sample / "study", trials=2)
-    assert finish_of(result) == "refit"
+    assert finish_of(result) == "none"
     again = autoctr.train(StudyFolder.open(sample / "study").best_model().config, log)
     assert again.predict(log) == pytest.approx(result.best.predict(log), abs=1e-5)
