@@ -36,13 +36,13 @@ if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
 Ids = NDArray[np.integer]
-_KEY = "cooccurrence-v1"  # raise the version whenever the same rows and settings would give other features
+_KEY = "cooccurrence-v2"  # raise the version whenever the same rows and settings would give other features
 _FILE = "cooccurrence-{}.safetensors"
 _RANKING_ROWS, _MOST_COLUMNS = 200_000, 12
 _ITERATIONS, _SPARE_DIRECTIONS = 4, 8
 _SCALING_ROWS = 20_000
-# At a spread of 1 an FM got half of the gain in the same epochs.
-_SPREAD, _LARGEST = 3.0, 18.0
+# At a spread of 1 the penalties that suit ids hold back the projection, and most of the gain is lost.
+_SPREAD, _LARGEST = 6.0, 18.0
 _KEPT_BITS = 3  # of a number of partners, in time. So an id has a few dozen sums, not one for each row
 
 

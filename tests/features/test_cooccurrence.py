@@ -62,7 +62,7 @@ def by_the_formula(columns, known):
 
 def assert_equal_but_for_signs_and_scales(found, expected):
     for own, other in zip(found[:, : TASTES + 1].T, expected.T, strict=True):
-        slope, intercept = np.polyfit(other, own, 1)
+        slope, intercept = np.polyfit(other, own, 1, w=np.abs(own) < 18)
         assert abs(slope) > 0.1
         np.testing.assert_allclose(own, (slope * other + intercept).clip(-18, 18), atol=0.05)
 
