@@ -80,6 +80,15 @@ def test_an_exported_config_works_without_its_file(tmp_path):
     assert CTRClassifier(tmp_path / "best.yaml").fit(X, Y).score(X, Y) > 0.75
 
 
+def test_a_column_that_gives_the_label_away_is_used_only_if_declared():
+    leaking = X.assign(score=Y + X["price"] / 100)
+    with pytest.warns(autoctr.AutoCTRWarning, match="'score' gives the label .* away"):
+        assert CTRClassifier(TREES).fit(leaking, Y).score(leaking, Y) < 0.9
+    with pytest.warns(autoctr.AutoCTRWarning, match="'score' may give the label"):
+        kept = CTRClassifier(TREES, overrides={"data.columns.score": "numeric"}).fit(leaking, Y)
+    assert kept.score(leaking, Y) > 0.98
+
+
 def test_misuse_is_refused():
     fitted = CTRClassifier(TREES).fit(X, Y)
     with pytest.raises(NotFittedError):
@@ -95,7 +104,9 @@ def test_misuse_is_refused():
 
 
 @pytest.mark.slow
-def test_scikit_learns_own_checks():
+def test_scikit_learns_own_checks(monkeypatch):
+    """Their columns separate the classes perfectly, which in a click log would be a leak."""
+    monkeypatch.setattr("autoctr.data.preprocessing.left_out.find_leaks", lambda *_: {})
     excused = {"check_sample_weight_equivalence_on_dense_data": "repeating rows changes the validation split"}
     results = check_estimator(
         CTRClassifier(TREES), expected_failed_checks=excused, on_fail=None, on_skip=None
