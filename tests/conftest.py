@@ -1,4 +1,8 @@
+import functools
+import gc
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +16,7 @@ settings.load_profile("seeded")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.update(OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")  # the workers already fill the cores
+gc.set_threshold(50_000)  # importing, tracing and compiling make millions of objects that stay
 
 
 def pytest_addoption(parser):
@@ -37,6 +42,26 @@ def pytest_configure(config):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUTOCTR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quicker_tracing():
+    """Torch rebuilds its table of operators for every export, and feeds pytest's log with every step."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "onnx" in sys.modules:  # or no test of exports was collected, and this import would be wasted
+            from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+            cached = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+            patch.setattr(ONNXRegistry, "from_torchlib", cached)
+            patch.setattr(logging.getLogger("torch.__trace"), "addHandler", lambda handler: None)
         yield
 
 

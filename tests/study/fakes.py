@@ -117,7 +117,6 @@ class FakeSearch:
         patch.setitem(LEARNERS, "network", FakeLearner)
         patch.setattr("autoctr.study.storage.folder.create_study", self._create)
         patch.setattr("autoctr.study.storage.folder.Database", self._open)
-        patch.setattr("os.fsync", lambda _: None)
 
     def _create(self, place, name, direction):
         self._studies[place] = optuna.create_study(study_name=name, direction=direction)
