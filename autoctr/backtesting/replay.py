@@ -99,11 +99,10 @@ class Replay:
         )
 
     def _evaluated(self, model: _Deployed, rows: HeldRows, span: Bounds) -> ScoredRows:
-        config, times = model.bundle.config, self._log.times
-        # The model counts an event only for rows that come over data.recency.delay after it.
-        events = (
-            self._log.rows((times > model.known_until) & (times < span.end)) if config.uses_recency else None
-        )
+        config, times, events = model.bundle.config, self._log.times, None
+        if config.uses_recency and (recency := encoder_of(model.bundle).plan.recency):
+            # The model counts an event only for rows that come over data.recency.delay after it.
+            events = self._log.rows((times > recency.last_time) & (times < span.end))
         reading = _reading(model.bundle) | {
             SOURCE_RATE_KEY: config.data.source_negative_rate,
             LABEL_DELAY_KEY: 0,

@@ -125,6 +125,20 @@ class Reader(ABC):
         return f"row {row + 1}"
 
 
+class TableReader(Reader):
+    """Rows that are in memory already, and are a source's only part."""
+
+    def use_hints(self, hints: ReaderHints) -> None:
+        self.hints = hints
+
+    @abstractmethod
+    def digest(self, ignored: Sequence[str]) -> bytes: ...
+
+    @property
+    def types(self) -> str:
+        return ""
+
+
 class FileReader(Reader):
     def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
         super().__init__(str(path), reading, hints)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing.cells import TEXT, Cells, texts
-from autoctr.data.readers.base import ReaderHints, column_names
+from autoctr.data.readers.base import ReaderHints, TableReader, column_names
 from autoctr.data.readers.frames import as_arrow, is_records, needs_no_mark, with_own_zones
 from autoctr.data.readers.names import find
 from autoctr.data.readers.typed import (
@@ -25,7 +25,7 @@ from autoctr.data.readers.typed import (
 from autoctr.errors import AutoCTRError
 
 
-class MemoryTable(TypedReader):
+class MemoryTable(TypedReader, TableReader):
     reading_keys = ("decimal",)
 
     def __init__(self, table: Any, name: str, reading: Reading) -> None:

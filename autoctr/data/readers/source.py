@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from autoctr.config.reading import Reading
-from autoctr.data.readers.base import Reader, ReaderHints
+from autoctr.data.readers.base import Reader, ReaderHints, TableReader
 from autoctr.data.readers.batch import CellBatch, batches_of
 from autoctr.data.readers.formats import open_file
-from autoctr.data.readers.held import HeldReader, HeldRows
 from autoctr.data.readers.lakes import LiveFileReader
 from autoctr.data.readers.memory import MemoryTable
 from autoctr.data.readers.names import declared_kinds, find, match
@@ -30,7 +29,7 @@ class Source:
         self.name, self.reading = name, reading
         self.files: list[Path] = []
         self.relative_paths: list[Path] = []  # of the files, below the folder that was given
-        self.table: MemoryTable | HeldReader | None = None
+        self.table: TableReader | None = None
         self.parts: list[Reader] = []
         self.columns: list[str] = []
         self.partition_columns: list[str] = []  # those of `columns` that come from folder names
@@ -44,8 +43,8 @@ class Source:
             self._live = files_of_all(patterns)
             self.name, self.files = ", ".join(map(os.fspath, patterns)), list(self._live)
             self.relative_paths = relative_paths(self.files, patterns)
-        elif isinstance(origin, HeldRows):
-            self.name, self.table = origin.source.name, HeldReader(origin)
+        elif isinstance(origin, TableReader):
+            self.name, self.table = origin.name, origin
         else:
             self.table = MemoryTable(origin, name, reading)
 
