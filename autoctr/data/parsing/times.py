@@ -322,6 +322,10 @@ def _seconds(cells: Cells, known: TimeFormat) -> Numbers:
         plain = _without_query(to_numpy(cells.values).tolist(), known)
         if plain is not None:
             return Numbers(plain, np.zeros(len(plain), bool))
+    if known.digits and not (known.pattern or known.is_local) and matches(cells.values, r"^\d+$").all():
+        seconds = _from_digits(cells.values, known.digits)
+        if not np.isnan(seconds).any():
+            return Numbers(seconds, np.zeros(len(seconds), bool))
     values = as_keys(cells.values)
     missing = is_missing(values)
     seconds = np.full(len(values), np.nan)

@@ -166,8 +166,9 @@ def _refit(log: Log, division: _Division, base: BaseEncoder, say: Messages) -> _
     encoder = refitter.encoder(division.negative_rate)
     say.notes.append(growth_note(base.encoder, encoder))
     say.warnings += new_column_warnings(encoder.plan, log.staged.sources[0].columns)
-    found = judged_leaks(log, division.ties, division.whole.parts == TRAIN, encoder.plan.feature_columns)
-    say.leaks += starmap(doubt, found.items())
+    if base.warm_start_digest:  # a refit's log has been judged already
+        found = judged_leaks(log, division.ties, division.whole.parts == TRAIN, encoder.plan.feature_columns)
+        say.leaks += starmap(doubt, found.items())
     plan = log.config.plan or DataPlan()
     return _Fit(encoder, refitter.summaries(), plan.columns, plan.rows.leaks if plan.rows else ())
 

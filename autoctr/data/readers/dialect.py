@@ -148,7 +148,7 @@ def _best_separator(lines: Sequence[str], reading: Reading, hints: ReaderHints) 
     """The separator that gives most lines the same number of fields. The training width breaks ties."""
 
     def agreeing(separator: str) -> tuple[float, bool]:
-        rows = _parse(lines, separator, reading.quoting)
+        rows = _parse(lines, separator, reading.quoting) if any(separator in one for one in lines) else []
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         if not widths:
             return 0, False
