@@ -233,6 +233,7 @@ class _Trees(SingleModelSettings):
     column_share: float = Field(0.6, gt=0, le=1)
     max_rows: int = Field(2_000_000, ge=100)  # trees hold their rows in memory, so large logs are sampled
     bins: int = Field(256, ge=2, le=1024)  # the split points of a number
+    bin_rows: int | None = Field(None, ge=1000)  # the bins' edges come from so many rows; by default all
 
     @model_validator(mode="after")
     def _check(self) -> Self:

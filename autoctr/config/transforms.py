@@ -27,10 +27,6 @@ class TransformConfig(Settings):
         """A line for the report's diagram."""
         return ", ".join(f"{key} {value}" for key, value in self)
 
-    def likely_width(self, columns: int) -> int:
-        """About how many numbers it adds to rows of so many columns, if enough to slow a fit."""
-        return 0
-
 
 class StatisticsConfig(TransformConfig):
     name = "statistics"
@@ -48,9 +44,6 @@ class StatisticsConfig(TransformConfig):
         pairs = f" and of up to {self.pairs:,} pair{'s' * (self.pairs > 1)}" if self.pairs else ""
         return f"click rates and counts of each column{pairs}"
 
-    def likely_width(self, columns: int) -> int:
-        return 2 * (columns + self.pairs)
-
 
 class TrendsConfig(TransformConfig):
     name = "trends"
@@ -61,9 +54,6 @@ class TrendsConfig(TransformConfig):
 
     def explain(self) -> str:
         return "each value's age, idle time, and decayed click rates and counts"
-
-    def likely_width(self, columns: int) -> int:
-        return (2 + 2 * self.half_lives) * (min(columns, self.columns) + self.pairs)
 
 
 class CooccurrenceConfig(TransformConfig):
@@ -77,9 +67,6 @@ class CooccurrenceConfig(TransformConfig):
 
     def explain(self) -> str:
         return f"vectors of up to {self.rank} numbers, from the ids that each id appears with"
-
-    def likely_width(self, columns: int) -> int:
-        return 2 * self.pairs * (self.rank + 2)
 
 
 class RecencyConfig(TransformConfig):

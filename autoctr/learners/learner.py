@@ -8,7 +8,7 @@ from autoctr.config.config import Config
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.schema import Rows, Schema
+from autoctr.data.schema import Schema
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.transform import Transforms
@@ -65,10 +65,6 @@ class Learner(ABC):
     def shortened(self, schedule: Schedule, share: float) -> Config | None:
         """For a model that grows as it trains: the config that stops at this share of the schedule."""
         return None
-
-    def within_seconds(self, seconds: float, rows: Rows) -> Config:
-        """The config to train if time is this short. By default, training simply stops when it is up."""
-        return self.config
 
     def _unsupported(self, action: str) -> UnsuitableModelError:
         return UnsuitableModelError(f"A model of kind {self.config.model.kind} cannot be {action}.")

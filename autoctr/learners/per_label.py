@@ -95,10 +95,6 @@ class PerLabelLearner(Learner):
         config = self.inner.shortened(max(schedule.parts, key=lambda part: part.length), share)
         return config and config.model_copy(update={"data": self.config.data})
 
-    def within_seconds(self, seconds: float, rows: Rows) -> Config:
-        config = self.inner.within_seconds(seconds / len(self.config.data.labels), rows)
-        return config.model_copy(update={"data": self.config.data})
-
 
 def _monitor_of(label: int, schema: Schema, monitor: Monitor) -> Monitor:
     """A label's own scores are reported only if they are the whole metric."""

@@ -104,6 +104,3 @@ class TransformedLearner(Learner):
 
     def shortened(self, schedule: Schedule, share: float) -> Config | None:
         return self.inner.shortened(schedule, share)
-
-    def within_seconds(self, seconds: float, rows: Rows) -> Config:
-        return self.inner.within_seconds(seconds, rows)

@@ -2,28 +2,35 @@
 
 from typing import Any
 
-from autoctr.config.config import Config, build_config, load_config
+from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
+from autoctr.config.model import TreesConfig
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
-from autoctr.learners.registry import learner_for
 from autoctr.signals import raising_when_overdue
 from autoctr.space.shipped import Shipped
 from autoctr.study.runner import TrialRunner
 from autoctr.study.shrinking import shrunk_config
-from autoctr.study.storage.records import Outcome
+from autoctr.study.storage.records import Entry, Outcome
 
 # On raw ids alone, trees often lose to logistic regression, which would flatter every trial.
 _STRONGER = {"gbdt": "gbdt_statistics", "gbdt_lr": "gbdt_lr_statistics"}
+# As good as the presets' own settings, and quick enough to finish within a search of a minute.
+_QUICK_TREES = {"bin_rows": 20_000, "learning_rate": 0.15, "patience": 15}
+_QUICK_REGRESSION = {"optimizer": {"kind": "adagrad", "l2": 3, "occurrence_l2": 0.001}, "anneal_epochs": 4}
 _SHRUNK = "shrunk to fit the limits"
 
 
 def baseline_config(name: str, schema: Schema, shipped: Shipped | None = None) -> Config:
     shipped = shipped or Shipped()
     preset = _STRONGER.get(name, name) if schema.categorical or schema.numeric else name
-    trends: dict[str, Any] = {"trends": {}} if preset != name and schema.model_age else {}
-    return shipped.completed(build_config(shipped.expanded({"model": {"preset": preset, **trends}})))
+    document: dict[str, Any] = {"model": {"preset": preset}}
+    if preset != name:
+        document["model"] |= _QUICK_TREES | ({"trends": {}} if schema.model_age else {})
+    elif name == "lr":
+        document["train"] = _QUICK_REGRESSION
+    return shipped.completed(build_config(shipped.expanded(document)))
 
 
 def train_baselines(
@@ -32,34 +39,29 @@ def train_baselines(
     data: DataConfig,
     training: dict[str, Any],
 ) -> None:
-    """They share `in_all` seconds. One that is cut short trains again in a run that has much more time."""
-    names, listener = runner.settings.baselines, runner.listener
-    for name in names:
-        learner_for(load_config(name))  # loading XGBoost should not use up a baseline's share
-    budget = runner.budget.timer(in_all)
-    for place, name in enumerate(names):
-        seconds = budget.seconds and budget.remaining / (len(names) - place)
+    """They take turns with `in_all` seconds, since part of a run would be no fair comparison.
+
+    One that is cut short all the same trains again in a run that has much more time.
+    """
+    listener, budget = runner.listener, runner.budget.timer(in_all)
+    for name in runner.settings.baselines:
         earlier = runner.folder.record.baselines.get(name)
-        has_more_time = earlier and (seconds is None or seconds > 2 * earlier.seconds)
-        if earlier and not (earlier.outcome is Outcome.CUT_SHORT and has_more_time):
+        if earlier and not (earlier.outcome is Outcome.CUT_SHORT and budget.remaining > 2 * earlier.seconds):
             continue
-        preset = baseline_config(name, runner.dataset.schema, runner.folder.record.shipped).with_training(
-            **training
-        )
-        preset = preset.model_copy(update={"data": data})
-        monitor = Monitor(listener.validated, budget.timer(seconds).out_of_time)
+        preset = baseline_config(name, runner.dataset.schema, runner.folder.record.shipped)
+        preset = preset.with_training(**training).model_copy(update={"data": data})
+        monitor = Monitor(listener.validated, budget.out_of_time)
         listener.started(f"baseline {name}")
         try:
+            if _likely_seconds(preset, runner.folder.runs()) >= budget.remaining:
+                raise OutOfTimeError
             with raising_when_overdue(OutOfTimeError, monitor.out_of_time, budget.leeway):
-                whole = shrunk_config(preset, runner) or preset
-            config = learner_for(whole).within_seconds(seconds, runner.dataset.train) if seconds else whole
+                config = shrunk_config(preset, runner) or preset
             entry, result = runner.attempt_within_limits(config, monitor, name=name)
         except OutOfTimeError:
-            listener.note(f"Baseline {name} needs more than its share of the time, so it is left out.")
+            listener.note(f"Baseline {name} is left out, since a whole run of it needs a longer --time.")
             continue
-        if result and config != whole:
-            entry = entry.model_copy(update={"outcome": Outcome.CUT_SHORT})
-        if result and (whole != preset or (not result.is_cut_short and result.config.model != config.model)):
+        if result and (config != preset or (not result.is_cut_short and result.config.model != config.model)):
             entry = entry.model_copy(update={"reason": _SHRUNK})
         if result:
             runner.store(entry, result)
@@ -67,3 +69,10 @@ def train_baselines(
         listener.ended(entry)
     result = None
     release_device_memory()  # with a worker pool, this process does not train again until the finals
+
+
+def _likely_seconds(config: Config, runs: list[Entry]) -> float:
+    """Going by the quickest whole run of trees, or of another model. 0 if there has been none."""
+    is_trees = isinstance(config.model, TreesConfig)
+    alike = (run for run in runs if is_trees == (run.setting("model", "rounds") is not None))
+    return min((run.seconds_to_repeat for run in alike if run.outcome is Outcome.FINISHED), default=0)

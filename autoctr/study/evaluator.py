@@ -12,6 +12,8 @@ from autoctr.learners.base import Fit
 from autoctr.metrics.paired import Estimate, PairedScorer, paired_difference
 from autoctr.metrics.scores import score_of_logits
 
+BEYOND_LUCK = 2.0  # paired standard errors
+
 
 class Evaluator:
     def __init__(self, valid: Rows, metric: Metric) -> None:

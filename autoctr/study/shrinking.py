@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Shrinkable = TypeVar("Shrinkable")
 
 # In the order in which they are tried. Just under a half, so that rounding goes down.
-_FACTORS = {"pairs": 0.49, "dim": 0.49, "width": 0.49, "depth": 0.49, "min_count": 4, "bins": 0.49}
+_FACTORS = dict.fromkeys(["pairs", "rank", "dim", "width", "depth"], 0.49) | {"min_count": 4, "bins": 0.49}
 _HEADROOM = 0.9  # for a refit's larger vocabularies, and the noise of a timing
 _CLEAR_SAVING, _LEAST_SAVING = 0.1, 0.02
 _MOST_ROWS = 200_000  # each step may need other statistics

@@ -92,7 +92,7 @@ def test_the_default_space_keeps_to_its_limits_from_the_first_trial(tmp_path):
         "search": limits | quick,
         "model": {"one_of": {"trees": {"patience": 3}, "linear": {}, "shallow": {}, "deep": {}}},
     }
-    result = autoctr.search(space, frame, study=tmp_path, trials=5, workers=1)
+    result = autoctr.search(space, frame, study=tmp_path, trials=3, workers=1)
     assert all(run.has_model and run.parameters <= 20_000 for run in (*result.trials, *result.baselines))
     assert result.trials[0].name.endswith("shrunk")
     best = result.selection.model

@@ -47,7 +47,7 @@ def test_a_slow_first_trial_gives_way_to_another_config(fake):
 
 
 def test_a_baseline_that_needs_more_than_its_share_is_left_out(fake):
-    fake.epoch_seconds = lambda config: 16 if "linear" in config.model.towers else 1
+    fake.epoch_seconds = lambda config: 26 if "linear" in config.model.towers else 1
     assert not fake(1, 100, baselines=["lr"]).baselines
     assert [one.outcome for one in fake(1, resume=True, baselines=["lr"]).baselines] == ["finished"]
 

@@ -212,7 +212,9 @@ def _boost(
     settings = config.model
     assert isinstance(settings, TreesConfig)
     rows = _stage_rows(data.train, sample)
-    boosted, objective = features.matrix(rows), _objective(rows, config.train, data, options.start)
+    # A warm start's trees split between the edges of other bins, so they need the numbers themselves.
+    boosted = features.matrix(rows, None if options.start else settings.bin_rows)
+    objective = _objective(rows, config.train, data, options.start)
     parameters = _parameters(settings, config, boosted.num_col())
     if config.train.listwise and not options.start:  # XGBoost finds this only for its own objectives
         parameters["base_score"] = np.average(rows.clicks, weights=rows.weights).clip(1e-6, 1 - 1e-6)

@@ -28,6 +28,7 @@ class TreeFeatures:
 
     def __init__(self, config: TreesConfig, schema: Schema) -> None:
         self.schema, self.raw_ids, self.max_categories = schema, config.raw_ids, config.max_categories
+        self.bins = config.bins
         vocabularies = [schema.vocabularies[field.vocabulary] for field in schema.categorical]
         self.limits = np.array(
             [
@@ -44,7 +45,8 @@ class TreeFeatures:
             float
         ).max  # all are clipped alike
 
-    def matrix(self, rows: Rows) -> xgboost.DMatrix:
+    def matrix(self, rows: Rows, bin_rows: int | None = None) -> xgboost.DMatrix:
+        """With `bin_rows` it holds only bins, whose edges come from so many rows, and can only train."""
         categories = rows.ids * (rows.ids < self.limits) % self.max_categories  # hashed ids are folded
         with np.errstate(over="ignore"):
             numbers = np.clip(rows.values - self.medians, -LARGEST, LARGEST)
@@ -52,8 +54,16 @@ class TreeFeatures:
         parts = [categories, numbers, *self._counts(rows), rows.vectors, rows.derived]
         cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
         kinds = ["c"] * categories.shape[1] + ["q"] * (cells.shape[1] - categories.shape[1])
-        return xgboost.DMatrix(
-            cells, rows.labels, weight=rows.weights, feature_types=kinds, enable_categorical=True
+        typed: dict[str, Any] = {"feature_types": kinds, "enable_categorical": True}
+        if bin_rows is None or len(rows) <= bin_rows:
+            return xgboost.DMatrix(cells, rows.labels, weight=rows.weights, **typed)
+        picks = np.random.default_rng(0).choice(len(rows), bin_rows, replace=False)
+        sample = np.vstack(
+            [cells[picks], np.fmin.reduce(cells), np.fmax.reduce(cells)]
+        )  # with every category
+        edges = xgboost.QuantileDMatrix(sample, max_bin=self.bins, **typed)
+        return xgboost.QuantileDMatrix(
+            cells, rows.labels, weight=rows.weights, ref=edges, max_bin=self.bins, **typed
         )
 
     def columns(self) -> list[TreeFeature]:

@@ -6,7 +6,7 @@ from autoctr.config.config import Config
 from autoctr.config.model import TreesConfig
 from autoctr.config.train import Device
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.schema import Rows, Schema
+from autoctr.data.schema import Schema
 from autoctr.data.training import TrainingData
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.hardware import pick_device
@@ -17,8 +17,6 @@ from autoctr.learners.training_rows import as_learnt
 from autoctr.learners.trees.boosting import TreeModel, fit_trees
 from autoctr.learners.trees.threads import tree_threads
 from autoctr.learners.trees.warm_start import renumber_trees
-
-_CELLS_PER_SECOND, _FEWEST_ROWS = 1_000_000, 20_000
 
 
 @register_learner("gbdt", "gbdt_lr")
@@ -45,14 +43,6 @@ class TreeLearner(Learner):
     def shortened(self, schedule: Schedule, share: float) -> Config | None:
         rounds = int(share * schedule.length)
         return self._with_settings(rounds=rounds) if rounds > 0 else None
-
-    def within_seconds(self, seconds: float, rows: Rows) -> Config:
-        """Trees that are short of time do better with fewer rows than with a handful of rounds."""
-        settings = self.config.model
-        assert isinstance(settings, TreesConfig)
-        width = rows.width + sum(one.likely_width(rows.width) for one in settings.transforms)
-        most = max(int(_CELLS_PER_SECOND * seconds / width), _FEWEST_ROWS)
-        return self._with_settings(max_rows=most) if most < min(len(rows), settings.max_rows) else self.config
 
     def _with_settings(self, **changes: int) -> Config:
         return self.config.model_copy(update={"model": self.config.model.model_copy(update=changes)})

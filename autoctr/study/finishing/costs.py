@@ -71,7 +71,7 @@ class FinishingCosts:
         """Other rows need their statistics built anew, once. The first run with them shows the cost."""
         own = run.setting("model", "statistics")
         if not own or any(one.setting("model", "statistics") == own for one in earlier):
-            return 0
+            return run.statistics_seconds  # of its other transforms
         alike = (one for one in self.measured if one.setting("model", "statistics") == own)
         return max(one.statistics_seconds for one in (run, *alike))
 

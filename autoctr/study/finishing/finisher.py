@@ -19,12 +19,10 @@ from autoctr.study.constraints import is_within_limits
 from autoctr.study.ensemble import Composition
 from autoctr.study.execution.executor import run_here
 from autoctr.study.execution.supervisor import Supervisor
-from autoctr.study.finishing.costs import FinishingCosts
+from autoctr.study.finishing.costs import MOST_OF_TIME, FinishingCosts
 from autoctr.study.finishing.tasks import FinishingTasks
 from autoctr.study.runner import TrialRunner
 from autoctr.study.storage.records import Entry
-
-_MOST_TO_ENCODE = 0.15  # a share of the time budget
 
 
 class Finished(NamedTuple):
@@ -80,7 +78,7 @@ class Finisher:
         """The dataset in which the validation rows train too. If it cannot be had, nothing is finished."""
         if self._wider is None and self.is_possible:
             budget = self.runner.budget
-            timer = budget.timer(budget.seconds and _MOST_TO_ENCODE * budget.seconds)
+            timer = budget.timer(budget.seconds and MOST_OF_TIME * budget.seconds)
             self.listener.started("encoding the training and validation rows together")
             try:
                 with raising_when_overdue(OutOfTimeError, timer.out_of_time, budget.leeway):

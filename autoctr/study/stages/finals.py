@@ -14,6 +14,7 @@ from autoctr.learners.hardware import resolve_hardware
 from autoctr.metrics.paired import interval
 from autoctr.study.budget import MARGIN, Budget
 from autoctr.study.constraints import marked_if_over
+from autoctr.study.evaluator import BEYOND_LUCK
 from autoctr.study.runner import TrialRunner
 from autoctr.study.stages.base import Allowance, Search, Stage
 from autoctr.study.storage.records import Entry, Finalist, Outcome
@@ -95,9 +96,11 @@ class _Contest:
 
     def _on_more_rows(self, run: Entry, rows: int) -> Entry:
         again = self._rerun(run, rows)
-        # A run that time has cut short may be worse than the smaller one.
-        is_better = again and (again.outcome is Outcome.FINISHED or self._score(again) > self._score(run))
-        return again if again and is_better else run
+        if again is None:
+            return run
+        loss, error = self.runner.evaluator.gain(*map(self.runner.folder.logits, (run, again)))
+        # More rows can do harm, as under drift. A run that time has cut short gets no benefit of the doubt.
+        return again if loss <= BEYOND_LUCK * error * (again.outcome is Outcome.FINISHED) else run
 
     def _reseeded(self, leaders: list[Entry], seeds: int) -> list[Finalist]:
         runs = [[leader] for leader in leaders]

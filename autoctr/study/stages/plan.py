@@ -12,7 +12,7 @@ from autoctr.study.stages.finals import Finals
 from autoctr.study.stages.freshness import WorthOfEvents
 from autoctr.study.stages.refit import Refit, Widening
 from autoctr.study.stages.saving import Saving
-from autoctr.study.stages.trials import Baselines, FirstTrials, LateTrials, Trials
+from autoctr.study.stages.trials import Baselines, FirstModel, LateTrials, Starts, Trials
 
 
 class Plan(NamedTuple):
@@ -26,9 +26,10 @@ def plan_of(search: Search, load_wider: Callable[[], Dataset]) -> Plan:
     bagging = Bagging(search, finisher, fallback=refit)
     return Plan(
         searching=[
-            FirstTrials(search),
-            Baselines(search),
+            FirstModel(search),
             Widening(search, finisher, needed_by=[bagging, refit]),
+            Starts(search),
+            Baselines(search),
             Trials(search),
             IfBaggingFits(
                 bagging,

@@ -1,6 +1,6 @@
 """Refitting the members of the best blend on the training and validation rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autoctr.config.finish import REFIT
 from autoctr.learners.ensemble import EnsembleModel
@@ -8,6 +8,7 @@ from autoctr.learners.hardware import thread_count
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
 from autoctr.study.ensemble import choose_on_validation
+from autoctr.study.evaluator import BEYOND_LUCK
 from autoctr.study.finishing.costs import MOST_OF_TIME, shortlist
 from autoctr.study.finishing.finisher import Finished, Finisher, counted
 from autoctr.study.stages.base import Allowance, Search, Stage
@@ -46,9 +47,10 @@ class Refit(Stage):
         members = shortlist(leaders, self.settings)[: costs.most_members]
         if self.search.space.sample_rows:
             members = [self._on_all_rows(leaders[0])]
-        if costs.seconds(members[:1], None) > most:
-            return 0
-        return min(costs.seconds(members, None) + leeway, most)
+        # The leader's refit is worth more than the last trials, however long it takes.
+        alone = (costs.seconds([run], None) + leeway for run in (*members[:1], *leaders))
+        least = next((seconds for seconds in alone if seconds <= available.remaining + leeway), 0)
+        return least and max(least, min(costs.seconds(members, None) + leeway, most))
 
     def _on_all_rows(self, run: Entry) -> Entry:
         """As the finals are expected to leave it."""
@@ -64,7 +66,7 @@ class Refit(Stage):
             finisher.fit(members, None, budget.less(finisher.costs.seconds_to_save(members, None)))
 
     def _members(self, leader: Entry, budget: Budget) -> list[Entry]:
-        """Those of the best blend that there is time to refit, starting with the leader."""
+        """Those of the best blend that there is time to refit, starting with its first."""
         finisher, costs = self.finisher, self.finisher.costs
 
         def is_possible(runs: list[Entry]) -> bool:
@@ -75,18 +77,30 @@ class Refit(Stage):
 
         # A leader that time has kept to a sample would only get another sample of the same size.
         is_pointless = leader.setting("train", "sample_rows") or finisher.is_bagged(leader)
-        if not finisher.is_possible or is_pointless or not is_possible([leader]):
+        if not finisher.is_possible or is_pointless:
             return []
-        members = choose_on_validation(leader, self.runner.candidates(), self.runner, is_possible).members
-        return sorted(members, key=lambda run: run.key != leader.key)
+        if not (first := self._leader_among(leader, lambda run: is_possible([run]))):
+            return []
+        members = choose_on_validation(first, self.runner.candidates(), self.runner, is_possible).members
+        return sorted(members, key=lambda run: run.key != first.key)
+
+    def _leader_among(self, leader: Entry, is_allowed: Callable[[Entry], object]) -> Entry | None:
+        """The leader or else the best allowed run, unless that is too far behind for a refit to make up."""
+        runner = self.runner
+        run = next(filter(is_allowed, [leader, *runner.candidates()]), None)
+        if run is None or run is leader:
+            return run
+        gap, error = runner.evaluator.gain(runner.folder.logits(leader), runner.folder.logits(run))
+        return run if gap <= BEYOND_LUCK * error else None
 
     def result(self, leader: Entry) -> Finished | None:
         """The best blend of the refits that are stored."""
         finisher = self.finisher
-        if not (finisher.tasks.finished(leader, None) and (wider := finisher.widen())):
+        first = self._leader_among(leader, lambda run: finisher.tasks.finished(run, None))
+        if not (first and (wider := finisher.widen())):
             return None
         ready = finisher.ready(None)
-        chosen = choose_on_validation(leader, ready.runs, self.runner, ready.are_within_limits)
+        chosen = choose_on_validation(first, ready.runs, self.runner, ready.are_within_limits)
         models = [finisher.models(run, None)[0] for run in chosen.members]
         model = EnsembleModel(models, chosen.weights) if models[1:] else models[0]
         return Finished(chosen, REFIT, wider, model, ready.costs_of(chosen.members))

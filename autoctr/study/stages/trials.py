@@ -1,34 +1,27 @@
-"""The stages that try configs: the trials, and the baselines after the first of them."""
+"""The stages that try configs: the trials, and the baselines after the starts."""
 
 from autoctr.config.train import KEYS_FOR_ALL_MODELS
 from autoctr.errors import AutoCTRError
 from autoctr.study.baselines import train_baselines
-from autoctr.study.stages.base import Allowance, Stage
+from autoctr.study.evaluator import BEYOND_LUCK
+from autoctr.study.stages.base import Allowance, Search, Stage
 from autoctr.study.stopping import Stop, StopReason
 from autoctr.study.storage.records import Finalist, ranked
 
-_BEFORE_BASELINES, _FOR_BASELINES = 0.25, 0.12  # shares of the time budget
-_BEYOND_LUCK = 2.0  # paired standard errors
+_FOR_BASELINES = 0.2  # at most, as a share of the time budget
 
 
 class NoModelError(AutoCTRError):
     pass
 
 
-class FirstTrials(Stage):
-    """They come before the baselines, so that a good model comes early. Raises unless one gives a model."""
+class FirstModel(Stage):
+    """Raises unless a trial gives a model."""
 
     def run(self, allowance: Allowance) -> None:
-        supervisor, budget, has_model = (
-            self.search.supervisor,
-            self.runner.budget,
-            self.runner.folder.has_model,
-        )
-
-        def is_enough() -> bool:
-            return has_model() and budget.elapsed >= _BEFORE_BASELINES * self.seconds
-
-        while (stop := supervisor.run_trials(allowance, until=is_enough)) and not has_model():
+        supervisor, budget = self.search.supervisor, self.runner.budget
+        has_model = self.runner.folder.has_model
+        while (stop := supervisor.run_trials(allowance, until=has_model)) and not has_model():
             supervisor.await_running_trials()
             if has_model():
                 break
@@ -49,6 +42,20 @@ class FirstTrials(Stage):
             )
         last = f" The last one's outcome is '{trials[-1].outcome}': {trials[-1].reason}" if trials else ""
         return f"None of {len(trials)} trials gave a model.{last}"
+
+
+class Starts(Stage):
+    """Under a time limit they come before the baselines, so that a good model comes early."""
+
+    def __init__(self, search: Search) -> None:
+        super().__init__(search)
+        self.count = len(search.supervisor.sampler.starts) if self.seconds else 0
+
+    def run(self, allowance: Allowance) -> None:
+        study = self.runner.folder.study
+        self.search.supervisor.run_trials(
+            allowance, lambda: len(study.get_trials(deepcopy=False)) >= self.count
+        )
 
 
 class Baselines(Stage):
@@ -84,6 +91,6 @@ class LateTrials(Stage):
             return
         logits = folder.logits(leader)
         gain, error = evaluator.gain(logits, folder.logits(self.search.finalists[0].run))
-        if gain > _BEYOND_LUCK * error:
+        if gain > BEYOND_LUCK * error:
             self.listener.note(f"Trial {leader.trial} is clearly better than the finalists, so it leads.")
             self.search.finalists = [Finalist(run=leader, scores=[abs(evaluator.score(logits))])]

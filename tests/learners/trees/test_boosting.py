@@ -7,6 +7,7 @@ import pytest
 import xgboost
 from scipy.optimize import minimize
 
+import autoctr
 from autoctr.config.model import GBDTConfig
 from autoctr.data.schema import NumericField, Rows, Vocabulary
 from autoctr.errors import UnsuitableModelError
@@ -14,6 +15,7 @@ from autoctr.learners.base import Monitor
 from autoctr.learners.fit import fit
 from autoctr.learners.trees.features import TreeFeatures
 from tests.learners.simulated import additive, changed, pairwise, simulated, train
+from tests.logs import simulated_frame
 from tests.nn.helpers import make_schema, sigmoid
 
 DATA = simulated(pairwise)
@@ -165,3 +167,16 @@ def test_logloss_stops_trees_at_the_true_click_rate_after_downsampling():
     model = {"preset": "gbdt", "rounds": 20, "learning_rate": 0.5}
     result = train(model, data, Monitor(on_boosting_round=scores.append), stop_on="logloss", calibrate=False)
     assert -max(scores) == pytest.approx(result.valid["logloss"], abs=1e-5)
+
+
+def test_bins_from_a_sample_keep_rare_categories_and_score_as_well():
+    frame = simulated_frame(6000).assign(shop=lambda own: np.where(own.index < 30, "rare", own.device))
+    frame.loc[:29, "click"] = 1
+    config = {"data": {"columns": {"shop": "categorical"}}, "train": {"stop_on": "logloss"}}
+    whole, sampled = (
+        autoctr.train(config | {"model": {"kind": "gbdt", "rounds": 20, "bin_rows": rows}}, frame)
+        for rows in (None, 1000)
+    )
+    gaps = sampled.predict(frame) - whole.predict(frame)
+    assert 0 < np.abs(gaps).mean() < 0.04 and abs(gaps[:30].mean()) < 0.02
+    assert sampled.metrics["test"]["auc"] == pytest.approx(whole.metrics["test"]["auc"], abs=0.01)

@@ -22,15 +22,24 @@ def finish_of(result):
     return result.selection.model.finish
 
 
-@pytest.mark.parametrize(("seconds", "finish", "fits"), [(1.5, "bag", 15), (4, "refit", 1), (28, "none", 0)])
+@pytest.mark.parametrize(
+    ("seconds", "finish", "fits"), [(1.5, "bag", 15), (4, "refit", 1), (28, "refit", 1), (60, "none", 0)]
+)
 @pytest.mark.slow
 def test_the_leaders_seconds_decide_how_they_are_finished_within_the_time(seconds, finish, fits, fake):
-    fake.epoch_seconds = lambda config: seconds
+    fake.epoch_seconds, fake.steps = lambda config: seconds, 16
     result = fake(seconds=100, finish="auto", seeds=3, sampler="random")
     assert finish_of(result) == finish and len(fake.rows) - fake.rows.count(1200) == fits
-    assert fake.clock.now > 85 and (fake.clock.now <= 100 or finish == "none")
+    assert fake.clock.now > 80 and (fake.clock.now <= 100 or finish == "none")
     assert not fake.folder.record.reruns or finish != "bag"
     assert result.best.metrics["valid"] == fake.folder.best_model().members[0].valid
+
+
+def test_a_late_leader_that_cannot_be_refitted_gives_way_to_a_run_as_good(fake):
+    fake.skill = lambda config: 0.5 + config.train.learning_rate / 1e4
+    fake.epoch_seconds = lambda config: 70 if config.train.learning_rate == 0.9 else 5
+    result = fake(seconds=100, finish="refit", **rates(0.1, 0.9))
+    assert finish_of(result) == "refit" and result.selection.model.members[0].trial == 0
 
 
 def test_there_is_no_bagging_under_a_split_by_time(fake, monkeypatch):

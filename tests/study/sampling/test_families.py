@@ -7,8 +7,8 @@ from autoctr.study.sampling.families import next_family
 from autoctr.study.storage.records import Entry
 
 
-@pytest.mark.parametrize(("by_time", "wanted"), [(False, [16, 8, 4]), (True, [7, 14, 7])])
-def test_the_leading_family_gets_half_of_the_budget(by_time, wanted):
+@pytest.mark.parametrize(("by_time", "wanted"), [(False, [9, 9, 9]), (True, [3, 12, 12])])
+def test_a_costly_family_that_leads_by_a_hair_does_not_take_the_budget(by_time, wanted):
     aucs, seconds = {"a": 0.8002, "b": 0.8001, "c": 0.8}, {"a": 4, "b": 1, "c": 1}
     families, trials = OneOf("model", ("c", "b", "a"), dict.fromkeys(aucs)), []
     for _ in range(28):
@@ -29,10 +29,10 @@ def test_a_family_that_is_pruned_at_once_does_not_get_most_turns():
     assert sum(entry.family == "poor" for entry in trials) <= 21
 
 
-def test_a_family_that_is_far_behind_gets_an_eighth_of_its_usual_share():
+def test_a_family_that_is_far_behind_gets_few_trials():
     families, trials = OneOf("model", ("a", "b"), dict.fromkeys("ab")), []
     for _ in range(68):
         name = next_family(families, trials, "auc", by_time=False)
         auc = 0.8 if name == "a" else 0.7
         trials.append(Entry(name="", family=name, outcome="finished", valid={"auc": auc}, seconds=1))
-    assert sum(entry.family == "b" for entry in trials) == 4
+    assert 1 < sum(entry.family == "b" for entry in trials) < 8

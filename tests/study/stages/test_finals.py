@@ -24,6 +24,12 @@ def test_finalists_get_more_rows_and_the_better_half_all_of_them(fake):
     assert (result.winner.key, result.winner.rerun) == ("1-1200-rows", "1,200 rows")
 
 
+def test_a_finalist_is_not_preferred_for_having_had_more_rows(fake):
+    fake.skill = lambda config: config.train.learning_rate if config.train.sample_rows else 0.05
+    result = fake(1, trial_rows=600, **rates(0.5))
+    assert fake.fits[-1].train.sample_rows is None and result.winner.rerun_rows == 0
+
+
 @pytest.mark.parametrize(("gain", "winner"), [(0.003, 0.3), (0.005, 0.9)])
 def test_time_that_the_finals_leave_goes_to_trials_and_only_a_clear_gain_wins(
     gain, winner, fake, monkeypatch
