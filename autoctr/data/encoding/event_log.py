@@ -108,7 +108,7 @@ class Events:
             for events, own in ((self, codes[: len(self)]), (other, codes[len(self) :]))
         )
         is_ours = firsts < len(self)
-        return firsts[is_ours], ours[is_ours], theirs[is_ours]
+        return firsts[is_ours], ours[is_ours].astype(float), theirs[is_ours].astype(float)
 
     def are_repeated_by(self, other: Events) -> bool:
         """Whether `other` holds these again, in the moments that it has, and not by chance."""
@@ -122,7 +122,7 @@ class Events:
     def without(self, other: Events) -> Events:
         firsts, ours, theirs = self._shared_with(other)
         left = (ours - theirs).clip(0)
-        return replace(self[firsts], counts=left)[left.any(1)]
+        return replace(self[firsts], counts=left)[np.flatnonzero(left.any(1))]
 
     def save(self, path: Path) -> None:
         columns = {"time": self.times, "impressions": self.counts[:, 0], "clicks": self.counts[:, 1]}
