@@ -24,7 +24,7 @@ _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 @serial_kernel
 def adagrad_rows(
     rows: tuple[Array, Array, Array, Array],
-    slots: tuple[Array, Array, Array],
+    slots: tuple[Array, Array, Array, Array],
     weights: tuple[Array, Array, Array, Array],
     squares: tuple[Array, Array, Array, Array],
     pairs: int,
@@ -34,12 +34,13 @@ def adagrad_rows(
     """Returns the sum of the squared logits, which is not finite once training has diverged.
 
     rows     ids [B,S], scales [B,S], labels [B] and row weights [B]
-    slots    each slot's first table row [S]; each field's first slot [F+1] and factor [F], 0 for a mean
+    slots    each slot's first table row [S]; each field's first slot [F+1], factor [F] (0 for a mean) and
+             width [F], beyond which its vector is 0
     weights  b [1], w [V], the vectors [V,W] and r [P]
     squares  G of each of those: [1], [V], [V] and [P]
     """
     ids, scales, labels, row_weights = rows
-    offsets, starts, factors = slots
+    offsets, starts, factors, widths = slots
     bias, linear, vectors, strengths = weights
     bias_squares, linear_squares, vector_squares, strength_squares = squares
     fields, width = len(factors), vectors.shape[1]
@@ -63,6 +64,8 @@ def adagrad_rows(
                     logit += amount * linear[place]
                     for k in range(width):
                         pooled[field, k] += amount * vectors[place, k]
+            for k in range(widths[field], width):
+                pooled[field, k] = 0
         if pairs != LINEAR:
             logit += _find_partners(pooled, partners, strengths, pairs)
         squared_logits += logit * logit
@@ -73,6 +76,8 @@ def adagrad_rows(
         if pairs == FWFM:
             _update_strengths(strengths, strength_squares, pooled, error, rate)
         for field in range(fields):
+            for k in range(widths[field], width):
+                partners[field, k] = 0
             mean_square = _dot(partners, field, partners, field) / np.float32(width) if width else _ZERO
             for slot in range(starts[field], starts[field + 1]):
                 place, gradient = places[slot], error * amounts[slot]

@@ -48,7 +48,7 @@ class AdaGrad:
             self.squares = (np.ones(len(self.effects), np.float32), *self.squares[1:])
         self.anchors = [table.copy() for table in self.weights[1:3]] if is_warm_start else None
 
-        fields = network.layout.fields
+        fields, in_use = network.layout.fields, network.embedding.in_use if network.embedding else None
         self.slots = (
             np.array([linear.offsets[field.vocabulary] for field in fields for _ in field.slots], np.int64),
             np.array([0, *(field.slots.stop for field in fields)], np.uint32),
@@ -61,6 +61,9 @@ class AdaGrad:
                 ],
                 np.float32,
             ),
+            np.full(len(fields), vectors.shape[1])
+            if in_use is None
+            else in_use.sum(1).round().long().numpy(),
         )
 
     def step(self, batch: TrainingBatch) -> None:

@@ -52,12 +52,14 @@ def plain_epoch(network, ids, scales, labels, weights, anchors):
 
 
 @pytest.mark.parametrize("is_warm_start", [False, True])
-@pytest.mark.parametrize("preset", ["lr", "fm", "fwfm", "ffm"])
+@pytest.mark.parametrize(
+    "model", ["lr", "fm", "fwfm", "ffm", {"preset": "fm", "embedding": {"taper": 1}}], ids=str
+)
 @pytest.mark.slow
-def test_an_epoch_equals_the_rule_applied_with_autograd(preset, is_warm_start):
+def test_an_epoch_equals_the_rule_applied_with_autograd(model, is_warm_start):
     schema, rows = mixed_rows()
     optimizer = {"kind": "adagrad", "learning_rate": RATE, "l2": L2, "occurrence_l2": OCCURRENCE_L2}
-    config = build_config({"model": preset, "train": {"optimizer": optimizer}})
+    config = build_config({"model": model, "train": {"optimizer": optimizer}})
     network = randomised(Network(config.model, schema)).float()
     reference = copy.deepcopy(network).double()
     ids, scales = tensors(network.layout, rows, torch.float32)
