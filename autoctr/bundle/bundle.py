@@ -14,6 +14,7 @@ from scipy.special import expit
 from autoctr.bundle.evaluation import ScoredRows, SegmentScore
 from autoctr.bundle.importance import Importance, RowSample, permutation_importance
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
+from autoctr.bundle.narrow import narrowest
 from autoctr.bundle.notebook import html_table, metrics_table
 from autoctr.bundle.profile import Profiler, StreamSample
 from autoctr.bundle.provenance import (
@@ -99,7 +100,8 @@ class Bundle:
         self._encoder, self._model = encoder, model
         self._scoring = encoder if config.uses_recency else with_event_log(encoder, None)
         self._folder: Path | None = None
-        self._profiler = Profiler(encoder)
+        self._narrow_encoder, self._narrow_model = narrowest(self._scoring, model)
+        self._profiler = Profiler(self._narrow_encoder)
         self.provenance: Provenance | None = None
 
     @property
@@ -129,12 +131,12 @@ class Bundle:
         It is the first label's. With `all_labels`, each row has one for each of `labels`.
         """
         newer = side_sources(*newer_joins(joins))
-        encoder = with_events(self._scoring, events, reading, newer)
+        encoder = with_events(self._narrow_encoder, events, reading, newer)
         chunks = encoder.read(data, overrides=reading, newer_tables=newer)
         seen = StreamSample()
         parts = map(self._probabilities, seen.watching(chunks))
         scores = chosen_labels(parts, len(self.labels), all_labels=all_labels)
-        self._finish_pass(chunks, seen)
+        self._finish_pass(chunks, seen, self._profiler)
         return scores
 
     def predict_to_file(
@@ -154,12 +156,12 @@ class Bundle:
             path for rows in (data, events, *(side.join.path for side in newer)) for path in paths_in(rows)
         ]
         check_output(output, logs=logs, sources=[self._folder])
-        encoder = with_events(self._scoring, events, reading, newer)
+        encoder = with_events(self._narrow_encoder, events, reading, newer)
         chunks = encoder.read(data, keep=keep, overrides=reading, newer_tables=newer)
         seen = StreamSample()
         scores = ((one.kept, self._probabilities(one).astype(np.float32)) for one in seen.watching(chunks))
         write_scores(output, scores, [label.name for label in self._encoder.schema.labels])
-        return self._finish_pass(chunks, seen)
+        return self._finish_pass(chunks, seen, self._profiler)
 
     def evaluate(
         self,
@@ -199,12 +201,14 @@ class Bundle:
         return scored
 
     def _probabilities(self, chunk: EncodedChunk) -> NDArray[np.float64]:
-        return chunk.blanked(expit(self._model.logits(chunk.rows)))
+        return chunk.blanked(expit(self._narrow_model.logits(chunk.rows)))
 
-    def _finish_pass(self, chunks: EncodedStream | EncodedRequest, seen: StreamSample) -> Scored:
+    def _finish_pass(
+        self, chunks: EncodedStream | EncodedRequest, seen: StreamSample, profiler: Profiler
+    ) -> Scored:
         """Warn of unreadable and unseen values, and of drift. Call it after all of `chunks` has been read."""
         trained = self.provenance.columns if self.provenance else None
-        found = [*chunks.warnings, *surprises(self._profiler, trained, chunks.unseen, chunks.rows, seen)]
+        found = [*chunks.warnings, *surprises(profiler, trained, chunks.unseen, chunks.rows, seen)]
         warn(*found)
         return Scored(chunks.rows, chunks.unseen, found, unmatched=chunks.unmatched)
 
@@ -228,9 +232,9 @@ def encoder_of(bundle: Bundle) -> Encoder:
     return bundle._encoder
 
 
-def scoring_encoder(bundle: Bundle) -> Encoder:
-    """The encoder, without its recent events if the model does not use them."""
-    return bundle._scoring
+def for_scoring(bundle: Bundle) -> tuple[Encoder, Model]:
+    """The encoder without the events and columns that the model does not use, and the model for its rows."""
+    return bundle._narrow_encoder, bundle._narrow_model
 
 
 def readable_twice(data: object) -> object:
@@ -274,7 +278,7 @@ class Evaluation:
         if not encoder.learnt.sketches and was_made_from(bundle.config.data, encoder, data):
             found = replace(found, is_fresh=np.zeros_like(found.is_fresh))
         self.rows = found.at_rate(self._rate, is_assumed=SOURCE_RATE_KEY not in given)
-        self.unmeasured = bundle._finish_pass(chunks, seen)
+        self.unmeasured = bundle._finish_pass(chunks, seen, Profiler(encoder))
 
     def on(self, counted: Mask, model: str) -> Scored:
         """The result for the `counted` rows. The others are young, or `model` was made from them."""

@@ -1,10 +1,10 @@
 """The settings of feature transforms. Each stands under its name in a `model` section."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from autoctr.config.base import Settings
+from autoctr.config.base import Settings, mistake
 
 TRANSFORM_CONFIGS: dict[str, type["TransformConfig"]] = {}
 
@@ -54,6 +54,27 @@ class TrendsConfig(TransformConfig):
 
     def explain(self) -> str:
         return "each value's age, idle time, and decayed click rates and counts"
+
+
+class ColumnsConfig(TransformConfig):
+    """Unlike the others it adds nothing. It comes before them, and decides what they and the model see."""
+
+    name = "columns"
+
+    share: float | None = Field(None, gt=0, le=1)  # of the ids and numbers, the most predictive first
+    names: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.share is None) == (not self.names):
+            raise mistake("share", "give either a share of the columns, such as 0.5, or their `names`.")
+        return self
+
+    def describe(self) -> str:
+        return "fewer columns"
+
+    def explain(self) -> str:
+        return f"the most predictive {self.share:.0%}" if self.share else "only " + ", ".join(self.names)
 
 
 class CooccurrenceConfig(TransformConfig):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -118,6 +118,32 @@ class Schema(Settings):
     @property
     def has_entry_weights(self) -> bool:
         return any(field.weight_unit for field in self.sequences)
+
+    @property
+    def owners(self) -> dict[str, list[str]]:
+        """For each array of features in `Rows`, the field of each of its columns."""
+        steps = [field.name for field in self.sequences for _ in range(field.length)]
+        return {
+            "ids": [field.name for field in self.categorical],
+            "values": [field.name for field in self.numeric],
+            "sequences": steps,
+            "vectors": [field.name for field in self.vectors for _ in range(field.size)],
+            "entry_weights": steps if self.has_entry_weights else [],
+        }
+
+    @property
+    def single_valued(self) -> list[str]:
+        """The names of the ids and numbers. A column that is read both ways comes once."""
+        return list(dict.fromkeys(field.name for field in (*self.categorical, *self.numeric)))
+
+    @property
+    def field_names(self) -> list[str]:
+        return [*self.single_valued, *(field.name for field in (*self.sequences, *self.vectors))]
+
+    def only(self, names: Collection[str]) -> Schema:
+        kinds = ("categorical", "numeric", "sequences", "vectors")
+        kept = {kind: tuple(one for one in getattr(self, kind) if one.name in names) for kind in kinds}
+        return self.model_copy(update=kept)
 
     def for_one_label(self) -> Schema:
         return self.model_copy(update={"labels": ()})

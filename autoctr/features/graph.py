@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 
 from autoctr.data.schema import Schema
+from autoctr.data.selection import Selection
 
 OPSET = 18
 BATCH = "batch"
@@ -39,6 +40,12 @@ class Graph:
     def recency(self) -> Value:
         """An input only of the graphs that ask for it."""
         return self._input("recency", FLOAT32, sum(field.width for field in self._schema.recency))
+
+    def narrow(self, selection: Selection) -> None:
+        """From now on `ids` and the others have only the selected fields, though the inputs keep all."""
+        for name, places in selection.places.items():
+            if len(places):
+                setattr(self, name, self("Gather", getattr(self, name), places, axis=1))
 
     def _input(self, name: str, dtype: ir.DataType, width: int) -> Value:
         value = Value(name=name, type=ir.TensorType(dtype), shape=ir.Shape([BATCH, width]))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -12,9 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.config.transforms import TransformConfig
+from autoctr.config.transforms import ColumnsConfig, TransformConfig
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
+from autoctr.data.selection import Selection
 from autoctr.data.training import TrainingData
 from autoctr.data.views import ComputedRows
 from autoctr.features.storage import computed, side_by_side
@@ -23,6 +25,7 @@ if TYPE_CHECKING:  # ONNX is an extra
     from autoctr.features.graph import Graph, Value
 
 Values = NDArray[np.float32]  # [N, the widths of a transform's fields]
+_SELECTED = "columns.json"
 
 
 class Fitted(NamedTuple):
@@ -98,29 +101,48 @@ def transform_type(settings: TransformConfig) -> type[Transform]:
 
 
 class Transforms:
-    """One model's transforms. Each reads the encoded rows, and their values stand side by side."""
+    """One model's transforms, by name. Each reads the selected fields. Their values stand side by side."""
 
-    def __init__(self, schema: Schema, parts: Iterable[Transform]) -> None:
-        self.parts = tuple(parts)
-        fields = tuple(field for part in self.parts for field in part.fields)
+    def __init__(self, schema: Schema, parts: dict[str, Transform], selection: Selection | None) -> None:
+        """`schema` has only the selected fields."""
+        self.parts, self.selection = parts, selection
+        fields = tuple(field for part in parts.values() for field in part.fields)
         self.schema = schema.model_copy(update={"derived": fields})  # as the model sees it
         self.width = sum(field.width for field in fields)
-        self.parameter_count = sum(part.parameter_count for part in self.parts)
+        self.parameter_count = sum(part.parameter_count for part in parts.values())
 
     def added_to(self, rows: Rows) -> Rows:
-        values = [part.apply(rows) for part in self.parts]
-        return _with_derived(rows, np.hstack(values) if values[1:] else values[0])
+        rows = self.selection.narrowed(rows) if self.selection else rows
+        values = [part.apply(rows) for part in self.parts.values()]
+        return _with_derived(rows, np.hstack(values) if values[1:] else next(iter(values), None))
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> Transforms:
-        return Transforms(schema, (part.renumbered(schema, ids) for part in self.parts))
+        selection = self.selection and Selection(schema, self.selection.names)
+        schema = selection.schema if selection else schema
+        return Transforms(
+            schema, {name: one.renumbered(schema, ids) for name, one in self.parts.items()}, selection
+        )
 
     def save(self, folder: Path) -> None:
-        for part in self.parts:
+        if self.selection:
+            (folder / _SELECTED).write_text(json.dumps(sorted(self.selection.names)), encoding="utf-8")
+        for part in self.parts.values():
             part.save(folder)
 
     @classmethod
     def load(cls, settings: Sequence[TransformConfig], folder: Path, schema: Schema) -> Transforms:
-        return cls(schema, (transform_type(one).load(one, folder, schema) for one in settings))
+        selection, parts = None, {}
+        for one in _columns_first(settings):
+            if isinstance(one, ColumnsConfig):
+                selection = Selection(schema, json.loads((folder / _SELECTED).read_bytes()))
+                schema = selection.schema
+            else:
+                parts[one.name] = transform_type(one).load(one, folder, schema)
+        return cls(schema, parts, selection)
+
+
+def _columns_first(settings: Sequence[TransformConfig]) -> list[TransformConfig]:
+    return sorted(settings, key=lambda one: not isinstance(one, ColumnsConfig))
 
 
 def fit_transforms(
@@ -130,19 +152,27 @@ def fit_transforms(
     earlier: Transforms | None = None,
 ) -> tuple[Transforms, Callable[[], TrainingData]]:
     """The transforms, and a function that gives `data` with their values, which takes a pass over it."""
-    starts = earlier.parts if earlier else [None] * len(settings)
-    fits = [
-        transform_type(one).fit(one, data, check_time, start)
-        for one, start in zip(settings, starts, strict=True)
-    ]
-    transforms = Transforms(data.schema, (fit.transform for fit in fits))
+    selection, fits = None, {}
+    for one in _columns_first(settings):
+        if isinstance(one, ColumnsConfig):
+            from autoctr.features.selecting import choose_columns, narrowed  # it uses the statistics' code
+
+            selection = (earlier and earlier.selection) or choose_columns(one, data)
+            data = narrowed(data, selection)
+        else:
+            fits[one.name] = transform_type(one).fit(
+                one, data, check_time, earlier and earlier.parts[one.name]
+            )
+    transforms = Transforms(data.schema, {name: fit.transform for name, fit in fits.items()}, selection)
 
     def whole(rows: Rows, given: Sequence[Values | None]) -> Rows:
+        if not given:
+            return _with_derived(rows, None)
         if len(given) == 1 and given[0] is not None:  # it stays mapped from its cache
             return _with_derived(rows, given[0])
 
         def values(index: Any) -> list[Values]:
-            pairs = zip(transforms.parts, given, strict=True)
+            pairs = zip(transforms.parts.values(), given, strict=True)
             return [part.apply(rows[index]) if own is None else own[index] for part, own in pairs]
 
         def in_time(span: slice) -> list[Values]:
@@ -154,12 +184,12 @@ def fit_transforms(
         return _with_derived(rows, side_by_side(in_time, len(rows), transforms.width))
 
     def transformed() -> TrainingData:
-        train = whole(data.train, [fit.train for fit in fits])
-        valid = whole(data.valid, [fit.valid for fit in fits])
+        train = whole(data.train, [fit.train for fit in fits.values()])
+        valid = whole(data.valid, [fit.valid for fit in fits.values()])
         return replace(data, schema=transforms.schema, train=train, valid=valid)
 
     return transforms, transformed
 
 
-def _with_derived(rows: Rows, values: Values) -> Rows:
+def _with_derived(rows: Rows, values: Values | None) -> Rows:
     return replace(rows, derived=values, recency=None)  # only a transform reads that, and it is wide

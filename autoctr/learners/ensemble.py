@@ -16,7 +16,9 @@ from autoctr.learners.calibration import Calibrator
 from autoctr.learners.fit import fit
 from autoctr.learners.learner import Learner
 from autoctr.learners.options import FitOptions
+from autoctr.learners.per_label import PerLabelModel
 from autoctr.learners.registry import learner_for, load_model, register_learner, save_model, warm_start_model
+from autoctr.learners.transformed import TransformedModel
 from autoctr.metrics.scores import measure_rows
 
 
@@ -95,3 +97,21 @@ def members_of(config: Config, model: Model) -> list[tuple[Config, Model, float,
         (own, member, weight / sum(model.weights), member.calibrator.then(model.calibrator))
         for (own, weight), member in listed
     ]
+
+
+def single_models(model: Model) -> list[Model]:
+    """The models inside blends, bags and models for each label."""
+    if isinstance(model, EnsembleModel | PerLabelModel):
+        inside = model.members if isinstance(model, EnsembleModel) else model.models
+        return [single for one in inside for single in single_models(one)]
+    return [model]
+
+
+def fields_read(model: Model) -> set[str] | None:
+    """Those that any of its models reads, or None if one reads them all."""
+    names = set[str]()
+    for one in single_models(model):
+        if not (isinstance(one, TransformedModel) and one.transforms.selection):
+            return None
+        names |= one.transforms.selection.names
+    return names

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from autoctr.bundle.bundle import Bundle, encoder_of, model_of, scoring_encoder
+from autoctr.bundle.bundle import Bundle, for_scoring, model_of
 from autoctr.config.config import Config
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import Schema
+from autoctr.data.selection import Selection
 from autoctr.errors import AutoCTRError
 from autoctr.features.graph import Graph, Value
 from autoctr.features.transform import Transforms
@@ -29,9 +30,10 @@ _MAX_DIFFERENCE = 1e-3
 
 def export_bundle(bundle: Bundle, folder: Path) -> float:
     """Write the export, and return its largest difference from the bundle's probabilities."""
-    schema, model = encoder_of(bundle).schema, model_of(bundle)
+    encoder, model = for_scoring(bundle)
+    schema = encoder.schema
     with replacing_folder(folder, EXPORT) as partial:
-        listed = list(_single_models(bundle.config, model))
+        listed = list(_single_models(bundle.config, model_of(bundle)))
         stems = [f"model-{number}" for number in range(len(listed))] if len(listed) > 1 else ["model"]
         members = [
             entry | _Exporter(schema, partial / stem).write(config, member, calibrator)
@@ -45,11 +47,9 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
                 "nothing was written. In evaluation mode, a block of your own must give each row one fixed "
                 "score, whatever else is in the batch."
             )
-        manifest = {"version": FORMAT_VERSION, "members": members} | write_encoders(
-            scoring_encoder(bundle), partial
-        )
+        manifest = {"version": FORMAT_VERSION, "members": members} | write_encoders(encoder, partial)
         manifest |= {"labels": bundle.labels} if schema.labels else {}
-        if position := encoder_of(bundle).plan.position:
+        if position := encoder.plan.position:
             manifest |= {"position": position.model_dump(), "position_changes": changes}
         manifest |= write_profile(bundle.provenance.columns, partial) if bundle.provenance else {}
         manifest["files"] = sorted(path.name for path in partial.iterdir())
@@ -84,7 +84,11 @@ class _Exporter:
         return {key: path.name for key, path in self.files.items()}
 
     def add_transforms(self, transforms: Transforms) -> None:
-        self.derived = self.graph.join([part.export(self.graph) for part in transforms.parts])
+        if transforms.selection:
+            self.graph.narrow(selection := Selection(self.schema, transforms.selection.names))
+            self.schema = selection.schema
+        if transforms.parts:
+            self.derived = self.graph.join([part.export(self.graph) for part in transforms.parts.values()])
 
     def add_network(self, network: Network, features: FeaturesConfig) -> None:
         add_network(self.graph, network, self.schema, features, self.derived, self.calibrator)

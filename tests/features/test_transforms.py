@@ -22,7 +22,7 @@ from autoctr.features.transform import TRANSFORMS, Transforms, fit_transforms
 from tests.learners.simulated import renumbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:The validation rows have only")
-NAMES = [*TRANSFORM_CONFIGS, "lift"]
+NAMES = [*(name for name in TRANSFORM_CONFIGS if name != "columns"), "lift"]
 KEYS = {"statistics": {"pairs": 2}, "trends": {"pairs": 1}}  # where the defaults leave something out
 COLUMNS = {"item": "categorical", "user": "categorical", "price": "numeric"}
 DATA = {"label": "click", "columns": COLUMNS, "time": "at", "split": "time"}
@@ -130,7 +130,7 @@ class TestContract:
     def test_its_graph_gives_the_same_values(self, name, data, tmp_path):
         transforms, given = fitted(name, data)
         graph = Graph(data.schema)
-        graph.add_output("derived", graph.join([transforms.parts[0].export(graph)]), transforms.width)
+        graph.add_output("derived", graph.join([transforms.parts[name].export(graph)]), transforms.width)
         graph.save(tmp_path / "graph.onnx")
         session = onnxruntime.InferenceSession(tmp_path / "graph.onnx")
         arrays = data.valid[:].arrays | {"ids": data.valid.ids.astype(np.int64)}

@@ -24,17 +24,9 @@ class FlatLayout:
     """The arrays of `Rows` side by side as float64, which holds all of their values exactly."""
 
     def __init__(self, schema: Schema) -> None:
-        steps = [field.name for field in schema.sequences for _ in range(field.length)]
-        owners = {
-            "ids": [field.name for field in schema.categorical],
-            "values": [field.name for field in schema.numeric],
-            "sequences": steps,
-            "vectors": [field.name for field in schema.vectors for _ in range(field.size)],
-            "entry_weights": steps if schema.has_entry_weights else [],
-        }
         self.owners: list[str] = []  # the field of each column
         self._spans = {}
-        for array, names in owners.items():
+        for array, names in schema.owners.items():
             self._spans[array] = slice(len(self.owners), len(self.owners) + len(names))
             self.owners += names
         self._has_vectors, self._has_weights = bool(schema.vectors), schema.has_entry_weights
@@ -63,12 +55,6 @@ class FlatLayout:
         )
 
 
-def _columns_of(plan: EncodingPlan, field: str) -> set[str]:
-    if history := plan.histories.get(field):
-        return {history.user, history.time}
-    return {one.column for one in plan.inputs[field]} if field in plan.inputs else {field}
-
-
 def own_columns(plan: EncodingPlan, columns: Collection[str]) -> tuple[str, ...]:
     """What a row must hold in order to have `columns` once it is joined."""
     needed, joined = needed_columns(plan.joins, list(columns)), plan.joined_columns
@@ -78,29 +64,16 @@ def own_columns(plan: EncodingPlan, columns: Collection[str]) -> tuple[str, ...]
 def _group(
     plan: EncodingPlan, fields: Collection[str], slots: slice | NDArray[np.intp], recency: RecencyPlan | None
 ) -> FieldGroup:
-    columns = {column for field in fields for column in _columns_of(plan, field)}
-    columns |= {recency.time, *recency.columns} if recency else set()
-    kept = {
-        kind: tuple(field for field in getattr(plan.fields, kind) if field.name in fields)
-        for kind in ("categorical", "numeric", "sequences", "vectors")
-    }
-    changes = {
-        "fields": plan.fields.model_copy(update=kept),
-        "times": {name: known for name, known in plan.times.items() if name in columns},
-        "rewrites": {name: how for name, how in plan.rewrites.items() if name in columns},
-        "recency": recency,
-    }
-    for part in ("inputs", "separators", "histories"):
-        changes[part] = {name: value for name, value in getattr(plan, part).items() if name in fields}
-    needed = needed_columns(plan.joins, sorted(columns))
-    return FieldGroup(own_columns(plan, columns), needed, plan.model_copy(update=changes), slots)
+    own = plan.model_copy(update={"recency": recency}).only(fields)
+    columns = own.feature_columns
+    return FieldGroup(own_columns(plan, columns), needed_columns(plan.joins, sorted(columns)), own, slots)
 
 
 def field_groups(plan: EncodingPlan, layout: FlatLayout) -> list[FieldGroup]:
     """Those with the fewest columns come first."""
     fields = defaultdict(list)
     for field in dict.fromkeys(layout.owners):
-        fields[own_columns(plan, _columns_of(plan, field))].append(field)
+        fields[own_columns(plan, plan.columns_of(field))].append(field)
     groups = [_group(plan, own, layout.slots(own), None) for own in fields.values()]
     return sorted(groups, key=lambda group: len(group.columns))
 

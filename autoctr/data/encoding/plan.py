@@ -1,6 +1,7 @@
 """What fitting decided about the columns. With the vocabularies and events, it is all an Encoder stores."""
 
 import re
+from collections.abc import Collection
 from typing import Literal, Self
 
 from autoctr.config.base import Settings
@@ -72,6 +73,21 @@ class EncodingPlan(Settings):
     def decimal_of(self, column: str) -> str | None:
         """A numeric column's mark. data.decimal may be about the log alone, and not its side tables."""
         return (column not in self.joined_columns and self.decimal) or self.decimals.get(column)
+
+    def columns_of(self, field: str) -> set[str]:
+        if history := self.histories.get(field):
+            return {history.user, history.time}
+        return {one.column for one in self.inputs[field]} if field in self.inputs else {field}
+
+    def only(self, fields: Collection[str]) -> Self:
+        """For a pass that encodes these fields, and whatever `recency` follows."""
+        columns = {column for field in fields for column in self.columns_of(field)}
+        columns |= {self.recency.time, *self.recency.columns} if self.recency else set()
+        changes: dict[str, object] = {"fields": self.fields.only(fields)}
+        for parts, kept in (("times rewrites", columns), ("inputs separators histories", fields)):
+            for part in parts.split():
+                changes[part] = {name: one for name, one in getattr(self, part).items() if name in kept}
+        return self.model_copy(update=changes)
 
     @property
     def label_columns(self) -> tuple[str, ...]:
