@@ -20,7 +20,7 @@ def predicted_over_true(config, rates, columns):
     """On the last day, of a model that was refitted on the days before."""
     log = log_of(rates, columns)
     data = {"time": "day", "ignore": ["day"], "test_share": 0} | config.get("data", {})
-    model = autoctr.train(config | {"data": data}, log[:-DAY], refit=True, accept_drift=True)
+    model = autoctr.train(config | {"data": data}, log[:-DAY], refit=True)
     return model.predict(log[-DAY:]) / rates[-DAY:].mean()
 
 
