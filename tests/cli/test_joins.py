@@ -19,16 +19,17 @@ def tables(command):
     users = pd.DataFrame({"id": range(50), "plan": ["free", "paid"] * 25})
     items = pd.DataFrame({"item": range(40), "colour": random.choice(["red", "blé"], 40)})
     stock = pd.DataFrame({"item": range(40), "price": random.normal(size=40).round(2)})
-    events = pd.DataFrame({"user": random.integers(52, size=900), "item": random.integers(40, size=900)})
+    events = pd.DataFrame({"user": random.integers(52, size=1400), "item": random.integers(40, size=1400)})
     logit = events["user"] % 2 * 2 + 2 * stock["price"][events["item"]].to_numpy() - 1
-    events["click"] = (random.logistic(size=900) < logit).astype(int)
+    events["click"] = (random.logistic(size=1400) < logit).astype(int)
     tables = {
         "users": users,
         "items": items,
         "stock": stock,
-        "events": events,
+        "events": events[:900],
         "a": events[:400],
-        "b": events[400:],
+        "b": events[400:900],
+        "later": events[900:],
     }
     for name, table in (tables | {"newer": stock.assign(price=-stock["price"])}).items():
         table.to_csv(f"{name}.csv", index=False)
@@ -66,7 +67,7 @@ def test_a_bundle_keeps_its_tables_and_takes_newer_ones(command, tables):
     tables["users"].rename(columns={"plan": "tier"}).to_csv("users.csv", index=False)
     assert "lacks the column 'plan'" in command("evaluate model events.csv --join users.csv:user", 1).err
 
-    command("train --from model --data b.csv --join newer.csv:item -o next --refit")
+    command("train --from model --data later.csv --join newer.csv:item -o next --refit")
     assert auc("next") == auc("next", "--join newer.csv:item")
     tables["stock"].to_csv("stock.csv", index=False)
     assert auc("next") != auc("next", "--join stock.csv:item")
