@@ -122,8 +122,7 @@ def placed_in_time(times: Floats, given: Parts, requests: Numbers | None) -> Flo
             times[given == part] = own[known[np.maximum(above, 0)]]
     if requests is None:
         return times
-    # Files may each number their requests from 1.
-    numbers = np.unique(requests ^ given, return_inverse=True)[1]
+    numbers = np.unique(requests, return_inverse=True)[1]
     first = np.full(numbers.max() + 1, np.nan)
     np.fmin.at(first, numbers, times)
     return first[numbers]
@@ -144,6 +143,8 @@ class Splitter:
         self._has_test = bool((self.given == TEST).any())
         self._shares = (self.config.valid_share, 0.0 if self._has_test else self.config.test_share)
         self._random = np.random.default_rng([self.config.seed, 0])
+        if self.requests is not None:  # files may each number theirs from 1
+            self.requests = self.requests ^ self.given
         self._times = self.clock[1] if self.clock else None
         self._untimed_train = self._planned is not None and self._planned.untimed == "train"
         if self.clock and not self._untimed_train:
