@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.joins import Join
 from autoctr.config.reading import Reading
-from autoctr.data.joins.table import JoinPlan, SideTable, match_keys
+from autoctr.data.joins.table import JoinPlan, SideTable
 from autoctr.data.parsing.cells import as_keys, is_empty
 from autoctr.data.parsing.numbers import MIXED, merged_mark
 from autoctr.data.readers import names
@@ -127,7 +127,7 @@ class SideSource:
 
     def _repeated_key(self, table: SideTable, source_rows: NDArray[np.intp]) -> AutoCTRError:
         first: dict[str, int] = {}
-        keys = match_keys(table.keys)
+        keys = table.match_keys(table.keys)
         row = next(row for row, key in enumerate(keys) if first.setdefault(key, row) != row)
         others = len(table) - len(table.index) - 1
         return AutoCTRError(

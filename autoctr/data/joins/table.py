@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.base import Settings
 from autoctr.data.parsing.cells import JOINER, TEXT, Cells, as_keys, text, texts
+from autoctr.data.parsing.flags import are_flags, as_flags, flag_places
 from autoctr.data.parsing.spelling import common_spelling
 
 NO_MATCH = -1
@@ -51,12 +52,6 @@ def needed_columns(plans: Sequence[JoinPlan], wanted: Sequence[str]) -> list[str
     return list(needed)
 
 
-def match_keys(parts: Sequence[pa.Array]) -> list[str]:
-    """For each row of the key's columns, one text that is the same however the values are spelt."""
-    spelt = [common_spelling(as_keys(part), are_numbers=False) for part in parts]
-    return (pc.binary_join_element_wise(*spelt, text(JOINER)) if spelt[1:] else spelt[0]).to_pylist()
-
-
 @dataclass(frozen=True)
 class SideTable:
     plan: JoinPlan
@@ -72,9 +67,24 @@ class SideTable:
         return len(self.keys[0])
 
     @cached_property
+    def _are_flags(self) -> list[bool]:
+        distinct = [part.unique() for part in self.keys]
+        return [are_flags(keys) and bool(flag_places(keys.to_pylist())) for keys in distinct]
+
+    def match_keys(self, parts: Sequence[pa.Array]) -> list[str]:
+        """For each row of the key's columns, one text that is the same however the values are spelt."""
+        spelt = [
+            common_spelling(
+                as_flags(Cells.of(part)).to_arrow() if is_flag else as_keys(part), are_numbers=False
+            )
+            for part, is_flag in zip(parts, self._are_flags, strict=True)
+        ]
+        return (pc.binary_join_element_wise(*spelt, text(JOINER)) if spelt[1:] else spelt[0]).to_pylist()
+
+    @cached_property
     def index(self) -> dict[str, int]:
         """The row of each key, as `match_keys` spells it."""
-        return dict(zip(match_keys(self.keys), range(len(self)), strict=True))
+        return dict(zip(self.match_keys(self.keys), range(len(self)), strict=True))
 
     @cached_property
     def bytes_per_row(self) -> int:
@@ -82,7 +92,9 @@ class SideTable:
 
     def rows_of(self, keys: Sequence[pa.Array]) -> NDArray[np.int32]:
         """The row for each of the keys, or NO_MATCH. The time taken does not grow with the table."""
-        return np.fromiter(map(self.index.get, match_keys(keys), repeat(NO_MATCH)), np.int32, len(keys[0]))
+        return np.fromiter(
+            map(self.index.get, self.match_keys(keys), repeat(NO_MATCH)), np.int32, len(keys[0])
+        )
 
     def cells(self, name: str, rows: NDArray[np.int32]) -> Cells:
         """A column's cells in these rows. Its values are only theirs, in the order of their first rows."""

@@ -143,3 +143,11 @@ def test_the_logs_own_day_orders_the_rows_though_a_tables_date_has_more_values(t
     for named, expected in ((None, "day"), ("signed_up", "signed_up")):
         dataset = load_dataset(DataConfig(path="log.csv", joins=["users.csv:user"], time=named))
         assert f"'{expected}'" in dataset.summary.split
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(["True", "False"], [1, 0]), ([1, 0], ["yes", "no"])])
+def test_a_flag_in_a_key_matches_however_it_is_spelt(tmp_path, ours, theirs):
+    table = {"site": list("aabb"), "mobile": theirs * 2, "floor": [0.5, 1.5, 2.5, 3.5]}
+    log = with_label(site=list("aabb") * 2, mobile=ours * 4)
+    dataset = load_whole(tmp_path, log, joins=[join(tmp_path, table, ["site", "mobile"])])
+    assert list(decoded(dataset, "floor")) == table["floor"] * 2
