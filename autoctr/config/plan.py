@@ -24,6 +24,7 @@ class ColumnPlan(Settings):
     also: Literal["categorical", "numeric"] | None = None  # a second kind that it is read as
     separator: str | None = None
     weighted: bool = False
+    padded: bool = False  # a vector whose lists vary in length
     parts: Texts = ("hour", "weekday", "weekend")  # of a time; those that vary become fields
     rewrite: Rewrite | None = None
     reason: str | None = None  # why it is ignored

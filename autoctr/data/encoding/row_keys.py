@@ -57,7 +57,7 @@ def _column_hashes(
     plan: EncodingPlan, batch: CellBatch, date_format: str | None
 ) -> Iterator[tuple[str, Hashes]]:
     numeric = {field.name for field in plan.fields.numeric if not field.is_serial}
-    vectors = {field.name: field.size for field in plan.fields.vectors}
+    vectors = {field.name for field in plan.fields.vectors}
     for name in set(plan.feature_columns) - plan.joined_columns - {plan.clock and plan.clock[0]}:
         cells = batch.columns[name]
         if name in plan.times:
@@ -65,7 +65,7 @@ def _column_hashes(
         elif name in numeric:
             yield name, _numbers(plan, batch, name)
         elif name in vectors:
-            first_entries = read_vectors(cells.values, vectors[name]).values[:, 0]
+            first_entries = read_vectors(cells.values, 1, padded=True).values[:, 0]
             yield name, number_hashes(first_entries.astype(np.float64))[cells.codes]
         elif name in plan.separators:
             yield (

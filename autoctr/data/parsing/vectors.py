@@ -13,6 +13,7 @@ from autoctr.data.parsing.numbers import is_missing
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan(\(\w*\))?)$"  # as Arrow casts
 _PROBED_VALUES = 500
 _LEAST_SHARE_ALIKE = 0.95
+_MOST_CATEGORIES = 50
 
 
 class Vectors(NamedTuple):
@@ -82,6 +83,9 @@ def are_vectors(values: pa.Array) -> bool:
     return bool((numbers % 1 != 0).any() or (numbers < -1).any() or is_one_hot)
 
 
-def are_lists_of_fractions(values: pa.Array) -> bool:
-    numbers, _, _ = _entries(values[:_PROBED_VALUES])
-    return bool(len(numbers) and (np.nan_to_num(numbers, posinf=0, neginf=0) % 1 != 0).mean() > 0.5)
+def are_ragged_vectors(values: pa.Array) -> bool:
+    """Lists of fractions, of any lengths. Few distinct ones, such as ratings, do better as categories."""
+    numbers, _, is_text = _entries(values[:_PROBED_VALUES])
+    numbers = numbers[np.isfinite(numbers)]
+    is_varied = len(np.unique(numbers)) > _MOST_CATEGORIES
+    return bool(is_varied and (~is_text).mean() >= _LEAST_SHARE_ALIKE and (numbers % 1 != 0).mean() > 0.5)

@@ -32,7 +32,7 @@ def add_columns(fields: FittedFields, kinds: KindChooser) -> None:
         with staged.locating_errors(name):
             column, choice = kinds.choose(name)
             if choice.kind == "vector":
-                _add_vector(fields, name, choice.reason)
+                _add_vector(fields, name, choice)
             else:
                 _add_column(fields, column, choice)
         if choice.is_constant:
@@ -122,13 +122,14 @@ def _add_list(fields: FittedFields, name: str, choice: KindChoice, training: Cel
     return float((lengths == 0).mean())
 
 
-def _add_vector(fields: FittedFields, name: str, reason: str) -> None:
+def _add_vector(fields: FittedFields, name: str, choice: KindChoice) -> None:
     """Works a batch at a time, since the text of all vectors may not fit in memory."""
     staged, trains = fields.data.staged, fields.data.trains
     size = usual_size(staged.head(name))
-    if padded := declared_kinds([name]).get(name) == "vector":  # RecBole's lists vary in length
+    if padded := choice.padded or declared_kinds([name]).get(name) == "vector":  # as RecBole pads its lists
         pieces = (batch.columns[name][trains[batch.span]].compacted() for batch in staged.batches)
-        size = min(max(longest_size(cells.values) for cells in pieces), MOST_COLUMNS)
+        most = _LONGEST_BY_DEFAULT["multi"] if choice.padded else MOST_COLUMNS
+        size = min(max(longest_size(cells.values) for cells in pieces), most)
     if not size:
         raise CellError(0, "a vector is a list of numbers, such as [0.1, 0.2], and there is none here.")
     step = -(-int(trains.sum()) // _MOST_VECTOR_ROWS)
@@ -151,7 +152,7 @@ def _add_vector(fields: FittedFields, name: str, reason: str) -> None:
         VectorField(name=name, means=tuple(means.tolist()), spreads=tuple(spreads.tolist()), padded=padded)
     )
     distinct = min(max(len(batch.columns[name].values) for batch in staged.batches), int(trains.sum()))
-    reason = f"{reason}; {size} numbers each"
+    reason = f"{choice.reason}; {size} numbers each"
     fields.summaries[name] = ColumnSummary(
         name=name, kind="vector", reason=reason, distinct=distinct, missing_share=missing / rows
     )

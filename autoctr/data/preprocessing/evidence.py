@@ -25,6 +25,7 @@ class KindChoice:
     separator: str | None = None
     warning: str | None = None
     weighted: bool = False
+    padded: bool = False
     also: str | None = None  # a second kind that the column is read as
     is_constant: bool = False
     parts: tuple[str, ...] = TIME_PARTS  # of a time

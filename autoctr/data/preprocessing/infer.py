@@ -9,7 +9,7 @@ from autoctr.config.plan import Rewrite
 from autoctr.data.parsing.cells import as_keys, is_empty, matches
 from autoctr.data.parsing.flags import are_flags, flag_places
 from autoctr.data.parsing.lists import are_lists, are_weighted, likeliest_separator, proven_separator
-from autoctr.data.parsing.numbers import PROBED_VALUES, could_be_numbers, is_missing
+from autoctr.data.parsing.numbers import PROBED_VALUES, is_missing
 from autoctr.data.parsing.times import (
     LOCAL_PARTS,
     SEVERAL_TIMES,
@@ -18,7 +18,7 @@ from autoctr.data.parsing.times import (
     has_several_zones,
     unreadable_times,
 )
-from autoctr.data.parsing.vectors import are_lists_of_fractions, are_vectors
+from autoctr.data.parsing.vectors import are_vectors
 from autoctr.data.preprocessing.evidence import ColumnEvidence, KindChoice
 from autoctr.data.readers import names
 
@@ -67,8 +67,11 @@ def vector(column: ColumnEvidence) -> KindChoice | None:
     if kind := column.kind_by_format:
         return KindChoice(kind, "fixed by the file's format") if kind == "vector" else None
     head = column.staged.head(column.name)
-    is_vector = len(head) > 1 and not column.time and are_vectors(head) and not could_be_numbers(head)
-    return KindChoice("vector", "lists of numbers of one length") if is_vector else None
+    if len(head) < 2 or column.time or not column.staged.holds_vectors(column.name):
+        return None
+    if are_vectors(head):
+        return KindChoice("vector", "lists of numbers of one length")
+    return KindChoice("vector", "lists of fractions, filled with zeros or cut", padded=True)
 
 
 def constant(column: ColumnEvidence) -> KindChoice | None:
@@ -90,17 +93,7 @@ def lists(column: ColumnEvidence) -> KindChoice | None:
         separator = likeliest_separator(values)
         if are_weighted(values, separator) and not _looks_like_times(column):
             return KindChoice("multi", "entries with weights, as name:weight", separator, weighted=True)
-    return _of_entries(column, KindChoice("multi", "lists")) if are_lists(values) else None
-
-
-def _of_entries(column: ColumnEvidence, choice: KindChoice) -> KindChoice:
-    if not are_lists_of_fractions(column.cells.values):
-        return choice
-    warning = (
-        f"'{column.name}' holds lists of numbers whose lengths differ, so each number is read as a "
-        "category. For a vector, give every list the same length."
-    )
-    return replace(choice, warning=warning)
+    return KindChoice("multi", "lists") if are_lists(values) else None
 
 
 def _looks_like_times(column: ColumnEvidence) -> bool:
@@ -130,8 +123,7 @@ def text(column: ColumnEvidence) -> KindChoice | None:
     if column.is_number.any() and not column.numbers.is_text.any():
         return None
     if separator := proven_separator(values):
-        reason = f"several values in a cell, separated by '{separator}'"
-        return _of_entries(column, KindChoice("multi", reason, separator))
+        return KindChoice("multi", f"several values in a cell, separated by '{separator}'", separator)
     if column.is_number.any():
         return None
     choice, head = (

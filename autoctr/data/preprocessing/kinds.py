@@ -16,7 +16,7 @@ RULES: tuple[Callable[[ColumnEvidence], KindChoice | None], ...] = (
     stated.declared,  # under data.columns
     stated.history_target,  # categories
     stated.planned,  # under data.plan
-    infer.vector,  # lists of numbers of one length
+    infer.vector,  # lists of numbers of one length, or of many different fractions
     infer.constant,  # left out
     infer.time,  # as `time_columns` found before the split
     stated.by_format,  # libFM's fields, or RecBole's `:token`

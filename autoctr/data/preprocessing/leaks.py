@@ -16,7 +16,7 @@ from autoctr.data.parsing.identity import Hashes, mixed, text_hashes
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.lists import Entries, are_lists, as_separators, proven_separator, split_entries
 from autoctr.data.parsing.numbers import could_be_numbers, is_missing, read_numbers
-from autoctr.data.parsing.vectors import are_vectors, read_vectors, usual_size
+from autoctr.data.parsing.vectors import read_vectors, usual_size
 from autoctr.data.preprocessing import leak_signs as signs
 from autoctr.data.preprocessing.leak_signs import Outcomes
 from autoctr.data.preprocessing.log import Log
@@ -71,7 +71,7 @@ class _Column:
             return "time"
         if self.numbers is not None:
             return "numeric"
-        if are_vectors(self.cells.values[:200]):
+        if self.log.staged.holds_vectors(self.name):
             return "vector"
         return "multi" if are_lists(self.cells.values) or self._separator else "categorical"
 
@@ -103,7 +103,8 @@ class _Column:
         return text_hashes(keys.values)[keys.codes] + mixed(np.repeat(places, lengths).astype(np.uint64))
 
     def vectors(self) -> NDArray[np.float32]:
-        return read_vectors(self.cells.values, usual_size(self.cells.values[:200])).values[self.cells.codes]
+        size = usual_size(self.log.staged.head(self.name))
+        return read_vectors(self.cells.values, size, padded=True).values[self.cells.codes]
 
 
 def find_leaks(log: Log, columns: Sequence[str], trains: Mask, units: Integers | None) -> dict[str, Leak]:

@@ -16,7 +16,7 @@ from autoctr.data.parsing.cells import TEXT, Cells, Floats, Integers, locating_e
 from autoctr.data.parsing.numbers import MIXED, could_be_numbers, merged_mark
 from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import TimeFormat, read_times
-from autoctr.data.parsing.vectors import are_vectors
+from autoctr.data.parsing.vectors import are_ragged_vectors, are_vectors
 from autoctr.data.readers.base import BATCH_ROWS
 from autoctr.data.readers.batch import CellBatch
 from autoctr.errors import AutoCTRError
@@ -137,7 +137,8 @@ class StagedRows:
         return Cells(merged.chunks[-1].dictionary, np.concatenate(codes))
 
     def holds_vectors(self, name: str) -> bool:
-        return are_vectors(head := self.head(name)) and not could_be_numbers(head)
+        head = self.head(name)
+        return (are_vectors(head) or are_ragged_vectors(head)) and not could_be_numbers(head)
 
     def seconds(self, name: str, known: TimeFormat) -> Floats:
         seconds = np.empty(len(self))

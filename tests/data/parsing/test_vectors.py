@@ -6,7 +6,7 @@ import pytest
 
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
-from tests.data.logs import kinds, load_whole, read_all, warnings, with_label
+from tests.data.logs import kinds, load_whole, read_all, with_label
 
 RANDOM = np.random.default_rng(0)
 
@@ -39,13 +39,18 @@ def test_a_vector_of_another_size_is_missing_with_a_warning():
     assert "'x' is not a vector of 3 numbers in 1 row" in stream.warnings[0]
 
 
-def test_lists_of_ids_stay_lists_and_ragged_numbers_are_warned_of():
+def test_ragged_fractions_are_padded_and_lists_of_ids_or_ratings_stay_lists():
     columns = {
         "ids": RANDOM.integers(9, size=(40, 3)).tolist(),
+        "ratings": [[0.5 + n % 5] * (1 + n % 3) for n in range(40)],
         "ragged": [row[: 1 + n % 3] for n, row in enumerate(VECTORS)],
     }
-    dataset = load_dataset(DataConfig(), table=pd.DataFrame(with_label(**columns)))
-    assert kinds(dataset)["ids"] == "multi" and "'ragged' holds lists of numbers" in warnings(dataset)
+    table = pd.DataFrame(with_label(**columns))
+    dataset = load_dataset(DataConfig(), table=table)
+    assert [kinds(dataset)[name] for name in columns] == ["multi", "multi", "vector"]
+    padded = VECTORS * (np.arange(3) <= np.arange(40)[:, None] % 3)
+    np.testing.assert_allclose(read_all(dataset.encoder, table).vectors, padded, rtol=1e-6)
+    assert load_dataset(DataConfig(plan=dataset.plan), table=table[1:]).schema.vectors[0].padded
 
 
 def test_recboles_lists_of_numbers_are_padded_as_recbole_pads_them(tmp_path):
