@@ -4,16 +4,15 @@ Explicit keys beat the plan, and the plan beats inference. Stored plans leave de
 never changes, and a new field's default is what was done before the field existed.
 """
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from autoctr.config.base import Settings, Text, Texts
 from autoctr.config.reading import Reading
 
-Rewrite = Literal["flag", "digits"]  # true and yes are read as 1; $1,200 is read as 1200
-
-
+# `flag`: true and yes are read as 1. `digits`: $1,200 is read as 1200. `unit kg`: so is 1200 kg.
+Rewrite = Annotated[str, Field(pattern=r"^(flag|digits|unit \S+)$")]
 SplitKind = Literal["random", "time", "group", "files"]
 
 

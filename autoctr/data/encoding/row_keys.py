@@ -12,6 +12,7 @@ from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.parsing.cells import JOINER, CellError, Floats, Integers, Mask
 from autoctr.data.parsing.identity import Hashes, key_hashes, number_hashes, row_hashes, text_hashes
 from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import TimeFormat, read_times, with_date_format
 from autoctr.data.parsing.vectors import read_vectors
 from autoctr.data.readers.batch import CellBatch
@@ -88,7 +89,10 @@ def _seconds(batch: CellBatch, name: str, known: TimeFormat, date_format: str | 
 def _numbers(plan: EncodingPlan, batch: CellBatch, name: str) -> Hashes:
     """Fractions are taken in single precision, which every format holds."""
     cells, mark = batch.columns[name], batch.decimals[name] or plan.decimals.get(name)
-    numbers = read_numbers(cells, "," if mark == "," else ".").values
+    mark = "," if mark == "," else "."
+    if (rewrite := plan.rewrites.get(name)) and rewrite != "digits":  # which changes no number
+        cells = rewritten(cells, rewrite, mark)
+    numbers = read_numbers(cells, mark).values
     with np.errstate(over="ignore"):
         rounded = np.where(numbers == np.floor(numbers), numbers, numbers.astype(np.float32))
     return number_hashes(rounded)[cells.codes]

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from autoctr.config.plan import Rewrite
-from autoctr.data.parsing.cells import as_keys, is_empty, matches
+from autoctr.data.parsing.cells import as_keys, is_empty, matches, may_contain
 from autoctr.data.parsing.flags import are_flags, flag_places
 from autoctr.data.parsing.lists import are_lists, are_weighted, likeliest_separator, proven_separator
-from autoctr.data.parsing.numbers import PROBED_VALUES, is_missing
+from autoctr.data.parsing.numbers import PROBED_VALUES, is_ambiguous, is_missing
+from autoctr.data.parsing.rewriting import units_of, without_unit
 from autoctr.data.parsing.times import (
     LOCAL_PARTS,
     SEVERAL_TIMES,
@@ -26,7 +27,6 @@ _CODE = r"^(0\d+|\d{2,}e\d+|\de\d{4,})$"  # 007, and hexadecimal ids that happen
 _DOTTED_ID = r"^\d{6,}\.\d{9,}$"  # more digits than a float holds
 _MOST_VERSIONS = 200
 _STRAY_TEXT = 0.01  # the share of rows up to which text among numbers is only a missing number
-_WITH_UNIT = r"^[-+]?\d[\d.,]*( \pL{1,8}|(kg|km|cm|mm|ms|px|min|sec))$"
 _DATE = r"(^|\D)((19|20)\d\d\D+\d\d?\D+\d|\d\d?\D+\d\d?\D+(19|20)\d\d|\d\d?\W*\pL{3,}\D+(19|20)\d\d)"
 _DAY_AND_CLOCK = r"^(\pL{3,} +\d\d? \d\d:|\d\d[-/.]\d\d )\d\d:\d\d"  # without a year
 _LONG_TEXT = ".{60}"
@@ -118,26 +118,30 @@ def unreadable_time(column: ColumnEvidence) -> None:
         raise unreadable_times(column.cells)
 
 
+def with_unit(column: ColumnEvidence) -> KindChoice | None:
+    units = units_of(column.cells.values.filter(column.is_used))
+    if not units or len(column.training_values) < 3 or names.suggests_id(column.name):
+        return None
+    bare = without_unit(column.cells, units[0]).values
+    is_unclear = may_contain(bare, b",") and is_ambiguous(bare).any() and not column.config.decimal
+    if len(units) == 1 and not is_unclear:
+        return replace(_both_ways(column, f"numbers in {units[0]}"), rewrite=f"unit {units[0]}")
+    choice = _categories(column, "text")
+    cause, remedy = "units that differ", "Write them in one unit"
+    if len(units) == 1:
+        cause, remedy = "a unit and an unclear decimal mark", "Set data.decimal"
+    fate = "left out" if choice.kind == "ignored" else "read as text"
+    warning = f"'{column.name}' holds numbers with {cause}, and is {fate}. {remedy} to use it as a number."
+    return replace(choice, warning=warning)
+
+
 def text(column: ColumnEvidence) -> KindChoice | None:
     values = column.training_values
     if column.is_number.any() and not column.numbers.is_text.any():
         return None
     if separator := proven_separator(values):
         return KindChoice("multi", f"several values in a cell, separated by '{separator}'", separator)
-    if column.is_number.any():
-        return None
-    choice, head = (
-        _categories(column, "text"),
-        values[:PROBED_VALUES].filter(~is_empty(values[:PROBED_VALUES])),
-    )
-    if len(head) < 3 or not matches(head, _WITH_UNIT).all():
-        return choice
-    fate = "left out" if choice.kind == "ignored" else "read as text"
-    warning = (
-        f"'{column.name}' holds numbers with a unit, such as '{head[0].as_py()}', and is {fate}. "
-        "Remove the unit to use it as a number."
-    )
-    return replace(choice, warning=warning)
+    return None if column.is_number.any() else _categories(column, "text")
 
 
 def codes(column: ColumnEvidence) -> KindChoice | None:

@@ -22,6 +22,7 @@ RULES: tuple[Callable[[ColumnEvidence], KindChoice | None], ...] = (
     stated.by_format,  # libFM's fields, or RecBole's `:token`
     infer.lists,  # with or without weights
     infer.unreadable_time,  # an error
+    infer.with_unit,  # 12 kg: both ways, if all have the same unit
     infer.text,  # categories, or lists if a separator is evident
     infer.codes,  # categories: 007, too many digits, or a name such as `item_id`
     infer.fractions,  # numbers, but both ways if they may be versions

@@ -16,6 +16,7 @@ from autoctr.data.parsing.identity import Hashes, mixed, text_hashes
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.lists import Entries, are_lists, as_separators, proven_separator, split_entries
 from autoctr.data.parsing.numbers import could_be_numbers, is_missing, read_numbers
+from autoctr.data.parsing.rewriting import units_of, without_unit
 from autoctr.data.parsing.vectors import read_vectors, usual_size
 from autoctr.data.preprocessing import leak_signs as signs
 from autoctr.data.preprocessing.leak_signs import Outcomes
@@ -52,7 +53,9 @@ class _Column:
 
     @cached_property
     def cells(self) -> Cells:
-        return self.log.staged.cells(self.name, self.rows).keys
+        cells = self.log.staged.cells(self.name, self.rows)
+        units = units_of(cells.values)
+        return (without_unit(cells, units[0]) if len(units) == 1 else cells).keys
 
     @cached_property
     def numbers(self) -> Floats | None:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from autoctr.config.data import Column
 from autoctr.config.plan import ColumnPlan
 from autoctr.data.parsing.lists import are_weighted, likeliest_separator
+from autoctr.data.parsing.rewriting import units_of
 from autoctr.data.preprocessing.evidence import ColumnEvidence, KindChoice
-from autoctr.data.preprocessing.infer import flag_rewrite, time_parts
+from autoctr.data.preprocessing.infer import flag_rewrite, time_parts, vector
 from autoctr.data.preprocessing.roles import history_targets
 from autoctr.data.readers.names import declared_kinds
 
@@ -34,11 +35,15 @@ def declared(column: ColumnEvidence) -> KindChoice | None:
     if plan and plan.kind == own.kind:
         weighted = plan.weighted if own.weighted is None else own.weighted
         choice = replace(choice, separator=own.separator or plan.separator, weighted=weighted)
-        return replace(choice, parts=plan.parts, rewrite=plan.rewrite)
+        return replace(choice, parts=plan.parts, padded=plan.padded, rewrite=plan.rewrite)
     if own.kind in ("multi", "history"):
         return _declared_list(column, own, choice)
-    if own.kind == "vector" or column.config.planned_rows:  # a whole plan leaves out what is usual
+    if column.config.planned_rows:  # a whole plan leaves out what is usual
         return choice
+    if own.kind == "vector":
+        return replace(choice, padded=bool((found := vector(column)) and found.padded))
+    if own.kind == "numeric" and len(units := units_of(column.training_values)) == 1:
+        return replace(choice, rewrite=f"unit {units[0]}")
     if own.kind == "time":
         return replace(choice, parts=time_parts(column))
     is_table = own.kind == "categorical" and not own.hash_buckets

@@ -142,7 +142,22 @@ def test_stray_text_leaves_numbers_numbers(tmp_path):
     assert "first 'about 3' at line 4" in warnings(declared)
     with pytest.raises(AutoCTRError, match="line 2, column 'x': 'red' is not a number"):
         load_whole(tmp_path, with_label(x=["red", "blue"]), columns={"x": "numeric"})
-    assert "with a unit" in warnings(load_whole(tmp_path, with_label(x=["1 kg", "2.5 kg", "3 kg"])))
+
+
+@pytest.mark.parametrize(("step", "declared"), [(0, {}), (10, {}), (0, {"x": "numeric"})])
+def test_numbers_with_one_unit_are_numbers(tmp_path, step, declared):
+    numbers = [n % 7 + 0.5 * (n % 2) + step * n for n in range(60)]
+    dataset = load_whole(tmp_path, with_label(x=[f"{one:g} kg" for one in numbers]), columns=declared)
+    assert list(decoded(dataset, "x")) == numbers and "'x'" not in warnings(dataset)
+    rows = read_all(dataset.encoder, save(tmp_path, {"x": ["3 kg", "3.0kg", "3", "3 g"]}, "new.csv"))
+    np.testing.assert_array_equal(rows.values[:, 0], [3, 3, 3, np.nan])
+    np.testing.assert_array_equal(read_all(dataset.encoder, [{"x": "3 kg"}, {"x": 3}]).ids, rows.ids[:2])
+
+
+@pytest.mark.parametrize(("cell", "cause"), [("3 g", "units that differ"), ("1,200 kg", "data.decimal")])
+def test_numbers_with_a_unit_that_cannot_be_compared_stay_text(tmp_path, cell, cause):
+    dataset = load_whole(tmp_path, with_label(x=["1 kg", "2.5 kg", cell]))
+    assert kinds(dataset)["x"] == "categorical" and cause in warnings(dataset)
 
 
 def test_dotted_ids_and_versions_stay_apart(tmp_path):
