@@ -6,15 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from scipy.special import expit
-
 from autoctr.bundle.bundle import Bundle, encoder_of, model_of
 from autoctr.bundle.drift import missing_clicks, rate_shifts, replaced_values
 from autoctr.bundle.harm import clear_losses, lost_ranking
 from autoctr.bundle.manifest import stored_checksum
 from autoctr.bundle.profile import Profiler, sample_of
-from autoctr.bundle.provenance import ClickRate, click_rates
+from autoctr.bundle.provenance import click_rates
 from autoctr.bundle.surprises import column_shifts
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset
@@ -22,12 +19,12 @@ from autoctr.data.schema import Rows
 from autoctr.data.training import at_true_rate
 from autoctr.errors import AutoCTRError, RefusedUpdateError, first_few, warn
 from autoctr.files import surviving
-from autoctr.metrics.scores import Floats, label_views, metrics_by_label, row_losses, weights_of
+from autoctr.metrics.scores import Floats, metrics_by_label
+from autoctr.migrations.provenance import shifts_from_predictions
 
 if TYPE_CHECKING:
     from autoctr.api.warm_start import WarmStart
 
-_LOGLOSS_FACTOR, _STANDARD_ERRORS = 1.25, 3
 _ACCEPT = "add --accept-drift (accept_drift=True in Python)"
 
 
@@ -116,39 +113,21 @@ def log_shifts(start: WarmStart, dataset: Dataset, *, refit: bool = False) -> li
         "in its validation rows, ": dataset.valid,
         "in its test rows, ": dataset.test if refit else None,
     }
+    bundle, ids, profiler = start.bundle, start.renumbering(dataset), Profiler(dataset.encoder)
+
+    def shifts_in(rows: Rows) -> Iterator[str]:
+        sample = sample_of(rows)
+        with_old_ids = ids.with_old_ids(sample, dataset.schema)
+        if (trained := bundle.provenance) is None:
+            yield from shifts_from_predictions(
+                model_of(bundle), bundle.metrics, bundle.labels[0], with_old_ids
+            )
+            return
+        yield from rate_shifts(trained.click_rates, click_rates(rows, dataset.encoder.plan.label_columns))
+        yield from column_shifts(trained.columns, profiler, sample, len(rows))
+        yield from replaced_values(encoder_of(bundle).schema, profiler, sample, with_old_ids)
+
     for where, rows in parts.items():
-        if rows and (shifts := [where + shift for shift in _shifts_in(rows, start, dataset)]):
+        if rows and (shifts := [where + shift for shift in shifts_in(rows)]):
             return shifts
     return []
-
-
-def _shifts_in(rows: Rows, start: WarmStart, dataset: Dataset) -> Iterator[str]:
-    sample = sample_of(rows)
-    with_old_ids = start.renumbering(dataset).with_old_ids(sample, dataset.schema)
-    if (trained := start.bundle.provenance) is None:
-        yield from _shifts_from_predictions(start.bundle, with_old_ids)
-        return
-    profiler = Profiler(dataset.encoder)
-    yield from rate_shifts(trained.click_rates, click_rates(rows, dataset.encoder.plan.label_columns))
-    yield from column_shifts(trained.columns, profiler, sample, len(rows))
-    yield from replaced_values(encoder_of(start.bundle).schema, profiler, sample, with_old_ids)
-
-
-def _shifts_from_predictions(bundle: Bundle, rows: Rows) -> Iterator[str]:
-    """A bundle without provenance stored no click rate, so its predictions stand in for one.
-
-    It may never have been calibrated. Its logloss must therefore have moved too, from the one that it stored.
-    """
-    stored: Mapping[str, Any] = bundle.metrics.get("valid") or bundle.metrics.get("valid_before_refit") or {}
-    all_logits = model_of(bundle).logits(rows)
-    labels = [(one.name, f"logloss_{one.name}", one.own(all_logits), one.rows) for one in label_views(rows)]
-    for label, key, logits, own in labels or [(bundle.labels[0], "logloss", all_logits, rows)]:
-        if not (stored.get(key) and (found := click_rates(own, (label,)))):
-            continue
-        shares, losses = weights_of(own) / weights_of(own).sum(), row_losses(logits, own.clicks)
-        logloss = shares @ losses
-        chance = _STANDARD_ERRORS * np.linalg.norm(shares * (losses - logloss)) / logloss
-        has_moved = abs(np.log(logloss / stored[key])) > max(np.log(_LOGLOSS_FACTOR), chance)
-        predicted = ClickRate(rate=float(shares @ expit(logits)), clicks=len(own), rows=len(own))
-        if has_moved and any(rate_shifts({label: predicted}, found)):
-            yield f"the rate of '{label}' is {found[label].rate:.2%}, and it predicts {predicted.rate:.2%}"

@@ -29,8 +29,7 @@ _ROWS_PER_FIXED_VALUE = 20
 def rate_shifts(trained: Mapping[str, ClickRate], found: Mapping[str, ClickRate]) -> Iterator[str]:
     """The labels whose rate has moved by over a factor of 1.5, with sampling error allowed for."""
     for label, new in found.items():
-        old = trained[label]
-        if not old.rate or (not new.rate and old.rate * new.rows < 1):
+        if not (old := trained.get(label)) or not old.rate or (not new.rate and old.rate * new.rows < 1):
             continue
         # A rare later label can be absent by chance, so no click is judged as one would be.
         ratio, seen = (new.rate or 1 / new.rows) / old.rate, max(new.clicks, 1)

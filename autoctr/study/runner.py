@@ -11,6 +11,7 @@ from typing import Any
 import optuna
 
 from autoctr.bundle.finish import make_bundle
+from autoctr.bundle.provenance import Provenance, provenance_of
 from autoctr.config.config import Config
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
@@ -212,9 +213,15 @@ class TrialRunner:
     def delete_beaten_models(self) -> None:
         self.folder.keep_only(lambda trials: worth_keeping(trials, self.settings))
 
+    @cached_property
+    def _provenance(self) -> Provenance:
+        return provenance_of(self.dataset)
+
     def store(self, entry: Entry, result: Fit) -> None:
         timer = self.budget.timer(None)
-        self.folder.store(entry, make_bundle(result, self.dataset), self.evaluator.own_logits(result))
+        bundle = make_bundle(result, self.dataset)
+        bundle.provenance = self._provenance
+        self.folder.store(entry, bundle, self.evaluator.own_logits(result))
         self.seconds_to_store.append(timer.elapsed)
 
 
