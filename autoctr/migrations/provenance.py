@@ -15,7 +15,9 @@ from autoctr.metrics.scores import label_views, row_losses, weights_of
 _LOGLOSS_FACTOR, _STANDARD_ERRORS = 1.25, 3
 
 
-def shifts_from_predictions(model: Model, metrics: Mapping[str, Any], label: str, rows: Rows) -> Iterator[str]:
+def shifts_from_predictions(
+    model: Model, metrics: Mapping[str, Any], label: str, rows: Rows
+) -> Iterator[str]:
     """The model may never have been calibrated, so its logloss must have moved from the stored one too."""
     stored = metrics.get("valid") or metrics.get("valid_before_refit") or {}
     all_logits = model.logits(rows)

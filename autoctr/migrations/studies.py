@@ -38,11 +38,13 @@ def discard_name(attributes: Mapping[str, Any]) -> str | None:
 
 
 def _with_reruns_described(value: Any) -> Any:
-    """Format 1 described a rerun only by its label."""
+    """Format 1 described a rerun only by its label. Format 2 could distil a blend."""
     if isinstance(value, list):
         return list(map(_with_reruns_described, value))
     if not isinstance(value, dict):
         return value
+    if value.get("is_distilled"):
+        return value | {"variant": "distilled"}
     if "outcome" in value and (label := _RERUN_LABEL.fullmatch(str(value.get("rerun")))):
         return {"rerun_rows": (label[1] or "0").replace(",", ""), "rerun_seed": label[2] or 0} | value
     return {key: _with_reruns_described(item) for key, item in value.items()}

@@ -210,7 +210,7 @@ def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, a
 
 
 @pytest.mark.parametrize(
-    ("change", "words"), [({"is_distilled": True}, "distilled"), ({"rerun_rows": 900}, "on more rows")]
+    ("change", "words"), [({"variant": "distilled"}, "distilled"), ({"rerun_rows": 900}, "on more rows")]
 )
 def test_the_leaderboard_says_how_a_finalist_was_trained_again(searched, change, words):
     results = read_results(StudyFolder.open(searched.folder))

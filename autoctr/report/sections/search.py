@@ -131,7 +131,7 @@ def _leaderboard(study: StudyResults, best: list[Entry], behind: Mapping[str, Li
         caption += f" Trials trained on {study.trial_rows:,} of the rows."
     if finals:
         runs = counted(len(finals[0].scores), "seed") + ", on more rows" * bool(finals[0].run.rerun_rows)
-        runs += ", distilled" * finals[0].run.is_distilled
+        runs += finals[0].run.variant and f", {finals[0].run.variant}"
         caption += f" Finals is the mean {study.metric_name} of {runs}"
         caption += ", with the 95% margin of its gap to the top finalist." if finals[-1].gap else "."
     if len(behind) > 1:

@@ -77,7 +77,7 @@ def _headline(study: StudyResults, analysis: ModelAnalysis) -> tuple[str, Tone]:
     baselines = _baselines(analysis.scored)
     subject = "the winner" if study.winner else "the leader so far"
     first = study.members[0][0]
-    if first.trial is None and not (study.is_blend or first.is_distilled):
+    if first.trial is None and not (study.is_blend or first.variant):
         return f"The winner is baseline {first.name}: no trial did better", "unclear"
 
     def named(rivals: Iterable[RivalScores]) -> str:

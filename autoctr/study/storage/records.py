@@ -74,7 +74,7 @@ class Entry(Costs):
     trial: int | None = None  # None for a baseline
     rerun_rows: int = 0  # for a finalist that was trained again on more rows
     rerun_seed: int = 0  # what was added to a finalist's seed
-    is_distilled: bool = False  # a blend's student, which only stored studies hold
+    variant: str = ""  # a word for a further run that differs in another way
     name: str
     family: str = ""  # its branch of the space's first `one_of`
     outcome: Annotated[Outcome, PlainSerializer(str, return_type=str)]
@@ -90,7 +90,7 @@ class Entry(Costs):
     def rerun(self) -> str:
         """How a finalist's further run differs from its trial, such as "seed +1". Empty for other runs."""
         parts = {f"{self.rerun_rows:,} rows": self.rerun_rows, f"seed +{self.rerun_seed}": self.rerun_seed}
-        parts["distilled"] = self.is_distilled
+        parts[self.variant] = bool(self.variant)
         return ", ".join(text for text, number in parts.items() if number)
 
     @property
@@ -110,7 +110,7 @@ class Entry(Costs):
     def key(self) -> str:
         """Names the run's files."""
         first = f"baseline-{self.name}" if self.trial is None else str(self.trial)
-        first += "-distilled" * self.is_distilled
+        first += self.variant and f"-{self.variant}"
         rows, seed = self.rerun_rows, self.rerun_seed
         return first + (f"-{rows}-rows" if rows else "") + (f"-seed-{seed}" if seed else "")
 
