@@ -85,7 +85,7 @@ def require_data(settings: DataConfig, inputs: Inputs) -> None:
 def parse_assignments(assignments: Sequence[str]) -> list[Section]:
     """One config layer for each `--set`. Of two values for a key, the last is used with a warning."""
     layers = list(map(parse_assignment, assignments))
-    _check_conflicts(layers)
+    _check_conflicts(layers, {})
     return layers
 
 
@@ -127,7 +127,8 @@ def gather_inputs(
                 section[key] = _absolute(section, key, section[key])
         if "joins" in section:
             section["joins"] = with_paths(section["joins"], partial(_absolute, section, "joins"))
-    _check_conflicts([*layers, *([nest("train.device", device, "--device")] if device else [])])
+    of_device = [nest("train.device", device, "--device")] if device else []
+    _check_conflicts([*layers, *of_device], {"train.device": device, "data.joins": joins})
     seeds = [] if seed is None else [nest(f"{section}.seed", seed, "--seed") for section in seeded_sections]
     return Inputs([*seeds, *layers], tables, device)
 
@@ -181,11 +182,11 @@ def newer_joins(joins: SideTables) -> tuple[tuple[Join, ...], list[tuple[tuple[s
     return validate(DataConfig, layer["data"], "data").joins, in_memory
 
 
-def _check_conflicts(layers: Sequence[Section]) -> None:
+def _check_conflicts(layers: Sequence[Section], arguments: Mapping[str, object]) -> None:
     """Warn of a key that two layers give different values. Mappings merge, so only leaves conflict.
 
-    Scripts lay their own overrides over shared ones, so the last wins. --device and --join are also applied
-    outside the layers, so a conflict with them is refused.
+    Scripts lay their own overrides over shared ones, so the last wins. The `arguments`, by their keys, are
+    also applied outside the layers, so a conflict with one is refused.
     """
     latest: dict[str, tuple[object, str]] = {}
     for key, value, origin in (leaf for layer in layers for leaf in _leaves(layer, "")):
@@ -193,7 +194,7 @@ def _check_conflicts(layers: Sequence[Section]) -> None:
         latest[key] = value, origin
         if earlier is not value and earlier != value:
             conflict = f"{key} is given twice, by {place} and by {origin}."
-            if {place, origin} & {"--device", "--join"}:
+            if arguments.get(key) is not None:
                 raise AutoCTRError(f"{conflict} Remove one of them.")
             warn(f"{conflict} The latter is used.")
 
