@@ -56,6 +56,10 @@ def first_few(names: Sequence[str], limit: int = 12, separator: str = ", ") -> s
     return f"{listed}{gap}and {hidden} more" if hidden > 0 else listed
 
 
+def quoted(names: Iterable[str], limit: int = 12) -> str:
+    return first_few([f"'{name}'" for name in names], limit)
+
+
 def check_version(source: object, version: object, newest: int) -> None:
     """Refuse a stored file or folder whose format version is not one of 1 to `newest`."""
     if version not in range(1, newest + 1):

@@ -151,16 +151,17 @@ def _other_model(
 
 
 def _sampling_units(pair: PairedLogits, group: str | None, plan: EncodingPlan) -> str | None:
-    if group and pair.has_too_few_groups:
+    is_grouped, has_too_few = pair.by_rows.by_group, pair.by_rows.has_too_few_groups
+    if group and has_too_few:
         warn(
             f"'{group}' has too few groups, or a few hold most rows, so the intervals treat "
-            f"{'requests' if pair.is_grouped else 'rows'} as independent. They are too narrow if a group's "
+            f"{'requests' if is_grouped else 'rows'} as independent. They are too narrow if a group's "
             "rows are alike."
         )
-    if not pair.is_grouped:
+    if not is_grouped:
         return None
     warn_of_few_groups("labels", [name for name, own in pair.by_label().items() if own.lacks_groups_of(pair)])
-    return plan.request if pair.has_too_few_groups else group or plan.user_column or plan.request
+    return plan.request if has_too_few else group or plan.user_column or plan.request
 
 
 def _name(model: Bundle | str | Path, otherwise: str) -> str:

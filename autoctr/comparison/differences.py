@@ -15,7 +15,7 @@ from autoctr.bundle.evaluation import segment_masks
 from autoctr.config.train import GROUP_METRICS, METRIC_NAMES, Metric
 from autoctr.data.parsing.cells import Cells
 from autoctr.data.schema import Rows
-from autoctr.errors import first_few, warn
+from autoctr.errors import quoted, warn
 from autoctr.metrics.paired import Finding, Lift, PairedScorer, closer_to_one, lift
 from autoctr.metrics.scores import RATIO, Floats, has_both_classes, is_measurable, label_views, weights_of
 
@@ -119,17 +119,14 @@ class PairedLogits:
         return PairedScorer(self.rows, metric, self.source_rows)
 
     @cached_property
-    def is_grouped(self) -> bool:
-        """Whether groups are the sampling units."""
-        return self.scorer("logloss").by_group
-
-    @cached_property
-    def has_too_few_groups(self) -> bool:
-        return self.scorer("logloss").has_too_few_groups
+    def by_rows(self) -> PairedScorer:
+        """It knows the sampling units of all that is not measured within groups."""
+        return self.scorer("logloss")
 
     def lacks_groups_of(self, whole: PairedLogits) -> bool:
         """Whether this part has too few of the groups that are the sampling units of `whole`."""
-        return whole.is_grouped and self.has_too_few_groups and not whole.has_too_few_groups
+        own, usual = self.by_rows, whole.by_rows
+        return usual.by_group and own.has_too_few_groups and not usual.has_too_few_groups
 
 
 def differences(pair: PairedLogits, whole: PairedLogits | None = None) -> Differences:
@@ -167,7 +164,7 @@ def _of_metrics(pair: PairedLogits) -> Differences:
 
 
 def _of_ratio(pair: PairedLogits) -> MetricDifference:
-    new, other = map(pair.scorer("logloss").predicted_over_observed, (pair.new, pair.other))
+    new, other = map(pair.by_rows.predicted_over_observed, (pair.new, pair.other))
     return MetricDifference(new.score, other.score, *lift(new, other), closer_to_one(new, other))
 
 
@@ -191,10 +188,9 @@ def _without_interval(found: MetricDifference) -> MetricDifference:
 
 def warn_of_few_groups(parts: str, names: Sequence[str]) -> None:
     if names:
-        listed = first_few([f"'{name}'" for name in names])
         warn(
             f"These {parts} have too few groups, or a few hold most of their rows, so their AUC, logloss and "
-            f"predicted over observed have no interval and no finding: {listed}."
+            f"predicted over observed have no interval and no finding: {quoted(names)}."
         )
 
 

@@ -63,7 +63,7 @@ def _absent_labels(pair: PairedLogits) -> Iterator[str]:
 def _miscalibrations(pair: PairedLogits) -> Iterator[str]:
     """If the rows lost clicks as the new model's log did, only the other model's ratio shows it."""
     for label, own in (pair.by_label() or {"": pair}).items():
-        scorer, what = own.scorer("logloss"), f"'{label}'" if label else "clicks"
+        scorer, what = own.by_rows, f"'{label}'" if label else "clicks"
         for model, logits in (("new", own.new), ("other", own.other)):
             low, high = ratio_interval(ratio := scorer.predicted_over_observed(logits))
             if low > _FARTHEST_RATIO or high < 1 / _FARTHEST_RATIO:
