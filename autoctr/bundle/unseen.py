@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import Schema
-from autoctr.errors import first_few
+from autoctr.errors import quoted
 
 # A column is suspect when its share of known values falls to this fraction of the share in training.
 _SUSPECT_RATIO = 0.1
@@ -27,8 +27,7 @@ def unseen_warnings(shares: Mapping[str, float], rows: int, plan: EncodingPlan) 
         name for name, known in expected.items() if 1 - shares[name] <= _ratio(name, plan.fields) * known
     ]
     if len(suspect) == len(expected) and len(set(suspect) - plan.read_both_ways) > 1:
-        names = first_few([f"'{name}'" for name in suspect])
-        return [f"The values of every id column ({names}) are unseen in training, {_CONSEQUENCE}"]
+        return [f"The values of every id column ({quoted(suspect)}) are unseen in training, {_CONSEQUENCE}"]
     return [
         f"{shares[name]:.0%} of the values of '{name}' are unseen in training, {_CONSEQUENCE}"
         for name in suspect

@@ -15,7 +15,7 @@ from autoctr.comparison.differences import (
     split_key,
 )
 from autoctr.comparison.gate import Requirement
-from autoctr.errors import first_few
+from autoctr.errors import quoted
 from autoctr.metrics.scores import RATIO
 
 Table = tuple[list[str], list[list[str]]]  # a header and rows
@@ -94,7 +94,7 @@ def segments_summary(found: Comparison) -> str:
     """Whether any segment is clearly worse, which is weakest, and which cannot be judged."""
 
     def names(segments: list[Segment]) -> str:
-        return first_few([f"'{one.value}'" for one in segments], MOST_SEGMENTS + 1)
+        return quoted((one.value for one in segments), MOST_SEGMENTS + 1)
 
     judged, sentences = [one for one in found.segments if one.is_judged], []
     if judged:

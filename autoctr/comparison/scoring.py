@@ -18,7 +18,7 @@ from autoctr.data.joins.plans import is_same_key
 from autoctr.data.parsing.cells import Cells, Mask
 from autoctr.data.readers import names
 from autoctr.data.schema import NOT_KNOWN, Rows
-from autoctr.errors import AutoCTRError, AutoCTRWarning, first_few, warn
+from autoctr.errors import AutoCTRError, AutoCTRWarning, quoted, warn
 from autoctr.inputs import SideTables, join_entries, newer_joins
 from autoctr.metrics.scores import Floats, has_both_classes
 
@@ -116,17 +116,13 @@ def _shared_labels(new: Bundle, other: Bundle) -> dict[str, int]:
     shared = {name: other.labels.index(own) for name, own in names.match(new.labels, other.labels).items()}
     if not shared:
         raise AutoCTRError(
-            f"The new model predicts {_quoted(new.labels)} and the other {_quoted(other.labels)}, so they "
+            f"The new model predicts {quoted(new.labels)} and the other {quoted(other.labels)}, so they "
             "have no label in common. If that is one outcome under two names, add the other's predictions "
             "to the rows as a column, and compare against that."
         )
     if len(shared) < max(len(new.labels), len(other.labels)):
-        warn(f"The models are compared on {_quoted(list(shared))} alone, which both predict.")
+        warn(f"The models are compared on {quoted(shared)} alone, which both predict.")
     return shared
-
-
-def _quoted(labels: Sequence[str]) -> str:
-    return first_few([f"'{name}'" for name in labels])
 
 
 def _for_bundle(fresh: FreshRows, bundle: Bundle, beside: Bundle | None) -> FreshRows:

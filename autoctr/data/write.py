@@ -56,22 +56,20 @@ def _write_delimited(
 
 def write_scores(
     path: Path, chunks: Iterable[tuple[pa.Table, NDArray[Any]]], labels: Sequence[str] = ()
-) -> int:
-    """Write CSV, TSV or Parquet, by the suffix of `path`, and count the rows. NaN is left empty.
+) -> None:
+    """Write CSV, TSV or Parquet, by the suffix of `path`. NaN is left empty.
 
     With several `labels`, the scores have a column for each, and the first is also written without its name.
     """
     suffix = path.suffix.lower()
     if suffix not in (*_SEPARATORS, ".parquet") or path.is_dir():
         raise AutoCTRError(f"Cannot write scores to {path}. Name a file that ends in .csv, .tsv or .parquet.")
-    written, names = 0, [PROBABILITY, *(f"{PROBABILITY}_{label}" for label in labels)]
+    names = [PROBABILITY, *(f"{PROBABILITY}_{label}" for label in labels)]
 
     def tables() -> Iterator[pa.Table]:
-        nonlocal written
         for kept, scores in chunks:
             if taken := [name for name in names if name in kept.column_names]:
                 raise AutoCTRError(f"Cannot keep the column '{taken[0]}': the scores go under that name.")
-            written += len(scores)
             own = [
                 pa.array(one, from_pandas=True) for one in ([scores[:, 0], *scores.T] if labels else [scores])
             ]
@@ -91,4 +89,3 @@ def write_scores(
                         writer.write(table)
     except OSError as error:
         raise AutoCTRError(f"Cannot write {path}: {error.strerror or error}.") from None
-    return written

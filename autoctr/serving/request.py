@@ -6,7 +6,7 @@ from typing import Any
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.request import NO_CONTEXT, EncodedRequest, encode_request
 from autoctr.data.readers.cell_lists import CellLists
-from autoctr.errors import AutoCTRError, first_few
+from autoctr.errors import AutoCTRError, quoted
 
 _GIVE_NULL = "Give a null if there is no value."
 
@@ -62,4 +62,4 @@ def _encoded(
 
 
 def _fields(names: list[str]) -> str:
-    return f"the field{'s' * (len(names) > 1)} " + first_few([f"'{name}'" for name in names])
+    return f"the field{'s' * (len(names) > 1)} {quoted(names)}"

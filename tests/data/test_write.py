@@ -20,7 +20,7 @@ def chunks(values, name="id"):
 @pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".TSV", "\t")])
 def test_text_is_carried_unchanged_unless_it_would_be_a_formula(tmp_path, suffix, separator):
     parts, scores = chunks(ORDINARY + FORMULAS, "=id")
-    assert write_scores(tmp_path / f"scores{suffix}", parts) == len(scores)
+    write_scores(tmp_path / f"scores{suffix}", parts)
     with (tmp_path / f"scores{suffix}").open(newline="") as file:
         header, *rows = csv.reader(file, delimiter=separator)
     assert header == ["'=id", "probability"]

@@ -11,7 +11,6 @@ from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import NO_ID, EventLog, Events, row_counts
 from autoctr.data.encoding.learnt import LearntRows
 from autoctr.data.encoding.stream import EncodedStream
-from autoctr.data.encoding.transform import event_keys
 from autoctr.data.joins.reading import SideSource
 from autoctr.data.parsing.cells import Cells, Mask, is_empty
 from autoctr.data.parsing.identity import Hashes, key_hashes, row_hashes
@@ -91,7 +90,7 @@ class _EventStream(EncodedStream):
         cells = batch.columns[name]
         known = with_date_format(self._plan.times[name], self._source.reading.date_format)
         times = np.asarray(read_times(cells, known).values[cells.codes[used]], np.float64)
-        keys = [event_keys(self._whole, one, batch.columns[one])[used] for one in self._recency.columns]
+        keys = [self._whole.as_stored(one, batch.columns[one])[used] for one in self._recency.columns]
         ids = (
             event_ids(batch.columns[self._id][used], keys)
             if self._id

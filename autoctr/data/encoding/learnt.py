@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.encoding.row_keys import RowKeys
 from autoctr.data.parsing.cells import Integers, Mask, to_numpy
-from autoctr.data.parsing.identity import Hashes, mixed
+from autoctr.data.parsing.identity import RUN, mixed, run_hashes
 
 LEARNT, VALIDATED, TESTED, UNSEEN = range(4)  # the first three are the parts of a split
 Uses = NDArray[np.int8]
@@ -32,7 +32,7 @@ _FILE, _ARRAYS = "learnt-rows.parquet", ("entries", "counts")
 MOST_ENTRIES = 250_000  # of about four bytes each
 _MOST_SKETCHES, _FEWEST_ENTRIES = 400, 256
 _KEY_BITS = 40
-_WINDOW, _ANCHORS = 64, 16
+_ANCHORS = 16
 _NEIGHBOURS = 8
 _BY_CHANCE = 1e-6
 _DISTINCT_SHARE, _AGREEING_SHARE = 0.99, 0.8
@@ -103,7 +103,7 @@ class Sketch:
     def _repeated_stretches(self, rows: RowKeys) -> Mask:
         """The rows that follow each other as this sketch's did, which shows a repeat even of alike rows."""
         repeated = np.zeros(len(rows), bool)
-        if not self.anchors or len(rows) < 2 * _WINDOW:
+        if not self.anchors or len(rows) < 2 * RUN:
             return repeated
         windows, (places, hashes) = _windows(rows), np.array(self.anchors).T
         found, anchors = _places_of(hashes, windows)
@@ -241,21 +241,17 @@ def _beside_known(
 
 
 def _windows(rows: RowKeys) -> Codes:
-    """A hash of the _WINDOW rows from each place on."""
-    hashes: Hashes = mixed(rows.hashes + rows.clicks)
-    for step in 2 ** np.arange(_WINDOW.bit_length() - 1):
-        hashes = mixed(hashes[:-step] + np.uint64(3) * hashes[step:])
-    return hashes.view(np.int64)
+    return run_hashes(mixed(rows.hashes + rows.clicks)).view(np.int64)
 
 
 def _anchors(rows: RowKeys) -> list[list[int]]:
     """Windows that occur once, spread over the log. Each end has two, so that a short overlap shows."""
-    if len(rows) < 2 * _WINDOW:
+    if len(rows) < 2 * RUN:
         return []
     windows = _windows(rows)
     last = len(windows) - 1
-    spread = np.linspace(0, last, min(_ANCHORS, len(rows) // _WINDOW)).astype(int)
-    places = np.union1d(spread, [_WINDOW, last - _WINDOW])
+    spread = np.linspace(0, last, min(_ANCHORS, len(rows) // RUN)).astype(int)
+    places = np.union1d(spread, [RUN, last - RUN])
     places = places[np.bincount(_places_of(windows[places], windows)[1], minlength=len(places)) == 1]
     return [[int(place), int(windows[place])] for place in places]
 

@@ -12,6 +12,7 @@ from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.spellings import StoredKeys
 from autoctr.data.encoding.vocabulary import IdLookup, TableLookup
 from autoctr.data.joins.table import SideTable
+from autoctr.data.parsing.cells import Cells
 from autoctr.data.schema import Schema
 
 
@@ -42,6 +43,11 @@ class EncodingTables:
         for name, history in self.plan.histories.items():
             stored[name] = StoredKeys(self.events[name].index, history.user in numbers)
         return stored
+
+    def as_stored(self, name: str, cells: Cells) -> Cells:
+        """The cells' keys, spelt as `stored_keys[name]` has them, or as written if they are not there."""
+        keys, stored = cells.keys, self.stored_keys.get(name)
+        return keys.renamed(stored.respelled(keys.values, are_bytes=cells.are_bytes)) if stored else keys
 
     @cached_property
     def cache(self) -> CellCache:

@@ -53,12 +53,6 @@ def entries_of(field: SequenceField, cells: Cells, plan: EncodingPlan, vocabular
     return split_entries(cells.values, separators, weighted=field.weight_unit is not None)
 
 
-def event_keys(encoder: EncodingTables, column: str, cells: Cells) -> Cells:
-    """A value as events name it: as its vocabulary spells it, or as written if it is not there."""
-    keys, stored = cells.keys, encoder.stored_keys.get(column)
-    return keys.renamed(stored.respelled(keys.values, are_bytes=cells.are_bytes)) if stored else keys
-
-
 def ids_of_plain_cells(encoder: EncodingTables, vocabulary: str, words: Sequence[str]) -> list[int] | None:
     """A shortcut for a few cells of text. None if any needs respelling or a warning, as `BatchEncoder` does.
 
@@ -139,7 +133,7 @@ class BatchEncoder:
             entry_weights=np.hstack([own for _, own in sequences]) if schema.has_entry_weights else None,
         )
         if plan.recency and (log := self._encoder.event_log):
-            followed = [event_keys(self._encoder, one, batch.columns[one])[used] for one in log.plan.columns]
+            followed = [self._encoder.as_stored(one, batch.columns[one])[used] for one in log.plan.columns]
             rows = replace(rows, recency=log.features(followed, seconds[log.plan.time]))
             self.rows_lacking_events += int(log.lacks_events(seconds[log.plan.time]).sum())
         if plan.position and plan.position.column in batch.columns:
@@ -193,10 +187,6 @@ class BatchEncoder:
             return stored.positions(keys, are_bytes=are_bytes) + 1
         return self._encoder.vocabularies[vocabulary].ids(keys)
 
-    def _as_stored(self, name: str, keys: Cells, *, are_bytes: bool) -> Cells:
-        stored = self._encoder.stored_keys.get(name)
-        return keys.renamed(stored.respelled(keys.values, are_bytes=are_bytes)) if stored else keys
-
     def _ids(
         self,
         field: CategoricalField,
@@ -212,7 +202,7 @@ class BatchEncoder:
             if one.part:
                 parts.append(time_part((local if one.part in LOCAL_PARTS else seconds)[one.column], one.part))
             elif field.is_cross:
-                parts.append(self._as_stored(one.column, keys[one.column], are_bytes=are_bytes)[used])
+                parts.append(self._encoder.as_stored(one.column, batch.columns[one.column])[used])
             else:
                 parts.append(keys[one.column][used])
         own, is_own_column = cross(parts), not (field.is_cross or one.part)
@@ -252,8 +242,7 @@ class BatchEncoder:
         """Ids and weights, both [N, length]."""
         weights = None
         if history := self._plan.histories.get(field.name):
-            cells = batch.columns[history.user]
-            users = self._as_stored(field.name, cells.keys, are_bytes=cells.are_bytes)[used]
+            users = self._encoder.as_stored(field.name, batch.columns[history.user])[used]
             steps = self._encoder.events[field.name].before(users, seconds[history.time], field.length)
         else:
             cells, vocabulary = batch.columns[field.name], self._encoder.vocabularies[field.vocabulary]

@@ -14,7 +14,7 @@ from autoctr.data.readers.base import ReaderHints
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.readers.source import Source
 from autoctr.data.readers.typed import batch_rows
-from autoctr.errors import AutoCTRError, first_few
+from autoctr.errors import AutoCTRError, first_few, quoted
 
 
 class Joins:
@@ -83,10 +83,9 @@ class Unmatched:
 
 
 def passed_over_warning(columns: Sequence[str]) -> str:
-    listed = first_few([f"'{name}'" for name in columns], 6)
     return (
-        f"These columns are taken from the side tables, and the rows' own are not read: {listed}. "
-        "To use newer values, give a newer table with --join."
+        f"These columns are taken from the side tables, and the rows' own are not read: "
+        f"{quoted(columns, 6)}. To use newer values, give a newer table with --join."
     )
 
 

@@ -15,6 +15,7 @@ from autoctr.data.parsing.cells import TEXT, Cells, Floats, may_contain
 
 Hashes = NDArray[np.uint64]
 
+RUN = 64  # rows that, in the same order, are no coincidence; a power of two
 _WORD = 8
 _MOST_BYTES = 1024  # of a value. The rest counts only by its length
 
@@ -62,3 +63,10 @@ def row_hashes(columns: Iterable[tuple[str, Hashes]], rows: int) -> Hashes:
     for name, hashes in columns:
         total += mixed(mixed(hashes) + np.uint64(crc32(name.encode())))
     return total
+
+
+def run_hashes(hashes: Hashes) -> Hashes:
+    """[N - RUN + 1]: a hash of the RUN rows from each place on."""
+    for step in 2 ** np.arange(RUN.bit_length() - 1):
+        hashes = mixed(hashes[:-step] + np.uint64(3) * hashes[step:])
+    return hashes

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.parsing.cells import Floats, Mask, matches
-from autoctr.data.parsing.identity import Hashes, key_hashes, mixed, row_hashes
+from autoctr.data.parsing.identity import RUN, Hashes, key_hashes, mixed, row_hashes, run_hashes
 from autoctr.data.preprocessing.leak_signs import BEYOND_CHANCE
 from autoctr.data.preprocessing.staging import StagedRows
 
 Places = NDArray[np.intp]
 
-_RUN = 64  # rows; a power of two
 _MOST_RUNS = 8  # more equal runs than this are a pattern of the log
 _AGREEMENTS_PER_MISS = 4
 
@@ -93,23 +92,18 @@ def _are_copies(labels: NDArray[np.int8], earlier: Places, later: Places, log_ex
 def _repeated_runs(hashes: Hashes, labels: NDArray[np.int8]) -> tuple[Places, Places]:
     """In a log of few columns only their order shows copies: a long, varied run of rows occurs again."""
 
-    def of_runs(runs: Hashes) -> Hashes:
-        for step in 2 ** np.arange(_RUN.bit_length() - 1):
-            runs = mixed(runs[:-step]) + runs[step:]
-        return runs
-
     def occurrences(runs: Hashes) -> Places:
         _, codes, counts = np.unique(runs, return_inverse=True, return_counts=True)
         return counts[codes]
 
-    earlier, later = _equal_pairs(runs := of_runs(mixed(hashes + labels.astype(np.uint64))))
+    earlier, later = _equal_pairs(runs := run_hashes(mixed(hashes + labels.astype(np.uint64))))
     if len(later):
         changes, counts = np.r_[0, np.cumsum(np.diff(hashes) != 0)], occurrences(runs)[later]
-        is_copy = (later - earlier >= _RUN) & (changes[later + _RUN - 1] - changes[later] >= _RUN / 4)
-        is_copy &= (counts <= _MOST_RUNS) & (counts == occurrences(of_runs(hashes))[later])
+        is_copy = (later - earlier >= RUN) & (changes[later + RUN - 1] - changes[later] >= RUN / 4)
+        is_copy &= (counts <= _MOST_RUNS) & (counts == occurrences(run_hashes(hashes))[later])
         earlier, later = earlier[is_copy], later[is_copy]
     originals = np.arange(len(hashes))
-    for step in range(_RUN):
+    for step in range(RUN):
         originals[later + step] = earlier + step
     copied = np.flatnonzero(originals != np.arange(len(hashes)))
     return originals[copied], copied

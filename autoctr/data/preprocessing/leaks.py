@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.config.outcomes import LabelConfig
 from autoctr.data.parsing.cells import CellError, Cells, Floats, Integers, Mask
 from autoctr.data.parsing.identity import Hashes, mixed, text_hashes
-from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.lists import Entries, are_lists, as_separators, proven_separator, split_entries
 from autoctr.data.parsing.numbers import could_be_numbers, is_missing, read_numbers
 from autoctr.data.parsing.rewriting import units_of, without_unit
@@ -21,6 +19,7 @@ from autoctr.data.parsing.vectors import read_vectors, usual_size
 from autoctr.data.preprocessing import leak_signs as signs
 from autoctr.data.preprocessing.leak_signs import Outcomes
 from autoctr.data.preprocessing.log import Log
+from autoctr.data.preprocessing.outcomes import later_rule
 from autoctr.data.readers.names import words_of
 
 _MOST_ROWS = 20_000  # of each class
@@ -140,11 +139,9 @@ def _labels(log: Log, trains: Mask) -> Iterator[tuple[str, NDArray[np.int8]]]:
     yield log.rule.column, np.where(trains, log.labels, -1).astype(np.int8)
     for name in log.config.labels[1:]:
         cells = log.staged.column(name)[trains]
-        filled = cells[~is_missing(cells.values)[cells.codes]]
         labels = np.full(len(trains), -1, np.int8)
         with suppress(CellError):
-            rule = LabelRule.fit(log.config.outcomes.get(name, LabelConfig()), name, filled)
-            labels[trains] = rule.read(cells, log.staged.decimal(name))
+            labels[trains] = later_rule(log.config, name, cells).read(cells, log.staged.decimal(name))
         yield name, labels
 
 

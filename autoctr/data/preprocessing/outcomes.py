@@ -6,6 +6,7 @@ from dataclasses import replace
 from autoctr.config.data import DataConfig
 from autoctr.config.outcomes import LabelConfig, preceding
 from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.parsing.cells import Cells
 from autoctr.data.parsing.labels import LabelRule
 from autoctr.data.parsing.numbers import is_missing
 from autoctr.data.preprocessing.staging import StagedRows
@@ -14,14 +15,15 @@ from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import weights_of
 
 
+def later_rule(config: DataConfig, name: str, cells: Cells) -> LabelRule:
+    filled = cells[~is_missing(cells.values)[cells.codes]]
+    return LabelRule.fit(config.outcomes.get(name, LabelConfig()), name, filled)
+
+
 def with_later_labels(encoder: Encoder, config: DataConfig, staged: StagedRows) -> Encoder:
     if len(names := config.labels) < 2:
         return encoder
-    rules = []
-    for name in names[1:]:
-        cells = staged.column(name)[: staged.starts[1]]
-        filled = cells[~is_missing(cells.values)[cells.codes]]
-        rules.append(LabelRule.fit(config.outcomes.get(name, LabelConfig()), name, filled))
+    rules = [later_rule(config, name, staged.column(name)[: staged.starts[1]]) for name in names[1:]]
     labels = tuple(
         LabelField(
             name=name, follows=tuple(map(names.index, preceding(name, config.outcomes))), metric_weight=weight

@@ -12,7 +12,6 @@ from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
 from autoctr.data.encoding.event_reading import event_ids
 from autoctr.data.encoding.plan import EncodingPlan
-from autoctr.data.encoding.transform import event_keys
 from autoctr.data.parsing.cells import Cells, Floats, Mask
 from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, Split
 from autoctr.data.preprocessing.staging import StagedRows
@@ -60,7 +59,7 @@ def add_recency(
 
     fitted = encoder.plan.recency
     columns = fitted.columns if fitted else _columns(settings, encoder.plan, recurring)
-    events = Events([event_keys(encoder, name, staged.column(name)) for name in columns], times, counts)
+    events = Events([encoder.as_stored(name, staged.column(name)) for name in columns], times, counts)
     known = events[trains]
     if earlier:
         if gap := earlier.held_out:

@@ -21,7 +21,7 @@ from autoctr.data.preprocessing.fields import DEFAULT_COLUMN, FitInput, quantile
 from autoctr.data.readers import names
 from autoctr.data.schema import UNKNOWN, NumericField, SequenceField
 from autoctr.data.summary import ColumnSummary
-from autoctr.errors import first_few
+from autoctr.errors import first_few, quoted
 
 _MOST_LISTED = 8
 
@@ -104,8 +104,7 @@ class Refitter:
 
     def _as_stored(self, column: str, name: str) -> Cells:
         with self.staged.locating_errors(column):
-            keys, stored = self.staged.column(column).keys, self.old.stored_keys.get(name)
-        return keys.renamed(stored.respelled(keys.values)) if stored else keys
+            return self.old.as_stored(name, self.staged.column(column))
 
     def _limits(self, name: str) -> tuple[int, int | None]:
         columns = self.data.config.columns
@@ -164,10 +163,10 @@ class Refitter:
 
 def new_column_warnings(plan: EncodingPlan, columns: Sequence[str]) -> list[str]:
     known = names.match(plan.columns, columns).values()
-    if not (new := [f"'{name}'" for name in columns if name not in known]):
+    if not (new := [name for name in columns if name not in known]):
         return []
     return [
-        f"--from keeps the bundle's columns, so these new ones are not used: {first_few(new)}. To use them, "
+        f"--from keeps the bundle's columns, so these new ones are not used: {quoted(new)}. To use them, "
         "train without --from."
     ]
 

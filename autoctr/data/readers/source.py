@@ -19,7 +19,7 @@ from autoctr.data.readers.names import declared_kinds, find, match
 from autoctr.data.readers.paths import Partitions, files_of_all, find_partitions, relative_paths
 from autoctr.data.readers.streams import explaining_errors
 from autoctr.data.readers.totals import Totals
-from autoctr.errors import AutoCTRError, first_few
+from autoctr.errors import AutoCTRError, first_few, quoted
 
 
 class Source:
@@ -141,10 +141,8 @@ class Source:
         """The named columns, which each part may hold in another order or letter case."""
         own_names = self.match_columns(columns)
         self._warnings = [text for name, text in self._partitions.warnings.items() if name in columns]
-        if absent := [f"'{name}'" for name in columns if not any(name in own for own in own_names)]:
-            self._warnings.append(
-                f"No record has these keys, so they are read as empty: {first_few(absent)}."
-            )
+        if absent := [name for name in columns if not any(name in own for own in own_names)]:
+            self._warnings.append(f"No record has these keys, so they are read as empty: {quoted(absent)}.")
         self._first_rows, self._totals, row = [], [], 0
         for part, own, constants in zip(self.parts, own_names, self._partitions.values, strict=True):
             self._first_rows.append(row)
@@ -158,11 +156,12 @@ class Source:
 
 
 def _lacking(part: Reader, missing: Sequence[str], has_others: bool) -> AutoCTRError:
-    listed = first_few([f"'{name}'" for name in missing])
     present = first_few([name[:40] for name in part.columns]) or "none"
     noun = "column" if len(missing) == 1 else "columns"
     remedy = " If that line is a row, set data.header=false." if part.has_header and not has_others else ""
-    return AutoCTRError(f"{part.name} lacks the {noun} {listed}. Its columns are: {present}.{remedy}")
+    return AutoCTRError(
+        f"{part.name} lacks the {noun} {quoted(missing)}. Its columns are: {present}.{remedy}"
+    )
 
 
 def unused_reading_keys(reading: Reading, sources: Sequence[Source]) -> list[str]:
