@@ -20,6 +20,7 @@ from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.metrics.paired import Lift, PairedScorer, lift, ratio_interval
 from autoctr.metrics.scores import Floats, label_views, measure_rows, score_of_logits
+from autoctr.report.analysis.inputs import Inputs, measure_inputs, transform_counts
 from autoctr.report.analysis.internals import Internals, measure_internals
 from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
@@ -32,7 +33,7 @@ from autoctr.study.storage.records import Entry, ranked
 NO_TIME = "there was no time for it. Run 'autoctr report' on this study, if need be with a longer --time"
 _FEWEST_ROWS, _MOST_ROWS = 1000, 1_000_000
 _SHUFFLED_ROWS, _SHUFFLED_CLICKS = 20_000, 1000
-_FURTHER_PASSES = 4  # the intact rows, and the idle columns shuffled together
+_FURTHER_PASSES = 5  # the intact rows twice, and the idle columns shuffled together
 _INTERNALS_ROWS = 2000
 _FOR_SCORES, _FOR_SHUFFLING = 0.6, 0.9  # shares of the time that is left when each step starts
 _SECONDS_FOR_CURVES = 3e-6  # for one row of the winner
@@ -81,6 +82,7 @@ class ModelAnalysis:
 
     scored: HeldOutScores | None = None
     importance: Importance | None = None
+    inputs: Inputs | None = None  # also None for a model of all columns and no transform
     internals: list[tuple[Entry, Internals]] | None = None
     skip_reason: str = NO_TIME
     missing: dict[str, str] = field(default_factory=dict)  # why a baseline was not scored
@@ -121,7 +123,9 @@ def evaluate_models(
             if config.model.kind == "network"
         )
         analysis.internals = [(entry, inside) for entry, inside in looks if inside]
-        analysis.importance = _importance(model, dataset, study.metric, deadline)
+        if shuffled := _rows_to_shuffle(model, dataset, deadline):
+            analysis.inputs = measure_inputs(model, dataset.schema, shuffled, study.metric)
+            analysis.importance = permutation_importance(model, shuffled, dataset.encoder.plan, study.metric)
     return analysis
 
 
@@ -253,14 +257,13 @@ def _of_first_label(logits: Floats) -> Floats:
     return logits.reshape(len(logits), -1)[:, 0]
 
 
-def _importance(model: Model, dataset: Dataset, metric: Metric, deadline: float) -> Importance | None:
+def _rows_to_shuffle(model: Model, dataset: Dataset, deadline: float) -> Rows | None:
     """Uses validation rows, so that the test rows play no part in a decision to drop a column."""
     valid, plan = dataset.valid, dataset.encoder.plan
     for_clicks = _SHUFFLED_CLICKS * len(valid) // dataset.summary.positives["valid"]
     wanted = min(max(_SHUFFLED_ROWS, round_down(for_clicks)), MOST_SHUFFLED_ROWS)
-    passes = len(derived_cells(plan)) + _FURTHER_PASSES
+    passes = len(derived_cells(plan)) + len(transform_counts(model)) + _FURTHER_PASSES
     affordable = _affordable(seconds_per_row([model], valid) * passes, _FOR_SHUFFLING, deadline)
     if affordable < min(_FEWEST_ROWS, len(valid)):
         return None
-    rows = sample(valid, min(wanted, affordable))
-    return permutation_importance(model, rows, plan, metric)
+    return sample(valid, min(wanted, affordable))

@@ -10,6 +10,7 @@ from autoctr.report.analysis.internals import FieldView, Internals
 from autoctr.report.evaluation import ModelAnalysis
 from autoctr.report.page import charts
 from autoctr.report.page.parts import Figure, Notice, PagePart, PageSection, Paragraph, Width, listed
+from autoctr.report.sections.inputs import input_parts
 from autoctr.report.study_results import StudyResults
 
 _MOST_COLUMNS, _MOST_FIELDS = 20, 24
@@ -22,6 +23,8 @@ def inside(study: StudyResults, analysis: ModelAnalysis) -> PageSection:
         parts = importance_parts(analysis.importance, "validation rows")
     else:
         parts = [Notice(f"The importance of columns is left out: {analysis.skip_reason}.")]
+    if analysis.inputs:
+        parts += input_parts(analysis.inputs)
     if analysis.internals is None:
         parts.append(Notice(f"Any cross layers and Brokers are left out: {analysis.skip_reason}."))
     elif metrics_by_label(study.metrics["valid"]):
