@@ -171,7 +171,9 @@ class Rows:
     positions: NDArray[np.int32] | None = None  # [N]; without them, every row is at position 0
     outcomes: NDArray[np.int8] | None = None  # [N, labels] of 1, 0 or NOT_KNOWN; `labels` is its first column
     # The next three are known for the rows of a dataset.
-    times: NDArray[np.float64] | None = None  # [N]; seconds, NaN where missing
+    times: NDArray[np.float64] | None = (
+        None  # [N]; seconds, NaN where missing. A request's rows have its first
+    )
     requests: NDArray[np.int64] | None = None  # [N]; equal numbers mark one request
     units: NDArray[np.int64] | None = None  # [N]; rows with equal numbers are never parted by a split or fold
     # Under a split by time, what a training row would have known if it had been served.

@@ -22,17 +22,6 @@ def known_times(times: Floats) -> Floats:
     return np.where(np.isfinite(times), times, NEVER)
 
 
-def request_starts(times: Floats, requests: NDArray[np.int64] | None) -> Floats:
-    """Each row's time, or the earliest in its request. The labels of a request come after all of its rows."""
-    times = np.where(np.isfinite(times), times, np.nan)
-    if requests is None:
-        return times
-    numbers = np.unique(requests[:], return_inverse=True)[1]
-    starts = np.full(numbers.max() + 1, np.inf)
-    np.minimum.at(starts, numbers, np.where(np.isnan(times), np.inf, times))
-    return np.minimum(times, starts[numbers])
-
-
 def usual_period(times: Floats) -> tuple[float, float]:
     """The first and last of these `known_times`, but for a few stray dates that lie far from the others."""
     times = times[times > NEVER] if times.max() > NEVER else times

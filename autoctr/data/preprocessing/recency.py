@@ -19,7 +19,6 @@ from autoctr.data.preprocessing.staleness import is_counter
 from autoctr.data.readers import names
 from autoctr.data.schema import RecencyField
 from autoctr.data.store import check_room
-from autoctr.data.timeline import request_starts
 from autoctr.errors import AutoCTRError, suggest
 
 _DEFAULT_COLUMNS, _DEFAULT_WINDOWS = 4, 4
@@ -76,7 +75,7 @@ def add_recency(
     needed_from = later.times.max(initial=-np.inf) - plan.delay - plan.windows[0]
     kept = EventLog.of(plan, known.since(plan.kept_from), later.since(needed_from))
 
-    positions, starts = split.positions(), request_starts(times, whole.requests)
+    positions = split.positions()
     features = _new_array(folder, int(positions.max()) + 1, len(plan.means))
     warnings = []
     for part in (TRAIN, VALID, TEST):
@@ -91,7 +90,7 @@ def add_recency(
         rows = np.flatnonzero(split.parts == part)
         for start in range(0, len(rows), _ROWS_PER_STEP):
             own = events[places := rows[start : start + _ROWS_PER_STEP]]
-            features[positions[places]] = log.features(own.keys, starts[places])
+            features[positions[places]] = log.features(own.keys, own.times)
     features.flush()
     fields = tuple(RecencyField(name=name, windows=len(plan.windows)) for name in columns)
     assert encoder.plan.clock is not None

@@ -20,7 +20,7 @@ from autoctr.data.preprocessing.split import TRAIN, VALID, Split
 from autoctr.data.schema import UNKNOWN, NumericField, Rows
 from autoctr.data.serials import SAMPLE_ROWS, rises
 from autoctr.data.store import check_room
-from autoctr.data.timeline import Timeline, known_times, request_starts, usual_period
+from autoctr.data.timeline import Timeline, known_times, usual_period
 from autoctr.errors import AutoCTRError
 
 _USUAL_SHARE = 0.99  # of the validation rows, so that a few stray dates do not stretch the age
@@ -43,7 +43,7 @@ def with_cutoffs(split: Split, config: DataConfig, base: BaseEncoder | None) -> 
     else:
         planned = config.planned_rows
         ages = None if planned and not planned.stale else _held_out_ages(split, split.times)
-    trains, starts = split.parts == TRAIN, request_starts(split.times, split.requests)
+    trains, starts = split.parts == TRAIN, split.times
     units = (
         np.arange(len(starts))
         if split.requests is None

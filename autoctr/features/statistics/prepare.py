@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from autoctr.config.transforms import StatisticsConfig
-from autoctr.data.timeline import request_starts
 from autoctr.data.training import TrainingData, spread_over_classes
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
@@ -71,10 +70,8 @@ def count_statistics(
 
 
 def _without_age(data: TrainingData) -> TrainingData:
-    rows = data.train
-    starts = None if rows.times is None else request_starts(rows.times[:], rows.requests)
     schema = data.schema.model_copy(update={"model_age": None})
-    return replace(data, schema=schema, train=replace(rows, cutoffs=starts, unseen=None))
+    return replace(data, schema=schema, train=replace(data.train, cutoffs=data.train.times, unseen=None))
 
 
 def best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:
