@@ -67,11 +67,15 @@ def train(
         from autoctr.api.drift_guard import DriftGuard
         from autoctr.console.text import say_data
         from autoctr.data.dataset import load_dataset
+        from autoctr.migrations.bundles import check_is_new
 
         try:
             dataset = load_dataset(loaded.data, start.base_encoder if start else None, **inputs.tables)
             if start:
-                start.check_log(dataset, inputs.tables.get("table", loaded.data.path))
+                log = inputs.tables.get("table", loaded.data.path)
+                check_is_new(
+                    start.bundle.config.data, start.base_encoder.encoder, log, dataset.log_fingerprint
+                )
         except NothingNewError as error:
             assert start is not None
             warn(f"{error} The model stays as it is.")

@@ -13,13 +13,12 @@ from autoctr.data.dataset import Dataset
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.data.schema import Rows
-from autoctr.errors import AutoCTRError, NothingNewError, warn
+from autoctr.errors import AutoCTRError
 from autoctr.files import surviving
 from autoctr.inputs import Inputs
 from autoctr.learners.base import Model
 from autoctr.learners.registry import learner_for, warm_start_model
 from autoctr.metrics.scores import Floats
-from autoctr.migrations.bundles import was_made_from
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,6 @@ class WarmStart:
         if output is not None and not self.is_in(output):
             write_bundle(self.bundle, output)
         return self.bundle
-
-    def check_log(self, dataset: Dataset, log: object) -> None:
-        """A bundle without a record of its rows still knows the fingerprint of its last log."""
-        data, encoder = self.bundle.config.data, self.base_encoder.encoder
-        if encoder.learnt.count:
-            return
-        if dataset.log_fingerprint == data.fingerprint or was_made_from(data, encoder, log):
-            raise NothingNewError("The bundle was made from this very log.")
-        if not encoder.learnt.period:
-            warn("This bundle has no record of its rows, so any that it has learnt before will count twice.")
 
     def renumbering(self, dataset: Dataset) -> Renumbering:
         return Renumbering.between(self.base_encoder.encoder.vocabularies, dataset.encoder.vocabularies)

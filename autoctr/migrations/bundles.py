@@ -7,6 +7,7 @@ from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.learnt import LearntRows, Sketch
 from autoctr.data.fingerprint import fingerprint_of
 from autoctr.data.readers.source import Source
+from autoctr.errors import NothingNewError, warn
 from autoctr.migrations.plans import recognised
 
 
@@ -24,3 +25,13 @@ def was_made_from(data: DataConfig, encoder: Encoder, log: object) -> bool:
     sources = {"train": Source(log, data.reading)}
     fingerprint = fingerprint_of(data, sources)
     return recognised(data, fingerprint, sources, ()).fingerprint == fingerprint
+
+
+def check_is_new(data: DataConfig, encoder: Encoder, log: object, fingerprint: str) -> None:
+    """Before a warm start on the `log`, which has this `fingerprint`."""
+    if encoder.learnt.count:
+        return
+    if fingerprint == data.fingerprint or was_made_from(data, encoder, log):
+        raise NothingNewError("The bundle was made from this very log.")
+    if not encoder.learnt.period:
+        warn("This bundle has no record of its rows, so any that it has learnt before will count twice.")
