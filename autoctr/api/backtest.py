@@ -92,7 +92,9 @@ def backtest(
                 raise
             is_complete = False
             warn(f"Interrupted, so the results are of {len(periods)} of the {len(spans)} periods.")
-    found = Backtest(periods, [log.duration(one.age) if one.age else "0" for one in periods], is_complete)
+    found = Backtest(
+        periods, [log.format.length_text(one.age) if one.age else "0" for one in periods], is_complete
+    )
     if verbose:
         say_backtest(found)
     if page:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autoctr.config.data import DataConfig
-from autoctr.config.recency import duration_text, seconds_of
+from autoctr.config.recency import seconds_of
 from autoctr.data.joins.reading import side_sources
 from autoctr.data.joins.source import JoinedSource, Joins
 from autoctr.data.joins.table import needed_columns
@@ -52,20 +52,21 @@ class TimedLog:
 
     def periods(self, every: float | str, warm_up: float | str | None) -> list[Bounds]:
         """Those after the warm-up that have rows. They are aligned with midnight, in UTC."""
-        length, times = self._seconds(every, "--every"), self.times[np.isfinite(self.times)]
+        length, times = self.format.length_of(every, "--every"), self.times[np.isfinite(self.times)]
         first, last = usual_period(known_times(times))
-        step = length if self._is_counter else min(length, DAY)
-        origin = first if self._is_counter else first // step * step
+        step = length if self.format.is_counter else min(length, DAY)
+        origin = first if self.format.is_counter else first // step * step
         numbers, sizes = np.unique((times - origin) // length, return_counts=True)
+        span = self.format.length_text(last - first)
         if warm_up is None:
             is_scored = np.cumsum(sizes) - sizes >= min(_WARM_UP_SHARE * len(times), len(times) - sizes[-1])
         else:
-            is_scored = numbers >= math.ceil(self._seconds(warm_up, "--warm-up") / length)
+            is_scored = numbers >= math.ceil(self.format.length_of(warm_up, "--warm-up") / length)
         starts = origin + length * numbers[1:][is_scored[1:]]
         if len(starts) > MOST_PERIODS:
             raise AutoCTRError(
                 f"These are {len(starts):,} periods to train for, and the limit is {MOST_PERIODS}. "
-                f"The log spans {self.duration(last - first)}, so choose a longer --every or --warm-up."
+                f"The log spans {span}, so choose a longer --every or --warm-up."
             )
         spans = [Bounds(start, start + length) for start in starts.tolist()]
         if not (spans := [span for span in spans if self.scored_in(span).any()]):
@@ -73,27 +74,13 @@ class TimedLog:
                 "--every" + " or --warm-up" * bool(warm_up) + " or data.label_delay" * bool(self.label_delay)
             )
             raise AutoCTRError(
-                f"The log spans {self.duration(last - first)}, which leaves no period to score after the "
+                f"The log spans {span}, which leaves no period to score after the "
                 f"first training. Give a longer log, or shorten {remedy}."
             )
         return spans
 
-    @property
-    def _is_counter(self) -> bool:
-        return self.format.digits == "counter"
-
-    def _seconds(self, duration: float | str, option: str) -> float:
-        if self._is_counter and isinstance(duration, str):
-            raise AutoCTRError(
-                f"'{self.clock}' holds plain numbers, whose unit is not known. Write {option} in that unit."
-            )
-        return seconds_of(duration)
-
-    def duration(self, seconds: float) -> str:
-        return f"{seconds:g}" if self._is_counter else duration_text(seconds)
-
     def moment(self, seconds: float) -> str | float:
-        return seconds if self._is_counter else datetime.fromtimestamp(seconds, UTC).isoformat()
+        return seconds if self.format.is_counter else datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 def read_timed_log(config: DataConfig, tables: Mapping[str, Any], scratch: Path) -> TimedLog:

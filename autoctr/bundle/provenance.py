@@ -79,7 +79,7 @@ class LearntSummary(NamedTuple):
 def learnt_summary(encoder: Encoder) -> LearntSummary:
     if not ((period := encoder.learnt.period) and (clock := encoder.plan.clock)):
         return LearntSummary(encoder.learnt.count, None, None)
-    is_counter = clock[1].digits == "counter"
+    is_counter = clock[1].is_counter
     first, last = (
         str(int(one) if is_counter else np.datetime64(int(one), "s")).replace("T", " ") for one in period
     )

@@ -77,7 +77,7 @@ def with_row_plan(
     times = _time_columns(config, staged, version)
     clock, seconds = _clock(config, staged, times)
     rows = RowPlan(split=_split(config, seconds, labels, given, version), time=clock)
-    columns = {name: ColumnPlan(kind="time") for name, known in times.items() if known.digits != "counter"}
+    columns = {name: ColumnPlan(kind="time") for name, known in times.items() if not known.is_counter}
     return config.model_copy(
         update={"plan": config.plan.model_copy(update={"rows": rows, "columns": columns})}
     )

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from autoctr.config.base import Settings
+from autoctr.config.recency import duration_text, seconds_of
 from autoctr.data.parsing.cells import (
     FEW_VALUES,
     CellError,
@@ -71,6 +72,21 @@ class TimeFormat(Settings):
     @property
     def is_time_of_day(self) -> bool:
         return f" {self.pattern}" in _CLOCKS
+
+    @property
+    def is_counter(self) -> bool:
+        return self.digits == "counter"
+
+    def length_of(self, duration: str | float, key: str) -> float:
+        """A duration from the setting `key`, in the unit of these times."""
+        if self.is_counter and isinstance(duration, str):
+            raise AutoCTRError(
+                f"The time column holds plain numbers, whose unit is not known. Write {key} in that unit."
+            )
+        return seconds_of(duration)
+
+    def length_text(self, length: float) -> str:
+        return f"{length:g}" if self.is_counter else duration_text(length)
 
     def for_part(self, part: str) -> Self:
         return self.model_copy(update={"is_local": part in LOCAL_PARTS})
@@ -343,7 +359,7 @@ def _seconds(cells: Cells, known: TimeFormat) -> Numbers:
     values, ahead = in_utc(Cells(values, cells.codes), np.isnan(seconds))
     if known.pattern and "%Z" in known.pattern:
         seconds[:] = _with_own_pattern(values, known.pattern)
-    if known.digits != "counter":
+    if not known.is_counter:
         if (rows := unread(_YEAR_FIRST)).any():
             seconds[rows] = to_numpy(evaluate("epoch(try_cast(v AS TIMESTAMPTZ))", values.filter(rows)))
         if (rows := unread(_YEAR_FIRST)).any():

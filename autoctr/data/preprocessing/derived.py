@@ -15,7 +15,7 @@ def _cross_input(fields: FittedFields, cross_name: str, written: str) -> FieldIn
     staged = fields.data.staged
     options = {name: FieldInput(column=name) for name in staged.columns}
     for name, known in fields.data.times.items():
-        if known.digits != "counter":
+        if not known.is_counter:
             options = {
                 f"{name}.{part}": FieldInput(column=name, part=part) for part in (*TIME_PARTS, *LOCAL_PARTS)
             } | options

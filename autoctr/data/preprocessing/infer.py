@@ -82,7 +82,7 @@ def constant(column: ColumnEvidence) -> KindChoice | None:
 
 
 def time(column: ColumnEvidence) -> KindChoice | None:
-    if column.time is None or column.time.digits == "counter":
+    if column.time is None or column.time.is_counter:
         return None
     return KindChoice("time", column.time.describe(), parts=time_parts(column))
 

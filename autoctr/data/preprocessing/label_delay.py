@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from autoctr.config.recency import duration_text, seconds_of
+from autoctr.config.recency import seconds_of
 from autoctr.data.parsing.labels import DROPPED
 from autoctr.data.preprocessing.log import Log, Messages
 from autoctr.data.preprocessing.split import TRAIN, placed_in_time
@@ -18,14 +18,10 @@ def without_young_rows(log: Log, say: Messages, *, is_warm_start: bool) -> Log:
     if log.clock is None:
         raise AutoCTRError("data.label_delay needs each row's time. Name that column with data.time.")
     name, times = log.clock
-    is_counter = log.times[name].digits == "counter"
-    if is_counter and isinstance(delay, str):
-        raise AutoCTRError(
-            f"'{name}' holds plain numbers, whose unit is not known. Write data.label_delay in that unit."
-        )
-    is_young = are_young(placed_in_time(times, log.given, None), seconds_of(delay)) & (log.labels >= 0)
+    length = log.times[name].length_of(delay, "data.label_delay")
+    is_young = are_young(placed_in_time(times, log.given, None), length) & (log.labels >= 0)
     labels = np.where(is_young, DROPPED, log.labels).astype(np.int8)
-    age = f"within {f'{delay:g}' if is_counter else duration_text(seconds_of(delay))} of the newest row"
+    age = f"within {log.times[name].length_text(length)} of the newest row"
     if (labels[log.given == TRAIN] < 0).all():
         raise (NothingNewError if is_warm_start else AutoCTRError)(
             f"All training rows are {age}, so their labels may still change (data.label_delay). Give a "

@@ -69,7 +69,7 @@ class _Column:
 
     @cached_property
     def kind(self) -> str:
-        if self.name in self.log.times and self.log.times[self.name].digits != "counter":
+        if self.name in self.log.times and not self.log.times[self.name].is_counter:
             return "time"
         if self.numbers is not None:
             return "numeric"

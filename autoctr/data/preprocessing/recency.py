@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autoctr.config.recency import RecencyData, duration_text, seconds_of
+from autoctr.config.recency import RecencyData
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import EventLog, Events, RecencyPlan
 from autoctr.data.encoding.event_reading import event_ids
@@ -15,7 +15,6 @@ from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.parsing.cells import Cells, Floats, Mask
 from autoctr.data.preprocessing.split import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, Split
 from autoctr.data.preprocessing.staging import StagedRows
-from autoctr.data.preprocessing.staleness import is_counter
 from autoctr.data.readers import names
 from autoctr.data.schema import RecencyField
 from autoctr.data.store import check_room
@@ -103,8 +102,8 @@ def add_recency(
 
 
 def recency_note(plan: EncodingPlan) -> str:
-    assert plan.recency is not None
-    text = "{:g}".format if is_counter(plan) else duration_text
+    assert plan.recency is not None and plan.clock is not None
+    text = plan.clock[1].length_text
     return (
         f"Models with model.recency follow {', '.join(plan.recency.columns)} over the last "
         f"{', '.join(map(text, plan.recency.windows))}. Their scores assume every event that is over "
@@ -160,19 +159,18 @@ def _fitted_log(
     settings: RecencyData, encoding: EncodingPlan, columns: tuple[str, ...], events: Events
 ) -> EventLog:
     assert encoding.clock is not None
-    if is_counter(encoding) and any(isinstance(one, str) for one in (settings.delay, *settings.windows)):
-        raise AutoCTRError(
-            "The time column holds plain numbers, whose unit is not known. Write the delay and windows of "
-            "data.recency as numbers in that unit."
-        )
+    delay, *lengths = (
+        encoding.clock[1].length_of(one, "the delay and windows of data.recency")
+        for one in (settings.delay, *settings.windows)
+    )
     moments = np.unique(events.times)
     pauses = np.diff(moments) if len(moments) > 1 else np.ones(1)
     usual_pause = float(np.median(pauses))
-    windows = sorted(map(seconds_of, settings.windows), reverse=True) or _windows(events.times, usual_pause)
+    windows = sorted(lengths, reverse=True) or _windows(events.times, usual_pause)
     plan = RecencyPlan(
         time=encoding.clock[0],
         columns=columns,
-        delay=_whole_steps(seconds_of(settings.delay), pauses),
+        delay=_whole_steps(delay, pauses),
         windows=tuple(windows),
         click_rate=events.counts[:, 1].sum() / events.counts[:, 0].sum(),
         first_time=moments[0],

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from autoctr.config.data import DataConfig
-from autoctr.config.recency import duration_text, seconds_of
+from autoctr.config.recency import seconds_of
 from autoctr.data.encoding.plan import EncodingPlan, FieldInput
 from autoctr.data.parsing.cells import Floats
 from autoctr.data.parsing.numbers import read_numbers
@@ -90,17 +90,12 @@ def add_serials(fields: FittedFields, split: Split) -> None:
             fields.numeric.append(NumericField(name=name, quantiles=(0.0,), is_serial=True))
 
 
-def is_counter(plan: EncodingPlan) -> bool:
-    return plan.clock is not None and plan.clock[1].digits == "counter"
-
-
 def age_note(plan: EncodingPlan, config: DataConfig) -> str:
-    assert plan.fields.model_age is not None
-    if is_counter(plan) and isinstance(config.model_age, str):
-        raise AutoCTRError(
-            "The time column holds plain numbers, whose unit is not known. Write data.model_age in that unit."
-        )
-    oldest = ("{:g}".format if is_counter(plan) else duration_text)(plan.fields.model_age[1])
+    assert plan.fields.model_age is not None and plan.clock is not None
+    known = plan.clock[1]
+    oldest = known.length_text(
+        known.length_of(config.model_age or plan.fields.model_age[1], "data.model_age")
+    )
     return f"Models are trained to score up to {oldest} after their last row (data.model_age)."
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from autoctr.bundle.bundle import model_of
 from autoctr.config.recency import seconds_of
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.preprocessing.staleness import is_counter
 from autoctr.data.training import at_true_rate
 from autoctr.features.freshness import worth_of_events
 from autoctr.signals import Interruption
@@ -27,7 +26,13 @@ class WorthOfEvents(Stage):
     def run(self, allowance: Allowance) -> None:
         search, dataset = self.search, self.runner.dataset
         plan, times = dataset.encoder.plan, dataset.valid.times
-        if dataset.training.split_by != "time" or times is None or plan.recency or is_counter(plan):
+        if (
+            dataset.training.split_by != "time"
+            or times is None
+            or plan.recency
+            or not plan.clock
+            or plan.clock[1].is_counter
+        ):
             return
         if isinstance(search.stopped, Interruption) or not (wider := self.finisher.widen()):
             return
