@@ -62,10 +62,11 @@ def test_rates_equal_their_definition(split):
 def test_fresh_statistics_count_all_rows_before_the_request():
     requests = np.arange(120) // 10
     schema = SCHEMA.model_copy(update={"model_age": (0, 3)})
-    data = replace(SPLITS["time"], schema=schema, train=replace(SPLITS["time"].train, requests=requests))
+    times = MOMENTS[10 * requests].astype(float)
+    data = replace(SPLITS["time"], schema=schema, train=replace(SPLITS["time"].train, times=times))
     learnt = prepare.count_statistics(StatisticsConfig(smoothing=2, fresh=True), data, lambda: None).train
     for place, row in enumerate(ROWS.ids):
-        wanted = slow_rate(ROWS, MOMENTS[10 * requests[place]] > MOMENTS, same_value(ROWS, row, [0]))
+        wanted = slow_rate(ROWS, times[place] > times, same_value(ROWS, row, [0]))
         assert learnt[place, 0] == pytest.approx(wanted, abs=1e-5)
 
 

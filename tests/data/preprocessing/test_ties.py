@@ -159,14 +159,16 @@ def test_an_earlier_plan_keeps_its_split_with_a_warning(tmp_path, columns, fault
     assert fault in earlier.summary.leaks[0]
 
 
-def test_files_that_each_number_their_requests_from_1_share_none(tmp_path):
+def test_files_that_each_number_their_requests_from_1_keep_their_own_times(tmp_path):
     def day(number):
         rows = np.arange(400)
         return sample_columns(400) | {
             "request_id": rows // 4,
-            "ts": 1_700_000_000 + number * 4000 + rows // 4 * 40,
+            "ts": 1_700_000_000 + number * 4000 + rows * 10,
         }
 
     later = taken(day(1), np.arange(400)[::-1]) | {key: day(1)[key] for key in ("request_id", "ts")}
     dataset = load(tmp_path, day(0), valid=save(tmp_path, later, "valid.csv"))
     assert len(dataset.train) == 400 and set(dataset.train.requests).isdisjoint(dataset.valid.requests)
+    starts = 1_700_000_000 + np.arange(800) // 4 * 40
+    assert [*dataset.train.times, *dataset.valid.times] == starts.tolist()
