@@ -77,7 +77,7 @@ class Refit(Stage):
 
         # A leader that time has kept to a sample would only get another sample of the same size.
         is_pointless = leader.setting("train", "sample_rows") or finisher.is_bagged(leader)
-        if not finisher.is_possible or is_pointless:
+        if not finisher.is_possible or is_pointless or not leader.schedule:
             return []
         if not (first := self._leader_among(leader, lambda run: is_possible([run]))):
             return []
