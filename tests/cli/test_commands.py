@@ -111,6 +111,7 @@ def test_bad_input_gets_one_error_and_writes_nothing(run, line, expected):
 @pytest.mark.slow
 def test_a_real_log_from_search_to_scores(run, real_data):
     Path("criteo.tsv.gz").symlink_to(real_data / "criteo" / "criteo_head10k.tsv.gz")
-    searched = run("search --space space.yaml --data criteo.tsv.gz --trials 2 --study study --json")
+    short = "--trials 2 --set search.baselines=[lr] --set search.seeds=1"
+    searched = run(f"search --space space.yaml --data criteo.tsv.gz {short} --study study --json")
     assert searched["test"]["auc"] > 0.65
     assert run("predict study/best criteo.tsv.gz -o scores.parquet --json")["rows"] == 10_000

@@ -56,8 +56,10 @@ def test_a_study_keeps_the_column_kinds_of_the_release_that_made_it(tmp_path, mo
     log, study = pd.read_csv(sample / "log.csv", dtype={"build": str}), sample / "study"
     (first,) = StudyFolder.open(study).trials()
 
-    def kind_in(folder):
-        return cached_dataset(StudyFolder.open(folder).record.fingerprint).summary.columns[-1].kind
+    def tells_builds_apart(folder):
+        schema = cached_dataset(StudyFolder.open(folder).record.fingerprint).schema
+        assert "build" in [field.name for field in schema.numeric]
+        return any("build" in field.name for field in schema.categorical)
 
     monkeypatch.setenv("AUTOCTR_CACHE", str(tmp_path / "for the report"))
     assert "all 30 test rows" in text_of(autoctr.write_report(study, data=log))
@@ -65,7 +67,7 @@ def test_a_study_keeps_the_column_kinds_of_the_release_that_made_it(tmp_path, mo
     resumed = autoctr.search(sample / "space.yaml", log, study=study, trials=2)
     assert resumed.trials[0] == first and resumed.trials[1].has_model
     fresh = autoctr.search(sample / "space.yaml", log, study=tmp_path / "new", trials=1)
-    assert (kind_in(study), kind_in(fresh.folder)) == ("numeric", "categorical")
+    assert tells_builds_apart(fresh.folder) and not tells_builds_apart(study)
     exported = StudyFolder.open(study).config_of(0)[1].to_document()
     again = autoctr.train(exported, log).metrics["valid"]
     assert {key: again[key] for key in first.valid} == pytest.approx(first.valid, abs=1e-5)
