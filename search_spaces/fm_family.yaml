@@ -18,6 +18,8 @@ model:
     one_of:
       absent: null
       present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
+  columns:   # a sum over all pairs of fields suffers from weak ones
+    one_of: {all: null, half: {share: 0.5}}
   embedding:
     dim: {choice: [4, 8, 16, 32, 64]}
   features:

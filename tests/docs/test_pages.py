@@ -7,6 +7,7 @@ import sys
 import tomllib
 import types
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import typer
 
 import autoctr
 from autoctr import cli
+from autoctr.config.document import parse_assignment
 from autoctr.config.json_schema import config_schema
 from autoctr.config.plan import DataPlan
 from autoctr.space.load import load_space
@@ -211,3 +213,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+
+
+def test_one_line_lets_dcn_family_draw_cooccurrence():
+    (words,) = [one for block in blocks("features.md") if "dcn_family" in block.code for one in block.commands()]
+    spaces = load_space("dcn_family"), load_space("dcn_family", [parse_assignment(words[-1])])
+    random = Random(0)
+    plain, added = ({"cooccurrence" in one.sample(random).config.model.model_extra for _ in range(8)} for one in spaces)
+    assert (plain, added) == ({False}, {False, True})
