@@ -13,13 +13,14 @@ model:
   cooccurrence:   # drawn only with two id columns
     one_of:
       absent: null
-      present: {pairs: {choice: [1, 3, 10]}, rank: {choice: [4, 16, 32, 64]}}
+      wide: {pairs: 1, rank: {choice: [16, 32, 64]}}
+      many: {pairs: {choice: [3, 8]}, rank: {choice: [4, 8]}}
   trends:   # drawn only under a split by time
     one_of:
       absent: null
       present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
   columns:   # a sum over all pairs of fields suffers from weak ones
-    one_of: {all: null, half: {share: 0.5}}
+    one_of: {all: null, some: {share: {choice: [0.25, 0.5]}}}
   embedding:
     dim: {choice: [4, 8, 16, 32, 64]}
   features:

@@ -5,7 +5,8 @@ model:
   cooccurrence:   # drawn only with two id columns
     one_of:
       absent: null
-      present: {pairs: {choice: [1, 3, 10]}, rank: {choice: [4, 16, 32, 64]}}
+      wide: {pairs: 1, rank: {choice: [16, 32, 64]}}
+      many: {pairs: {choice: [3, 8]}, rank: {choice: [4, 8]}}
   trends:   # drawn only under a split by time
     one_of:
       absent: null

@@ -216,8 +216,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_one_line_lets_dcn_family_draw_cooccurrence():
-    (words,) = [one for block in blocks("features.md") if "dcn_family" in block.code for one in block.commands()]
+    (words,) = [
+        one for block in blocks("features.md") if "dcn_family" in block.code for one in block.commands()
+    ]
     spaces = load_space("dcn_family"), load_space("dcn_family", [parse_assignment(words[-1])])
     random = Random(0)
-    plain, added = ({"cooccurrence" in one.sample(random).config.model.model_extra for _ in range(8)} for one in spaces)
+    plain, added = (
+        {"cooccurrence" in one.sample(random).config.model.model_extra for _ in range(8)} for one in spaces
+    )
     assert (plain, added) == ({False}, {False, True})
