@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from autoctr.backtesting.log import Bounds, TimedLog
 from autoctr.backtesting.result import Period, Way, gains_of, scores_of
-from autoctr.bundle.bundle import Bundle, Evaluation, encoder_of, other_columns
+from autoctr.bundle.bundle import Bundle, EvaluatedLog, encoder_of, other_columns
 from autoctr.bundle.evaluation import ScoredRows
 from autoctr.comparison.scoring import held_warnings
 from autoctr.config.data import LABEL_DELAY_KEY, SOURCE_RATE_KEY
@@ -107,7 +107,7 @@ class Replay:
             SOURCE_RATE_KEY: config.data.source_negative_rate,
             LABEL_DELAY_KEY: 0,
         }
-        return Evaluation(model.bundle, rows, reading, None, events).rows
+        return EvaluatedLog(model.bundle, rows, reading, None, events).rows
 
     def _say_once(self, span: Bounds, notes: list[str]) -> None:
         """Most warnings come again in every period, with other numbers."""

@@ -186,7 +186,7 @@ class Bundle:
             columns.add_group_and_segments(group, by)
             table = columns.read()
         groups = table[GROUP].to_numpy() if group else None
-        found = Evaluation(self, data, reading, joins, events, importance=importance, groups=groups)
+        found = EvaluatedLog(self, data, reading, joins, events, importance=importance, groups=groups)
         counted = ~found.rows.is_young if include_learnt else found.rows.is_fresh
         if not counted.any():
             known = found.rows[~found.rows.is_young]
@@ -246,7 +246,7 @@ def other_columns(bundle: Bundle, data: object, reading: ReadingKeys, joins: Sid
     return OtherColumns(bundle._encoder, data, reading, side_sources(*newer_joins(joins)))
 
 
-class Evaluation:
+class EvaluatedLog:
     """One pass over labelled rows. `groups` has one for each row, and replaces the model's own."""
 
     def __init__(

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.joins.table import needed_columns
 from autoctr.data.schema import Rows
-from autoctr.data.selection import Selection
+from autoctr.data.selection import FieldSelection
 from autoctr.learners.base import Model
 from autoctr.learners.ensemble import fields_read
 
 
 class _OfNarrowRows(Model):
-    def __init__(self, model: Model, selection: Selection) -> None:
+    def __init__(self, model: Model, selection: FieldSelection) -> None:
         super().__init__(negative_rate=1)  # the model corrects for downsampling itself
         self.model, self.selection = model, selection
 
@@ -38,7 +38,7 @@ def narrowest(encoder: Encoder, model: Model) -> tuple[Encoder, Model]:
     columns = plan.only(names).feature_columns
     # Crosses and events spell a column's values as its own field does, so every field of these columns stays.
     fields = [name for name in plan.fields.field_names if plan.columns_of(name).issubset(columns)]
-    selection, plan = Selection(plan.fields, fields), plan.only(fields)
+    selection, plan = FieldSelection(plan.fields, fields), plan.only(fields)
     vocabularies = {name: encoder.vocabularies[name] for name in selection.schema.vocabularies}
     plan = plan.model_copy(update={"fields": selection.schema})
     events = {name: encoder.events[name] for name in plan.histories}

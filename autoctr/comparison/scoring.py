@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoctr.bundle.bundle import Bundle, Evaluation, Scored, encoder_of, other_columns
+from autoctr.bundle.bundle import Bundle, EvaluatedLog, Scored, encoder_of, other_columns
 from autoctr.comparison.differences import PairedLogits
 from autoctr.comparison.logged_scores import Scale, finite_logits, read_logits, scored_places
 from autoctr.config.data import LABEL_DELAY_KEY, SOURCE_RATE_KEY
@@ -80,7 +80,9 @@ def score_both(
     table = columns.read()  # first, since it is quick and finds most mistakes
     groups = table[GROUP].to_numpy() if users or group else None
     units, groups = (groups, None) if users and plan.request and columns.has(plan.request) else (None, groups)
-    ours = Evaluation(new, own.data, own.reading, own.joins, own.events, importance=importance, groups=groups)
+    ours = EvaluatedLog(
+        new, own.data, own.reading, own.joins, own.events, importance=importance, groups=groups
+    )
     logits, rows, is_fresh = ours.rows.logits, replace(ours.rows.rows, units=units), ours.rows.is_fresh
     if rival:
         theirs, is_fresh_to_rival = _logits_of_rival(rival, new, fresh, rows, shared)
@@ -170,7 +172,7 @@ def _logits_of_rival(
     held: list[str] = []
     try:
         with held_warnings(held):
-            its = Evaluation(rival, own.data, reading, own.joins, own.events).rows
+            its = EvaluatedLog(rival, own.data, reading, own.joins, own.events).rows
     except AutoCTRError as error:
         raise AutoCTRError(f"{_OTHER}{error}") from None
     warn(*(_OTHER + text for text in held))

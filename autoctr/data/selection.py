@@ -18,7 +18,7 @@ _BLANKS = {
 _OPTIONAL = ("vectors", "entry_weights", "unseen")  # None in rows that have no such columns
 
 
-class Selection:
+class FieldSelection:
     """`schema` has the fields of `whole` that have these names."""
 
     def __init__(self, whole: Schema, names: Collection[str]) -> None:

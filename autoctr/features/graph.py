@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 
 from autoctr.data.schema import Schema
-from autoctr.data.selection import Selection
+from autoctr.data.selection import FieldSelection
 
 OPSET = 18
 BATCH = "batch"
@@ -41,7 +41,7 @@ class Graph:
         """An input only of the graphs that ask for it."""
         return self._input("recency", FLOAT32, sum(field.width for field in self._schema.recency))
 
-    def narrow(self, selection: Selection) -> None:
+    def narrow(self, selection: FieldSelection) -> None:
         """From now on `ids` and the others have only the selected fields, though the inputs keep all."""
         for name, places in selection.places.items():
             if len(places):

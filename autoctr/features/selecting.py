@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.transforms import ColumnsConfig
 from autoctr.data.schema import Schema
-from autoctr.data.selection import Selection
+from autoctr.data.selection import FieldSelection
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError, first_few
 from autoctr.features.columns import ALONE, ColumnCodes
@@ -24,7 +24,7 @@ _KEY = "columns-v1"  # raise the version whenever the same rows would give anoth
 _SMOOTHING, _RIDGE = 10.0, 1e-3
 
 
-def choose_columns(settings: ColumnsConfig, data: TrainingData) -> Selection:
+def choose_columns(settings: ColumnsConfig, data: TrainingData) -> FieldSelection:
     schema = data.schema
     if settings.names:
         names = {field for name in settings.names for field in _named(name, schema)}
@@ -34,7 +34,7 @@ def choose_columns(settings: ColumnsConfig, data: TrainingData) -> Selection:
         names = {ranked[place] for place in order[: max(round(settings.share * len(ranked)), 1)]}
         names |= {field.name for field in (*schema.sequences, *schema.vectors)}
     targets = {field.target for field in schema.sequences if field.name in names and field.target}
-    return Selection(schema, names | targets)
+    return FieldSelection(schema, names | targets)
 
 
 def _named(name: str, schema: Schema) -> list[str]:
@@ -85,7 +85,7 @@ def by_elimination(covariance: NDArray[np.float64]) -> list[int]:
     return dropped[::-1]
 
 
-def narrowed(data: TrainingData, selection: Selection) -> TrainingData:
+def narrowed(data: TrainingData, selection: FieldSelection) -> TrainingData:
     """The narrow training rows are written once, and mapped by every trial that keeps the same fields."""
     if selection.names.issuperset(data.schema.field_names):
         return data

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from autoctr.config.transforms import ColumnsConfig, TransformConfig
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
-from autoctr.data.selection import Selection
+from autoctr.data.selection import FieldSelection
 from autoctr.data.training import TrainingData
 from autoctr.data.views import ComputedRows
 from autoctr.features.storage import computed, side_by_side
@@ -103,7 +103,7 @@ def transform_type(settings: TransformConfig) -> type[Transform]:
 class Transforms:
     """One model's transforms, by name. Each reads the selected fields. Their values stand side by side."""
 
-    def __init__(self, schema: Schema, parts: dict[str, Transform], selection: Selection | None) -> None:
+    def __init__(self, schema: Schema, parts: dict[str, Transform], selection: FieldSelection | None) -> None:
         """`schema` has only the selected fields."""
         self.parts, self.selection = parts, selection
         fields = tuple(field for part in parts.values() for field in part.fields)
@@ -117,7 +117,7 @@ class Transforms:
         return _with_derived(rows, np.hstack(values) if values[1:] else next(iter(values), None))
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> Transforms:
-        selection = self.selection and Selection(schema, self.selection.names)
+        selection = self.selection and FieldSelection(schema, self.selection.names)
         schema = selection.schema if selection else schema
         return Transforms(
             schema, {name: one.renumbered(schema, ids) for name, one in self.parts.items()}, selection
@@ -134,7 +134,7 @@ class Transforms:
         selection, parts = None, {}
         for one in _columns_first(settings):
             if isinstance(one, ColumnsConfig):
-                selection = Selection(schema, json.loads((folder / _SELECTED).read_bytes()))
+                selection = FieldSelection(schema, json.loads((folder / _SELECTED).read_bytes()))
                 schema = selection.schema
             else:
                 parts[one.name] = transform_type(one).load(one, folder, schema)

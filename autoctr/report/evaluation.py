@@ -20,7 +20,7 @@ from autoctr.learners.base import Model
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.metrics.paired import Lift, PairedScorer, lift, ratio_interval
 from autoctr.metrics.scores import Floats, label_views, measure_rows, score_of_logits
-from autoctr.report.analysis.inputs import Inputs, measure_inputs, transform_counts
+from autoctr.report.analysis.inputs import MeasuredInputs, measure_inputs, transform_counts
 from autoctr.report.analysis.internals import Internals, measure_internals
 from autoctr.report.analysis.quality import Calibration, calibration, roc_curve, scorecard
 from autoctr.report.analysis.sampling import round_down, sample, seconds_per_row, usable_metric
@@ -82,7 +82,7 @@ class ModelAnalysis:
 
     scored: HeldOutScores | None = None
     importance: Importance | None = None
-    inputs: Inputs | None = None  # also None for a model of all columns and no transform
+    inputs: MeasuredInputs | None = None  # also None for a model of all columns and no transform
     internals: list[tuple[Entry, Internals]] | None = None
     skip_reason: str = NO_TIME
     missing: dict[str, str] = field(default_factory=dict)  # why a baseline was not scored

@@ -9,7 +9,7 @@ from autoctr.bundle.bundle import Bundle, for_scoring, model_of
 from autoctr.config.config import Config
 from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import Schema
-from autoctr.data.selection import Selection
+from autoctr.data.selection import FieldSelection
 from autoctr.errors import AutoCTRError
 from autoctr.features.graph import Graph, Value
 from autoctr.features.transform import Transforms
@@ -85,7 +85,7 @@ class _Exporter:
 
     def add_transforms(self, transforms: Transforms) -> None:
         if transforms.selection:
-            self.graph.narrow(selection := Selection(self.schema, transforms.selection.names))
+            self.graph.narrow(selection := FieldSelection(self.schema, transforms.selection.names))
             self.schema = selection.schema
         if transforms.parts:
             self.derived = self.graph.join([part.export(self.graph) for part in transforms.parts.values()])

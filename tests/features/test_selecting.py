@@ -12,7 +12,7 @@ from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
 from autoctr.config.transforms import ColumnsConfig, StatisticsConfig
 from autoctr.data.dataset import load_dataset
-from autoctr.data.selection import Selection
+from autoctr.data.selection import FieldSelection
 from autoctr.features.selecting import by_elimination, choose_columns
 from autoctr.features.transform import fit_transforms
 from tests.learners.simulated import changed, simulated, train
@@ -104,7 +104,7 @@ def test_it_takes_either_a_share_or_names(keys):
 
 def test_widening_puts_each_kept_cell_back():
     data = simulated(lambda rows: 0, make_schema(numeric=2, multi=2, history=3), count=30)
-    selection, rows = Selection(data.schema, ["c0", "n1", "seen"]), data.valid
+    selection, rows = FieldSelection(data.schema, ["c0", "n1", "seen"]), data.valid
     found = selection.widened(selection.narrowed(rows))
     np.testing.assert_array_equal(found.ids, rows.ids * [1, 0, 0])
     np.testing.assert_array_equal(found.values, rows.values * [np.nan, 1])

@@ -88,8 +88,8 @@ def test_every_imported_library_is_declared():
         return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-").replace(".", "-")
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"]
-    declared = set(map(normal, project["dependencies"] + extras["onnx"] + extras["cluster"]))
+    extras = [listed for name, listed in project["optional-dependencies"].items() if name != "dev"]
+    declared = {normal(one) for listed in (project["dependencies"], *extras) for one in listed}
     declared |= {"autoctr", "distributed", "pydantic-core"}  # pinned by dask and by pydantic
     declared.add("pandas")  # only for Parquet columns of its own types, where the error says to install it
     imported = set()

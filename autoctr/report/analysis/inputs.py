@@ -23,7 +23,7 @@ class InputWorth(NamedTuple):
     loss: Lift  # of the intact rows over those with its values shuffled
 
 
-class Inputs(NamedTuple):
+class MeasuredInputs(NamedTuple):
     rows: int
     metric: Metric
     models: int
@@ -35,7 +35,7 @@ def transform_counts(model: Model) -> Counter[str]:
     return Counter(name for own in _transforms(model) for name in own.parts)
 
 
-def measure_inputs(model: Model, schema: Schema, rows: Rows, metric: Metric) -> Inputs | None:
+def measure_inputs(model: Model, schema: Schema, rows: Rows, metric: Metric) -> MeasuredInputs | None:
     """The same model on the same held-out rows, with and without one transform's values. None without any."""
     counts, read = transform_counts(model), fields_read(model)
     dropped = [name for name in schema.field_names if read is not None and name not in read]
@@ -49,7 +49,7 @@ def measure_inputs(model: Model, schema: Schema, rows: Rows, metric: Metric) -> 
         for name, count in counts.items()
     ]
     worths.sort(key=lambda one: -one.loss.gain)
-    return Inputs(len(rows), metric, len(single_models(model)), worths, dropped)
+    return MeasuredInputs(len(rows), metric, len(single_models(model)), worths, dropped)
 
 
 def _transforms(model: Model) -> list[Transforms]:

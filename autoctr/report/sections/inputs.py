@@ -2,7 +2,7 @@
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.errors import first_few
-from autoctr.report.analysis.inputs import Inputs
+from autoctr.report.analysis.inputs import MeasuredInputs
 from autoctr.report.page import charts
 from autoctr.report.page.parts import PagePart, PageTable, Paragraph
 
@@ -10,7 +10,7 @@ _VERDICTS = {"better": "yes", "unclear": "not shown", "worse": "no"}
 _MOST_NAMES = 40
 
 
-def input_parts(inputs: Inputs) -> list[PagePart]:
+def input_parts(inputs: MeasuredInputs) -> list[PagePart]:
     parts: list[PagePart] = []
     if inputs.transforms:
         change = "rise in logloss" if inputs.metric == "logloss" else f"{METRIC_NAMES[inputs.metric]} lost"

@@ -26,7 +26,7 @@ _FITS_PER_TRIAL = 0.5  # where there is no time limit
 _MANY_VALID_ROWS, _MOST_OF_TIME_THEN = 20_000, 0.1
 
 
-class Bagging(Stage):
+class BaggingStage(Stage):
     def __init__(self, search: Search, finisher: Finisher, fallback: Stage) -> None:
         super().__init__(search)
         self.finisher, self.fallback, self.folds = finisher, fallback, self.settings.folds

@@ -98,7 +98,8 @@ class _Contest:
         again = self._rerun(run, rows)
         if again is None:
             return run
-        loss, error = self.runner.evaluator.gain(*map(self.runner.folder.logits, (run, again)))
+        logits = self.runner.folder.logits
+        loss, error = self.runner.evaluator.gain(logits(run), logits(again))
         # More rows can do harm, as under drift. A run that time has cut short gets no benefit of the doubt.
         return again if loss <= BEYOND_LUCK * error * (again.outcome is Outcome.FINISHED) else run
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from autoctr.data.dataset import Dataset
 from autoctr.study.budget import Budget
 from autoctr.study.finishing.finisher import Finisher
-from autoctr.study.stages.bagging import Bagging
+from autoctr.study.stages.bagging import BaggingStage
 from autoctr.study.stages.base import Allowance, Search, Stage, before, run_stages
 from autoctr.study.stages.finals import Finals
 from autoctr.study.stages.freshness import WorthOfEvents
@@ -23,7 +23,7 @@ class Plan(NamedTuple):
 def plan_of(search: Search, load_wider: Callable[[], Dataset]) -> Plan:
     finisher = Finisher(search.runner, search.supervisor, load_wider)
     refit = Refit(search, finisher)
-    bagging = Bagging(search, finisher, fallback=refit)
+    bagging = BaggingStage(search, finisher, fallback=refit)
     return Plan(
         searching=[
             FirstModel(search),
@@ -42,7 +42,7 @@ def plan_of(search: Search, load_wider: Callable[[], Dataset]) -> Plan:
 
 
 class IfBaggingFits(Stage):
-    def __init__(self, bagging: Bagging, then: list[Stage], otherwise: list[Stage]) -> None:
+    def __init__(self, bagging: BaggingStage, then: list[Stage], otherwise: list[Stage]) -> None:
         super().__init__(bagging.search)
         self.bagging, self.then, self.otherwise = bagging, then, otherwise
 

@@ -6,7 +6,7 @@ from autoctr.learners.base import Schedule
 from autoctr.space.settings import SearchConfig
 from autoctr.study.budget import Budget
 from autoctr.study.finishing.costs import FinishingCosts
-from autoctr.study.stages.bagging import Bagging
+from autoctr.study.stages.bagging import BaggingStage
 from tests.study.fakes import entry
 
 
@@ -28,4 +28,4 @@ def test_with_many_validation_rows_bagging_gets_less_of_the_time(valid_rows, fin
         contenders=lambda: [entry(seconds=8, schedule=Schedule(3))],
     )
     finisher = SimpleNamespace(is_possible=True, costs=FinishingCosts(settings, 8 * valid_rows, valid_rows))
-    assert bool(Bagging(search, finisher, None).reserve(budget)) == is_planned
+    assert bool(BaggingStage(search, finisher, None).reserve(budget)) == is_planned
