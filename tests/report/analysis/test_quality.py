@@ -1,13 +1,12 @@
 """One model's curves and scores, against scikit-learn, SciPy and plain loops."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.schema import CategoricalField, Schema
 from autoctr.report.analysis.quality import calibration, lift_curve, roc_curve, scorecard
 from autoctr.report.analysis.sampling import sample
@@ -65,15 +64,17 @@ def test_a_constant_model_has_one_calibration_bin_with_the_weighted_rate():
     assert (*curve.predicted, *curve.observed) == pytest.approx((0.5, np.average(LABELS, weights=WEIGHTS)))
 
 
+def plan_of(*ids, group=None):
+    fields = Schema(categorical=[CategoricalField(name=name, vocabulary=name) for name in ids])
+    return EncodingPlan.model_construct(group=group, fields=fields, inputs=dict.fromkeys(ids), hashed={})
+
+
 @pytest.mark.parametrize("group", ["customer", None])
 @pytest.mark.slow
 def test_each_user_with_both_classes_has_an_auc(group):
     users = np.random.default_rng(1).integers(300, size=2000)
-    fields = Schema(
-        categorical=[CategoricalField(name=name, vocabulary=name) for name in ("users", "User_ID")]
-    )
     rows = rows_of(LABELS, groups=users if group else None, ids=np.c_[users % 2, users])
-    found = user_scores(LOGITS, rows, SimpleNamespace(group=group, fields=fields, hashed={}))
+    found = user_scores(LOGITS, rows, plan_of("users", "User_ID", group=group))
     own = [users == user for user in np.unique(users) if group or user]  # id 0 is all unknown users
     mixed = [rows for rows in own if 0 < LABELS[rows].mean() < 1]
     assert (found.column, found.users) == (group or "User_ID", len(own))
@@ -82,8 +83,7 @@ def test_each_user_with_both_classes_has_an_auc(group):
 
 
 def test_no_column_is_taken_for_users_unless_its_name_says_so():
-    plan = SimpleNamespace(group=None, fields=make_schema((2,)), hashed={})
-    assert user_scores(LOGITS, rows_of(LABELS, ids=np.ones((2000, 1), int)), plan) is None
+    assert user_scores(LOGITS, rows_of(LABELS, ids=np.ones((2000, 1), int)), plan_of("site")) is None
 
 
 def test_rows_with_and_without_unseen_ids_are_scored_apart():
