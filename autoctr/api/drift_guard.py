@@ -11,7 +11,7 @@ from autoctr.bundle.drift import missing_clicks, rate_shifts, replaced_values
 from autoctr.bundle.harm import clear_losses, lost_ranking
 from autoctr.bundle.manifest import stored_checksum
 from autoctr.bundle.profile import Profiler, sample_of
-from autoctr.bundle.provenance import click_rates
+from autoctr.bundle.provenance import Provenance, click_rates
 from autoctr.bundle.surprises import column_shifts
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset
@@ -29,10 +29,17 @@ _ACCEPT = "add --accept-drift (accept_drift=True in Python)"
 
 
 def guard_against_late_clicks(
-    dataset: Dataset, data: DataConfig, *, accept: bool, refit: bool = False
+    dataset: Dataset,
+    data: DataConfig,
+    earlier: Provenance | None = None,
+    *,
+    accept: bool,
+    refit: bool = False,
 ) -> None:
     """A model is calibrated on its newest rows, so it would take a gap in their clicks for the new rate."""
-    if not (gaps := list(missing_clicks(dataset, with_test_rows=refit))):
+    if not (
+        gaps := list(missing_clicks(dataset, earlier.rhythms if earlier else None, with_test_rows=refit))
+    ):
         return
     found = f"The newest rows seem to lack clicks: {first_few(gaps, 6, '; ')}."
     if accept or data.fingerprint == dataset.log_fingerprint:  # a stored run has been let through before
@@ -60,7 +67,8 @@ class DriftGuard:
             self._report(
                 f"The new log has shifted far from what the bundle saw: {first_few(shifts, 6, '; ')}."
             )
-        guard_against_late_clicks(self._dataset, data, accept=self._accept, refit=refit)
+        earlier = self._start.bundle.provenance if self._start else None
+        guard_against_late_clicks(self._dataset, data, earlier, accept=self._accept, refit=refit)
 
     def check_update(self, held_out: Mapping[str, tuple[Floats, Floats]]) -> None:
         """`held_out` has the logits of the updated and the starting model, for each part."""
@@ -123,7 +131,10 @@ def log_shifts(start: WarmStart, dataset: Dataset, *, refit: bool = False) -> li
                 model_of(bundle), bundle.metrics, bundle.labels[0], with_old_ids
             )
             return
-        yield from rate_shifts(trained.click_rates, click_rates(rows, dataset.encoder.plan.label_columns))
+        usual = {label: rhythm.factor(rows) for label, rhythm in trained.rhythms.items()}
+        yield from rate_shifts(
+            trained.click_rates, click_rates(rows, dataset.encoder.plan.label_columns), usual
+        )
         yield from column_shifts(trained.columns, profiler, sample, len(rows))
         yield from replaced_values(encoder_of(bundle).schema, profiler, sample, with_old_ids)
 

@@ -63,7 +63,8 @@ class TrainingRun:
             guard.check_update(self._held_out)
             if refit:
                 bundle, dataset = self._refit(bundle, schedule, checkpoints)
-            bundle.provenance = provenance_of(dataset, self.start.checksum if self.start else None)
+            parent = (self.start.checksum, self.start.bundle.provenance) if self.start else ()
+            bundle.provenance = provenance_of(dataset, *parent)
             if output is not None and checkpoints is not None:
                 guard.check_output()
                 _save(bundle, output, checkpoints)
@@ -95,7 +96,8 @@ class TrainingRun:
         """`dataset` is the one that the bundle was trained on."""
         if (logits := add_test_metrics(bundle, dataset)) is not None and dataset.test is not None:
             self._show_scores(bundle, "test", logits, dataset.test)
-        warn(*quality_warnings(bundle, self.dataset))
+        if not self.start:  # an update has few test rows, and its guard judges them by what went before
+            warn(*quality_warnings(bundle, self.dataset))
 
     def _show_scores(self, bundle: Bundle, split: str, logits: Floats, rows: Rows) -> None:
         """After a warm start, the scores at the start are also added to the bundle."""

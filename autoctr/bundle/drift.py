@@ -13,6 +13,7 @@ import numpy as np
 
 from autoctr.bundle.profile import Profiler
 from autoctr.bundle.provenance import ClickRate, click_rates
+from autoctr.bundle.rhythm import Rhythm, rhythms_with
 from autoctr.bundle.unseen import MOST_FIXED_VALUES
 from autoctr.data.schema import UNKNOWN, Rows, Schema
 from autoctr.data.training import at_true_rate
@@ -26,8 +27,13 @@ _STRETCHES = 8
 _ROWS_PER_FIXED_VALUE = 20
 
 
-def rate_shifts(trained: Mapping[str, ClickRate], found: Mapping[str, ClickRate]) -> Iterator[str]:
-    """The labels whose rate has moved by over a factor of 1.5, with sampling error allowed for."""
+def rate_shifts(
+    trained: Mapping[str, ClickRate], found: Mapping[str, ClickRate], usual: Mapping[str, float] | None = None
+) -> Iterator[str]:
+    """The labels whose rate has moved by over a factor of 1.5, with sampling error allowed for.
+
+    `usual` has the factor by which the time of day may explain each move.
+    """
     for label, new in found.items():
         if not (old := trained.get(label)) or not old.rate or (not new.rate and old.rate * new.rows < 1):
             continue
@@ -35,12 +41,18 @@ def rate_shifts(trained: Mapping[str, ClickRate], found: Mapping[str, ClickRate]
         ratio, seen = (new.rate or 1 / new.rows) / old.rate, max(new.clicks, 1)
         clicks = min(seen, seen / ratio)  # as found, or as expected
         margin = _STANDARD_ERRORS * math.sqrt(1 / clicks + 1 / old.clicks)
-        if abs(math.log(ratio)) > math.log(_RATE_FACTOR) + margin:
+        move = min(abs(math.log(ratio / factor)) for factor in (1, (usual or {}).get(label, 1)))
+        if move > math.log(_RATE_FACTOR) + margin:
             yield f"the rate of '{label}' is {new.rate:.2%}, against {old.rate:.2%} in training"
 
 
-def missing_clicks(dataset: Dataset, *, with_test_rows: bool) -> Iterator[str]:
-    """The labels that are clearly far rarer in the newest rows that a model learns from than before them."""
+def missing_clicks(
+    dataset: Dataset, earlier: Mapping[str, Rhythm] | None = None, *, with_test_rows: bool
+) -> Iterator[str]:
+    """The labels that are clearly far rarer in the newest rows that a model learns from than before them.
+
+    `earlier` has the rhythms of the bundle that is updated.
+    """
     if dataset.training.split_by != "time":
         return
     labels, valid = dataset.encoder.plan.label_columns, dataset.valid.without_features()
@@ -48,6 +60,7 @@ def missing_clicks(dataset: Dataset, *, with_test_rows: bool) -> Iterator[str]:
     trained, size = click_rates(train, labels), len(train) // _STRETCHES
     # The last stretches are left out, since the gap may reach into them.
     stretches = [click_rates(train[n * size : (n + 1) * size], labels) for n in range(_STRETCHES - 2)]
+    rhythms = rhythms_with(earlier or {}, labels, [train[: (_STRETCHES - 2) * size]])
     # Each part, with the rows that give the evidence. A gap that has begun lasts to the end of the log.
     parts = [("validation", valid, valid)]
     if dataset.test is not None:
@@ -55,10 +68,14 @@ def missing_clicks(dataset: Dataset, *, with_test_rows: bool) -> Iterator[str]:
         parts += [("validation", valid, Rows.joined([valid, test])), *[("test", test, test)] * with_test_rows]
     for label, old in trained.items():
         swing = _swing(old, [one[label].rate for one in stretches if label in one])
+        rhythm = rhythms.get(label, Rhythm())
+        in_training = rhythm.factor(train)
         for name, *rows in parts:
+            factor = min(rhythm.factor(rows[1]) / in_training, 1)
+            usual = old.model_copy(update={"rate": old.rate * factor})
             new, evidence = (click_rates(one, labels).get(label, old) for one in rows)
-            if max(new.rate, evidence.rate) < _LEAST_NEWEST_SHARE * old.rate and _has_fallen(
-                old, evidence, swing
+            if max(new.rate, evidence.rate) < _LEAST_NEWEST_SHARE * usual.rate and _has_fallen(
+                usual, evidence, swing
             ):
                 yield (
                     f"the rate of '{label}' is {new.rate:.2%} in the {name} rows, against {old.rate:.2%} in "

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from autoctr.bundle.profile import ColumnProfile, Profiler, sample_of
+from autoctr.bundle.rhythm import Rhythm, rhythms_with
 from autoctr.data.schema import Rows
 from autoctr.data.training import at_true_rate
 from autoctr.metrics.scores import weights_of
@@ -38,6 +39,7 @@ class Provenance(BaseModel, frozen=True):
     rows: int
     click_rates: dict[str, ClickRate]  # by label
     columns: dict[str, ColumnProfile]
+    rhythms: dict[str, Rhythm] = {}  # by label, over all the runs that made the bundle
 
 
 # Provenance's members are public API, so these are functions.
@@ -86,19 +88,21 @@ def learnt_summary(encoder: Encoder) -> LearntSummary:
     return LearntSummary(encoder.learnt.count, first, last)
 
 
-def provenance_of(dataset: Dataset, parent: str | None = None) -> Provenance:
-    """For a model that has just been trained on `dataset`."""
-    encoder = dataset.encoder
+def provenance_of(
+    dataset: Dataset, parent: str | None = None, earlier: Provenance | None = None
+) -> Provenance:
+    """For a model that has just been trained on `dataset`. `earlier` is the parent's."""
+    encoder, labels = dataset.encoder, dataset.encoder.plan.label_columns
+    train = at_true_rate(dataset.train, encoder.negative_rate)
     return Provenance(
         created=datetime.now(UTC).replace(microsecond=0),
         autoctr_version=__version__,
         fingerprint=dataset.log_fingerprint,
         parent=parent,
         rows=len(dataset.train),
-        click_rates=click_rates(
-            at_true_rate(dataset.train, encoder.negative_rate), encoder.plan.label_columns
-        ),
+        click_rates=click_rates(train, labels),
         columns=Profiler(encoder)(sample_of(dataset.train)),
+        rhythms=rhythms_with(earlier.rhythms if earlier else {}, labels, [train, dataset.valid]),
     )
 
 

@@ -232,8 +232,8 @@ class Rows:
         return replace(self.masked(label), weights=self.weights).subset(self.known(label))
 
     def without_features(self) -> Rows:
-        """What metrics need."""
-        names = ("labels", "weights", "groups", "requests", "units", "outcomes", "label_fields")
+        """What metrics and click rates need."""
+        names = ("labels", "weights", "groups", "requests", "units", "times", "outcomes", "label_fields")
         kept: dict[str, Any] = {name: getattr(self, name) for name in names}
         nothing = np.empty((len(self), 0), np.int32)
         return Rows(nothing, nothing.astype(np.float64), nothing, **kept)

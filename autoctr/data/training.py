@@ -11,6 +11,7 @@ from autoctr.data.schema import NOT_KNOWN, Rows, Schema
 
 SplitBy = Literal["row", "time", "group"]
 _BEYOND_CHANCE = 2.5  # standard errors
+_STRETCHES, _CHI_SQUARE = 12, 21.9  # chance exceeds it once in 40 times
 _FEWEST_GROUPS = 20  # a sample of fewer groups would not be representative
 MOST_VALIDATION_ROWS = 200_000  # for evaluating a model that trained on a sample
 
@@ -76,6 +77,13 @@ def at_true_rate(rows: Rows, negative_rate: float) -> Rows:
     return replace(rows, weights=true_rate_weights(rows.clicks, rows.weights, negative_rate))
 
 
+def _swings(labels: NDArray[np.uint8]) -> bool:
+    """Whether the click rate differs between stretches of these rows by more than chance."""
+    rate, stretches = labels.mean(), np.array_split(labels, min(_STRETCHES, len(labels)))
+    squares = sum(len(one) * (one.mean() - rate) ** 2 for one in stretches)
+    return bool(squares > _CHI_SQUARE * rate * (1 - rate))
+
+
 @dataclass(frozen=True)
 class TrainingData:
     """There are no test rows here, so no learner can see them."""
@@ -110,7 +118,7 @@ class TrainingData:
     def valid_at_pooled_rate(self) -> Rows | None:
         """The validation rows, weighted to the click rate of all these rows, which is known more exactly.
 
-        None if their own rate differs by more than chance, as after a drift.
+        None if their own rate differs by more than chance, as after a drift, or the rate swings with time.
         """
         parts = at_true_rate(self.train, self.negative_rate), self.valid
         train, valid = (np.bincount(rows.clicks, rows.weights, 2) for rows in parts)  # [non-clicks, clicks]
@@ -119,6 +127,8 @@ class TrainingData:
             return None
         log_odds_ratio = np.log(valid[1] / valid[0] * train[0] / train[1])
         if abs(log_odds_ratio) > _BEYOND_CHANCE * np.sqrt((1 / counts).sum()):
+            return None
+        if self.split_by == "time" and _swings(self.train.clicks):
             return None
         factors = ((train + valid) / valid)[self.valid.clicks]
         weights = factors if self.valid.weights is None else factors * self.valid.weights
