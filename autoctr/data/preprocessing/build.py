@@ -107,7 +107,10 @@ def _divide(log: Log, base: BaseEncoder | None, say: Messages) -> _Division:
     groups = read_groups(staged.column(config.group)) if config.group and config.split == "group" else None
     ties = find_ties(log)
     given, set_aside = kept_apart(log, ties, say)
-    whole = Splitter(config, log.labels, given, log.clock, groups, ties.requests, ties.units).split()
+    clock = log.clock
+    if clock and ties.originals is not None:  # a copy with a new time goes with its original
+        clock = clock[0], clock[1][ties.originals]
+    whole = Splitter(config, log.labels, given, clock, groups, ties.requests, ties.units).split()
     untimed = np.count_nonzero(whole.set_aside)
     whole = replace(whole, set_aside=whole.set_aside | set_aside)
     if ties.request:

@@ -14,25 +14,35 @@ Places = NDArray[np.intp]
 
 _MOST_RUNS = 8  # more equal runs than this are a pattern of the log
 _AGREEMENTS_PER_MISS = 4
+_LEAST_REPLAYED = 0.02  # of the clicks, and of the other rows
 
 
-def comparisons(staged: StagedRows, labels: Collection[str], times: Collection[str]) -> list[list[str]]:
-    """Sets of columns to compare rows by. The first lacks serial numbers, which a copy may get anew."""
+def comparisons(
+    staged: StagedRows, labels: Collection[str], times: Collection[str], clock: str | None
+) -> list[list[str]]:
+    """Sets of columns to compare rows by, since a copy may get a new serial number or time of loading.
+
+    The last set lacks even the `clock`, the time of the event, for a part that is filed under two dates.
+    """
 
     def is_serial(name: str) -> bool:
         is_unique = all(len(batch.columns[name].values) == len(batch) for batch in staged.batches)
-        return is_unique and name not in times and not matches(staged.head(name), r"\d[.,]\d").any()
+        return is_unique and not matches(staged.head(name), r"\d[.,]\d").any()
 
     columns = [name for name in staged.columns if name not in labels]
     columns = [name for name in columns if not staged.holds_vectors(name)] or columns  # those are slow
-    lasting = [name for name in columns if not is_serial(name)]
-    return [lasting, columns] if 0 < len(lasting) < len(columns) else [columns]
+    lasting = [name for name in columns if name == clock or not (name in times or is_serial(name))]
+    sets = (lasting, columns, [name for name in lasting if name != clock])
+    return [one for place, one in enumerate(sets) if one and one not in sets[:place]]
 
 
-def find_originals(staged: StagedRows, columns: Sequence[str], labels: NDArray[np.int8]) -> Places | None:
+def find_originals(
+    staged: StagedRows, columns: Sequence[str], labels: NDArray[np.int8], *, across_time: bool
+) -> Places | None:
     """For each row, the first row that it is a copy of, or itself. None if there are no copies.
 
-    Rows with a label below 0 are passed over.
+    Rows with a label below 0 are passed over. `across_time`, a user may well do the same again, so only a
+    large part of the log that comes again in its order counts.
     """
     rows = np.flatnonzero(labels >= 0)
     hashes, log_chances = _hashes_and_chances(staged, columns)
@@ -40,11 +50,18 @@ def find_originals(staged: StagedRows, columns: Sequence[str], labels: NDArray[n
     if not len(later):
         return None
     own = labels[rows]
-    is_copy = _are_copies(own, earlier, later, log_chances[rows[earlier]] + np.log(len(rows)))
+    log_expected = log_chances[rows[earlier]] + np.log(len(rows))
+    is_copy = np.zeros(len(later), bool) if across_time else _are_copies(own, earlier, later, log_expected)
     originals = np.arange(len(labels))
     originals[rows[later[is_copy]]] = rows[earlier[is_copy]]
     if not is_copy.all():
         earlier, later = _repeated_runs(hashes, own)
+        if (
+            across_time
+            and min(np.bincount(own[later], minlength=2) / np.bincount(own, minlength=2).clip(1))
+            < _LEAST_REPLAYED
+        ):
+            return None
         originals[rows[later]] = rows[earlier]
     while (originals != (older := originals[originals])).any():
         originals = older

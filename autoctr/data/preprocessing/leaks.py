@@ -20,6 +20,7 @@ from autoctr.data.preprocessing import leak_signs as signs
 from autoctr.data.preprocessing.leak_signs import Outcomes
 from autoctr.data.preprocessing.log import Log
 from autoctr.data.preprocessing.outcomes import later_rule
+from autoctr.data.preprocessing.requests import names_something_lasting
 from autoctr.data.readers.names import words_of
 
 _MOST_ROWS = 20_000  # of each class
@@ -28,6 +29,7 @@ _FEWEST_ROWS = 10
 _MOST_VECTOR_CELLS = 2_000_000
 _MOST_ENTRIES = 32
 _PROBED_CLICKS = 200
+_MOST_KEYS = 8
 _OUTCOME_WORDS = (
     "like liked follow comment forward share shared hate dislike enter stay dwell play watch hover "
     "purchase purchased buy bought convert converted conversion conversions conv revenue"
@@ -129,6 +131,7 @@ def find_leaks(log: Log, columns: Sequence[str], trains: Mask, units: Integers |
         for column, sign in (
             *_counted_from_labels(log, labels, cleared),
             *_naming_the_choice(cleared, sample),
+            *_running_totals(log, cleared, sample),
         ):
             found[column.name] = Leak(label, sign, column.kind)
     return found
@@ -248,6 +251,28 @@ def _counted_from_labels(
     for column in columns:
         if column.kind == "numeric" and (sign := next(filter(None, signs_of(column)), None)):
             yield column, sign
+
+
+def _running_totals(log: Log, columns: list[_Column], sample: Outcomes) -> Iterator[tuple[_Column, str]]:
+    """An id's count or rate of clicks so far, if it takes in the row's own, rises just in the clicked rows."""
+    if log.config.impressions or not columns:
+        return
+    rows = columns[0].rows
+    in_time = np.argsort(log.clock[1][rows] if log.clock else rows, kind="stable")
+    keys = [one for one in columns if np.count_nonzero(one.cells.counts > 1) >= _MOST_ENTRIES]
+    keys.sort(key=lambda one: (not names_something_lasting(one.name), one.kind != "categorical"))
+    for key in keys[:_MOST_KEYS]:
+        order = in_time[np.argsort(key.cells.codes[in_time], kind="stable")]
+        follows = np.flatnonzero(np.diff(key.cells.codes[order]) == 0)
+        earlier, later = order[follows], order[follows + 1]
+        steps = Outcomes(sample.labels[later], sample.class_weights, sample.halves[later])
+        probed = np.flatnonzero(steps.labels)[:_PROBED_CLICKS]
+        for column in columns if steps.totals.all() else ():
+            if (numbers := column.numbers) is None:
+                continue
+            mostly_rises = 2 * np.sum(numbers[later[probed]] > numbers[earlier[probed]]) > len(probed)
+            if mostly_rises and (sign := signs.flag_leaps(steps, numbers[later] > numbers[earlier], 0.5)):
+                yield column, f"by rising since the last row of its '{key.name}', {sign}"
 
 
 def _naming_the_choice(columns: list[_Column], sample: Outcomes) -> Iterator[tuple[_Column, str]]:

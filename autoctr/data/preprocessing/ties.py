@@ -66,10 +66,11 @@ def _copies(log: Log) -> tuple[tuple[str, ...], Places | None]:
     config, staged, labels = log.config, log.staged, log.labels
     if not config.find_copies:
         return (), None
+    clock = log.clock[0] if log.clock else None
     if planned := config.planned_rows:
         options = [list(planned.copies)] if planned.copies else []
     else:
-        options = comparisons(staged, config.labels, log.times)
+        options = comparisons(staged, config.labels, log.times, clock)
     firsts = np.arange(len(labels))
     if config.impressions:  # a line of counts is represented by its first row
         lines = staged.lines_of(firsts)
@@ -77,7 +78,8 @@ def _copies(log: Log) -> tuple[tuple[str, ...], Places | None]:
         is_clicked = (np.bincount(lines, labels == 1) > 0)[lines]
         labels = np.where((firsts == np.arange(len(lines))) & (labels >= 0), is_clicked, -1).astype(np.int8)
     for columns in options:
-        if (originals := find_originals(staged, columns, labels)) is not None:
+        across_time = clock is not None and clock not in columns
+        if (originals := find_originals(staged, columns, labels, across_time=across_time)) is not None:
             is_tied = np.bincount(originals)[originals[firsts]] > 1
             return tuple(columns), np.where(is_tied, originals[firsts], np.arange(len(labels)))
     return (), None

@@ -146,3 +146,16 @@ def test_a_plan_repeats_what_was_left_out_and_an_earlier_one_keeps_it_with_a_war
     earlier = load_dataset(DataConfig(**dict(dataset.pinned(config)) | {"plan": {"derive_as": 2}}))
     assert not left_out(earlier)
     assert len(earlier.summary.leaks) == 2
+
+
+def test_a_running_total_is_left_out_if_it_takes_in_the_rows_own_click(tmp_path):
+    random = np.random.default_rng(0)
+    user = random.integers(100, size=ROWS)
+    click = random.random(ROWS) < random.beta(2, 6, 100)[user]
+    is_so_far = np.tril(user[:, None] == user)
+    shown, total = is_so_far.sum(1), (is_so_far & click).sum(1)
+    columns = {"ts": 1_700_000_000 + 60 * np.arange(ROWS), "who": [f"w{n}" for n in user], "click": click}
+    columns |= {"total": total, "rate": total / (shown + 1), "shown": shown, "before": total - click}
+    order = random.permutation(ROWS)
+    dataset = load(tmp_path, {name: np.asarray(cells)[order] for name, cells in columns.items()})
+    assert left_out(dataset) == {"total", "rate"}

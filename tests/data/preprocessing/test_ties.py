@@ -172,3 +172,11 @@ def test_files_that_each_number_their_requests_from_1_keep_their_own_times(tmp_p
     assert len(dataset.train) == 400 and set(dataset.train.requests).isdisjoint(dataset.valid.requests)
     starts = 1_700_000_000 + np.arange(800) // 4 * 40
     assert [*dataset.train.times, *dataset.valid.times] == starts.tolist()
+
+
+@pytest.mark.parametrize("anew", ["ts", "loaded_at"])
+def test_a_part_that_comes_again_with_a_new_time_is_a_copy(tmp_path, anew):
+    rows, seconds = np.r_[:ROWS, :300], 1_700_000_000 + 60 * np.arange(ROWS + 300)
+    dataset = load(tmp_path, taken(PRICED, rows) | {"ts": seconds[rows]} | {anew: seconds}, time="ts")
+    assert "300 rows are copies" in warnings(dataset)
+    assert_apart(prices(dataset))
