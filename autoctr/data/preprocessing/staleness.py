@@ -43,6 +43,10 @@ def with_cutoffs(split: Split, config: DataConfig, base: BaseEncoder | None) -> 
     else:
         planned = config.planned_rows
         ages = None if planned and not planned.stale else _held_out_ages(split, split.times)
+        if (
+            ages and config.label_delay
+        ):  # the newest rows are not learnt, so a served model is that much older
+            ages = ages[0], ages[1] + seconds_of(config.label_delay)
     trains, starts = split.parts == TRAIN, split.times
     units = (
         np.arange(len(starts))

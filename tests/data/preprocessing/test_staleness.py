@@ -111,3 +111,7 @@ def test_keys_that_need_a_split_by_time_are_refused_without_one():
 @pytest.mark.parametrize(("delay", "waited"), [("10m", HOUR), ("1h", HOUR), ("61m", 2 * HOUR), (0, 0)])
 def test_the_delay_of_events_covers_the_rounding_of_times(delay, waited):
     assert load(log(), recency={"delay": delay}).encoder.plan.recency.delay == waited
+
+
+def test_a_model_is_older_by_the_delay_of_its_labels():
+    assert load(log(hours=105), label_delay="5h").schema.model_age == (0, 15 * HOUR)
