@@ -21,7 +21,7 @@ def unseen_warnings(shares: Mapping[str, float], rows: int, plan: EncodingPlan) 
     expected = {
         name: known
         for name, known in _known_in_training(plan.fields).items()
-        if name in shares and not _is_day_of_week(name, plan)
+        if name in shares and not _is_day_of_week(name, plan) and not _may_be_amount(name, plan)
     }
     suspect = [
         name for name, known in expected.items() if 1 - shares[name] <= _ratio(name, plan.fields) * known
@@ -40,9 +40,17 @@ def _is_day_of_week(name: str, plan: EncodingPlan) -> bool:
     return any("week" in (one.part or "") for one in plan.inputs.get(name, ()))
 
 
+def _may_be_amount(name: str, plan: EncodingPlan) -> bool:
+    """New values of a duration, say, are used as numbers."""
+    return name in plan.read_both_ways and not _has_few_values(name, plan.fields)
+
+
+def _has_few_values(name: str, schema: Schema) -> bool:
+    return name in schema.vocabularies and schema.vocabularies[name].size - 1 <= MOST_FIXED_VALUES
+
+
 def _ratio(name: str, schema: Schema) -> float:
-    has_few = name in schema.vocabularies and schema.vocabularies[name].size - 1 <= MOST_FIXED_VALUES
-    return _SUSPECT_RATIO if has_few else _SUSPECT_RATIO_OF_MANY
+    return _SUSPECT_RATIO if _has_few_values(name, schema) else _SUSPECT_RATIO_OF_MANY
 
 
 def _known_in_training(schema: Schema) -> dict[str, float]:

@@ -113,3 +113,8 @@ def test_the_classifier_scores_every_row_and_warns_as_the_bundle_does():
     (found,) = warnings_of(lambda: classifier.predict(rows))
     assert "'site' are unseen" in str(found.message) and found.filename == __file__
     assert np.isfinite(classifier.predict_proba(rows)).sum(axis=0).tolist() == [52, 52]
+
+
+def test_new_amounts_are_no_cause_for_a_warning():
+    trained = autoctr.train(TREES, FRAME.assign(length=FRAME.index % 150 * 2))
+    assert not warnings_of(lambda: trained.predict(FRAME.assign(length=FRAME.index % 150 * 2 + 1)))
