@@ -254,7 +254,7 @@ def _counted_from_labels(
 
 
 def _running_totals(log: Log, columns: list[_Column], sample: Outcomes) -> Iterator[tuple[_Column, str]]:
-    """An id's count or rate of clicks so far, if it takes in the row's own, rises just in the clicked rows."""
+    """An id's count or rate of clicks so far, if it takes in the row's own, rises just with a click."""
     if log.config.impressions or not columns:
         return
     rows = columns[0].rows
