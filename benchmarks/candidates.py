@@ -6,6 +6,7 @@ Scores are kept in benchmarks/work/candidates/, so the benchmarks that use them 
 import argparse
 import hashlib
 import json
+import sys
 import time
 from functools import cache
 from pathlib import Path
@@ -19,54 +20,56 @@ from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.space.load import load_space
 from autoctr.space.locate import locate
-from autoctr.study.sampling.starts import sized
+from autoctr.study.sampling.starts import fitted_start
 from benchmarks.splits import TABLES, split_table
 from benchmarks.tables import WORK
 
-MOST_SECONDS = 24  # what a search of four minutes gives a trial
-_RATES = {"slow": (0.03, 3, 0.01, 3), "medium": (0.1, 10, 0.03, 5), "fast": (0.2, 1, 0.02, 6)}
+MOST_SECONDS = 12  # what a search of two minutes gives a trial
+_FEW, _HALF = ({"columns": {"share": share}} for share in (0.25, 0.5))
+_TRENDS = {"trends": {"columns": 2, "pairs": 0}}
 
 
-def _adagrad(model: dict[str, Any], pace: str) -> dict[str, Any]:
-    rate, l2, occurrence_l2, epochs = _RATES[pace]
-    occurrence_l2 = 0.001 if model["preset"] == "lr" else occurrence_l2
-    optimizer = {"kind": "adagrad", "learning_rate": rate, "l2": l2, "occurrence_l2": occurrence_l2}
+def _pairs(count: int, *, fresh: bool = False) -> dict[str, Any]:
+    return {"statistics": {"pairs": count, "fresh": fresh}}
+
+
+def _vectors(rank: int) -> dict[str, Any]:
+    return {"cooccurrence": {"pairs": 1, "rank": rank}}
+
+
+def _adagrad(model: dict[str, Any], rate: float, l2: float, each: float, epochs: int) -> dict[str, Any]:
+    optimizer = {"kind": "adagrad", "learning_rate": rate, "l2": l2, "occurrence_l2": each}
     return {"model": model, "train": {"optimizer": optimizer, "anneal_epochs": epochs}}
 
 
-def _trees(pairs: int, depth: int, share: float, rate: float, **more: Any) -> dict[str, Any]:
-    fixed = {"kind": "gbdt", "rounds": 3000, "patience": 50, "bins": 64, "statistics": {"pairs": pairs}}
+def _trees(inputs: dict[str, Any], depth: int, share: float, rate: float) -> dict[str, Any]:
+    fixed = {"kind": "gbdt", "rounds": 3000, "patience": 20, "bins": 64, "bin_rows": 20_000}
     chosen = {"max_depth": depth, "column_share": share, "learning_rate": rate}
-    return {"model": fixed | chosen | (more or {"raw_ids": False})}
+    return {"model": fixed | chosen | inputs | ({} if "min_count" in inputs else {"raw_ids": False})}
 
 
-def _dcn(rate: float, l2: float, **more: Any) -> dict[str, Any]:
+def _dcn(inputs: dict[str, Any], rate: float, l2: float) -> dict[str, Any]:
     towers = {"explicit": {"depth": 2}, "implicit": {"width": 128}}
-    model = {"preset": "dcn_v2", "embedding": {"dim": 8}, "towers": towers} | more
+    model = {"preset": "dcn_v2", "embedding": {"dim": 8}, "towers": towers} | inputs
     return {"model": model, "train": {"learning_rate": rate, "embedding_l2": l2}}
 
 
-_PAIRS = {"statistics": {"pairs": 32}}
+_LR = {"preset": "lr"}
+_SMALL_FM, _FM = ({"preset": "fm", "embedding": {"dim": dim}} for dim in (8, 32))
 POOL: dict[str, dict[str, Any]] = {
-    "lr, slow": _adagrad({"preset": "lr"}, "slow"),
-    "lr, medium": _adagrad({"preset": "lr"}, "medium"),
-    "lr with pair statistics, slow": _adagrad({"preset": "lr"} | _PAIRS, "slow"),
-    "lr with pair statistics, medium": _adagrad({"preset": "lr"} | _PAIRS, "medium"),
-    "fm, slow": _adagrad({"preset": "fm", "embedding": {"dim": 8}}, "slow"),
-    "fm, medium": _adagrad({"preset": "fm"}, "medium"),
-    "fm, fast": _adagrad({"preset": "fm", "embedding": {"dim": 32}}, "fast"),
-    "fm with pair statistics, slow": _adagrad({"preset": "fm", "embedding": {"dim": 8}} | _PAIRS, "slow"),
-    "fm with pair statistics, medium": _adagrad({"preset": "fm", "embedding": {"dim": 8}} | _PAIRS, "medium"),
-    "fwfm, fast": _adagrad({"preset": "fwfm"}, "fast"),
-    "ffm, slow": _adagrad({"preset": "ffm"}, "slow"),
-    "ffm, fast": _adagrad({"preset": "ffm"}, "fast"),
-    "gbdt on many pair statistics": _trees(128, 4, 0.15, 0.1),
-    "deep gbdt on pair statistics": _trees(32, 7, 0.3, 0.15),
-    "gbdt on statistics": _trees(0, 4, 0.5, 0.2),
-    "gbdt on ids and pair statistics": _trees(16, 5, 0.3, 0.1, min_count=100),
-    "dcn_v2, weak l2": _dcn(0.01, 1e-4),
-    "dcn_v2, strong l2": _dcn(0.003, 0.02),
-    "dcn_v2 with pair statistics": _dcn(0.003, 0.02, **_PAIRS),
+    "lr on few columns": _adagrad(_LR | _FEW | _pairs(16) | _TRENDS | _vectors(4), 0.1, 10, 0.001, 3),
+    "lr with pair statistics": _adagrad(_LR | _pairs(32, fresh=True) | _TRENDS, 0.1, 10, 0.001, 5),
+    "fm with co-occurrence": _adagrad(_FM | _FEW | _vectors(32), 0.15, 1, 0.02, 4),
+    "longer fm with co-occurrence": _adagrad(_FM | _FEW | _vectors(32), 0.15, 1, 0.025, 8),
+    "fm with all inputs": _adagrad(_SMALL_FM | _FEW | _pairs(16) | _TRENDS | _vectors(16), 0.1, 10, 0.03, 3),
+    "fm with pair statistics": _adagrad(_SMALL_FM | _pairs(32, fresh=True), 0.03, 3, 0.01, 3),
+    "gbdt on few columns": _trees(_FEW | _pairs(16) | _TRENDS | _vectors(4), 5, 0.5, 0.2),
+    "deep gbdt": _trees(
+        _HALF | _pairs(32) | {"trends": {"columns": 2, "pairs": 2}} | _vectors(16), 7, 0.3, 0.15
+    ),
+    "gbdt on many pair statistics": _trees(_pairs(128, fresh=True), 4, 0.15, 0.1),
+    "gbdt on ids": _trees(_HALF | _pairs(16) | _TRENDS | {"min_count": 100}, 5, 0.3, 0.1),
+    "dcn_v2 with pair statistics": _dcn(_FEW | _pairs(16) | _TRENDS, 0.003, 0.02),
 }
 
 
@@ -94,9 +97,9 @@ class Scores:
     def config(self, name: str, table: str) -> Config:
         """As a search would start it."""
         dataset = self.dataset(table)
-        found = locate(
-            self._space.for_data(dataset.schema), sized(build_config(POOL[name]), len(dataset.train))
-        )
+        space = self._space.for_data(dataset.schema, has_requests=dataset.train.requests is not None)
+        sizes = len(dataset.train), len(dataset.schema.single_valued)
+        found = locate(space, fitted_start(build_config(POOL[name]), space, *sizes))
         assert found, f"{name} lies outside the space"
         return found.config.with_training(threads=1)
 
@@ -114,6 +117,7 @@ class Scores:
                 auc = fit(config, data, monitor).valid["auc"]
             except OutOfTimeError:
                 auc = 0.5
+            print(table, config.model.describe(), f"{auc:.4f}", file=sys.stderr)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps([auc, time.process_time() - started]))
         return Score(*json.loads(file.read_text()))

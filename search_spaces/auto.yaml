@@ -20,6 +20,10 @@ model:
   features:
     numeric: {choice: [piecewise_linear, quantile_buckets, log_buckets]}
     min_count: {choice: [1, 5, 20]}
+  columns:
+    one_of:
+      absent: null
+      present: {share: {choice: [0.25, 0.5]}}
   cooccurrence:   # drawn only with two id columns
     one_of:
       absent: null
@@ -37,13 +41,14 @@ model:
     trees:
       kind: gbdt
       rounds: 3000
-      patience: 50
+      patience: 20
       learning_rate: {float: [0.02, 0.4], log: true}
       max_depth: {int: [2, 10]}
       min_child_weight: {float: [0.5, 100], log: true}
       l2: {float: [0.1, 1000], log: true}
       column_share: {float: [0.1, 1], log: true}
       bins: 64
+      bin_rows: 20000
       one_of:
         statistics: {statistics: *statistics, raw_ids: false}
         ids: {statistics: *maybe_statistics, min_count: {int: [1, 300], log: true}}
@@ -123,7 +128,7 @@ search:
     # These two are passed over without data.recency.
     - gbdt on recency:
         model:
-          <<: &trees {kind: gbdt, rounds: 3000, patience: 50, bins: 64, max_depth: 5, learning_rate: 0.1}
+          <<: &trees {kind: gbdt, rounds: 3000, patience: 20, bins: 64, bin_rows: 20000, max_depth: 5, learning_rate: 0.1}
           raw_ids: false
           statistics: {pairs: 0}
           recency: {columns: 2, windows: 4}

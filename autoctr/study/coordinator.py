@@ -54,7 +54,8 @@ class Coordinator:
             )
         self.runner = TrialRunner(self.folder, dataset, settings, evaluator, self.listener, self.budget)
         starts = best_as_starts(old, self.space) if old else []
-        starts += listed_starts(self.space, rows or len(dataset.train), self.listener)
+        columns = len(dataset.schema.single_valued)
+        starts += listed_starts(self.space, rows or len(dataset.train), columns, self.listener)
         self.spec = SearchSpec(
             run=uuid.uuid4().hex,
             host=socket.gethostname(),

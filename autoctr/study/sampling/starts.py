@@ -17,18 +17,35 @@ _STEPS_PER_EPOCH = 128
 _PAIR_CELLS = 12_000_000  # rows times pairs
 _ANNEAL_EPOCHS, _AT_ROWS = 4, 100_000  # with Adam; a larger log needs fewer
 _LITTLE_LISTWISE, _MUCH_LISTWISE = 0.2, 0.8
+_FEWEST_COLUMNS, _LARGEST_SHARE = 10, 0.6
 _OLD_TRIALS = 3
 
 
-def listed_starts(space: Space, rows: int, listener: Listener) -> list[tuple[str, Params]]:
-    """The names and parameters of `search.start_from`, for trials on `rows` rows."""
+def listed_starts(space: Space, rows: int, columns: int, listener: Listener) -> list[tuple[str, Params]]:
+    """The names and parameters of `search.start_from`, for trials on so many rows and columns."""
     has_recency = "model.recency" not in space.idle
     starts = [one for one in space.search.start_from if has_recency or not one.config.uses_recency]
-    configs = [sized(_with_listwise(_without_idle(one.config, space), space), rows) for one in starts]
-    located = [(one.name, locate(space, config)) for one, config in zip(starts, configs, strict=True)]
+    located = [(one.name, locate(space, fitted_start(one.config, space, rows, columns))) for one in starts]
     if outside := [name for name, candidate in located if candidate is None]:
         listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
     return [(name, candidate.params) for name, candidate in located if candidate]
+
+
+def fitted_start(config: Config, space: Space, rows: int, columns: int) -> Config:
+    return sized(_with_listwise(_with_enough_columns(_without_idle(config, space), columns), space), rows)
+
+
+def _with_enough_columns(config: Config, columns: int) -> Config:
+    """Leaving columns out makes a start quick on a wide log. A narrow one has none to spare."""
+    model = config.model.model_copy()
+    extras = model.model_extra or {}
+    if (chosen := extras.get("columns")) and chosen.share:
+        extras["columns"] = chosen.model_copy(
+            update={"share": max(chosen.share, _FEWEST_COLUMNS / (columns or 1))}
+        )
+        if extras["columns"].share > _LARGEST_SHARE:
+            del extras["columns"]
+    return config.model_copy(update={"model": model})
 
 
 def _without_idle(config: Config, space: Space) -> Config:
