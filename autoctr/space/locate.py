@@ -16,6 +16,7 @@ _ADAPTABLE = {
     "train",
     "model.features",
     "model.statistics.pairs",
+    "model.columns.share",
     "model.embedding.dim",
     "model.embedding.init_std",
 }
@@ -32,9 +33,8 @@ def locate(space: Space, config: Config) -> Candidate | None:
 
 
 def _architecture(config: Config) -> dict[str, Any]:
-    return config.model.model_dump(
-        exclude={"features": True, "embedding": {"dim", "init_std"}, "statistics": {"pairs"}}
-    )
+    adapted = {"embedding": {"dim", "init_std"}, "statistics": {"pairs", "fresh"}, "columns": {"share"}}
+    return config.model.model_dump(exclude={"features": True, **adapted})
 
 
 def _matches(node: Any, target: Any, key: str) -> Iterator[Params]:
