@@ -122,8 +122,8 @@ train:
       adam: adam
 
 search:
-  # As benchmarks/starts.py chose them. Batch sizes, numbers of pairs and Adam's epochs are fitted to the log.
-  # Their trends are left out unless the log is split by time.
+  # The quick ones first, from the pool of benchmarks/starts.py. Batch sizes, numbers of pairs, shares of columns and Adam's
+  # epochs are fitted to the log. Trends are left out unless it is split by time, and then their starts come first.
   start_from:
     # These two are passed over without data.recency.
     - gbdt on recency:
@@ -140,25 +140,30 @@ search:
           recency: {columns: 4, windows: 4}
         train: {embedding_l2: 0.02}
 
-    - fm:
-        model: {preset: fm, embedding: {dim: 32}}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 1, occurrence_l2: 0.02}, anneal_epochs: 6}
+    - fm with co-occurrence:
+        model: &fm {preset: fm, embedding: {dim: 32}, columns: &few {share: 0.25}, cooccurrence: {pairs: 1, rank: 32}}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 1, occurrence_l2: 0.02}, anneal_epochs: 4}
+    - lr with all inputs:
+        model:
+          <<: &inputs {columns: *few, statistics: {pairs: 16}, trends: &trends {columns: 2, pairs: 0}}
+          preset: lr
+          cooccurrence: {pairs: 1, rank: 4}
+        train: {optimizer: &for_lr {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 3}
+    - fm with all inputs:
+        model: {<<: *inputs, preset: fm, embedding: {dim: 8}, cooccurrence: {pairs: 1, rank: 16}}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.03}, anneal_epochs: 3}
+    - longer fm with co-occurrence:
+        model: *fm
+        train: {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 1, occurrence_l2: 0.025}, anneal_epochs: 8}
+    - gbdt with all inputs:
+        model: {<<: [*inputs, *trees], raw_ids: false, cooccurrence: {pairs: 1, rank: 4}, learning_rate: 0.2, column_share: 0.5}
     - lr with pair statistics:
-        model: {preset: lr, statistics: {pairs: 32}, trends: &trends {columns: 2, pairs: 0}}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 5}
-    - gbdt on ids and pair statistics:
-        model:
-          <<: *trees
-          statistics: {pairs: 16}
-          trends: *trends
-          min_count: 100
-          column_share: 0.3
+        model: {preset: lr, statistics: {pairs: 32, fresh: true}, trends: *trends}
+        train: {optimizer: *for_lr, anneal_epochs: 5}
     - dcn_v2 with pair statistics:
-        model:
-          <<: *dcn_v2
-          statistics: {pairs: 32}
-          trends: *trends
+        model: {<<: [*inputs, *dcn_v2]}
         train: {learning_rate: 0.003, embedding_l2: 0.02}
-    - deep gbdt on pair statistics:
-        model: {<<: *trees, raw_ids: false, statistics: {pairs: 32}, trends: {columns: 2, pairs: 2},
-                max_depth: 7, column_share: 0.3, learning_rate: 0.15}
+    - gbdt on ids and pair statistics:
+        model: {<<: [*inputs, *trees], columns: {share: 0.5}, min_count: 100, column_share: 0.3}
+    - gbdt on many pair statistics:
+        model: {<<: *trees, raw_ids: false, statistics: {pairs: 128, fresh: true}, max_depth: 4, column_share: 0.15}

@@ -203,7 +203,7 @@ def test_a_model_takes_the_longest_windows():
 def test_the_default_space_tries_recency_only_where_the_data_has_it(is_on):
     space = load_space("auto").for_data(dataset_of(LOG, **{} if is_on else {"recency": None}).schema)
     assert any(space.sample(Random(seed)).config.uses_recency for seed in range(10)) == is_on
-    starts = listed_starts(space, 5000, Listener())
+    starts = listed_starts(space, 5000, 5, Listener())
     assert any(space.at(params).config.uses_recency for _, params in starts) == is_on
 
 

@@ -31,7 +31,7 @@ def test_multi_task_holds_its_starts_and_its_samples_learn_both_labels():
     labels = (LabelField(name="a", metric_weight=1), LabelField(name="b", follows=(0,), metric_weight=1))
     schema, random = SCHEMA.model_copy(update={"labels": labels}), Random(1)
     space, rows = load_space("multi_task").for_data(schema), random_rows(SCHEMA, 60)
-    assert len(listed_starts(space, 1000, Listener())) == len(space.search.start_from)
+    assert len(listed_starts(space, 1000, 5, Listener())) == len(space.search.start_from)
     outcomes = (rows.labels[:, None] * [1, 1]).astype("int8")
     outcomes[::3, 1] = 0
     rows = replace(rows, outcomes=outcomes, label_fields=labels)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from autoctr.config.config import Config, build_config
 from autoctr.config.train import GROUP_METRICS
+from autoctr.config.transforms import TransformConfig
 from autoctr.errors import AutoCTRError
 from autoctr.space.locate import locate
 from autoctr.space.space import Params, Space
@@ -25,10 +26,16 @@ def listed_starts(space: Space, rows: int, columns: int, listener: Listener) -> 
     """The names and parameters of `search.start_from`, for trials on so many rows and columns."""
     has_recency = "model.recency" not in space.idle
     starts = [one for one in space.search.start_from if has_recency or not one.config.uses_recency]
+    if "model.trends" not in space.idle:  # where values come and go, ignoring time is a poor start
+        starts.sort(key=lambda one: not any(t.name in ("recency", "trends") for t in _transforms(one.config)))
     located = [(one.name, locate(space, fitted_start(one.config, space, rows, columns))) for one in starts]
     if outside := [name for name, candidate in located if candidate is None]:
         listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
     return [(name, candidate.params) for name, candidate in located if candidate]
+
+
+def _transforms(config: Config) -> list[TransformConfig]:
+    return [transform for single, _ in config.singles() for transform in single.model.transforms]
 
 
 def fitted_start(config: Config, space: Space, rows: int, columns: int) -> Config:
