@@ -13,6 +13,7 @@ class TransformConfig(Settings):
     """A subclass that sets `name` can be switched on in configs and spaces, as `model.<name>`."""
 
     name: ClassVar[str]
+    fewest_ids: ClassVar[int] = 0  # the categorical columns that it needs
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -79,6 +80,7 @@ class ColumnsConfig(TransformConfig):
 
 class CooccurrenceConfig(TransformConfig):
     name = "cooccurrence"
+    fewest_ids = 2
 
     pairs: int = Field(1, ge=1, le=100)  # the most pairs of id columns. Each gives both columns a vector
     rank: int = Field(32, ge=1, le=256)  # the most numbers in a vector

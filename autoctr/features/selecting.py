@@ -24,7 +24,8 @@ _KEY = "columns-v1"  # raise the version whenever the same rows would give anoth
 _SMOOTHING, _RIDGE = 10.0, 1e-3
 
 
-def choose_columns(settings: ColumnsConfig, data: TrainingData) -> FieldSelection:
+def choose_columns(settings: ColumnsConfig, data: TrainingData, fewest_ids: int = 0) -> FieldSelection:
+    """A share also keeps the best `fewest_ids` categorical columns, for a transform that needs them."""
     schema = data.schema
     if settings.names:
         names = {field for name in settings.names for field in _named(name, schema)}
@@ -32,6 +33,8 @@ def choose_columns(settings: ColumnsConfig, data: TrainingData) -> FieldSelectio
         assert settings.share
         ranked, order = schema.single_valued, cached_array(data, f"{_KEY}-ranking", lambda: _ranking(data))
         names = {ranked[place] for place in order[: max(round(settings.share * len(ranked)), 1)]}
+        ids = {field.name for field in schema.categorical if not field.is_cross}
+        names |= set([ranked[place] for place in order if ranked[place] in ids][:fewest_ids])
         names |= {field.name for field in (*schema.sequences, *schema.vectors)}
     targets = {field.target for field in schema.sequences if field.name in names and field.target}
     return FieldSelection(schema, names | targets)

@@ -157,7 +157,8 @@ def fit_transforms(
         if isinstance(one, ColumnsConfig):
             from autoctr.features.selecting import choose_columns, narrowed  # it uses the statistics' code
 
-            selection = (earlier and earlier.selection) or choose_columns(one, data)
+            fewest_ids = max(other.fewest_ids for other in settings)
+            selection = (earlier and earlier.selection) or choose_columns(one, data, fewest_ids)
             data = narrowed(data, selection)
         else:
             fits[one.name] = transform_type(one).fit(
