@@ -134,11 +134,17 @@ class Schema(Settings):
     @property
     def single_valued(self) -> list[str]:
         """The names of the ids and numbers. A column that is read both ways comes once."""
-        return list(dict.fromkeys(field.name for field in (*self.categorical, *self.numeric)))
+        return list(
+            dict.fromkeys([one.name for one in self.categorical] + [one.name for one in self.numeric])
+        )
 
     @property
     def field_names(self) -> list[str]:
-        return [*self.single_valued, *(field.name for field in (*self.sequences, *self.vectors))]
+        return [
+            *self.single_valued,
+            *(one.name for one in self.sequences),
+            *(one.name for one in self.vectors),
+        ]
 
     def only(self, names: Collection[str]) -> Schema:
         kinds = ("categorical", "numeric", "sequences", "vectors")

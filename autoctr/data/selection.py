@@ -24,7 +24,7 @@ class FieldSelection:
     def __init__(self, whole: Schema, names: Collection[str]) -> None:
         self.names, self._owners = frozenset(names), whole.owners
         schema = whole.only(self.names)
-        used = {field.vocabulary for field in (*schema.categorical, *schema.sequences)}
+        used = {one.vocabulary for one in schema.categorical} | {one.vocabulary for one in schema.sequences}
         vocabularies = {name: one for name, one in whole.vocabularies.items() if name in used}
         self.schema = schema.model_copy(update={"vocabularies": vocabularies})
         # For each array of `Rows`, the columns that stay.

@@ -14,7 +14,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,9 +35,10 @@ if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
 Ids = NDArray[np.integer]
-_KEY = "cooccurrence-v2"  # raise the version whenever the same rows and settings would give other features
+_KEY = "cooccurrence-v3"  # raise the version whenever the same rows and settings would give other features
 _FILE = "cooccurrence-{}.safetensors"
-_RANKING_ROWS, _MOST_COLUMNS = 200_000, 12
+_RANKING_ROWS, _FEWEST_IDS, _MOST_COLUMNS = 100_000, 100, 16
+_NEARLY_ONE = 1.05
 _ITERATIONS, _SPARE_DIRECTIONS = 4, 8
 _SCALING_ROWS = 20_000
 # At a spread of 1 the penalties that suit ids hold back the projection, and most of the gain is lost.
@@ -59,7 +59,7 @@ class _Table:
     def features_of(self, sums: Values) -> Values:
         """[N,R+1]: the vector and the log count."""
         counts = sums[:, -1]
-        features = sums / np.sqrt(np.maximum(counts, 1))[:, None]
+        features: Values = sums * _inverse_root(counts, 1 / 2)
         features[:, -1] = np.log1p(counts)
         features -= self.scales[0]
         features *= self.scales[1]
@@ -113,7 +113,7 @@ def _new_table(columns: Sequence[int], ids: Ids, partners: Ids, pairs: sparse.cs
     chance = _decomposed(shuffled, 2)[1][-1]  # the first direction is only popularity
     rank = max(int((strengths > chance).sum()), 1)
     basis = np.pad(basis[:, :rank], ((0, 0), (0, 1)), constant_values=1) * (pairs.sum(0) > 0)[:, None]
-    scales = np.repeat(np.float32([[0], [1]]), rank + 1, 1)
+    scales = np.repeat(np.array([[0], [1]], np.float32), rank + 1, 1)
     return _Table(
         np.array(columns), np.zeros((pairs.shape[0], rank + 1), np.float32), basis, strengths[:rank], scales
     )
@@ -130,20 +130,20 @@ def _with_new_partners(table: _Table, pairs: sparse.csr_array) -> _Table:
 
 
 def _in_one_unit(codes: Ids, units: NDArray[np.int64] | None) -> NDArray[np.bool_]:
-    """Whether no row outside a row's unit has its code."""
+    """For each code, whether no two units have it. Without `units`, each row is one."""
     if units is None:
-        return np.bincount(codes)[codes] == 1
+        return np.bincount(codes) <= 1
     some = np.empty(codes.max() + 1, units.dtype)
     some[codes] = units
-    return np.bincount(codes, units != some[codes])[codes] == 0
+    return np.bincount(codes, units != some[codes]) == 0
 
 
 def _without_own_pair(data: TrainingData, ids: Ids, partners: Ids, table: _Table, earlier: _Table) -> _Known:
     """A row does not know its own pair, or its id, if only its own unit has that."""
     units = None if data.train.units is None else data.train.units[:]
     codes = np.unique(ids.astype(np.int64) * len(table.basis) + partners, return_inverse=True)[1]
-    is_known = (ids != UNKNOWN) & (~_in_one_unit(ids, units) | (earlier.sums[ids, -1] > 0))
-    return _Known(table.sums, ids * is_known, partners * (is_known & _in_one_unit(codes, units)))
+    is_known = (ids != UNKNOWN) & (~_in_one_unit(ids, units)[ids] | (earlier.sums[ids, -1] > 0))
+    return _Known(table.sums, ids * is_known, partners * (is_known & _in_one_unit(codes, units)[codes]))
 
 
 def _before_cutoffs(data: TrainingData, ids: Ids, partners: Ids, table: _Table, earlier: _Table) -> _Known:
@@ -153,7 +153,7 @@ def _before_cutoffs(data: TrainingData, ids: Ids, partners: Ids, table: _Table, 
     firsts = np.sort(np.unique(ids.astype(np.int64) * len(table.basis) + partners, return_index=True)[1])
     firsts = firsts[(ids[firsts] != UNKNOWN) & (partners[firsts] != UNKNOWN)]
     timeline = Timeline(ids[firsts], size)
-    visible = np.searchsorted(known_times(rows.times[:])[firsts], known_times(data.cutoffs))
+    visible = np.searchsorted(known_times(data.train.times[:])[firsts], known_times(data.cutoffs))
     begin, end = timeline.before(ids, visible)
     step = 1 << np.maximum(np.frexp(end - begin)[1] - _KEPT_BITS, 0)
     counts = (end - begin) // step * step
@@ -187,10 +187,10 @@ def _fit_table(
     if earlier:
         return table, known
     sample = table.sums[ids[:: len(ids) // _SCALING_ROWS + 1]]
-    raw = sample / np.sqrt(np.maximum(sample[:, -1:], 1))
+    raw = sample * _inverse_root(sample[:, -1], 1 / 2)
     raw[:, -1] = np.log1p(sample[:, -1])
-    spread = raw.std(0) + 0.02 * np.abs(raw).mean(0) + 1e-4
-    return replace(table, scales=np.float32([raw.mean(0), _SPREAD / spread])), known
+    spread = raw.std(0) + 0.02 * np.abs(raw).mean(0) + 1e-4  # rounding in a constant must not be magnified
+    return replace(table, scales=np.array([raw.mean(0), _SPREAD / spread], np.float32)), known
 
 
 def _ranked_pairs(data: TrainingData) -> NDArray[np.int64]:
@@ -198,27 +198,31 @@ def _ranked_pairs(data: TrainingData) -> NDArray[np.int64]:
 
     A column that follows from another, as a postcode does from a user, repeats its pairs, so it comes last.
     """
-    rows = data.train
-    picks = np.random.default_rng(0).permutation(len(rows))[:_RANKING_ROWS]
-    ids, units = np.asarray(rows.ids[np.sort(picks)], np.int64), rows.units
-    units = None if units is None else units[np.sort(picks)]
-    columns = {
-        number: ids[:, number] * ~_in_one_unit(ids[:, number], units)
-        for number, field in enumerate(data.schema.categorical)
-        if not field.is_cross
+    rows, fields = data.train, data.schema.categorical
+    units = None if rows.units is None else rows.units[:]
+    sizes = {
+        n: data.schema.vocabularies[one.vocabulary].size for n, one in enumerate(fields) if not one.is_cross
     }
-    values = {number: np.count_nonzero(np.bincount(own)[1:]) for number, own in columns.items()}
-    largest = sorted(values, key=lambda number: -values[number])[:_MOST_COLUMNS]
-    if len(largest) < 2:
+    if len(sizes) < CooccurrenceConfig.fewest_ids:
         raise UnsuitableModelError("model.cooccurrence needs two categorical columns. Remove the key.")
+    recurs = {
+        n: ~_in_one_unit(rows.ids[:, n], units)
+        for n in sorted(sizes, key=lambda n: -sizes[n])[:_MOST_COLUMNS]
+    }
+    largest = sorted(recurs, key=lambda number: -recurs[number].sum())
     cycles, followers = {}, set()
-    for first, second in combinations(largest, 2):
-        own, other = columns[first], columns[second]
-        pairs = _incidence(own, other, (own.max() + 1, other.max() + 1))
-        seen = [np.count_nonzero(pairs.sum(axis)) for axis in (1, 0)]
-        cycles[first, second] = pairs.nnz - sum(seen) + 1
-        if 0 < pairs.nnz <= 1.05 * seen[0]:
-            followers.add(second)
+    for place, first in enumerate(largest):
+        # Ids are sampled with all their rows, since a sample of rows would see most users once.
+        stride = max(min(len(rows) // _RANKING_ROWS, sizes[first] // _FEWEST_IDS), 1)
+        picks = np.flatnonzero(rows.ids[:, first] % stride == stride // 2)
+        picks = picks[:: len(picks) // (2 * _RANKING_ROWS) + 1]
+        known = {n: (own := rows.ids[picks, n]) * recurs[n][own] for n in largest[place:]}
+        for second in largest[place + 1 :]:
+            pairs = _incidence(known[first], known[second], (sizes[first], sizes[second]))
+            ids, partners = (np.count_nonzero(pairs.sum(axis)) for axis in (1, 0))
+            cycles[first, second] = stride * (pairs.nnz - ids) - partners + 1
+            if 0 < pairs.nnz <= _NEARLY_ONE * ids:
+                followers.add(second)
     ranked = sorted(cycles, key=lambda pair: (cycles[pair] <= 0, len(followers & set(pair)), -cycles[pair]))
     return np.array(ranked, np.int64).reshape(-1, 2)
 

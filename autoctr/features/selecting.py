@@ -21,6 +21,7 @@ from autoctr.features.statistics.pairs import RANKING_ROWS
 from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, cached_folder
 
 _KEY = "columns-v1"  # raise the version whenever the same rows would give another ranking
+_FEWEST = 2  # many blocks need a pair of fields
 _SMOOTHING, _RIDGE = 10.0, 1e-3
 
 
@@ -31,11 +32,11 @@ def choose_columns(settings: ColumnsConfig, data: TrainingData, fewest_ids: int 
         names = {field for name in settings.names for field in _named(name, schema)}
     else:
         assert settings.share
-        ranked, order = schema.single_valued, cached_array(data, f"{_KEY}-ranking", lambda: _ranking(data))
-        names = {ranked[place] for place in order[: max(round(settings.share * len(ranked)), 1)]}
-        ids = {field.name for field in schema.categorical if not field.is_cross}
-        names |= set([ranked[place] for place in order if ranked[place] in ids][:fewest_ids])
-        names |= {field.name for field in (*schema.sequences, *schema.vectors)}
+        listed, ids = schema.single_valued, {one.name for one in schema.categorical if not one.is_cross}
+        ranked = [listed[place] for place in cached_array(data, f"{_KEY}-ranking", lambda: _ranking(data))]
+        names = set(ranked[: max(round(settings.share * len(ranked)), _FEWEST)])
+        names |= set([name for name in ranked if name in ids][:fewest_ids])
+        names |= set(schema.field_names) - set(listed)
     targets = {field.target for field in schema.sequences if field.name in names and field.target}
     return FieldSelection(schema, names | targets)
 
@@ -64,10 +65,11 @@ def _ranking(data: TrainingData) -> NDArray[np.intp]:
 def _ranking_for_clicks(data: TrainingData) -> list[int]:
     rows, columns, names = data.train, ColumnCodes(data.schema), data.schema.single_valued
     counter, rates = ClickCounter(rows, holdout_for(data), _SMOOTHING), np.zeros((len(names), len(rows)))
-    for column, field in enumerate((*data.schema.categorical, *data.schema.numeric)):
+    owners = data.schema.owners
+    for column, name in enumerate(owners["ids"] + owners["values"]):
         is_unseen = columns.is_unseen(rows, (column, ALONE))
         counted = counter.count(columns.codes(rows, column), is_unseen=is_unseen)
-        rates[names.index(field.name)] += counted.training[0]  # a column may be read both ways
+        rates[names.index(name)] += counted.training[0]  # a column may be read both ways
     return by_elimination(np.cov(rates, rows.clicks, aweights=counter.weights))
 
 

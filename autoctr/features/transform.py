@@ -161,9 +161,8 @@ def fit_transforms(
             selection = (earlier and earlier.selection) or choose_columns(one, data, fewest_ids)
             data = narrowed(data, selection)
         else:
-            fits[one.name] = transform_type(one).fit(
-                one, data, check_time, earlier and earlier.parts[one.name]
-            )
+            start = earlier.parts[one.name] if earlier else None
+            fits[one.name] = transform_type(one).fit(one, data, check_time, start)
     transforms = Transforms(data.schema, {name: fit.transform for name, fit in fits.items()}, selection)
 
     def whole(rows: Rows, given: Sequence[Values | None]) -> Rows:

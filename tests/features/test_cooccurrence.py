@@ -114,6 +114,14 @@ def test_pairs_in_which_one_column_follows_from_another_come_last():
         fitted(data_of({"item": item}))
 
 
+@pytest.mark.slow
+def test_users_with_few_rows_each_are_found_in_a_long_log():
+    random = np.random.default_rng(0)
+    sizes = {"shop": 60, "user": 100_000, "item": 3000}
+    data = data_of({name: random.integers(1, size, size=600_000) for name, size in sizes.items()})
+    assert fitted(data, rank=1)[0].schema.derived[0].name == "vector of user by item"
+
+
 def test_a_later_log_places_new_users_and_new_items_among_their_like():
     earlier = fitted(first := data_of(tastes()), rank=TASTES)[0]
     sizes = {name: words.size for name, words in first.schema.vocabularies.items()}

@@ -10,7 +10,7 @@ import autoctr
 from autoctr.bundle.bundle import blend
 from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
-from autoctr.config.transforms import ColumnsConfig, StatisticsConfig
+from autoctr.config.transforms import ColumnsConfig, CooccurrenceConfig, StatisticsConfig
 from autoctr.data.dataset import load_dataset
 from autoctr.data.selection import FieldSelection
 from autoctr.features.selecting import by_elimination, choose_columns
@@ -59,6 +59,13 @@ def test_a_share_keeps_one_of_two_copies_and_no_noise():
         {"c1", "n0", "tags"},
         {"c2", "n0", "tags"},
     )
+
+
+def test_a_share_leaves_cooccurrence_its_two_ids():
+    data = simulated(lambda rows: np.sign(np.nan_to_num(rows.values)).sum(1), make_schema(numeric=2))
+    for others, ids in (([], 0), ([CooccurrenceConfig()], 2)):
+        schema = fit_transforms([ColumnsConfig(share=0.01), *others], data)[0].schema
+        assert (len(schema.numeric), len(schema.categorical)) == (2, ids)
 
 
 @pytest.mark.parametrize(

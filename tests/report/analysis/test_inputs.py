@@ -46,7 +46,7 @@ def test_the_input_that_a_model_relies_on_earns_its_place(data):
 
 def test_a_blend_drops_only_what_all_its_members_do(data):
     plain, narrow = (
-        train(TREES | keys, data).model for keys in ({}, {"statistics": {}, "columns": {"share": 0.3}})
+        train(TREES | keys, data).model for keys in ({}, {"statistics": {}, "columns": {"share": 0.5}})
     )
     found = measure_inputs(EnsembleModel([plain, narrow], [1, 1]), data.schema, data.valid, "auc")
     assert (found.models, found.transforms[0].models, found.dropped) == (2, 1, [])
