@@ -33,8 +33,8 @@ def _pairs(count: int, *, fresh: bool = False) -> dict[str, Any]:
     return {"statistics": {"pairs": count, "fresh": fresh}}
 
 
-def _vectors(rank: int) -> dict[str, Any]:
-    return {"cooccurrence": {"pairs": 1, "rank": rank}}
+def _vectors(rank: int, pairs: int = 1) -> dict[str, Any]:
+    return {"cooccurrence": {"pairs": pairs, "rank": rank}}
 
 
 def _adagrad(model: dict[str, Any], rate: float, l2: float, each: float, epochs: int) -> dict[str, Any]:
@@ -55,13 +55,15 @@ def _dcn(inputs: dict[str, Any], rate: float, l2: float) -> dict[str, Any]:
 
 
 _LR = {"preset": "lr"}
-_SMALL_FM, _FM = ({"preset": "fm", "embedding": {"dim": dim}} for dim in (8, 32))
+_SMALL_FM, _WIDER_FM, _FM = ({"preset": "fm", "embedding": {"dim": dim}} for dim in (8, 16, 32))
 POOL: dict[str, dict[str, Any]] = {
     "lr on few columns": _adagrad(_LR | _FEW | _pairs(16) | _TRENDS | _vectors(4), 0.1, 10, 0.001, 3),
     "lr with pair statistics": _adagrad(_LR | _pairs(32, fresh=True) | _TRENDS, 0.1, 10, 0.001, 5),
     "fm with co-occurrence": _adagrad(_FM | _FEW | _vectors(32), 0.15, 1, 0.02, 4),
     "longer fm with co-occurrence": _adagrad(_FM | _FEW | _vectors(32), 0.15, 1, 0.025, 8),
-    "fm with all inputs": _adagrad(_SMALL_FM | _FEW | _pairs(16) | _TRENDS | _vectors(16), 0.1, 10, 0.03, 3),
+    "fm with all inputs": _adagrad(
+        _WIDER_FM | _FEW | _pairs(0) | _TRENDS | _vectors(8, 3), 0.03, 10, 0.05, 3
+    ),
     "fm with pair statistics": _adagrad(_SMALL_FM | _pairs(32, fresh=True), 0.03, 3, 0.01, 3),
     "gbdt on few columns": _trees(_FEW | _pairs(16) | _TRENDS | _vectors(4), 5, 0.5, 0.2),
     "deep gbdt": _trees(

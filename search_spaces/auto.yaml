@@ -4,7 +4,8 @@ version: 1
 
 define:
   dropout: &dropout {float: [0, 0.5]}
-  mlp: &mlp {block: mlp, width: {choice: [64, 128, 256, 400]}, depth: {int: [1, 3]}, dropout: *dropout}
+  mlp: &mlp {block: mlp, width: {choice: [64, 128, 256, 400]}, depth: {int: [1, 3]}, dropout: *dropout,
+             batch_norm: {choice: [true, false]}}
   half: &half {block: cross, weight: half, depth: {int: [1, 4]}, dropout: *dropout}
   cin: &cin {block: cin, width: {choice: [8, 16, 32]}, depth: {int: [1, 3]}}
 
@@ -27,7 +28,8 @@ model:
   cooccurrence:   # drawn only with two id columns
     one_of:
       absent: null
-      present: {pairs: {choice: [1, 3, 10]}, rank: {choice: [4, 16, 32, 64]}}
+      wide: {pairs: 1, rank: {choice: [4, 16, 32, 64]}}
+      many: {pairs: {choice: [3, 8]}, rank: {choice: [4, 8]}}
   trends:   # drawn only under a split by time
     one_of:
       absent: null
@@ -122,7 +124,7 @@ train:
       adam: adam
 
 search:
-  # The quick ones first, from the pool of benchmarks/starts.py. Batch sizes, numbers of pairs, shares of columns and Adam's
+  # The quick ones come first. benchmarks/starts.py compares them. Batch sizes, numbers of pairs, shares of columns and Adam's
   # epochs are fitted to the log. Trends are left out unless it is split by time, and then their starts come first.
   start_from:
     # These two are passed over without data.recency.
@@ -143,15 +145,17 @@ search:
     - fm with co-occurrence:
         model: &fm {preset: fm, embedding: {dim: 32}, columns: &few {share: 0.25}, cooccurrence: {pairs: 1, rank: 32}}
         train: {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 1, occurrence_l2: 0.02}, anneal_epochs: 4}
-    - lr with all inputs:
+    - fm with all inputs:
         model:
           <<: &inputs {columns: *few, statistics: {pairs: 16}, trends: &trends {columns: 2, pairs: 0}}
-          preset: lr
-          cooccurrence: {pairs: 1, rank: 4}
+          preset: fm
+          embedding: {dim: 16}
+          statistics: {pairs: 0}
+          cooccurrence: {pairs: 3, rank: 8}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.03, l2: 10, occurrence_l2: 0.05}, anneal_epochs: 3}
+    - lr with all inputs:
+        model: {<<: *inputs, preset: lr, cooccurrence: {pairs: 1, rank: 4}}
         train: {optimizer: &for_lr {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 3}
-    - fm with all inputs:
-        model: {<<: *inputs, preset: fm, embedding: {dim: 8}, cooccurrence: {pairs: 1, rank: 16}}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.03}, anneal_epochs: 3}
     - longer fm with co-occurrence:
         model: *fm
         train: {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 1, occurrence_l2: 0.025}, anneal_epochs: 8}
@@ -167,3 +171,10 @@ search:
         model: {<<: [*inputs, *trees], columns: {share: 0.5}, min_count: 100, column_share: 0.3}
     - gbdt on many pair statistics:
         model: {<<: *trees, raw_ids: false, statistics: {pairs: 128, fresh: true}, max_depth: 4, column_share: 0.15}
+    - mlp with co-occurrence:
+        model:
+          columns: *few
+          cooccurrence: {pairs: 1, rank: 64}
+          embedding: {dim: 32}
+          towers: {implicit: {block: mlp, width: 128, depth: 1, dropout: 0.2, batch_norm: false}}
+        train: {learning_rate: 0.005, embedding_l2: 1.5e-4, anneal_epochs: 6}

@@ -48,10 +48,6 @@ define:
     dropout: *dropout
 
 model:
-  trends:   # drawn only under a split by time
-    one_of:
-      absent: null
-      present: {columns: {choice: [2, 4]}, pairs: {choice: [0, 2, 6]}}
   # Keys beside a `one_of` apply to all its branches.
   embedding:
     dim: {choice: [4, 8, 16, 32, 64]}

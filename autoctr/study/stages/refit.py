@@ -8,11 +8,12 @@ from autoctr.learners.hardware import thread_count
 from autoctr.study.budget import Budget
 from autoctr.study.constraints import is_within_limits
 from autoctr.study.ensemble import choose_on_validation
-from autoctr.study.evaluator import BEYOND_LUCK
 from autoctr.study.finishing.costs import MOST_OF_TIME, shortlist
 from autoctr.study.finishing.finisher import Finished, Finisher, counted
 from autoctr.study.stages.base import Allowance, Search, Stage
 from autoctr.study.storage.records import Entry
+
+_USUAL_GAIN = 0.004  # of a refit, as a share of the score
 
 
 class Widening(Stage):
@@ -90,8 +91,8 @@ class Refit(Stage):
         run = next(filter(is_allowed, [leader, *runner.candidates()]), None)
         if run is None or run is leader:
             return run
-        gap, error = runner.evaluator.gain(runner.folder.logits(leader), runner.folder.logits(run))
-        return run if gap <= BEYOND_LUCK * error else None
+        best, own = (runner.evaluator.score(runner.folder.logits(one)) for one in (leader, run))
+        return run if best - own <= _USUAL_GAIN * abs(best) else None
 
     def result(self, leader: Entry) -> Finished | None:
         """The best blend of the refits that are stored."""
