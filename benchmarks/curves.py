@@ -16,10 +16,11 @@ from benchmarks.yardstick import limits_run, stored
 
 NAMES = {
     "autoctr": "autoctr",
+    "release": "autoctr 0.2",
     "fuxictr": "FuxiCTR",
     "catboost": "CatBoost",
     "autogluon": "AutoGluon",
-    "autogluon_bagged": "AutoGluon, bagged",
+    "autogluon_v150": "AutoGluon, best quality",
     "flaml": "FLAML",
 }
 TITLES = {

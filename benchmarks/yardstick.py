@@ -34,10 +34,17 @@ from benchmarks.splits import SPLITS, TABLES, split_table
 from benchmarks.tables import WORK
 
 ROOT = Path(__file__).resolve().parents[1]
-OURS = ("autoctr", "release")
-LIVE = {f"{name}_live": name for name in OURS}  # the same, told that events reach the scorer in ten minutes
-PEERS = ("fuxictr", "catboost", "flaml", "autogluon", "autogluon_bagged")
-CONTENDERS = (*OURS, *PEERS, *LIVE)
+_LIVE = ["data.recency.delay=10m"]
+SEARCHES: dict[str, list[str]] = {  # with their settings. Those named `release` run the last release
+    "autoctr": [],
+    "release": [],
+    "autoctr_live": _LIVE,
+    "release_live": _LIVE,
+    "autoctr_live_by_request": [*_LIVE, "search.metric=group_auc"],
+    **{f"autoctr_seed_{seed}": [f"search.seed={seed}", f"train.seed={seed}"] for seed in range(1, 5)},
+}
+PEERS = ("fuxictr", "catboost", "flaml", "autogluon", "autogluon_v150")
+CONTENDERS = (*SEARCHES, *PEERS)
 
 
 class Run(NamedTuple):
@@ -55,27 +62,29 @@ def limits_run() -> list[int]:
     return sorted(int(folder.name.removesuffix("s")) for folder in (WORK / "yardstick").glob("*s"))
 
 
+def environment_of(contender: str) -> dict[str, str]:
+    return os.environ | {"PYTHONPATH": str(last_release() if "release" in contender else ROOT)}
+
+
 def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> None:
     """The time runs from the start of the process to its exit, with nothing encoded beforehand."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     test = pd.read_csv(section["test"], usecols=lambda name: name in ("label", REQUEST))
-    is_release = LIVE.get(contender, contender) == "release"
-    source = last_release() if is_release else ROOT
-    environment = os.environ | {"AUTOCTR_CACHE": str(folder / "cache"), "PYTHONPATH": str(source)}
+    environment = environment_of(contender) | {"AUTOCTR_CACHE": str(folder / "cache")}
     commands: list[list[object]]
     if contender in PEERS:
         (folder / "data.json").write_text(json.dumps(section))
         script = ROOT / "benchmarks" / "peers" / "contenders.py"
-        python = peer_python(contender.removesuffix("_bagged"))
+        python = peer_python(contender.removesuffix("_v150"))
         commands = [[python, script, contender, "data.json", seconds, "scores.csv"]]
     else:
-        section = section | ({"ignore": [REQUEST]} if is_release and REQUEST in test else {})
-        section |= {"recency": {"delay": "10m"}} if contender in LIVE else {}
+        section = section | ({"ignore": [REQUEST]} if "release" in contender and REQUEST in test else {})
         (folder / "space.yaml").write_text(dump_yaml({"extends": "auto", "data": section}))
         search = ["search", "--space", "space.yaml", "--study", "study", "--time", seconds]
+        search += [f"--set={setting}" for setting in SEARCHES[contender]]
         predict = ["predict", "study/best", section["test"], "-o", "scores.csv"]
-        predict += ["--events", section["valid"], "--events", section["test"]] if contender in LIVE else []
+        predict += ["--events", section["valid"], "--events", section["test"]] if "live" in contender else []
         commands = [[sys.executable, "-m", "autoctr", *words] for words in (search, predict)]
     times = []
     with (folder / "log.txt").open("w") as log:
@@ -138,7 +147,7 @@ def report(seconds: int) -> None:
             continue
         means = np.mean([scores_of(one) for one in runs.values()], axis=0)
         cells = ["" if np.isnan(x) else f"{x:.{n}f}" for x, n in zip(means, (0, 4, 4, 3, 4), strict=True)]
-        ours = stored(seconds, table, "autoctr_live" if contender in LIVE else "autoctr")
+        ours = stored(seconds, table, "autoctr_live" if "live" in contender else "autoctr")
         pairs = [(ours[split], runs[split]) for split in runs.keys() & ours.keys()]
         is_rival = pairs and not contender.startswith("autoctr")
         leads = [lead(pairs, metric) if is_rival else "" for metric in ("auc", "logloss")]
@@ -152,7 +161,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--splits", nargs="+", type=int, choices=range(SPLITS), default=range(SPLITS))
-    parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=(*OURS, *PEERS))
+    parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=("autoctr", "release", *PEERS))
     parser.add_argument("--no-report", action="store_true")
     arguments = parser.parse_args()
     if any(name.startswith("autoctr") for name in arguments.contenders):

@@ -121,8 +121,8 @@ def autogluon(frames: Frames, seconds: float) -> np.ndarray:
         return predictor.predict_proba(test, as_multiclass=False).to_numpy()
 
 
-def autogluon_bagged(frames: Frames, seconds: float) -> np.ndarray:
-    """Its best preset, on training and validation rows, without the stacking that needs more time."""
+def autogluon_v150(frames: Frames, seconds: float) -> np.ndarray:
+    """Its best CPU preset, on training and validation rows. It does not stack in any case."""
     from autogluon.tabular import TabularPredictor
 
     train, _, test = as_categories((pd.concat(frames[:2], ignore_index=True), *frames[1:]))
@@ -130,9 +130,8 @@ def autogluon_bagged(frames: Frames, seconds: float) -> np.ndarray:
         predictor = TabularPredictor("label", eval_metric="roc_auc", path=folder)
         predictor.fit(
             train,
-            presets="best_quality",
+            presets="best_quality_v150",
             dynamic_stacking=False,
-            num_stack_levels=0,
             time_limit=seconds,
             num_cpus=CORES,
         )
@@ -147,6 +146,6 @@ def fuxictr(frames: Frames, seconds: float) -> np.ndarray:
 
 if __name__ == "__main__":
     peer, section_file, limit, output = sys.argv[1:]
-    run = {one.__name__: one for one in (catboost, flaml, autogluon, autogluon_bagged, fuxictr)}[peer]
+    run = {one.__name__: one for one in (catboost, flaml, autogluon, autogluon_v150, fuxictr)}[peer]
     scores = run(read(json.loads(Path(section_file).read_text())), float(limit))
     pd.DataFrame({"probability": scores}).to_csv(output, index=False)

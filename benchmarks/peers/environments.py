@@ -16,7 +16,7 @@ REQUIREMENTS = {
     "rechub": ("torch-rechub==0.9.0",),
     "catboost": ("catboost",),
     "flaml": ("flaml[automl]", "catboost"),
-    "autogluon": ("autogluon.tabular[lightgbm,catboost]",),
+    "autogluon": ("autogluon.tabular[lightgbm,catboost,xgboost,fastai]",),
     "vowpalwabbit": ("vowpalwabbit",),
     "matplotlib": ("matplotlib",),  # no peer, but only one benchmark needs it
 }
