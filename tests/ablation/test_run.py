@@ -53,7 +53,7 @@ def test_listing_reads_no_data(ablate):
 def test_a_switch_may_not_move_the_split(ablate):
     days = pd.date_range("2024-01-01", periods=3000, freq="min")
     simulated_frame(3000).assign(shown=days).to_csv("log.csv", index=False)
-    assert "which rows are held out" in ablate("tiny.yaml --switch data.ignore=[shown]", status=1)
+    assert "which rows are held out" in ablate("tiny.yaml --switch data.columns.shown=categorical", status=1)
     assert "needs test rows" in ablate("tiny.yaml --on test --set data.test_share=0", status=1)
 
 
