@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from benchmarks.tables import WORK
@@ -48,9 +49,9 @@ def last_release() -> Path:
 
 
 def compile_kernels(checkout: Path) -> None:
-    """With a short search, whose workers use the serial kernels and whose refit uses the parallel ones."""
-    with tempfile.TemporaryDirectory() as study:
-        search = ["search", "--set", "data.simulated_rows=5000", "--trials", "8", "--study", study]
-        subprocess.run(
-            [sys.executable, "-m", "autoctr", *search], cwd=checkout, check=True, capture_output=True
-        )
+    """A search's workers use the serial kernels, and a process that has all cores the parallel ones."""
+    for threads, preset in product((1, 2), ("dcn_v2", "fm --set train.optimizer=adagrad")):
+        with tempfile.TemporaryDirectory() as folder:
+            settings = f"--set data.simulated_rows=5000 --set train.epochs=1 --set train.threads={threads}"
+            train = [sys.executable, "-m", "autoctr", "train", *f"{preset} {settings}".split(), "-o", folder]
+            subprocess.run(train, cwd=checkout, check=True, capture_output=True)

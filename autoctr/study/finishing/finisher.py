@@ -74,9 +74,9 @@ class Finisher:
             seconds_to_store=min(self.runner.seconds_to_store, default=0),
         )
 
-    def widen(self) -> Dataset | None:
+    def widen(self, unless_spent: Budget | None = None) -> Dataset | None:
         """The dataset in which the validation rows train too. If it cannot be had, nothing is finished."""
-        if self._wider is None and self.is_possible:
+        if self._wider is None and self.is_possible and not (unless_spent and unless_spent.out_of_time()):
             budget = self.runner.budget
             timer = budget.timer(budget.seconds and MOST_OF_TIME * budget.seconds)
             self.listener.started("encoding the training and validation rows together")

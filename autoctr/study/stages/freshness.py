@@ -34,7 +34,7 @@ class WorthOfEvents(Stage):
             or plan.clock[1].is_counter
         ):
             return
-        if isinstance(search.stopped, Interruption) or not (wider := self.finisher.widen()):
+        if isinstance(search.stopped, Interruption) or not (wider := self.finisher.widen(allowance())):
             return
         assert search.selection and search.single and wider.train.times is not None
         places = np.flatnonzero(wider.train.times >= np.nanmin(times))[:_MOST_ROWS]
