@@ -74,7 +74,7 @@ def _hashes_and_chances(staged: StagedRows, columns: Sequence[str]) -> tuple[Has
     for batch in staged.fresh_batches():
         cells = {name: batch.columns[name] for name in columns}
         hashes[batch.span] = row_hashes(((name, key_hashes(one)) for name, one in cells.items()), len(batch))
-        for one in cells.values():
+        for one in (column.keys for column in cells.values()):
             log_chances[batch.span] += np.log(np.maximum(one.counts, 1) / len(batch))[one.codes]
     return hashes, log_chances
 
