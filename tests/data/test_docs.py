@@ -22,9 +22,8 @@ def blocks(language, text):
 
 def test_every_key_is_documented_and_every_example_is_valid():
     pages = PAGE + (DOCS / "features.md").read_text(encoding="utf-8")
-    assert not [
-        key for key in DataConfig.model_fields if not re.search(rf"(`|`data\.|\n  ){key}[`:.]", pages)
-    ]
+    text = pages + (DOCS / "production.md").read_text(encoding="utf-8")
+    assert not [key for key in DataConfig.model_fields if not re.search(rf"(`|`data\.|\n  ){key}[`:.]", text)]
     assert all(DataConfig(**YAML().load(block)["data"]).path for block in blocks("yaml", pages))
 
 

@@ -114,7 +114,7 @@ def test_rare_ids_become_unknown_and_hashed_ids_are_folded():
 
 def test_gbdt_lr_is_a_regression_on_one_hot_leaves_of_rows_the_trees_never_saw(monkeypatch):
     stages, matrix = [], TreeFeatures.matrix
-    monkeypatch.setattr(TreeFeatures, "matrix", lambda self, rows: stages.append(rows) or matrix(self, rows))
+    monkeypatch.setattr(TreeFeatures, "matrix", lambda *given: stages.append(given[1]) or matrix(*given))
     numbered = changed(DATA, lambda rows: {"groups": np.arange(len(rows))})
     model = train({"preset": "gbdt_lr", "rounds": 6, "lr_share": 0.25, "lr_c": 0.3}, numbered).model
     boosted, _, held_out, _ = stages  # each stage is followed by the validation rows
