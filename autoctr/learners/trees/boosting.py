@@ -212,6 +212,8 @@ def _boost(
     settings = config.model
     assert isinstance(settings, TreesConfig)
     rows = _stage_rows(data.train, sample)
+    if options.start:
+        rows = features.with_last_categories(rows)
     # A warm start's trees split between the edges of other bins, so they need the numbers themselves.
     boosted = features.matrix(rows, None if options.start else settings.bin_rows)
     objective = _objective(rows, config.train, data, options.start)

@@ -1,5 +1,6 @@
 """Encoded rows as a matrix for XGBoost."""
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from autoctr.config.model import TreesConfig
 from autoctr.data.schema import PADDING, Rows, Schema
+from autoctr.metrics.scores import weights_of
 
 COUNTED_VALUES = 32  # of each sequence, the most frequent
 LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
@@ -65,6 +67,16 @@ class TreeFeatures:
         return xgboost.QuantileDMatrix(
             cells, rows.labels, weight=rows.weights, ref=edges, max_bin=self.bins, **typed
         )
+
+    def with_last_categories(self, rows: Rows) -> Rows:
+        """With a weightless row that has each column's last category.
+
+        XGBoost sends categories beyond those of its matrix to the side with more clicks, at every split. So
+        each update would raise the scores of the values that it lacks, such as its held-out hours.
+        """
+        last = np.minimum(self.limits, self.max_categories)[None] - 1
+        spare = replace(rows[-1:], ids=last.astype(np.int32), weights=np.zeros(1, np.float32))
+        return Rows.joined([replace(rows, weights=weights_of(rows).astype(np.float32)), spare])
 
     def columns(self) -> list[TreeFeature]:
         """What each column of `matrix` holds."""

@@ -3,6 +3,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from scipy.optimize import minimize
@@ -180,3 +181,19 @@ def test_bins_from_a_sample_keep_rare_categories_and_score_as_well():
     gaps = sampled.predict(frame) - whole.predict(frame)
     assert 0 < np.abs(gaps).mean() < 0.04 and abs(gaps[:30].mean()) < 0.02
     assert sampled.metrics["test"]["auc"] == pytest.approx(whole.metrics["test"]["auc"], abs=0.01)
+
+
+def test_added_trees_do_not_raise_the_values_that_an_update_lacks():
+    random = np.random.default_rng(0)
+
+    def log(sizes, rates):
+        site = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+        click = random.random(len(site)) < np.take(rates, site)
+        return pd.DataFrame({"site": [f"s{one}" for one in site], "click": click})
+
+    config = {"model": {"kind": "gbdt", "rounds": 10, "learning_rate": 0.3}, "train": {"calibrate": False}}
+    old = autoctr.train(config, log([200] * 9 + [100], [0.3] * 10))
+    new = autoctr.train(data=log([300] * 9, [0.3] * 8 + [0.7]), start_from=old)
+    sites = [{"site": "s8"}, {"site": "s9"}]
+    raised, lacking = new.predict(sites) - old.predict(sites)
+    assert raised > 0.25 and abs(lacking) < 0.1
