@@ -121,9 +121,16 @@ def test_every_public_name_can_be_imported():
 
 
 @pytest.mark.parametrize(
-    ("name", "broken"), [("safetensors", "0.5.0"), ("sqlalchemy", "2.0.0"), ("pyarrow", "18.0.0")]
+    ("name", "broken"),
+    [
+        ("safetensors", "0.5.0"),
+        ("sqlalchemy", "2.0.0"),
+        ("pyarrow", "18.0.0"),
+        ("xgboost", "3.4.0"),
+        ("optuna", "5.9.0"),
+    ],
 )
-def test_versions_known_to_fail_are_not_allowed(name, broken):
+def test_versions_known_to_fail_or_likely_to_are_not_allowed(name, broken):
     assert broken not in requirements()[name].specifier
 
 
