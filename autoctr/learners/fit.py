@@ -45,7 +45,8 @@ def fit(
             result.model.calibrator = options.start.calibrator if config.is_calibrated else NO_CHANGE
             logits = result.model.logits(data.valid)
             result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))
-        result = calibrated(result, data, options.schedule.calibrator if options.schedule else None)
+        kept = options.schedule.calibrator if options.schedule else None
+        result = calibrated(result, data, kept, is_update=options.start is not None)
     return replace(result, seconds=time.monotonic() - started)
 
 
@@ -70,12 +71,15 @@ def _fit_student(config: Config, data: TrainingData, monitor: Monitor, options: 
     return replace(result, schedule=replace(result.schedule, parts=parts))
 
 
-def calibrated(result: Fit, data: TrainingData, calibrator: Calibrator | None = None) -> Fit:
+def calibrated(
+    result: Fit, data: TrainingData, calibrator: Calibrator | None = None, *, is_update: bool = False
+) -> Fit:
     """Add a calibrator to the fit's model, if its config asks: one fitted to `data.valid`, or a refit's."""
     if not result.config.is_calibrated:
         return result
     if calibrator is None:
-        pooled = data.valid_at_pooled_rate()
+        # An update starts at the right level, and its last hours need not have the rate of its others.
+        pooled = None if is_update and data.split_by == "time" else data.valid_at_pooled_rate()
         calibrator = fit_calibrator(result.logits, pooled or data.valid, is_rate_known=pooled is not None)
     elif data.split_by == "time" and result.config.model.kind != "ensemble":  # whose members are levelled
         raw = result.newest_logits

@@ -19,6 +19,7 @@ from autoctr.metrics.scores import Floats, weights_of
 _LEAST_SHARE, _MOST_SHARE = 0.1, 0.5
 _EVEN_ODDS = 2  # a move of so many usual swings is as likely to last as to pass
 _WIDEST_SHIFT = 50.0
+_DAY = 86_400
 
 
 def _period_starts(data: TrainingData) -> list[int]:
@@ -26,7 +27,10 @@ def _period_starts(data: TrainingData) -> list[int]:
     assert data.train.times is not None
     times = known_times(data.train.times[:])
     age = data.schema.model_age[1] if data.schema.model_age else 0
-    share = np.clip(np.mean(times > usual_period(times)[1] - age), _LEAST_SHARE, _MOST_SHARE)
+    first, last = usual_period(times)
+    share = np.clip(np.mean(times > last - age), _LEAST_SHARE, _MOST_SHARE)
+    if last - first > 0.9 * _DAY:  # a model serves all hours, so the night alone must not set its level
+        share = max(share, np.mean(times > last - _DAY))
     size = max(round(share * len(times)), 1)
     return np.unique(np.searchsorted(times, times[len(times) - size :: -size])).tolist()
 

@@ -21,7 +21,7 @@ def test_nights_do_not_stop_updates_but_a_night_without_its_clicks_does(tmp_path
     model = tmp_path / "model"
     autoctr.train(TREES, days(0, 2), output=model, refit=True)
     updated = autoctr.train(data=days(2, 1), start_from=model, output=model, refit=True)
-    assert updated.predict(days(3, 1)).mean() == pytest.approx(days(3, 1).click.mean(), rel=0.2)
+    assert updated.predict(days(3, 1)).mean() == pytest.approx(days(3, 1).click.mean(), rel=0.1)
     with pytest.raises(autoctr.AutoCTRError, match="the rate of 'click' is"):
         autoctr.train(data=days(3, 1, night=0.01), start_from=model, output=model)
 
