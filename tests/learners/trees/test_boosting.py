@@ -191,7 +191,10 @@ def test_added_trees_do_not_raise_the_values_that_an_update_lacks():
         click = random.random(len(site)) < np.take(rates, site)
         return pd.DataFrame({"site": [f"s{one}" for one in site], "click": click})
 
-    config = {"model": {"kind": "gbdt", "rounds": 10, "learning_rate": 0.3}, "train": {"calibrate": False}}
+    config = {
+        "model": {"kind": "gbdt", "rounds": 10, "learning_rate": 0.3},
+        "train": {"calibrate": False, "stop_on": "logloss"},
+    }
     old = autoctr.train(config, log([200] * 9 + [100], [0.3] * 10))
     new = autoctr.train(data=log([300] * 9, [0.3] * 8 + [0.7]), start_from=old)
     sites = [{"site": "s8"}, {"site": "s9"}]
