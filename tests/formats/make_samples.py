@@ -49,6 +49,12 @@ WITH_SIDE_TABLE = {
         "model": _TREES | {"recency": {}},
         "finish": "refit",
     },
+    "inputs": {
+        "data": DATA,
+        "model": _TREES
+        | {"columns": {"share": 0.8}, "statistics": {}, "trends": {}, "cooccurrence": {"rank": 2}},
+        "finish": "refit",
+    },
     "bag": {
         "data": {"columns": DATA["columns"], "split": "random"},
         "model": {"preset": "fm", "embedding": {"dim": 2}},
@@ -57,7 +63,7 @@ WITH_SIDE_TABLE = {
     },
 }
 ITEMS = pd.DataFrame({"item": [f"i{n}" for n in range(60)], "brand": [f"b{n % 4}" for n in range(60)]})
-EXPORTS = {"export": "ensemble", "export_outcomes": "outcomes", "export_recency": "recency"}
+EXPORTS = {"export": "ensemble"} | {f"export_{kind}": kind for kind in ("outcomes", "recency", "inputs")}
 
 
 def log_for(kind: str, number: int, rows: int) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from autoctr.serving.scorer import Scorer
 from tests.api.train.days import day
 from tests.formats.make_samples import EXPORTS, log_for
 
-V1, *LATER = VERSIONS = sorted(Path(__file__).parent.glob("v?"))
+V1, *_ = VERSIONS = sorted(Path(__file__).parent.glob("v?"))
 STORED = {version: json.loads((version / "scores.json").read_text()) for version in VERSIONS}
 SCORES = STORED[V1]
 for_each_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
@@ -47,7 +47,8 @@ def test_a_bundle_scores_as_it_did_and_can_be_warm_started(version, kind):
 
 
 @pytest.mark.parametrize(
-    ("version", "name"), [(V1, "export"), *((one, name) for one in LATER for name in EXPORTS)]
+    ("version", "name"),
+    [(one, name) for one in VERSIONS for name, kind in EXPORTS.items() if kind in STORED[one]],
 )
 def test_an_export_scores_as_its_bundle_did(version, name):
     scores = Scorer(version / name).score(version / "rows.csv", all_labels=True)

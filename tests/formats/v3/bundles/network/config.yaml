@@ -1,0 +1,89 @@
+version: 3
+data:
+  columns:
+    tags:
+      kind: multi
+    query:
+      kind: categorical
+      hash_buckets: 7
+  crosses:
+    site_by_hour:
+    - site
+    - shown.hour
+  histories:
+    seen:
+      user: user
+      item: item
+      length: 3
+  fingerprint: ab092bd1c07c6e18
+  plan:
+    columns:
+      shown: time
+      user: categorical
+      item: categorical
+      site: categorical
+      tags:
+        kind: multi
+        separator: '|'
+      price: numeric
+    rows:
+      split: time
+      time: shown
+      untimed: placed
+      stale: true
+  seed: 0
+model:
+  kind: network
+  statistics: null
+  recency: null
+  features:
+    min_count: 5
+    numeric: piecewise_linear
+    bins: 8
+  embedding:
+    dim: 4
+    taper: 0.0
+    init_std: 0.01
+    skip_crosses: false
+    pooling: mean
+    history: mean
+  towers:
+    implicit:
+      block: mlp
+      width: 16
+      depth: 1
+      activation: relu
+      batch_norm: true
+      dropout: 0.1
+      hidden_gate: false
+  head: sum
+  loss: none
+  contrastive: null
+  outcomes: null
+  pretrain: null
+train:
+  optimizer: adam
+  learning_rate: 0.02
+  batch_size: 128
+  embedding_l2: 0.0001
+  embedding_update: dense
+  cowclip: null
+  clip_norm: 10.0
+  unknown_rate: 0.002
+  epochs: 4.0
+  anneal_epochs: null
+  validate_every: auto
+  decay: 0.1
+  patience: 2
+  grace_steps: 150
+  average: 0.0
+  output_bias: base_rate
+  listwise: 0.0
+  stop_on: auc
+  calibrate: true
+  sample_rows: null
+  half_life: null
+  seed: 0
+  threads: 1
+  precision: float32
+  device: cpu
