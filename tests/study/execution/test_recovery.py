@@ -127,7 +127,8 @@ def test_failing_trials_are_recorded_and_their_memory_comes_back(bench):
 
 def test_time_ends_a_step_that_would_take_an_hour(bench):
     bench.write_grid("nothing", "hang")
-    assert "Winner" in bench.search("--time 8s").ends()
+    bench.search("--trials 1").ends()  # apart, so that the first trial need not beat the clock
+    assert "Winner" in bench.search("--time 5s").ends()
     assert outcomes(bench)[:2] == ["finished", Discard.OUT_OF_TIME.value]
 
 
