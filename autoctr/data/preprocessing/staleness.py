@@ -49,7 +49,7 @@ def with_cutoffs(split: Split, config: DataConfig, base: BaseEncoder | None) -> 
             ages = ages[0], ages[1] + seconds_of(config.label_delay)
     trains, starts = split.parts == TRAIN, split.times
     units = (
-        np.arange(len(starts))
+        np.argsort(np.argsort(starts, kind="stable"))  # so that the order of the file does not matter
         if split.requests is None
         else np.unique(split.requests, return_inverse=True)[1]
     )
