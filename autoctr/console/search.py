@@ -122,6 +122,7 @@ def _say_ensemble(ensemble: Ensemble, metric: str) -> None:
     if ensemble.worsens_logloss:
         verdict = "not taken, since its logloss is clearly worse"
     rows = "out-of-fold" if ensemble.is_out_of_fold else "validation"
-    say_fact(
-        "Blend", f"{len(ensemble.members)} models gain {ensemble.gain:+.4f} in {rows} {metric}: {verdict}"
-    )
+    gains = f"{ensemble.gain:+.4f} in {rows} {metric}"
+    if ensemble.gain_within_requests is not None:
+        gains += f" and {ensemble.gain_within_requests:+.4f} within requests"
+    say_fact("Blend", f"{len(ensemble.members)} models gain {gains}: {verdict}")

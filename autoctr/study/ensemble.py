@@ -59,7 +59,7 @@ def find_ensemble(
 
     if not settings.ensemble:
         return None
-    counts = select(logits, evaluator.score, 2 * settings.ensemble_size, is_allowed)
+    counts = select(logits, evaluator.blend_score, 2 * settings.ensemble_size, is_allowed)
     if len(counts) < 2:
         return None
     members, times = zip(*counts.most_common(), strict=True)
@@ -70,6 +70,8 @@ def find_ensemble(
     if pool[0].setting("train", "calibrate"):  # on these same rows, so that neither has an advantage
         single = fit_calibrator(single, evaluator.rows)(single)
     gain, error = evaluator.gain(blended, single)
+    within = evaluator.within_requests
+    within_gain, within_error = evaluator.gain(blended, single, within) if within else (0, 0)
     logloss_gain, logloss_error = evaluator.gain(blended, single, "logloss")
     worsens_logloss = logloss_gain < -_CLEAR_RISE_IN_LOGLOSS * logloss_error
     return Ensemble(
@@ -77,7 +79,8 @@ def find_ensemble(
         weights=weights,
         gain=gain,
         standard_error=error,
-        is_taken=gain > _LEAST_GAIN * error and not worsens_logloss,
+        gain_within_requests=within_gain if within else None,
+        is_taken=gain + within_gain > _LEAST_GAIN * np.hypot(error, within_error) and not worsens_logloss,
         worsens_logloss=worsens_logloss,
     )
 

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,9 +8,13 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import autoctr
-from autoctr.study.ensemble import select
+from autoctr.space.settings import SearchConfig
+from autoctr.study.ensemble import find_ensemble, select
+from autoctr.study.evaluator import Evaluator
 from autoctr.study.storage.folder import StudyFolder
 from tests.logs import QUICK, simulated_frame
+from tests.metrics.rows import rows_of
+from tests.study.fakes import entry
 
 FRAME = simulated_frame()
 
@@ -24,6 +29,22 @@ def test_selection_takes_complements_and_leaves_noise():
 
     assert chosen(lambda members: True) == {0: 1, 2: 1}
     assert chosen(lambda members: 2 not in members) == {0: 1}
+
+
+def test_a_blend_counts_the_order_within_requests():
+    """Both models know how eager each request is. Only the second knows, and overrates, its best rows."""
+    random = np.random.default_rng(0)
+    eager, appeal = np.repeat(random.normal(size=2000), 5), random.normal(size=10_000)
+    rows = rows_of(random.random(10_000) < expit(2 * eager + 0.3 * appeal))
+    logits = [2 * eager + 0.3 * random.normal(size=10_000), 2 * eager + appeal]
+    pool = [entry(trial=number) for number in range(2)]
+    plain, ranking = (
+        find_ensemble(pool, logits, Evaluator(replace(rows, requests=requests), "auc"), SearchConfig())
+        for requests in (None, np.arange(10_000) // 5)
+    )
+    shares = [one.weights[one.members.index(pool[1])] for one in (plain, ranking)]
+    assert plain.gain_within_requests is None and ranking.gain_within_requests > 0.03
+    assert shares[0] < shares[1]
 
 
 def two_signals():

@@ -171,6 +171,7 @@ class Ensemble(BaseModel):
     gain: float  # over the best single model
     standard_error: float
     is_taken: bool
+    gain_within_requests: float | None = None  # in AUC, where that counted as much as `gain`
     is_out_of_fold: bool = False  # or else it was chosen on the validation rows
     worsens_logloss: bool = False  # clearly, which rules it out
 
