@@ -72,7 +72,7 @@ def train_baselines(
 
 
 def _likely_seconds(config: Config, runs: list[Entry]) -> float:
-    """Going by the quickest whole run of trees, or of another model. 0 if there has been none."""
+    """Going by the quickest run of trees, or of another model. One that was cut short counts twice."""
     is_trees = isinstance(config.model, TreesConfig)
     alike = (run for run in runs if is_trees == (run.setting("model", "rounds") is not None))
-    return min((run.seconds_to_repeat for run in alike if run.outcome is Outcome.FINISHED), default=0)
+    return min((run.seconds_to_repeat * (1 + (run.outcome is Outcome.CUT_SHORT)) for run in alike), default=0)
