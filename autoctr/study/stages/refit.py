@@ -13,7 +13,8 @@ from autoctr.study.finishing.finisher import Finished, Finisher, counted
 from autoctr.study.stages.base import Allowance, Search, Stage
 from autoctr.study.storage.records import Entry
 
-_USUAL_GAIN = 0.004  # of a refit, as a share of the score
+# Of a refit, as a share of the score. In time it also brings the newest rows, which are worth most.
+_USUAL_GAIN, _USUAL_GAIN_IN_TIME = 0.004, 0.01
 
 
 class Widening(Stage):
@@ -92,7 +93,8 @@ class Refit(Stage):
         if run is None or run is leader:
             return run
         best, own = (runner.evaluator.score(runner.folder.logits(one)) for one in (leader, run))
-        return run if best - own <= _USUAL_GAIN * abs(best) else None
+        gain = _USUAL_GAIN_IN_TIME if runner.dataset.training.split_by == "time" else _USUAL_GAIN
+        return run if best - own <= gain * abs(best) else None
 
     def result(self, leader: Entry) -> Finished | None:
         """The best blend of the refits that are stored."""
