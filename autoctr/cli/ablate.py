@@ -8,8 +8,6 @@ from typer import Argument, Exit, Option
 from autoctr.cli.options import Data, DeviceOption, JoinOption, Json, Label, Seed, Set, Test, Valid
 from autoctr.cli.output import print_json
 
-_INTERRUPTED_STATUS = 130
-
 
 def ablate(
     config: Annotated[str, Argument(help="A YAML file, or the name of a preset.")],
@@ -39,6 +37,7 @@ def ablate(
     from autoctr.config.config import changes_from
     from autoctr.console.text import say_table
     from autoctr.inputs import gather_inputs
+    from autoctr.signals import Interruption, exit_status
 
     inputs = gather_inputs(data, label, valid, test, overrides or (), seed, ("data", "train"), device, joins)
     reference, switches = plan_ablation(config, inputs, switch or ())
@@ -55,7 +54,7 @@ def ablate(
         found = {"on": on, "seeds": len(ablation.rounds), "metric": ablation.metric}
         print_json(found | {"reference": first, "switches": others})
     if len(ablation.rounds) < seeds:
-        raise Exit(_INTERRUPTED_STATUS)
+        raise Exit(exit_status(Interruption.INTERRUPTED))
 
 
 def _assignments(changes: dict[str, Any]) -> str:

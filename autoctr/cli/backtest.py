@@ -8,8 +8,6 @@ from typer import Argument, Exit, Option
 from autoctr.cli.options import DeviceOption, JoinOption, Json, Label, Seed, Set
 from autoctr.cli.output import print_json
 
-_INTERRUPTED_STATUS = 130
-
 
 def backtest(
     config: Annotated[str, Argument(help="A YAML file, or the name of a preset.")],
@@ -42,6 +40,7 @@ def backtest(
     """Replay a log: train or update on the past, and score each next period."""
     from autoctr.api.backtest import backtest as replay
     from autoctr.console.text import say
+    from autoctr.signals import Interruption, exit_status
 
     found = replay(
         config,
@@ -62,4 +61,4 @@ def backtest(
     else:
         say(f"\nWrote {output}." if output else "\nFor plots, add -o backtest.html.")
     if not found.is_complete:
-        raise Exit(_INTERRUPTED_STATUS)
+        raise Exit(exit_status(Interruption.INTERRUPTED))
