@@ -1,4 +1,4 @@
-"""Three real logs of 230,000 to 740,000 rows, as frames with a 0/1 `label`.
+"""Four real logs of 230,000 to 5.8 million rows, as frames with a 0/1 `label`.
 
 Each function also gives the kinds of the columns that are not categorical.
 """
@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-REQUEST = "impression_id"  # of the one table that has requests; it is no feature
+REQUEST = "impression_id"  # of the tables that have requests; it is no feature
 Table = tuple[pd.DataFrame, dict[str, Any]]
 
 
@@ -77,3 +78,32 @@ def ebnerd(samples: Path, originals: Path) -> Table:
         article_id=shown["article_ids_inview"], label=[int(article in clicked) for article, clicked in pairs]
     )
     return frame.reset_index(drop=True), {"impression_time": "time"}
+
+
+def globo(samples: Path, originals: Path) -> Table:
+    """Globo.com's page views (Moreira et al. 2018): each click after a session's first, and two negatives.
+
+    The negatives are sampled from the clicks of the hour before, among articles that the session never read.
+    """
+    clicks = pd.concat(map(pd.read_csv, sorted((originals / "clicks").glob("*.csv"))))
+    clicks = clicks.astype("int64").rename(columns=lambda name: name.removeprefix("click_"))
+    clicks = clicks.sort_values("timestamp", kind="stable", ignore_index=True)
+    sessions = clicks.groupby("session_id")
+    clicks = clicks.assign(previous_id=sessions["article_id"].shift(fill_value=-1), step=sessions.cumcount())
+    times, articles = clicks["timestamp"].to_numpy(), clicks["article_id"].to_numpy()
+    session_keys = sessions.ngroup().to_numpy() * (articles.max() + 1)
+    read = pd.Index(np.unique(session_keys + articles))
+
+    followed = np.flatnonzero(clicks["step"] > 0)
+    rows = np.repeat(followed, 3)  # the click, then its negatives
+    labels, shown = np.resize([1, 0, 0], len(rows)), articles[rows]
+    hour_starts = np.searchsorted(times, times - 3_600_000)
+    rng, unsettled = np.random.default_rng(0), np.flatnonzero(labels == 0)
+    for _ in range(20):  # a quiet hour may have nothing unread
+        at = rows[unsettled]
+        shown[unsettled] = articles[rng.integers(hour_starts[at], at + 1)]
+        unsettled = unsettled[read.get_indexer(session_keys[at] + shown[unsettled]) >= 0]
+    frame = clicks.iloc[rows].assign(**{REQUEST: rows}, article_id=shown, label=labels)
+    frame = frame.drop(columns=["session_id", "session_start", "session_size", "timestamp"])
+    order = np.argsort(rows + rng.random(len(rows)))
+    return frame.iloc[order[~np.isin(order, unsettled)]].reset_index(drop=True), {"step": "numeric"}
