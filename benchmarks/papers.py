@@ -1,4 +1,4 @@
-"""MovieLens-1M beside the DCNv3 and ME-DCN papers: their scores, their orderings and their ablations.
+"""MovieLens-1M beside the DCNv3, QNN-α and ME-DCN papers: their scores, orderings and ablations.
 
     python -m benchmarks.papers SAMPLES ORIGINALS [--workers N] [--device cuda]
 
@@ -25,7 +25,7 @@ from benchmarks.runs import Runs
 from benchmarks.splits import split_frame
 from benchmarks.tables import WORK
 
-# DCNv3 and ECN have their authors' sizes. The MLPs and ME-DCN are smaller than published, to fit two cores.
+# DCNv3, ECN and QNN-α have their authors' sizes. The others are smaller than published, to fit two cores.
 _MLP = {"block": "mlp", "width": 256, "depth": 1}
 _HALF = {"weight": {"kind": "half", "batch_norm": True}}
 _GATED = [{"block": "context_gate"}, _MLP]
@@ -36,6 +36,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "dcn_v2": {"towers": {"explicit": {"depth": 2}, "implicit": _MLP}},
     "ecn": {"towers": {"explicit": _HALF | {"depth": 2, "dropout": 0.2}}},
     "dcn_v3": {"towers": {"ecn": _HALF, "lcn": _HALF}},
+    "qnn_alpha": {"towers": {"explicit": {"depth": 1, "expansion": 4, "heads": 4}}},
     "me_dcn": {"towers": {"coupled": {"depth": 2, "explicit": {"weight": {"rank": 16}}}}},
 }
 _NARROW_DCN = "dcn_v2 with embeddings of 10"  # as ME-DCN has
@@ -44,7 +45,7 @@ TRAINING = {"batch_size": 2048, "anneal_epochs": 12, "decay": 1, "patience": 12}
 GRID = [
     {"learning_rate": rate, "embedding_l2": l2} for rate, l2 in ((3e-3, 0.01), (4e-3, 2e-3), (0.01, 2e-4))
 ]
-AUTHORS_TRAINING = {"batch_size": 4096, "learning_rate": 1e-3, "embedding_l2": 0.01}  # for DCNv3
+AUTHORS_TRAINING = {"batch_size": 4096, "learning_rate": 1e-3, "embedding_l2": 0.01}  # of DCNv3 and QNN-α
 
 PUBLISHED = {
     "dnn": 0.9030,
@@ -53,6 +54,7 @@ PUBLISHED = {
     "dcn_v2": 0.9056,
     "ecn": 0.9059,
     "dcn_v3": 0.9074,
+    "qnn_alpha": 0.9088,
 }
 _ME_DCN_PAPER = {_NARROW_DCN: 0.8964, "me_dcn": 0.8970}  # with other fields and another split
 ORDERINGS = (
@@ -60,10 +62,12 @@ ORDERINGS = (
     ("dcn_v2", "deepfm", PUBLISHED),
     ("ecn", "dcn_v2", PUBLISHED),
     *(("dcn_v3", worse, PUBLISHED) for worse in ("final_mlp", "dcn_v2", "ecn")),
+    ("qnn_alpha", "dcn_v3", PUBLISHED),
     ("me_dcn", _NARROW_DCN, _ME_DCN_PAPER),
 )
 SWITCHES = {
     "dcn_v3": ("without Tri-BCE", "LCN only", "ECN only", "without LayerNorm", "no mask"),
+    "qnn_alpha": ("without the self-ensemble loss",),
     "me_dcn": (
         "without the embedding Broker",
         "without the feature Brokers",
@@ -71,7 +75,7 @@ SWITCHES = {
         "hadamard fusion",
     ),
 }
-_AS_PUBLISHED = "`dcn_v3`, trained as its authors do"
+_AS_PUBLISHED = {f"`{preset}`, trained as its authors do": preset for preset in ("dcn_v3", "qnn_alpha")}
 
 
 def config_of(preset: str, train: Mapping[str, Any], device: str) -> Config:
@@ -111,9 +115,9 @@ def print_scores(runs: Runs, configs: Mapping[str, Config], seeds: int) -> None:
     row("---", *["---:"] * 7)
     for name, config in configs.items():
         aucs = [score.value for score in aucs_of(runs, config, seeds)]
-        published = PUBLISHED.get("dcn_v3" if name == _AS_PUBLISHED else name)
+        published = PUBLISHED.get(_AS_PUBLISHED.get(name, name))
         row(
-            name if name == _AS_PUBLISHED else f"`{name}`",
+            name if name in _AS_PUBLISHED else f"`{name}`",
             f"{config.train.learning_rate:g}",
             f"{config.train.embedding_l2:g}",
             f"{runs.read(config, 'test').parameters:,}",
@@ -162,7 +166,7 @@ def main() -> None:
     arguments = parser.parse_args()
     runs, seeds = runs_on_movielens(arguments.samples, arguments.originals), arguments.seeds
     configs = tuned(runs, arguments) | {
-        _AS_PUBLISHED: config_of("dcn_v3", AUTHORS_TRAINING, arguments.device)
+        name: config_of(preset, AUTHORS_TRAINING, arguments.device) for name, preset in _AS_PUBLISHED.items()
     }
     switched = {
         f"{preset}, {name}": config

@@ -1,4 +1,4 @@
-# The DCN family: DCN, DCNv2, GDCN, EDCN, DCNv3, ME-DCN, and hybrids of them that no paper has.
+# The DCN family: DCN, DCNv2, GDCN, EDCN, DCNv3, ME-DCN, QNN-α, and hybrids of them that no paper has.
 #
 # A space is a config in which any value under `model` or `train` may be left to the search:
 #
@@ -84,6 +84,18 @@ model:
           none: {kind: none}
           fixed: {kind: fixed, weight: {float: [0.01, 1], log: true}}
           adaptive: {kind: adaptive, detach: {choice: [false, true]}}   # Tri-BCE
+          self_ensemble: {kind: self_ensemble}                          # QNN-α's
+
+    # QNN-α: one stack, in which each unit is multiplied by several rectified projections of them all.
+    quadratic:
+      towers:
+        explicit:
+          block: qnn
+          depth: {int: [1, 3]}
+          expansion: {choice: [1, 2, 4]}
+          heads: {choice: [1, 2, 4]}
+          dropout: {float: [0.05, 0.3]}
+      loss: {choice: [none, self_ensemble]}   # two passes with different dropout learn from their mean
 
     # ME-DCN and EDCN: a cross stream and an MLP stream that are fused after every layer.
     coupled:
@@ -132,6 +144,9 @@ search:
         train: {learning_rate: 0.02, embedding_l2: 1e-4}
     - dcn_v3:
         model: {preset: dcn_v3, embedding: {dim: 8}, towers: {ecn: {depth: 2}, lcn: {depth: 2}}}
+        train: *quick
+    - qnn_alpha:
+        model: {preset: qnn_alpha, embedding: {dim: 8}, towers: {explicit: {depth: 1}}}
         train: *quick
     - me_dcn:
         model: {preset: me_dcn, embedding: {dim: 4}, towers: {coupled: {depth: 2}}}

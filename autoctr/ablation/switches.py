@@ -16,7 +16,12 @@ from autoctr.errors import AutoCTRError
 Document = dict[str, Any]
 Switches = Iterator[tuple[str, Document]]
 
-_TOWER_LOSSES = {"adaptive": "Tri-BCE", "distill": "distillation", "fixed": "the towers' own losses"}
+_TOWER_LOSSES = {
+    "adaptive": "Tri-BCE",
+    "distill": "distillation",
+    "fixed": "the towers' own losses",
+    "self_ensemble": "the self-ensemble loss",
+}
 _TOWER_NAMES = {"lcn": "LCN", "ecn": "ECN"}
 _MASKS = {
     "self": "Self-Mask",
@@ -113,7 +118,7 @@ def _with_towers(document: Document, towers: Document) -> Document:
     """Keep only these towers, and remove the settings that then have no effect."""
     model = document["model"] | {"towers": towers}
     if len(towers) == 1:
-        model |= {"head": "sum", "loss": "none"}
+        model |= {"head": "sum", "loss": model["loss"] if _kind(model["loss"]) == "self_ensemble" else "none"}
     if not any(BLOCK_CONFIGS[_chain(chain)[0]["block"]].reads_input for chain in towers.values()):
         model |= {"embedding": None, "pretrain": None, "contrastive": None}
     return document | {"model": model}

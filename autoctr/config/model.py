@@ -50,10 +50,14 @@ class DistillLoss(Settings):
     kind: Literal["distill"] = "distill"
 
 
+class SelfEnsembleLoss(Settings):
+    kind: Literal["self_ensemble"] = "self_ensemble"
+
+
 Head = Annotated[PlainHead | BilinearHead, by_kind(PlainHead, BilinearHead)]
 TowerLoss = Annotated[
-    NoTowerLoss | FixedLoss | AdaptiveLoss | DistillLoss,
-    by_kind(NoTowerLoss, FixedLoss, AdaptiveLoss, DistillLoss),
+    NoTowerLoss | FixedLoss | AdaptiveLoss | DistillLoss | SelfEnsembleLoss,
+    by_kind(NoTowerLoss, FixedLoss, AdaptiveLoss, DistillLoss, SelfEnsembleLoss),
 ]
 
 
@@ -180,9 +184,12 @@ class NetworkConfig(SingleModelSettings):
         if self.outcomes and self.outcomes.sharing.kind in ("mmoe", "ple") and not readers:
             raise mistake("outcomes.sharing", "its gates read the embeddings, so some tower must too.")
         self.refuse_unused("head", unless=len(self.towers) > 1, needs="a second tower")
-        self.refuse_unused(
-            "loss", unless=self.head.kind.startswith("mean"), needs="head mean_logit or mean_probability"
-        )
+        if self.loss.kind == "self_ensemble":
+            is_noisy = _has_dropout(self.model_dump(include={"towers", "outcomes"}))
+            self.refuse_unused("loss", unless=is_noisy, needs="dropout in a tower")
+        else:
+            is_mean = self.head.kind.startswith("mean")
+            self.refuse_unused("loss", unless=is_mean, needs="head mean_logit or mean_probability")
         if self.head.kind == "bilinear" and len(self.towers) != 2:
             raise mistake("head", f"the bilinear head joins two towers, and there are {len(self.towers)}.")
         return self
@@ -205,6 +212,14 @@ class NetworkConfig(SingleModelSettings):
         history = self.embedding.history.kind if self.embedding else "mean"
         prefixes = ["" if history == "mean" else history, self.outcomes and self.outcomes.describe()]
         return "".join(f"{prefix}: " for prefix in prefixes if prefix) + " + ".join(towers)
+
+
+def _has_dropout(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return (
+            bool(value.get("dropout")) or value.get("mask") == "bernoulli" or _has_dropout([*value.values()])
+        )
+    return isinstance(value, list | tuple) and any(map(_has_dropout, value))
 
 
 def _describe_block(block: BlockConfig) -> str:

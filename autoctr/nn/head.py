@@ -12,6 +12,11 @@ from autoctr.nn.blocks.base import Shape, require
 from autoctr.nn.layers import affine, matrices
 
 
+def mean_probability(logits: Tensor) -> Tensor:
+    """The logit of the mean over the last axis, as ln Σp - ln Σ(1-p): safe where p rounds to 0 or 1."""
+    return functional.logsigmoid(logits).logsumexp(-1) - functional.logsigmoid(-logits).logsumexp(-1)
+
+
 class Head(nn.Module):
     """Each tower t gives z_t: its own logit, or a linear read-out of its vector o_t. Then
 
@@ -60,9 +65,8 @@ class Head(nn.Module):
                 return self.mix(logits)[:, 0], logits
             case "mean_logit":
                 return logits.mean(1), logits
-            case "mean_probability":  # ln Σp - ln Σ(1-p), safe where p rounds to 0 or 1
-                click, no_click = functional.logsigmoid(logits), functional.logsigmoid(-logits)
-                return click.logsumexp(1) - no_click.logsumexp(1), logits
+            case "mean_probability":
+                return mean_probability(logits), logits
             case "bilinear":
                 left, right = (vector.unflatten(1, (len(self.bilinear), -1)) for vector in flat)  # [B,K,n/K]
                 joint = torch.einsum("bki,kij->bkj", left, self.bilinear) * right

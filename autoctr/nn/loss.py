@@ -43,6 +43,8 @@ def training_loss(
     adaptive  max(0, ℓ_t - ℓ)·ℓ_t (DCNv3's Tri-BCE)
     distill   the cross-entropy of tower t against the joint prediction, held constant (FINAL)
 
+    `self_ensemble` is `distill` between two passes of the network, which stand in for towers (QNN-α).
+
     With `listwise`, its terms take their share of each cross-entropy.
     """
     if isinstance(output, LabelsOutput):
@@ -67,7 +69,7 @@ def training_loss(
         case "adaptive":
             towers = cross_entropy(output.tower_logits, labels)
             return total + adaptive_term(main, towers, detach=config.detach)
-        case "distill":
+        case "distill" | "self_ensemble":
             return total + cross_entropy(output.tower_logits, output.logit.detach().sigmoid()).sum()
 
 

@@ -13,13 +13,13 @@ from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import BlockChain, Context, require
 from autoctr.nn.contrastive import Contrastive
 from autoctr.nn.embedding import Embedding
-from autoctr.nn.head import Head
+from autoctr.nn.head import Head, mean_probability
 from autoctr.nn.outcomes import LabelHeads, LossWeights, shared_towers
 
 
 class Output(NamedTuple):
     logit: Tensor  # [B]
-    tower_logits: Tensor  # [B,towers]
+    tower_logits: Tensor  # [B,towers]; in training under the self-ensemble loss, the two passes' logits
     auxiliary_losses: list[Tensor]
 
 
@@ -60,6 +60,7 @@ class Network(nn.Module):
         effects = torch.zeros(schema.positions, len(schema.labels) or 1)
         self.position_effects = nn.Parameter(effects) if schema.positions else None
         self.contrastive = Contrastive(config.contrastive, shape) if config.contrastive else None
+        self.is_self_ensemble = config.loss.kind == "self_ensemble"
 
     def forward(self, ids: Tensor, scales: Tensor, positions: Tensor | None = None) -> Output | LabelsOutput:
         batch = Batch(ids, scales)
@@ -70,13 +71,22 @@ class Network(nn.Module):
                     batch.auxiliary_losses.append(self.contrastive(batch.embeddings))
         else:
             batch.embeddings = scales.new_empty(ids.shape[0], len(self.layout.fields), 0)
+        logit, tower_logits = self._logits(batch, positions)
+        if self.is_self_ensemble and self.training:
+            again = Batch(ids, scales)  # so that the towers' auxiliary losses count once
+            again.embeddings = batch.embeddings
+            tower_logits = torch.stack([logit, self._logits(again, positions)[0]], -1)
+            logit = mean_probability(tower_logits)
+        if self.loss_weights:
+            return LabelsOutput(logit, tower_logits, batch.auxiliary_losses, self.loss_weights.log_weights)
+        return Output(logit, tower_logits, batch.auxiliary_losses)
+
+    def _logits(self, batch: Batch, positions: Tensor | None) -> tuple[Tensor, Tensor]:
         outputs = [tower(batch.embeddings, batch) for tower in self.towers]
-        with torch.autocast(ids.device.type, enabled=False):  # bf16 would make many logits equal
+        with torch.autocast(batch.ids.device.type, enabled=False):  # bf16 would make many logits equal
             logit, tower_logits = self.head(outputs)
         if (effects := self.position_effects) is not None:
             own = effects[:1] if positions is None else nn.functional.embedding(positions, effects)
             own = own if self.loss_weights else own[:, 0]
             logit, tower_logits = logit + own, tower_logits + own.unsqueeze(-1)
-        if self.loss_weights:
-            return LabelsOutput(logit, tower_logits, batch.auxiliary_losses, self.loss_weights.log_weights)
-        return Output(logit, tower_logits, batch.auxiliary_losses)
+        return logit, tower_logits

@@ -25,6 +25,7 @@ def test_every_preset_round_trips_with_its_defaults_written_out(name, tmp_path):
         ("model:\n  towers:\n    a: {block: crosss}", "line 3: model.towers.a.block: .*'cross'"),
         ("model:\n  towers:\n    a:\n    - mlp\n    - block: mlp\n      depth: 0", "line 6: model.towers.a.1.depth: .*got 0"),
         ("model:\n  towers:\n    a:\n      block: cross\n      weight:\n        kind: half\n        mask: topk", "line 7: model.towers.a.weight.mask: .*'top_k'"),
+        ("model:\n  preset: fm\n  loss: self_ensemble", "line 3: model.loss: has no effect without dropout"),
         ("model:\n  preset: dcn_v2\n  loss: adaptive", "line 3: model.loss: has no effect without head mean_logit"),
         ("model: gbdt\ntrain:\n  batch_size: 64", "line 3: train.batch_size: is for networks"),
         ("model: dnn\ntrain: {learning_rate: .nan}", "line 2: train.learning_rate"),

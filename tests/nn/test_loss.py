@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+from autoctr.config.config import build_config
 from autoctr.config.model import AdaptiveLoss, DistillLoss, FixedLoss, NoTowerLoss
 from autoctr.nn.loss import adaptive_term, training_loss
-from autoctr.nn.network import Output
-from tests.nn.helpers import array, sigmoid
+from autoctr.nn.network import Network, Output
+from tests.nn.helpers import array, make_schema, random_rows, randomised, sigmoid, tensors
 
 LABELS = torch.tensor([1.0, 0, 0, 1, 0], dtype=torch.float64)
 WEIGHTS = torch.tensor([0.5, 2, 0, 1.5, 1], dtype=torch.float64)
@@ -59,3 +60,30 @@ def test_only_undetached_tri_bce_changes_the_joint_logits_gradient(config, plain
     training_loss(config, result, LABELS).backward()
     assert torch.allclose(result.logit.grad, (result.logit.sigmoid() - LABELS) / 5) == plain
     assert result.tower_logits.grad[:, 1:].abs().min() > 0
+
+
+@pytest.mark.parametrize("preset", ["qnn_alpha", "dcn_v3", "deepfm"])
+def test_self_ensemble_trains_two_passes_towards_their_mean_and_scores_with_one(preset):
+    schema, models = make_schema(), []
+    for loss in ("self_ensemble", "none"):
+        models.append(
+            build_config({"model": {"preset": preset, "loss": loss, "embedding": {"dim": 2}}}).model
+        )
+    ours, plain = (randomised(Network(model, schema)) for model in models)
+    inputs = tensors(ours.layout, random_rows(schema, 5))
+    for parameter in (*ours.head.parameters(), *plain.head.parameters()):
+        parameter.data *= 0.01  # so that no probability rounds to 0 or 1
+    assert torch.equal(ours(*inputs).logit, plain(*inputs).logit)
+
+    torch.manual_seed(1)
+    found = training_loss(models[0].loss, ours.train()(*inputs), LABELS, WEIGHTS)
+    torch.manual_seed(1)
+    first, second = (plain.train()(*inputs).logit.sigmoid() for _ in range(2))
+    assert not torch.allclose(first, second)
+    mean = (first + second) / 2
+    pairs = (mean, LABELS), (first, mean.detach()), (second, mean.detach())
+    expected = sum(-(WEIGHTS * (y * p.log() + (1 - y) * (1 - p).log())).mean() for p, y in pairs)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(found, [*ours.parameters()]), torch.autograd.grad(expected, [*plain.parameters()])
+    )

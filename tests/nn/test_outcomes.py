@@ -102,7 +102,9 @@ def test_a_chain_stays_finite_where_probabilities_round():
     np.testing.assert_allclose(logits[:, 2], [90 - math.log(3), -270], rtol=1e-6)
 
 
-@pytest.mark.parametrize("preset", ["deepfm", "dcn_v3", "final_mlp", "autoint", "me_dcn", "xdeepfm"])
+@pytest.mark.parametrize(
+    "preset", ["deepfm", "dcn_v3", "final_mlp", "autoint", "me_dcn", "xdeepfm", "qnn_alpha"]
+)
 @pytest.mark.parametrize("sharing", ["bottom", {"kind": "ple", "shared": 1}])
 def test_any_tower_can_be_an_expert(preset, sharing):
     network, config, inputs, _ = built({"preset": preset, "outcomes": {"sharing": sharing}})

@@ -22,7 +22,7 @@ from tests.nn.helpers import make_schema, random_rows, tensors
 SCHEMA = make_schema((5, 7, 4), numeric=1, multi=2, history=3)
 DCN_PRESETS = (
     "dnn dcn dcn_v2 dcn_v2_stacked dcn_v2_low_rank dcn_v2_low_rank_stacked dcn_v2_mixture "
-    "dcn_v2_mixture_stacked gdcn gdcn_stacked edcn lcn ecn dcn_v3 me_dcn me_dcn_v1"
+    "dcn_v2_mixture_stacked gdcn gdcn_stacked edcn lcn ecn dcn_v3 qnn_alpha me_dcn me_dcn_v1"
 )
 
 

@@ -102,7 +102,7 @@ def test_extends_narrows_and_overrides(space_of):
     assert {
         (*config.model.towers, config.model.head.kind, config.train.batch_size) for config in configs
     } == {("ecn", "lcn", "mean_logit", 99)}
-    assert len({config.model.loss.kind for config in configs}) == 3
+    assert len({config.model.loss.kind for config in configs}) == 4
     assert locate(space, load_config("dcn_v3")) and not locate(space, load_config("dcn_v2"))
 
 

@@ -49,6 +49,15 @@ class FinalConfig(BlockConfig):
         return self
 
 
+class QNNConfig(BlockConfig):
+    block: Literal["qnn"] = "qnn"
+    depth: Depth = 2
+    expansion: Depth = 2  # the projections that multiply each unit
+    heads: Depth = 1
+    batch_norm: bool = True
+    dropout: Rate = 0.1
+
+
 class WukongConfig(BlockConfig):
     block: Literal["wukong"] = "wukong"
     depth: Depth = 2

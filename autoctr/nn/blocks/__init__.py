@@ -16,5 +16,6 @@ from autoctr.nn.blocks import (  # noqa: F401
     masknet,
     pair_tables,
     products,
+    qnn,
     wukong,
 )

@@ -153,6 +153,8 @@ def traits(config: Config) -> dict[str, str | int]:
     coupled = [block for block in blocks if isinstance(block, CoupledConfig)]
     crosses: list[CrossConfig | CrossStream] = [block for block in blocks if isinstance(block, CrossConfig)]
     crosses += [block.explicit for block in coupled if block.explicit.kind == "cross"]
+    has_loss_choice = model.head.kind.startswith("mean") or model.loss.kind != "none"
+    has_loss_choice |= any(block.block == "qnn" for block in blocks)
     found: dict[str, set[Any]] = {
         "crossing type": {cross.crossing for cross in crosses},
         "mask": {cross.weight.mask for cross in crosses if cross.weight.kind == "half"},
@@ -160,7 +162,7 @@ def traits(config: Config) -> dict[str, str | int]:
         "expert count": {block.router.experts for block in coupled if block.router.kind == "broker"}
         or {cross.weight.experts for cross in crosses if cross.weight.kind == "mixture"},
         "depth": {max(getattr(block, "depth", 0) for block in blocks)} - {0},
-        "loss weighting": {model.loss.kind} if model.head.kind.startswith("mean") else set(),
+        "loss weighting": {model.loss.kind} if has_loss_choice else set(),
     }
     return {name: values.pop() if len(values) == 1 else "mixed" for name, values in found.items() if values}
 

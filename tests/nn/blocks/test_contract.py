@@ -57,6 +57,7 @@ COUNTS = [
     ),
     ("final", {"width": 6, "depth": 1, "join": "concat"}, (D + 1) * 6 + 2 * 6),
     ("final", {"width": 6, "depth": 1, "join": "add", "batch_norm": False}, 2 * (D + 1) * 6),
+    ("qnn", {"depth": 2, "expansion": 3, "heads": 2}, 2 * 3 * D * (D + 1 + 2)),
     ("euler", {"orders": 5, "layer_norm": True}, F + F * 5 + 2 * 5 * d + (D + 1) * 5 * d + 4 * d),
     (
         "wukong",

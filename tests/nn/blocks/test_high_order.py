@@ -94,6 +94,23 @@ def test_final_cannot_halve_an_odd_width():
         random_block({"block": "final", "width": 7})
 
 
+@pytest.mark.parametrize(("heads", "batch_norm"), [(1, False), (3, True)])
+def test_qnn(heads, batch_norm):
+    config = {"block": "qnn", "expansion": 4, "heads": heads, "batch_norm": batch_norm}
+    block, x, batch = random_block(config, (5, 6))
+
+    def reference(e):
+        for layer in block.layers:
+            h = lin(layer[0], e.ravel())
+            projections, terms = iter(relu(bn(layer[1], h) if batch_norm else h)), []
+            for head in np.hsplit(e, heads):
+                terms += list(np.sum([[unit * next(projections) for unit in head.flat] for _ in range(4)], 0))
+            e = e + np.reshape(terms, e.shape)
+        return e.ravel()
+
+    assert_matches(block, x, batch, reference)
+
+
 def test_wukong():
     config = {"block": "wukong", "factor_fields": 2, "linear_fields": 6, "rank": 7, "width": 9}
     block, x, batch = random_block(config)
