@@ -4,8 +4,9 @@ import numpy as np
 
 from autoctr.data.schema import PADDING
 from autoctr.features.graph import FLOAT32, Graph, Value
+from autoctr.features.sequence_counts import counted_values
 from autoctr.learners.trees.boosting import TreeModel
-from autoctr.learners.trees.features import COUNTED_VALUES, LARGEST, TreeFeatures
+from autoctr.learners.trees.features import LARGEST, TreeFeatures
 
 
 def add_tree_features(graph: Graph, model: TreeModel, derived: Value | None) -> None:
@@ -34,7 +35,7 @@ def _counts(graph: Graph, features: TreeFeatures) -> list[Value]:
     for field, span in schema.sequence_spans():
         steps = graph("Unsqueeze", graph.columns(graph.sequences, span.start, span.stop), [1])
         counts.append(count(graph("Greater", steps, PADDING)))
-        commonest = np.arange(1, min(schema.vocabularies[field.vocabulary].size, COUNTED_VALUES + 1))
+        commonest = np.array(counted_values(schema, field.vocabulary), np.int64)
         if len(commonest):
             found = graph.cast(graph("Equal", steps, commonest[:, None]), FLOAT32)
             if field.weight_unit:

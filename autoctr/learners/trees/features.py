@@ -5,13 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xgboost
-from numpy.typing import NDArray
 
 from autoctr.config.model import TreesConfig
-from autoctr.data.schema import PADDING, Rows, Schema
+from autoctr.data.schema import Rows, Schema
+from autoctr.features.sequence_counts import counted_values, sequence_counts
 from autoctr.metrics.scores import weights_of
 
-COUNTED_VALUES = 32  # of each sequence, the most frequent
 LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
 
 
@@ -23,10 +22,7 @@ class TreeFeature(NamedTuple):
 
 
 class TreeFeatures:
-    """Ids are categories. A sequence gives its length, counts of its commonest values and of its target.
-
-    Where entries have weights, a value's count is the sum of its weights.
-    """
+    """Ids are categories, and sequences are counted."""
 
     def __init__(self, config: TreesConfig, schema: Schema) -> None:
         self.schema, self.raw_ids, self.max_categories = schema, config.raw_ids, config.max_categories
@@ -53,7 +49,7 @@ class TreeFeatures:
         with np.errstate(over="ignore"):
             numbers = np.clip(rows.values - self.medians, -LARGEST, LARGEST)
         categories = categories if self.raw_ids else categories[:, :0]
-        parts = [categories, numbers, *self._counts(rows), rows.vectors, rows.derived]
+        parts = [categories, numbers, *sequence_counts(self.schema, rows), rows.vectors, rows.derived]
         cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
         kinds = ["c"] * categories.shape[1] + ["q"] * (cells.shape[1] - categories.shape[1])
         typed: dict[str, Any] = {"feature_types": kinds, "enable_categorical": True}
@@ -89,7 +85,7 @@ class TreeFeatures:
             columns.append(TreeFeature("length", run.name, run.vocabulary))
             columns += [
                 TreeFeature("count", run.name, run.vocabulary, value)
-                for value in self._counted(run.vocabulary)
+                for value in counted_values(schema, run.vocabulary)
             ]
             if any(field.name == run.target for field in schema.categorical):
                 columns.append(TreeFeature("matches", run.name, run.vocabulary))
@@ -101,18 +97,3 @@ class TreeFeatures:
             for group in schema.derived
             for place in range(group.width)
         ]
-
-    def _counted(self, vocabulary: str) -> range:
-        return range(1, min(self.schema.vocabularies[vocabulary].size, COUNTED_VALUES + 1))
-
-    def _counts(self, rows: Rows) -> list[NDArray[Any]]:
-        names = [field.name for field in self.schema.categorical]
-        columns = []
-        for field, span in self.schema.sequence_spans():
-            steps = rows.sequences[:, span]
-            weights = 1 if rows.entry_weights is None else rows.entry_weights[:, span]
-            columns.append((steps != PADDING).sum(1))
-            columns += [((steps == value) * weights).sum(1) for value in self._counted(field.vocabulary)]
-            if field.target in names:
-                columns.append((steps == rows.ids[:, [names.index(field.target)]]).sum(1))
-        return columns

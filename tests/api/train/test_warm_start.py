@@ -15,7 +15,6 @@ from autoctr.data.dataset import load_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.inputs import gather_inputs
 from autoctr.learners.calibration import NO_CHANGE
-from autoctr.learners.trees import features as tree_features
 from autoctr.learners.trees.leaf_regression import update_regression
 from tests.api.train.days import DATA, QUICK, RECIPES, config, day
 from tests.nn.helpers import make_schema, random_rows
@@ -82,7 +81,7 @@ def test_carried_statistics_score_known_values_as_before():
 
 
 def test_trees_take_a_value_that_is_no_longer_among_the_commonest_as_rare(monkeypatch):
-    monkeypatch.setattr(tree_features, "COUNTED_VALUES", 8)
+    monkeypatch.setattr("autoctr.features.sequence_counts.COUNTED_VALUES", 8)
     recipe = {"model": RECIPES["gbdt"]["model"] | {"max_categories": 31}}
     bundle = autoctr.train(
         recipe, day(0), overrides={"data.columns": {"tags": "multi"}, "data.ignore": ["user"]}
