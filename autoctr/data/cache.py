@@ -1,4 +1,4 @@
-"""The folder that holds encoded datasets and scratch files."""
+"""The folder that holds encoded datasets, downloads and scratch files, and keeping it within its limit."""
 
 import getpass
 import json
@@ -6,11 +6,16 @@ import os
 import shutil
 import tempfile
 import time
+import uuid
+import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
+
+from pydantic import ByteSize, TypeAdapter
 
 from autoctr.errors import AutoCTRError
 from autoctr.files import flush
@@ -19,6 +24,12 @@ _ABANDONED_AFTER_SECONDS = 2 * 24 * 3600
 _CHECKSUMS = "checksums.json"
 _BLOCK_BYTES = 1 << 22
 _passing: ContextVar[Path | None] = ContextVar("passing_cache", default=None)
+DOWNLOADS = "downloads-v1"
+# What is evicted, each as a whole. The folder may be the user's own, so nothing else in it is touched.
+_ENTRIES = ("datasets-v[0-9]*/*", f"{DOWNLOADS}/*", "simulated/[0-9]*-*-*.parquet")
+_USUAL_LIMIT = 50 * 10**9
+_NO_LOCKS = (OSError, NotImplementedError)  # a cache that is read-only, or on a file system without locks
+_unmeasured: dict[Path, int] = {}  # by cache: the bytes that this process has added since it last looked
 
 
 def cache_folder() -> Path:
@@ -99,11 +110,17 @@ def publish(built: Path, target: Path) -> None:
         (built / _CHECKSUMS).write_text(json.dumps(checksums), "utf-8")
     target.parent.mkdir(parents=True, exist_ok=True)
     flush(built)
+    size = _size(built)
     try:
         built.rename(target)
     except OSError:
         if not target.is_dir():
             raise
+    cache = cache_folder()
+    if cache in _unmeasured and _unmeasured[cache] + size < size_limit() / 100:
+        _unmeasured[cache] += size  # measuring visits every file, and trials publish many small ones
+    else:
+        make_room()
 
 
 def verify(folder: Path) -> None:
@@ -111,3 +128,103 @@ def verify(folder: Path) -> None:
     for name, checksum in json.loads((folder / _CHECKSUMS).read_bytes()).items():
         if _checksum(folder / name) != checksum:
             raise ValueError(f"{folder / name} is damaged")
+
+
+def size_limit() -> int:
+    if not (given := os.environ.get("AUTOCTR_CACHE_LIMIT", "").strip()):
+        folder = cache_folder().absolute()
+        disk = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists()))
+        return min(_USUAL_LIMIT, disk.total // 4 or _USUAL_LIMIT)
+    with suppress(ValueError):
+        if not given.isdigit() or given == "0":  # a bare 20 hardly means bytes
+            return int(TypeAdapter(ByteSize).validate_python(given))
+    raise AutoCTRError(f"AUTOCTR_CACHE_LIMIT is '{given}'. Give a size with its unit, such as 20GB.")
+
+
+def _size(entry: Path) -> int:
+    size = 0
+    for file in entry.rglob("*") if entry.is_dir() else [entry]:
+        with suppress(OSError):  # another process may be removing it
+            size += file.stat().st_size
+    return size
+
+
+def _lock(path: Path, timeout: float) -> Any:
+    from filelock import FileLock  # the scorer's own install needs it only for downloads
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path, timeout=timeout, thread_local=False)
+
+
+def _turn(cache: Path) -> Any:
+    """Held to take a lease and to evict, so that nothing is evicted just as it is leased."""
+    return _lock(cache / "leases" / "turn", 60)
+
+
+class Lease:
+    """No process evicts these entries, which need not exist yet, while this object lives.
+
+    It is a list of them beside a lock, which the system frees if the process is killed.
+    """
+
+    def __init__(self, entries: Iterable[Path]) -> None:
+        size_limit()  # a mistake in it is reported before any long work
+        cache, entries = cache_folder(), list(entries)
+        listing = cache / "leases" / f"{uuid.uuid4().hex}.json"
+        with suppress(*_NO_LOCKS), _turn(cache):
+            (lock := _lock(listing.with_suffix(".lock"), 0)).acquire()
+            weakref.finalize(self, _end_lease, listing, lock, entries, os.getpid())
+            listing.write_text(json.dumps([entry.parts[-2:] for entry in entries]), "utf-8")
+        _mark_as_used(entries)
+
+    def keep_with(self, user: object) -> None:
+        weakref.finalize(user, id, self)  # a finalizer holds its arguments until `user` is freed
+
+
+def _mark_as_used(entries: Iterable[Path]) -> None:
+    for entry in entries:
+        with suppress(OSError):
+            os.utime(entry)
+
+
+def _end_lease(listing: Path, lock: Any, entries: Iterable[Path], process: int) -> None:
+    if process == os.getpid():  # a forked process must not end its parent's lease
+        _mark_as_used(entries)
+        with suppress(OSError):
+            listing.unlink(missing_ok=True)
+            lock.release()
+            listing.with_suffix(".lock").unlink()
+
+
+def _leased(cache: Path) -> set[Path]:
+    entries: set[Path] = set()
+    for listing in (cache / "leases").glob("*.json"):
+        try:
+            with _lock(listing.with_suffix(".lock"), 0):  # so its process was killed
+                listing.unlink(missing_ok=True)
+            listing.with_suffix(".lock").unlink(missing_ok=True)
+        except (TimeoutError, PermissionError):  # the latter if it is another user's
+            with suppress(FileNotFoundError, ValueError):  # it has just ended, or the disk was full
+                entries.update(cache.joinpath(*parts) for parts in json.loads(listing.read_bytes()))
+    return entries
+
+
+def make_room(needed: int = 0) -> None:
+    """Evict the least recently used entries without a lease, until `needed` bytes fit the limit and disk."""
+    cache, found = cache_folder(), []
+    _unmeasured[cache] = 0
+    for entry in (entry for pattern in _ENTRIES for entry in cache.glob(pattern)):
+        with suppress(OSError):
+            found.append((entry.stat().st_mtime_ns, entry, _size(entry)))
+    with suppress(*_NO_LOCKS):
+        room = min(size_limit() - sum(size for *_, size in found), shutil.disk_usage(cache).free)
+        if room >= needed:
+            return
+        with scratch_folder() as evicted, _turn(cache):  # moved at once, and deleted after the turn
+            leased = _leased(cache)
+            for number, (_, entry, size) in enumerate(sorted(found)):
+                if room < needed and entry not in leased:
+                    with suppress(PermissionError):
+                        with suppress(FileNotFoundError):  # another process was quicker
+                            entry.rename(evicted / str(number))
+                        room += size

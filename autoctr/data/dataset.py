@@ -6,6 +6,7 @@ import hashlib
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -14,7 +15,15 @@ from pydantic import BaseModel
 from autoctr.config.data import DataConfig
 from autoctr.config.plan import DataPlan
 from autoctr.data import simulate
-from autoctr.data.cache import cache_folder, cannot_write, datasets_home, publish, scratch_folder, verify
+from autoctr.data.cache import (
+    Lease,
+    cache_folder,
+    cannot_write,
+    datasets_home,
+    publish,
+    scratch_folder,
+    verify,
+)
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.fingerprint import fingerprint_of, short_hash
 from autoctr.data.joins.reading import KeyedTable, side_sources
@@ -86,9 +95,15 @@ class _Inference(BaseModel):
     summary: DatasetSummary
 
 
+@cache
+def _leased_for_good(entry: Path) -> Lease:
+    return Lease([entry])
+
+
 def _simulated_log(config: DataConfig) -> Path:
     recipe = hashlib.sha256(Path(simulate.__file__).read_bytes()).hexdigest()[:12]
     path = cache_folder() / "simulated" / f"{config.simulated_rows}-{config.seed}-{recipe}.parquet"
+    _leased_for_good(path)
     if not path.exists():
         with replacing(path) as partial:
             simulate.write_simulated_log(partial, config.simulated_rows, config.seed)
@@ -141,7 +156,7 @@ def _write_record(
     (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")
 
 
-def _open(folder: Path, fingerprint: str) -> Dataset:
+def _open(folder: Path, fingerprint: str, lease: Lease) -> Dataset:
     record = _DatasetRecord.model_validate_json((folder / _RECORD).read_bytes())
     encoder = Encoder.load(folder)
     sizes = record.summary.rows | {"valid": record.summary.rows.get("valid", 0)}
@@ -151,6 +166,7 @@ def _open(folder: Path, fingerprint: str) -> Dataset:
     }
     schema, train, valid, test = encoder.schema, parts["train"], parts["valid"], parts.get("test")
     training = TrainingData(schema, train, valid, encoder.negative_rate, record.split_by, folder)
+    lease.keep_with(train)
     best = record.best_possible_auc
     return Dataset(
         schema, encoder, train, valid, test, fingerprint, best, record.summary, training, record.plan
@@ -163,9 +179,10 @@ def dataset_folder(fingerprint: str) -> Path:
 
 def cached_dataset(fingerprint: str) -> Dataset | None:
     """The encoded dataset with this fingerprint, without reading the log. None if it is gone or damaged."""
+    lease = Lease([dataset_folder(fingerprint)])
     try:
         verify(dataset_folder(fingerprint))
-        return _open(dataset_folder(fingerprint), fingerprint)
+        return _open(dataset_folder(fingerprint), fingerprint, lease)
     except (OSError, ValueError, EOFError, AutoCTRError):
         return None
 
@@ -235,12 +252,13 @@ def _cached(
                     continue
                 _write_record(built, config, summary, split, plan, simulated_log)
                 key = _cache_key(fingerprint, plan, base)
+                lease = Lease([dataset_folder(key)])
                 cached_or_cleared(key)
                 publish(built, dataset_folder(key))
             if key != asked:
                 with replacing(_inference_file(asked)) as partial:
                     partial.write_text(_Inference(key=key, summary=summary).model_dump_json(), "utf-8")
-            dataset = replace(_open(dataset_folder(key), key), summary=summary)
+            dataset = replace(_open(dataset_folder(key), key, lease), summary=summary)
         summary = dataset.summary.model_copy(update={"source": sources["train"].name})  # files may have moved
         matched = given.fingerprint if config.fingerprint == fingerprint else None
         return replace(dataset, summary=summary, matched=matched)

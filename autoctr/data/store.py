@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.cache import cannot_write
+from autoctr.data.cache import cannot_write, make_room
 from autoctr.data.schema import Rows, Schema
 
 
 def check_room(folder: Path, needed: int) -> None:
     """Writing to a mapped file on a full disk kills the process, so this comes first."""
+    make_room(needed)
     if needed > shutil.disk_usage(folder).free:
         raise cannot_write(f"the encoded rows need {needed / 1e9:.1f} GB")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from autoctr.config.blocks.base import BLOCK_CONFIGS, BlockConfig
-from autoctr.data.cache import cannot_write, publish, scratch_folder
+from autoctr.data.cache import Lease, cannot_write, publish, scratch_folder
 from autoctr.data.dataset import Dataset, cached_dataset, cached_or_cleared, dataset_folder
 from autoctr.errors import AutoCTRError
 from autoctr.files import PARTIAL
@@ -140,6 +140,7 @@ def _dataset(fingerprint: str, source: Path) -> Dataset:
     """Mapped from this machine's cache, where the first worker on the machine puts it."""
     if dataset := cached_or_cleared(fingerprint):
         return dataset
+    _lease = Lease([dataset_folder(fingerprint)])  # until the copy is opened
     if source.is_dir():
         try:
             with scratch_folder() as scratch:

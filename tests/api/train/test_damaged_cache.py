@@ -23,7 +23,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_any_file_of_the_cache_is_built_again(cache):
     expected = autoctr.train(CONFIG, LOG).predict(LOG)
-    files = {file: file.read_bytes() for file in cache.rglob("*") if file.is_file()}
+    files = {file: file.read_bytes() for file in cache.glob("*-v*/**/*") if file.is_file()}
     assert len(files) >= 13
     for number, (file, whole) in enumerate(sorted(files.items())):
         file.write_bytes(whole[:-3]) if number % 3 else file.unlink()
