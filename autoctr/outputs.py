@@ -27,7 +27,7 @@ BUNDLE = FolderKind("bundle", "saving", "bundle.json", "checksums")
 EXPORT = FolderKind("export", "exporting", "serving.json", "files")
 
 _STUDY_RECORD = "study.json"
-_STUDY_ENTRIES = (_STUDY_RECORD, "study.db", "best", "trials", "logits", "live")
+_STUDY_ENTRIES = (_STUDY_RECORD, "study.db", "best", "trials", "logits", "live", "ablation")
 _WRITTEN_IN_FOLDERS = ("name.json", "name.parquet")  # examples of files that could be read as a log
 _SYSTEM_FILES = (
     *(".ds_store", "._*", ".appledouble", ".localized", "__macosx", "icon\r"),

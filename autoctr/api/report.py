@@ -50,7 +50,7 @@ def write_report(
     logs = [*given.values(), *map(stored.get, _SPLITS), *(side.get("path") for side in sides)]
     check_output(path, logs=[part for log in logs for part in paths_in(log)])
     names = {key: _name(key, rows) for key, rows in given.items()}
-    dataset = _find_data(folder, gather_inputs(data, None, valid, test, (), None, (), device, joins), names)
+    dataset = find_data(folder, gather_inputs(data, None, valid, test, (), None, (), device, joins), names)
     try:
         problems = assemble(folder, dataset, path, monotonic() + seconds, device)
     except OSError as error:
@@ -74,7 +74,7 @@ def _stored_data(folder: StudyFolder) -> dict[str, Any] | None:
     return next((entry.config["data"] for entry in folder.trials() if entry.config), None)
 
 
-def _find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dataset | str:
+def find_data(folder: StudyFolder, given: Inputs, names: dict[str, str]) -> Dataset | str:
     """The rows that the study was searched on, or why they are unavailable. `names` labels `given`."""
     from autoctr.config.config import build_config
     from autoctr.data.dataset import cached_dataset, load_dataset

@@ -17,6 +17,7 @@ import numpy as np
 import optuna
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from autoctr.bundle.bundle import Bundle, blend, load_bundle, model_of
 from autoctr.config.config import Config, build_config
@@ -51,6 +52,7 @@ class StudyRecord(BaseModel):
     server: str | None = None  # PostgreSQL's URL, without a password; None for SQLite
     name: str = "autoctr"  # of the Optuna study
     space: dict[str, str]  # in words, to tell it from another
+    documents: list[dict[str, Any]] = []  # that it was assembled from, without `data`
     shipped: Shipped | None = None
     source: str = ""
     data: dict[str, str]
@@ -106,10 +108,17 @@ def check_usable(path: Path) -> None:
         raise AutoCTRError(f"{path} exists and is not a study. Give --study a new or empty folder.")
 
 
+def _documents(space: Space) -> list[dict[str, Any]]:
+    """A space from Python may hold NumPy numbers."""
+    kept = [document.without("data", "define") for document in space.documents]
+    return [one for one in to_jsonable_python(kept, fallback=lambda number: number.item()) if one]
+
+
 def _describe(space: Space, dataset: Dataset, trial_rows: int | None) -> StudyRecord:
     data = space.data.model_dump(mode="json", exclude_defaults=True, exclude=_DECIDED_ON_LOADING)
     return StudyRecord(
         space=space_outline(space),
+        documents=_documents(space),
         source=dataset.summary.source,
         data=outline(data, "data"),
         contents=contents_outline(dataset.summary),
@@ -170,7 +179,8 @@ class StudyFolder:
             folder = cls.open(path, server)
             folder.refuse_changes(space, dataset)
             today = {"fingerprint": dataset.fingerprint, "plan": dataset.plan, "shipped": space.shipped}
-            folder.record = folder.record.model_copy(update=today | {"version": FORMAT_VERSION})
+            today |= {"documents": _documents(space), "version": FORMAT_VERSION}
+            folder.record = folder.record.model_copy(update=today)
             if server and folder.study:  # opening it proves that the study is at this address now
                 folder.record.server = server.url
             _write(path, folder.record)
