@@ -65,7 +65,7 @@ def backtest(
 
     from autoctr.backtesting.log import read_timed_log
     from autoctr.data.cache import scratch_folder
-    from autoctr.signals import Interrupts
+    from autoctr.signals import Interruption, Interrupts
 
     with Interrupts() as interrupts, scratch_folder() as scratch:
         log = read_timed_log(loaded.data, inputs.tables, scratch)
@@ -81,7 +81,7 @@ def backtest(
             progress.started(step)
 
         trainer = _trainer(loaded, log, joins if "joins" in inputs.tables else None, refit=refit)
-        periods, is_complete = [], True
+        periods, interruption = [], None
         try:
             with Progress(verbose=verbose) as progress:
                 for period in Replay(log, trainer, on_step).periods(spans):
@@ -90,10 +90,10 @@ def backtest(
         except KeyboardInterrupt:
             if not periods:
                 raise
-            is_complete = False
+            interruption = interrupts.received or Interruption.INTERRUPTED
             warn(f"Interrupted, so the results are of {len(periods)} of the {len(spans)} periods.")
     found = Backtest(
-        periods, [log.format.length_text(one.age) if one.age else "0" for one in periods], is_complete
+        periods, [log.format.length_text(one.age) if one.age else "0" for one in periods], interruption
     )
     if verbose:
         say_backtest(found)

@@ -13,6 +13,7 @@ from autoctr.bundle.evaluation import ScoredRows
 from autoctr.config.train import METRIC_NAMES, Metric
 from autoctr.metrics.paired import Lift, PairedScorer, standard_error, t_margin
 from autoctr.metrics.scores import RATIO, has_both_classes, measure_rows, score_of_logits, weights_of
+from autoctr.signals import Interruption
 
 Way = Literal["retrained", "updated", "never_updated"]
 WAYS: tuple[Way, ...] = ("retrained", "updated", "never_updated")
@@ -100,7 +101,11 @@ def pooled(gains: Sequence[Gain], rows: Sequence[int]) -> Lift:
 class Backtest:
     periods: list[Period]
     ages: list[str]  # each period's `age`, in words
-    is_complete: bool = True  # false after Ctrl-C
+    interruption: Interruption | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.interruption is None
 
     def gains(self, way: Way) -> dict[str, Lift]:
         """The mean gain of `updated` or `never_updated` over retraining, for AUC and logloss."""

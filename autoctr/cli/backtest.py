@@ -40,7 +40,7 @@ def backtest(
     """Replay a log: train or update on the past, and score each next period."""
     from autoctr.api.backtest import backtest as replay
     from autoctr.console.text import say
-    from autoctr.signals import Interruption, exit_status
+    from autoctr.signals import exit_status
 
     found = replay(
         config,
@@ -60,5 +60,5 @@ def backtest(
         print_json(found.to_dict())
     else:
         say(f"\nWrote {output}." if output else "\nFor plots, add -o backtest.html.")
-    if not found.is_complete:
-        raise Exit(exit_status(Interruption.INTERRUPTED))
+    if found.interruption:
+        raise Exit(exit_status(found.interruption))

@@ -1,6 +1,7 @@
 """A backtest gives what `train` and `evaluate` would have, and no period reaches the model that scores it."""
 
 import json
+import signal
 from importlib import import_module
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 import autoctr
 from autoctr import cli
 from autoctr.backtesting.result import Gain, pooled
+from autoctr.signals import exit_status
 
 pytestmark = pytest.mark.filterwarnings("ignore::autoctr.AutoCTRWarning")
 TREES = {"model": {"kind": "gbdt", "rounds": 6, "learning_rate": 0.5, "max_depth": 3}}
@@ -108,15 +110,17 @@ def test_counts_with_a_side_table_and_numbered_days():
     assert found.periods[1].scores["updated"]["auc"] > 0.7
 
 
-def test_ctrl_c_keeps_the_finished_periods(monkeypatch):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_keeps_the_finished_periods(monkeypatch, number, status):
     def train(config, rows, **more):
         if len(rows.rows) > 500:
-            raise KeyboardInterrupt
+            signal.raise_signal(number)
         return autoctr.train(config, rows, **more)
 
     monkeypatch.setattr(import_module("autoctr.api.backtest"), "train", train)
     found = autoctr.backtest(TREES, log_of([0, 1, 2]))
     assert len(found.periods) == 1 and not found.is_complete
+    assert exit_status(found.interruption) == status
 
 
 @pytest.mark.parametrize(
