@@ -61,11 +61,12 @@ def _batch(progress: np.ndarray, rng: np.random.Generator) -> pa.Table:
     return pa.table([pa.array(clicks.astype(np.int8)), *columns], CRITEO_COLUMNS)
 
 
-def write_log(path: Path, rows: int, seed: int = 0) -> None:
+def write_log(path: Path, rows: int, seed: int = 0, span: tuple[float, float] = (0, 1)) -> None:
+    """`span` is the part of a longer log's time that these rows fill."""
     rng = np.random.default_rng(seed)
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
     with replacing(path) as partial, partial.open("wb") as file:
         file.write(",".join(CRITEO_COLUMNS).encode() + b"\n")
         for start in range(0, rows, _BATCH_ROWS):
-            progress = np.arange(start, min(start + _BATCH_ROWS, rows)) / rows
+            progress = np.interp(np.arange(start, min(start + _BATCH_ROWS, rows)), (0, rows), span)
             pyarrow.csv.write_csv(_batch(progress, rng), file, options)

@@ -19,9 +19,9 @@ NAMES = {
     "release": "autoctr 0.2",
     "fuxictr": "FuxiCTR",
     "catboost": "CatBoost",
-    "autogluon": "AutoGluon",
-    "autogluon_v150": "AutoGluon, best quality",
-    "flaml": "FLAML",
+    "autogluon_v150": "AutoGluon",
+    "lightgbm": "LightGBM on statistics",
+    "vowpalwabbit": "Vowpal Wabbit",
 }
 TITLES = {
     "criteo": "Criteo sample",

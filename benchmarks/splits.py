@@ -1,18 +1,23 @@
 """The comparison tables as training, validation and test files, the same for every contender."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from autoctr.data.readers.dialect import CRITEO_COLUMNS
 from autoctr.files import replacing
-from benchmarks.large_tables import REQUEST, ebnerd, kuairand, movielens_1m
+from benchmarks.criteo_shaped import write_log
+from benchmarks.large_tables import REQUEST, ebnerd, globo, kuairand, movielens_1m
 from benchmarks.tables import WORK, frappe, movielens
 
 LARGE_TABLES = {"movielens_1m": movielens_1m, "kuairand": kuairand, "ebnerd": ebnerd}
 SMALL_TABLES = ("criteo", "avazu", "bank", "movielens", "frappe")
 TABLES = (*SMALL_TABLES, *LARGE_TABLES)
+SIMULATED_ROWS = {f"simulated_{millions}m": millions * 1_000_000 for millions in (1, 10, 45)}
+LONG_LOGS = ("globo", *SIMULATED_ROWS)  # too long for the peers that hold a table in memory
 SPLITS = 3
 _PARTS = {"path": "train", "valid": "valid", "test": "test"}
 
@@ -21,8 +26,24 @@ def split_table(name: str, samples: Path, originals: Path, split: int) -> dict[s
     """A `data:` section that names every column's kind. Each `split` has other test rows."""
     if name == "frappe":
         return frappe(originals, split)
-    share = 0.1 if name == "movielens" or name in LARGE_TABLES else 0.15
+    if name in SIMULATED_ROWS:
+        return _simulated(name, split)
+    share = 0.15 if name in ("criteo", "avazu", "bank") else 0.1
     return split_frame(name, *whole_table(name, samples, originals), share, split)
+
+
+def _simulated(name: str, split: int) -> dict[str, Any]:
+    """The last tenth of the log tests, and the tenth before it validates."""
+    paths = _paths(name, split)
+    for part, (path, span) in enumerate(zip(paths.values(), pairwise((0, 0.8, 0.9, 1)), strict=True)):
+        if not path.exists():
+            write_log(path, round(SIMULATED_ROWS[name] * (span[1] - span[0])), 3 * split + part, span)
+    columns = {name: "numeric" if name.startswith("I") else "categorical" for name in CRITEO_COLUMNS[1:]}
+    return {key: str(path) for key, path in paths.items()} | {"label": "label", "columns": columns}
+
+
+def _paths(name: str, split: int) -> dict[str, Path]:
+    return {key: WORK / f"{name}_{split}_{part}.csv" for key, part in _PARTS.items()}
 
 
 def split_frame(
@@ -31,7 +52,7 @@ def split_frame(
     """Write the three files, of which the validation and test files each get `share` of the rows."""
     clock = next((column for column, kind in kinds.items() if kind == "time"), None)
     parts = by_time(frame, clock, share, split) if clock else _at_random(frame, share, split)
-    paths = {key: WORK / f"{name}_{split}_{part}.csv" for key, part in _PARTS.items()}
+    paths = _paths(name, split)
     for path, part in zip(paths.values(), parts, strict=True):
         if not path.exists():
             with replacing(path) as partial:
@@ -50,6 +71,8 @@ def whole_table(name: str, samples: Path, originals: Path) -> tuple[pd.DataFrame
 
     if name in LARGE_TABLES:
         return LARGE_TABLES[name](samples, originals)
+    if name == "globo":
+        return globo(samples, originals)
     if name == "criteo":
         return read(samples / "criteo" / "criteo_pooled.csv.gz"), {f"I{n}": "numeric" for n in range(1, 14)}
     if name == "avazu":
@@ -66,9 +89,14 @@ def whole_table(name: str, samples: Path, originals: Path) -> tuple[pd.DataFrame
 
 
 def _at_random(frame: pd.DataFrame, share: float, split: int) -> list[pd.DataFrame]:
-    held = int(len(frame) * share)
-    order = np.roll(np.random.default_rng(0).permutation(len(frame)), -2 * held * split)
-    return [frame.iloc[rows] for rows in (order[2 * held :], order[held : 2 * held], order[:held])]
+    """The rows of a request stay together."""
+    units = pd.factorize(frame[REQUEST])[0] if REQUEST in frame else np.arange(len(frame))
+    count = units.max() + 1
+    held = int(count * share)
+    places = np.argsort(np.roll(np.random.default_rng(0).permutation(count), -2 * held * split))[units]
+    order = np.argsort(places, kind="stable")
+    test, valid, train = np.split(order, np.searchsorted(places[order], [held, 2 * held]))
+    return [frame.iloc[rows] for rows in (train, valid, test)]
 
 
 def by_time(frame: pd.DataFrame, clock: str, share: float, split: int) -> list[pd.DataFrame]:

@@ -9,10 +9,9 @@ resumed. The report covers every run that is there. Delete a run's folder to mak
 import argparse
 import json
 import os
+import re
 import shutil
-import subprocess
 import sys
-import time
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +29,8 @@ from autoctr.metrics.scores import measure_rows
 from benchmarks.large_tables import REQUEST
 from benchmarks.markdown import row
 from benchmarks.peers.environments import compile_kernels, last_release, peer_python
-from benchmarks.splits import SPLITS, TABLES, split_table
+from benchmarks.processes import measured
+from benchmarks.splits import LONG_LOGS, SPLITS, TABLES, split_table
 from benchmarks.tables import WORK
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -43,7 +43,15 @@ SEARCHES: dict[str, list[str]] = {  # with their settings. Those named `release`
     "autoctr_live_by_request": [*_LIVE, "search.metric=group_auc"],
     **{f"autoctr_seed_{seed}": [f"search.seed={seed}", f"train.seed={seed}"] for seed in range(1, 5)},
 }
-PEERS = ("fuxictr", "catboost", "flaml", "autogluon", "autogluon_v150")
+PEERS = {  # with their script in peers/, and their environment
+    "catboost": ("contenders.py", "catboost"),
+    "autogluon_v150": ("contenders.py", "autogluon"),
+    "fuxictr": ("contenders.py", "fuxictr"),
+    "lightgbm": ("contenders.py", "lightgbm"),
+    "flaml": ("contenders.py", "flaml"),
+    "vowpalwabbit": ("online.py", "vowpalwabbit"),
+    "hashed_regression": ("online.py", "vowpalwabbit"),
+}
 CONTENDERS = (*SEARCHES, *PEERS)
 
 
@@ -51,7 +59,17 @@ class Run(NamedTuple):
     labels: np.ndarray
     probabilities: np.ndarray
     seconds: float
+    peak_gb: float
+    trials: int
     requests: np.ndarray | None = None
+
+
+def section_of(table: str, samples: Path, originals: Path, split: int) -> dict[str, Any]:
+    """Kept beside the split's files, since a long log takes a while to build."""
+    file = WORK / f"{table}_{split}.json"
+    if not file.exists():
+        file.write_text(json.dumps(split_table(table, samples, originals, split)))
+    return json.loads(file.read_text())
 
 
 def folder_of(seconds: int, table: str, split: int, contender: str) -> Path:
@@ -75,8 +93,7 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
     commands: list[list[object]]
     if contender in PEERS:
         (folder / "data.json").write_text(json.dumps(section))
-        script = ROOT / "benchmarks" / "peers" / "contenders.py"
-        python = peer_python(contender.removesuffix("_v150"))
+        script, python = ROOT / "benchmarks" / "peers" / PEERS[contender][0], peer_python(PEERS[contender][1])
         commands = [[python, script, contender, "data.json", seconds, "scores.csv"]]
     else:
         section = section | ({"ignore": [REQUEST]} if "release" in contender and REQUEST in test else {})
@@ -86,14 +103,15 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
         predict = ["predict", "study/best", section["test"], "-o", "scores.csv"]
         predict += ["--events", section["valid"], "--events", section["test"]] if "live" in contender else []
         commands = [[sys.executable, "-m", "autoctr", *words] for words in (search, predict)]
-    times = []
+    used = []
     with (folder / "log.txt").open("w") as log:
-        for command in ([str(word) for word in words] for words in commands):
-            started = time.monotonic()
-            if subprocess.call(command, cwd=folder, env=environment, stdout=log, stderr=log):
+        for command in commands:
+            used.append(measured(command, cwd=folder, env=environment, stdout=log, stderr=log))
+            if used[-1].status:
                 print(f"{folder.name} failed; see {folder / 'log.txt'}", file=sys.stderr)
                 return
-            times.append(time.monotonic() - started)
+        on_disk = (f"{name} {_megabytes(folder / name):,.0f} MB" for name in ("cache", "study", "study/best"))
+        print(f"The last command took {used[-1].seconds:.1f} s. On disk:", ", ".join(on_disk), file=log)
     shutil.rmtree(folder / "cache", ignore_errors=True)
     scores = pd.read_csv(folder / "scores.csv")["probability"].to_numpy()
     requests = {"requests": test[REQUEST].to_numpy()} if REQUEST in test else {}
@@ -101,10 +119,18 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
         folder / "run.npz",
         labels=test["label"].to_numpy(),
         probabilities=scores,
-        seconds=times[0],
+        seconds=used[0].seconds,
+        peak_gb=used[0].peak_gb,
+        trials=len(
+            re.findall(r"(?m)^trial \d+ +(finished|pruned|cut short)", (folder / "log.txt").read_text())
+        ),
         **requests,
     )
-    print(f"{folder.name}: {times[0]:.0f} s", file=sys.stderr)
+    print(f"{folder.name}: {used[0].seconds:.0f} s", file=sys.stderr)
+
+
+def _megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
 def stored(seconds: int, table: str, contender: str) -> dict[int, Run]:
@@ -122,10 +148,18 @@ def rows_of(one: Run) -> Rows:
 
 
 def scores_of(one: Run) -> list[float]:
-    """Seconds, AUC, logloss, predicted over observed clicks, and the mean AUC within requests."""
+    """In the order of the report's columns."""
     within = np.nan if one.requests is None else measure_rows(logits_of(one), rows_of(one))["group_auc"]
     auc, loss = roc_auc_score(one.labels, one.probabilities), log_loss(one.labels, expit(logits_of(one)))
-    return [one.seconds, auc, loss, one.probabilities.sum() / one.labels.sum(), within]
+    return [
+        one.seconds,
+        one.peak_gb,
+        one.trials or np.nan,
+        auc,
+        loss,
+        one.probabilities.sum() / one.labels.sum(),
+        within,
+    ]
 
 
 def lead(pairs: list[tuple[Run, Run]], metric: Metric) -> str:
@@ -139,14 +173,24 @@ def lead(pairs: list[tuple[Run, Run]], metric: Metric) -> str:
 
 def report(seconds: int) -> None:
     print(f"Time limit {seconds} s. Leads are autoctr's, on the splits that both ran, with 95% intervals.\n")
-    scores = ("seconds", "test AUC", "logloss", "predicted/observed", "AUC within requests")
+    scores = (
+        "seconds",
+        "peak GB",
+        "trials",
+        "test AUC",
+        "logloss",
+        "predicted/observed",
+        "AUC within requests",
+    )
     row("table", "contender", "splits", *scores, "lead in AUC", "lead in logloss")
-    row("---", "---", *["---:"] * 8)
-    for table, contender in product(TABLES, CONTENDERS):
+    row("---", "---", *["---:"] * 10)
+    for table, contender in product((*TABLES, *LONG_LOGS), CONTENDERS):
         if not (runs := stored(seconds, table, contender)):
             continue
         means = np.mean([scores_of(one) for one in runs.values()], axis=0)
-        cells = ["" if np.isnan(x) else f"{x:.{n}f}" for x, n in zip(means, (0, 4, 4, 3, 4), strict=True)]
+        cells = [
+            "" if np.isnan(x) else f"{x:.{n}f}" for x, n in zip(means, (0, 1, 0, 4, 4, 3, 4), strict=True)
+        ]
         ours = stored(seconds, table, "autoctr_live" if "live" in contender else "autoctr")
         pairs = [(ours[split], runs[split]) for split in runs.keys() & ours.keys()]
         is_rival = pairs and not contender.startswith("autoctr")
@@ -159,7 +203,7 @@ def main() -> None:
     parser.add_argument("samples", type=Path, help="the folder with criteo/, avazu/ and bank/")
     parser.add_argument("originals", type=Path, help="the folder with frappe.csv and ml-100k.*")
     parser.add_argument("--seconds", type=int, default=120)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--tables", nargs="+", choices=(*TABLES, *LONG_LOGS), default=TABLES)
     parser.add_argument("--splits", nargs="+", type=int, choices=range(SPLITS), default=range(SPLITS))
     parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=("autoctr", "release", *PEERS))
     parser.add_argument("--no-report", action="store_true")
@@ -169,8 +213,12 @@ def main() -> None:
     for split, table, contender in product(arguments.splits, arguments.tables, arguments.contenders):
         folder = folder_of(arguments.seconds, table, split, contender)
         if not (folder / "run.npz").exists():
-            section = split_table(table, arguments.samples, arguments.originals, split)
-            run(contender, section, arguments.seconds, folder)
+            run(
+                contender,
+                section_of(table, arguments.samples, arguments.originals, split),
+                arguments.seconds,
+                folder,
+            )
     if not arguments.no_report:
         report(arguments.seconds)
 

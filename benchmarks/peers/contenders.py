@@ -39,12 +39,13 @@ def read(section: dict[str, Any]) -> Frames:
                 columns[name] = pd.to_numeric(raw[name], errors="coerce").astype(float)
             elif kind == "time":
                 times = as_times(raw[name]).dt
-                columns |= {"hour_of_day": times.hour.astype(float), "weekday": times.dayofweek.astype(float)}
+                columns |= {"hour_of_day": times.hour.astype(float), "weekday": times.weekday.astype(float)}
             else:
                 flags = raw[name].str.get_dummies(kind["separator"])
                 columns |= {f"{name}_{''.join(filter(str.isalnum, value))}": flags[value] for value in flags}
         frames.append(pd.DataFrame(columns))
     train, valid, test = (frame.reindex(columns=frames[0].columns, fill_value=0) for frame in frames)
+    train.attrs["is_in_time"] = "time" in section["columns"].values()
     return train, valid, test.drop(columns="label")
 
 
@@ -91,6 +92,12 @@ def catboost(frames: Frames, seconds: float) -> np.ndarray:
     return model.predict_proba(test)[:, 1]
 
 
+def lightgbm(frames: Frames, seconds: float) -> np.ndarray:
+    from afternoon import boosted_on_statistics
+
+    return boosted_on_statistics(frames, ids_of(frames[0]), seconds)
+
+
 def flaml(frames: Frames, seconds: float) -> np.ndarray:
     from flaml import AutoML
 
@@ -109,16 +116,6 @@ def flaml(frames: Frames, seconds: float) -> np.ndarray:
         model_history=True,  # keeps the best model, so that no time goes to training it again
     )
     return search.predict_proba(test)[:, 1]
-
-
-def autogluon(frames: Frames, seconds: float) -> np.ndarray:
-    from autogluon.tabular import TabularPredictor
-
-    train, valid, test = as_categories(frames)
-    with tempfile.TemporaryDirectory() as folder:
-        predictor = TabularPredictor("label", eval_metric="roc_auc", path=folder)
-        predictor.fit(train, tuning_data=valid, time_limit=seconds, num_cpus=CORES)
-        return predictor.predict_proba(test, as_multiclass=False).to_numpy()
 
 
 def autogluon_v150(frames: Frames, seconds: float) -> np.ndarray:
@@ -146,6 +143,6 @@ def fuxictr(frames: Frames, seconds: float) -> np.ndarray:
 
 if __name__ == "__main__":
     peer, section_file, limit, output = sys.argv[1:]
-    run = {one.__name__: one for one in (catboost, flaml, autogluon, autogluon_v150, fuxictr)}[peer]
+    run = {one.__name__: one for one in (catboost, lightgbm, flaml, autogluon_v150, fuxictr)}[peer]
     scores = run(read(json.loads(Path(section_file).read_text())), float(limit))
     pd.DataFrame({"probability": scores}).to_csv(output, index=False)

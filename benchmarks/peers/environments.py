@@ -16,6 +16,7 @@ REQUIREMENTS = {
     "deepctr": ("deepctr-torch==0.3.0",),
     "rechub": ("torch-rechub==0.9.0",),
     "catboost": ("catboost",),
+    "lightgbm": ("lightgbm",),
     "flaml": ("flaml[automl]", "catboost"),
     "autogluon": ("autogluon.tabular[lightgbm,catboost,xgboost,fastai]",),
     "vowpalwabbit": ("vowpalwabbit",),
