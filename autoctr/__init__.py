@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from autoctr.comparison.result import Comparison
     from autoctr.config.blocks.base import BlockConfig
     from autoctr.errors import AutoCTRError, AutoCTRWarning, UnsuitableModelError
+    from autoctr.learners.custom import CustomLearner
     from autoctr.nn.blocks.base import Block, register_block
     from autoctr.serving.scorer import Scorer
     from autoctr.study.result import SearchResult
@@ -33,6 +34,7 @@ __all__ = [
     "Bundle",
     "CTRClassifier",
     "Comparison",
+    "CustomLearner",
     "Scorer",
     "SearchResult",
     "TorchParts",
@@ -58,6 +60,7 @@ _HOMES = {
     "Bundle": "bundle.bundle",
     "CTRClassifier": "api.classifier",
     "Comparison": "comparison.result",
+    "CustomLearner": "learners.custom",
     "Scorer": "serving.scorer",
     "SearchResult": "study.result",
     "TorchParts": "api.torch_parts",

@@ -43,6 +43,7 @@ from autoctr.errors import AutoCTRError, warn
 from autoctr.files import surviving
 from autoctr.inputs import SideTables, newer_joins, paths_in
 from autoctr.learners.base import Model
+from autoctr.learners.custom import check_learners_are_known
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.registry import load_model, save_model
 from autoctr.metrics.scores import Metrics
@@ -347,6 +348,7 @@ def load_bundle(folder: Path, device: Device | None = None) -> Bundle:
 
 def _load(folder: Path, device: Device | None) -> Bundle:
     manifest = read_manifest(folder)
+    check_learners_are_known(folder, manifest.checksums)
     config, encoder = load_config(folder / _CONFIG), with_known_period(Encoder.load(folder))
     model = load_model(folder, config, encoder.schema, encoder.negative_rate, device)
     bundle = Bundle(config, encoder, model, manifest.metrics)  # type: ignore[arg-type]

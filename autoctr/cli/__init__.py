@@ -9,6 +9,7 @@ import typer
 import autoctr
 from autoctr.cli.options import Command
 from autoctr.cli.output import showing_errors, showing_warnings
+from autoctr.cli.own_code import with_import_option
 
 _COMMANDS = (  # in the order of --help
     *("inspect", "space", "models", "report", "search", "worker", "dashboard", "export"),
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for name in _COMMANDS:  # each is the function of that name in the module of that name
-    app.command(cls=Command)(getattr(import_module(f"autoctr.cli.{name}"), name))
+    app.command(cls=Command)(with_import_option(getattr(import_module(f"autoctr.cli.{name}"), name)))
 
 
 def _print_version(is_asked: bool) -> None:

@@ -71,8 +71,13 @@ class Settings(BaseModel):
 Variant = TypeVar("Variant", bound=Settings)
 
 
-def pick_variant(value: Any, tag: str, variants: Mapping[str, type[Variant]], default: str = "") -> Any:
-    """Validate `value` as the variant that its `tag` key names. A bare name stands for `{tag: name}`."""
+def pick_variant(
+    value: Any, tag: str, variants: Mapping[str, type[Variant]], default: str = "", *, is_open: bool = False
+) -> Any:
+    """Validate `value` as the variant that its `tag` key names. A bare name stands for `{tag: name}`.
+
+    `is_open` says that users may add variants.
+    """
     if isinstance(value, Settings):
         return value
     if isinstance(value, str):
@@ -84,7 +89,8 @@ def pick_variant(value: Any, tag: str, variants: Mapping[str, type[Variant]], de
     if not name:
         raise mistake("", f"needs the key '{tag}'. {suggest('', variants)}")
     if not isinstance(name, str) or name not in variants:
-        raise mistake(tag, f"unknown {tag} '{name}'. {suggest(name, variants)}")
+        own = " If it is your own, import its file first, or name that with --import." if is_open else ""
+        raise mistake(tag, f"unknown {tag} '{name}'. {suggest(name, variants)}{own}")
     return variants[name].model_validate(value)
 
 

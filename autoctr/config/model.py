@@ -284,7 +284,7 @@ def _any_registered_kind(*, allow_ensemble: bool) -> WrapValidator:
 
     def validate(value: Any, _: Any) -> Any:
         kinds = {kind: one for kind, one in MODEL_CONFIGS.items() if allow_ensemble or kind != "ensemble"}
-        return pick_variant(value, "kind", kinds, "network")
+        return pick_variant(value, "kind", kinds, "network", is_open=True)
 
     return WrapValidator(validate)
 

@@ -13,6 +13,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Model
 from autoctr.learners.calibration import Calibrator
+from autoctr.learners.custom import CustomAdapter, CustomLearner
 from autoctr.learners.learner import Learner
 from autoctr.learners.per_label import PerLabelLearner
 from autoctr.learners.transformed import TransformedLearner
@@ -43,9 +44,9 @@ def learner_for(config: Config) -> Learner:
     if config.has_model_per_label:
         return PerLabelLearner(config, learner_for(config.for_one_label()))
     model = config.model
-    if model.kind not in LEARNERS:
+    if model.kind in _BUILT_IN and model.kind not in LEARNERS:
         import_module(f"autoctr.learners.{_BUILT_IN[model.kind]}")
-    learner = LEARNERS[model.kind](config)
+    learner = (CustomAdapter if isinstance(model, CustomLearner) else LEARNERS[model.kind])(config)
     return TransformedLearner(learner) if model.transforms else learner
 
 

@@ -14,9 +14,12 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+import autoctr
 from autoctr.config.blocks.base import BLOCK_CONFIGS
+from autoctr.config.model import MODEL_CONFIGS
 from tests.docs.pages import ROOT
 from tests.formats.test_samples import SCORES, V1
+from tests.logs import simulated_frame
 
 EXAMPLES = ROOT / "examples"
 
@@ -40,6 +43,29 @@ def test_every_example_has_a_test():
 def test_custom_block(run):
     with patch.dict(BLOCK_CONFIGS):  # so that the block does not stay registered
         assert float(run("custom_block.py").split()[-1]) > 0.6
+
+
+@pytest.mark.slow
+def test_catboost_learner(tmp_path):
+    frame = simulated_frame(2000)
+    own = {"kind": "catboost", "rounds": 15, "learning_rate": 0.5, "depth": 2}
+    families = {"catboost": own, "stump": {"kind": "gbdt", "rounds": 1, "max_depth": 1}}
+    space = {"model": {"one_of": families}, "search": {"baselines": [], "seeds": 1, "finish": "refit"}}
+    with patch.dict(MODEL_CONFIGS):
+        runpy.run_path(str(EXAMPLES / "catboost_learner.py"))
+        result = autoctr.search(space, frame, study=tmp_path, trials=2)
+        assert result.selection.model.finish == "refit" and result.best.metrics["test"]["auc"] > 0.8
+        assert "catboost" in result.report.read_text("utf-8")
+
+        members = [{"model": own}, {"model": "lr", "train": {"epochs": 1}}]
+        blend = autoctr.train(
+            {"model": {"kind": "ensemble", "members": members}}, frame, output=tmp_path / "b"
+        )
+        np.testing.assert_array_equal(autoctr.load(tmp_path / "b").predict(frame), blend.predict(frame))
+    for bundle in ("best", "b"):
+        assert b"CBM1" in [path.read_bytes()[:4] for path in (tmp_path / bundle).rglob("model.*")]
+        with pytest.raises(autoctr.AutoCTRError, match=r"CatBoost from catboost_learner\.py"):
+            autoctr.load(tmp_path / bundle)
 
 
 def test_score_without_torch(run):

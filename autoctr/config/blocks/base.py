@@ -32,7 +32,8 @@ def _unwrap_single(chain: Any, dump: Any) -> Any:
 
 
 AnyBlock = Annotated[
-    SerializeAsAny[BlockConfig], BeforeValidator(lambda value: pick_variant(value, "block", BLOCK_CONFIGS))
+    SerializeAsAny[BlockConfig],
+    BeforeValidator(lambda value: pick_variant(value, "block", BLOCK_CONFIGS, is_open=True)),
 ]
 Chain = Annotated[
     tuple[AnyBlock, ...], Field(min_length=1), BeforeValidator(_as_list), WrapSerializer(_unwrap_single)

@@ -11,10 +11,12 @@ from pathlib import Path
 import torch
 
 from autoctr.config.blocks.base import BLOCK_CONFIGS, BlockConfig
+from autoctr.config.model import MODEL_CONFIGS, ModelSettings
 from autoctr.data.cache import Lease, cannot_write, publish, scratch_folder
 from autoctr.data.dataset import Dataset, cached_dataset, cached_or_cleared, dataset_folder
 from autoctr.errors import AutoCTRError
 from autoctr.files import PARTIAL
+from autoctr.learners.custom import CustomLearner
 from autoctr.nn.blocks.base import BLOCKS, Block
 from autoctr.space.load import assemble_space
 from autoctr.study.budget import Budget
@@ -39,22 +41,27 @@ class WorkerSpec:
     study: Path
     server: Server | None = None
     blocks: dict[type[BlockConfig], Callable[..., Block]] = field(default_factory=dict)
+    learners: dict[str, type[ModelSettings]] = field(default_factory=dict)
 
 
 def worker_spec_for(study: Path, server: Server | None, spec: SearchSpec) -> WorkerSpec:
-    """Blocks from the user's own code travel with it, since a new process has not registered them."""
+    """Blocks and learners from the user's own code travel with it, since a new process lacks them."""
     text = str(spec.documents)
     blocks = {
         config: block
         for config, block in BLOCKS.items()
         if not config.__module__.startswith("autoctr.") and config.model_fields["block"].default in text
     }
-    return WorkerSpec(study.absolute(), server, blocks)
+    learners = {
+        kind: one for kind, one in MODEL_CONFIGS.items() if issubclass(one, CustomLearner) and kind in text
+    }
+    return WorkerSpec(study.absolute(), server, blocks, learners)
 
 
 def run_task(worker_spec: WorkerSpec, threads: int, recall: Path | None = None) -> bool:
     """What a pool runs in each of its workers, until the file `recall` appears. Returns what `work` does."""
     torch.set_num_threads(threads)
+    MODEL_CONFIGS.update(worker_spec.learners)
     BLOCKS.update(worker_spec.blocks)
     BLOCK_CONFIGS.update({config.model_fields["block"].default: config for config in worker_spec.blocks})
     if not worker_spec.study.is_dir():
