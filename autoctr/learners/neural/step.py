@@ -30,7 +30,8 @@ class Stepper:
         }
         self.settled_after = max((1 / momentum + 1 for momentum in self.norms.values()), default=0)
 
-    def __call__(self, batch: TrainingBatch) -> None:
+    def begin(self) -> None:
+        """What comes before a step's forward pass."""
         optimiser = self.optimiser
         optimiser.advance()
         if optimiser.steps <= self.settled_after:
@@ -38,6 +39,10 @@ class Stepper:
             # the first validations and trigger an early stop.
             for norm, momentum in self.norms.items():
                 norm.momentum = max(momentum, 1 / optimiser.steps)
+
+    def __call__(self, batch: TrainingBatch) -> None:
+        optimiser = self.optimiser
+        self.begin()
         with self.autocast, fused(isinstance(optimiser, HostOptimiser)):
             output = self.network(batch.ids, batch.scales, batch.positions)
         listwise = None if batch.requests is None else Listwise(self.listwise, batch.requests)
