@@ -1,4 +1,4 @@
-"""Some of an array's rows, without a copy. NumPy itself has views only for slices."""
+"""Some of an array's rows or columns, without a copy. NumPy itself has views only for slices."""
 
 from collections.abc import Callable
 from typing import Any
@@ -39,18 +39,31 @@ class PickedRows(_Unread):
     def __init__(self, array: Any, places: NDArray[np.intp]) -> None:
         if isinstance(array, PickedRows):
             array, places = array.array, array.places[places]
-        self.array: NDArray[Any] = np.asarray(array)
+        self.array: Any = array if isinstance(array, _Unread) else np.asarray(array)
         self.places: NDArray[np.intp] = places
         self.shape, self.dtype = (len(places), *array.shape[1:]), array.dtype
         self.nbytes = len(places) * array[:1].nbytes
 
     def __getitem__(self, index: Any) -> Any:
         rows, *columns = index if isinstance(index, tuple) else (index,)
-        if isinstance(rows, slice):  # a slice and a list of columns give all their pairs
-            return (
-                self.array[:, *columns][self.places[rows]] if _are_views(columns) else self[rows][:, *columns]
-            )
+        if isinstance(rows, slice) and not _are_views(columns):  # a list of columns gives all the pairs
+            return self[rows][:, *columns]
         return self.array[self.places[rows], *columns]
+
+
+class PickedColumns(_Unread):
+    """Stands for `array[:, places]`."""
+
+    def __init__(self, array: Any, places: NDArray[np.intp]) -> None:
+        self.array, self.places = array, places
+        self.shape, self.dtype = (len(array), len(places)), array.dtype
+        self.nbytes = len(array) * len(places) * array.dtype.itemsize
+
+    def __getitem__(self, index: Any) -> Any:
+        rows, *columns = index if isinstance(index, tuple) else (index,)
+        if columns and isinstance(columns[0], int | np.integer):
+            return self.array[rows, self.places[columns[0]]]
+        return np.asarray(self.array[rows]).take(self.places, -1)[..., *columns]
 
 
 class ComputedRows(_Unread):

@@ -1,5 +1,6 @@
 """One integer for each value of a column, or each combination of values of a pair."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ from numpy.typing import NDArray
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import UNKNOWN, Rows, Schema
 from autoctr.features.numeric import QuantileBuckets
+from autoctr.kernels.counting import find_buckets
 
 ColumnPair = tuple[int, int]  # two columns, by their place among the categorical and then the numeric fields
 ALONE = -1  # in place of a second column
 _BUCKETS = 16
 _MOST_CODES = 2**26  # so that the keys of all pairs fit one int64
+_ROWS_PER_STEP, _MOST_KEPT_CODES = 4096, 50_000_000
 
 
 class ColumnCodes:
@@ -23,20 +26,47 @@ class ColumnCodes:
         sizes = [schema.vocabularies[field.vocabulary].size for field in schema.categorical]
         self._id_columns = len(sizes)
         self.sizes = [min(size, _MOST_CODES) for size in sizes] + [buckets.size for buckets in self.buckets]
+        self._names = [("id", one.name) for one in schema.categorical]
+        self._names += [("number", one.name) for one in schema.numeric]
+        self._edges = np.full((len(self.buckets), _BUCKETS), np.inf)
+        for edges, buckets in zip(self._edges, self.buckets, strict=True):
+            passable = buckets.edges[buckets.edges < buckets.quantiles[-1]]  # a value is clipped to the range
+            edges[: len(passable)] = passable
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def codes(self, rows: Rows, column: int) -> NDArray[np.int64]:
-        if column < self._id_columns:
-            return rows.ids[:, column].astype(np.int64) % _MOST_CODES
-        number = column - self._id_columns
-        return self.buckets[number].encode(rows.values[:, number])[0][:, 0].astype(np.int64)
+    def name_of(self, source: ColumnPair) -> str:
+        """The same in any selection of the columns."""
+        return repr([self._names[column] for column in source if column != ALONE])
 
-    def keys(self, rows: Rows, source: ColumnPair) -> NDArray[np.int64]:
-        first, second = source
-        codes = self.codes(rows, first)
-        return codes if second == ALONE else codes * self.sizes[second] + self.codes(rows, second)
+    def codes(self, rows: Rows, column: int) -> NDArray[np.int32]:
+        if column < self._id_columns:
+            return np.asarray(rows.ids[:, column] & _MOST_CODES - 1, np.int32)
+        number, codes = column - self._id_columns, np.empty((1, len(rows)), np.int32)
+        values = rows.values[:, number]
+        for start in range(0, len(rows), _ROWS_PER_STEP):
+            step = slice(start, start + _ROWS_PER_STEP)
+            codes[:, step] = _bucketed(values[None, step], self._edges[number : number + 1])
+        return codes[0]
+
+    def all_codes(self, rows: Rows) -> NDArray[np.int64]:
+        """[C+1,N]. ALONE picks the last, which is 0."""
+        codes = np.zeros((len(self) + 1, len(rows)), np.int64)
+        for start in range(0, len(rows), _ROWS_PER_STEP):
+            step = slice(start, start + _ROWS_PER_STEP)
+            codes[: self._id_columns, step] = rows.ids[step].T & _MOST_CODES - 1
+            if self.buckets:
+                codes[self._id_columns : -1, step] = _bucketed(rows.values[step].T, self._edges)
+        return codes
+
+    def all_keys(self, rows: Rows, sources: NDArray[Any]) -> NDArray[np.int64]:
+        """[K,N]: each row's key in each of the K sources."""
+        codes, (first, second) = self.all_codes(rows), sources.T
+        keys: NDArray[np.int64] = codes[first]
+        keys *= np.array([*self.sizes, 1])[second, None]
+        keys += codes[second]
+        return keys
 
     def _parts(self, keys: NDArray[np.int64], source: ColumnPair) -> list[tuple[int, NDArray[np.int64]]]:
         """The source's columns, each with its codes."""
@@ -76,15 +106,29 @@ class ColumnCodes:
         order = np.flatnonzero(kept)[np.argsort(renamed[kept])]
         return renamed[order], order
 
-    def all_keys(self, rows: Rows, sources: NDArray[Any]) -> NDArray[np.int64]:
-        """[K,N]: `keys` for each of the K sources."""
-        codes = np.zeros((len(self) + 1, len(rows)), np.int64)  # ALONE picks the last, which stays 0
-        for column in range(len(self)):
-            codes[column] = self.codes(rows, column)
-        first, second = sources.T
-        return codes[first] * np.array([*self.sizes, 1])[second, None] + codes[second]
-
     def offsets(self, sources: NDArray[Any]) -> NDArray[np.int64]:
         """[K]: what to add to each source's keys so that no two sources share one."""
         spans = np.array([*self.sizes, 1], np.int64)[sources].prod(1)
         return np.cumsum(spans) - spans
+
+
+def _bucketed(values: NDArray[Any], edges: NDArray[np.float64]) -> NDArray[np.int64]:
+    codes = np.empty(values.shape, np.int64)
+    find_buckets(np.array(values, np.float64, order="C"), edges, codes)
+    return codes
+
+
+class ColumnReader:
+    """Reading one column passes over all the rows' memory, so the last few are kept."""
+
+    def __init__(self, columns: ColumnCodes, rows: Rows) -> None:
+        self._sizes = columns.sizes
+        self._codes = lru_cache(max(_MOST_KEPT_CODES // len(rows), 2))(lambda one: columns.codes(rows, one))
+
+    def keys(self, source: ColumnPair) -> NDArray[np.int64]:
+        first, second = source
+        keys: NDArray[np.int64] = self._codes(first).astype(np.int64)
+        if second != ALONE:
+            keys *= self._sizes[second]
+            keys += self._codes(second)
+        return keys

@@ -1,63 +1,142 @@
 """Which other training rows a training row's features may come from, when they are made of labels."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autoctr.data.timeline import Timeline, known_times
+from autoctr.data.timeline import Floats, known_times
 from autoctr.data.training import TrainingData
-from autoctr.metrics.scores import Floats
+from autoctr.kernels.counting import add_by_code, sum_windows
 
 FOLDS = 10
-Codes = NDArray[np.intp]  # [N], from 0 to the number of distinct values
+_PERIODS = 32
+Codes = NDArray[np.integer]  # [N], from 0 to the number of distinct values
+Parts = NDArray[np.uint8]  # [N]
+
+
+def sums_by_code(codes: Codes, amounts: NDArray[Any], size: int) -> Floats:
+    """[size,3]: the count of each code's rows, and the sums of their `amounts` [N,2]."""
+    sums = np.zeros((size, 3))
+    add_by_code(codes.astype(np.int32, copy=False), amounts, sums)
+    return sums
 
 
 class Holdout(ABC):
-    @abstractmethod
+    """The rows also fall into a few parts, so that a long log needs sums only for each value and part."""
+
+    part_count: int
+
     def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
         """For each row, each amount summed over the allowed rows that share its code."""
+        paired = (np.column_stack([one, one]).astype(np.float64) for one in amounts)
+        return [self.by_row(codes, pair, int(codes.max()) + 1)[1] for pair in paired]
 
-    def counts_and_sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        """First the number of such rows. No label can leak through it, so a subclass may allow more rows."""
-        return self.sums(codes, np.ones(len(codes)), *amounts)
+    def by_row(self, codes: Codes, amounts: NDArray[Any], size: int) -> NDArray[Any]:
+        """[3,N]: the count of those rows, and the sums of `amounts` [N,2].
+
+        No label can leak through the count, so a subclass may allow it more rows.
+        """
+        found = np.empty((3, len(codes)), amounts.dtype)
+        sum_windows(codes.astype(np.int32, copy=False), amounts, *self._windows, np.zeros((size, 3)), found)
+        return found
+
+    def by_part(self, codes: Codes, amounts: NDArray[Any], size: int) -> NDArray[np.float32]:
+        """[3,size,P]: as `by_row`, for a row that has this code and this one of `viewpoints`."""
+        cells = codes * np.int32(self.part_count)
+        cells += self.parts
+        sums = sums_by_code(cells, amounts, size * self.part_count).reshape(size, self.part_count, 3)
+        return np.ascontiguousarray(self._allowed(sums).transpose(2, 0, 1), np.float32)
+
+    @property
+    @abstractmethod
+    def parts(self) -> Parts: ...
+
+    @property
+    def viewpoints(self) -> Parts:
+        """Each row is allowed at least what the rows of this part are."""
+        return self.parts
+
+    @abstractmethod
+    def _allowed(self, sums: Floats) -> Floats:
+        """[U,P,3]: from the sums in each part, those that it is allowed."""
+
+    @property
+    @abstractmethod
+    def _windows(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """The events and windows of `sum_windows`."""
 
 
 class OtherFolds(Holdout):
     """Allows the rows of other folds. Rows with equal `groups` share a fold."""
 
+    part_count = FOLDS
+
     def __init__(self, rows: int, groups: NDArray[np.int64] | None = None) -> None:
-        self.by_group = groups is not None
-        units = np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
-        self.folds = (np.random.default_rng(0).permutation(units.max() + 1) % FOLDS)[units]
+        self._rows, self._groups = rows, groups
 
-    def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        cells, size = codes * FOLDS + self.folds, (codes.max() + 1) * FOLDS
-        by_fold = (np.bincount(cells, amount, size).reshape(-1, FOLDS) for amount in amounts)
-        return [(sums.sum(1, keepdims=True) - sums).ravel()[cells] for sums in by_fold]
+    @cached_property
+    def parts(self) -> Parts:
+        units = None if self._groups is None else np.unique(self._groups, return_inverse=True)[1]
+        folds = np.resize(np.arange(FOLDS, dtype=np.uint8), self._rows if units is None else units.max() + 1)
+        np.random.default_rng(0).shuffle(folds)
+        return folds if units is None else folds[units]
 
-    def counts_and_sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        if self.by_group:
-            return super().counts_and_sums(codes, *amounts)
-        return [np.bincount(codes)[codes].astype(float) - 1, *self.sums(codes, *amounts)]
+    def by_row(self, codes: Codes, amounts: NDArray[Any], size: int) -> NDArray[Any]:
+        found = super().by_row(codes, amounts, size)
+        if self._groups is None:
+            found[0] = (np.bincount(codes) - 1).take(codes)
+        return found
+
+    def _allowed(self, sums: Floats) -> Floats:
+        totals = sums.sum(1, keepdims=True)
+        np.subtract(totals, sums, out=sums)
+        if self._groups is None:
+            sums[..., 0] = np.maximum(totals[..., 0] - 1, 0)
+        return sums
+
+    @cached_property
+    def _windows(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """With the folds in a circle, a window runs from the end of a row's fold round to its start."""
+        order, sizes = np.argsort(self.parts, kind="stable"), np.bincount(self.parts)
+        ends = np.cumsum(sizes)
+        bounds = np.repeat(np.column_stack([ends, ends - sizes + self._rows]), sizes, 0)
+        return np.tile(order, 2).astype(np.int32), np.column_stack([order, bounds]).astype(np.int32)
 
 
 class EarlierRows(Holdout):
-    """Allows the rows before each row's cutoff. The rows must be in time order."""
+    """Allows the rows before each row's cutoff. The rows must be in time order. A part is a run of them."""
+
+    part_count = _PERIODS
 
     def __init__(self, times: Floats, cutoffs: Floats) -> None:
-        self.visible = np.searchsorted(known_times(times), known_times(cutoffs))
+        self._times, self._cutoffs, self._part_rows = times, cutoffs, -(-len(times) // _PERIODS)
 
-    def sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        return self.counts_and_sums(codes, *amounts)[1:]
+    @cached_property
+    def visible(self) -> NDArray[np.int32]:
+        return np.searchsorted(known_times(self._times), known_times(self._cutoffs)).astype(np.int32)
 
-    def counts_and_sums(self, codes: Codes, *amounts: Floats) -> list[Floats]:
-        timeline = Timeline(codes, codes.max() + 1)
-        begin, end = timeline.before(codes, self.visible)
-        return [
-            (end - begin).astype(float),
-            *(one[end] - one[begin] for one in map(timeline.running, amounts)),
-        ]
+    @cached_property
+    def parts(self) -> Parts:
+        return np.repeat(np.arange(_PERIODS, dtype=np.uint8), self._part_rows)[: len(self._times)]
+
+    @property
+    def viewpoints(self) -> Parts:
+        return self.parts.take(self.visible, mode="clip")
+
+    def _allowed(self, sums: Floats) -> Floats:
+        before = np.zeros_like(sums)
+        np.cumsum(sums[:, :-1], 1, out=before[:, 1:])
+        return before
+
+    @cached_property
+    def _windows(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        windows = np.zeros((len(self.visible), 3), np.int32)
+        windows[:, 0] = np.argsort(self.visible)
+        windows[:, 2] = self.visible[windows[:, 0]]
+        return np.arange(len(windows), dtype=np.int32), windows
 
 
 def holdout_for(data: TrainingData) -> Holdout:

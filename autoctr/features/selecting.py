@@ -1,9 +1,6 @@
 """`model.columns`: the fields that a model and its other transforms are given."""
 
-import hashlib
-import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +10,15 @@ from autoctr.config.transforms import ColumnsConfig
 from autoctr.data.schema import Schema
 from autoctr.data.selection import FieldSelection
 from autoctr.data.training import TrainingData
+from autoctr.data.views import PickedColumns
 from autoctr.errors import UnsuitableModelError, first_few
 from autoctr.features.columns import ALONE, ColumnCodes
 from autoctr.features.holdout import holdout_for
 from autoctr.features.statistics.counting import ClickCounter
 from autoctr.features.statistics.pairs import RANKING_ROWS
-from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, cached_folder
+from autoctr.features.storage import LONG_LOG, cache_of_selection, cached_array
 
-_KEY = "columns-v1"  # raise the version whenever the same rows would give another ranking
+_KEY = "columns-v2"  # raise the version whenever the same rows would give another ranking
 _FEWEST = 2  # many blocks need a pair of fields
 _SMOOTHING, _RIDGE = 10.0, 1e-3
 
@@ -66,11 +64,12 @@ def _ranking_for_clicks(data: TrainingData) -> list[int]:
     rows, columns, names = data.train, ColumnCodes(data.schema), data.schema.single_valued
     counter, rates = ClickCounter(rows, holdout_for(data), _SMOOTHING), np.zeros((len(names), len(rows)))
     owners = data.schema.owners
+    codes = columns.all_codes(rows)
     for column, name in enumerate(owners["ids"] + owners["values"]):
         is_unseen = columns.is_unseen(rows, (column, ALONE))
-        counted = counter.count(columns.codes(rows, column), is_unseen=is_unseen)
-        rates[names.index(name)] += counted.training[0]  # a column may be read both ways
-    return by_elimination(np.cov(rates, rows.clicks, aweights=counter.weights))
+        # A column may be read both ways.
+        rates[names.index(name)] += counter.count(codes[column], is_unseen=is_unseen)[1][0]
+    return by_elimination(np.cov(rates, rows.clicks, aweights=counter.amounts[:, 0]))
 
 
 def by_elimination(covariance: NDArray[np.float64]) -> list[int]:
@@ -91,33 +90,18 @@ def by_elimination(covariance: NDArray[np.float64]) -> list[int]:
 
 
 def narrowed(data: TrainingData, selection: FieldSelection) -> TrainingData:
-    """The narrow training rows are written once, and mapped by every trial that keeps the same fields."""
+    """A long log's training rows are not copied."""
     if selection.names.issuperset(data.schema.field_names):
         return data
-    rows, key = data.train, hashlib.sha256(json.dumps(sorted(selection.names)).encode()).hexdigest()[:16]
-    first = selection.narrowed(rows[:1])
-    names = [name for name, array in first.arrays.items() if name in (*selection.places, "unseen")]
-
-    def write(folder: Path) -> None:
-        step, arrays = max(CELLS_PER_CHUNK // rows.width, 1), {}
-        for name in names:
-            shape, dtype = (len(rows), first.arrays[name].shape[1]), first.arrays[name].dtype
-            arrays[name] = np.lib.format.open_memmap(folder / f"{name}.npy", "w+", dtype, shape)
-        for start in range(0, len(rows), step):
-            part = selection.narrowed(rows[start : start + step])
-            for name, array in arrays.items():
-                array[start : start + step] = part.arrays[name]
-        for array in arrays.values():
-            array.flush()
-
-    def read(folder: Path) -> dict[str, Any]:
-        mapped = {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in names}
-        return dict.fromkeys((*selection.places, "unseen")) | mapped
-
+    train, first = data.train, selection.narrowed(data.train[:1])
+    arrays: dict[str, Any] = {}
+    for name, places in (selection.places | {"unseen": selection.places["ids"]}).items():
+        view = None if getattr(first, name) is None else PickedColumns(getattr(train, name), places)
+        arrays[name] = view if view is None or len(train) > LONG_LOG else view[:]
     return replace(
         data,
         schema=selection.schema,
-        train=replace(rows, **cached_folder(data, f"{_KEY}-{key}", write, read)),
+        train=replace(train, **arrays),
         valid=selection.narrowed(data.valid[:]),
-        cache=data.cache and data.cache / f"columns-{key}",
+        cache=cache_of_selection(data, selection.names),
     )

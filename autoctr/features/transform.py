@@ -18,8 +18,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
 from autoctr.data.selection import FieldSelection
 from autoctr.data.training import TrainingData
-from autoctr.data.views import ComputedRows
-from autoctr.features.storage import computed, side_by_side
+from autoctr.features.storage import side_by_side
 
 if TYPE_CHECKING:  # ONNX is an extra
     from autoctr.features.graph import Graph, Value
@@ -151,7 +150,7 @@ def fit_transforms(
     check_time: Callable[[], None] = lambda: None,
     earlier: Transforms | None = None,
 ) -> tuple[Transforms, Callable[[], TrainingData]]:
-    """The transforms, and a function that gives `data` with their values, which takes a pass over it."""
+    """The transforms, and a function that gives `data` with their values, which may take a pass over it."""
     selection, fits = None, {}
     for one in _columns_first(settings):
         if isinstance(one, ColumnsConfig):
@@ -168,20 +167,12 @@ def fit_transforms(
     def whole(rows: Rows, given: Sequence[Values | None]) -> Rows:
         if not given:
             return _with_derived(rows, None)
-        if len(given) == 1 and given[0] is not None:  # it stays mapped from its cache
-            return _with_derived(rows, given[0])
 
         def values(index: Any) -> list[Values]:
             pairs = zip(transforms.parts.values(), given, strict=True)
             return [part.apply(rows[index]) if own is None else own[index] for part, own in pairs]
 
-        def in_time(span: slice) -> list[Values]:
-            check_time()
-            return values(span)
-
-        if any(isinstance(own, ComputedRows) for own in given):
-            return _with_derived(rows, computed(values, len(rows), transforms.width))
-        return _with_derived(rows, side_by_side(in_time, len(rows), transforms.width))
+        return _with_derived(rows, side_by_side(values, len(rows), transforms.width))
 
     def transformed() -> TrainingData:
         train = whole(data.train, [fit.train for fit in fits.values()])

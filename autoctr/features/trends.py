@@ -8,9 +8,9 @@ training rows. So serving needs one look-up and no time.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,38 +21,30 @@ from safetensors.numpy import load_file, save
 from autoctr.config.transforms import TrendsConfig
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
-from autoctr.data.timeline import (
-    NEVER,
-    Floats,
-    Places,
-    Span,
-    Timeline,
-    first_and_last,
-    known_times,
-    numbered,
-    usual_period,
-)
+from autoctr.data.timeline import NEVER, Floats, Places, known_times, usual_period
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
+from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair, ColumnReader
+from autoctr.features.keys import MOST_KEYS, KeyIndex, fewest_rows, recurring
 from autoctr.features.leads import Leads
 from autoctr.features.position import at_mean_position
-from autoctr.features.statistics.counting import MOST_KEYS, relative_rate
-from autoctr.features.statistics.prepare import best_pairs
-from autoctr.features.storage import cached_array, cached_folder, side_by_side
+from autoctr.features.statistics.counting import relative_rate
+from autoctr.features.statistics.pairs import best_pairs
+from autoctr.features.storage import LONG_LOG, Arrays, cached_columns, computed
 from autoctr.features.transform import Fitted, Transform, Values, register_transform
+from autoctr.kernels.counting import FIRST, LAST, ROWS, STAMP, SUMS, follow
 from autoctr.metrics.scores import weights_of
 
 if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
-_KEY = "trends-v2"  # raise the version whenever the same rows and settings would give other features
+_KEY = "trends-v3"  # raise the version whenever the same rows and settings would give other features
 _FILE, _LEADS = "trends-{}.safetensors", "leads.safetensors"
-_RATIO = 6.0  # of each half-life to the next. The first is the training period
+_RATIO = 6.0  # of each half-life to the next, as `follow` takes it. The first is the training period
 _SMOOTHING = 10.0
 _OLDEST, _TIME_UNIT = 1 / 3, 1 / 1000  # in training periods. Ages must stay in the range that training saw
 _LARGEST = 10.0
-_ROWS_PER_STEP = 65_536
+_ROWS_PER_STEP, _SCALING_ROWS = 8192, 65_536
 
 
 class _Past(NamedTuple):
@@ -65,14 +57,6 @@ class _Past(NamedTuple):
     def picked(self, places: Any) -> _Past:
         return _Past(*(one[..., places] for one in self))
 
-    def later(self, by: Any, half_lives: Floats) -> _Past:
-        return _Past(self.age + by, self.idle + by, self.sums * np.exp2(-by / half_lives[:, None, None]))
-
-    def merged(self, other: _Past) -> _Past:
-        return _Past(
-            np.maximum(self.age, other.age), np.minimum(self.idle, other.idle), self.sums + other.sums
-        )
-
     def only(self, is_seen: Any) -> _Past:
         return _Past(
             np.where(is_seen, self.age, -np.inf), np.where(is_seen, self.idle, np.inf), self.sums * is_seen
@@ -81,7 +65,7 @@ class _Past(NamedTuple):
 
 def _raw_features(past: _Past, priors: Floats, period: float) -> Values:
     """[N,2+2H]. `priors` [H,N] are the click rates of all rows."""
-    times = np.log1p((np.stack([past.age, past.idle]) / period).clip(0, _OLDEST) / _TIME_UNIT)
+    times = np.log1p((np.stack([past.age, past.idle]) / float(period)).clip(0, _OLDEST) / _TIME_UNIT)
     weights, clicks = past.sums.swapaxes(0, 1)
     rates = relative_rate(clicks, weights, priors, _SMOOTHING)
     return np.vstack([times, rates, np.log1p(weights)], dtype=np.float32).T
@@ -89,7 +73,7 @@ def _raw_features(past: _Past, priors: Floats, period: float) -> Values:
 
 def _scales(raw: Values) -> Values:
     """Rates stay as they are, since their means would hand every label to every row."""
-    sample = raw[:: len(raw) // _ROWS_PER_STEP + 1].astype(np.float64)
+    sample = raw[:: len(raw) // _SCALING_ROWS + 1].astype(np.float64)
     scales = np.array([sample.mean(0), sample.std(0) + 0.1], np.float32)
     scales[:, 2 : raw.shape[1] // 2 + 1] = [[0], [1]]
     return scales
@@ -135,16 +119,13 @@ class _Table:
         raw /= self.scales[1]
         return np.ascontiguousarray(raw.clip(-_LARGEST, _LARGEST, out=raw))
 
-    def places(self, keys: NDArray[np.int64]) -> NDArray[np.intp]:
-        places = np.searchsorted(self.keys, keys)
-        return np.where(self._padded_keys[places] == keys, places, len(self.keys))
-
     @cached_property
-    def _padded_keys(self) -> NDArray[np.int64]:
-        return np.r_[self.keys, -1]
+    def index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
 
-    def to_bytes(self) -> bytes:
-        return save({name: np.ascontiguousarray(getattr(self, name)) for name in self.__dataclass_fields__})
+    @property
+    def arrays(self) -> Arrays:
+        return {name: np.ascontiguousarray(getattr(self, name)) for name in self.__dataclass_fields__}
 
 
 def _in_time(data: TrainingData) -> tuple[Floats, Places, Places]:
@@ -164,8 +145,8 @@ class _Counter:
 
     def __init__(self, data: TrainingData, half_lives: int, earlier: _Table | None) -> None:
         self.columns, self.rows = ColumnCodes(data.schema), data.train
-        rows, weights = data.train, weights_of(at_mean_position(data).train).astype(np.float64)
-        times, self.order, self.visible = _in_time(data)
+        self.reader, weights = ColumnReader(self.columns, self.rows), weights_of(at_mean_position(data).train)
+        times, order, visible = _in_time(data)
         first, last = usual_period(times)
         if earlier:
             self.half_lives, self.weight_unit, self.start = (
@@ -175,63 +156,72 @@ class _Counter:
             )
         else:
             self.half_lives = (last - first or 1) / _RATIO ** np.arange(half_lives)
-            self.weight_unit, self.start = weights.mean(keepdims=True), first
-        self.times = times.clip(self.start, max(self.start, last))
-        self.amounts = [(one / self.weight_unit)[self.order] for one in (weights, weights * rows.clicks)]
-        self.ends = np.r_[self.start, self.times][self.visible]  # a model's knowledge ends with its last row
-        self.steps = [slice(start, start + _ROWS_PER_STEP) for start in range(0, len(rows), _ROWS_PER_STEP)]
-        everyone = np.zeros(len(rows), np.intp)
-        seen, self.everyone = self._pasts(
-            everyone, 1, earlier.past.picked(slice(-1, None)) if earlier else None
-        )
-        self.priors = list(map(_priors, seen))
+            self.weight_unit, self.start = weights.mean(keepdims=True, dtype=np.float64), first
+        self.order, self.times = order.astype(np.int32), times.clip(self.start, max(self.start, last))
+        self.amounts = np.empty((len(times), 2), np.float32)
+        self.amounts[:, 0] = weights[order] / self.weight_unit
+        self.amounts[:, 1] = self.amounts[:, 0] * self.rows.clicks[order]
+        self.by_cutoff = np.argsort(visible).astype(np.int32)
+        self.visible = visible[self.by_cutoff].astype(np.int32)
 
-    def _pasts(
-        self, codes: NDArray[np.intp], size: int, earlier: _Past | None
-    ) -> tuple[Iterator[_Past], _Past]:
-        """Of the rows of each step at their cutoffs, and of each code at the end."""
-        timeline = Timeline(codes[self.order], size)
-        times, amounts = timeline.arranged(self.times), [timeline.arranged(one) for one in self.amounts]
-        sums = np.empty((len(self.half_lives), 2, len(times)), np.float32)
-        for own, half_life in zip(sums, self.half_lives, strict=True):
-            own[:] = timeline.decayed(times, amounts, half_life)
+    def _first_state(self, index: KeyIndex, size: int, earlier: _Table | None) -> Floats:
+        """Of the keys, of any other key, and of all rows together."""
+        state = np.zeros((size + 2, SUMS + 2 * len(self.half_lives)))
+        state[:, FIRST], state[:, LAST], state[:, STAMP] = np.inf, -np.inf, self.start
+        if earlier:
+            places = np.r_[index.places(earlier.keys), -2, -1]
+            state[places, ROWS] = np.inf
+            state[places, FIRST], state[places, LAST] = self.start - np.float64([earlier.age, earlier.idle])
+            state[places, SUMS:] = earlier.sums.reshape(-1, len(places)).T
+        return state
 
-        def past(span: Span, ends: Any, picked: Any) -> _Past:
-            first, last = first_and_last(times, span)
-            faded = np.exp2((last - ends) / self.half_lives[:, None, None])
-            found = _Past(ends - first, ends - last, sums.take(span.end - 1, 2) * faded)
-            if earlier is None:
-                return found
-            return found.merged(earlier.picked(picked).later(ends - self.start, self.half_lives))
+    def count(self, source: ColumnPair, earlier: _Table | None) -> tuple[_Table, NDArray[np.floating]]:
+        own, fewest = self.reader.keys(source), fewest_rows(len(self.rows))
+        keys = recurring(own, fewest)
+        keys = np.union1d(keys, earlier.keys) if earlier else keys
+        index = KeyIndex(keys)
+        codes, state = index.places(own), self._first_state(index, len(keys), earlier)
+        events, done = (codes[self.order], self.times, self.amounts), 0
+        has_id = ~self.columns.is_unseen(self.rows, source) & (codes < len(keys))
+        del own
 
-        return (
-            (
-                past(timeline.before(codes[one], self.visible[one]), self.ends[one], codes[one])
-                for one in self.steps
-            ),
-            past(timeline.whole(), self.times[-1], slice(None)),
-        )
+        def pasts(asked: NDArray[np.int32], visible: NDArray[np.int32]) -> tuple[Values, _Past, _Past]:
+            """The rows and the past of each code, and the past of all rows."""
+            nonlocal done
+            ends = np.where(visible, self.times[visible - 1], self.start)  # knowledge ends with the last row
+            found = np.empty((2, state.shape[1] - 1, len(asked)), np.float32)
+            follow(events, done, (asked, visible, ends), float(self.half_lives[0]), state, found)
+            done = int(visible[-1])
+            own, everyone = (_Past(one[1], one[2], one[3:].reshape(-1, 2, len(asked))) for one in found)
+            return found[0, 0], own, everyone
 
-    def count(self, source: ColumnPair, earlier: _Table | None) -> tuple[_Table, Values]:
-        own = self.columns.keys(self.rows, source)
-        keys, codes = numbered(np.r_[own, earlier.keys] if earlier else own)
-        carried = earlier.past.picked(earlier.places(keys)) if earlier else None
-        seen, known = self._pasts(codes[: len(own)], len(keys), carried)
         # The keys that were seen last are kept. Any that is idle for longer is unseen, in training rows too.
-        longest = np.partition(known.idle, MOST_KEYS)[MOST_KEYS] if len(keys) > MOST_KEYS else np.inf
-        kept = (known.idle < longest) & ~self.columns.has_unknown(keys, source)
-        has_id = ~self.columns.is_unseen(self.rows, source)
-        raw = np.empty((len(own), 2 + 2 * len(self.half_lives)), np.float32)
-        for step, past, priors in zip(self.steps, seen, self.priors, strict=True):
-            raw[step] = _raw_features(
-                past.only(has_id[step] & (past.idle < longest)), priors, self.half_lives[0]
-            )
-        parts = zip(known.picked(kept), self.everyone.only(False), self.everyone, strict=True)
-        age, idle, sums = (np.concatenate(one, axis=-1) for one in parts)
-        scales = earlier.scales if earlier else _scales(raw)
+        longest = np.inf
+        if len(keys) > MOST_KEYS:
+            last = state[:-1, LAST].copy()
+            np.maximum.at(last, events[0], self.times)
+            longest = np.partition(np.float32(self.times[-1] - last[:-1]), MOST_KEYS)[MOST_KEYS]
+        dtype = np.float16 if len(codes) > LONG_LOG else np.float32
+        train = np.empty((len(codes), 2 + 2 * len(self.half_lives)), dtype)
+        for step in _steps(len(codes)):
+            rows = self.by_cutoff[step]
+            counts, past, everyone = pasts(codes[rows], self.visible[step])
+            past = past.only(has_id[rows] & (counts >= fewest) & (past.idle < longest))
+            train[rows] = _raw_features(past, _priors(everyone), self.half_lives[0])
+        known = pasts(np.arange(len(state), dtype=np.int32), np.full(len(state), len(codes), np.int32))[1]
+        kept = np.flatnonzero((known.idle[:-2] < longest) & ~self.columns.has_unknown(keys, source))
+        past = known.only(np.arange(len(state)) != len(keys)).picked(np.r_[kept, -2, -1])
         shared = self.half_lives, self.times[-1:], self.weight_unit
-        table = _Table(np.array(source), keys[kept], age, idle, sums, *shared, scales)
-        return table, table.standardised(raw)
+        table = _Table(
+            np.array(source), keys[kept], *past, *shared, earlier.scales if earlier else _scales(train)
+        )
+        for step in _steps(len(codes)):
+            train[step] = table.standardised(train[step].astype(np.float32))
+        return table, train
+
+
+def _steps(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS_PER_STEP) for start in range(0, rows, _ROWS_PER_STEP)]
 
 
 @register_transform(TrendsConfig)
@@ -259,35 +249,37 @@ class Trends(Transform):
         check_time: Callable[[], None],
         earlier: Trends | None,
     ) -> Fitted:
-        starts: Sequence[_Table | None] = earlier.tables if earlier else ()
-        sources = [table.pair for table in earlier.tables] if earlier else _sources(settings, data)
-        counters: list[_Counter] = []  # made only if some source is not in the cache
-
-        def counted(source: ColumnPair, start: _Table | None) -> tuple[_Table, Values]:
-            def write(folder: Path) -> None:
-                check_time()
-                counters[:] = counters or [_Counter(data, settings.half_lives, start)]
-                table, train = counters[0].count(source, start)
-                (folder / _FILE.format(0)).write_bytes(table.to_bytes())
-                np.save(folder / "train.npy", train)
-
-            def read(folder: Path) -> tuple[_Table, Values]:
-                return _Table(**load_file(folder / _FILE.format(0))), np.load(
-                    folder / "train.npy", mmap_mode="r"
-                )
-
-            origin = hashlib.sha256(start.to_bytes()).hexdigest()[:16] if start else settings.half_lives
-            return cached_folder(data, f"{_KEY}-{source[0]}-{source[1]}-{origin}", write, read)
-
-        tables, trains = zip(*map(counted, sources, starts or [None] * len(sources)), strict=True)
+        columns = ColumnCodes(data.schema)
+        sources = [table.pair for table in earlier.tables] if earlier else _sources(settings, columns, data)
         leads, ahead = Leads.fit(data.train, *_in_time(data)[1:], earlier.leads if earlier else None)
-        trains = (*trains, ahead)
+
+        @cache  # made only if some source is not in the cache
+        def counter() -> _Counter:
+            return _Counter(data, settings.half_lives, earlier.tables[0] if earlier else None)
+
+        def count(number: int) -> Arrays:
+            check_time()
+            table, train = counter().count(sources[number], earlier.tables[number] if earlier else None)
+            return table.arrays | {"train": train}
+
+        origin = hashlib.sha256()
+        for table in earlier.tables if earlier else ():
+            origin.update(save(table.arrays))
+        key = f"{_KEY}-{settings.half_lives}-{origin.hexdigest()[:16]}"
+        found = cached_columns(data, key, list(map(columns.name_of, sources)), count)
+        trains = [*(one.pop("train") for one in found), ahead]
+        tables = [
+            _Table(**one | {"source": np.array(pair)}) for one, pair in zip(found, sources, strict=True)
+        ]
         width = sum(train.shape[1] for train in trains)
-        train = side_by_side(lambda span: [one[span] for one in trains], len(data.train), width)
+        train = computed(lambda index: [one[index] for one in trains], len(data.train), width)
         return Fitted(cls(data.schema, tables, leads), train)
 
     def apply(self, rows: Rows) -> Values:
-        counted = [one.features.take(one.places(self.columns.keys(rows, one.pair)), 0) for one in self.tables]
+        keys = self.columns.all_keys(rows, np.array([table.source for table in self.tables]))
+        counted = [
+            one.features.take(one.index.places(own), 0) for one, own in zip(self.tables, keys, strict=True)
+        ]
         return np.hstack([*counted, self.leads.apply(rows)])
 
     def export(self, graph: Graph) -> Value:
@@ -315,7 +307,7 @@ class Trends(Transform):
 
     def save(self, folder: Path) -> None:
         for number, table in enumerate(self.tables):
-            (folder / _FILE.format(number)).write_bytes(table.to_bytes())
+            (folder / _FILE.format(number)).write_bytes(save(table.arrays))
         (folder / _LEADS).write_bytes(save(vars(self.leads)))
 
     @classmethod
@@ -329,21 +321,20 @@ class Trends(Transform):
         return sum((len(table.keys) + 1) * table.scales.shape[1] for table in self.tables)
 
 
-def _sources(settings: TrendsConfig, data: TrainingData) -> list[ColumnPair]:
+def _sources(settings: TrendsConfig, columns: ColumnCodes, data: TrainingData) -> list[ColumnPair]:
     """The columns with most values that come back, which a request's id has none of, and the best pairs."""
-    columns = ColumnCodes(data.schema)
     if data.split_by != "time" or not columns:
         raise UnsuitableModelError(
             "model.trends needs a categorical or numeric column, and rows that are split by time. Name the "
             "time column with data.time, or remove the key."
         )
 
-    def recurring(column: int) -> int:
-        codes = columns.codes(data.train, column)[~columns.is_unseen(data.train, (column, ALONE))]
-        return int(np.count_nonzero(np.bincount(codes)))
+    def values(column: int) -> Arrays:
+        codes = columns.codes(rows, column)[~columns.is_unseen(rows, (column, ALONE))]
+        return {"count": np.array([np.count_nonzero(np.bincount(codes))])}
 
-    counts = cached_array(
-        data, f"{_KEY}-columns", lambda: np.array(list(map(recurring, range(len(columns)))))
-    )
+    rows = data.train[:: len(data.train) // LONG_LOG + 1]
+    names = [columns.name_of((column, ALONE)) for column in range(len(columns))]
+    counts = np.hstack([one["count"] for one in cached_columns(data, f"{_KEY}-values", names, values)])
     largest = np.argsort(-counts, kind="stable")[: settings.columns].tolist()
     return [(column, ALONE) for column in largest] + best_pairs(columns, data, settings.pairs)

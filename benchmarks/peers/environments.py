@@ -51,7 +51,9 @@ def last_release() -> Path:
 
 def compile_kernels(checkout: Path) -> None:
     """A search's workers use the serial kernels, and a process that has all cores the parallel ones."""
-    for threads, preset in product((1, 2), ("dcn_v2", "fm --set train.optimizer=adagrad")):
+    for threads, preset in product(
+        (1, 2), ("dcn_v2", "fm --set train.optimizer=adagrad --set model.statistics.pairs=1")
+    ):
         with tempfile.TemporaryDirectory() as folder:
             settings = f"--set data.simulated_rows=5000 --set train.epochs=1 --set train.threads={threads}"
             train = [sys.executable, "-m", "autoctr", "train", *f"{preset} {settings}".split(), "-o", folder]

@@ -11,6 +11,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import CategoricalField, Rows, Schema, Vocabulary
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
+from autoctr.features import storage
 from autoctr.features.transform import fit_transforms
 
 USERS, ITEMS, TASTES = 61, 46, 3
@@ -140,7 +141,8 @@ def test_a_later_log_places_new_users_and_new_items_among_their_like():
         np.testing.assert_allclose(cosines, [0, 1, 0], atol=0.1)
 
 
-def test_vectors_are_not_kept_for_every_row(tmp_path):
+def test_vectors_are_not_kept_for_every_row_of_a_long_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MOST_CELLS_IN_MEMORY", 1_000_000)
     random = np.random.default_rng(0)
     user = random.integers(1, 400, size=50_000)
     columns = {"user": user, "item": 20 * random.integers(10, size=len(user)) + user % 20}

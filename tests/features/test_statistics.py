@@ -1,3 +1,4 @@
+from collections import namedtuple
 from dataclasses import replace
 
 import numpy as np
@@ -6,12 +7,13 @@ from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-from autoctr.config.transforms import StatisticsConfig
+from autoctr.config.transforms import ColumnsConfig, StatisticsConfig
 from autoctr.data.schema import NOT_KNOWN, Rows
 from autoctr.data.training import TrainingData
 from autoctr.features.columns import ALONE
 from autoctr.features.holdout import OtherFolds
-from autoctr.features.statistics import ClickStatistics, prepare
+from autoctr.features.statistics import ClickStatistics, counting, prepare
+from autoctr.features.transform import fit_transforms
 from tests.data.logs import load_whole, sample_columns
 from tests.learners.simulated import pairwise, simulated, train
 from tests.nn.helpers import make_schema, random_rows
@@ -20,6 +22,7 @@ SCHEMA = make_schema((4, 30, 3))
 ROWS, LATER = random_rows(SCHEMA, 120), random_rows(SCHEMA, 40, seed=1)
 MOMENTS, GROUPS = np.arange(120, dtype=np.int32) // 7, np.arange(120) % 23
 CUTOFFS = MOMENTS - np.arange(120) % 4
+Counted = namedtuple("Counted", "table train valid")
 SPLITS = {
     "row": TrainingData(SCHEMA, ROWS, LATER),
     "weighted": TrainingData(SCHEMA, replace(ROWS, weights=np.float32(1 + np.arange(120) % 3)), LATER),
@@ -29,7 +32,9 @@ SPLITS = {
 
 
 def counted(data, pairs=3, earlier=None):
-    return prepare.count_statistics(StatisticsConfig(pairs=pairs, smoothing=2), data, lambda: None, earlier)
+    config = StatisticsConfig(pairs=pairs, smoothing=2)
+    table, learnt = prepare.count_statistics(config, data, lambda: None, earlier)
+    return Counted(table, learnt[:], table.features(data.valid))
 
 
 def same_value(rows, row, source):
@@ -48,7 +53,7 @@ def slow_rate(rows, visible, same):
 def test_rates_equal_their_definition(split):
     data = SPLITS[split]
     table, learnt, served = counted(data)
-    folds = OtherFolds(120, data.train.groups).folds
+    folds = OtherFolds(120, data.train.groups).parts
     for number, source in enumerate(table.arrays["sources"]):
         for place, row in enumerate(ROWS.ids):
             visible = CUTOFFS[place] > MOMENTS if split == "time" else folds != folds[place]
@@ -59,12 +64,54 @@ def test_rates_equal_their_definition(split):
             assert served[place, number] == pytest.approx(wanted, abs=1e-5)
 
 
+@pytest.mark.parametrize("split", SPLITS)
+def test_a_long_log_keeps_nothing_for_each_row_and_gives_the_same(split, monkeypatch, tmp_path):
+    data = SPLITS[split]
+    if split == "time":  # a row knows only whole parts of the log, which are four rows here
+        known = np.searchsorted(MOMENTS, CUTOFFS)
+        data = replace(data, train=replace(data.train, unseen=ROWS.ids == 2))
+        times = np.arange(120.0)
+        expected = counted(replace(data, train=replace(data.train, times=times, cutoffs=known // 4 * 4.0)))
+    else:
+        expected = counted(data)
+    monkeypatch.setattr(prepare, "LONG_LOG", 100)
+    found = counted(data)
+
+    def raw(one, features):
+        centres, spreads = one.table.arrays["scales"].T
+        return np.c_[features[:, :6], features[:, 6:] * spreads + centres]
+
+    for part in ("train", "valid"):
+        np.testing.assert_allclose(*(raw(one, getattr(one, part)) for one in (found, expected)), atol=5e-3)
+    sizes = []
+    for copies in (10, 40):
+        longer = replace(data, train=data.train[np.arange(120).repeat(copies)], cache=tmp_path / str(copies))
+        counted(longer)
+        sizes.append(sum(file.stat().st_size for file in longer.cache.rglob("*.*")))
+    assert sizes[1] - sizes[0] < 2 * 30 * 120
+
+
+@pytest.mark.parametrize("limit", ["fewest_rows", "MOST_KEYS"])
+def test_rare_values_take_no_room_and_are_unseen_in_training_too(limit, monkeypatch):
+    whole = counted(SPLITS["time"])
+    rows = np.bincount(ROWS.ids[:, 1], minlength=30)
+    monkeypatch.setattr(counting, limit, (lambda _: 5) if limit == "fewest_rows" else int((rows >= 5).sum()))
+    found = counted(SPLITS["time"])
+    assert found.table.key_counts(1).keys.tolist() == np.flatnonzero(rows >= 5).tolist()
+    known = [
+        (ROWS.ids[cutoff > MOMENTS, 1] == own).sum()
+        for cutoff, own in zip(CUTOFFS, ROWS.ids[:, 1], strict=True)
+    ]
+    np.testing.assert_array_equal(found.train[:, 1], whole.train[:, 1] * (np.array(known) >= 5))
+    np.testing.assert_array_equal(found.valid[:, 1], whole.valid[:, 1] * (rows[LATER.ids[:, 1]] >= 5))
+
+
 def test_fresh_statistics_count_all_rows_before_the_request():
     requests = np.arange(120) // 10
     schema = SCHEMA.model_copy(update={"model_age": (0, 3)})
     times = MOMENTS[10 * requests].astype(float)
     data = replace(SPLITS["time"], schema=schema, train=replace(SPLITS["time"].train, times=times))
-    learnt = prepare.count_statistics(StatisticsConfig(smoothing=2, fresh=True), data, lambda: None).train
+    learnt = prepare.count_statistics(StatisticsConfig(smoothing=2, fresh=True), data, lambda: None).train[:]
     for place, row in enumerate(ROWS.ids):
         wanted = slow_rate(ROWS, times[place] > times, same_value(ROWS, row, [0]))
         assert learnt[place, 0] == pytest.approx(wanted, abs=1e-5)
@@ -104,6 +151,17 @@ def test_a_trial_counts_only_the_pairs_that_no_other_has(tmp_path, monkeypatch):
     np.testing.assert_array_equal(found.train, expected.train)
 
 
+def test_selections_of_columns_share_what_was_counted(tmp_path, monkeypatch):
+    data, names = replace(SPLITS["time"], cache=tmp_path), SCHEMA.field_names
+    settings = [ColumnsConfig(names=names[1:]), StatisticsConfig(pairs=1, smoothing=2)]
+    expected = fit_transforms(settings, SPLITS["time"])[1]()
+    counted(data)
+    monkeypatch.setattr(prepare, "ClickCounter", None)
+    found = fit_transforms(settings, data)[1]()
+    np.testing.assert_array_equal(found.train.derived, expected.train.derived)
+    np.testing.assert_array_equal(found.valid.derived, expected.valid.derived)
+
+
 @pytest.mark.slow
 def test_trees_cannot_read_coin_flips_from_the_training_rows_statistics():
     schema = make_schema((1500, 1500, 40))
@@ -120,7 +178,7 @@ def test_counting_goes_on_from_an_earlier_log(split):
     earlier = counted(TrainingData(SCHEMA, first, LATER)).table
     table, learnt, served = counted(SPLITS[split], 0, earlier)
     ids, labels = np.r_[first.ids, ROWS.ids], np.r_[first.labels, ROWS.labels]
-    weights, folds = np.r_[first.weights, np.ones(120)] / 1.5, OtherFolds(120).folds
+    weights, folds = np.r_[first.weights, np.ones(120)] / 1.5, OtherFolds(120).parts
 
     def rate(visible, row, source):
         same = visible & same_value(Rows(ids, ids, ids), row, source)

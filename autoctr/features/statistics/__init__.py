@@ -16,7 +16,7 @@ from autoctr.data.training import TrainingData
 from autoctr.features.position import at_mean_position
 from autoctr.features.statistics.prepare import Counted, count_statistics
 from autoctr.features.statistics.table import StatisticsTable
-from autoctr.features.storage import side_by_side
+from autoctr.features.storage import computed
 from autoctr.features.transform import Fitted, Transform, Values, register_transform
 from autoctr.metrics.scores import weights_of
 
@@ -47,14 +47,16 @@ class ClickStatistics(Transform):
     ) -> Fitted:
         before = dict(enumerate(earlier.tables)) if earlier else {}
         if not data.schema.labels:
-            table, train, valid = count_statistics(settings, data, check_time, before.get(0))
-            return Fitted(cls(data.schema, [table]), train, valid)
+            table, train = count_statistics(settings, data, check_time, before.get(0))
+            return Fitted(cls(data.schema, [table]), train)
         each = [
             _count_label(label, settings, data, check_time, before.get(label))
             for label in range(len(data.schema.labels))
         ]
-        tables, trains, valids = zip(*each, strict=True)
-        return Fitted(cls(data.schema, tables), _joined(trains), _joined(valids))
+        tables, trains = zip(*each, strict=True)
+        width = sum(train.shape[1] for train in trains)
+        train = computed(lambda index: [one[index] for one in trains], len(data.train), width)
+        return Fitted(cls(data.schema, tables), train)
 
     def apply(self, rows: Rows) -> Values:
         parts = [table.features(rows) for table in self.tables]
@@ -102,8 +104,3 @@ def _count_label(
     if earlier:  # weights are still divided by the first log's mean, where another share was masked
         smoothing *= float(weights_of(at_mean_position(masked).train).mean() / earlier.totals.weight_unit)
     return count_statistics(settings.model_copy(update={"smoothing": smoothing}), masked, check_time, earlier)
-
-
-def _joined(arrays: Sequence[Values]) -> Values:
-    width = sum(array.shape[1] for array in arrays)
-    return side_by_side(lambda span: [array[span] for array in arrays], len(arrays[0]), width)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
-from autoctr.data.timeline import numbered
-from autoctr.features.holdout import Holdout
+from autoctr.features.holdout import Holdout, sums_by_code
+from autoctr.features.keys import MOST_KEYS, KeyIndex, Keys, fewest_rows, recurring
 from autoctr.metrics.scores import Floats
 
-MOST_KEYS = 500_000  # per column or pair. Rarer keys count as unseen, in training rows too
+_SCALING_ROWS = 100_000
 
 
 class LogTotals(NamedTuple):
@@ -28,70 +28,102 @@ class LogTotals(NamedTuple):
 
 
 class KeyCounts(NamedTuple):
-    """The sums for each value of one column or pair."""
+    """One column or pair, over all the training rows."""
 
-    keys: NDArray[np.int64]  # [U], rising
-    sums: Floats  # [3,U]: rows, weight and clicks
-    centre: float  # of the count feature, before it is standardised
-    spread: float
+    keys: Keys  # [U], rising
+    sums: NDArray[np.float32]  # [3,U]: rows, weight and clicks
+    known: NDArray[np.float32]  # [2,U]: rate and count
+    scales: Floats  # [2]: the centre and spread of the count, before it is standardised
 
-
-class KeyFeatures(NamedTuple):
-    training: Floats  # [2,N]: rate and count
-    known: Floats  # [2,U]: from all training rows
-    counts: KeyCounts
+    @property
+    def unseen(self) -> NDArray[np.float32]:
+        """[2]: the features of any other key."""
+        return np.array([0, -self.scales[0] / self.scales[1]], np.float32)
 
 
 def relative_rate(clicks: Floats, rows: Floats, prior: Any, smoothing: float) -> Floats:
-    return np.log((clicks / prior + smoothing) / ((rows - clicks) / (1 - prior) + smoothing))
+    return np.log((clicks / prior + smoothing) / (np.maximum(rows - clicks, 0) / (1 - prior) + smoothing))
 
 
 class ClickCounter:
-    """A row's features use the rows that `holdout` allows, and all `earlier` logs."""
+    """A row's features use the rows that `holdout` allows, and all `earlier` logs.
+
+    They are [2,N], or `by_part` [2,U+1,P]: for each kept key, then any other, from each viewpoint.
+    """
 
     def __init__(
-        self, rows: Rows, holdout: Holdout, smoothing: float, earlier: LogTotals | None = None
+        self,
+        rows: Rows,
+        holdout: Holdout,
+        smoothing: float,
+        earlier: LogTotals | None = None,
+        *,
+        by_part: bool = False,
     ) -> None:
-        self.holdout, self.smoothing = holdout, smoothing
-        self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
-        earlier = earlier or LogTotals(0, 0, 0, len(rows), self.weights.mean())
-        self.weights /= earlier.weight_unit
-        self.clicks = self.weights * rows.clicks
-        self.totals = earlier._replace(
-            rows=earlier.rows + len(rows),
-            weight=earlier.weight + self.weights.sum(),
-            clicks=earlier.clicks + self.clicks.sum(),
-        )
+        self.smoothing, self._by_part = float(smoothing), by_part
+        self._allowed = holdout.by_part if by_part else holdout.by_row
+        mean = 1 if rows.weights is None else rows.weights.mean(dtype=np.float64)
+        earlier = earlier or LogTotals(0, 0, 0, len(rows), mean)
+        self.amounts = np.empty((len(rows), 2), np.float32)  # each row's weight and clicks
+        self.amounts[:, 0] = (1 if rows.weights is None else rows.weights) / float(earlier.weight_unit)
+        self.amounts[:, 1] = self.amounts[:, 0] * rows.clicks
+        everyone = np.zeros(len(rows), np.int32)
+        self.totals = LogTotals(*(earlier[:3] + sums_by_code(everyone, self.amounts, 1)[0]), *earlier[3:])
         self.prior = (self.totals.clicks + 0.5) / (self.totals.weight + 1)
-        everyone = np.zeros(len(rows), np.intp)
-        others, clicks, weights = holdout.counts_and_sums(everyone, self.clicks, self.weights)
-        # [N]: the prior leaves out the row's own label too
-        self.priors = (earlier.clicks + clicks + 0.5) / (earlier.weight + weights + 1)
+        others, weights, clicks = self._allowed(everyone, self.amounts, 1).astype(np.float64)
+        # The prior leaves out the row's own label too. In float32 it must stay below 1.
+        priors = (earlier.clicks + clicks + 0.5) / (earlier.weight + weights + 1)
+        self._priors = priors.clip(1e-30, 1 - 1e-7).astype(np.float32)
         # An early row has few rows before it, so its counts are scaled up to be comparable with later ones.
-        self.growth = (earlier.first_rows - 1) / np.maximum(earlier.rows + others, 1)
+        self._growth = ((earlier.first_rows - 1) / np.maximum(earlier.rows + others, 1)).astype(np.float32)
+        self._sample = slice(None, None, len(rows) // _SCALING_ROWS + 1)
+        self._viewpoints = holdout.viewpoints[self._sample] if by_part else None
 
     def count(
-        self, keys: NDArray[np.int64], earlier: KeyCounts | None = None, is_unseen: Any = False
-    ) -> KeyFeatures:
-        """The rows that are `is_unseen` get what a value that was never seen does."""
-        distinct, places = numbered(np.r_[keys, earlier.keys] if earlier else keys)
-        codes, sums = places[: len(keys)], np.zeros((3, len(distinct)))
-        others, weights, clicks = self.holdout.counts_and_sums(codes, self.weights, self.clicks)
+        self, keys: Keys, earlier: KeyCounts | None = None, is_unseen: Any = False
+    ) -> tuple[KeyCounts, NDArray[np.float32]]:
+        """Rare keys, and the rows that are `is_unseen`, get what a value that was never seen does."""
+        kept, codes, carried, fewest = self._kept(keys, earlier)
+        allowed = self._allowed(codes, self.amounts, len(kept) + 1)
         if earlier:
-            sums[:, places[len(keys) :]] = earlier.sums
-            others, weights, clicks = np.stack([others, weights, clicks]) + sums[:, codes]
-        sums += [np.bincount(codes, amount, len(distinct)) for amount in (None, self.weights, self.clicks)]
-        fewest = (
-            1 if len(distinct) <= MOST_KEYS else np.partition(sums[0], -MOST_KEYS - 1)[-MOST_KEYS - 1] + 1
+            allowed += carried[:, :, None] if self._by_part else carried.take(codes, 1)
+        others, weights, clicks = allowed
+        seen = others >= fewest
+        if self._by_part:
+            seen[-1] = False
+        else:
+            seen &= (codes < len(kept)) & np.logical_not(is_unseen)
+        training = np.stack(
+            [relative_rate(clicks, weights, self._priors, self.smoothing), np.log1p(others * self._growth)]
         )
-        seen, kept = (others >= fewest) & np.logical_not(is_unseen), sums[0] >= fewest
-        rates = seen * relative_rate(clicks, weights, self.priors, self.smoothing)
-        counts = seen * np.log1p(others * self.growth)
-        centre, spread = (earlier.centre, earlier.spread) if earlier else (counts.mean(), counts.std() + 0.1)
-        kept_counts = KeyCounts(distinct[kept], sums[:, kept], centre, spread)
-        rows, weights, clicks = kept_counts.sums
+        training *= seen
+        if earlier:
+            scales = earlier.scales
+        else:
+            sample = training[1][(codes[self._sample], self._viewpoints) if self._by_part else self._sample]
+            scales = np.array([sample.mean(dtype=np.float64), sample.std(dtype=np.float64) + 0.1])
+        training[1] -= float(scales[0])
+        training[1] /= float(scales[1])
+        rows, weights, clicks = sums = (sums_by_code(codes, self.amounts, len(kept) + 1).T + carried)[:, :-1]
         known = [
             relative_rate(clicks, weights, self.prior, self.smoothing),
-            (np.log1p(rows * (self.totals.first_rows / self.totals.rows)) - centre) / spread,
+            (np.log1p(rows * (self.totals.first_rows / self.totals.rows)) - scales[0]) / scales[1],
         ]
-        return KeyFeatures(np.stack([rates, (counts - centre) / spread]), np.stack(known), kept_counts)
+        return KeyCounts(kept, sums.astype(np.float32), np.array(known, np.float32), scales), training
+
+    def _kept(self, keys: Keys, earlier: KeyCounts | None) -> tuple[Keys, NDArray[np.int32], Floats, int]:
+        """The kept keys [U], each row's place there, their earlier sums [3,U+1], and the rows needed."""
+        fewest = fewest_rows(len(keys))
+        kept = np.union1d(recurring(keys, fewest), earlier.keys) if earlier else recurring(keys, fewest)
+        index, carried = KeyIndex(kept), np.zeros((3, len(kept) + 1))
+        codes = index.places(keys)
+        if earlier:
+            carried[:, index.places(earlier.keys)] = earlier.sums
+        if len(kept) <= MOST_KEYS:
+            return kept, codes, carried, fewest
+        rows = (np.bincount(codes, minlength=len(kept) + 1) + carried[0])[:-1]
+        fewest = int(np.partition(rows, -MOST_KEYS - 1)[-MOST_KEYS - 1]) + 1
+        stay = np.flatnonzero(rows >= fewest)
+        places = np.full(len(kept) + 1, len(stay), np.int32)
+        places[stay] = np.arange(len(stay))
+        return kept[stay], places[codes], carried[:, np.r_[stay, -1]], fewest

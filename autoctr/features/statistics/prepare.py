@@ -1,34 +1,36 @@
-"""Counting the statistics of training data, once. Later trials map them from the dataset's cache."""
+"""Counting each column and pair of training data once. Later trials map them from the dataset's cache.
 
-import shutil
-from collections.abc import Callable
+A short log keeps the features of each training row. A long one keeps them for each value and part of the log,
+and a row's are looked up when they are read.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import combinations
-from pathlib import Path
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autoctr.config.transforms import StatisticsConfig
-from autoctr.data.training import TrainingData, spread_over_classes
+from autoctr.data.timeline import known_times, usual_period
+from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
-from autoctr.features.holdout import holdout_for
+from autoctr.features.columns import ALONE, ColumnCodes, ColumnReader
+from autoctr.features.holdout import EarlierRows, holdout_for
 from autoctr.features.position import at_mean_position
-from autoctr.features.statistics.counting import ClickCounter
-from autoctr.features.statistics.pairs import RANKING_ROWS, rank_pairs
+from autoctr.features.statistics.counting import ClickCounter, KeyCounts, LogTotals
+from autoctr.features.statistics.pairs import best_pairs
 from autoctr.features.statistics.table import StatisticsTable
-from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, cached_folder, cached_keys
+from autoctr.features.storage import LONG_LOG, Arrays, cached_array, cached_columns, computed
 from autoctr.features.transform import Values
 
-_KEY = "statistics-v4"  # raise the version whenever the same rows and settings would give other features
-_MOST_OF_FREE_DISK = 0.5
+_KEY = "statistics-v5"  # raise the version whenever the same rows and settings would give other features
+_ROWS_PER_STEP = 8192
 
 
 class Counted(NamedTuple):
     table: StatisticsTable
     train: Values
-    valid: Values
 
 
 def count_statistics(
@@ -47,26 +49,37 @@ def count_statistics(
         )
     alone = [(column, ALONE) for column in range(len(columns))]
     sources = earlier.sources if earlier else alone + best_pairs(columns, data, config.pairs)
+    data = _without_age(data) if config.fresh else data
+    by_part, holdout, reader = _is_by_part(data), holdout_for(data), ColumnReader(columns, data.train)
 
-    def read(folder: Path) -> Counted:
-        train, valid = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in ("train", "valid"))
-        return Counted(StatisticsTable.load(folder, data.schema), train, valid)
+    @cache  # made only if some source is not in the cache
+    def counter() -> ClickCounter:
+        totals = earlier.totals if earlier else None
+        return ClickCounter(at_mean_position(data).train, holdout, config.smoothing, totals, by_part=by_part)
 
-    def counted(own: list[ColumnPair], other: Callable[[], Counted | None]) -> Counted:
-        def write(folder: Path) -> None:
-            rows = at_mean_position(_without_age(data) if config.fresh else data)
-            _build(folder, own, config.smoothing, rows, check_time, earlier, other())
+    def count(number: int) -> Arrays:
+        check_time()
+        source, carried = sources[number], earlier.key_counts(number) if earlier else None
+        counts, train = counter().count(reader.keys(source), carried, columns.is_unseen(data.train, source))
+        if data.schema.model_age:  # the unknown id then stands for new values, which have no past
+            counts.known[:, columns.has_unknown(counts.keys, source)] = counts.unseen[:, None]
+        if by_part:
+            train = np.ascontiguousarray(train.reshape(2, -1).T, np.float16)
+        return counts._asdict() | {"train": train, "totals": np.array(counter().totals, np.float64)}
 
-        return cached_folder(data, f"{prefix}{len(own)}", write, read)
+    key = f"{_KEY}-{earlier.digest() if earlier else 'first'}-{config.smoothing!r}-{config.fresh}"
+    found = cached_columns(data, key, list(map(columns.name_of, sources)), count)
+    counts = [KeyCounts(*(one[name] for name in KeyCounts._fields)) for one in found]
+    table = StatisticsTable.of(data.schema, sources, counts, LogTotals(*found[0]["totals"]))
+    trains = [one["train"] for one in found]
+    if by_part:
+        viewpoints = cached_array(data, f"{_KEY}-viewpoints-{config.fresh}", lambda: holdout.viewpoints)
+        return Counted(table, _looked_up(table, trains, data, viewpoints, holdout.part_count))
 
-    def largest_in_cache() -> Counted | None:
-        sizes = [int(key.removeprefix(prefix)) for key in cached_keys(data, f"{prefix}*")]
-        if not sizes or max(sizes) == len(sources):
-            return None
-        return counted(alone + best_pairs(columns, data, max(sizes) - len(alone)), lambda: None)
+    def stored(index: Any) -> list[Values]:
+        return [np.stack([one[:, index] for one in trains], 1).reshape(2 * len(trains), -1).T]
 
-    prefix = f"{_KEY}-{earlier.digest() if earlier else 'first'}-{config.smoothing!r}-{config.fresh}-"
-    return counted(sources, largest_in_cache)
+    return Counted(table, computed(stored, len(data.train), 2 * len(sources)))
 
 
 def _without_age(data: TrainingData) -> TrainingData:
@@ -74,64 +87,34 @@ def _without_age(data: TrainingData) -> TrainingData:
     return replace(data, schema=schema, train=replace(data.train, cutoffs=data.train.times, unseen=None))
 
 
-def best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:
-    if not most or len(columns) * (len(columns) - 1) // 2 <= most:
-        return list(combinations(range(len(columns)), 2))[:most]
-    ranking = cached_array(
-        data,
-        f"{_KEY}-pairs",
-        lambda: np.array(rank_pairs(columns, data.train[spread_over_classes(data.train, RANKING_ROWS)])),
-    )
-    return [(first, second) for first, second in ranking[:most].tolist()]
+def _is_by_part(data: TrainingData) -> bool:
+    """In time, a row then knows only whole parts. That will not do for a model that is replaced sooner."""
+    ages, times = data.schema.model_age, data.train.times
+    if len(data.train) <= LONG_LOG or not ages or times is None:
+        return len(data.train) > LONG_LOG
+    first, last = usual_period(known_times(times[:: len(times) // _ROWS_PER_STEP + 1]))
+    return ages[1] > (last - first) / EarlierRows.part_count
 
 
-def _build(
-    folder: Path,
-    sources: list[ColumnPair],
-    smoothing: float,
-    data: TrainingData,
-    check_time: Callable[[], None],
-    earlier: StatisticsTable | None,
-    other: Counted | None,
-) -> None:
-    """The sources that an `other` trial has counted are copied."""
-    width = 2 * len(sources)
-    needed = 4 * width * (len(data.train) + len(data.valid))
-    if needed > _MOST_OF_FREE_DISK * shutil.disk_usage(folder).free:  # a full disk would kill the process
-        raise UnsuitableModelError(
-            f"the statistics need {needed / 1e9:.1f} GB, over half of the cache's free disk. "
-            "Lower model.statistics.pairs."
-        )
-    counter = ClickCounter(data.train, holdout_for(data), smoothing, earlier.totals if earlier else None)
-    # Column-major on disk, because it is written a column at a time.
-    train = np.lib.format.open_memmap(
-        folder / "train.npy", "w+", np.float32, (len(data.train), width), fortran_order=True
-    )
-    columns, counts, known = ColumnCodes(data.schema), [], []
-    done = {source: place for place, source in enumerate(other.table.sources)} if other else {}
-    for number, source in enumerate(sources):
-        check_time()
-        if other and (place := done.get(source)) is not None:
-            train[:, number :: len(sources)] = other.train[:, place :: len(done)]
-            counts.append(other.table.key_counts(place))
-            known.append(other.table.known(place))
-            continue
-        carried = earlier.key_counts(number) if earlier else None
-        counted = counter.count(
-            columns.keys(data.train, source), carried, columns.is_unseen(data.train, source)
-        )
-        if data.schema.model_age:  # the unknown id then stands for new values, which have no past
-            unseen = np.array([[0], [-counted.counts.centre / counted.counts.spread]])
-            counted.known[:, columns.has_unknown(counted.counts.keys, source)] = unseen
-        train[:, number], train[:, len(sources) + number] = counted.training
-        counts.append(counted.counts._replace(sums=counted.counts.sums.astype(np.float32)))
-        known.append(counted.known.astype(np.float32))
-    table = StatisticsTable.of(data.schema, sources, counts, known, counter.totals)
-    table.save(folder)
-    valid = np.lib.format.open_memmap(folder / "valid.npy", "w+", np.float32, (len(data.valid), width))
-    step = CELLS_PER_CHUNK // width
-    for start in range(0, len(data.valid), step):
-        check_time()
-        valid[start : start + step] = table.features(data.valid[start : start + step])
-    for mapped in (train, valid):  # after a power cut, unwritten pages would read as zeros
-        mapped.flush()
+def _looked_up(
+    table: StatisticsTable, cells: Sequence[Any], data: TrainingData, viewpoints: Any, parts: int
+) -> Values:
+    """`cells` has each source's [(U+1)·P,2]."""
+    rows, sources, sizes = data.train, table.sources, np.diff(table.bounds)
+    both = [one.view(np.int32)[:, 0] for one in cells]  # so that one look-up fetches a rate and its count
+    rows = replace(rows.without_features(), ids=rows.ids, values=rows.values, unseen=rows.unseen)
+
+    def features(index: Any) -> list[Values]:
+        picked, own = rows[index], viewpoints[index]
+        found = np.empty((len(picked), 2, len(sources)), np.float32)
+        for start in range(0, len(picked), _ROWS_PER_STEP):
+            step = slice(start, start + _ROWS_PER_STEP)
+            places = np.minimum(table.places(some := picked[step]) - table.bounds[:-1, None], sizes[:, None])
+            for number, source in enumerate(sources):
+                if some.unseen is not None:
+                    places[number, table.columns.is_unseen(some, source)] = sizes[number]
+                places[number] = both[number].take(places[number] * parts + own[step])
+            found[step] = places.view(np.float16).reshape(len(sources), -1, 2).transpose(1, 2, 0)
+        return [found.reshape(len(picked), -1)]
+
+    return computed(features, len(rows), 2 * len(sources))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from safetensors.numpy import load_file, save
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
+from autoctr.features.keys import KeyIndex
 from autoctr.features.statistics.counting import KeyCounts, LogTotals
 
 _FILE = "statistics.safetensors"
+_CELLS_PER_STEP = 250_000  # to stay in the processor's cache
 
 
 class StatisticsTable:
@@ -52,17 +55,16 @@ class StatisticsTable:
         schema: Schema,
         sources: Sequence[ColumnPair],
         counts: Sequence[KeyCounts],
-        known: Sequence[NDArray[Any]],
         totals: LogTotals,
     ) -> StatisticsTable:
         offsets = ColumnCodes(schema).offsets(np.array(sources))
         arrays = {
             "sources": np.array(sources, np.int32),
             "keys": np.hstack([one.keys + offset for one, offset in zip(counts, offsets, strict=True)]),
-            "known": np.hstack(known, dtype=np.float32),
-            "unseen": np.array([-one.centre / one.spread for one in counts], np.float32),
+            "known": np.hstack([one.known for one in counts], dtype=np.float32),
+            "unseen": np.array([one.unseen[1] for one in counts], np.float32),
             "sums": np.hstack([one.sums for one in counts], dtype=np.float32),
-            "scales": np.array([(one.centre, one.spread) for one in counts]),
+            "scales": np.array([one.scales for one in counts]),
             "totals": np.array(totals, np.float64),
         }
         return cls(schema, {name: np.ascontiguousarray(array) for name, array in arrays.items()})
@@ -81,39 +83,51 @@ class StatisticsTable:
             digest.update(array.data)
         return digest.hexdigest()[:16]
 
-    def _span(self, number: int) -> slice:
-        bounds = np.r_[np.searchsorted(self.arrays["keys"], self._offsets[:, 0]), len(self.arrays["keys"])]
-        return slice(bounds[number], bounds[number + 1])
+    @cached_property
+    def bounds(self) -> NDArray[np.int32]:
+        """[K+1]: where each source's keys start."""
+        keys = self.arrays["keys"]
+        return np.r_[np.searchsorted(keys, self._offsets[:, 0]), len(keys)].astype(np.int32)
 
     def key_counts(self, number: int) -> KeyCounts:
-        span = self._span(number)
-        keys = self.arrays["keys"][span] - self._offsets[number]
-        return KeyCounts(keys, self.arrays["sums"][:, span], *self.arrays["scales"][number])
-
-    def known(self, number: int) -> NDArray[np.float32]:
-        return self.arrays["known"][:, self._span(number)]
+        span, arrays = slice(*self.bounds[number : number + 2]), self.arrays
+        keys = arrays["keys"][span] - self._offsets[number]
+        return KeyCounts(keys, arrays["sums"][:, span], arrays["known"][:, span], arrays["scales"][number])
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> StatisticsTable:
         """The table under the ids of new vocabularies. Values that have lost their id are dropped."""
-        counts, known = [], []
+        counts = []
         for number, source in enumerate(self.sources):
             one = self.key_counts(number)
             keys, order = self.columns.renumbered(one.keys, source, schema, ids)
-            counts.append(one._replace(keys=keys, sums=one.sums[:, order]))
-            known.append(self.known(number)[:, order])
-        return self.of(schema, self.sources, counts, known, self.totals)
+            counts.append(KeyCounts(keys, one.sums[:, order], one.known[:, order], one.scales))
+        return self.of(schema, self.sources, counts, self.totals)
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.arrays["keys"])
+
+    def places(self, rows: Rows) -> NDArray[np.int32]:
+        """[K,N]: in `keys`, or U for any other key."""
+        wanted = self.columns.all_keys(rows, self.arrays["sources"])
+        wanted += self._offsets
+        return self._index.places(wanted)
+
+    @cached_property
+    def by_place(self) -> NDArray[np.float32]:
+        """[U+K,2]: the features of each key, and then those of each source's other keys."""
+        unseen = self.arrays["unseen"]
+        return np.vstack([self.arrays["known"].T, np.column_stack([0 * unseen, unseen])]).copy("C")
 
     def features(self, rows: Rows) -> NDArray[np.float32]:
         """[N,2K]: all rates, then all counts."""
-        keys, (rates, counts) = self.arrays["keys"], self.arrays["known"]
-        wanted = self.columns.all_keys(rows, self.arrays["sources"]) + self._offsets  # [K,N]
-        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        seen = keys[places] == wanted
-        parts = [
-            np.where(seen, rates[places], 0),
-            np.where(seen, counts[places], self.arrays["unseen"][:, None]),
-        ]
-        return np.concatenate(parts).T
+        count, missing = len(self._offsets), len(self.arrays["keys"])
+        found, step = np.empty((len(rows), 2, count), np.float32), _CELLS_PER_STEP // count + 1
+        for start in range(0, len(rows), step):
+            places = self.places(rows if len(rows) <= step else rows[start : start + step])
+            places += (places == missing) * np.arange(count, dtype=np.int32)[:, None]
+            found[start : start + step] = self.by_place.take(places, 0).transpose(1, 2, 0)
+        return found.reshape(len(rows), 2 * count)
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_bytes(save(self.arrays))
