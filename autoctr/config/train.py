@@ -17,6 +17,7 @@ KEYS_FOR_ADAM = frozenset(
     | {"grace_steps", "average", "precision", "listwise"}
 )
 _LEAST_BATCH, _MOST_BATCH, _MOST_STEPS_PER_EPOCH = 512, 16_384, 500
+LARGE_LOG = 2_000_000  # training rows
 _ROWS_PER_VALIDATION, _MOST_VALIDATIONS_PER_EPOCH = 1_000_000, 4
 _UNKNOWN_RATE, _UNKNOWN_RATE_BY_TIME = 0.002, 0.03
 Metric = Literal["auc", "logloss", "group_auc", "ndcg", "mrr", "request_auc"]
@@ -66,6 +67,7 @@ class TrainConfig(Settings):
     epochs: float = Field(100, gt=0)
     anneal_epochs: Annotated[float, Field(gt=0)] | None = None  # the rate falls linearly to 0, and stops
     validate_every: Annotated[int, Field(ge=100)] | Literal["auto"] = "auto"  # rows, at most
+    shuffle: bool = True  # or else each epoch takes the rows in the log's order, and so ends on the newest
     decay: float = Field(0.1, gt=0, le=1)  # multiplies the learning rate after a validation with no gain
     patience: int = Field(2, ge=1)
     grace_steps: int = Field(150, ge=0)  # no decay or stop this early: many networks start on a plateau
@@ -105,7 +107,12 @@ class TrainConfig(Settings):
         )
 
     def validations_per_epoch(self, rows: int) -> int:
-        """The validation rows grow with the log too, so `auto` bounds how often they are scored."""
+        """The validation rows grow with the log too, so `auto` bounds how often they are scored.
+
+        An annealed run needs no validation to find its end, and on a large log none to be pruned.
+        """
+        if self.validate_every == "auto" and self.anneal_epochs and rows >= LARGE_LOG:
+            return 1
         if self.validate_every == "auto":
             return min(math.ceil(rows / _ROWS_PER_VALIDATION), _MOST_VALIDATIONS_PER_EPOCH)
         return math.ceil(rows / self.validate_every)

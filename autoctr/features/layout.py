@@ -91,13 +91,8 @@ class Layout:
         return ids, scales
 
     def _fill(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
-        scales[:] = 1
-        categories, first_sequence = rows.ids.shape[1], self.slot_count - rows.sequences.shape[1]
-        ids[:, :categories] = rows.ids
-        for column, encoding in enumerate(self._encodings):
-            slots = self.fields[categories + column].slots
-            here = slice(slots.start, slots.stop)
-            ids[:, here], scales[:, here] = encoding.encode(rows.values[:, column])
+        self._fill_single_valued(ids, scales, rows)
+        first_sequence = self.slot_count - rows.sequences.shape[1]
         if rows.vectors is not None:
             standard = np.clip((rows.vectors - self.means) / self.spreads, -LARGEST_SCALE, LARGEST_SCALE)
             ids[:, self._entries], scales[:, self._entries] = self.entry_ids, np.nan_to_num(standard)
@@ -110,4 +105,13 @@ class Layout:
             scales[:, first_sequence:] = np.clip(
                 rows.entry_weights / self.weight_units, -LARGEST_SCALE, LARGEST_SCALE
             )
-        ids *= ids < self._limits  # ids rarer than min_count become UNKNOWN, which is 0
+        ids[:, first_sequence:] *= ids[:, first_sequence:] < self._limits[first_sequence:]
+
+    def _fill_single_valued(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
+        """Categories and numbers. Ids rarer than min_count become UNKNOWN, which is 0."""
+        categories, own = rows.ids.shape[1], np.asarray(rows.ids)
+        ids[:, :categories], scales[:, :categories] = own * (own < self._limits[:categories]), 1
+        for column, encoding in enumerate(self._encodings):
+            slots = self.fields[categories + column].slots
+            here = slice(slots.start, slots.stop)
+            ids[:, here], scales[:, here] = encoding.encode(rows.values[:, column])

@@ -92,11 +92,10 @@ class PiecewiseLinear(NumericEncoding):
         self.size = len(self.knots) + 1
 
     def place(self, values: Numbers) -> tuple[NDArray[Any], Numbers]:
-        last = len(self.knots) - 1
-        position = np.clip(np.interp(values, self.knots, np.arange(last + 1)), 0, last)
-        lower = position.astype(np.int32)
-        share = position - lower
-        return np.stack([lower, np.minimum(lower + 1, last)], 1), np.stack([1 - share, share], 1)
+        lower = np.searchsorted(self.knots, values, "right") - 1
+        share = (values - self.knots[lower]) / np.diff(self.knots, append=np.inf)[lower]
+        upper = np.minimum(lower + 1, len(self.knots) - 1)
+        return np.stack([lower, upper], 1), np.stack([1 - share, share], 1)
 
 
 NUMERIC_ENCODINGS: dict[str, type[NumericEncoding]] = {

@@ -16,38 +16,51 @@ import numpy as np
 
 from autoctr.kernels.common import Array
 from autoctr.kernels.compiling import inner, serial_kernel
+from autoctr.kernels.lanes import dot, mix, prefetch
 
 LINEAR, FM, FWFM, FFM = range(4)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+_ROWS_AHEAD = 2
 
 
 @serial_kernel
 def adagrad_rows(
     rows: tuple[Array, Array, Array, Array],
-    slots: tuple[Array, Array, Array, Array],
+    slots: tuple[Array, Array, Array, Array, Array],
     weights: tuple[Array, Array, Array, Array],
     squares: tuple[Array, Array, Array, Array],
     pairs: int,
     rate: np.float32,
     l2: np.float32,
+    fixed: tuple[int, ...],
 ) -> float:
     """Returns the sum of the squared logits, which is not finite once training has diverged.
 
     rows     ids [B,S], scales [B,S], labels [B] and row weights [B]
     slots    each slot's first table row [S]; each field's first slot [F+1], factor [F] (0 for a mean) and
-             width [F], beyond which its vector is 0
+             width [F], beyond which its vector is 0; the slots whose rows are worth fetching ahead
     weights  b [1], w [V], the vectors [V,W] and r [P]
     squares  G of each of those: [1], [V], [V] and [P]
+    fixed    empty, or any W + 1 numbers if all fields have the whole width. A tuple's length is part of its
+             type, so this compiles a form for that width alone, which is about 1.5 times as fast
     """
     ids, scales, labels, row_weights = rows
-    offsets, starts, factors, widths = slots
+    offsets, starts, factors, widths, large = slots
     bias, linear, vectors, strengths = weights
     bias_squares, linear_squares, vector_squares, strength_squares = squares
-    fields, width = len(factors), vectors.shape[1]
+    fields, width = len(factors), len(fixed) - 1 if len(fixed) else vectors.shape[1]
     places, amounts = np.empty(len(offsets), np.uint64), np.empty(len(offsets), np.float32)
-    pooled, partners = np.empty((fields, width), np.float32), np.empty((fields, width), np.float32)
+    pooled, partners = np.zeros((fields, width), np.float32), np.zeros((fields, width), np.float32)
     squared_logits = 0.0
     for row in range(len(ids)):
+        coming = min(row + _ROWS_AHEAD, len(ids) - 1)
+        for slot in large:
+            place = ids[coming, slot] + offsets[slot]
+            prefetch(linear, place)
+            prefetch(linear_squares, place)
+            if width:
+                prefetch(vectors, place * width)
+                prefetch(vector_squares, place)
         logit = bias[0]
         for field in range(fields):
             factor = factors[field]
@@ -55,19 +68,16 @@ def adagrad_rows(
                 for slot in range(starts[field], starts[field + 1]):
                     factor += _ONE if scales[row, slot] != 0 else _ZERO
                 factor = _ONE / max(factor, _ONE)
-            for k in range(width):
-                pooled[field, k] = 0
+            own, used, kept = field * width, width if len(fixed) else widths[field], _ZERO
             for slot in range(starts[field], starts[field + 1]):
                 place, amount = np.uint64(ids[row, slot] + offsets[slot]), scales[row, slot] * factor
                 places[slot], amounts[slot] = place, amount
-                if amount != 0:
-                    logit += amount * linear[place]
-                    for k in range(width):
-                        pooled[field, k] += amount * vectors[place, k]
-            for k in range(widths[field], width):
-                pooled[field, k] = 0
+                logit += amount * linear[place]
+                if width:
+                    mix(pooled, own, kept, pooled, own, amount, vectors, np.intp(place) * width, used)
+                    kept = _ONE
         if pairs != LINEAR:
-            logit += _find_partners(pooled, partners, strengths, pairs)
+            logit += _find_partners(pooled, partners, strengths, pairs, fixed)
         squared_logits += logit * logit
         error = row_weights[row] * (_ONE / (_ONE + math.exp(-logit)) - labels[row])
 
@@ -75,80 +85,70 @@ def adagrad_rows(
         bias[0] -= rate / math.sqrt(bias_squares[0]) * error
         if pairs == FWFM:
             _update_strengths(strengths, strength_squares, pooled, error, rate)
-        for field in range(fields):
-            for k in range(widths[field], width):
-                partners[field, k] = 0
-            mean_square = _dot(partners, field, partners, field) / np.float32(width) if width else _ZERO
+        row_decay = rate * l2 * row_weights[row]
+        for slot in range(len(places)):
+            place, gradient = places[slot], error * amounts[slot]
+            linear_squares[place] += gradient * gradient
+            root = math.sqrt(linear_squares[place])
+            linear[place] -= (rate * gradient + row_decay * abs(amounts[slot]) * linear[place]) / (
+                root + row_decay * abs(amounts[slot])
+            )
+        for field in range(fields if width else 0):
+            own, used = field * width, width if len(fixed) else widths[field]
+            mean_square = dot(partners, own, partners, own, used) * (_ONE / np.float32(width))
             for slot in range(starts[field], starts[field + 1]):
-                place, gradient = places[slot], error * amounts[slot]
-                decay = l2 * abs(amounts[slot]) * row_weights[row]
                 if amounts[slot] == 0:
                     continue
-                linear_squares[place] += gradient * gradient
-                step = rate / math.sqrt(linear_squares[place])
-                linear[place] = (linear[place] - step * gradient) / (_ONE + step * decay)
-                if width:
-                    vector_squares[place] += gradient * gradient * mean_square
-                    step = rate / math.sqrt(vector_squares[place])
-                    kept, change = _ONE / (_ONE + step * decay), step * gradient
-                    for k in range(width):
-                        vectors[place, k] = (vectors[place, k] - change * partners[field, k]) * kept
+                place, gradient = places[slot], error * amounts[slot]
+                vector_squares[place] += gradient * gradient * mean_square
+                decay, first = row_decay * abs(amounts[slot]), np.intp(place) * width
+                step = _ONE / (math.sqrt(vector_squares[place]) + decay)
+                kept = _ONE - step * decay
+                mix(vectors, first, kept, vectors, first, -step * rate * gradient, partners, own, used)
+                if used < width:
+                    mix(
+                        vectors, first + used, kept, vectors, first + used, _ZERO, partners, own, width - used
+                    )
     return squared_logits
 
 
 @inner
-def _dot(left: Array, first: int, right: Array, second: int) -> np.float32:
-    total = _ZERO
-    for k in range(left.shape[1]):
-        total += left[first, k] * right[second, k]
-    return total
-
-
-@inner
-def _find_partners(pooled: Array, partners: Array, strengths: Array, pairs: int) -> np.float32:
+def _find_partners(
+    pooled: Array, partners: Array, strengths: Array, pairs: int, fixed: tuple[int, ...]
+) -> np.float32:
     """Fills `partners` [F,W], and returns the pairs' part of the logit."""
-    fields, width = pooled.shape
+    fields, width = len(pooled), len(fixed) - 1 if len(fixed) else pooled.shape[1]
     if pairs == FM:
-        for k in range(width):
-            partners[0, k] = 0
-        for field in range(fields):
-            for k in range(width):
-                partners[0, k] += pooled[field, k]
+        mix(partners, 0, _ONE, pooled, 0, _ZERO, pooled, 0, width)
+        for field in range(1, fields):
+            mix(partners, 0, _ONE, partners, 0, _ONE, pooled, field * width, width)
         for field in range(fields - 1, -1, -1):  # the first holds the sum, so it comes last
-            for k in range(width):
-                partners[field, k] = partners[0, k] - pooled[field, k]
+            mix(partners, field * width, _ONE, partners, 0, -_ONE, pooled, field * width, width)
     elif pairs == FWFM:
-        for field in range(fields):
-            for k in range(width):
-                partners[field, k] = 0
+        mix(partners, 0, _ZERO, pooled, 0, _ZERO, pooled, 0, pooled.size)
         pair = 0
         for first in range(fields):
             for second in range(first + 1, fields):
-                strength, pair = strengths[pair], pair + 1
-                for k in range(width):
-                    partners[first, k] += strength * pooled[second, k]
-                for k in range(width):
-                    partners[second, k] += strength * pooled[first, k]
+                one, other = first * width, second * width
+                mix(partners, one, _ONE, partners, one, strengths[pair], pooled, other, width)
+                mix(partners, other, _ONE, partners, other, strengths[pair], pooled, one, width)
+                pair += 1
     else:
         dim = width // (fields - 1)
         for first in range(fields):
             for second in range(first + 1, fields):
-                there, back = np.uint64((second - 1) * dim), np.uint64(first * dim)
-                for k in range(np.uint64(dim)):
-                    partners[first, there + k] = pooled[second, back + k]
-                    partners[second, back + k] = pooled[first, there + k]
-    total = _ZERO
-    for field in range(fields):
-        total += _dot(pooled, field, partners, field)
-    return _HALF * total
+                there, back = first * width + (second - 1) * dim, second * width + first * dim
+                mix(partners, there, _ONE, pooled, back, _ZERO, pooled, back, dim)
+                mix(partners, back, _ONE, pooled, there, _ZERO, pooled, there, dim)
+    return _HALF * dot(pooled, 0, partners, 0, pooled.size)
 
 
 @inner
 def _update_strengths(strengths: Array, squares: Array, pooled: Array, error: float, rate: float) -> None:
-    pair = 0
+    pair, width = 0, pooled.shape[1]
     for first in range(len(pooled)):
         for second in range(first + 1, len(pooled)):
-            gradient = error * _dot(pooled, first, pooled, second)
+            gradient = error * dot(pooled, first * width, pooled, second * width, width)
             squares[pair] += gradient * gradient
             strengths[pair] -= rate / math.sqrt(squares[pair]) * gradient
             pair += 1

@@ -69,6 +69,8 @@ class Monitor:
 
     on_progress: Callable[[float], None] = lambda share: None  # after each step; 0 if the length is open
     on_boosting_round: Callable[[float], None] = lambda score: None  # of `train.stop_on`; higher is better
+    # Early in a large log's first epoch, on some of the validation rows. It may raise, and changes no result.
+    on_glimpse: Callable[[Evaluation], None] | None = None
 
     def check_time(self) -> None:
         if self.out_of_time():

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from autoctr.config.model import NetworkConfig
 from autoctr.config.outcomes import OutcomesConfig
 from autoctr.data.schema import Schema
-from autoctr.features.layout import Layout
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import BlockChain, Context, require
 from autoctr.nn.contrastive import Contrastive
 from autoctr.nn.embedding import Embedding
 from autoctr.nn.head import Head, mean_probability
+from autoctr.nn.layout import CompiledLayout
 from autoctr.nn.outcomes import LabelHeads, LossWeights, shared_towers
 
 
@@ -37,7 +37,7 @@ class Network(nn.Module):
 
     def __init__(self, config: NetworkConfig, schema: Schema) -> None:
         super().__init__()
-        self.layout = Layout(schema, config.features)
+        self.layout = CompiledLayout(schema, config.features)
         self.embedding = Embedding(config.embedding, self.layout) if config.embedding else None
         shape = self.embedding.output_shape if self.embedding else (len(self.layout.fields), 0)
         context = Context(self.layout, shape)

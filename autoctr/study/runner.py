@@ -154,10 +154,15 @@ class TrialRunner:
         """
         trial, config = suggestion.trial, suggestion.config
         curve: list[Evaluation] = []
+        validations: list[Evaluation] = []  # of which each leaves a model, unlike a glimpse
         settings, record = self.settings, self.folder.record
         has_model, timer = self.folder.has_model(), TrialTimer(self.budget, self.folder.trials, settings)
 
         def on_evaluation(evaluation: Evaluation) -> None:
+            validations.append(evaluation)
+            on_glimpse(evaluation)
+
+        def on_glimpse(evaluation: Evaluation) -> None:
             curve.append(evaluation)
             timer.note_score(score_of(evaluation.valid, settings.metric))
             self.listener.validated(evaluation)
@@ -172,7 +177,9 @@ class TrialRunner:
 
         def must_stop() -> bool:
             return (
-                is_revoked() or timer.is_overdue() or (out_of_time() if has_model or curve else is_too_slow())
+                is_revoked()
+                or timer.is_overdue()
+                or (out_of_time() if has_model or validations else is_too_slow())
             )
 
         labels = {key: trial.user_attrs[key] for key in ("name", "family", "config")} | {
@@ -189,7 +196,7 @@ class TrialRunner:
         try:
             entry, result = self.attempt_within_limits(
                 config,
-                Monitor(on_evaluation, must_stop, out_of_time, timer.note_progress, note_round),
+                Monitor(on_evaluation, must_stop, out_of_time, timer.note_progress, note_round, on_glimpse),
                 **labels,
             )
         except OutOfTimeError:

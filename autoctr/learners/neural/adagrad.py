@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from autoctr.config.train import AdaGradConfig
+from autoctr.config.train import LARGE_LOG, AdaGradConfig
 from autoctr.errors import DivergedError
 from autoctr.kernels import adagrad
 from autoctr.kernels.common import Array
@@ -18,8 +18,11 @@ from autoctr.nn.blocks.factorisation import FM, FwFM
 from autoctr.nn.blocks.pair_tables import FFM
 from autoctr.nn.network import Network
 
-_CALLS_PER_EPOCH = 32  # between two calls the rate is annealed, and `l2` shrinks the whole table
-_MOST_ROWS_PER_CALL = 65_536
+_CALLS_PER_EPOCH = 32  # at least. Between two calls the rate is annealed
+_SHRINKS_PER_EPOCH = 64  # at most, since `l2` shrinks the whole table
+_MOST_FIXED_WIDTH = 32
+_MOST_ROWS_PER_CALL = 16_384
+_CACHED_ROWS = 2048  # a vocabulary of this size stays in the processor's cache
 _PAIRS = {Linear: adagrad.LINEAR, FM: adagrad.FM, FwFM: adagrad.FWFM, FFM: adagrad.FFM}
 
 
@@ -33,6 +36,7 @@ class AdaGrad:
     def __init__(self, network: Network, config: AdaGradConfig, rows: int, *, is_warm_start: bool) -> None:
         self.config, self.rows = config, rows
         self.learning_rate, self.annealing, self.steps = config.learning_rate, 1.0, 0
+        self.shrunk_at = 0  # steps
         blocks: dict[type, Any] = {type(block): block for block in network.modules() if type(block) in _PAIRS}
         self.pairs = max(_PAIRS[kind] for kind in blocks)
         linear = blocks[Linear].weights
@@ -49,6 +53,9 @@ class AdaGrad:
         self.anchors = [table.copy() for table in self.weights[1:3]] if is_warm_start else None
 
         fields, in_use = network.layout.fields, network.embedding.in_use if network.embedding else None
+        is_worth_compiling = rows >= LARGE_LOG and in_use is None and vectors.shape[1] <= _MOST_FIXED_WIDTH
+        self.fixed = (0,) * (vectors.shape[1] + 1) if is_worth_compiling else ()
+        sizes = network.layout.sizes
         self.slots = (
             np.array([linear.offsets[field.vocabulary] for field in fields for _ in field.slots], np.int64),
             np.array([0, *(field.slots.stop for field in fields)], np.uint32),
@@ -64,6 +71,10 @@ class AdaGrad:
             np.full(len(fields), vectors.shape[1])
             if in_use is None
             else in_use.sum(1).round().long().numpy(),
+            np.array(
+                [slot for one in fields if sizes[one.vocabulary] > _CACHED_ROWS for slot in one.slots],
+                np.uint32,
+            ),
         )
 
     def step(self, batch: TrainingBatch) -> None:
@@ -73,7 +84,7 @@ class AdaGrad:
         l2 = np.float32(self.config.occurrence_l2)
         if batch.positions is None:
             squared_logits = adagrad.adagrad_rows(
-                rows, self.slots, self.weights, self.squares, self.pairs, rate, l2
+                rows, self.slots, self.weights, self.squares, self.pairs, rate, l2, self.fixed
             )
         else:
             squared_logits = self._step_by_position(rows, batch.positions.numpy(), rate, l2)
@@ -82,8 +93,9 @@ class AdaGrad:
             raise DivergedError(
                 f"training diverged within {self.steps:,} rows. Lower train.optimizer.learning_rate."
             )
-        if self.config.l2:
-            self._shrink(rate * np.float32(self.config.l2 * count / self.rows))
+        if self.config.l2 and (due := self.steps - self.shrunk_at) * _SHRINKS_PER_EPOCH >= self.rows:
+            self._shrink(rate * np.float32(self.config.l2 * due / self.rows))
+            self.shrunk_at = self.steps
 
     def _step_by_position(
         self, rows: Sequence[Array], positions: Array, rate: np.float32, l2: np.float32
@@ -95,7 +107,9 @@ class AdaGrad:
             own = slice(positions[places[0]], positions[places[0]] + 1)
             weights, squares = (bias + self.effects[own], *others), (self.squares[0][own], *self.squares[1:])
             picked = tuple(part[places] for part in rows)
-            total += adagrad.adagrad_rows(picked, self.slots, weights, squares, self.pairs, rate, l2)
+            total += adagrad.adagrad_rows(
+                picked, self.slots, weights, squares, self.pairs, rate, l2, self.fixed
+            )
             self.effects[own] = weights[0] - bias
         return total
 
@@ -120,7 +134,8 @@ class AdaGrad:
         }
 
     def facts(self) -> dict[str, Any]:
-        return {"steps": self.steps, "learning_rate": self.learning_rate}
+        return {"steps": self.steps, "learning_rate": self.learning_rate, "shrunk_at": self.shrunk_at}
 
     def restore(self, facts: dict[str, Any]) -> None:
         self.steps, self.learning_rate = facts["steps"], facts["learning_rate"]
+        self.shrunk_at = facts.get("shrunk_at", self.steps)

@@ -100,17 +100,24 @@ class Batches:
 
     def intervals(self) -> Iterator[Iterator[TrainingBatch]]:
         while True:
-            for runs in np.array_split(self.random.permutation(self.run_count), self.intervals_per_epoch):
+            for runs in np.array_split(self._order_of_runs(), self.intervals_per_epoch):
                 yield (
                     self._of_requests(*self.requests.rows_of(runs)) if self.requests else self._batches(runs)
                 )
+
+    def _order_of_runs(self) -> NDArray[np.int64]:
+        if self.config.shuffle:
+            return self.random.permutation(self.run_count)
+        requests = self.requests
+        return np.argsort(requests.order[requests.starts]) if requests else np.arange(self.run_count)
 
     def _batches(self, runs: NDArray[np.int64]) -> Iterator[TrainingBatch]:
         chunk_rows = max(self.chunk_rows, 4 * self.run_length)
         for chunk in np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows)):
             index = (chunk[:, None] * self.run_length + np.arange(self.run_length)).ravel()
-            shuffled = self.random.permutation(index[index < len(self.rows)])
-            yield from even_batches(self.chunk(shuffled), self.config)
+            index = index[index < len(self.rows)]
+            taken = self.chunk(self.random.permutation(index) if self.config.shuffle else index)
+            yield from even_batches(taken, self.config)
 
     def _of_requests(self, index: NDArray[np.int64], ends: NDArray[np.int64]) -> Iterator[TrainingBatch]:
         cuts = _cuts(ends, self.config.rows_per_batch)
@@ -128,16 +135,18 @@ class Batches:
 
     def _take_rows(self, index: NDArray[np.int64]) -> TrainingBatch:
         if self._all_rows is None:
-            return self.looked_up(self.rows[index])
+            is_run = not (self.config.shuffle or self.requests)  # which a slice reads without a copy
+            return self.looked_up(self.rows[index[0] : index[-1] + 1] if is_run else self.rows[index])
         # NumPy asks the system for huge pages, so this is twice as quick as torch.
         return self._all_rows.changed(lambda part: torch.from_numpy(part.numpy().take(index, 0)))
 
     @cached_property
     def _all_rows(self) -> TrainingBatch | None:
-        """Looked up once for all epochs, if that takes little of the memory."""
+        """Looked up once for all epochs, if there are several and that takes little of the memory."""
         size = 8 * len(self.rows) * self.layout.slot_count
         fits = size < min(_MOST_KEPT_BYTES, _MOST_KEPT_SHARE * available_memory())
-        return self.looked_up(self.rows) if fits else None
+        is_one_pass = min(self.config.epochs, self.config.anneal_epochs or math.inf) <= 1
+        return self.looked_up(self.rows) if fits and not is_one_pass else None
 
     def looked_up(self, rows: Rows) -> TrainingBatch:
         weights = None if rows.weights is None else torch.from_numpy(rows.weights / self.mean_weight)

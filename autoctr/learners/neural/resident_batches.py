@@ -70,6 +70,7 @@ class ResidentBatches(Batches):
             yield from super().intervals()
         while True:
             order = torch.randperm(len(self.rows), generator=self.generator, device=self.device)
+            order = order if self.config.shuffle else torch.arange(len(order), device=self.device)
             for interval in order.tensor_split(self.intervals_per_epoch):
                 chunks = interval.tensor_split(math.ceil(len(interval) / self.chunk_rows))
                 yield (one for chunk in chunks for one in even_batches(self._take(chunk), self.config))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
@@ -13,9 +14,9 @@ from torch import Tensor
 
 from autoctr.config.config import Config
 from autoctr.config.model import NetworkConfig
-from autoctr.config.train import TrainConfig
+from autoctr.config.train import LARGE_LOG, TrainConfig
 from autoctr.data.schema import Rows
-from autoctr.data.training import TrainingData
+from autoctr.data.training import TrainingData, spread_over
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.position import first_effects
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError, Schedule
@@ -33,6 +34,9 @@ from autoctr.metrics.scores import LabelledRows, label_views, measure_rows
 from autoctr.nn.network import Network
 from autoctr.nn.outcomes import LabelHeads
 from autoctr.resources import available_memory
+
+_GLIMPSES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)  # shares of the rows before the first validation
+_CLICKS_IN_A_GLIMPSE, _LEAST_GLIMPSED, _MOST_GLIMPSED = 5000, 40_000, 400_000
 
 
 def fit_network(
@@ -110,6 +114,8 @@ class NetworkTrainer:
         self.model = NetworkModel(self.engine.scored, settings.rows_per_batch, data.negative_rate)
         self.stopping = EarlyStopping()
         self.progress, self.epoch_start = _Progress(), self.batches.random_state()
+        is_watched = monitor.on_glimpse and rows >= LARGE_LOG and not options.schedule
+        self.glimpses = [int(share * rows / self.per_epoch) for share in _GLIMPSES] if is_watched else []
         self.is_cut_short = False
         self.best_weights: dict[str, Tensor] = {}
         self.best_logits: NDArray[np.float64] | None = None
@@ -195,10 +201,29 @@ class NetworkTrainer:
             self.monitor.check_time()
             if self.options.is_due():
                 self._save()
+            before = self.engine.rows_seen
             self.engine.train_on(batch)
             self.progress.batches += 1
             self.monitor.on_progress(self.engine.rows_seen / planned_rows)
+            if any(before < rows <= self.engine.rows_seen for rows in self.glimpses):
+                self._glimpse()
         self.engine.settle()
+
+    @cached_property
+    def _glimpsed_rows(self) -> Rows:
+        valid = self.data.valid
+        count = np.clip(_CLICKS_IN_A_GLIMPSE / valid.clicks.mean(), _LEAST_GLIMPSED, _MOST_GLIMPSED)
+        return valid[spread_over(valid, int(count))]
+
+    def _glimpse(self) -> None:
+        """Every run is scored on the same rows after the same number of others, so that runs compare."""
+        assert self.monitor.on_glimpse
+        self.engine.optimiser.check()
+        model = NetworkModel(self.network, self.config.train.rows_per_batch, self.data.negative_rate)
+        valid = measure_rows(model.logits(self._glimpsed_rows), self._glimpsed_rows)
+        self.network.train()
+        rows = max(rows for rows in self.glimpses if rows <= self.engine.rows_seen)
+        self.monitor.on_glimpse(Evaluation(rows, rows / len(self.data.train), valid))
 
     def _validate(self) -> None:
         logits, done = self.model.logits(self.data.valid), self.progress.intervals

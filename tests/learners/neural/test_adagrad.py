@@ -51,12 +51,17 @@ def plain_epoch(network, ids, scales, labels, weights, anchors):
         parameters[name].data = anchor + (parameters[name].data - anchor) * kept
 
 
+ODD_FM = {"preset": "fm", "embedding": {"dim": 13}}  # 8 + 4 + 1 lanes
+
+
 @pytest.mark.parametrize("is_warm_start", [False, True])
 @pytest.mark.parametrize(
-    "model", ["lr", "fm", "fwfm", "ffm", {"preset": "fm", "embedding": {"taper": 1}}], ids=str
+    "model", ["lr", "fm", "fwfm", "ffm", ODD_FM, {"preset": "fm", "embedding": {"taper": 1}}], ids=str
 )
 @pytest.mark.slow
-def test_an_epoch_equals_the_rule_applied_with_autograd(model, is_warm_start):
+def test_an_epoch_equals_the_rule_applied_with_autograd(model, is_warm_start, monkeypatch):
+    if model is ODD_FM:  # by the form that is compiled for one width
+        monkeypatch.setattr("autoctr.learners.neural.adagrad.LARGE_LOG", ROWS)
     schema, rows = mixed_rows()
     optimizer = {"kind": "adagrad", "learning_rate": RATE, "l2": L2, "occurrence_l2": OCCURRENCE_L2}
     config = build_config({"model": model, "train": {"optimizer": optimizer}})

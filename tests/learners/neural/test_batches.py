@@ -88,3 +88,15 @@ def test_cells_are_hidden_at_the_unknown_rate_in_a_copy(epochs):
     for cells in (ids[:, 0], ids[:, 1], ids[:, 2], steps):
         assert (cells == 0).mean() == pytest.approx(0.05, abs=0.01)
     assert rows.ids.all() and rows.sequences.all() and np.isfinite(rows.values).all()
+
+
+@pytest.mark.parametrize("settings", [{}, {"anneal_epochs": 1}, {"listwise": 0.5}])
+def test_without_shuffling_each_epoch_is_in_the_logs_order(settings, epochs, monkeypatch):
+    monkeypatch.setattr(batches, "_RUNS", 50)
+    monkeypatch.setattr(batches, "CELLS_PER_CHUNK", 30)
+    schema, rows = numbered(301)
+    rows = replace(rows, requests=np.arange(301) // 3 * 7919 % 1009)
+    for epoch in epochs(
+        schema, rows, 2, batch_size=16, validate_every=100, unknown_rate=0, shuffle=False, **settings
+    ):
+        np.testing.assert_array_equal(joined(epoch, "ids")[:, 0], np.arange(301))

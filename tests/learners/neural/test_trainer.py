@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 from autoctr.config.config import build_config
+from autoctr.learners.base import Monitor
 from autoctr.learners.neural.step import Stepper
 from tests.learners.simulated import additive, simulated, train
 
@@ -56,3 +57,12 @@ def test_an_automatic_unknown_rate_is_higher_under_a_split_by_time(given, split_
     automatic, stated = (train("lr", data, epochs=1, unknown_rate=rate) for rate in (given, used))
     assert automatic.config.train.unknown_rate == used
     np.testing.assert_array_equal(automatic.logits, stated.logits)
+
+
+def test_glimpses_of_a_large_log_come_early_and_change_no_result(monkeypatch):
+    monkeypatch.setattr("autoctr.learners.neural.trainer.LARGE_LOG", 2000)
+    data, seen, settings = simulated(additive), [], {"anneal_epochs": 1, "batch_size": 50, "average": 0.5}
+    model = {"towers": {"deep": {"block": "mlp", "width": 8, "dropout": 0.3, "batch_norm": True}}}
+    watched = train(model, data, Monitor(on_glimpse=seen.append), **settings)
+    assert [one.rows_seen for one in seen] == [62, 125, 250, 500, 1000]
+    np.testing.assert_array_equal(watched.logits, train(model, data, **settings).logits)
