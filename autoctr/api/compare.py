@@ -10,9 +10,9 @@ from autoctr.api.load import load
 from autoctr.bundle.bundle import Bundle, ReadingKeys, encoder_of, folder_of, readable_twice
 from autoctr.comparison.differences import PairedLogits, differences, segments, warn_of_few_groups
 from autoctr.comparison.gate import MARGIN, Requirement, shortfalls
-from autoctr.comparison.logged_scores import Scale
 from autoctr.comparison.result import Comparison
 from autoctr.comparison.scoring import FreshRows, LoggedScores, NoFreshRowsError, score_both, warning_once
+from autoctr.config.data import Scale
 from autoctr.config.train import Device
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.errors import AutoCTRError, suggest, warn

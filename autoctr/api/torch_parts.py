@@ -120,6 +120,10 @@ def torch_parts(
         raise AutoCTRError(
             "The batches of torch_parts hold no positions. Remove data.position, or use train."
         )
+    if loaded.data.has_rules:
+        raise AutoCTRError(
+            "The batches of torch_parts hold no offsets. Remove data.offset and data.monotone, or use train."
+        )
     if loaded.train.listwise:
         raise AutoCTRError(
             "The batches of torch_parts hold no requests. Set train.listwise to 0, or use train."

@@ -15,7 +15,7 @@ from autoctr.callbacks import Callbacks
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.console.progress import Progress
-from autoctr.console.text import metrics_line, say, say_fact, say_labels
+from autoctr.console.text import metrics_line, say, say_fact, say_labels, say_offset
 from autoctr.data.dataset import Dataset
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
@@ -113,6 +113,7 @@ class TrainingRun:
         if self.verbose:
             say_fact(split.title(), line)
             say_labels(bundle.metrics[split])
+            say_offset(self.config.data.offset, bundle.metrics.get(f"{split}_offset"))
 
     def _train_again(
         self,
@@ -156,7 +157,7 @@ class TrainingRun:
             "above are of the first one."
         )
         bundle.metrics = {
-            f"{name}_before_refit" if name in ("valid", "test") else name: scores
+            f"{name}_before_refit" if name.removesuffix("_offset") in ("valid", "test") else name: scores
             for name, scores in bundle.metrics.items()
         }
         return bundle, dataset

@@ -73,13 +73,16 @@ class Scored:
     importance: Importance | None = None
     learnt_rows: int = 0  # left out, and not among `rows`
     segments: list[SegmentScore] = field(default_factory=list)  # the values of `by`, commonest first
+    offset: Metrics | None = None  # those of the column of `data.offset`, and the model's gains over it
 
     def _repr_html_(self) -> str:
         losses = [(name, *one) for name, one in self.importance.losses.items()] if self.importance else []
         unseen = ((name, f"{share:.1%}") for name, share in self.unseen.items() if share)
         return (
             html_table("Scored", (), [("Rows", self.rows), *(("Warning", one) for one in self.warnings)])
-            + metrics_table("Metrics", {"value": self.metrics or {}})
+            + metrics_table(
+                "Metrics", {"value": self.metrics or {}} | ({"offset": self.offset} if self.offset else {})
+            )
             + metrics_table("Segments", {one.value: one.metrics for one in self.segments if one.metrics})
             + html_table("Unseen or rare in training", ("column", "share"), unseen)
             + html_table(
@@ -273,7 +276,7 @@ class EvaluatedLog:
         self._sample = RowSample(bundle.config.train.stop_on, groups=groups) if importance else None
         encoded = (seen := StreamSample()).watching(chunks)
         encoded = self._sample.watching(encoded) if self._sample else encoded
-        found = ScoredRows.of(bundle._model, encoded, encoder.learnt, seconds_of(labels.label_delay or 0))
+        found = ScoredRows.of(bundle._model, encoded, encoder, seconds_of(labels.label_delay or 0))
         if groups is not None:
             found = replace(found, rows=replace(found.rows, groups=groups))
         if not encoder.learnt.sketches and was_made_from(bundle.config.data, encoder, data):
@@ -297,7 +300,7 @@ class EvaluatedLog:
             if count:
                 warn(note := f"{count:,} of the {self.rows.count:,} rows are left out: {cause}.")
                 scored = replace(scored, warnings=[*scored.warnings, note])
-        scored = replace(scored, metrics=rows.metrics())
+        scored = replace(scored, metrics=rows.metrics(), offset=rows.against_offset())
         if sample := self._sample:
             kept = np.isin(sample.source_rows, rows.lines)
             shuffled, bundle = at_true_rate(sample.rows[kept], self._rate), self._bundle

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from autoctr.bundle.offset import against_offset, offset_logits
 from autoctr.config.data import SOURCE_RATE_KEY
-from autoctr.data.encoding.learnt import VALIDATED, LearntRows
+from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.learnt import VALIDATED
 from autoctr.data.encoding.row_keys import RowKeys
 from autoctr.data.encoding.stream import EncodedChunk
 from autoctr.data.parsing.cells import Cells, Mask
@@ -36,21 +38,29 @@ class ScoredRows:
     lines: NDArray[np.int64]  # [N], ascending; in a log of counts, a line's clicks and non-clicks share one
     is_fresh: Mask  # [N]; neither learnt, nor used to choose or calibrate the model, nor young
     is_young: Mask  # [N]; the label may still change
+    offsets: Floats | None = None  # [N]; the logits of `data.offset`
 
     @classmethod
-    def of(cls, model: Model, chunks: Iterable[EncodedChunk], learnt: LearntRows, label_delay: float) -> Self:
+    def of(cls, model: Model, chunks: Iterable[EncodedChunk], encoder: Encoder, label_delay: float) -> Self:
         parts = [
-            (model.logits(one.rows), one.rows.without_features(), one.source_rows, one.keys) for one in chunks
+            (
+                model.logits(one.rows),
+                offset_logits(one.rows, encoder.schema),
+                one.rows.without_features(),
+                one.source_rows,
+                one.keys,
+            )
+            for one in chunks
         ]
         if not parts:
             raise AutoCTRError("There are no labelled rows to evaluate.")
-        logits, featureless, source_rows, keys = zip(*parts, strict=True)
+        logits, offsets, featureless, source_rows, keys = zip(*parts, strict=True)
         rows = Rows.joined(featureless)
         lines = np.arange(len(rows)) if source_rows[0] is None else np.concatenate(source_rows)
         is_fresh, is_young = np.ones(len(rows), bool), np.zeros(len(rows), bool)
         if keys[0] is not None:
             of_lines, own_line = RowKeys.joined(keys), np.cumsum(np.diff(lines, prepend=-1) > 0) - 1
-            is_fresh = (learnt.uses_of(of_lines) > VALIDATED)[own_line]
+            is_fresh = (encoder.learnt.uses_of(of_lines) > VALIDATED)[own_line]
             is_young = are_young(of_lines.times, label_delay)[own_line] if label_delay else is_young
         if label_delay and (is_young.all() or not is_young.any()):
             cause = "are too young for their labels to be known" if is_young.any() else "lack a time"
@@ -58,10 +68,11 @@ class ScoredRows:
                 f"All of these rows {cause}, and the model has a data.label_delay. If their labels are "
                 "complete, add --set data.label_delay=0."
             )
-        return cls(np.concatenate(logits), rows, lines, is_fresh & ~is_young, is_young)
+        logged = None if offsets[0] is None else np.concatenate(offsets)
+        return cls(np.concatenate(logits), rows, lines, is_fresh & ~is_young, is_young, logged)
 
     def __getitem__(self, places: Mask) -> Self:
-        return type(self)(*(one[places] for one in vars(self).values()))
+        return type(self)(*(None if one is None else one[places] for one in vars(self).values()))
 
     @property
     def count(self) -> int:
@@ -98,6 +109,11 @@ class ScoredRows:
             if f"auc_{name}" not in metrics:
                 warn(f"These rows lack a class of the label '{name}', so it has no AUC and no part in one.")
         return metrics
+
+    def against_offset(self) -> Metrics | None:
+        return (
+            None if self.offsets is None else against_offset(self.logits, self.offsets, self.rows, self.lines)
+        )
 
     def segments(self, values: Cells) -> list[SegmentScore]:
         parts = ((name, self[mask]) for name, mask in segment_masks(values))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autoctr.bundle.bundle import Bundle, model_of
+from autoctr.bundle.offset import offset_metrics
 from autoctr.data.dataset import Dataset
 from autoctr.learners.base import Fit
 from autoctr.metrics.scores import Floats, measure_rows, metrics_by_label
@@ -12,9 +13,8 @@ from autoctr.metrics.scores import Floats, measure_rows, metrics_by_label
 
 def make_bundle(fit: Fit, dataset: Dataset) -> Bundle:
     data = dataset.pinned(fit.config.data)
-    return Bundle(
-        fit.config.model_copy(update={"data": data}), dataset.encoder, fit.model, {"valid": fit.valid}
-    )
+    metrics = {"valid": fit.valid} | offset_metrics("valid", fit.logits, dataset.valid, dataset.schema)
+    return Bundle(fit.config.model_copy(update={"data": data}), dataset.encoder, fit.model, metrics)
 
 
 def add_test_metrics(bundle: Bundle, dataset: Dataset) -> Floats | None:
@@ -23,6 +23,7 @@ def add_test_metrics(bundle: Bundle, dataset: Dataset) -> Floats | None:
         return None
     logits = model_of(bundle).logits(dataset.test)
     bundle.metrics["test"] = measure_rows(logits, dataset.test)
+    bundle.metrics |= offset_metrics("test", logits, dataset.test, dataset.schema)
     return logits
 
 

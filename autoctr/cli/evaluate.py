@@ -69,7 +69,7 @@ def evaluate(
 
     from autoctr.console.comparison import comparison_json, say_comparison, say_gate, say_segments
     from autoctr.console.importance import importance_json, say_importance
-    from autoctr.console.text import metrics_line, say, say_labels, say_unseen
+    from autoctr.console.text import metrics_line, say, say_labels, say_offset, say_unseen
 
     arguments = scoring_arguments(overrides, joins)
     arguments.update(events=events, importance=importance, group=group, by=by)
@@ -88,6 +88,7 @@ def evaluate(
                 "unseen": scored.unseen,
                 "unmatched": scored.unmatched,
             }
+            | ({"test_offset": scored.offset} if scored.offset else {})
             | ({"importance": importance_json(scored.importance)} if scored.importance else {})
             | ({"segments": [one._asdict() for one in scored.segments]} if scored.segments else {})
             | ({"comparison": comparison_json(compared)} if compared else {})
@@ -98,6 +99,7 @@ def evaluate(
         else:
             say(f"{metrics_line(scored.metrics or {})} on {scored.rows:,} rows.")
             say_labels(scored.metrics or {})
+            say_offset(model.config.data.offset, scored.offset)
             if by:
                 say_segments(by, scored.segments)
         say_unseen(scored.unseen)

@@ -1,20 +1,18 @@
 """A column of logged scores, as logits. Their scale is declared and never guessed."""
 
-from typing import Literal
-
 import numpy as np
 import pyarrow.compute as pc
 from scipy.special import expit, logit
 
+from autoctr.config.data import Scale
 from autoctr.data.parsing.cells import CellError, Mask, to_numpy
 from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.offsets import NEAREST_TO_CERTAIN, finite
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.schema import Rows
 from autoctr.errors import AutoCTRError, warn
 from autoctr.metrics.scores import Floats, weights_of
 
-Scale = Literal["probability", "percent", "logit"]
-_NEAREST_TO_CERTAIN = 1e-6
 _SUSPECT_RATIO = 10  # of predicted over observed clicks
 
 
@@ -61,12 +59,11 @@ def finite_logits(logits: Floats, rows: Rows, column: str, scale: Scale) -> Floa
     if wrong := int((is_certain & ((logits > 0) != rows.clicks)).sum()):
         warn(
             f"In {wrong:,} rows, '{column}' has a probability of 0 for a click or of 1 for a non-click. To "
-            f"keep the logloss finite, each is moved by up to {_NEAREST_TO_CERTAIN:g}. Log more digits."
+            f"keep the logloss finite, each is moved by up to {NEAREST_TO_CERTAIN:g}. Log more digits."
         )
     ratio = weights @ expit(logits) / (weights @ rows.clicks)
     if ratio > _SUSPECT_RATIO and scale == "probability":
         warn(
             f"'{column}' predicts {ratio:.0f} times the clicks. If it holds percentages, add --scale percent."
         )
-    bound = max(-logit(_NEAREST_TO_CERTAIN), np.abs(logits[~is_certain]).max(initial=0) + 1)
-    return np.clip(logits, -bound, bound)
+    return finite(logits)

@@ -11,8 +11,8 @@ import numpy as np
 
 from autoctr.bundle.bundle import Bundle, EvaluatedLog, Scored, encoder_of, other_columns
 from autoctr.comparison.differences import PairedLogits
-from autoctr.comparison.logged_scores import Scale, finite_logits, read_logits, scored_places
-from autoctr.config.data import LABEL_DELAY_KEY, SOURCE_RATE_KEY
+from autoctr.comparison.logged_scores import finite_logits, read_logits, scored_places
+from autoctr.config.data import LABEL_DELAY_KEY, SOURCE_RATE_KEY, Scale
 from autoctr.data.encoding.other_columns import BY, GROUP, OtherColumns
 from autoctr.data.joins.plans import is_same_key
 from autoctr.data.parsing.cells import Cells, Mask

@@ -72,7 +72,7 @@ class Config(Settings):
 
     def for_one_label(self) -> Self:
         """The config of each of those models."""
-        return self.model_copy(update={"data": DataConfig()})
+        return self.model_copy(update={"data": DataConfig(monotone=self.data.monotone)})
 
     @property
     def uses_recency(self) -> bool:

@@ -17,6 +17,8 @@ LONGEST_SEQUENCE = 1024
 SOURCE_RATE_KEY, LABEL_DELAY_KEY = "source_negative_rate", "label_delay"
 
 ColumnKind = Literal["categorical", "numeric", "time", "multi", "history", "vector"]
+Scale = Literal["probability", "percent", "logit"]  # of a column of scores
+Direction = Literal["increasing", "decreasing"]
 
 
 Count = Annotated[int, Field(ge=1, le=2**30)]
@@ -97,6 +99,9 @@ class DataConfig(Reading):
     request: Annotated[Literal[False] | Text | None, Field(union_mode="left_to_right")] = None
     find_copies: bool = True
     position: Text | None = None  # where a row was shown: known in training, and not when ranking
+    offset: Text | None = None  # another model's scores, from which every model starts
+    offset_scale: Scale = "probability"
+    monotone: dict[Text, Direction] = {}  # noqa: RUF012 - the only way that a score moves as a number rises
     crosses: dict[Text, Texts] = {}  # noqa: RUF012
     histories: dict[Text, History] = {}  # noqa: RUF012
     model_age: Duration | None = None  # the longest that a model serves; by default the validation period
@@ -135,7 +140,7 @@ class DataConfig(Reading):
     def _check_several_labels(self) -> Self:
         labels = self.labels
         self.refuse_unused("outcomes metric_weights", unless=len(labels) > 1, needs="several labels")
-        for key in ("impressions", "negative_rate", SOURCE_RATE_KEY) if len(labels) > 1 else ():
+        for key in ("impressions", "offset", "negative_rate", SOURCE_RATE_KEY) if len(labels) > 1 else ():
             if getattr(self, key) != DataConfig.model_fields[key].default:
                 raise mistake(key, "works with one label only. Remove it, or train a model for each label.")
         weights = self.metric_weights if isinstance(self.metric_weights, dict) else {}
@@ -179,6 +184,7 @@ class DataConfig(Reading):
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
         self.refuse_unused("simulated_rows", unless=self.path is None, needs="the simulated log (no path)")
+        self.refuse_unused("offset_scale", unless=self.offset is not None, needs="offset")
         for name, parts in self.crosses.items():
             if len(parts) < 2 or len(set(parts)) < len(parts):
                 raise mistake(f"crosses.{name}", "a cross needs two or more different columns.")
@@ -191,6 +197,10 @@ class DataConfig(Reading):
     def labels(self) -> tuple[str, ...]:
         """Empty if the label is left to be found in the log."""
         return (self.label,) if isinstance(self.label, str) else self.label or ()
+
+    @property
+    def has_rules(self) -> bool:
+        return self.offset is not None or bool(self.monotone)
 
     @property
     def first_label(self) -> str | None:

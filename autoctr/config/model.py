@@ -79,6 +79,8 @@ class ModelSettings(Settings):
     warm_start_keys: ClassVar[frozenset[str]] = frozenset()  # its own keys that `train --from` may change
     learns_labels_together: ClassVar[bool] = False  # or else each of several labels gets its own model
     learns_position: ClassVar[bool] = False  # whether it has a tower for `data.position`
+    learns_offset: ClassVar[bool] = False  # whether training adds `Rows.offsets` to its logits
+    keeps_monotone: ClassVar[bool] = False  # whether it reads `Rows.monotone`, and never falls as they rise
     length_unit: ClassVar[str] = "round"  # of training
 
     @classmethod
@@ -149,7 +151,7 @@ class TeacherConfig(Settings):
 
 class NetworkConfig(SingleModelSettings):
     training_keys = frozenset(TrainConfig.model_fields)
-    learns_labels_together = learns_position = True
+    learns_labels_together = learns_position = learns_offset = True
     length_unit = "epoch"
 
     kind: Literal["network"] = "network"
@@ -233,7 +235,7 @@ def _describe_block(block: BlockConfig) -> str:
 
 class _Trees(SingleModelSettings):
     training_keys = KEYS_FOR_ALL_MODELS | {"listwise"}
-    learns_position = True
+    learns_position = learns_offset = True
 
     raw_ids: bool = True  # whether ids also enter as categories
     min_count: int = Field(10, ge=1)
@@ -258,6 +260,7 @@ class _Trees(SingleModelSettings):
 
 
 class GBDTConfig(_Trees):
+    keeps_monotone = True
     warm_start_keys = frozenset(_Trees.model_fields) - {
         *TRANSFORM_CONFIGS,
         "raw_ids",

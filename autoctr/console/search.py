@@ -5,7 +5,15 @@ from collections import Counter
 
 from autoctr.config.train import METRIC_NAMES
 from autoctr.console.progress import Progress
-from autoctr.console.text import metrics_line, predict_command, say, say_fact, say_labels, say_table
+from autoctr.console.text import (
+    metrics_line,
+    predict_command,
+    say,
+    say_fact,
+    say_labels,
+    say_offset,
+    say_table,
+)
 from autoctr.metrics.scores import metrics_by_label
 from autoctr.study.listener import Listener
 from autoctr.study.result import SearchResult
@@ -52,6 +60,9 @@ def say_result(result: SearchResult, best_possible_auc: float | None) -> None:
     if "out_of_fold" in best.metrics:
         say_fact("Folds", f"{metrics_line(best.metrics['out_of_fold'])}, out of fold")
     _say_test(selection)
+    say_offset(
+        result.best.config.data.offset, best.metrics.get("test_offset", best.metrics.get("valid_offset"))
+    )
     if selection.freshness:
         say_fact("Fresh", str(selection.freshness))
     if best_possible_auc:

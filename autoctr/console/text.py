@@ -72,6 +72,14 @@ def say_labels(metrics: Mapping[str, Any]) -> None:
         say_fact("", f"{name}: {metrics_line(own)}")
 
 
+def say_offset(column: str | None, found: Mapping[str, Any] | None) -> None:
+    """How a model compares with the column of `data.offset`, if it has one."""
+    if found:
+        from autoctr.bundle.offset import offset_sentence  # SciPy is slow to import
+
+        say_fact("Offset", offset_sentence(column, found))
+
+
 def short_path(path: str) -> str:
     is_here = Path(path).is_absolute() and Path(path).anchor == Path.cwd().anchor
     return min(path, os.path.relpath(path) if is_here else path, key=lambda text: text.count(os.sep))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from autoctr.config.base import Settings
+from autoctr.config.data import Direction, Scale
 from autoctr.data.views import PickedRows
 
 UNKNOWN = 0  # the id of every rare or unseen value
@@ -54,6 +55,16 @@ class NumericField(Settings):
     quantiles: tuple[float, ...]  # QUANTILE_POINTS of the finite training values, minimum to maximum
     # The number of an id that rises with time. Only trends read it: its quantiles hide it from networks.
     is_serial: bool = False
+    offset: Scale | None = None  # for the column of `data.offset`
+    monotone: Direction | None = None
+
+    @property
+    def has_rule(self) -> bool:
+        return bool(self.offset or self.monotone)
+
+    @property
+    def direction(self) -> int:
+        return -1 if self.monotone == "decreasing" else 1
 
 
 class SequenceField(Settings):
@@ -114,6 +125,14 @@ class Schema(Settings):
     # Under a split by time, the shortest and longest time from a model's last row to a row that it scores.
     model_age: tuple[float, float] | None = None
     derived: tuple[DerivedField, ...] = Field((), exclude=True)  # by one model's transforms; not stored
+    # Nor are these, which one model's rules set: the numbers that it lacks, and those of `Rows.monotone`.
+    ruled: tuple[str, ...] = Field((), exclude=True)
+    monotone: tuple[str, ...] = Field((), exclude=True)
+
+    @property
+    def offset(self) -> tuple[int, Scale] | None:
+        """The column of `Rows.values` that holds `data.offset`, and its scale."""
+        return next(((column, one.offset) for column, one in enumerate(self.numeric) if one.offset), None)
 
     @property
     def has_entry_weights(self) -> bool:
@@ -176,6 +195,9 @@ class Rows:
     recency: NDArray[np.float32] | None = None  # [N, sum of the recency fields' widths]; standardised
     positions: NDArray[np.int32] | None = None  # [N]; without them, every row is at position 0
     outcomes: NDArray[np.int8] | None = None  # [N, labels] of 1, 0 or NOT_KNOWN; `labels` is its first column
+    # The next two stand for the columns of `data.offset` and `data.monotone`, in a learner's rows.
+    offsets: NDArray[np.float32] | None = None  # shaped like the logits, to which they are added
+    monotone: NDArray[np.float32] | None = None  # [N, columns]; no score may fall as one rises. NaN if empty
     # The next three are known for the rows of a dataset.
     times: NDArray[np.float64] | None = (
         None  # [N]; seconds, NaN where missing. A request's rows have its first
@@ -231,7 +253,10 @@ class Rows:
         if not (is_known := own != NOT_KNOWN).all():
             weights = (is_known * (1 if weights is None else weights)).astype(np.float32)
         labels = (own == 1).astype(np.uint8)
-        return replace(self, labels=labels, weights=weights, outcomes=None, label_fields=None)
+        offsets = None if self.offsets is None else self.offsets[:, label]
+        return replace(
+            self, labels=labels, weights=weights, offsets=offsets, outcomes=None, label_fields=None
+        )
 
     def for_label(self, label: int) -> Rows:
         """The rows for which this one of several labels is known, with that label only."""

@@ -35,6 +35,8 @@ class Graph:
         self.vectors = self._input("vectors", FLOAT32, sum(field.size for field in schema.vectors))
         steps = sum(field.length for field in schema.sequences)
         self.entry_weights = self._input("entry_weights", FLOAT32, steps * schema.has_entry_weights)
+        self.offsets: Value | None = None  # these two are no inputs, but come from a model's rules
+        self.monotone: Value | None = None
 
     @cached_property
     def recency(self) -> Value:

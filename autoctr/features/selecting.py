@@ -43,6 +43,8 @@ def _named(name: str, schema: Schema) -> list[str]:
     """A time column stands for its parts, such as `at.hour`."""
     if name in schema.field_names:
         return [name]
+    if name in schema.ruled:  # every model has these
+        return []
     if parts := [field for field in schema.field_names if field.rpartition(".")[0] == name]:
         return parts
     raise UnsuitableModelError(

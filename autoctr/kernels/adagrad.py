@@ -25,7 +25,7 @@ _ROWS_AHEAD = 2
 
 @serial_kernel
 def adagrad_rows(
-    rows: tuple[Array, Array, Array, Array],
+    rows: tuple[Array, Array, Array, Array, Array],
     slots: tuple[Array, Array, Array, Array, Array],
     weights: tuple[Array, Array, Array, Array],
     squares: tuple[Array, Array, Array, Array],
@@ -36,7 +36,7 @@ def adagrad_rows(
 ) -> float:
     """Returns the sum of the squared logits, which is not finite once training has diverged.
 
-    rows     ids [B,S], scales [B,S], labels [B] and row weights [B]
+    rows     ids [B,S], scales [B,S], labels [B], row weights [B] and what is added to the logits [B]
     slots    each slot's first table row [S]; each field's first slot [F+1], factor [F] (0 for a mean) and
              width [F], beyond which its vector is 0; the slots whose rows are worth fetching ahead
     weights  b [1], w [V], the vectors [V,W] and r [P]
@@ -44,7 +44,7 @@ def adagrad_rows(
     fixed    empty, or any W + 1 numbers if all fields have the whole width. A tuple's length is part of its
              type, so this compiles a form for that width alone, which is about 1.5 times as fast
     """
-    ids, scales, labels, row_weights = rows
+    ids, scales, labels, row_weights, base_logits = rows
     offsets, starts, factors, widths, large = slots
     bias, linear, vectors, strengths = weights
     bias_squares, linear_squares, vector_squares, strength_squares = squares
@@ -61,7 +61,7 @@ def adagrad_rows(
             if width:
                 prefetch(vectors, place * width)
                 prefetch(vector_squares, place)
-        logit = bias[0]
+        logit = bias[0] + base_logits[row]
         for field in range(fields):
             factor = factors[field]
             if factor == 0:

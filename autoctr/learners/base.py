@@ -42,9 +42,14 @@ class Model(ABC):
     def cells_per_row(self, rows: Rows) -> int:
         return rows.width
 
+    def with_offsets(self, rows: Rows) -> NDArray[np.floating]:
+        """The raw logits, which leave out `rows.offsets`, plus those."""
+        logits = self.raw_logits(rows)
+        return logits if rows.offsets is None else np.add(logits, rows.offsets, dtype=np.float64)
+
     def logits(self, rows: Rows) -> NDArray[np.float64]:
         step = max(1, min(65_536, CELLS_PER_CHUNK // self.cells_per_row(rows)))
-        parts = [self.raw_logits(rows[start : start + step]) for start in range(0, len(rows), step)]
+        parts = [self.with_offsets(rows[start : start + step]) for start in range(0, len(rows), step)]
         logits = np.concatenate(parts or [np.empty(0)], dtype=np.float64)
         if np.isnan(logits).any():
             raise DivergedError("the model's scores overflow. Lower the learning rate or the depth.")

@@ -18,6 +18,7 @@ from autoctr.learners.learner import Learner
 from autoctr.learners.options import FitOptions
 from autoctr.learners.per_label import PerLabelModel
 from autoctr.learners.registry import learner_for, load_model, register_learner, save_model, warm_start_model
+from autoctr.learners.rules.learner import without_rules
 from autoctr.learners.transformed import TransformedModel
 from autoctr.metrics.scores import measure_rows
 
@@ -100,11 +101,11 @@ def members_of(config: Config, model: Model) -> list[tuple[Config, Model, float,
 
 
 def single_models(model: Model) -> list[Model]:
-    """The models inside blends, bags and models for each label."""
+    """The models inside blends, bags, models for each label and rules."""
     if isinstance(model, EnsembleModel | PerLabelModel):
         inside = model.members if isinstance(model, EnsembleModel) else model.models
         return [single for one in inside for single in single_models(one)]
-    return [model]
+    return [without_rules(model)]
 
 
 def fields_read(model: Model) -> set[str] | None:
@@ -113,5 +114,5 @@ def fields_read(model: Model) -> set[str] | None:
     for one in single_models(model):
         if not (isinstance(one, TransformedModel) and one.transforms.selection):
             return None
-        names |= one.transforms.selection.names
+        names |= one.transforms.selection.names | set(one.transforms.schema.ruled)
     return names

@@ -14,11 +14,14 @@ from autoctr.errors import UnsuitableModelError
 from autoctr.features.transform import Transforms
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.options import FitOptions
+from autoctr.learners.rules.rules import Rules
 from autoctr.nn.network import Network
 
 
 class Exporter(Protocol):
     """What `serving` can write of one model."""
+
+    def add_rules(self, rules: Rules) -> None: ...
 
     def add_transforms(self, transforms: Transforms) -> None: ...
 

@@ -16,6 +16,7 @@ from autoctr.learners.calibration import Calibrator
 from autoctr.learners.custom import CustomAdapter, CustomLearner
 from autoctr.learners.learner import Learner
 from autoctr.learners.per_label import PerLabelLearner
+from autoctr.learners.rules.learner import RuledLearner
 from autoctr.learners.transformed import TransformedLearner
 
 LearnerType = TypeVar("LearnerType", bound=type[Learner])
@@ -47,7 +48,8 @@ def learner_for(config: Config) -> Learner:
     if model.kind in _BUILT_IN and model.kind not in LEARNERS:
         import_module(f"autoctr.learners.{_BUILT_IN[model.kind]}")
     learner = (CustomAdapter if isinstance(model, CustomLearner) else LEARNERS[model.kind])(config)
-    return TransformedLearner(learner) if model.transforms else learner
+    learner = TransformedLearner(learner) if model.transforms else learner
+    return RuledLearner(learner) if config.data.has_rules and model.kind != "ensemble" else learner
 
 
 def save_model(model: Model, folder: Path) -> None:

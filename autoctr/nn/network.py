@@ -33,7 +33,10 @@ class LabelsOutput(NamedTuple):
 
 
 class Network(nn.Module):
-    """Called with the ids and scales that `self.layout.lookup` gives, and the positions [B] if known."""
+    """Called with the ids and scales that `self.layout.lookup` gives, and the positions [B] if known.
+
+    Training also gives it `Rows.offsets`, so that every loss is of the whole logit.
+    """
 
     def __init__(self, config: NetworkConfig, schema: Schema) -> None:
         super().__init__()
@@ -62,7 +65,9 @@ class Network(nn.Module):
         self.contrastive = Contrastive(config.contrastive, shape) if config.contrastive else None
         self.is_self_ensemble = config.loss.kind == "self_ensemble"
 
-    def forward(self, ids: Tensor, scales: Tensor, positions: Tensor | None = None) -> Output | LabelsOutput:
+    def forward(
+        self, ids: Tensor, scales: Tensor, positions: Tensor | None = None, offsets: Tensor | None = None
+    ) -> Output | LabelsOutput:
         batch = Batch(ids, scales)
         if self.embedding:
             with torch.autocast(ids.device.type, enabled=False):  # too small to gain from bf16
@@ -71,17 +76,19 @@ class Network(nn.Module):
                     batch.auxiliary_losses.append(self.contrastive(batch.embeddings))
         else:
             batch.embeddings = scales.new_empty(ids.shape[0], len(self.layout.fields), 0)
-        logit, tower_logits = self._logits(batch, positions)
+        logit, tower_logits = self._logits(batch, positions, offsets)
         if self.is_self_ensemble and self.training:
             again = Batch(ids, scales)  # so that the towers' auxiliary losses count once
             again.embeddings = batch.embeddings
-            tower_logits = torch.stack([logit, self._logits(again, positions)[0]], -1)
+            tower_logits = torch.stack([logit, self._logits(again, positions, offsets)[0]], -1)
             logit = mean_probability(tower_logits)
         if self.loss_weights:
             return LabelsOutput(logit, tower_logits, batch.auxiliary_losses, self.loss_weights.log_weights)
         return Output(logit, tower_logits, batch.auxiliary_losses)
 
-    def _logits(self, batch: Batch, positions: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _logits(
+        self, batch: Batch, positions: Tensor | None, offsets: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         outputs = [tower(batch.embeddings, batch) for tower in self.towers]
         with torch.autocast(batch.ids.device.type, enabled=False):  # bf16 would make many logits equal
             logit, tower_logits = self.head(outputs)
@@ -89,4 +96,6 @@ class Network(nn.Module):
             own = effects[:1] if positions is None else nn.functional.embedding(positions, effects)
             own = own if self.loss_weights else own[:, 0]
             logit, tower_logits = logit + own, tower_logits + own.unsqueeze(-1)
+        if offsets is not None:
+            logit, tower_logits = logit + offsets, tower_logits + offsets.unsqueeze(-1)
         return logit, tower_logits

@@ -7,7 +7,7 @@ import xgboost
 from scipy.special import logit
 
 from autoctr.learners.calibration import Calibrator
-from autoctr.learners.trees.boosting import TreeModel
+from autoctr.learners.trees.boosting import TreeModel, base_score
 from autoctr.learners.trees.serialisation import booster_to_bytes
 from autoctr.learners.trees.threads import tree_threads
 
@@ -23,10 +23,10 @@ def final_booster(model: TreeModel, calibrator: Calibrator) -> bytes:
     """
     document = json.loads(model.booster.save_raw("json"))
     settings, regression = document["learner"]["learner_model_param"], model.regression
-    base_score, settings["base_score"] = float(settings["base_score"].strip("[]")), "5E-1"
+    settings["base_score"] = "5E-1"
     slope = calibrator.slope
     assert isinstance(slope, float)
-    constant = logit(base_score) if regression is None else regression["intercept"].item()
+    constant = logit(base_score(model.booster)) if regression is None else regression["intercept"].item()
     shift = calibrator(constant + (0 if model.position_effects is None else model.position_effects[0]))
     for number, tree in enumerate(document["learner"]["gradient_booster"]["model"]["trees"]):
         leaves = tree["split_conditions"]  # where XGBoost keeps a leaf's value

@@ -50,7 +50,10 @@ def _random_rows(schema: Schema, count: int) -> Rows:
     def side_by_side(columns: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
         return np.hstack([np.empty((count, 0)), *columns]).astype(dtype)
 
-    values = [random.choice([*field.quantiles, np.nan], (count, 1)) for field in schema.numeric]
+    values = [
+        random.choice([*field.quantiles, *([] if field.offset else [np.nan])], (count, 1))
+        for field in schema.numeric
+    ]
     sequences = []
     for field in schema.sequences:
         is_filled = np.arange(field.length) < random.integers(field.length + 1, size=(count, 1))

@@ -18,11 +18,13 @@ from autoctr.learners.calibration import Calibrator
 from autoctr.learners.ensemble import members_of
 from autoctr.learners.per_label import PerLabelModel
 from autoctr.learners.registry import learner_for
+from autoctr.learners.rules.rules import Rules
 from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference, position_changes
 from autoctr.serving.encoders import write_encoders, write_profile
 from autoctr.serving.network import add_network
+from autoctr.serving.rules import add_rules
 from autoctr.serving.scorer import FORMAT_VERSION
 
 _MAX_DIFFERENCE = 1e-3
@@ -83,6 +85,10 @@ class _Exporter:
         self.graph.save(self.files["graph"])
         return {key: path.name for key, path in self.files.items()}
 
+    def add_rules(self, rules: Rules) -> None:
+        add_rules(self.graph, rules)
+        self.schema = rules.schema
+
     def add_transforms(self, transforms: Transforms) -> None:
         if transforms.selection:
             self.graph.narrow(selection := FieldSelection(self.schema, transforms.selection.names))
@@ -97,6 +103,6 @@ class _Exporter:
         from autoctr.serving.booster import final_booster  # only trees load XGBoost
         from autoctr.serving.trees import add_tree_features
 
-        add_tree_features(self.graph, model, self.derived)
+        add_tree_features(self.graph, model, self.derived, self.calibrator)
         self.files["trees"] = self.stem.with_suffix(".ubj")
         self.files["trees"].write_bytes(final_booster(model, self.calibrator))

@@ -31,6 +31,7 @@ def add_network(
 ) -> None:
     """Gives the graph the outputs `logit` and `probability`."""
     raw = graph.inline(_traced(network), _lookup(graph, network.layout, schema, features, derived))
+    raw = raw if graph.offsets is None else graph("Add", raw, graph.offsets)
     slope, intercept = (np.array(one, np.float32) for one in (calibrator.slope, calibrator.intercept))
     widths = [len(schema.labels)] if isinstance(network.head, LabelHeads) else []
     logit = graph("Add", graph("Mul", raw, slope), intercept)

@@ -79,8 +79,8 @@ class _MemberSession:
         feed |= {name: feed[name].astype(np.int64) for name in _INTEGER_INPUTS if name in feed}
         if self._trees is None:
             return self._graph.run(["logit"], feed)[0].astype(np.float64)
-        features = self._graph.run(["features"], feed)[0]
-        return self._trees(features).astype(np.float64)
+        features, *base_margin = self._graph.run(None, feed)
+        return sum(base_margin, self._trees(features).astype(np.float64))
 
 
 def _require(library: str, purpose: str) -> None:

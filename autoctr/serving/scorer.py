@@ -60,7 +60,8 @@ class Scorer:
         with reading_export(file):
             encoder.build_indexes()
             # An empty row shows that the files fit together, and loads what the first request would wait for.
-            for request in encode_rows(encoder, [dict.fromkeys(self.fields)]):
+            offset = {field.name: 0 for field in encoder.schema.numeric if field.offset}
+            for request in encode_rows(encoder, [dict.fromkeys(self.fields) | offset]):
                 self._model.logits(request.encoded)
 
     @property

@@ -5,12 +5,16 @@ import numpy as np
 from autoctr.data.schema import PADDING
 from autoctr.features.graph import FLOAT32, Graph, Value
 from autoctr.features.sequence_counts import counted_values
+from autoctr.learners.calibration import Calibrator
 from autoctr.learners.trees.boosting import TreeModel
 from autoctr.learners.trees.features import LARGEST, TreeFeatures
 
 
-def add_tree_features(graph: Graph, model: TreeModel, derived: Value | None) -> None:
-    """Gives the graph the output `features`, which is what `model.features.matrix` holds."""
+def add_tree_features(graph: Graph, model: TreeModel, derived: Value | None, calibrator: Calibrator) -> None:
+    """Gives the graph the output `features`, which is what `model.features.matrix` holds.
+
+    With offsets it also gets `base_margin`, which is to be added to the margin of the trees.
+    """
     features, parts = model.features, []
     if features.schema.categorical and features.raw_ids:
         parts.append(graph("Mod", graph.fold_unknown(graph.ids, features.limits), features.max_categories))
@@ -20,9 +24,10 @@ def add_tree_features(graph: Graph, model: TreeModel, derived: Value | None) -> 
     parts += _counts(graph, features)
     if features.schema.vectors:
         parts.append(graph.vectors)
-    if derived is not None:
-        parts.append(derived)
+    parts += [one for one in (derived, graph.monotone) if one is not None]
     graph.add_output("features", graph.join(parts), model.booster.num_features())
+    if graph.offsets is not None:
+        graph.add_output("base_margin", graph("Mul", graph.offsets, np.float32(calibrator.slope)))
 
 
 def _counts(graph: Graph, features: TreeFeatures) -> list[Value]:

@@ -18,6 +18,7 @@ from autoctr.data.encoding.field_groups import (
     recency_group,
 )
 from autoctr.data.encoding.plan import EncodingPlan
+from autoctr.data.parsing.offsets import RANGES
 from autoctr.data.readers.cell_lists import ColumnPicker, TypedCell
 
 _MOST_ENTRIES = 40_000  # of one group. Growing or freeing a larger dict would hold up a request
@@ -59,7 +60,15 @@ class GroupCache:
         # Set if the group is no more than a column's id, or its id and its number.
         plain = [field.vocabulary for field in schema.categorical if not field.is_cross]
         self.vocabulary = plain[0] if is_plain and plain and (len(fields) == 1 or self.is_both_ways) else None
+        self._range = RANGES[schema.offset[1]] if schema.offset else None
         self.clear()
+
+    def allows(self, numbers: list[Any]) -> bool:
+        """Only an offset can be refused."""
+        if self._range is None:
+            return True
+        lowest, highest = self._range
+        return None not in numbers and all(lowest <= one <= highest for one in numbers)
 
     def clear(self) -> None:
         self.known: dict[Any, bytes] = {}

@@ -131,7 +131,7 @@ class _Request:
     def _through_cache(self, cached: GroupCache) -> bytes:
         """float64 [rows, slots], or [1, slots] if the context has all of the group's columns."""
         columns = [self._columns[name] for name in cached.group.columns]
-        if cached.is_one_number and _NUMBERS.issuperset(map(type, columns[0])):
+        if cached.is_one_number and _NUMBERS.issuperset(map(type, columns[0])) and cached.allows(columns[0]):
             try:  # a number that is written out and read back is itself
                 return array("d", [nan if cell is None else cell for cell in columns[0]]).tobytes()
             except OverflowError:

@@ -28,6 +28,7 @@ from autoctr.data.parsing.cells import (
 from autoctr.data.parsing.labels import read_groups, read_weights
 from autoctr.data.parsing.lists import Entries, as_separators, split_entries
 from autoctr.data.parsing.numbers import read_numbers
+from autoctr.data.parsing.offsets import checked_offsets
 from autoctr.data.parsing.positions import PositionRule
 from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import LOCAL_PARTS, DateOrderCheck, read_times, time_part, with_date_format
@@ -219,6 +220,9 @@ class BatchEncoder:
     def _numbers(self, field: NumericField, batch: CellBatch, used: Mask) -> Floats:
         cells = batch.columns[field.name]
         read = read_numbers(cells, self._decimal_mark(batch, field))
+        if field.offset:
+            needed = used if batch.malformed is None else used & ~batch.malformed
+            return checked_offsets(cells, read, field.offset, needed)[cells.codes[used]]
         is_text, expected = read.is_text & (not field.is_serial), CellKind("number")
         if field.name in self._plan.inputs and is_text.any():  # a word may be one of its categories
             words = Cells(cells.values, np.arange(len(is_text))).keys

@@ -29,6 +29,7 @@ from autoctr.data.preprocessing.outcomes import check_classes, label_notes, with
 from autoctr.data.preprocessing.recency import add_recency, recency_note
 from autoctr.data.preprocessing.refit import BaseEncoder, Refitter, growth_note, new_column_warnings
 from autoctr.data.preprocessing.relearning import with_record, without_learnt_rows
+from autoctr.data.preprocessing.rules import mark_rules, offset_warnings
 from autoctr.data.preprocessing.split import (
     TRAIN,
     UNUSED,
@@ -148,6 +149,7 @@ def _fit(log: Log, division: _Division, say: Messages) -> _Fit:
     used = (division.kept.parts != UNUSED) & (log.given == TRAIN)
     config = with_column_plans(config, log.staged, used, fields.data.trains)
     add_columns(fields, KindChooser(config, log.staged, log.times, used, fields.data.trains))
+    mark_rules(fields)
     add_crosses(fields)
     add_histories(fields, log.clock)
     add_serials(fields, division.whole)
@@ -229,6 +231,7 @@ def _check(log: Log, division: _Division, encoder: Encoder, folder: Path, say: M
             )
     check_classes(parts)
     say.notes += label_notes(parts["train"])
+    say.warnings += offset_warnings(encoder.schema, parts["train"], division.negative_rate)
     if position := encoder.plan.position:
         say.notes.append(
             f"Held-out rows are scored at their '{position.column}'. Rows without that column are scored at "

@@ -25,6 +25,7 @@ from autoctr.data.parsing.times import TimeFormat
 from autoctr.data.preprocessing.impressions import expand
 from autoctr.data.preprocessing.requests import suggests_request
 from autoctr.data.preprocessing.roles import columns_to_read, resolve_names
+from autoctr.data.preprocessing.rules import with_rules_declared
 from autoctr.data.preprocessing.split import SPLIT_NAMES, Parts
 from autoctr.data.preprocessing.staging import StagedRows
 from autoctr.data.preprocessing.time_columns import choose_row_times, find_time_columns, may_hold_times
@@ -95,6 +96,7 @@ def _open(
     as_list, raw_keys = LIBFM_LIST in config.columns, bool(config.plan and config.plan.raw_keys)
     main.open(ReaderHints(label=config.first_label, as_list=as_list, raw_keys=raw_keys))
     config, notes = resolve_names(config, main)
+    config = with_rules_declared(config, main)
     say.notes += notes
     for label in config.labels:
         main.require_own(label, "the label")

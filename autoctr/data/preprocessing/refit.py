@@ -69,7 +69,7 @@ class Refitter:
         numeric = (
             schema.numeric
             if self.is_warm_start
-            else tuple(one if one.is_serial else self._number(one.name) for one in schema.numeric)
+            else tuple(one if one.is_serial else self._number(one) for one in schema.numeric)
         )
         events = {
             field.name: self._events(field, vocabularies[field.vocabulary])
@@ -111,11 +111,11 @@ class Refitter:
         own = names.find(name, list(columns))
         return self.data.vocabulary_limits(columns[own] if own else DEFAULT_COLUMN)
 
-    def _number(self, name: str) -> NumericField:
-        cells = self.staged.column(name)
+    def _number(self, field: NumericField) -> NumericField:
+        cells = self.staged.column(name := field.name)
         with self.staged.locating_errors(name):
             values = read_numbers(cells, self.staged.decimal(name)).values
-        return NumericField(name=name, quantiles=quantiles_of(values, cells[self.trains].counts))
+        return field.model_copy(update={"quantiles": quantiles_of(values, cells[self.trains].counts)})
 
     def _events(self, field: SequenceField, vocabulary: IdLookup) -> UserEvents:
         history = self.plan.histories[field.name]
@@ -137,7 +137,9 @@ class Refitter:
             for one in plan.inputs.values()
             if not one[1:]
         }
-        kinds |= {field.name: "numeric" for field in schema.numeric if not field.is_serial}
+        kinds |= {
+            one.name: "offset" if one.offset else "numeric" for one in schema.numeric if not one.is_serial
+        }
         kinds |= {field.name: field.kind for field in schema.sequences}
         kinds |= {field.name: "vector" for field in schema.vectors}
         roles = {

@@ -66,7 +66,7 @@ def find_time_columns(config: DataConfig, staged: StagedRows) -> dict[str, TimeF
         elif not declared and name in guessable:
             known = _guessed(config, staged, name)
         elif declared in ("numeric", "categorical") and not rows and _counts_time(staged, name):
-            known = _COUNTER
+            known = None if name in (config.offset, *config.monotone) else _COUNTER
         if known is not None:
             found[name] = known
     return found

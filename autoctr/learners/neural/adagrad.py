@@ -80,7 +80,8 @@ class AdaGrad:
     def step(self, batch: TrainingBatch) -> None:
         count, rate = len(batch.ids), np.float32(self.learning_rate * self.annealing)
         row_weights = np.ones(count, np.float32) if batch.weights is None else batch.weights.numpy()
-        rows = batch.ids.numpy(), batch.scales.numpy(), batch.labels.numpy(), row_weights
+        offsets = np.zeros(count, np.float32) if batch.offsets is None else batch.offsets.numpy()
+        rows = batch.ids.numpy(), batch.scales.numpy(), batch.labels.numpy(), row_weights, offsets
         l2 = np.float32(self.config.occurrence_l2)
         if batch.positions is None:
             squared_logits = adagrad.adagrad_rows(

@@ -28,6 +28,7 @@ class TrainingBatch(NamedTuple):
     weights: Tensor | None  # [B], with mean 1 over the training rows
     positions: Tensor | None = None  # [B]
     requests: Tensor | None = None  # [B], for a listwise loss; the rows of a request are neighbours
+    offsets: Tensor | None = None  # like `labels`; added to the logits
 
     def at(self, index: slice | Tensor) -> "TrainingBatch":
         return self.changed(lambda part: part[index])
@@ -154,7 +155,8 @@ class Batches:
         positions = None if rows.positions is None else torch.tensor(rows.positions)
         requests = torch.tensor(rows.requests) if self.requests else None
         labels = torch.from_numpy(rows.targets.astype(np.float32))
-        return TrainingBatch(ids, scales, labels, weights, positions, requests)
+        offsets = None if rows.offsets is None else torch.tensor(rows.offsets[:])
+        return TrainingBatch(ids, scales, labels, weights, positions, requests, offsets)
 
     def _hide_cells(self, ids: NDArray[np.int32], scales: NDArray[np.float32]) -> None:
         """Blank a few cells of these copied rows [B,S]. Otherwise a column with no rare or missing value

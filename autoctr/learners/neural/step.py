@@ -44,7 +44,7 @@ class Stepper:
         optimiser = self.optimiser
         self.begin()
         with self.autocast, fused(isinstance(optimiser, HostOptimiser)):
-            output = self.network(batch.ids, batch.scales, batch.positions)
+            output = self.network(batch.ids, batch.scales, batch.positions, batch.offsets)
         listwise = None if batch.requests is None else Listwise(self.listwise, batch.requests)
         training_loss(self.loss, output, batch.labels, batch.weights, listwise).backward()
         optimiser.apply()

@@ -1,5 +1,6 @@
 """XGBoost alone, and XGBoost's leaves into a logistic regression (He et al. 2014)."""
 
+import json
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -173,7 +174,7 @@ def _train(
     if settings.kind == "gbdt_lr":
         rows = _stage_rows(data.train, sample[:held_out])
         nodes = _leaf_nodes(booster, features.matrix(rows))
-        if start or effects is not None:
+        if start or effects is not None or rows.offsets is not None:
             earlier = (start.regression if start else None) or zero_regression(booster)
             regression, effects = update_regression(earlier, nodes, rows, settings.lr_c, effects)
         else:
@@ -218,11 +219,18 @@ def _boost(
     boosted = features.matrix(rows, None if options.start else settings.bin_rows)
     objective = _objective(rows, config.train, data, options.start)
     parameters = _parameters(settings, config, boosted.num_col())
-    if config.train.listwise and not options.start:  # XGBoost finds this only for its own objectives
-        parameters["base_score"] = np.average(rows.clicks, weights=rows.weights).clip(1e-6, 1 - 1e-6)
+    if count := len(data.schema.monotone):  # they are the last columns
+        parameters["monotone_constraints"] = (0,) * (boosted.num_col() - count) + (1,) * count
+    earlier = options.start.booster if isinstance(options.start, TreeModel) else None
+    rate = (
+        base_score(earlier) if earlier else np.average(rows.clicks, weights=rows.weights).clip(1e-6, 1 - 1e-6)
+    )
+    # XGBoost finds this itself only for its own objectives, and without margins.
+    if (config.train.listwise or rows.offsets is not None) and not earlier:
+        parameters["base_score"] = rate
+    _start_from_offsets(boosted, rows, rate)
     del rows
     effects = objective.effects if isinstance(objective, PositionLoss) else None
-    earlier = options.start.booster if isinstance(options.start, TreeModel) else None
     if options.schedule:
         rounds, callbacks = options.schedule.length, [_TimeCheck(monitor)]
         booster = xgboost.train(
@@ -230,6 +238,7 @@ def _boost(
         )
     else:
         watched_rows = data.valid[spread_over(data.valid, _most_rows(settings, data))]
+        _start_from_offsets(watched := features.matrix(watched_rows), watched_rows, rate)
         # The trees learn the downsampled click rate, and the validation rows have the true one.
         shift = math.log(data.negative_rate) if config.train.stop_on == "logloss" else 0
 
@@ -246,7 +255,7 @@ def _boost(
             parameters,
             boosted,
             settings.rounds,
-            evals=[(features.matrix(watched_rows), "valid")],
+            evals=[(watched, "valid")],
             obj=objective,
             custom_metric=own_metric if effects or shift or config.train.stop_on in GROUP_METRICS else None,
             callbacks=[stopping],
@@ -260,6 +269,19 @@ def _boost(
     booster.set_param({"device": "cpu"})
     rounds = booster.num_boosted_rounds() - (earlier.num_boosted_rounds() if earlier else 0)
     return booster, effects[rounds] if effects else None, config
+
+
+def base_score(booster: xgboost.Booster) -> float:
+    """The probability that the trees start from."""
+    return float(
+        json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"].strip("[]")
+    )
+
+
+def _start_from_offsets(matrix: xgboost.DMatrix, rows: Rows, rate: float) -> None:
+    """A matrix's margins replace the base score, which scoring will add."""
+    if rows.offsets is not None:
+        matrix.set_base_margin(logit(rate) + rows.offsets)
 
 
 def _objective(rows: Rows, settings: TrainConfig, data: TrainingData, start: Model | None) -> Loss | None:

@@ -15,7 +15,7 @@ LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
 
 
 class TreeFeature(NamedTuple):
-    kind: Literal["id", "number", "length", "count", "matches", "entry", "derived"]
+    kind: Literal["id", "number", "length", "count", "matches", "entry", "derived", "monotone"]
     field: str
     vocabulary: str = ""
     value: int = 0  # the id that is counted, or the place of a vector's entry or of a derived number
@@ -49,7 +49,14 @@ class TreeFeatures:
         with np.errstate(over="ignore"):
             numbers = np.clip(rows.values - self.medians, -LARGEST, LARGEST)
         categories = categories if self.raw_ids else categories[:, :0]
-        parts = [categories, numbers, *sequence_counts(self.schema, rows), rows.vectors, rows.derived]
+        parts = [
+            categories,
+            numbers,
+            *sequence_counts(self.schema, rows),
+            rows.vectors,
+            rows.derived,
+            rows.monotone,
+        ]
         cells = np.column_stack([part.astype(np.float32, copy=False) for part in parts if part is not None])
         kinds = ["c"] * categories.shape[1] + ["q"] * (cells.shape[1] - categories.shape[1])
         typed: dict[str, Any] = {"feature_types": kinds, "enable_categorical": True}
@@ -92,8 +99,9 @@ class TreeFeatures:
         columns += [
             TreeFeature("entry", one.name, value=place) for one in schema.vectors for place in range(one.size)
         ]
-        return columns + [
+        columns += [
             TreeFeature("derived", group.name, value=place)
             for group in schema.derived
             for place in range(group.width)
         ]
+        return columns + [TreeFeature("monotone", name) for name in schema.monotone]

@@ -47,7 +47,7 @@ def update_regression(
     """
     leaves, intercept = earlier["leaf_weights"], earlier["intercept"]
     one_hot = _one_hot(nodes, leaves.shape[1])
-    offsets = one_hot @ leaves.ravel() + intercept
+    offsets = one_hot @ leaves.ravel() + intercept + (0 if rows.offsets is None else rows.offsets)
     if effects is not None:
         offsets += effects[positions_of(rows)]
         one_hot = hstack([one_hot, _one_hot(positions_of(rows)[:, None], len(effects))], "csr")

@@ -14,6 +14,7 @@ from autoctr.config.model import NetworkConfig
 from autoctr.data.schema import Rows
 from autoctr.learners.base import Model
 from autoctr.learners.neural.model import NetworkModel
+from autoctr.learners.rules.learner import without_rules
 from autoctr.learners.transformed import TransformedModel
 from autoctr.metrics.scores import Floats
 from autoctr.nn.blocks.cross_layers import GatedLayer, HalfLayer, MatrixLayer, MixtureLayer, VectorLayer
@@ -56,7 +57,8 @@ def measure_internals(model: Model, config: NetworkConfig, rows: Rows) -> Intern
     """
     if rows.label_fields:
         return None
-    inner = model.inner if isinstance(model, TransformedModel) else model
+    inner = without_rules(model)
+    inner = inner.inner if isinstance(inner, TransformedModel) else inner
     assert isinstance(inner, NetworkModel)
     stacks, brokers = list(_stacks(inner.network, config)), dict(_brokers(inner.network, config))
     if not stacks and not brokers:

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from autoctr.bundle.offset import gains_over_offset, offset_sentence
 from autoctr.config.train import METRIC_NAMES
 from autoctr.data.summary import DatasetSummary
+from autoctr.metrics.paired import Lift
 from autoctr.metrics.scores import RATIO
 from autoctr.report.evaluation import HeldOutScores, ModelAnalysis, RivalScores
 from autoctr.report.page import charts
@@ -36,6 +38,7 @@ def verdict(study: StudyResults, analysis: ModelAnalysis, data: DatasetSummary |
         Paragraph(_introduction(study, study.leader)),
         _tiles(study, study.leader, scored),
     ]
+    parts += _against_offset(study)
     compared = {other.entry.name for other in _baselines(scored)}
     statements = [_statement(other, study, scored) for other in scored.comparisons] if scored else []
     statements += [
@@ -59,6 +62,17 @@ def verdict(study: StudyResults, analysis: ModelAnalysis, data: DatasetSummary |
     if data:
         parts += (Notice(text, is_warning=True) for text in _data_warnings(data, study))
     return PageSection("Verdict", heading, parts, tone)
+
+
+def _against_offset(study: StudyResults) -> list[Statements]:
+    split, rows = ("test", "test") if "test" in study.metrics else ("valid", "validation")
+    if not (study.winner and (found := study.metrics.get(f"{split}_offset"))):
+        return []
+    gains = gains_over_offset(found)
+    gain, margin = gains.get(study.metric, gains["auc"])
+    finding, column = Lift(gain, gain - margin, gain + margin).finding, study.winner.config["data"]["offset"]
+    text = f"On the {rows} rows, {offset_sentence(column, found)}."
+    return [Statements([(finding, f"{_LEADS[finding]} the score that it starts from", text)], "whole")]
 
 
 def _data_warnings(data: DatasetSummary, study: StudyResults) -> list[str]:

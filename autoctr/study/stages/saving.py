@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autoctr.bundle.bundle import Bundle, blend, model_of, write_bundle
-from autoctr.bundle.finish import add_test_metrics, quality_warnings
+from autoctr.bundle.finish import add_test_metrics, make_bundle, quality_warnings
 from autoctr.bundle.provenance import provenance_of
 from autoctr.config.data import DataConfig
 from autoctr.learners.base import Fit
@@ -128,7 +128,7 @@ def _validated(chosen: Composition, runner: TrialRunner, data: DataConfig) -> Bu
     logits = np.average(list(map(runner.folder.logits, chosen.members)), axis=0, weights=chosen.weights)
     logits = logits if len(logits) == len(valid) else model_of(bundle).logits(valid)
     result = Fit(model_of(bundle), bundle.config, measure_rows(logits, valid), logits)
-    bundle.metrics["valid"] = calibrated(result, runner.dataset.training).valid
+    bundle.metrics = make_bundle(calibrated(result, runner.dataset.training), runner.dataset).metrics
     return bundle
 
 

@@ -1,0 +1,1 @@
+"""`data.offset` and `data.monotone`: their columns are hidden from a learner, and added to its logit."""
