@@ -124,6 +124,8 @@ train:
       adam: adam
 
 search:
+  cover: 0.1   # a short search has no time for options that the starts leave out
+
   # The quick ones come first. benchmarks/starts.py compares them. Batch sizes, numbers of pairs, shares of columns and Adam's
   # epochs are fitted to the log. Trends are left out unless it is split by time, and then their starts come first.
   start_from:

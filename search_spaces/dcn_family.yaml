@@ -132,6 +132,7 @@ train:
 
 search:
   baselines: [lr, gbdt, gbdt_lr]   # trained once, for comparison
+  cover: 0.7                       # until this share of the budget is spent, untried options come first
 
   # The first trials: presets by name, or named configs. Each must lie inside the space.
   # These are small, and the search grows them where that pays.

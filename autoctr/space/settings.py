@@ -49,6 +49,9 @@ class SearchConfig(Settings):
     baselines: tuple[Annotated[str, AfterValidator(_known_preset)], ...] = ("lr", "gbdt", "gbdt_lr")
     start_from: tuple[Annotated[StartConfig, BeforeValidator(_read_start)], ...] = ()
     sampler: Literal["local", "tpe", "random", "grid"] = "local"
+    cover: Annotated[float, Field(ge=0, le=1)] | None = (
+        None  # the early share of the budget for untried options
+    )
     trial_rows: Annotated[int, Field(ge=100)] | Literal["auto", "all"] = "auto"
     pruner: Literal["percentile", "median", "halving", "hyperband", "none"] = "percentile"
     prune_below: float = Field(33, gt=0, lt=100)  # the percentile of other trials at the same point

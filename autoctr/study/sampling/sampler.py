@@ -18,6 +18,7 @@ from autoctr.errors import AutoCTRError
 from autoctr.space.nodes import Choice, Parameter
 from autoctr.space.space import Params, Space
 from autoctr.study.budget import Budget
+from autoctr.study.sampling.coverage import Coverage
 from autoctr.study.sampling.families import next_family
 from autoctr.study.sampling.local import LocalSampler
 from autoctr.study.sampling.tried import TriedConfigs, params_of
@@ -53,7 +54,7 @@ def suggest(trial: optuna.Trial, parameter: Parameter) -> Any:
 class Suggestion:
     trial: optuna.Trial
     config: Config
-    is_start: bool  # starts are never pruned
+    is_start: bool  # or a trial that covers an option. These are never pruned
 
 
 class TrialSampler:
@@ -75,7 +76,7 @@ class TrialSampler:
         self.folder, self.study, self.space, self.budget = folder, folder.study, space, budget
         self.study.sampler = make_sampler(folder, space, budget, salt)
         self.starts, self._start_names = list(starts), {name for name, _ in starts}
-        self.tried = TriedConfigs(space)
+        self.tried, self.coverage = TriedConfigs(space), Coverage(space, budget)
         self.too_slow: set[int] = set()  # trials that this run gave up, and a longer one may try again
         self.is_exhausted = False  # no untried config could be found
 
@@ -92,11 +93,11 @@ class TrialSampler:
             if self.tried.is_everything() or len(counted) >= (self.budget.trials or math.inf):
                 self.is_exhausted |= bool(self.too_slow) and self.tried.is_everything()
                 return None
-            start = ""
+            start = None
             if not any(
                 one.state == TrialState.WAITING for one in trials
             ):  # a user's enqueued trial goes first
-                start, params = ("", instead) if instead is not None else self._fixed_params(trials)
+                start, params = (None, instead) if instead is not None else self._fixed_params(trials)
                 if params:
                     self.study.enqueue_trial(params)
             trial = self.study.ask()
@@ -117,7 +118,7 @@ class TrialSampler:
                 }
                 for key, value in labels.items():
                     trial.set_user_attr(key, value)
-                return Suggestion(trial, candidate.config, bool(start))
+                return Suggestion(trial, candidate.config, start is not None)
             discard(trial, Discard.REPEAT)
             untried = self.tried.find_new()
             self.is_exhausted = untried is None
@@ -125,26 +126,41 @@ class TrialSampler:
                 return None
             instead = untried.params
 
-    def _fixed_params(self, trials: list[FrozenTrial]) -> tuple[str, Params]:
-        """The next trial's name if it is a start, and the values that Optuna's sampler does not choose."""
+    def _fixed_params(self, trials: list[FrozenTrial]) -> tuple[str | None, Params]:
+        """The next trial's name if it is a start, and the values that Optuna's sampler does not choose.
+
+        A trial that covers an option is a start with an empty name.
+        """
         for trial in trials:
             if deserves_retry(trial) and not self.tried.has_config_of(trial):
                 name = trial.user_attrs["name"]
-                return name if name in self._start_names else "", params_of(trial, self.space)
+                return name if name in self._start_names else None, params_of(trial, self.space)
         self.starts = [start for start in self.starts if self.space.at(start[1]) not in self.tried]
         if self.starts:
             return self.starts.pop(0)
+        if covering := self._covering(trials):
+            return "", covering
         settings, families = self.space.search, self.space.families
         if settings.sampler == "grid":
-            return "", self.tried.next_in_order().params
+            return None, self.tried.next_in_order().params
         if smaller := self._last_trial_shrunk(trials):
-            return "", smaller
+            return None, smaller
         if settings.sampler == "random" or families is None:
-            return "", {}
-        # Running trials count too, or all workers would turn to one family at once.
+            return None, {}
+        entries, by_time = self._entries(trials), self.budget.seconds is not None
+        return None, {families.name: next_family(families, entries, settings.metric, by_time=by_time)}
+
+    def _entries(self, trials: list[FrozenTrial]) -> list[Entry]:
+        """Running trials count too, or all workers would turn to one family or option at once."""
         running = [self._entry(one, "", Outcome.PRUNED) for one in trials if one.state == TrialState.RUNNING]
-        entries, by_time = self.folder.trials() + running, self.budget.seconds is not None
-        return "", {families.name: next_family(families, entries, settings.metric, by_time=by_time)}
+        return self.folder.trials() + running
+
+    def _covering(self, trials: list[FrozenTrial]) -> Params | None:
+        if not self.coverage.is_open(len(entries := self._entries(trials))):
+            return None
+        params = {one.number: one.params for one in trials}
+        observed = [(entry, params[entry.trial]) for entry in entries if entry.trial in params]
+        return self.coverage.next(observed, self.tried.__contains__)
 
     def _last_trial_shrunk(self, trials: list[FrozenTrial]) -> Params | None:
         """Until there is a model, the sampler knows nothing of where the limits lie."""
