@@ -49,7 +49,8 @@ model:
       min_child_weight: {float: [0.5, 100], log: true}
       l2: {float: [0.1, 1000], log: true}
       column_share: {float: [0.1, 1], log: true}
-      bins: 64
+      row_share: {choice: [0.7, 1]}
+      bins: {choice: [64, 256, 1024]}
       bin_rows: 20000
       one_of:
         statistics: {statistics: *statistics, raw_ids: false}
@@ -132,7 +133,8 @@ search:
     # These two are passed over without data.recency.
     - gbdt on recency:
         model:
-          <<: &trees {kind: gbdt, rounds: 3000, patience: 20, bins: 64, bin_rows: 20000, max_depth: 5, learning_rate: 0.1}
+          <<: &trees {kind: gbdt, rounds: 3000, patience: 20, bins: 64, bin_rows: 20000, max_depth: 5, learning_rate: 0.1,
+                      row_share: 1}
           raw_ids: false
           statistics: {pairs: 0}
           recency: {columns: 2, windows: 4}
@@ -173,6 +175,8 @@ search:
         model: {<<: [*inputs, *trees], columns: {share: 0.5}, min_count: 100, column_share: 0.3}
     - gbdt on many pair statistics:
         model: {<<: *trees, raw_ids: false, statistics: {pairs: 128, fresh: true}, max_depth: 4, column_share: 0.15}
+    - gbdt on finely binned numbers:
+        model: {<<: *trees, min_count: 100, bins: 1024, learning_rate: 0.05, row_share: 0.7, column_share: 0.4}
     - mlp with co-occurrence:
         model:
           columns: *few
