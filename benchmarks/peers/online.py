@@ -42,10 +42,7 @@ def _selected(section: dict[str, Any], part: str, cells: str) -> Any:
 
 def _vowpal_settings(ids: str) -> Iterator[str]:
     """One pass first, the quick before the slow. `ids` are the namespaces of the ids, most varied first."""
-    yield "-l 0.05"
-    yield "-l 0.02 -q ::"
-    yield from (f"-l {rate}" for rate in (0.1, 0.3, 0.02))
-    yield from (f"-l {rate} -q ::" for rate in (0.05, 0.01, 0.1))
+    yield from ("-l 0.3", "-l 0.15 -q ::", "-l 0.15", "-l 0.6", "-l 0.05", "-l 0.05 -q ::", "-l 0.4 -q ::")
     yield "--ftrl_alpha 0.02 --ftrl --l1 1 -q ::"
     yield from (f"-l {rate} --passes 3" for rate in (0.1, 0.5))
     yield f"-l 0.3 --passes 8 --lrq {ids[:2]}16 --lrqdropout"
@@ -78,7 +75,7 @@ def vowpalwabbit(section: dict[str, Any], seconds: float) -> np.ndarray:
     labels, best, took = _labels(section["valid"]), 0.0, {}
     for setting in _vowpal_settings("".join(spaces[name] for name in ids)):
         kind, begun = "-q" in setting, time.monotonic()
-        unknown = took.get(False, 0) * (1 + len(columns) / 20)  # pairs cost less than parsing them would
+        unknown = took.get(False, 0) * (1 + len(columns) / 4)  # of all pairs, before one such run
         if best and begun - started + took.get(kind, unknown) * (8 if "passes" in setting else 1) > seconds:
             continue
         run(f"-d path.vw -c --holdout_off --loss_function logistic -b {_BITS} {setting} -f half.model")
