@@ -25,17 +25,20 @@ from scipy import sparse
 from autoctr.config.transforms import CooccurrenceConfig
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import UNKNOWN, DerivedField, Rows, Schema
-from autoctr.data.timeline import Timeline, known_times
+from autoctr.data.timeline import Timeline
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.features.storage import cached_array, cached_folder, computed
+from autoctr.features.columns import ColumnCodes
+from autoctr.features.holdout import EarlierRows, Holdout, holdout_for
+from autoctr.features.keys import KeyIndex, Keys, fewest_rows, fewest_to_fit, recurring
+from autoctr.features.storage import LONG_LOG, Arrays, cached_array, cached_columns, computed
 from autoctr.features.transform import Fitted, Transform, Values, register_transform
 
 if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
 Ids = NDArray[np.integer]
-_KEY = "cooccurrence-v3"  # raise the version whenever the same rows and settings would give other features
+_KEY = "cooccurrence-v4"  # raise the version whenever the same rows and settings would give other features
 _FILE = "cooccurrence-{}.safetensors"
 _RANKING_ROWS, _FEWEST_IDS, _MOST_COLUMNS = 100_000, 100, 16
 _NEARLY_ONE = 1.05
@@ -48,7 +51,10 @@ _KEPT_BITS = 3  # of a number of partners, in time. So an id has a few dozen sum
 
 @dataclass(frozen=True)
 class _Table:
-    """The vectors of one column's ids, by their partners in another column."""
+    """The vectors of one column's ids, by their partners in another column.
+
+    Ids are numbered from the commonest, and the arrays end before the rare ones, which count as unknown.
+    """
 
     columns: NDArray[np.int64]  # [2]
     sums: Values  # [ids,R+1]: of the partners' rows of `basis`
@@ -69,25 +75,49 @@ class _Table:
     def features(self) -> Values:
         return self.features_of(self.sums)
 
+    @property
+    def arrays(self) -> Arrays:
+        return {name: np.ascontiguousarray(getattr(self, name)) for name in self.__dataclass_fields__}
+
+
+class _Pairs(NamedTuple):
+    ids: Ids  # [N]
+    partners: Ids  # [N]
+    codes: Ids  # [N]: they number the distinct pairs
+    fewest: int  # the rows that an id needs
+
 
 class _Known(NamedTuple):
-    """What each of N training rows knows of its id: one row of `sums`, without one partner."""
+    """What each of N training rows knows of its id: one of the `stages` of its sums, less one partner."""
 
-    sums: Values
+    stages: Values
     places: Ids  # [N]
     left_out: Ids  # [N]; UNKNOWN for none
 
     def at(self, index: Any, basis: Values) -> Values:
-        sums = self.sums.take(self.places[index], 0)
+        sums = self.stages.take(self.places[index], 0)
         sums -= basis.take(self.left_out[index], 0)
         return sums
 
 
-def _incidence(ids: Ids, partners: Ids, shape: tuple[int, int]) -> sparse.csr_array:
-    known = (ids != UNKNOWN) & (partners != UNKNOWN)
-    matrix = sparse.csr_array((np.ones(known.sum(), np.float32), (ids[known], partners[known])), shape)
-    matrix.data[:] = 1
-    return matrix
+def _below(ids: Ids, size: int) -> Ids:
+    return ids * (ids < size)
+
+
+def _pair_keys(ids: Ids, partners: Ids, width: int) -> Keys:
+    """0 where either is unknown."""
+    keys = ids.astype(np.int64)
+    keys *= width
+    keys += partners
+    keys *= (ids != UNKNOWN) & (partners != UNKNOWN)
+    return keys
+
+
+def _incidence(distinct: Keys, shape: tuple[int, int]) -> sparse.csr_array:
+    distinct = distinct[np.searchsorted(distinct, 1) :]
+    starts = np.searchsorted(distinct, shape[1] * np.arange(shape[0] + 1)).astype(np.int32)
+    partners = (distinct % shape[1]).astype(np.int32)
+    return sparse.csr_array((np.ones(len(distinct), np.float32), partners, starts), shape)
 
 
 def _inverse_root(counts: NDArray[Any], power: float) -> Values:
@@ -97,7 +127,10 @@ def _inverse_root(counts: NDArray[Any], power: float) -> Values:
 def _decomposed(pairs: sparse.csr_array, rank: int) -> tuple[Values, Values]:
     """The basis [partners,R] and the squared singular values [R], by subspace iteration."""
     weights = _inverse_root(pairs.sum(0), 1 / 4)
-    matrix = sparse.csr_array(pairs.multiply(_inverse_root(pairs.sum(1), 1 / 2)).multiply(weights.T))
+    entries = _inverse_root(counts := np.diff(pairs.indptr), 1 / 2).repeat(counts) * weights.take(
+        pairs.indices
+    )
+    matrix = sparse.csr_array((entries, pairs.indices, pairs.indptr), pairs.shape)
     basis = np.random.default_rng(0).standard_normal((pairs.shape[1], rank + _SPARE_DIRECTIONS), np.float32)
     for _ in range(_ITERATIONS):
         basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
@@ -109,8 +142,10 @@ def _decomposed(pairs: sparse.csr_array, rank: int) -> tuple[Values, Values]:
 def _new_table(columns: Sequence[int], ids: Ids, partners: Ids, pairs: sparse.csr_array, rank: int) -> _Table:
     """Without sums or scales. It has the directions that are stronger than any of shuffled partners."""
     basis, strengths = _decomposed(pairs, rank)
-    shuffled = _incidence(ids, np.random.default_rng(0).permutation(partners), pairs.shape)
-    chance = _decomposed(shuffled, 2)[1][-1]  # the first direction is only popularity
+    shuffled = recurring(_pair_keys(ids, np.random.default_rng(0).permutation(partners), pairs.shape[1]), 1)
+    chance = _decomposed(_incidence(shuffled, pairs.shape), 2)[1][
+        -1
+    ]  # the first direction is only popularity
     rank = max(int((strengths > chance).sum()), 1)
     basis = np.pad(basis[:, :rank], ((0, 0), (0, 1)), constant_values=1) * (pairs.sum(0) > 0)[:, None]
     scales = np.repeat(np.array([[0], [1]], np.float32), rank + 1, 1)
@@ -138,52 +173,78 @@ def _in_one_unit(codes: Ids, units: NDArray[np.int64] | None) -> NDArray[np.bool
     return np.bincount(codes, units != some[codes]) == 0
 
 
-def _without_own_pair(data: TrainingData, ids: Ids, partners: Ids, table: _Table, earlier: _Table) -> _Known:
+def _without_own_pair(data: TrainingData, log: _Pairs, table: _Table, earlier: _Table) -> _Known:
     """A row does not know its own pair, or its id, if only its own unit has that."""
-    units = None if data.train.units is None else data.train.units[:]
-    codes = np.unique(ids.astype(np.int64) * len(table.basis) + partners, return_inverse=True)[1]
-    is_known = (ids != UNKNOWN) & (~_in_one_unit(ids, units)[ids] | (earlier.sums[ids, -1] > 0))
+    (ids, partners, codes, _), units = log, None if data.train.units is None else data.train.units[:]
+    is_known = (ids != UNKNOWN) & (~_in_one_unit(ids, units) | (earlier.sums[: ids.max() + 1, -1] > 0))[ids]
     return _Known(table.sums, ids * is_known, partners * (is_known & _in_one_unit(codes, units)[codes]))
 
 
-def _before_cutoffs(data: TrainingData, ids: Ids, partners: Ids, table: _Table, earlier: _Table) -> _Known:
+def _before_cutoffs(data: TrainingData, holdout: Holdout, log: _Pairs, earlier: _Table) -> _Known:
     """A row knows its id's first partners: those before its cutoff, less up to a fifth for the rounding."""
-    assert data.train.times is not None
-    rows, size = data.train, len(table.sums)
-    firsts = np.sort(np.unique(ids.astype(np.int64) * len(table.basis) + partners, return_index=True)[1])
-    firsts = firsts[(ids[firsts] != UNKNOWN) & (partners[firsts] != UNKNOWN)]
-    timeline = Timeline(ids[firsts], size)
-    visible = np.searchsorted(known_times(data.train.times[:])[firsts], known_times(data.cutoffs))
-    begin, end = timeline.before(ids, visible)
-    step = 1 << np.maximum(np.frexp(end - begin)[1] - _KEPT_BITS, 0)
-    counts = (end - begin) // step * step
-    _, examples, places = np.unique(
-        ids.astype(np.int64) << 32 | counts, return_index=True, return_inverse=True
+    (ids, partners, codes, fewest), size = log, len(earlier.sums)
+    firsts, is_first = np.empty(codes.max() + 1, np.int32), np.zeros((len(ids), 2), np.float32)
+    firsts[codes[::-1]] = np.arange(len(ids), dtype=np.int32)[::-1]
+    firsts = np.sort(firsts[(ids[firsts] != UNKNOWN) & (partners[firsts] != UNKNOWN)])
+    is_first[firsts] = 1
+    rows, counts, _ = holdout.by_row(ids, is_first, size)
+    # That an id will become common is not known yet.
+    has_id = (rows >= (fewest > 1) * fewest) | (earlier.sums[:, -1] > 0)[ids]
+    has_id &= True if data.train.unseen is None else ~data.train.unseen[:, int(earlier.columns[0])]
+    dropped = np.maximum(np.frexp(counts)[1] - _KEPT_BITS, 0)
+    keys = (ids.astype(np.int64) << 32 | counts.astype(np.int32) >> dropped << dropped) * has_id
+    del rows, counts, is_first, dropped
+    stages = recurring(keys, 1)
+    owners, ends = np.divmod(stages, 1 << 32)
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)  # among the stages of an id
+    begins, timeline = np.where(ranks, np.roll(ends, 1), 0), Timeline(ids[firsts], size)
+    pointers = np.r_[0, np.cumsum(ends - begins)]
+    members = np.repeat(timeline.whole().begin[owners] + begins - pointers[:-1], ends - begins)
+    members = timeline.arranged(partners[firsts])[members + np.arange(len(members))]
+    added = sparse.csr_array(
+        (np.ones(len(members), np.float32), members, pointers), (len(owners), len(earlier.basis))
     )
-    begin, counts = begin[examples], counts[examples]
-    pointers = np.r_[0, np.cumsum(counts)]
-    members = np.arange(pointers[-1]) + np.repeat(begin - pointers[:-1], counts)
-    seen = sparse.csr_array(
-        (np.ones(len(members), np.float32), timeline.arranged(partners[firsts])[members], pointers),
-        (len(examples), len(table.basis)),
-    )
-    sums = np.vstack([table.sums[:1], seen @ table.basis + earlier.sums[ids[examples]]])
-    has_id = True if rows.unseen is None else ~rows.unseen[:, int(table.columns[0])]
-    return _Known(sums, ((places + 1) * has_id).astype(np.int32), np.zeros_like(partners))
+    sums = added @ earlier.basis
+    for rank in range(1, ranks.max() + 1):
+        own = np.flatnonzero(ranks == rank)
+        sums[own] += sums[own - 1]
+    return _Known(sums + earlier.sums[owners], KeyIndex(stages).places(keys), np.zeros(len(ids), np.uint8))
+
+
+def _common(ids: Ids, earlier: Values | None) -> tuple[Ids, int, int]:
+    """With rare ids as the unknown one; the size that the others need, and the rows that they have."""
+    rows = np.bincount(ids, minlength=1 if earlier is None else len(earlier))
+    is_common = rows >= (fewest := fewest_to_fit(rows, fewest_rows(len(ids))))
+    if earlier is not None:
+        is_common[: len(earlier)] |= earlier[:, -1] > 0
+    size = max(np.flatnonzero(is_common).max(initial=0) + 1, 2 if earlier is None else len(earlier))
+    return ids * is_common[ids], int(size), fewest
 
 
 def _fit_table(
-    data: TrainingData, columns: Sequence[int], rank: int, earlier: _Table | None
+    data: TrainingData, holdout: Holdout, columns: Sequence[int], rank: int, earlier: _Table | None
 ) -> tuple[_Table, _Known]:
-    ids, partners = (np.ascontiguousarray(data.train.ids[:, column]) for column in columns)
-    first, second = (
-        data.schema.vocabularies[data.schema.categorical[one].vocabulary].size for one in columns
+    ids, size, fewest = _common(np.array(data.train.ids[:, columns[0]]), earlier.sums if earlier else None)
+    partners, width, _ = _common(np.array(data.train.ids[:, columns[1]]), earlier.basis if earlier else None)
+    distinct = recurring(keys := _pair_keys(ids, partners, width), 1)
+    log, pairs = (
+        _Pairs(ids, partners, KeyIndex(distinct).places(keys), fewest),
+        _incidence(distinct, (size, width)),
     )
-    pairs = _incidence(ids, partners, (first, second))
-    start = _with_new_partners(earlier, pairs) if earlier else _new_table(columns, ids, partners, pairs, rank)
+    del keys, distinct
+    if earlier:
+        sums, basis = (
+            np.pad(one, ((0, rows - len(one)), (0, 0)))
+            for one, rows in ((earlier.sums, size), (earlier.basis, width))
+        )
+        start = _with_new_partners(replace(earlier, sums=sums, basis=basis), pairs)
+    else:
+        start = _new_table(columns, ids, partners, pairs, rank)
     table = replace(start, sums=start.sums + pairs @ start.basis)
-    is_by_time = data.split_by == "time" and data.train.times is not None
-    known = (_before_cutoffs if is_by_time else _without_own_pair)(data, ids, partners, table, start)
+    if isinstance(holdout, EarlierRows):
+        known = _before_cutoffs(data, holdout, log, start)
+    else:
+        known = _without_own_pair(data, log, table, start)
     if earlier:
         return table, known
     sample = table.sums[ids[:: len(ids) // _SCALING_ROWS + 1]]
@@ -199,29 +260,33 @@ def _ranked_pairs(data: TrainingData) -> NDArray[np.int64]:
     A column that follows from another, as a postcode does from a user, repeats its pairs, so it comes last.
     """
     rows, fields = data.train, data.schema.categorical
-    units = None if rows.units is None else rows.units[:]
     sizes = {
         n: data.schema.vocabularies[one.vocabulary].size for n, one in enumerate(fields) if not one.is_cross
     }
     if len(sizes) < CooccurrenceConfig.fewest_ids:
         raise UnsuitableModelError("model.cooccurrence needs two categorical columns. Remove the key.")
+    chosen = sorted(sizes, key=lambda n: -sizes[n])[:_MOST_COLUMNS]
+    # A long log is judged by its last rows.
+    last = slice(-LONG_LOG, None)
+    columns = dict(zip(chosen, np.ascontiguousarray(rows.ids[last].take(chosen, 1).T), strict=True))
     recurs = {
-        n: ~_in_one_unit(rows.ids[:, n], units)
-        for n in sorted(sizes, key=lambda n: -sizes[n])[:_MOST_COLUMNS]
+        n: ~_in_one_unit(own, None if rows.units is None else rows.units[last]) for n, own in columns.items()
     }
+    columns = {n: own * recurs[n][own] for n, own in columns.items()}
     largest = sorted(recurs, key=lambda number: -recurs[number].sum())
     cycles, followers = {}, set()
     for place, first in enumerate(largest):
         # Ids are sampled with all their rows, since a sample of rows would see most users once.
-        stride = max(min(len(rows) // _RANKING_ROWS, sizes[first] // _FEWEST_IDS), 1)
-        picks = np.flatnonzero(rows.ids[:, first] % stride == stride // 2)
+        stride = max(min(len(columns[first]) // _RANKING_ROWS, sizes[first] // _FEWEST_IDS), 1)
+        picks = np.flatnonzero((columns[first] % stride == stride // 2) & (columns[first] != UNKNOWN))
         picks = picks[:: len(picks) // (2 * _RANKING_ROWS) + 1]
-        known = {n: (own := rows.ids[picks, n]) * recurs[n][own] for n in largest[place:]}
+        own = columns[first][picks]
         for second in largest[place + 1 :]:
-            pairs = _incidence(known[first], known[second], (sizes[first], sizes[second]))
-            ids, partners = (np.count_nonzero(pairs.sum(axis)) for axis in (1, 0))
-            cycles[first, second] = stride * (pairs.nnz - ids) - partners + 1
-            if 0 < pairs.nnz <= _NEARLY_ONE * ids:
+            pairs = recurring(_pair_keys(own, columns[second].take(picks), sizes[second]), 1)
+            sides = np.divmod(pairs := pairs[np.searchsorted(pairs, 1) :], sizes[second])
+            ids, partners = (np.count_nonzero(np.bincount(side)) for side in sides)
+            cycles[first, second] = stride * (len(pairs) - ids) - partners + 1
+            if 0 < len(pairs) <= _NEARLY_ONE * ids:
                 followers.add(second)
     ranked = sorted(cycles, key=lambda pair: (cycles[pair] <= 0, len(followers & set(pair)), -cycles[pair]))
     return np.array(ranked, np.int64).reshape(-1, 2)
@@ -246,62 +311,59 @@ class Cooccurrence(Transform):
         check_time: Callable[[], None],
         earlier: Cooccurrence | None,
     ) -> Fitted:
-        def fitted(columns: Sequence[int]) -> tuple[_Table, _Known]:
-            def write(folder: Path) -> None:
-                check_time()
-                table, known = _fit_table(data, columns, settings.rank, None)
-                (folder / _FILE.format(0)).write_bytes(_to_bytes(table))
-                for name, array in known._asdict().items():
-                    np.save(folder / f"{name}.npy", array)
+        holdout = holdout_for(data)
 
-            def read(folder: Path) -> tuple[_Table, _Known]:
-                arrays = (
-                    np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _Known._fields
-                )
-                return _Table(**load_file(folder / _FILE.format(0))), _Known(*arrays)
-
-            return cached_folder(data, f"{_KEY}-{columns[0]}-{columns[1]}-{settings.rank}", write, read)
+        def fitted(number: int) -> Arrays:
+            check_time()
+            table, known = _fit_table(data, holdout, sources[number], settings.rank, None)
+            return table.arrays | known._asdict()
 
         if earlier:
-            fits = [_fit_table(data, one.columns.tolist(), settings.rank, one) for one in earlier.tables]
+            fits = [
+                _fit_table(data, holdout, one.columns.tolist(), settings.rank, one) for one in earlier.tables
+            ]
         else:
-            pairs = cached_array(data, f"{_KEY}-pairs", lambda: _ranked_pairs(data))[
-                : settings.pairs
-            ].tolist()
-            fits = [fitted(columns) for pair in pairs for columns in (pair, pair[::-1])]
+            pairs = cached_array(data, f"{_KEY}-pairs", lambda: _ranked_pairs(data))[: settings.pairs]
+            sources = [columns for pair in pairs.tolist() for columns in (pair, pair[::-1])]
+            names, fits = list(map(ColumnCodes(data.schema).name_of, sources)), []
+            found = cached_columns(data, f"{_KEY}-{settings.rank}", names, fitted)
+            for columns, arrays in zip(sources, found, strict=True):
+                known = _Known(*map(arrays.pop, _Known._fields))
+                fits.append((_Table(**arrays | {"columns": np.array(columns)}), known))
         transform = cls(data.schema, [table for table, _ in fits])
         width = sum(field.width for field in transform.fields)
 
         def train(index: Any) -> list[Values]:
             return [table.features_of(known.at(index, table.basis)) for table, known in fits]
 
-        valid = computed(lambda index: transform._looked_up(data.valid.ids[index]), len(data.valid), width)
-        return Fitted(transform, computed(train, len(data.train), width), valid)
-
-    def _looked_up(self, ids: Ids) -> list[Values]:
-        return [table.features.take(ids[:, table.columns[0]], 0) for table in self.tables]
+        return Fitted(transform, computed(train, len(data.train), width))
 
     def apply(self, rows: Rows) -> Values:
-        return np.hstack(self._looked_up(rows.ids))
-
-    def export(self, graph: Graph) -> Value:
-        return graph.join(
-            [
-                graph("Gather", table.features, graph("Gather", graph.ids, int(table.columns[0]), axis=1))
-                for table in self.tables
-            ]
+        return np.hstack(
+            [one.features.take(_below(rows.ids[:, one.columns[0]], len(one.sums)), 0) for one in self.tables]
         )
 
+    def export(self, graph: Graph) -> Value:
+        def vectors(table: _Table) -> Value:
+            ids = graph("Gather", graph.ids, int(table.columns[0]), axis=1)
+            return graph("Gather", table.features, graph.fold_unknown(ids, len(table.sums)))
+
+        return graph.join(list(map(vectors, self.tables)))
+
     def renumbered(self, schema: Schema, ids: Renumbering) -> Cooccurrence:
-        tables = []
-        for table in self.tables:
-            own, partners = (ids.new_to_old[schema.categorical[one].vocabulary] for one in table.columns)
-            tables.append(replace(table, sums=table.sums[own], basis=table.basis[partners]))
+        def moved(array: Values, column: int) -> Values:
+            old = _below(ids.new_to_old[schema.categorical[column].vocabulary], len(array))
+            return array[old[: np.flatnonzero(old).max(initial=1) + 1]]
+
+        tables = [
+            replace(one, sums=moved(one.sums, one.columns[0]), basis=moved(one.basis, one.columns[1]))
+            for one in self.tables
+        ]
         return Cooccurrence(schema, tables)
 
     def save(self, folder: Path) -> None:
         for number, table in enumerate(self.tables):
-            (folder / _FILE.format(number)).write_bytes(_to_bytes(table))
+            (folder / _FILE.format(number)).write_bytes(save(table.arrays))
 
     @classmethod
     def load(cls, settings: CooccurrenceConfig, folder: Path, schema: Schema) -> Cooccurrence:
@@ -311,7 +373,3 @@ class Cooccurrence(Transform):
     @property
     def parameter_count(self) -> int:
         return sum(table.sums.size for table in self.tables)
-
-
-def _to_bytes(table: _Table) -> bytes:
-    return save({name: np.ascontiguousarray(getattr(table, name)) for name in table.__dataclass_fields__})

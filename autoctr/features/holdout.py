@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.timeline import Floats, known_times
 from autoctr.data.training import TrainingData
+from autoctr.features.storage import Arrays, cached_columns
 from autoctr.kernels.counting import add_by_code, sum_windows
 
 FOLDS = 10
@@ -111,16 +112,32 @@ class EarlierRows(Holdout):
 
     part_count = _PERIODS
 
-    def __init__(self, times: Floats, cutoffs: Floats) -> None:
-        self._times, self._cutoffs, self._part_rows = times, cutoffs, -(-len(times) // _PERIODS)
+    def __init__(self, data: TrainingData) -> None:
+        self._data, self._rows = data, len(data.train)
 
     @cached_property
+    def _cutoffs(self) -> Arrays:
+        def search(_: int) -> Arrays:
+            assert self._data.train.times is not None
+            cutoffs = known_times(self._data.cutoffs)
+            order, visible = np.argsort(cutoffs).astype(np.int32), np.empty(self._rows, np.int32)
+            visible[order] = np.searchsorted(known_times(self._data.train.times[:]), cutoffs[order])
+            return {"order": order, "visible": visible}
+
+        return cached_columns(self._data, "cutoffs-v1", ["all"], search)[0] if self._data.cache else search(0)
+
+    @property
     def visible(self) -> NDArray[np.int32]:
-        return np.searchsorted(known_times(self._times), known_times(self._cutoffs)).astype(np.int32)
+        """[N]: how many rows each is allowed."""
+        return self._cutoffs["visible"]
+
+    @property
+    def by_cutoff(self) -> NDArray[np.int32]:
+        return self._cutoffs["order"]
 
     @cached_property
     def parts(self) -> Parts:
-        return np.repeat(np.arange(_PERIODS, dtype=np.uint8), self._part_rows)[: len(self._times)]
+        return np.repeat(np.arange(_PERIODS, dtype=np.uint8), -(-self._rows // _PERIODS))[: self._rows]
 
     @property
     def viewpoints(self) -> Parts:
@@ -133,14 +150,13 @@ class EarlierRows(Holdout):
 
     @cached_property
     def _windows(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        windows = np.zeros((len(self.visible), 3), np.int32)
-        windows[:, 0] = np.argsort(self.visible)
-        windows[:, 2] = self.visible[windows[:, 0]]
+        windows = np.zeros((self._rows, 3), np.int32)
+        windows[:, 0], windows[:, 2] = self.by_cutoff, self.visible[self.by_cutoff]
         return np.arange(len(windows), dtype=np.int32), windows
 
 
 def holdout_for(data: TrainingData) -> Holdout:
     """Keeps from a training row the labels that the split keeps from a held-out one."""
     if data.split_by == "time" and data.train.times is not None:
-        return EarlierRows(data.train.times[:], data.cutoffs)
+        return EarlierRows(data)
     return OtherFolds(len(data.train), data.train.units)

@@ -1,5 +1,7 @@
 """Finding the keys that are worth a place in a table, and finding their places."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +26,13 @@ def recurring(keys: Keys, fewest: int) -> Keys:
     is_wanted = firsts == keys[fewest - 1 :]
     is_wanted[1:] &= firsts[1:] != firsts[:-1]
     return firsts[is_wanted]
+
+
+def fewest_to_fit(rows: NDArray[Any], fewest: int) -> int:
+    """Raised if over MOST_KEYS of the keys have so many `rows`."""
+    if len(rows) <= MOST_KEYS:
+        return fewest
+    return max(fewest, int(np.partition(rows, -MOST_KEYS - 1)[-MOST_KEYS - 1]) + 1)
 
 
 class KeyIndex:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
 from autoctr.data.serials import SAMPLE_ROWS, largest_so_far, rises
-from autoctr.data.timeline import Floats, Places
+from autoctr.data.timeline import Floats
+from autoctr.features.holdout import Codes
 from autoctr.features.transform import Values
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Leads:
     units: Floats  # [S]
 
     @classmethod
-    def fit(cls, rows: Rows, order: Places, visible: Places, earlier: Leads | None) -> tuple[Leads, Values]:
+    def fit(cls, rows: Rows, order: Codes, visible: Codes, earlier: Leads | None) -> tuple[Leads, Values]:
         """Also gives the features of the `rows`, each of which knows the first `visible` in time `order`."""
         if earlier:
             columns = earlier.columns

@@ -21,10 +21,11 @@ from safetensors.numpy import load_file, save
 from autoctr.config.transforms import TrendsConfig
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
-from autoctr.data.timeline import NEVER, Floats, Places, known_times, usual_period
+from autoctr.data.timeline import NEVER, Floats, known_times, usual_period
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair, ColumnReader
+from autoctr.features.holdout import Codes, EarlierRows, holdout_for
 from autoctr.features.keys import MOST_KEYS, KeyIndex, fewest_rows, recurring
 from autoctr.features.leads import Leads
 from autoctr.features.position import at_mean_position
@@ -128,16 +129,15 @@ class _Table:
         return {name: np.ascontiguousarray(getattr(self, name)) for name in self.__dataclass_fields__}
 
 
-def _in_time(data: TrainingData) -> tuple[Floats, Places, Places]:
-    """The rising times, the rows in that order, and how many of them each row knows.
+def _in_time(data: TrainingData) -> tuple[Codes, Codes, Codes]:
+    """The rows in order of time, how many of those each row knows, and the rows in order of that.
 
     An update's rows need not be split by time. They then know only the earlier log.
     """
-    rows, never = data.train, np.full(len(data.train), NEVER)
-    times = never if rows.times is None else known_times(rows.times[:])
-    order = np.argsort(times, kind="stable")
-    cutoffs = known_times(data.cutoffs) if data.split_by == "time" else never
-    return times[order], order, np.searchsorted(times[order], cutoffs)
+    times, rows = data.train.times, np.arange(len(data.train), dtype=np.int32)
+    if isinstance(holdout := holdout_for(data), EarlierRows):
+        return rows, holdout.visible, holdout.by_cutoff
+    return rows if times is None else np.argsort(known_times(times[:]), kind="stable"), 0 * rows, rows
 
 
 class _Counter:
@@ -146,7 +146,8 @@ class _Counter:
     def __init__(self, data: TrainingData, half_lives: int, earlier: _Table | None) -> None:
         self.columns, self.rows = ColumnCodes(data.schema), data.train
         self.reader, weights = ColumnReader(self.columns, self.rows), weights_of(at_mean_position(data).train)
-        times, order, visible = _in_time(data)
+        order, visible, self.by_cutoff = _in_time(data)
+        times = np.full(len(order), NEVER) if self.rows.times is None else known_times(self.rows.times[order])
         first, last = usual_period(times)
         if earlier:
             self.half_lives, self.weight_unit, self.start = (
@@ -157,11 +158,10 @@ class _Counter:
         else:
             self.half_lives = (last - first or 1) / _RATIO ** np.arange(half_lives)
             self.weight_unit, self.start = weights.mean(keepdims=True, dtype=np.float64), first
-        self.order, self.times = order.astype(np.int32), times.clip(self.start, max(self.start, last))
+        self.order, self.times = order, times.clip(self.start, max(self.start, last))
         self.amounts = np.empty((len(times), 2), np.float32)
         self.amounts[:, 0] = weights[order] / self.weight_unit
         self.amounts[:, 1] = self.amounts[:, 0] * self.rows.clicks[order]
-        self.by_cutoff = np.argsort(visible).astype(np.int32)
         self.visible = visible[self.by_cutoff].astype(np.int32)
 
     def _first_state(self, index: KeyIndex, size: int, earlier: _Table | None) -> Floats:
@@ -251,7 +251,7 @@ class Trends(Transform):
     ) -> Fitted:
         columns = ColumnCodes(data.schema)
         sources = [table.pair for table in earlier.tables] if earlier else _sources(settings, columns, data)
-        leads, ahead = Leads.fit(data.train, *_in_time(data)[1:], earlier.leads if earlier else None)
+        leads, ahead = Leads.fit(data.train, *_in_time(data)[:2], earlier.leads if earlier else None)
 
         @cache  # made only if some source is not in the cache
         def counter() -> _Counter:

@@ -11,7 +11,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import CategoricalField, Rows, Schema, Vocabulary
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.features import storage
+from autoctr.features import cooccurrence, storage
 from autoctr.features.transform import fit_transforms
 
 USERS, ITEMS, TASTES = 61, 46, 3
@@ -99,6 +99,19 @@ def test_in_time_a_training_row_knows_the_pairs_before_its_cutoff():
         own = list(dict.fromkeys(pair for pair in earlier if pair[0] == user[row] and all(pair)))
         known.append((user[row], own[: len(own) // 2 * 2] if len(own) > 8 else own))
     assert_equal_but_for_signs_and_scales(train[::5], by_the_formula(columns, known))
+
+
+def test_rare_ids_take_no_room_and_in_time_an_id_is_rare_until_it_has_the_rows(monkeypatch):
+    monkeypatch.setattr(cooccurrence, "fewest_rows", lambda rows: 3)
+    columns, times = tastes(), np.arange(700.0)
+    user = columns["user"]
+    user[::10] = USERS + np.arange(70)
+    transforms, train = fitted(data := data_of(columns, "time", times=times), rank=TASTES)
+    assert len(transforms.parts["cooccurrence"].tables[0].sums) == USERS
+    unknown, *served = transforms.added_to(rows_of(np.r_[0, user], np.r_[0, user * 0])).derived[:, :2]
+    np.testing.assert_array_equal((served == unknown).all(1), (user == 0) | (user >= USERS))
+    is_early = np.array([(user[:row] == user[row]).sum() < 3 for row in range(len(data.train))])
+    np.testing.assert_array_equal((train[:, :2] == unknown).all(1), is_early | (user == 0))
 
 
 def test_the_rank_is_that_of_the_structure():

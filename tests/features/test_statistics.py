@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from autoctr.config.transforms import ColumnsConfig, StatisticsConfig
 from autoctr.data.schema import NOT_KNOWN, Rows
 from autoctr.data.training import TrainingData
+from autoctr.features import keys
 from autoctr.features.columns import ALONE
 from autoctr.features.holdout import OtherFolds
 from autoctr.features.statistics import ClickStatistics, counting, prepare
@@ -65,7 +66,7 @@ def test_rates_equal_their_definition(split):
 
 
 @pytest.mark.parametrize("split", SPLITS)
-def test_a_long_log_keeps_nothing_for_each_row_and_gives_the_same(split, monkeypatch, tmp_path):
+def test_a_long_log_keeps_no_features_for_each_row_and_gives_the_same(split, monkeypatch, tmp_path):
     data = SPLITS[split]
     if split == "time":  # a row knows only whole parts of the log, which are four rows here
         known = np.searchsorted(MOMENTS, CUTOFFS)
@@ -88,7 +89,7 @@ def test_a_long_log_keeps_nothing_for_each_row_and_gives_the_same(split, monkeyp
         longer = replace(data, train=data.train[np.arange(120).repeat(copies)], cache=tmp_path / str(copies))
         counted(longer)
         sizes.append(sum(file.stat().st_size for file in longer.cache.rglob("*.*")))
-    assert sizes[1] - sizes[0] < 2 * 30 * 120
+    assert (sizes[1] - sizes[0]) / (30 * 120) < 12  # bytes a row, whatever the number of columns
 
 
 @pytest.mark.parametrize("limit", ["fewest_rows", "MOST_KEYS"])
@@ -96,6 +97,7 @@ def test_rare_values_take_no_room_and_are_unseen_in_training_too(limit, monkeypa
     whole = counted(SPLITS["time"])
     rows = np.bincount(ROWS.ids[:, 1], minlength=30)
     monkeypatch.setattr(counting, limit, (lambda _: 5) if limit == "fewest_rows" else int((rows >= 5).sum()))
+    monkeypatch.setattr(keys, limit, getattr(counting, limit))
     found = counted(SPLITS["time"])
     assert found.table.key_counts(1).keys.tolist() == np.flatnonzero(rows >= 5).tolist()
     known = [

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
 from autoctr.features.holdout import Holdout, sums_by_code
-from autoctr.features.keys import MOST_KEYS, KeyIndex, Keys, fewest_rows, recurring
+from autoctr.features.keys import MOST_KEYS, KeyIndex, Keys, fewest_rows, fewest_to_fit, recurring
 from autoctr.metrics.scores import Floats
 
 _SCALING_ROWS = 100_000
@@ -122,7 +122,7 @@ class ClickCounter:
         if len(kept) <= MOST_KEYS:
             return kept, codes, carried, fewest
         rows = (np.bincount(codes, minlength=len(kept) + 1) + carried[0])[:-1]
-        fewest = int(np.partition(rows, -MOST_KEYS - 1)[-MOST_KEYS - 1]) + 1
+        fewest = fewest_to_fit(rows, fewest)
         stay = np.flatnonzero(rows >= fewest)
         places = np.full(len(kept) + 1, len(stay), np.int32)
         places[stay] = np.arange(len(stay))

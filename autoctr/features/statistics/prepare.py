@@ -67,13 +67,13 @@ def count_statistics(
             train = np.ascontiguousarray(train.reshape(2, -1).T, np.float16)
         return counts._asdict() | {"train": train, "totals": np.array(counter().totals, np.float64)}
 
-    key = f"{_KEY}-{earlier.digest() if earlier else 'first'}-{config.smoothing!r}-{config.fresh}"
+    key = f"{_KEY}-{earlier.digest() if earlier else 'first'}-{config.smoothing!r}"
     found = cached_columns(data, key, list(map(columns.name_of, sources)), count)
     counts = [KeyCounts(*(one[name] for name in KeyCounts._fields)) for one in found]
     table = StatisticsTable.of(data.schema, sources, counts, LogTotals(*found[0]["totals"]))
     trains = [one["train"] for one in found]
     if by_part:
-        viewpoints = cached_array(data, f"{_KEY}-viewpoints-{config.fresh}", lambda: holdout.viewpoints)
+        viewpoints = cached_array(data, f"{_KEY}-viewpoints", lambda: holdout.viewpoints)
         return Counted(table, _looked_up(table, trains, data, viewpoints, holdout.part_count))
 
     def stored(index: Any) -> list[Values]:
@@ -84,7 +84,8 @@ def count_statistics(
 
 def _without_age(data: TrainingData) -> TrainingData:
     schema = data.schema.model_copy(update={"model_age": None})
-    return replace(data, schema=schema, train=replace(data.train, cutoffs=data.train.times, unseen=None))
+    train = replace(data.train, cutoffs=data.train.times, unseen=None)
+    return replace(data, schema=schema, train=train, cache=data.cache and data.cache / "fresh")
 
 
 def _is_by_part(data: TrainingData) -> bool:

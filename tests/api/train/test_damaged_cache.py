@@ -28,7 +28,7 @@ def test_any_file_of_the_cache_is_built_again(cache):
     for number, (file, whole) in enumerate(sorted(files.items())):
         file.write_bytes(whole[:-3]) if number % 3 else file.unlink()
         np.testing.assert_array_equal(autoctr.train(CONFIG, LOG).predict(LOG), expected)
-        assert file.read_bytes() == whole
+        assert "cutoffs" in file.parent.name or file.read_bytes() == whole  # only counting reads those
 
 
 def test_what_a_kill_during_encoding_leaves_is_not_used(cache, tmp_path, monkeypatch):

@@ -157,8 +157,12 @@ def test_bad_labels_get_one_clear_error(cells, data, message, tmp_path):
 
 def test_statistics_leave_out_rows_whose_label_is_not_known():
     data = load_dataset(DataConfig(**DATA), table=funnel(600)).training
-    found = ClickStatistics.fit(StatisticsConfig(), data, lambda: None, None).valid[:, 8:10]
-    alone = ClickStatistics.fit(StatisticsConfig(), data.for_label(2), lambda: None, None).valid[:, :2]
+    found, alone = (
+        ClickStatistics.fit(StatisticsConfig(), one, lambda: None, None).transform.apply(one.valid)[
+            :, columns
+        ]
+        for one, columns in ((data, slice(8, 10)), (data.for_label(2), slice(2)))
+    )
     np.testing.assert_allclose(found[data.valid.known(2)], alone, atol=0.01)
 
 
