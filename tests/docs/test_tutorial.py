@@ -28,10 +28,12 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
                     main(arguments)
                 out, err = capsys.readouterr()
                 assert ending.value.code == (int(status[1]) if status else 0), (line, out, err)
+                assert ending.value.code != 1 or "--accept-drift" in err
                 printed += [out] * (arguments[0] == "evaluate")
 
-    assert "--accept-drift" in err
-    compared, released, updated, damaged = printed
+    compared, released, updated, damaged, stacked = printed
+    gain, margin = map(float, re.search(r"(?m)^Offset .* gain in AUC (\S+) ± ([\d.]+)", stacked).groups())
+    assert gain > 2 * margin, stacked
     for row in ("AUC", "logloss", "phone", "desk"):
         assert re.search(rf"(?m)^{row} .* better", compared), compared
     gain, cost = (float(re.search(rf"(?m)^{row} .*?([+-]\S+)", compared)[1]) for row in ("AUC", "likes"))
