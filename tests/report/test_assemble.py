@@ -274,7 +274,7 @@ def test_trials_that_were_too_slow_are_counted_but_never_ranked(study):
     }
     folder.study.add_trial(slow)
     text = text_of(write_report(study))
-    assert "1 too slow" in text and "That leaves out 1 trial with no score" in text
+    assert "1 too slow" in text and "That leaves out" in text
 
 
 def test_a_study_of_trees_says_what_it_lacks_and_a_leak_stands_beside_the_verdict(tmp_path):

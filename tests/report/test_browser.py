@@ -61,7 +61,7 @@ def test_every_figure_is_drawn_and_names_stay_text(searched, open_report):
     page = open_report(searched.folder / "report.html")
     assert page.locator("section").first.get_attribute("id") == "verdict"
     titles = page.locator("figure h3").all_text_contents()
-    traits = ("crossing type", "mask", "fusion", "expert count", "depth", "loss weighting")
+    traits = ("crossing", "mask", "fusion", "expert count", "depth", "loss weighting")
     for title in (
         "Lift of the winner",
         *("Best AUC against time", "Learning curves", "AUC against parameters", "AUC against latency"),

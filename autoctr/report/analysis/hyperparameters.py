@@ -1,24 +1,18 @@
 """Hyperparameter importance: which of a search's choices are associated with better scores.
 
-Scores are replaced by their ranks, so that one very bad trial cannot dominate and pruned trials can count.
+Scores are replaced by their ranks, so that one very bad trial cannot dominate.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr, chdtrc
 
-from autoctr.config.blocks.base import BlockConfig
-from autoctr.config.blocks.basic import ConcatConfig
-from autoctr.config.blocks.cross import CoupledConfig, CrossConfig, CrossStream
-from autoctr.config.config import Config
-
 FEWEST_TRIALS = 8  # a parameter is tested only if this many trials drew it
 FEWEST_OF_A_VALUE = 6  # the median of fewer trials has no 95% interval
-TRAITS = ("crossing type", "mask", "fusion", "expert count", "depth", "loss weighting")
 _MOST_LEVELS, _BANDS = 6, 3  # a number with more than 6 values is cut into 3 bands
 _FALSE_DISCOVERIES = 0.1
 
@@ -142,33 +136,3 @@ def _level_names(values: Sequence[Any]) -> list[str]:
     bands = np.searchsorted(np.quantile(numbers, np.arange(1, _BANDS) / _BANDS), numbers)
     ends = {band: (numbers[bands == band].min(), numbers[bands == band].max()) for band in set(bands)}
     return [" to ".join(dict.fromkeys(value_text(end.item()) for end in ends[band])) for band in bands]
-
-
-def traits(config: Config) -> dict[str, str | int]:
-    """The model's values for TRAITS. They are read from the config, so a space's own names do not matter."""
-    model = config.model
-    if model.kind != "network":
-        return {}
-    blocks = [block for chain in model.towers.values() for block in _blocks(chain)]
-    coupled = [block for block in blocks if isinstance(block, CoupledConfig)]
-    crosses: list[CrossConfig | CrossStream] = [block for block in blocks if isinstance(block, CrossConfig)]
-    crosses += [block.explicit for block in coupled if block.explicit.kind == "cross"]
-    has_loss_choice = model.head.kind.startswith("mean") or model.loss.kind != "none"
-    has_loss_choice |= any(block.block == "qnn" for block in blocks)
-    found: dict[str, set[Any]] = {
-        "crossing type": {cross.crossing for cross in crosses},
-        "mask": {cross.weight.mask for cross in crosses if cross.weight.kind == "half"},
-        "fusion": {block.fusion for block in coupled if block.depth > 1 or block.fuse_last},
-        "expert count": {block.router.experts for block in coupled if block.router.kind == "broker"}
-        or {cross.weight.experts for cross in crosses if cross.weight.kind == "mixture"},
-        "depth": {max(getattr(block, "depth", 0) for block in blocks)} - {0},
-        "loss weighting": {model.loss.kind} if has_loss_choice else set(),
-    }
-    return {name: values.pop() if len(values) == 1 else "mixed" for name, values in found.items() if values}
-
-
-def _blocks(chain: Sequence[BlockConfig]) -> Iterator[BlockConfig]:
-    for block in chain:
-        yield block
-        for branch in block.branches if isinstance(block, ConcatConfig) else ():
-            yield from _blocks(branch)

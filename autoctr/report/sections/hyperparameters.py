@@ -1,30 +1,30 @@
 """The Choices section: hyperparameter importance, and scores by the value of each choice."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from autoctr.config.config import build_config
-from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import score_of
+from autoctr.report.analysis.design import Evidence, comparable, evidence
 from autoctr.report.analysis.hyperparameters import (
     FEWEST_OF_A_VALUE,
     FEWEST_TRIALS,
-    TRAITS,
     Effect,
     Level,
     effects,
     is_scale,
     levels_of,
-    traits,
 )
 from autoctr.report.page import charts
 from autoctr.report.page.parts import (
+    Code,
     Figure,
     Notice,
     PagePart,
     PageSection,
     PageTable,
     Paragraph,
+    Statements,
     counted,
     listed,
 )
@@ -34,71 +34,98 @@ from autoctr.study.storage.records import Entry
 
 _MOST_EFFECTS, _FEWEST_PLOTTED = 9, 3
 _GOLDEN = 0.618034  # multiples of the golden ratio give an even jitter, which separates equal points
+_ABLATE = (
+    "A search favours what has worked, so its trials are no fair comparison. This command tunes every option "
+    "alike, and compares them over fresh seeds."
+)
 _DASHBOARD = (
     "The dashboard's importances answer another question, so they differ. Its method, PED-ANOVA, asks how "
     "closely the best tenth of the finished trials agree on a value. Its shares add up to 1 even if nothing "
     "matters, and a value that the sampler kept copying gets a large one. The shares here ask whether the "
-    "value goes with the rank of all scored trials, and are zero where chance explains as much."
+    "value goes with the rank of the finished trials, and are zero where chance explains as much."
 )
 
 
 def choices(study: StudyResults) -> PageSection:
-    trials = study.scored
+    questions = evidence(study.entries, study.metric)
+    command = shlex.join(["autoctr", "ablate", str(study.path.absolute()), "--time", "10m"])
+    parts: list[PagePart] = [
+        Statements(
+            [("neutral", f"{one.question.capitalize()}.", _known(study, one)) for one in questions], "whole"
+        ),
+        Code("For a fair answer", command, _ABLATE),
+        *_parameters(study),
+    ]
+    for one in (one for one in questions if one.within_family):
+        family = one.within_family[0][1].family
+        scope = f"Within {family}. " if family else ""
+        parts.append(
+            _by_value(study, one.question, one.within_family, f"{scope}They differ in other ways too.")
+        )
+    if any(isinstance(part, Figure) for part in parts):
+        parts.append(
+            Paragraph(
+                f"Each dot is a finished trial. A value with {FEWEST_OF_A_VALUE} trials or more has a bar at "
+                "its median, in a band that is the median's 95% interval. Brackets count trials."
+            )
+        )
+    return PageSection("Choices", "Which choices mattered", parts)
+
+
+def _known(study: StudyResults, found: Evidence) -> str:
+    mixed = f" The towers of {counted(found.mixed, 'trial')} took different values, and are not counted."
+    if not found.tried:
+        return f"No trial took a single value.{mixed}" if found.mixed else "No scored trial has this choice."
+    if len(found.tried) == 1:
+        line = f"Only one value was tried, {min(found.tried)}, so nothing is known of the others."
+    else:
+        tried = [f"{option} ({count or 'none'} finished)" for option, count in found.tried.items()]
+        line = f"Tried: {listed(tried)}. "
+        scores = [f"{entry.valid[study.metric]:.4f} for {one} ({entry.label})" for one, entry in found.twins]
+        line += (
+            f"With all else equal, single runs scored {listed(scores)}."
+            if scores
+            else "No two finished trials differ only in this, so its effect is not known."
+        )
+    return line + mixed * bool(found.mixed)
+
+
+def _parameters(study: StudyResults) -> list[PagePart]:
+    counts = {entry.key for entry in comparable(study.entries)}
+    trials = [trial for trial in study.scored if trial.entry.key in counts]
     found = effects(
         [one.params for one in trials],
         [score_of(one.entry.valid, study.metric) for one in trials],
         [one.entry.family for one in trials],
     )
+    left_out = ""
+    if others := len(study.trials) - len(trials):
+        left_out = f" That leaves out {counted(others, 'trial')}: pruned, cut short, failed or on other rows."
+    if not found:
+        return [
+            Notice(
+                f"No choice can be tested: that takes {FEWEST_TRIALS} finished trials that differ in it."
+                + left_out
+            )
+        ]
     shown = found[:_MOST_EFFECTS]
-    if found:
-        parts: list[PagePart] = [
-            Paragraph(_conclusion(found, len(trials), len(study.trials) - len(trials))),
-            _effects_figure(shown),
-            _best_values(shown),
-        ]
-    else:
-        parts = [
-            Notice(f"No choice can be tested: that takes {FEWEST_TRIALS} scored trials that differ in it.")
-        ]
+    parts: list[PagePart] = [
+        Paragraph(_conclusion(found, len(trials)) + left_out),
+        Notice(_DASHBOARD),
+        _effects_figure(shown),
+        _best_values(shown),
+    ]
     for effect in (one for place, one in enumerate(shown) if one.best or place < _FEWEST_PLOTTED):
         pairs = [(trials[place].params[effect.parameter], trials[place].entry) for place in effect.trials]
         parts.append(_by_value(study, _title(effect), pairs, ""))
-    described, idle = [(_traits(trial.entry), trial.entry) for trial in trials], []
-    for trait in TRAITS:
-        pairs = [(own[trait], entry) for own, entry in described if trait in own]
-        if len({value for value, _ in pairs}) > 1:
-            scope = "The deepest block of every network" if trait == "depth" else "Every network that has one"
-            parts.append(_by_value(study, trait, pairs, f"{scope}, whatever its branch of the space."))
-        else:
-            idle.append(trait)
-    if any(isinstance(part, Figure) for part in parts):
-        parts.append(
-            Paragraph(
-                "Dots are finished trials, and rings are pruned ones at their best point. A value with "
-                f"{FEWEST_OF_A_VALUE} trials or more has a bar at its median, in a band that is the median's "
-                "95% interval. Brackets count trials. The sampler favours what worked, so choices are "
-                "correlated; 'autoctr ablate' isolates one."
-            )
-        )
-    if found:
-        parts.append(Notice(_DASHBOARD))
-    if idle:
-        parts.append(Notice(f"No figure by {listed(idle)}: the scored trials do not differ in that."))
-    return PageSection("Choices", "Which choices mattered", parts)
-
-
-def _traits(entry: Entry) -> dict[str, str | int]:
-    try:
-        return traits(build_config(entry.config)) if entry.config else {}
-    except AutoCTRError:  # it has a user's own block, which is not registered here
-        return {}
+    return parts
 
 
 def _title(effect: Effect) -> str:
     return f"{effect.parameter} in {effect.family}" if effect.family else effect.parameter
 
 
-def _conclusion(found: list[Effect], trials: int, unscored: int) -> str:
+def _conclusion(found: list[Effect], trials: int) -> str:
     clear = [_title(effect) for effect in found if effect.is_clear]
     if len(clear) > _MOST_EFFECTS:
         clear[_MOST_EFFECTS:] = [f"{len(clear) - _MOST_EFFECTS} more"]
@@ -107,8 +134,7 @@ def _conclusion(found: list[Effect], trials: int, unscored: int) -> str:
         if clear
         else "no choice stands out from chance. The figures below are hints at most."
     )
-    left_out = f" That leaves out {counted(unscored, 'trial')} with no score." if unscored else ""
-    return f"Over {trials:,} trials, {finding}{left_out}"
+    return f"Over {trials:,} finished trials, {finding}"
 
 
 def _effects_figure(found: list[Effect]) -> Figure:

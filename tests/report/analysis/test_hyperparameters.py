@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from autoctr.config.config import build_config, load_config
-from autoctr.report.analysis.hyperparameters import effects, levels_of, traits
+from autoctr.report.analysis.hyperparameters import effects, levels_of
 from autoctr.report.analysis.search_history import pareto_front, search_clock
 
 
@@ -110,25 +109,6 @@ def test_a_parameter_is_judged_only_among_enough_trials_that_differ_in_it():
     (flag,) = effects(trials, [n % 2 for n in range(10)])
     assert (flag.parameter, len(flag.trials), flag.explained) == ("flag", 10, pytest.approx(1))
     assert effects(trials, [0.5] * 10) == []
-
-
-@pytest.mark.parametrize(
-    ("preset", "expected"),
-    [
-        ("dcn_v3", {"crossing type": "mixed", "mask": "self", "depth": 4, "loss weighting": "adaptive"}),
-        ("me_dcn", {"crossing type": "linear", "fusion": "concat", "expert count": 4, "depth": 4}),
-        ("fm", {}),
-        ("gbdt", {}),
-    ],
-)
-def test_traits_of_presets(preset, expected):
-    assert traits(load_config(preset)) == expected
-
-
-def test_traits_are_found_inside_branches():
-    cross = {"block": "cross", "weight": {"kind": "mixture", "experts": 3}, "crossing": "exponential"}
-    config = build_config({"model": {"towers": {"a": {"block": "concat", "branches": [cross, "identity"]}}}})
-    assert traits(config) == {"crossing type": "exponential", "expert count": 3, "depth": 3}
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), max_size=12))
