@@ -47,6 +47,24 @@ def fit_network(
         return NetworkTrainer(config, data, monitor, device, options).run()
 
 
+def set_first_weights(
+    network: Network, config: Config, data: TrainingData, monitor: Monitor, options: FitOptions
+) -> tuple[Schedule, ...]:
+    """Returns the schedule of the pretraining, if there is one."""
+    assert isinstance(config.model, NetworkConfig)
+    if isinstance(options.start, NetworkModel):
+        network.load_state_dict(options.start.network.state_dict())
+        return ()
+    set_output_bias(network, config.train, data.train)
+    if (effects := network.position_effects) is not None:
+        effects.detach().copy_(torch.from_numpy(first_effects(data)).reshape(effects.shape))
+    if not config.model.pretrain:
+        return ()
+    fm, schedule = trained_fm(config, data, monitor, options.part(0))
+    start_from(fm, network)
+    return (schedule,)
+
+
 def set_output_bias(network: Network, config: TrainConfig, rows: Rows) -> None:
     if config.output_bias == "base_rate":
         if isinstance(network.head, LabelHeads):
@@ -82,6 +100,8 @@ class _Progress:
 
 
 class NetworkTrainer:
+    engines = ENGINES
+
     def __init__(
         self,
         config: Config,
@@ -89,6 +109,7 @@ class NetworkTrainer:
         monitor: Monitor,
         device: torch.device,
         options: FitOptions = DEFAULT_OPTIONS,
+        network: Network | None = None,  # with its first weights
     ) -> None:
         assert isinstance(config.model, NetworkConfig)
         self.observed = data
@@ -102,10 +123,13 @@ class NetworkTrainer:
             )
             data = replace(data, train=Rows.joined([options.synthetic, data.train]), cache=None)
         self.config, self.data, self.monitor, self.options = config, data, monitor, options
-        settings, rows, engine = config.train, len(data.train), ENGINES[config.train.optimizer.kind]
-        self.network = build_if_it_fits(config.model, data.schema, min(settings.rows_per_batch, rows), device)
-        self.pretraining: tuple[Schedule, ...] = ()
-        self._set_first_weights()  # before the optimiser, which takes note of the tables' norms
+        settings, rows, engine = config.train, len(data.train), self.engines[config.train.optimizer.kind]
+        size = min(settings.rows_per_batch, rows)
+        self.network = network or build_if_it_fits(config.model, data.schema, size, device)
+        # Before the optimiser, which takes note of the tables' norms.
+        self.pretraining = (
+            () if network else set_first_weights(self.network, config, self.observed, monitor, options)
+        )
         self.batches = make_batches(data.train, self.network.layout, engine.batching(settings, rows), device)
         if options.schedule:  # so that each interval is the same share of an epoch as it was
             self.batches.intervals_per_epoch = options.schedule.per_epoch
@@ -119,19 +143,6 @@ class NetworkTrainer:
         self.is_cut_short = False
         self.best_weights: dict[str, Tensor] = {}
         self.best_logits: NDArray[np.float64] | None = None
-
-    def _set_first_weights(self) -> None:
-        assert isinstance(self.config.model, NetworkConfig)
-        if isinstance(self.options.start, NetworkModel):
-            self.network.load_state_dict(self.options.start.network.state_dict())
-            return
-        set_output_bias(self.network, self.config.train, self.observed.train)
-        if (effects := self.network.position_effects) is not None:
-            effects.detach().copy_(torch.from_numpy(first_effects(self.observed)).reshape(effects.shape))
-        if self.config.model.pretrain:
-            fm, schedule = trained_fm(self.config, self.observed, self.monitor, self.options.part(0))
-            start_from(fm, self.network)
-            self.pretraining = (schedule,)
 
     def run(self) -> Fit:
         """Validate after each interval; decay the rate when it stalls; stop and restore the best weights.
@@ -166,15 +177,19 @@ class NetworkTrainer:
         elif self.options.start and not self.options.schedule:
             self._validate()  # the starting weights stay unless others do better
 
+    def _goes_on(self) -> bool:
+        settings, schedule = self.config.train, self.options.schedule
+        epochs = min(settings.epochs, settings.anneal_epochs or math.inf)
+        last = schedule.length if schedule else intervals_in(epochs, self.per_epoch)
+        return self.progress.intervals < last and self.stopping.stalls < settings.patience
+
     def _train(self) -> None:
-        settings, schedule, progress = self.config.train, self.options.schedule, self.progress
-        per_epoch, epochs = self.per_epoch, min(settings.epochs, settings.anneal_epochs or math.inf)
-        last = schedule.length if schedule else intervals_in(epochs, per_epoch)
+        schedule, progress, per_epoch = self.options.schedule, self.progress, self.per_epoch
         self.epoch_start, intervals = self.batches.random_state(), self.batches.intervals()
         # A resumed run draws its epoch's earlier batches again, which brings the shuffling to where it was.
         for _ in chain.from_iterable(islice(intervals, progress.intervals % per_epoch)):
             pass
-        while progress.intervals < last and self.stopping.stalls < settings.patience:
+        while self._goes_on():
             if progress.intervals % per_epoch == 0:
                 self.epoch_start = self.batches.random_state()
             try:
