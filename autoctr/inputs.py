@@ -10,6 +10,7 @@ from autoctr.config.config import Config, build_config, load_config
 from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, nest, parse_assignment, validate
 from autoctr.config.joins import Join, not_a_join, split_join, with_paths
+from autoctr.config.locations import remote_location
 from autoctr.config.reading import Reading
 from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, suggest, warn
@@ -40,7 +41,20 @@ def paths_in(data: object) -> list[str]:
     """`data` as a list of paths. The list is empty for an in-memory table."""
     parts = data if isinstance(data, list | tuple) else [data]
     paths = [os.fspath(part) for part in parts if isinstance(part, str | os.PathLike)]
-    return paths if len(paths) == len(parts) else []
+    return [remote_location(path) or path for path in paths] if len(paths) == len(parts) else []
+
+
+def readable_twice(data: object) -> object:
+    """An Arrow stream can be read once, and a query may give its rows in another order each time."""
+    is_frame = any(hasattr(type(data), name) for name in ("iloc", "get_columns", "dtype"))
+    if is_frame or not hasattr(data, "__arrow_c_stream__"):
+        return data
+    import pyarrow
+
+    try:
+        return pyarrow.table(data)
+    except (OSError, pyarrow.ArrowException) as error:
+        raise AutoCTRError(f"Cannot read the stream of rows: {str(error).splitlines()[0]}") from None
 
 
 def logs_of(settings: DataConfig) -> list[str]:
@@ -112,7 +126,7 @@ def gather_inputs(
                 nest(f"data.{key}", paths_in(given) or None, "--data" if key == "path" else f"--{key}")
             )
             if not paths_in(given):
-                tables[argument] = given
+                tables[argument] = readable_twice(given)
     if joins is not None:
         layer, in_memory = _join_layer(joins)
         layers.append(layer)
@@ -139,7 +153,9 @@ def _absolute(section: Section, key: str, given: object) -> object:
         return given
     if "" in paths:  # as from a shell variable that is not set; it would mean the current folder
         raise section.error(key, "", "the path is empty. Give a file, a folder of parts or a glob.")
-    absolute = list(dict.fromkeys(str(Path(path).expanduser().absolute()) for path in paths))
+    absolute = list(
+        dict.fromkeys(remote_location(path) or str(Path(path).expanduser().absolute()) for path in paths)
+    )
     return absolute if absolute[1:] else absolute[0]
 
 
@@ -168,7 +184,7 @@ def _join_layer(joins: SideTables) -> tuple[Section, list[tuple[tuple[str, ...],
     for number, entry in enumerate(entries):
         if not paths_in(table := entry["path"]):
             del entry["path"]
-            in_memory.append((validate(Join, entry, f"data.joins.{number}").key, table))
+            in_memory.append((validate(Join, entry, f"data.joins.{number}").key, readable_twice(table)))
         else:
             entry["path"] = paths_in(table)
     return nest("data.joins", entries, "--join"), in_memory

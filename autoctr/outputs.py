@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from autoctr.config.locations import remote_location
 from autoctr.errors import AutoCTRError
 from autoctr.files import PARTIAL, replacing
 
@@ -152,13 +153,17 @@ def check_inputs(
     `logs` are files, folders or globs of rows. `sources` are a config's file or a bundle's folder; those that
     are not paths are ignored. `replaced` is what would be lost, if that is not the whole output.
     """
+    if remote_location(str(output)):
+        raise AutoCTRError(
+            "Results are written only on this machine. Name a local path, and upload from there."
+        )
     files: list[Path] = []
     for source in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
         if source.is_dir() and _is_within(output, source):
             place = "is" if _is_same(output, source) else "is inside"
             raise AutoCTRError(f"{output} {place} the bundle {source}, which is an input. {_REMEDY}")
         files += source.rglob("*") if source.is_dir() else [source]
-    parts = {log: _parts_of(log) for log in logs}
+    parts = {log: _parts_of(log) for log in logs if not remote_location(log)}
     files += [file for found in parts.values() for file in found]
     for path in filter(Path.exists, replaced or [output]):
         relation, verb = (_is_within, "holds") if path.is_dir() else (_is_same, "is")
@@ -176,7 +181,7 @@ def _parts_of(log: str) -> list[Path]:
     from autoctr.data.readers.paths import find_files
 
     try:
-        return find_files(log)
+        return [file for file in find_files(log) if isinstance(file, Path)]
     except AutoCTRError:  # reported later, when the log is read
         return []
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from autoctr.api.load import load
-from autoctr.bundle.bundle import Bundle, ReadingKeys, encoder_of, folder_of, readable_twice
+from autoctr.bundle.bundle import Bundle, ReadingKeys, encoder_of, folder_of
 from autoctr.comparison.differences import PairedLogits, differences, segments, warn_of_few_groups
 from autoctr.comparison.gate import MARGIN, Requirement, shortfalls
 from autoctr.comparison.result import Comparison
@@ -17,7 +17,7 @@ from autoctr.config.train import Device
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.errors import AutoCTRError, suggest, warn
 from autoctr.files import surviving
-from autoctr.inputs import SideTables, check_device, newer_joins, paths_in
+from autoctr.inputs import SideTables, check_device, newer_joins, paths_in, readable_twice
 from autoctr.outputs import check_output, output_file
 
 

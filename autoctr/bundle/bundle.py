@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import expit
 
@@ -41,7 +40,7 @@ from autoctr.data.training import at_true_rate
 from autoctr.data.write import chosen_labels, write_scores
 from autoctr.errors import AutoCTRError, warn
 from autoctr.files import surviving
-from autoctr.inputs import SideTables, newer_joins, paths_in
+from autoctr.inputs import SideTables, newer_joins, paths_in, readable_twice
 from autoctr.learners.base import Model
 from autoctr.learners.custom import check_learners_are_known
 from autoctr.learners.ensemble import EnsembleModel
@@ -239,10 +238,6 @@ def encoder_of(bundle: Bundle) -> Encoder:
 def for_scoring(bundle: Bundle) -> tuple[Encoder, Model]:
     """The encoder without the events and columns that the model does not use, and the model for its rows."""
     return bundle._narrow_encoder, bundle._narrow_model
-
-
-def readable_twice(data: object) -> object:
-    return data.read_all() if isinstance(data, pa.RecordBatchReader) else data
 
 
 def other_columns(bundle: Bundle, data: object, reading: ReadingKeys, joins: SideTables) -> OtherColumns:

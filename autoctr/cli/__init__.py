@@ -10,6 +10,7 @@ import autoctr
 from autoctr.cli.options import Command
 from autoctr.cli.output import showing_errors, showing_warnings
 from autoctr.cli.own_code import with_import_option
+from autoctr.config.locations import refuse_credentials
 
 _COMMANDS = (  # in the order of --help
     *("inspect", "space", "models", "report", "search", "worker", "dashboard", "export"),
@@ -45,4 +46,5 @@ def _before_any_command(
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     with showing_errors(as_json="--json" in arguments), showing_warnings():
+        refuse_credentials(" ".join(arguments))
         app(arguments, prog_name="autoctr")

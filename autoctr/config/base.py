@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
+from autoctr.config.locations import remote_location
 from autoctr.errors import suggest
 
 # Holds the name of a variant that was written bare (`weight: half`) and then had keys merged into it.
@@ -30,7 +31,8 @@ def _as_list(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
-Paths = Text | Annotated[tuple[Text, ...], Field(min_length=1)]  # several paths are read as one log
+_Path = Annotated[Text, AfterValidator(lambda path: remote_location(path) or path)]
+Paths = _Path | Annotated[tuple[_Path, ...], Field(min_length=1)]  # several paths are read as one log
 
 
 def mistake(key: str, message: str, *, is_unused: bool = False) -> PydanticCustomError:

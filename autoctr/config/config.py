@@ -11,6 +11,7 @@ from autoctr.config.data import DataConfig
 from autoctr.config.document import Section, dump_yaml, nest, read_document, validate
 from autoctr.config.finish import UNFINISHED, Bagging, Finish
 from autoctr.config.joins import with_paths
+from autoctr.config.locations import remote_location
 from autoctr.config.model import (
     EnsembleConfig,
     Member,
@@ -207,7 +208,9 @@ def read_with_data_paths(path: Path) -> Section:
 def _counted_from(folder: Path, paths: Any) -> Any:
     if isinstance(paths, list):
         return [_counted_from(folder, part) for part in paths]
-    return str(folder / Path(paths).expanduser()) if isinstance(paths, str) else paths
+    if not isinstance(paths, str):
+        return paths
+    return remote_location(paths) or str(folder / Path(paths).expanduser())
 
 
 def load_config(source: str | Path, overrides: Sequence[Section] = ()) -> Config:

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from autoctr.config.base import BARE_NAME
+from autoctr.config.locations import refuse_credentials
 from autoctr.errors import AutoCTRError, suggest
 
 MAX_BYTES = 256 * 1024
@@ -134,6 +135,7 @@ def nest(key: str, value: Any, origin: str) -> Section:
 
 def parse_assignment(assignment: str, flag: str = "--set") -> Section:
     """The document for one `--set key=value`. The value is YAML."""
+    refuse_credentials(assignment)
     key, equals, text = assignment.partition("=")
     origin = f"{flag} {assignment}"
     if not equals or not key.strip():

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from autoctr.config.base import BARE_NAME, Paths, Texts, mistake
 from autoctr.config.document import Section
+from autoctr.config.locations import refuse_credentials, remote_location
 from autoctr.config.reading import Reading
 
 # The key follows the last colon, and holds no slash. That leaves the colon of C:\users.csv to the path.
@@ -17,11 +18,13 @@ _RECBOLE_TYPE = re.compile(r":token(?=$|[,=])")
 
 def split_join(text: str) -> dict[str, str] | None:
     """The `path` and `key` in FILE:KEY, or None if the text is not of that form."""
+    refuse_credentials(text)
     found = _FILE_AND_KEY.fullmatch(_RECBOLE_TYPE.sub("", text)) or _FILE_AND_KEY.fullmatch(text)
     return {"path": found[1], "key": found[2]} if found else None
 
 
 def not_a_join(text: str) -> str:
+    text = remote_location(text) or text  # other URLs are refused, since they may be signed
     return f"expected FILE:KEY, such as users.csv:user_id, got '{text}'. Name the table and its key column."
 
 

@@ -150,7 +150,7 @@ def _size(entry: Path) -> int:
 
 
 def _lock(path: Path, timeout: float) -> Any:
-    from filelock import FileLock  # the scorer's own install needs it only for downloads
+    from filelock import FileLock  # imported here, since scoring seldom needs it
 
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path, timeout=timeout, thread_local=False)

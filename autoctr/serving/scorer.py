@@ -17,7 +17,7 @@ from autoctr.data.joins.plans import with_newer
 from autoctr.data.joins.reading import side_sources
 from autoctr.data.write import chosen_labels
 from autoctr.errors import AutoCTRError, check_version, warn
-from autoctr.inputs import SideTables, newer_joins
+from autoctr.inputs import SideTables, newer_joins, readable_twice
 from autoctr.outputs import EXPORT
 from autoctr.serving.damage import reading_export
 from autoctr.serving.encoders import read_encoder, read_profile
@@ -87,6 +87,7 @@ class Scorer:
         A file is read as `predict` reads it, and so is anything that comes with `reading` keys.
         The probability is the first label's. With `all_labels`, each row has one for each of `labels`.
         """
+        rows = readable_twice(rows)
         first = rows[0] if isinstance(rows, list | tuple) and rows else rows
         if reading or isinstance(first, str | PathLike) or has_positions(self._encoder, rows):
             return self._probabilities([self._encoder.read(rows, overrides=reading)], all_labels)
@@ -101,7 +102,9 @@ class Scorer:
         the values of the one field that is left. `all_labels` is as in `score`. With `data.position`, all
         candidates are scored at the same, assumed position.
         """
-        return self._probabilities(encode_candidates(self._encoder, context, candidates), all_labels)
+        return self._probabilities(
+            encode_candidates(self._encoder, context, readable_twice(candidates)), all_labels
+        )
 
     def _probabilities(
         self, parts: Iterable[EncodedRequest | EncodedStream], all_labels: bool

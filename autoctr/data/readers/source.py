@@ -12,14 +12,16 @@ import numpy as np
 from autoctr.config.reading import Reading
 from autoctr.data.readers.base import Reader, ReaderHints, TableReader
 from autoctr.data.readers.batch import CellBatch, batches_of
+from autoctr.data.readers.downloads import LocalCopies
 from autoctr.data.readers.formats import open_file
 from autoctr.data.readers.lakes import LiveFileReader
 from autoctr.data.readers.memory import MemoryTable
 from autoctr.data.readers.names import declared_kinds, find, match
-from autoctr.data.readers.paths import Partitions, files_of_all, find_partitions, relative_paths
+from autoctr.data.readers.paths import Partitions, files_of_all, find_partitions, relative_paths, with_buckets
 from autoctr.data.readers.streams import explaining_errors
 from autoctr.data.readers.totals import Totals
 from autoctr.errors import AutoCTRError, first_few, quoted
+from autoctr.inputs import readable_twice
 
 
 class Source:
@@ -27,7 +29,8 @@ class Source:
 
     def __init__(self, origin: object, reading: Reading, name: str = "the table") -> None:
         self.name, self.reading = name, reading
-        self.files: list[Path] = []
+        self.files: list[Path] = []  # on this machine
+        self._copies = LocalCopies([])
         self.relative_paths: list[Path] = []  # of the files, below the folder that was given
         self.table: TableReader | None = None
         self.parts: list[Reader] = []
@@ -40,13 +43,14 @@ class Source:
         self._totals: list[Totals] = []  # of each part
         patterns: Sequence[Any] = origin if isinstance(origin, list | tuple) else [origin]
         if patterns and all(isinstance(one, str | os.PathLike) for one in patterns):
-            self._live = files_of_all(patterns)
-            self.name, self.files = ", ".join(map(os.fspath, patterns)), list(self._live)
-            self.relative_paths = relative_paths(self.files, patterns)
+            self._live = files_of_all(patterns := with_buckets(patterns))
+            self._copies = LocalCopies(list(self._live))
+            self.name, self.files = ", ".join(map(str, patterns)), self._copies.paths
+            self.relative_paths = relative_paths(list(self._live), patterns)
         elif isinstance(origin, TableReader):
             self.name, self.table = origin.name, origin
         else:
-            self.table = MemoryTable(origin, name, reading)
+            self.table = MemoryTable(readable_twice(origin), name, reading)
 
     def open(self, hints: ReaderHints) -> None:
         """Find each part's format and columns."""
@@ -61,7 +65,7 @@ class Source:
         for part in self.parts[1:]:
             if part.has_optional_keys:
                 self.columns += [name for name in part.columns if not find(name, self.columns)]
-        self._partitions = find_partitions(self.files, self.relative_paths, self.columns, hints)
+        self._partitions = find_partitions(list(self._live), self.relative_paths, self.columns, hints)
         self.partition_columns = [name for name in self._partitions.values[0] if not find(name, self.columns)]
         self.columns += self.partition_columns
 
@@ -69,12 +73,13 @@ class Source:
         stored = [name for name in self._hints.columns if name not in self._hints.partitions]
         hints = replace(self._hints, columns=stored)
         parts: list[Reader] = []
-        for path, live in self._live.items():
-            with explaining_errors(path):
+        for path, (place, live) in zip(self.files, self._live.items(), strict=True):
+            with self._copies.naming_originals(), explaining_errors(path):
                 if live:
-                    parts.append(LiveFileReader(str(path), live, self.reading, hints))
+                    parts.append(LiveFileReader(path, live, self.reading, hints))
                 else:
                     parts.append(open_file(path, self.reading, hints))
+            parts[-1].name = str(place)
             if not (stored and parts[0].has_optional_keys):  # later parts may have no header
                 hints = replace(hints, columns=parts[0].columns)
         return parts
@@ -149,7 +154,7 @@ class Source:
             self._totals.append(Totals(part, list(match(self._counted, part.columns).values())))
             part.warnings.clear()
             part.malformed.clear()
-            with explaining_errors(part.name):
+            with self._copies.naming_originals(), explaining_errors(part.name):
                 for batch in batches_of(part, columns, own, constants, row, self._totals[-1]):
                     yield batch
                     row += len(batch)
