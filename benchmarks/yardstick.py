@@ -81,7 +81,9 @@ def limits_run() -> list[int]:
 
 
 def environment_of(contender: str) -> dict[str, str]:
-    return os.environ | {"PYTHONPATH": str(last_release() if "release" in contender else ROOT)}
+    """Both versions keep their bytecode, as installed packages do."""
+    source = last_release() if "release" in contender else ROOT
+    return os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> None:

@@ -1,5 +1,7 @@
 """The `autoctr` command. A command imports what it needs when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -44,7 +46,11 @@ def _before_any_command(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours
+        arguments = sys.argv[1:]
+        # The collector's passes over what torch imports would add a second to each command.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     with showing_errors(as_json="--json" in arguments), showing_warnings():
         refuse_credentials(" ".join(arguments))
         app(arguments, prog_name="autoctr")

@@ -13,7 +13,6 @@ import optuna
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import Floats, score_of
@@ -89,7 +88,9 @@ class LocalSampler(optuna.samplers.BaseSampler):
         points, owners = as_points(self._parameters, trials + candidates)
         known, new = points[: len(trials)], points[len(trials) :]
         # Ranks, so that one diverged trial does not flatten the differences among the good ones.
-        targets = ndtri((rankdata([self._score(entry) for entry in entries]) - 0.5) / len(entries))
+        scores = np.array([self._score(entry) for entry in entries])
+        places = [np.searchsorted(np.sort(scores), scores, side) for side in ("left", "right")]
+        targets = ndtri(np.mean(places, axis=0) / len(scores))
         rivals = [fixed.items() <= params.items() for params in trials]
         best = targets[rivals].max() if any(rivals) else targets.mean()
         values = log_expected_improvement(*GaussianProcess(known, targets, owners).predict(new), best)
