@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from autoctr.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from autoctr.ablation.answers import Ablation
+    from autoctr.api.ablate import ablate
     from autoctr.api.backtest import backtest
     from autoctr.api.classifier import CTRClassifier
     from autoctr.api.compare import compare
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from autoctr.study.result import SearchResult
 
 __all__ = [
+    "Ablation",
     "AutoCTRError",
     "AutoCTRWarning",
     "Backtest",
@@ -39,6 +42,7 @@ __all__ = [
     "SearchResult",
     "TorchParts",
     "UnsuitableModelError",
+    "ablate",
     "backtest",
     "compare",
     "export_onnx",
@@ -52,6 +56,7 @@ __all__ = [
 
 # Imported on first use, so that `autoctr --help` and config errors do not wait for torch.
 _HOMES = {
+    "Ablation": "ablation.answers",
     "AutoCTRError": "errors",
     "AutoCTRWarning": "errors",
     "Backtest": "backtesting.result",
@@ -65,6 +70,7 @@ _HOMES = {
     "SearchResult": "study.result",
     "TorchParts": "api.torch_parts",
     "UnsuitableModelError": "errors",
+    "ablate": "api.ablate",
     "backtest": "api.backtest",
     "compare": "api.compare",
     "export_onnx": "api.onnx",

@@ -1,4 +1,4 @@
-"""MovieLens-1M beside the DCNv3, QNN-α and ME-DCN papers: their scores, orderings and ablations.
+"""MovieLens-1M beside the DCNv3, QNN-α and ME-DCN papers: their scores and orderings.
 
     python -m benchmarks.papers SAMPLES ORIGINALS [--workers N] [--device cuda]
 
@@ -13,11 +13,8 @@ from statistics import fmean
 from typing import Any
 
 from autoctr.ablation.compare import RunScore, paired
-from autoctr.ablation.run import Ablation
-from autoctr.ablation.switches import suggested_switches
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
-from autoctr.console.ablation import ablation_table
 from autoctr.data.dataset import load_dataset
 from benchmarks.large_tables import movielens_1m_as_published
 from benchmarks.markdown import row
@@ -65,16 +62,6 @@ ORDERINGS = (
     ("qnn_alpha", "dcn_v3", PUBLISHED),
     ("me_dcn", _NARROW_DCN, _ME_DCN_PAPER),
 )
-SWITCHES = {
-    "dcn_v3": ("without Tri-BCE", "LCN only", "ECN only", "without LayerNorm", "no mask"),
-    "qnn_alpha": ("without the self-ensemble loss",),
-    "me_dcn": (
-        "without the embedding Broker",
-        "without the feature Brokers",
-        "add fusion",
-        "hadamard fusion",
-    ),
-}
 _AS_PUBLISHED = {f"`{preset}`, trained as its authors do": preset for preset in ("dcn_v3", "qnn_alpha")}
 
 
@@ -94,14 +81,9 @@ def tuned(runs: Runs, arguments: argparse.Namespace) -> dict[str, Config]:
     wanted = [(f"{name}, {GRID[n]}", one) for name, grid in grids.items() for n, one in enumerate(grid)]
     runs.train_missing(wanted, "valid", arguments.workers)
     return {
-        preset: max(grid, key=lambda one: runs.read(one, "valid").scores["auc"].value).with_training(seed=0)
+        preset: max(grid, key=lambda one: runs.read(one, "valid").valid["auc"]).with_training(seed=0)
         for preset, grid in grids.items()
     }
-
-
-def switches_of(preset: str, reference: Config) -> dict[str, Config]:
-    suggested = suggested_switches(reference)
-    return {name: suggested[name] for name in SWITCHES[preset]}
 
 
 def aucs_of(runs: Runs, config: Config, seeds: int) -> list[RunScore]:
@@ -128,26 +110,19 @@ def print_scores(runs: Runs, configs: Mapping[str, Config], seeds: int) -> None:
 
 
 def print_orderings(runs: Runs, configs: Mapping[str, Config], seeds: int) -> None:
-    verdicts = {"better": "holds", "worse": "reversed", "no clear difference": "no clear difference"}
     print()
     row("the paper's ordering", "its lead", "the lead here", "verdict")
     row("---", "---:", "---:", "---")
     for better, worse, paper in ORDERINGS:
         lead = paired(*(aucs_of(runs, configs[name], seeds) for name in (better, worse)))
-        claimed, found = paper[better] - paper[worse], f"{lead.mean:+.4f} ± {lead.margin:.4f}"
-        row(f"`{better}` over `{worse}`", f"{claimed:+.4f}", found, verdicts[lead.verdict("auc")])
-
-
-def print_ablation(runs: Runs, preset: str, reference: Config, seeds: int) -> None:
-    ablation = Ablation(
-        reference, switches_of(preset, reference), lambda _, config: runs.read(config, "test")
-    )
-    for _ in range(seeds):
-        ablation.add_seed()
-    header, rows = ablation_table(ablation.lines(), "auc")
-    print(f"\n`{preset}`:\n")
-    for cells in (header, ["---", *["---:"] * (len(header) - 2), "---"], *rows):
-        row(*cells)
+        verdict = (
+            "no clear difference"
+            if abs(lead.mean) <= lead.margin
+            else "holds"
+            if lead.mean > 0
+            else "reversed"
+        )
+        row(f"`{better}` over `{worse}`", f"{paper[better] - paper[worse]:+.4f}", lead, verdict)
 
 
 def runs_on_movielens(samples: Path, originals: Path) -> Runs:
@@ -168,21 +143,12 @@ def main() -> None:
     configs = tuned(runs, arguments) | {
         name: config_of(preset, AUTHORS_TRAINING, arguments.device) for name, preset in _AS_PUBLISHED.items()
     }
-    switched = {
-        f"{preset}, {name}": config
-        for preset in SWITCHES
-        for name, config in switches_of(preset, configs[preset]).items()
-    }
     wanted = [
-        (name, config.with_later_seed(seed))
-        for name, config in (configs | switched).items()
-        for seed in range(seeds)
+        (name, config.with_later_seed(seed)) for name, config in configs.items() for seed in range(seeds)
     ]
     runs.train_missing(wanted, "test", arguments.workers)
     print_scores(runs, configs, seeds)
     print_orderings(runs, configs, seeds)
-    for preset in SWITCHES:
-        print_ablation(runs, preset, configs[preset], seeds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Single training runs, each kept as a file so that a stopped benchmark resumes."""
 
 import hashlib
-import json
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +8,8 @@ from pathlib import Path
 
 from joblib import Parallel, delayed
 
-from autoctr.ablation.run import Part, Run, train_and_score
+from autoctr.ablation.rows import Part
+from autoctr.ablation.run import Run, train_and_score
 from autoctr.config.config import Config
 from autoctr.config.data import DataConfig
 from autoctr.data.dataset import load_dataset
@@ -32,21 +32,19 @@ class Runs:
         Parallel(workers, batch_size=1)(delayed(self._train)(name, config, on) for name, config in missing)
 
     def read(self, config: Config, on: Part) -> Run:
-        kept = json.loads(self._path(config, on).read_text())
-        if "diverged" in kept:
-            raise DivergedError(kept["diverged"])
-        return Run.model_validate(kept)
+        run = Run.model_validate_json(self._path(config, on).read_bytes())
+        if run.failure:
+            raise DivergedError(run.failure)
+        return run
 
     def _path(self, config: Config, on: Part) -> Path:
         key = f"{self.fingerprint} {on} {config.model_dump_json()} {Run.model_json_schema()}"
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 
     def _train(self, name: str, config: Config, on: Part) -> None:
-        try:
-            run = train_and_score(config, load_dataset(self.data), on)
-            kept, outcome = run.model_dump(), f"{on} {run.scores['auc'].value:.4f}, {run.seconds:.0f} s"
-        except DivergedError as error:
-            kept, outcome = {"diverged": str(error)}, str(error)
+        dataset = load_dataset(self.data)
+        run = train_and_score(config, dataset.training, dataset.test if on == "test" else None)
         with replacing(self._path(config, on)) as partial:
-            partial.write_text(json.dumps(kept))
+            partial.write_text(run.model_dump_json())
+        outcome = run.failure or f"valid {run.valid['auc']:.4f}, {run.seconds:.0f} s"
         print(f"{name}, seed {config.train.seed}: {outcome}", file=sys.stderr)

@@ -1,1 +1,1 @@
-"""Retraining a config with one thing changed at a time."""
+"""Comparing designs fairly: each is tuned, and then trained under the same fresh seeds."""

@@ -1,103 +1,78 @@
-"""Training the reference and every switch, seed after seed."""
+"""One training run of an ablation."""
 
-from collections.abc import Callable, Mapping
-from statistics import fmean
-from typing import Literal, get_args
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import get_args
 
 from pydantic import BaseModel
 
-from autoctr.ablation.compare import Difference, RunScore, paired
-from autoctr.config.config import Config, changes_from
+from autoctr.ablation.compare import RunScore
+from autoctr.ablation.rows import Part, divided
+from autoctr.config.config import Config
 from autoctr.config.train import Metric
-from autoctr.data.dataset import Dataset
-from autoctr.errors import DivergedError, UnsuitableModelError
-from autoctr.learners.base import Monitor
+from autoctr.data.dataset import Dataset, cached_dataset
+from autoctr.data.schema import Rows
+from autoctr.data.training import TrainingData
+from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
+from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
-from autoctr.metrics.scores import measure_rows
-
-REFERENCE = "as configured"
-Part = Literal["valid", "test"]
+from autoctr.learners.hardware import release_device_memory
+from autoctr.metrics.scores import check_measurable, is_measurable
 
 
 class Run(BaseModel):
-    scores: dict[Metric, RunScore]
-    parameters: int
-    seconds: float
+    failure: str | None = None
+    has_diverged: bool = False  # any other failure may be this machine's, and is not kept
+    valid: dict[str, float] = {}  # on the rows that tune and stop
+    scores: dict[Metric, RunScore] = {}  # on the compared rows
+    parameters: int = 0
+    seconds: float = 0.0
+    scoring_ms: float = 0.0  # for 1,000 rows
 
 
-class Line(BaseModel):
-    """One line of the table. A switch that failed has only a name, its changes and a verdict."""
-
-    name: str
-    changes: dict[str, object]
-    verdict: str
-    parameters: int | None = None
-    metrics: dict[Metric, float] = {}  # means over the seeds
-    by_seed: dict[Metric, list[float]] = {}
-    differences: dict[Metric, Difference] = {}
-
-
-def train_and_score(config: Config, dataset: Dataset, on: Part, monitor: Monitor | None = None) -> Run:
-    result = fit(config, dataset.training, monitor)
-    rows = dataset.valid if on == "valid" else dataset.test
-    assert rows is not None
-    logits = result.model.logits(rows)
-    measured = measure_rows(logits, rows)
-    metrics: list[Metric] = [one for one in get_args(Metric) if one in measured]
-    scores = {metric: RunScore.of(logits, rows, metric) for metric in metrics}
-    return Run(scores=scores, parameters=result.model.parameter_count, seconds=result.seconds)
+def train_and_score(
+    config: Config, data: TrainingData, compared: Rows | None, fold: int = 0, monitor: Monitor | None = None
+) -> Run:
+    try:
+        result = fit(config, data, monitor)
+        if result.is_cut_short:
+            raise OutOfTimeError
+        run = Run(valid=result.valid, parameters=result.model.parameter_count, seconds=result.seconds)
+        if compared is not None:
+            started = time.perf_counter()
+            logits = result.model.logits(compared)
+            run.scoring_ms = 1e6 * (time.perf_counter() - started) / len(compared)
+            metrics = (one for one in get_args(Metric) if is_measurable(one, compared))
+            run.scores = {metric: RunScore.of(logits, compared, metric, fold) for metric in metrics}
+    except (DivergedError, UnsuitableModelError) as error:
+        return Run(failure=str(error), has_diverged=isinstance(error, DivergedError))
+    finally:
+        release_device_memory()
+    return run
 
 
-class Ablation:
-    """The runs of an ablation. `train` is called with a switch's name and its config under one seed."""
+@dataclass(frozen=True)
+class Task:
+    """A run in a form that another process can carry out. Datasets are named by their fingerprints."""
 
-    def __init__(
-        self, reference: Config, switches: Mapping[str, Config], train: Callable[[str, Config], Run]
-    ) -> None:
-        self.reference, self.switches, self.train = reference, switches, train
-        self.rounds: list[dict[str | None, Run]] = []  # for each seed; the reference's run is under None
-        self.failures: dict[str, str] = {}
+    config: Config
+    dataset: str
+    reference: str
+    on: Part
+    fold: int
+    metric: Metric | None  # that decides; None for tuning, which sees no compared row
 
-    def add_seed(self) -> None:
-        """Train under the next seed. It counts only when complete, so all means are over the same seeds."""
-        by = len(self.rounds)
-        runs: dict[str | None, Run] = {None: self.train(REFERENCE, self.reference.with_later_seed(by))}
-        for name, config in self.switches.items():
-            if config != self.reference and name not in self.failures:
-                try:
-                    runs[name] = self.train(name, config.with_later_seed(by))
-                except (DivergedError, UnsuitableModelError) as error:
-                    self.failures[name] = str(error)
-        self.rounds.append(runs)
+    def run(self, dataset_of: Callable[[str], Dataset], monitor: Monitor | None = None) -> Run:
+        data, rows = divided(dataset_of(self.dataset), dataset_of(self.reference), self.on, self.fold)
+        if self.metric:
+            check_measurable(self.metric, rows)
+        return train_and_score(self.config, data, rows if self.metric else None, self.fold, monitor)
 
-    @property
-    def metric(self) -> Metric:
-        """The metric that decides the verdicts."""
-        wanted = self.reference.train.stop_on
-        return wanted if wanted in self.rounds[0][None].scores else "auc"
 
-    def lines(self) -> list[Line]:
-        """A line for the reference and then for each switch. At least two seeds must be complete."""
-        return [self._line(None, self.reference), *(self._line(*item) for item in self.switches.items())]
-
-    def _line(self, name: str | None, config: Config) -> Line:
-        changes = changes_from(self.reference, config)
-        if name in self.failures:
-            return Line(name=name, changes=changes, verdict=f"failed: {self.failures[name]}")
-        runs = [runs[name if changes else None] for runs in self.rounds]
-        by_seed = {metric: [run.scores[metric].value for run in runs] for metric in runs[0].scores}
-        differences = {
-            metric: paired(
-                [run.scores[metric] for run in runs], [one[None].scores[metric] for one in self.rounds]
-            )
-            for metric in (by_seed if changes else ())
-        }
-        return Line(
-            name=name or REFERENCE,
-            changes=changes,
-            verdict=differences[self.metric].verdict(self.metric) if changes else "the reference",
-            parameters=round(fmean(run.parameters for run in runs)),
-            metrics={metric: fmean(values) for metric, values in by_seed.items()},
-            by_seed=by_seed,
-            differences=differences,
-        )
+@cache
+def from_cache(fingerprint: str) -> Dataset:
+    if dataset := cached_dataset(fingerprint):
+        return dataset
+    raise AutoCTRError("The encoded rows were deleted from the cache. Run the command again.")

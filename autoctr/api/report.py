@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import closing
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -11,12 +12,15 @@ from autoctr.config.train import Device
 from autoctr.errors import AutoCTRError, warn
 from autoctr.inputs import Inputs, SideTables, gather_inputs, join_entries, paths_in
 from autoctr.outputs import check_output, output_file
-from autoctr.study.budget import parse_duration
+from autoctr.signals import exit_status
+from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
 
 if TYPE_CHECKING:
     from autoctr.data.dataset import Dataset
     from autoctr.study.storage.folder import StudyFolder
+    from autoctr.study.storage.server import Server
 
+_WHEN_INTERRUPTED = 2  # seconds
 _FILE = "report.html"
 _SPLITS = {"path": "train", "valid": "valid", "test": "test"}  # by the `data` key that names their rows
 
@@ -67,6 +71,23 @@ def report_search(folder: StudyFolder, dataset: Dataset, seconds: float | None) 
 
     assemble(folder, dataset, folder.path / _FILE, deadline)
     return folder.path / _FILE
+
+
+def report_in_time(
+    study: Path, server: Server | None, dataset: Dataset, budget: Budget, stopped: str
+) -> Path | None:
+    """In what is left of a command's budget. Its work is already saved, so a failure is only a warning."""
+    from autoctr.study.storage.folder import StudyFolder
+
+    seconds = min(max(budget.remaining, budget.for_report), LONGEST_REPORT)
+    try:
+        folder = StudyFolder.open(study, server)
+        with closing(folder.database):
+            return report_search(folder, dataset, _WHEN_INTERRUPTED if exit_status(stopped) else seconds)
+    except (Exception, KeyboardInterrupt) as error:
+        cause = str(error) or type(error).__name__
+        warn(f"The report was not written ({cause}). `autoctr report {study}` tries again.")
+        return None
 
 
 def _stored_data(folder: StudyFolder) -> dict[str, Any] | None:

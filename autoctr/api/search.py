@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +25,7 @@ from autoctr.inputs import (
 )
 from autoctr.outputs import check_study_folder
 from autoctr.space.load import DEFAULT_SPACE, Source, edited_spaces, load_space, name_and_data
-from autoctr.study.budget import LONGEST_REPORT, Budget, parse_duration
+from autoctr.study.budget import Budget, parse_duration
 
 if TYPE_CHECKING:
     import optuna
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
 
 _DEFAULT_TIME, _DEFAULT_SIMULATED_TIME = "10m", "2m"
 _MOST_WORKERS = 1024
-_REPORT_WHEN_INTERRUPTED = 2  # seconds
 
 
 def search(
@@ -169,24 +167,10 @@ def _stored_study(
 
 
 def _write_report(request: SearchRequest, stopped: str) -> Path | None:
-    """The search is already saved, so a failure here is only a warning."""
-    from autoctr.api.report import report_search
-    from autoctr.signals import exit_status
-    from autoctr.study.storage.folder import StudyFolder
+    from autoctr.api.report import report_in_time
 
-    budget = request.budget
-    seconds = min(max(budget.remaining, budget.for_report), LONGEST_REPORT)
     request.listener.started("writing the report")
-    try:
-        folder = StudyFolder.open(request.path, request.server)
-        with closing(folder.database):
-            return report_search(
-                folder, request.dataset, _REPORT_WHEN_INTERRUPTED if exit_status(stopped) else seconds
-            )
-    except (Exception, KeyboardInterrupt) as error:
-        cause = str(error) or type(error).__name__
-        warn(f"The report was not written ({cause}). `autoctr report {request.path}` tries again.")
-        return None
+    return report_in_time(request.path, request.server, request.dataset, request.budget, stopped)
 
 
 def _server(storage: str | None) -> Server | None:

@@ -83,6 +83,7 @@ def say_next_steps(result: SearchResult) -> None:
     say(f"  {predict_command(result.folder / 'best', result.best.config)}")
     say(f"  autoctr export {study} -o best.yaml")
     say(f"  autoctr dashboard {study}")
+    say(f"  autoctr ablate {study} --time 10m")
     say(f"\n{result.folder / 'best'} holds the winner: {best.description}.")
 
 

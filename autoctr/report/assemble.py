@@ -3,10 +3,12 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from autoctr.ablation.store import AblationFolder
 from autoctr.config.train import Device
 from autoctr.data.dataset import Dataset
 from autoctr.report.evaluation import NO_TIME, evaluate_models
 from autoctr.report.page.render import write_page
+from autoctr.report.sections.ablation import answers
 from autoctr.report.sections.architecture import model
 from autoctr.report.sections.data import data
 from autoctr.report.sections.hyperparameters import choices
@@ -32,6 +34,8 @@ def assemble(
     of_choices = choices(study)
     analysis = evaluate_models(folder, study, dataset, deadline - _SECONDS_FOR_THE_PAGE, device)
     sections = [verdict(study, analysis, summary), search(study, analysis.behind), of_choices]
+    if found := AblationFolder(folder.path).answers():
+        sections.insert(1, answers(found))
     if study.leader:
         sections += [model(study, summary), quality(study, analysis), inside(study, analysis)]
     about = [f"written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"]

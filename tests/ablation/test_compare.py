@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import log_loss, roc_auc_score
 
-from autoctr.ablation.compare import Difference, RunScore, paired
+from autoctr.ablation.compare import RunScore, paired
 from autoctr.data.schema import Rows
 
 
@@ -15,12 +15,12 @@ def labelled(clicks):
 def test_the_seeds_interval_is_the_paired_t_tests():
     random = np.random.default_rng(0)
     clicks = random.random(300) < 0.4
-    ours, theirs = (strength * clicks + random.normal(size=(4, 300)) for strength in (1.5, 1.0))
+    strengths = np.array([[1], [1.5], [2], [2.5]])  # so that seeds differ by more than the rows explain
+    ours, theirs = (strength * clicks + random.normal(size=(4, 300)) for strength in (strengths, 1.0))
     found = paired(*([RunScore.of(one, labelled(clicks), "auc") for one in side] for side in (ours, theirs)))
     aucs = ([roc_auc_score(clicks, one) for one in side] for side in (ours, theirs))
     interval = (found.mean - found.seed_margin, found.mean + found.seed_margin)
     assert interval == pytest.approx(stats.ttest_rel(*aucs).confidence_interval())
-    assert found.margin > found.seed_margin
 
 
 def test_models_that_no_seed_changes_still_have_the_rows_uncertainty():
@@ -37,9 +37,11 @@ def test_models_that_no_seed_changes_still_have_the_rows_uncertainty():
 def test_one_click_settles_nothing():
     rows = labelled([1] + [0] * 50)
     ours, theirs = (RunScore.of(sign * np.linspace(1, 0, 51), rows, "auc") for sign in (1, -1))
-    assert paired([ours, ours], [theirs, theirs]).verdict("auc") == "no clear difference"
+    assert paired([ours, ours], [theirs, theirs]).margin == 1
 
 
-def test_a_lower_logloss_is_better():
-    lower = Difference(mean=-0.2, margin=0.1, seed_margin=0)
-    assert (lower.verdict("logloss"), lower.verdict("auc")) == ("better", "worse")
+def test_seeds_on_other_folds_share_no_luck_of_the_rows():
+    random = np.random.default_rng(0)
+    rows, logits = labelled(random.random(500) < 0.4), random.normal(size=(2, 500))
+    found = paired(*([RunScore.of(one, rows, "auc", fold) for fold in (0, 1)] for one in logits))
+    assert found.row_margin == 0 < found.seed_margin

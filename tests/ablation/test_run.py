@@ -1,5 +1,8 @@
 import json
+import os
 import shlex
+import shutil
+import signal
 from pathlib import Path
 
 import pandas as pd
@@ -9,14 +12,18 @@ import autoctr
 from autoctr.ablation import run as runs
 from autoctr.cli import main
 from autoctr.config.document import dump_yaml
-from tests.logs import TINY_CONFIG, simulated_frame
+from tests.logs import TINY_MODEL, simulated_frame
 
 pytestmark = pytest.mark.slow
+SAMPLES = Path(__file__).parents[1] / "study" / "storage" / "samples"
+TRAIN = {"epochs": 1, "batch_size": 256, "learning_rate": 0.05}
+TINY_CONFIG = {"model": TINY_MODEL, "train": TRAIN}
 
 
 @pytest.fixture
 def ablate(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("autoctr.ablation.tuning._FARTHEST", (0, 1))  # few runs
     simulated_frame(3000).to_csv("log.csv", index=False)
     Path("tiny.yaml").write_text(dump_yaml(TINY_CONFIG | {"data": {"path": "log.csv"}}))
 
@@ -30,20 +37,61 @@ def ablate(tmp_path, monkeypatch, capsys):
     return ablate
 
 
-@pytest.mark.parametrize("on", ["valid", "test"])
-def test_each_run_is_what_train_gives_under_that_seed(ablate, on):
-    found = ablate(f"tiny.yaml --switch data.ignore=[site] --seeds 3 --on {on} --json")
-    (blind,) = found["switches"]
-    for line, overrides in ((found["reference"], {}), (blind, {"data.ignore": ["site"]})):
-        trained = autoctr.train("tiny.yaml", overrides=overrides | {"train.seed": 2})
-        assert line["by_seed"]["auc"][2] == pytest.approx(trained.metrics[on]["auc"])
+@pytest.fixture
+def fitted(monkeypatch):
+    """The config and data of every run."""
+    seen, fit = [], runs.fit
+    monkeypatch.setattr(runs, "fit", lambda *given: seen.append(given[:2]) or fit(*given))
+    return seen
+
+
+@pytest.fixture
+def study(ablate):
+    cross = {"block": "cross", "depth": 1, "crossing": {"choice": ["linear", "exponential"]}}
+    towers = {"one_of": {"plain": {"only": "fm"}, "crossed": {"only": cross}}}
+    search = {"baselines": [], "seeds": 1, "finalists": 1, "ensemble": False, "finish": "none"}
+    space = {"model": {"embedding": {"dim": 4}, "towers": towers}, "train": TRAIN, "search": search}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("autoctr.api.report.report_search", lambda *_: None)
+        autoctr.search(space, "log.csv", study="study", trials=1)
+
+
+def test_a_column_that_matters_is_found_under_fresh_seeds(ablate, fitted):
+    found = ablate("tiny.yaml --switch data.ignore=[site] --seeds 3 --json")
+    (blind,), (answer,) = found["switches"], found["choices"]
     assert blind["verdict"] == "worse" and blind["differences"]["auc"]["mean"] < -0.1
+    assert (answer["verdict"], answer["take"]) == ("better", "as configured")
+    assert len(blind["by_seed"]["auc"]) == 3 == len({config.train.seed for config, _ in fitted} - {0}) - 1
 
 
-def test_a_switch_that_cannot_train_is_a_line_of_the_table(ablate):
-    text = ablate("tiny.yaml --seeds 2 --switch 'mlp without dropout' --switch model.embedding.history=din")
+def test_a_switch_keeps_the_l2_that_it_sets_and_one_that_cannot_train_is_a_line(ablate, fitted):
+    text = ablate("tiny.yaml --seeds 2 --switch train.embedding_l2=0.07 --switch model.embedding.history=din")
     assert "failed: model.embedding.history is din" in text
-    assert any(line.startswith("mlp without dropout") and "±" in line for line in text.splitlines())
+    assert any(line.startswith("train.embedding_l2") and " 0.07 " in line for line in text.splitlines())
+
+
+def test_a_study_is_answered_in_its_report_and_a_second_run_adds_to_the_first(
+    ablate, study, fitted, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr("autoctr.api.report.report_search", lambda *_: None)
+        first = autoctr.ablate("study", choices=["crossing type"], seeds=2)
+    assert [one.seeds for one in first.choices[0].options] == [2, 2]
+    fitted.clear()
+    (answer,) = ablate("study --choice crossing --seeds 3 --json")["choices"]
+    assert len(fitted) == 2 and answer["name"] == "crossing" and answer["options"][1]["parameters"]
+    assert answer["summary"].partition("±")[0] in Path("study/report.html").read_text()
+    assert "test rows" in ablate("study --on test", status=1)
+    assert "Did you mean 'crossing'" in ablate("study --choice crosing", status=1)
+    assert "--switch" in ablate("tiny.yaml --choice crossing", status=1)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_older_study_without_choices_gets_the_switches_of_its_best_run(ablate, version, monkeypatch):
+    monkeypatch.setattr("autoctr.api.report.report_search", lambda *_: None)
+    shutil.copytree(SAMPLES / version, version)
+    found = autoctr.ablate(f"{version}/study", pd.read_csv(f"{version}/log.csv"), seeds=2)
+    assert found.seeds == 2 and "mlp without dropout" in [one.name for one in found.choices]
 
 
 def test_listing_reads_no_data(ablate):
@@ -57,14 +105,15 @@ def test_a_switch_may_not_move_the_split(ablate):
     assert "needs test rows" in ablate("tiny.yaml --on test --set data.test_share=0", status=1)
 
 
-def test_ctrl_c_keeps_the_complete_seeds(ablate, monkeypatch):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_keeps_the_complete_seeds_and_sets_the_status(ablate, monkeypatch, number, status):
     fit = runs.fit
 
     def interrupted(config, *arguments):
-        if (config.train.seed, config.train.decay) == (2, 1):
-            raise KeyboardInterrupt
+        if config.train.seed == 1003:
+            os.kill(os.getpid(), number)
         return fit(config, *arguments)
 
     monkeypatch.setattr(runs, "fit", interrupted)
-    found = ablate("tiny.yaml --switch train.decay=1 --json", status=130)
+    found = ablate("tiny.yaml --switch train.decay=1 --json", status=status)
     assert found["seeds"] == len(found["reference"]["by_seed"]["auc"]) == 2

@@ -25,7 +25,7 @@ from tests.docs.pages import PAGES, ROOT, blocks, inline_code, words_of
 
 COMMANDS = typer.main.get_command(cli.app).commands
 SHELLS = ("sh", "console")
-SHORT_ABLATION = ["--set", "train.epochs=1", "--seeds", "2"]
+SHORT_ABLATION = ["--set", "train.epochs=1", "--time", "0.5s"]
 SHORT_SEARCH = {"train.epochs": 1, "search.finalists": 1, "search.seeds": 1}
 
 

@@ -32,6 +32,7 @@ from autoctr.study.storage.server import Server
 
 _IDLE_SECONDS = 0.4
 _DERIVED = shutil.ignore_patterns("derived-*", "sample-*", "fold-*", f"{PARTIAL}*")
+Blocks = dict[type[BlockConfig], Callable[..., Block]]
 
 
 @dataclass(frozen=True)
@@ -40,30 +41,38 @@ class WorkerSpec:
 
     study: Path
     server: Server | None = None
-    blocks: dict[type[BlockConfig], Callable[..., Block]] = field(default_factory=dict)
+    blocks: Blocks = field(default_factory=dict)
     learners: dict[str, type[ModelSettings]] = field(default_factory=dict)
+
+
+def own_blocks(text: str) -> Blocks:
+    """Those of the user's own code that the text names."""
+    return {
+        config: block
+        for config, block in BLOCKS.items()
+        if not config.__module__.startswith("autoctr.") and config.model_fields["block"].default in text
+    }
+
+
+def register_blocks(blocks: Blocks) -> None:
+    BLOCKS.update(blocks)
+    BLOCK_CONFIGS.update({config.model_fields["block"].default: config for config in blocks})
 
 
 def worker_spec_for(study: Path, server: Server | None, spec: SearchSpec) -> WorkerSpec:
     """Blocks and learners from the user's own code travel with it, since a new process lacks them."""
     text = str(spec.documents)
-    blocks = {
-        config: block
-        for config, block in BLOCKS.items()
-        if not config.__module__.startswith("autoctr.") and config.model_fields["block"].default in text
-    }
     learners = {
         kind: one for kind, one in MODEL_CONFIGS.items() if issubclass(one, CustomLearner) and kind in text
     }
-    return WorkerSpec(study.absolute(), server, blocks, learners)
+    return WorkerSpec(study.absolute(), server, own_blocks(text), learners)
 
 
 def run_task(worker_spec: WorkerSpec, threads: int, recall: Path | None = None) -> bool:
     """What a pool runs in each of its workers, until the file `recall` appears. Returns what `work` does."""
     torch.set_num_threads(threads)
     MODEL_CONFIGS.update(worker_spec.learners)
-    BLOCKS.update(worker_spec.blocks)
-    BLOCK_CONFIGS.update({config.model_fields["block"].default: config for config in worker_spec.blocks})
+    register_blocks(worker_spec.blocks)
     if not worker_spec.study.is_dir():
         raise AutoCTRError(
             f"{worker_spec.study} is not there. Put the study on a file system that all machines share."
