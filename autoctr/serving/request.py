@@ -30,7 +30,11 @@ def encode_candidates(encoder: Encoder, context: object, candidates: Any) -> Ite
     elif not hasattr(candidates, "columns"):
         raise AutoCTRError(f"The candidates must be a list or a table, got {type(candidates).__name__}.")
     for batch in encoder.cache.picker.batches(candidates, "the candidates"):
-        if both := [name for name in batch.columns if name in shared.columns]:
+        if both := [
+            name
+            for name in (*batch.columns, *batch.optional)
+            if name in shared.columns or name in shared.optional
+        ]:
             raise AutoCTRError(
                 f"Both the context and a candidate have {_fields(both)}. Give each field once."
             )

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from os import PathLike
 from pathlib import Path
 
@@ -78,6 +78,16 @@ class Scorer:
         with self._adding:
             encoder = with_events(self._encoder, events, reading)
             self._encoder = with_event_log(encoder, encoder.event_log and encoder.event_log.bounded())
+
+    def update_tables(self, joins: SideTables) -> None:
+        """Add whole rows to side tables, in the place of any with their keys. A call sees all or none."""
+        entries, in_memory = newer_joins(joins)
+        filled = [(key, rows) for key, rows in in_memory if not isinstance(rows, Sized) or len(rows)]
+        newer = side_sources(entries, filled, may_be_stored=True)
+        with self._adding:
+            tables = with_newer(self._encoder.side_tables, newer, None, adding=True)
+            self._encoder = self._encoder.with_changed_rows(tables)
+        warn(*(warning for side in newer for warning in side.warnings))
 
     def score(
         self, rows: object, *, reading: Mapping[str, object] | None = None, all_labels: bool = False

@@ -171,7 +171,7 @@ def test_nested_dicts_and_side_tables(tmp_path):
             assert scorer.rank(context, [rows[0]["item"], "new", "new"])[0] == pytest.approx(
                 expected[0], 1e-4
             )
-    with pytest.warns(AutoCTRWarning, match="the rows' own are not read: 'size'"):
+    with pytest.warns(AutoCTRWarning, match="the rows' own differ in 'size'"):
         scorer.rank(context, [{"item": "i1", "size": 9}])
 
 

@@ -3,7 +3,8 @@
 Reusing that is sound because a field depends on the encoder and on the cells of its own columns alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from copy import copy
 from pickle import PicklingError, dumps
 from types import NoneType
 from typing import Any
@@ -93,3 +94,12 @@ class CellCache:
     def clear(self) -> None:
         for group in self.groups:
             group.clear()
+
+    def forgetting(self, columns: Set[str]) -> "CellCache":
+        """A copy without the encodings that depend on these columns. It shares all the others."""
+        cache = copy(self)
+        cache.groups = [
+            one if columns.isdisjoint(one.group.needed) else GroupCache(one.group, self.layout)
+            for one in self.groups
+        ]
+        return cache

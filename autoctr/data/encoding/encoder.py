@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,6 +45,14 @@ class Encoder(EncodingTables):
         decimals = {name: decimals.get(name, mark) for name, mark in self.plan.decimals.items()}
         plan = self.plan.model_copy(update={"joins": joins, "columns": columns, "decimals": decimals})
         return replace(self, plan=plan, side_tables=tables)
+
+    def with_changed_rows(self, tables: Sequence[SideTable]) -> Encoder:
+        """Only the tables' rows differ. Requests under way go on with this encoder and its caches."""
+        pairs = zip(tables, self.side_tables, strict=True)
+        changed = {name for new, old in pairs if new is not old for name in new.columns}
+        encoder = copy(self)  # unlike `replace`, this keeps the indexes that it has built
+        vars(encoder).update(side_tables=tables, cache=self.cache.forgetting(changed))
+        return encoder
 
     def read(
         self,

@@ -20,7 +20,8 @@ from autoctr.data.encoding.issues import EncodingIssues
 from autoctr.data.encoding.stream import EncodedChunk
 from autoctr.data.encoding.tables import EncodingTables
 from autoctr.data.encoding.transform import BatchEncoder, ids_of_plain_cells
-from autoctr.data.joins.source import Unmatched, passed_over_warning, with_joined
+from autoctr.data.joins.source import Unmatched, own_copy, with_joined
+from autoctr.data.joins.table import SideTable
 from autoctr.data.parsing.cells import JOINER, CellError, Cells, Locator, Mask, may_contain, to_numpy
 from autoctr.data.parsing.numbers import BY_FILE, is_ambiguous
 from autoctr.data.readers import names
@@ -104,20 +105,19 @@ def encode_request(encoder: EncodingTables, context: CellLists, own: CellLists, 
 class _Request:
     def __init__(self, encoder: EncodingTables, context: CellLists, own: CellLists, noun: str) -> None:
         self._encoder, self._context, self._own, self._noun = encoder, context, own, noun
-        self._columns = context.columns | own.columns
+        self._optional = context.optional | own.optional  # the rows' own cells for joined columns
+        self._columns = context.columns | own.columns | self._optional
         self._warnings: list[str] = []
         self._unmatched: dict[str, float] = {}
 
     def encode(self) -> EncodedRequest:
         cache, size = self._encoder.cache, self._own.size
-        if passed_over := [*self._context.unwanted, *self._own.unwanted]:
-            self._warnings.append(passed_over_warning(passed_over))
         flat = np.empty((size, len(cache.layout.owners)))
         for cached in cache.groups:
             flat[:, cached.group.slots] = np.frombuffer(self._through_cache(cached)).reshape(-1, cached.width)
         recency = None
         if cache.recency and self._encoder.event_log:
-            columns = [self._columns[name] for name in cache.recency.columns]
+            columns = [self._columns[name] for name in self._given(cache.recency)]
             recency = self._transform(cache.recency, columns, range(size))[0].recency
         rows = cache.layout.rows(flat, recency)
         return EncodedRequest(
@@ -128,9 +128,20 @@ class _Request:
             self._context.columns,
         )
 
+    def _given(self, group: FieldGroup) -> Sequence[str]:
+        """The group's columns in this request. A row's own cells count if a side table lacks its key."""
+        if not self._optional:
+            return group.columns
+        joined = {name for table in self._tables(group) for name in table.columns}
+        return [*group.columns, *(name for name in self._optional if name in joined)]
+
+    def _tables(self, group: FieldGroup) -> list[SideTable]:
+        return [one for one in self._encoder.side_tables if not one.columns.keys().isdisjoint(group.needed)]
+
     def _through_cache(self, cached: GroupCache) -> bytes:
         """float64 [rows, slots], or [1, slots] if the context has all of the group's columns."""
-        columns = [self._columns[name] for name in cached.group.columns]
+        given = self._given(cached.group)
+        columns = [self._columns[name] for name in given]
         if cached.is_one_number and _NUMBERS.issuperset(map(type, columns[0])) and cached.allows(columns[0]):
             try:  # a number that is written out and read back is itself
                 return array("d", [nan if cell is None else cell for cell in columns[0]]).tobytes()
@@ -139,6 +150,8 @@ class _Request:
         if columns[1:] and (size := max(map(len, columns))) > 1:
             columns = [cells * size if len(cells) == 1 else cells for cells in columns]
         keys = cache_keys(columns)
+        if optional := tuple(given[len(cached.group.columns) :]):
+            keys = [(optional, key) for key in keys]
         found: list[Any] = list(map(cached.known.get, keys))
         if not all(found):
             found = self._completed(cached, found, keys, columns)
@@ -201,7 +214,7 @@ class _Request:
         return list(map(bytes.__add__, found[0], numbers)), found[1]
 
     def _place(self, columns: Sequence[str], row: int) -> str:
-        if self._own.columns.keys().isdisjoint(columns):
+        if {*self._own.columns, *self._own.optional}.isdisjoint(columns):
             return "the context"
         return f"{self._noun} {self._own.first_row + row + 1}"
 
@@ -215,15 +228,15 @@ class _Request:
 
         encoder, batch = self._encoder, self._batch(group, columns, rows)
         text_bytes, has_warning = sum(map(_text_bytes, batch.columns.values())), np.zeros(len(rows), bool)
+        is_own: dict[str, Mask] = {}
         if len(group.needed) > len(group.columns):
-            batch = self._joined(group, batch, place, has_warning)
+            batch, is_own = self._joined(group, batch, place, has_warning)
         marks = DecimalMarks(group.plan, None)
         transform = BatchEncoder(encoder, place, marks, plan=group.plan)
         encoded, issues = transform(batch, np.ones(len(rows), bool), None), transform.issues
         for (name, expected), bad in issues.unreadable.items():
-            if (
-                name in group.columns and not expected.may_be_new
-            ):  # a side table's are not the request's fault
+            is_given = is_own[name][bad.row] if name in is_own else name in group.columns
+            if is_given and not expected.may_be_new:  # a side table's are not the request's fault
                 value = bad.value.replace(JOINER, " ").strip()
                 raise AutoCTRError(
                     f"{self._place([name], rows[bad.row])}, column '{name}': '{value}' is not a "
@@ -241,31 +254,37 @@ class _Request:
             has_warning[:] = True
         return encoded, has_warning, text_bytes
 
-    def _joined(self, group: FieldGroup, batch: CellBatch, place: Locator, is_unmatched: Mask) -> CellBatch:
-        tables = [one for one in self._encoder.side_tables if not one.columns.keys().isdisjoint(group.needed)]
-        counts, size = list(map(Unmatched, tables)), self._own.size
+    def _joined(
+        self, group: FieldGroup, batch: CellBatch, place: Locator, has_warning: Mask
+    ) -> tuple[CellBatch, dict[str, Mask]]:
+        """Also, for each joined column, the rows that keep their own cells."""
+        counts, size, is_own = list(map(Unmatched, self._tables(group))), self._own.size, {}
         batch = with_joined(batch, counts, group.needed)
         for one in counts:
-            if one.count and one.in_last_batch is not None:
-                is_unmatched |= one.in_last_batch
-                if one.table.plan.name not in self._unmatched:
-                    one.count *= size if self._own.columns.keys().isdisjoint(group.columns) else 1
-                    self._unmatched[one.table.plan.name] = one.count / size
-                    self._warnings.append(one.warning(size, place))
-        return batch
+            assert one.is_warned_of is not None and one.is_new is not None
+            has_warning |= one.is_warned_of
+            is_own |= dict.fromkeys(one.table.columns, one.is_new)
+            self._warnings += one.overruled_warnings()
+            if one.count and one.table.plan.name not in self._unmatched:
+                is_shared = {*self._own.columns, *self._own.optional}.isdisjoint(self._given(group))
+                one.count *= size if is_shared and len(batch) == 1 else 1
+                self._unmatched[one.table.plan.name] = one.count / size
+                self._warnings.append(one.warning(size, place))
+        return batch, is_own
 
     def _batch(self, group: FieldGroup, columns: Sequence[list[Any]], rows: Sequence[int]) -> CellBatch:
         read, typed = {}, set()
-        for name, cells in zip(group.columns, columns, strict=True):
+        for name, cells in zip(self._given(group), columns, strict=True):
             try:
                 own, are_numbers = _checked_cells(self._encoder, name, cells)
             except CellError as error:
                 raise AutoCTRError(
                     f"{self._place([name], rows[error.row])}, column '{name}': {error}"
                 ) from None
-            read[name] = own if len(own) == len(rows) else replace(own, codes=own.codes.repeat(len(rows)))
+            key = own_copy(name) if name in self._optional else name
+            read[key] = own if len(own) == len(rows) else replace(own, codes=own.codes.repeat(len(rows)))
             if are_numbers:
-                typed.add(name)
+                typed.add(key)
         return CellBatch(read, {name: "." if name in typed else None for name in read}, 0, frozenset(typed))
 
 

@@ -8,7 +8,7 @@ from autoctr.data.joins.table import JoinPlan, SideTable
 from autoctr.data.readers import names
 from autoctr.data.readers.base import MOST_COLUMNS
 from autoctr.data.readers.source import Source
-from autoctr.errors import AutoCTRError, first_few
+from autoctr.errors import AutoCTRError, first_few, quoted
 
 _SAVED_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 
@@ -93,17 +93,23 @@ def _replaced_by(side: SideSource, plans: Sequence[JoinPlan], waiting: Sequence[
 
 
 def with_newer(
-    tables: Sequence[SideTable], sides: Sequence[SideSource], decimal: str | None
+    tables: Sequence[SideTable], sides: Sequence[SideSource], decimal: str | None, *, adding: bool = False
 ) -> tuple[SideTable, ...]:
-    """A model's tables, with each of `sides` read in the place of one of them."""
+    """A model's tables, with each of `sides` read in the place of one of them, or else `adding` to it."""
     tables, waiting = list(tables), list(range(len(tables)))
     for side in sides:
         number = _replaced_by(side, [table.plan for table in tables], waiting)
         waiting.remove(number)
         plan = tables[number].plan
         side.open(plan)
+        if adding and (
+            absent := [one for one in plan.columns.values() if not is_among(one, side.source.columns)]
+        ):
+            raise AutoCTRError(
+                f"The rows for '{plan.name}' lack {quoted(absent)}. Give whole rows, with null for no value."
+            )
         newer = side.read(plan.model_copy(update={"table_key": side.key_columns(plan)}), decimal)
         if not plan.columns:
             side.warnings.append(f"The model uses no column of the table for '{plan.name}'.")
-        tables[number] = newer
+        tables[number] = tables[number].with_rows(newer) if adding and plan.columns else newer
     return tuple(tables)

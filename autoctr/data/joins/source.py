@@ -1,16 +1,23 @@
-"""A log with side tables, read as if their columns were its own. No row is added, lost or moved."""
+"""A log with side tables, read as if their columns were its own. No row is added, lost or moved.
+
+A row whose key a table lacks, such as a new item's, keeps any cells of its own in that table's columns.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from autoctr.config.reading import Reading
 from autoctr.data.joins.plans import is_among, plan_joins, with_newer
 from autoctr.data.joins.reading import SideSource, shown_key
-from autoctr.data.joins.table import NO_MATCH, JoinPlan, SideTable, needed_columns
-from autoctr.data.parsing.cells import Cells, Locator, Mask, cross
-from autoctr.data.readers.base import ReaderHints
+from autoctr.data.joins.table import NO_MATCH, JoinPlan, SideTable, needed_columns, with_cells
+from autoctr.data.parsing.cells import Cells, Locator, Mask, cross, is_empty
+from autoctr.data.parsing.spelling import common_spelling
+from autoctr.data.readers import names
+from autoctr.data.readers.base import Reader, ReaderHints
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.readers.source import Source
 from autoctr.data.readers.typed import batch_rows
@@ -63,13 +70,16 @@ class Joins:
 
 @dataclass
 class Unmatched:
-    """The rows of one pass that have no match in a table."""
+    """The rows of one pass that have no match in a table, and no cells of their own for it."""
 
     table: SideTable
     count: int = 0
     first_row: int = 0
     first_key: str = ""
-    in_last_batch: Mask | None = None
+    overruled: set[str] = field(default_factory=set)  # columns in which a matched row's own cell differs
+    # Of the last batch: the rows that are warned of, and those that keep their own cells.
+    is_warned_of: Mask | None = None
+    is_new: Mask | None = None
 
     def warning(self, rows: int, line: Locator) -> str:
         table, share = self.table, self.count / rows
@@ -81,12 +91,19 @@ class Unmatched:
             f"{line(self.first_row)}. They are kept, with its columns empty.{example}"
         )
 
+    def overruled_warnings(self) -> list[str]:
+        if not self.overruled:
+            return []
+        return [
+            f"The table for '{self.table.plan.name}' has the rows' keys, so its values are used, though the "
+            f"rows' own differ in {quoted(sorted(self.overruled), 6)}. To use newer values, give a newer "
+            "table with --join, or changed rows to Scorer.update_tables."
+        ]
 
-def passed_over_warning(columns: Sequence[str]) -> str:
-    return (
-        f"These columns are taken from the side tables, and the rows' own are not read: "
-        f"{quoted(columns, 6)}. To use newer values, give a newer table with --join."
-    )
+
+def own_copy(name: str) -> str:
+    """What a batch calls the rows' own cells for a joined column."""
+    return f"{name} (own)"
 
 
 class JoinedSource(Source):
@@ -95,7 +112,6 @@ class JoinedSource(Source):
         self.joins = joins
         self.own_columns: list[str] = []
         self._joined: list[str] = []
-        self._passed_over: list[str] = []  # the log's own copies of joined columns
         self._unmatched: list[Unmatched] = []
         self._rows = 0
 
@@ -103,8 +119,7 @@ class JoinedSource(Source):
         super().open(hints)
         self.joins.open(self)
         self._joined = [name for plan in self.joins.plans for name in plan.columns]
-        self._passed_over = [name for name in self.columns if is_among(name, self._joined)]
-        self.own_columns = [name for name in self.columns if name not in self._passed_over]
+        self.own_columns = [name for name in self.columns if not is_among(name, self._joined)]
         self.columns = [*self.own_columns, *self._joined]
 
     def hints_for_held_out(self, label: str | None) -> ReaderHints:
@@ -129,7 +144,13 @@ class JoinedSource(Source):
 
     def match_columns(self, columns: Sequence[str]) -> list[dict[str, str]]:
         needed = needed_columns(self.joins.plans, columns)
-        return super().match_columns([name for name in needed if name not in self._joined])
+        optional = {*self._joined, *map(own_copy, self._joined)}
+        found = super().match_columns([name for name in needed if name not in optional])
+        return [own | self._own_copies(part) for own, part in zip(found, self.parts, strict=True)]
+
+    def _own_copies(self, part: Reader) -> dict[str, str]:
+        found = names.match(self._joined, part.columns, taken=self.own_columns)
+        return {own_copy(name): own for name, own in found.items()}
 
     def batches(self, columns: Sequence[str]) -> Iterator[CellBatch]:
         needed = needed_columns(self.joins.plans, columns)
@@ -140,7 +161,9 @@ class JoinedSource(Source):
             return
         # A narrow log has long batches, which wide cells such as embeddings would make very large.
         most_rows = batch_rows(1, sum(table.bytes_per_row for table in tables))
-        for whole in super().batches([name for name in needed if name not in self._joined]):
+        offered = {name for part in self.parts for name in self._own_copies(part)}
+        copies = [own_copy(name) for name in needed if own_copy(name) in offered]
+        for whole in super().batches([*(name for name in needed if name not in self._joined), *copies]):
             for batch in _pieces(whole, most_rows):
                 joined = with_joined(batch, self._unmatched, needed)
                 self._rows += len(batch)
@@ -169,7 +192,7 @@ class JoinedSource(Source):
         return [
             *super().warnings,
             *(one.warning(self._rows, self.line) for one in self._unmatched if one.count),
-            *([passed_over_warning(self._passed_over)] if self._passed_over else []),
+            *(warning for one in self._unmatched for warning in one.overruled_warnings()),
         ]
 
 
@@ -178,14 +201,14 @@ def with_joined(batch: CellBatch, tables: Sequence[Unmatched], needed: Sequence[
     cells, typed = dict(batch.columns), set(batch.typed)
     for unmatched in tables:
         plan = unmatched.table.plan
-        cells |= _look_up(unmatched, [cells[name] for name in plan.key], needed, batch.first_row)
+        cells |= _look_up(unmatched, [cells[name] for name in plan.key], needed, batch)
         batch.decimals.update(plan.decimals)
         typed.update(plan.typed)
     return replace(batch, columns=cells, typed=frozenset(typed))
 
 
 def _look_up(
-    unmatched: Unmatched, key: Sequence[Cells], needed: Sequence[str], first_row: int
+    unmatched: Unmatched, key: Sequence[Cells], needed: Sequence[str], batch: CellBatch
 ) -> dict[str, Cells]:
     """The table's `needed` columns for a batch. Each distinct key is looked up once."""
     table, distinct = unmatched.table, cross(key)
@@ -195,16 +218,38 @@ def _look_up(
         holders[distinct.codes] = np.arange(len(distinct))
         parts = [part[holders].to_arrow() for part in key]
     rows = table.rows_of(parts)
-    unmatched.in_last_batch = is_unmatched = (rows == NO_MATCH)[distinct.codes]
+    is_unmatched = (rows == NO_MATCH)[distinct.codes]
+    found = {name: table.cells(name, rows)[distinct.codes] for name in table.columns if name in needed}
+    is_new, is_overruled = np.zeros((2, len(is_unmatched)), bool)
+    for name in table.columns:
+        if (own := batch.columns.get(own_copy(name))) is None:
+            continue
+        is_filled = ~is_empty(own.keys.values)[own.keys.codes]
+        is_new |= (is_kept := is_filled & is_unmatched)
+        if name in found:
+            own = table.in_own_spelling(name, own, batch.decimals[own_copy(name)])
+            if (differs := is_filled & ~is_unmatched & _differ(own, found[name])).any():
+                unmatched.overruled.add(name)
+                is_overruled |= differs
+            found[name] = with_cells(found[name], is_kept, own[is_kept])
+    is_unmatched &= ~is_new
+    unmatched.is_warned_of, unmatched.is_new = is_unmatched | is_overruled, is_new
     if is_unmatched.any():
         if not unmatched.count:
             row = int(is_unmatched.argmax())
             unmatched.first_row, unmatched.first_key = (
-                first_row + row,
+                batch.first_row + row,
                 shown_key(parts, int(distinct.codes[row])),
             )
         unmatched.count += int(is_unmatched.sum())
-    return {name: table.cells(name, rows)[distinct.codes] for name in table.columns if name in needed}
+    return found
+
+
+def _differ(one: Cells, other: Cells) -> Mask:
+    """Beyond the ways in which formats spell a number, a time or a list."""
+    spelt = common_spelling(pa.concat_arrays([one.keys.values, other.keys.values]), are_numbers=True)
+    codes = Cells.of(pc.utf8_trim_whitespace(pc.replace_substring_regex(spelt, r"[\x1f|;, ]+", " "))).codes
+    return np.not_equal(codes[one.keys.codes], codes[len(one.keys.values) + other.keys.codes])
 
 
 def _pieces(batch: CellBatch, most_rows: int) -> Iterator[CellBatch]:

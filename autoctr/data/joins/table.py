@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +18,11 @@ from numpy.typing import NDArray
 from autoctr.config.base import Settings
 from autoctr.data.parsing.cells import JOINER, TEXT, Cells, as_keys, text, texts
 from autoctr.data.parsing.flags import are_flags, as_flags, flag_places
+from autoctr.data.parsing.numbers import is_ambiguous
 from autoctr.data.parsing.spelling import common_spelling
 
 NO_MATCH = -1
+_OTHER_MARK = str.maketrans(".,", ",.")
 
 
 class JoinPlan(Settings):
@@ -50,6 +53,14 @@ def needed_columns(plans: Sequence[JoinPlan], wanted: Sequence[str]) -> list[str
         if any(name in needed for name in plan.columns):
             needed |= dict.fromkeys(plan.key)
     return list(needed)
+
+
+def with_cells(cells: Cells, rows: NDArray[Any], new: Cells) -> Cells:
+    """`cells` with the `new` ones in these rows. Only the new values are hashed."""
+    places = pc.index_in(cells.values, new.values).fill_null(NO_MATCH).to_numpy()
+    codes = np.where(places == NO_MATCH, len(new.values) + np.arange(len(places)), places)[cells.codes]
+    codes[rows] = new.codes
+    return Cells(pa.concat_arrays([new.values, cells.values]), codes).compacted()
 
 
 @dataclass(frozen=True)
@@ -101,6 +112,31 @@ class SideTable:
         column = self.columns[name]
         found = pa.array(column.codes[rows]).dictionary_encode()
         return Cells(column.values.take(found.dictionary), found.indices.to_numpy())
+
+    def in_own_spelling(self, name: str, cells: Cells, decimal: str | None) -> Cells:
+        """Cells from elsewhere, in which 1.234 means under this column's mark what it did under `decimal`."""
+        other = "." if self.plan.decimals.get(name) == "," else ","
+        if decimal != other or not (chosen := is_ambiguous(cells.values)).any():
+            return cells
+        swapped = [value.translate(_OTHER_MARK) for value in cells.values.filter(chosen).to_pylist()]
+        return cells.renamed(pc.replace_with_mask(cells.values, chosen, texts(swapped)))
+
+    def with_rows(self, newer: SideTable) -> SideTable:
+        """A copy in which the rows of `newer` replace those with their keys, or are added."""
+        rows = self.rows_of(newer.keys)
+        is_new = rows == NO_MATCH
+        rows[is_new] = len(self) + np.arange(is_new.sum())
+        added = [part.filter(is_new) for part in newer.keys]
+        keys = [pa.concat_arrays(parts) for parts in zip(self.keys, added, strict=True)]
+        columns = {}
+        for name, old in self.columns.items():
+            new = self.in_own_spelling(name, newer.columns[name][:-1], newer.plan.decimals[name])
+            longer = np.minimum(np.arange(len(keys[0]) + 1), len(self))  # repeats the empty cell
+            columns[name] = with_cells(old[longer], rows, new)
+        table = SideTable(self.plan, keys, columns)
+        index = self.index | dict(zip(self.match_keys(added), rows[is_new].tolist(), strict=True))
+        vars(table).update(index=index, _are_flags=self._are_flags)  # much quicker than building them
+        return table
 
     def only(self, names: Collection[str]) -> SideTable:
         """Without the other columns. If that leaves none, the keys go too."""

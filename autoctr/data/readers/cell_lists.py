@@ -32,13 +32,13 @@ class CellLists(NamedTuple):
     size: int
     first_row: int = 0
     gap: tuple[str, int] | None = None  # a column that a dict left out, and that row. Its cell is None
-    unwanted: Sequence[str] = ()  # those of the picker's that the rows have
+    optional: dict[str, list[Any]] = {}  # noqa: RUF012 - those of the picker's that any row has
 
 
 class _Match(NamedTuple):
     keys: dict[str, Any]  # the rows' key for each wanted column
     may_be_nested: bool  # whether a key names a dict that holds wanted columns
-    unwanted: list[str]
+    optional: dict[str, Any]
 
 
 def cells_from_list(cells: Sequence[Any], raw_keys: bool) -> tuple[Cells, bool]:
@@ -52,12 +52,16 @@ def cells_from_list(cells: Sequence[Any], raw_keys: bool) -> tuple[Cells, bool]:
     return as_cells(column, raw_keys), is_number(column.type) or needs_no_mark(column)
 
 
+def _parents(columns: Iterable[str]) -> set[str]:
+    return {name[:at] for name in columns for at, mark in enumerate(name) if mark == "."}
+
+
 class ColumnPicker:
     """Takes the `wanted` columns from rows in memory, matching names as a `Source` does."""
 
-    def __init__(self, wanted: Sequence[str], hints: ReaderHints, unwanted: Sequence[str] = ()) -> None:
-        self.wanted, self._hints, self._unwanted = wanted, hints, unwanted
-        self._parents = list({name[:at] for name in wanted for at, mark in enumerate(name) if mark == "."})
+    def __init__(self, wanted: Sequence[str], hints: ReaderHints, optional: Sequence[str] = ()) -> None:
+        self.wanted, self._hints, self._optional = wanted, hints, optional
+        self._parents = list(_parents(wanted) | (_parents(optional) - set(wanted)))
         self._matches: dict[frozenset[Any], _Match] = {}
 
     def batches(self, rows: Any, name: str = "the table") -> Iterator[CellLists]:
@@ -83,17 +87,20 @@ class ColumnPicker:
             except KeyError:
                 columns[name] = [row.get(key) for row in rows]
                 gap = gap or (name, first_row + [key in row for row in rows].index(False))
-        return CellLists(columns, len(rows), first_row, gap, match.unwanted)
+        optional = {name: [row.get(key) for row in rows] for name, key in match.optional.items()}
+        return CellLists(columns, len(rows), first_row, gap, optional)
 
     def _match(self, keys: Iterable[Any]) -> _Match:
         if (known := self._matches.get(given := frozenset(keys))) is None:
             spelt = {str(key): key for key in given}
-            found, parents, unwanted = (
-                names.match(self.wanted, list(spelt), taken=self._hints.features),
-                names.match(self._parents, list(spelt)),
-                names.match(self._unwanted, list(spelt)),
+            found, optional = (
+                {
+                    name: spelt[own]
+                    for name, own in names.match(one, list(spelt), self._hints.features).items()
+                }
+                for one in (self.wanted, self._optional)
             )
-            known = _Match({name: spelt[own] for name, own in found.items()}, bool(parents), list(unwanted))
+            known = _Match(found, bool(names.match(self._parents, list(spelt))), optional)
             if len(self._matches) >= _MOST_KEY_SETS:
                 self._matches = {}
             self._matches[given] = known
@@ -115,11 +122,13 @@ class ColumnPicker:
     def _from_table(self, rows: Any, name: str) -> Iterator[CellLists]:
         table, start = MemoryTable(rows, name, _USUAL_READING), 0
         table.use_hints(self._hints)
-        found, _, unwanted = self._match(table.columns)
-        for batch in table.batches(list(found.values()) or table.columns[:1]) if table.columns else ():
-            pairs = zip(found.items(), batch, strict=False)
+        found, _, optional = self._match(table.columns)
+        read = found | optional
+        for batch in table.batches(list(read.values()) or table.columns[:1]) if table.columns else ():
+            pairs = zip(read.items(), batch, strict=False)
             columns = {wanted: _as_list(cells, own in table.typed) for (wanted, own), cells in pairs}
-            yield CellLists(columns, len(batch[0]), start, None, unwanted)
+            given = {name: columns.pop(name) for name in optional}
+            yield CellLists(columns, len(batch[0]), start, None, given)
             start += len(batch[0])
 
 
