@@ -24,6 +24,7 @@ from autoctr.inputs import (
     require_data,
 )
 from autoctr.outputs import check_study_folder
+from autoctr.space.large import space_for_large_log
 from autoctr.space.load import DEFAULT_SPACE, Source, edited_spaces, load_space, name_and_data
 from autoctr.study.budget import Budget, parse_duration
 
@@ -100,9 +101,11 @@ def search(
         stored.refuse_changes(loaded, dataset)
         for name in edited_spaces(loaded.shipped):
             warn(f"The shipped space '{name}' has changed, and {folder} keeps the one that it began with.")
+    large = None if stored else space_for_large_log(loaded, space, layers, len(dataset.train), budget.seconds)
+    loaded, name = large or loaded, f"{loaded.name} (as `large`, for so many rows)" if large else loaded.name
     if verbose:
         say_data(dataset.summary)
-        say_search_settings(loaded.name, len(loaded.parameters()), loaded.search.metric, budget, folder)
+        say_search_settings(name, len(loaded.parameters()), loaded.search.metric, budget, folder)
     warn(*dataset.summary.warnings)
     guard_against_late_clicks(dataset, loaded.data, accept=accept_drift or stored is not None)
 

@@ -5,6 +5,7 @@ from typing import Any
 from autoctr.config.config import Config, build_config
 from autoctr.config.data import DataConfig
 from autoctr.config.model import TreesConfig
+from autoctr.config.train import LARGE_LOG
 from autoctr.data.schema import Schema
 from autoctr.learners.base import Monitor, OutOfTimeError
 from autoctr.learners.hardware import release_device_memory
@@ -49,6 +50,8 @@ def train_baselines(
         if earlier and not (earlier.outcome is Outcome.CUT_SHORT and budget.remaining > 2 * earlier.seconds):
             continue
         preset = baseline_config(name, runner.dataset.schema, runner.folder.record.shipped)
+        if preset.train.anneal_epochs and (training["sample_rows"] or len(runner.dataset.train)) >= LARGE_LOG:
+            preset = preset.with_training(anneal_epochs=1)
         preset = preset.with_training(**training).model_copy(update={"data": data})
         monitor = Monitor(listener.validated, budget.out_of_time)
         listener.started(f"baseline {name}")

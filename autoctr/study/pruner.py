@@ -1,6 +1,7 @@
 """When a trial is stopped early."""
 
 import math
+from typing import Any
 
 import numpy as np
 import optuna
@@ -30,9 +31,7 @@ class SchedulePruner(optuna.pruners.BasePruner):
         if step is None or (length and step >= _NEARLY_DONE * length):
             return False
         finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        peers = [
-            one for one in finished if one.intermediate_values and bool(self._length(one)) == bool(length)
-        ]
+        peers = [one for one in finished if one.intermediate_values and self._kind(one) == self._kind(trial)]
         family = [one for one in peers if one.user_attrs.get("family") == trial.user_attrs.get("family")]
         peers = family if len(family) >= _FEWEST_PEERS else peers
         if len(peers) < _FEWEST_PEERS or len(finished) < _STARTUP_TRIALS:
@@ -49,12 +48,22 @@ class SchedulePruner(optuna.pruners.BasePruner):
         at_the_end = np.array([best_by(one, math.inf) for one in peers])
         return not length or own + np.percentile(at_the_end - then, 75) < at_the_end.max()
 
+    def _kind(self, trial: FrozenTrial) -> tuple[bool, bool]:
+        """Only like curves compare. A pass in the log's order meets the rows that count most at its end."""
+        return bool(self._length(trial)), _training(trial).get("shuffle", True)
+
     def _length(self, trial: FrozenTrial) -> float:
         """Of its annealing, in steps, or 0 without one."""
-        try:
-            return float(trial.user_attrs["config"]["train"]["anneal_epochs"] * self.steps_per_epoch)
-        except (KeyError, TypeError):
-            return 0
+        epochs = _training(trial).get("anneal_epochs")
+        return epochs * self.steps_per_epoch if isinstance(epochs, int | float) else 0
+
+
+def _training(trial: FrozenTrial) -> dict[str, Any]:
+    """Anyone may edit a trial's attributes."""
+    try:
+        return dict(trial.user_attrs["config"]["train"])
+    except (KeyError, TypeError, ValueError):
+        return {}
 
 
 def make_pruner(space: Space, train_rows: int, rows_per_step: int) -> optuna.pruners.BasePruner:
