@@ -44,6 +44,7 @@ train:
 
 search:
   trial_rows: all
+  cover: 0
   prune_below: 67
   baselines: [lr]
   seeds: 1   # on so many rows, a seed changes little

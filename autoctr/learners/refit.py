@@ -9,6 +9,7 @@ from autoctr.config.data import DataConfig
 from autoctr.data.dataset import Dataset, load_dataset
 from autoctr.data.preprocessing.refit import BaseEncoder
 from autoctr.data.training import TrainingData, spread_over
+from autoctr.data.widening import widened_in_place
 from autoctr.errors import AutoCTRError
 from autoctr.learners.base import Model, Monitor
 from autoctr.learners.fit import fit
@@ -26,6 +27,8 @@ def widened(
     to_all_rows: bool = False,
 ) -> Dataset:
     """The log again, with the validation rows or all rows as training rows. `base` is a warm start's."""
+    if not (base or to_all_rows) and (wider := widened_in_place(dataset)):
+        return wider
     base = replace(base or BaseEncoder(dataset.encoder), trains_valid_rows=True, trains_all_rows=to_all_rows)
     wider = load_dataset(dataset.pinned(data), base, **tables)
     if wider.log_fingerprint != dataset.log_fingerprint and not to_all_rows:

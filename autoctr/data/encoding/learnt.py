@@ -177,6 +177,15 @@ class LearntRows:
                 uses[left] = np.minimum(uses[left], sketch.uses_of(rows[left]))
         return uses
 
+    def with_validated(self, rows: int) -> LearntRows:
+        """As if the last run had learnt its validation rows too, of which it had so many."""
+        *earlier, last = self.sketches
+        entries = last.entries - (last.entries & 3 == VALIDATED)  # which leaves them in order
+        entries, counts = _totals(entries, last.counts)
+        until = [last.until[VALIDATED], *last.until[VALIDATED:]]
+        last = replace(last, entries=entries, counts=counts, learnt_rows=last.learnt_rows + rows, until=until)
+        return LearntRows((*earlier, last))
+
     def with_run(self, rows: RowKeys, uses: Uses) -> LearntRows:
         sketches = [*self.sketches, Sketch.of(rows, uses)]
         if len(sketches) > _MOST_SKETCHES:

@@ -17,6 +17,7 @@ from autoctr.study.storage.trials import Discard, deserves_retry
 from autoctr.study.trial_callbacks import TrialCallbacks
 
 OVERTIME = 10  # seconds past its time that a search may take to get a first model, besides compiling
+_ROWS_PER_FURTHER_SECOND = 500_000  # so that a log of any size gets one whole pass
 _FOR_FIRST_VALIDATION = 0.75  # a share of the trials' time
 _TOO_SHORT_TO_START_OVER = 60  # seconds; in less, a slow first trial is most likely only warming up
 _POLL_SECONDS, _LONGEST_WAIT = 0.1, 1.0
@@ -62,7 +63,8 @@ class Supervisor:
         has_begun = any(one.number not in self._earlier and one.state != TrialState.WAITING for one in trials)
         if has_begun or budget.seconds is None:
             return self._last_chance
-        self._last_chance = Budget(None, budget.remaining + OVERTIME, self._clock_without_compiling)
+        overtime = OVERTIME + len(self.runner.dataset.train) // _ROWS_PER_FURTHER_SECOND
+        self._last_chance = Budget(None, budget.remaining + overtime, self._clock_without_compiling)
         configs = self.sampler.tried.everything
         if budget.remaining >= _TOO_SHORT_TO_START_OVER and (configs is None or len(configs) > 1):
             return budget.timer(_FOR_FIRST_VALIDATION * budget.remaining)

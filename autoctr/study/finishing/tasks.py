@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autoctr.config.config import Config, build_config
-from autoctr.data.dataset import CACHE_VERSION, cached_dataset, with_valid_rows_key
+from autoctr.data.dataset import CACHE_VERSION, cached_dataset, dataset_folder, with_valid_rows_key
 from autoctr.data.training import TrainingData
+from autoctr.data.widening import widened_in_place
 from autoctr.errors import AutoCTRError
 from autoctr.files import remove
 from autoctr.learners.bagging import fit_fold
@@ -33,12 +34,16 @@ class FinishingTask:
     """A refit, or with `folds` one fold of a bag."""
 
     study: Path
-    dataset: str  # its key in the cache
+    searched: str  # the study's dataset, by its key in the cache
     meter: CostMeter
     run: Entry
     schedule: Schedule
     folds: int | None = None
     fold: int = 0
+
+    @property
+    def dataset(self) -> str:
+        return with_valid_rows_key(self.searched)
 
     @property
     def config(self) -> Config:
@@ -57,7 +62,8 @@ class FinishingTask:
     def __call__(self, budget: Budget) -> str | None:
         """Train and store the model. Returns why that failed, unless it only ran out of time."""
         try:
-            if not (dataset := cached_dataset(self.dataset)):
+            searched = None if dataset_folder(self.dataset).is_dir() else cached_dataset(self.searched)
+            if not (dataset := widened_in_place(searched) if searched else cached_dataset(self.dataset)):
                 return f"{self.run.label} cannot be finished: its rows have gone from the cache."
             with raising_when_overdue(OutOfTimeError, budget.out_of_time, budget.leeway):
                 model, logits = self._fit(dataset.training, Monitor(out_of_time=budget.out_of_time))
@@ -86,7 +92,7 @@ class FinishingTasks:
 
     def __init__(self, folder: StudyFolder, settings: SearchConfig) -> None:
         self.settings = settings
-        self._study, self._dataset = folder.path.absolute(), with_valid_rows_key(folder.record.fingerprint)
+        self._study, self._dataset = folder.path.absolute(), folder.record.fingerprint
         self._meter = CostMeter.of(settings, folder.record.encoding_ms)
         self._records: dict[Path, Costs] = {}
 
