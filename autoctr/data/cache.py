@@ -22,7 +22,8 @@ from autoctr.files import flush
 
 _ABANDONED_AFTER_SECONDS = 2 * 24 * 3600
 _CHECKSUMS = "checksums.json"
-_BLOCK_BYTES = 1 << 22
+_WHOLLY_CHECKED_BYTES = 16 << 20
+_PIECES, _PIECE_BYTES = 256, 16 << 10
 _passing: ContextVar[Path | None] = ContextVar("passing_cache", default=None)
 DOWNLOADS = "downloads-v1"
 # What is evicted, each as a whole. The folder may be the user's own, so nothing else in it is touched.
@@ -96,10 +97,14 @@ def passing_cache() -> Iterator[None]:
 
 
 def _checksum(path: Path) -> int:
-    checksum = 0
+    """Of a large file, only its size and evenly spread pieces. It was synced before it was published."""
     with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            checksum = zlib.crc32(block, checksum)
+        if (size := os.fstat(file.fileno()).st_size) <= _WHOLLY_CHECKED_BYTES:
+            return zlib.crc32(file.read())
+        checksum = zlib.crc32(str(size).encode())
+        for piece in range(_PIECES):
+            file.seek((size - _PIECE_BYTES) * piece // (_PIECES - 1))
+            checksum = zlib.crc32(file.read(_PIECE_BYTES), checksum)
     return checksum
 
 

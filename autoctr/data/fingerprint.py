@@ -2,17 +2,24 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from autoctr.config.data import DataConfig
+from autoctr.data.cache import cache_folder
 from autoctr.data.joins.reading import SideSource
 from autoctr.data.readers.paths import partition_values
 from autoctr.data.readers.source import Source
 from autoctr.data.readers.streams import explaining_errors
+from autoctr.files import replacing
 
 _UNHASHED_KEYS = {"path", "valid", "test", "fingerprint", "plan"}
 _SCHEME = 2
+_REMEMBERED_BYTES = 32 << 20
+_CLOCK_STEP_NS = 3 * 10**9  # some file systems count in steps of two seconds
 
 
 def fingerprint_of(
@@ -37,12 +44,35 @@ def content_digest(source: Source, ignored: Sequence[str]) -> str:
     """Files are hashed without being parsed, so that a cached dataset is found quickly."""
     digest = hashlib.sha256()
     for path in source.files:
-        with explaining_errors(path), path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        with explaining_errors(path):
+            digest.update(_file_digest(path))
     if source.table:
         with explaining_errors(source.name):
             digest.update(source.table.digest(ignored))
     return digest.hexdigest()
+
+
+def _state(path: Path) -> tuple[int, ...]:
+    """No program can write to a file and leave all of these as they were."""
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _file_digest(path: Path) -> bytes:
+    """That of a large file is remembered, unless it is so new that a change might not show in its times."""
+    state, note = _state(path), None
+    if state[2] >= _REMEMBERED_BYTES and time.time_ns() - max(state[3:]) > _CLOCK_STEP_NS:
+        note = cache_folder() / "digests-v1" / short_hash(str(path.resolve()))
+        with suppress(OSError, ValueError):
+            *known, digest = json.loads(note.read_bytes())
+            if tuple(known) == state:
+                return bytes.fromhex(digest)
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256")
+    if note and _state(path) == state:
+        with suppress(OSError), replacing(note) as partial:
+            partial.write_text(json.dumps([*state, found.hexdigest()]), "utf-8")
+    return found.digest()
 
 
 def _context(source: Source) -> str:

@@ -20,7 +20,10 @@ _LOW_BITS = (1 << 32) - 1
 
 def positions_in(table: pa.Array, values: pa.Array) -> NDArray[np.int32]:
     """Where each of the distinct `values` is in `table`, or -1."""
-    # Arrow hashes its second argument on every call, so that must be the batch and not the large table.
+    # Arrow hashes its second argument on every call, so that must be the shorter one.
+    if len(table) < len(values):  # reversed, since of equal values in the table the last one counts
+        from_end = pc.index_in(values, table[::-1]).fill_null(len(table))
+        return np.int32(len(table) - 1) - from_end.to_numpy()
     found = pc.index_in(table, values)
     positions = np.full(len(values), -1, np.int32)
     if found.null_count < len(found):

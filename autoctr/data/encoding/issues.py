@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class EncodingIssues:
         if is_text.any():
             cells = batch.columns[column]
             self.unreadable[column, expected].add(cells, is_text[cells.codes] & used, batch.first_row)
+
+    def add_unreadable(self, later: "EncodingIssues") -> None:
+        for key, bad in later.unreadable.items():
+            own = self.unreadable[key]
+            self.unreadable[key] = replace(own if own.count else bad, count=own.count + bad.count)
 
     def note_ids(self, field: str, ids: NDArray[np.int32]) -> None:
         self._values[field] += int(np.count_nonzero(ids != PADDING))

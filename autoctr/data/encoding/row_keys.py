@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.parsing.cells import JOINER, CellError, Floats, Integers, Mask
-from autoctr.data.parsing.identity import Hashes, key_hashes, number_hashes, row_hashes, text_hashes
+from autoctr.data.parsing.identity import Hashes, key_terms, number_hashes, summed, terms, text_hashes
 from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import TimeFormat, read_times, with_date_format
@@ -44,17 +44,18 @@ def row_keys(
 ) -> RowKeys:
     """Side tables play no part, since a newer table does not make a row new."""
     times = np.full(len(batch), -np.inf)
-    columns = dict(_column_hashes(plan, batch, date_format))
+    columns = dict(_column_terms(plan, batch, date_format))
     if plan.clock:
         seconds = _seconds(batch, *plan.clock, date_format)
-        times, columns[plan.clock[0]] = np.where(np.isnan(seconds), times, seconds), number_hashes(seconds)
+        times = np.where(np.isnan(seconds), times, seconds)
+        columns[plan.clock[0]] = terms(plan.clock[0], number_hashes(seconds))
     elif plan.impressions in batch.columns:  # only its counts tell one week's report from the next
         columns |= {name: _numbers(plan, batch, name) for name in (plan.impressions, plan.label.column)}
     clicks = np.zeros(len(batch), bool) if labels is None or plan.impressions else labels == 1
-    return RowKeys(row_hashes(columns.items(), len(batch)), times, clicks)
+    return RowKeys(summed(columns.values(), len(batch)), times, clicks)
 
 
-def _column_hashes(
+def _column_terms(
     plan: EncodingPlan, batch: CellBatch, date_format: str | None
 ) -> Iterator[tuple[str, Hashes]]:
     numeric = {field.name for field in plan.fields.numeric if not field.is_serial}
@@ -62,19 +63,17 @@ def _column_hashes(
     for name in set(plan.feature_columns) - plan.joined_columns - {plan.clock and plan.clock[0]}:
         cells = batch.columns[name]
         if name in plan.times:
-            yield name, number_hashes(_seconds(batch, name, plan.times[name], date_format))
+            yield name, terms(name, number_hashes(_seconds(batch, name, plan.times[name], date_format)))
         elif name in numeric:
             yield name, _numbers(plan, batch, name)
         elif name in vectors:
             first_entries = read_vectors(cells.values, 1, padded=True).values[:, 0]
-            yield name, number_hashes(first_entries.astype(np.float64))[cells.codes]
+            yield name, terms(name, number_hashes(first_entries.astype(np.float64)))[cells.codes]
         elif name in plan.separators:
-            yield (
-                name,
-                text_hashes(pc.replace_substring_regex(cells.values, _LIST_PUNCTUATION, ""))[cells.codes],
-            )
+            bare = pc.replace_substring_regex(cells.values, _LIST_PUNCTUATION, "")
+            yield name, terms(name, text_hashes(bare))[cells.codes]
         else:
-            yield name, key_hashes(cells)
+            yield name, key_terms(name, cells)
 
 
 def _seconds(batch: CellBatch, name: str, known: TimeFormat, date_format: str | None) -> Floats:
@@ -95,4 +94,4 @@ def _numbers(plan: EncodingPlan, batch: CellBatch, name: str) -> Hashes:
     numbers = read_numbers(cells, mark).values
     with np.errstate(over="ignore"):
         rounded = np.where(numbers == np.floor(numbers), numbers, numbers.astype(np.float32))
-    return number_hashes(rounded)[cells.codes]
+    return terms(name, number_hashes(rounded)).take(cells.codes)

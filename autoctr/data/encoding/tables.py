@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from autoctr.data.encoding.cell_cache import CellCache
 from autoctr.data.encoding.event_log import EventLog
 from autoctr.data.encoding.history import UserEvents
@@ -43,6 +47,12 @@ class EncodingTables:
         for name, history in self.plan.histories.items():
             stored[name] = StoredKeys(self.events[name].index, history.user in numbers)
         return stored
+
+    def ids_of(self, vocabulary: str, keys: pa.Array, *, are_bytes: bool = False) -> NDArray[np.int32]:
+        """The ids of distinct keys, in whatever spelling they are stored."""
+        if stored := self.stored_keys.get(vocabulary):
+            return stored.positions(keys, are_bytes=are_bytes) + 1
+        return self.vocabularies[vocabulary].ids(keys)
 
     def as_stored(self, name: str, cells: Cells) -> Cells:
         """The cells' keys, spelt as `stored_keys[name]` has them, or as written if they are not there."""

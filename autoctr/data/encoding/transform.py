@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.data.encoding.issues import CellKind, EncodingIssues
@@ -183,11 +182,6 @@ class BatchEncoder:
         self.issues.note_unreadable(batch, rule.column, has_none, used, expected)
         return positions[cells.codes[used]]
 
-    def _look_up(self, vocabulary: str, keys: pa.Array, *, are_bytes: bool) -> NDArray[np.int32]:
-        if stored := self._encoder.stored_keys.get(vocabulary):
-            return stored.positions(keys, are_bytes=are_bytes) + 1
-        return self._encoder.vocabularies[vocabulary].ids(keys)
-
     def _ids(
         self,
         field: CategoricalField,
@@ -208,7 +202,9 @@ class BatchEncoder:
                 parts.append(keys[one.column][used])
         own, is_own_column = cross(parts), not (field.is_cross or one.part)
         if is_own_column or field.is_cross:
-            distinct = self._look_up(field.vocabulary, own.values, are_bytes=are_bytes and is_own_column)
+            distinct = self._encoder.ids_of(
+                field.vocabulary, own.values, are_bytes=are_bytes and is_own_column
+            )
         else:  # an hour or a weekday has one spelling
             distinct = self._encoder.vocabularies[field.vocabulary].ids(own.values)
         ids = distinct.take(own.codes)
@@ -225,10 +221,8 @@ class BatchEncoder:
             return checked_offsets(cells, read, field.offset, needed)[cells.codes[used]]
         is_text, expected = read.is_text & (not field.is_serial), CellKind("number")
         if field.name in self._plan.inputs and is_text.any():  # a word may be one of its categories
-            words = Cells(cells.values, np.arange(len(is_text))).keys
-            is_text = is_text & (
-                self._look_up(field.name, words.values, are_bytes=False)[words.codes] == UNKNOWN
-            )
+            words = cells.value_keys
+            is_text = is_text & (self._encoder.ids_of(field.name, words.values)[words.codes] == UNKNOWN)
             expected = CellKind("number", may_be_new=True)
         self.issues.note_unreadable(batch, field.name, is_text, used, expected)
         return read.values[cells.codes[used]]
@@ -251,7 +245,7 @@ class BatchEncoder:
         else:
             cells, vocabulary = batch.columns[field.name], self._encoder.vocabularies[field.vocabulary]
             entries = entries_of(field, cells, self._plan, vocabulary)
-            ids = self._look_up(field.vocabulary, entries.keys.values, are_bytes=cells.are_bytes)
+            ids = self._encoder.ids_of(field.vocabulary, entries.keys.values, are_bytes=cells.are_bytes)
             self.issues.note_keys(field.name, field.vocabulary, entries.keys.values, ids)
             padded = entries.padded(ids, field.length, keep="last" if field.kind == "history" else "first")
             steps = padded[cells.codes[used]]

@@ -6,10 +6,10 @@ run once per distinct value rather than once per row.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from hashlib import md5
 from typing import Any
 
@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from autoctr.data.parsing.sql import evaluate
+from autoctr.data.threads import cached
 from autoctr.errors import AutoCTRError
 
 TEXT = pa.large_string()
@@ -27,6 +28,7 @@ JOINER = "\x1f"  # precedes each entry of a typed list, and joins the parts of a
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
+PerValue = tuple[NDArray[Any], ...]  # each with an entry for every distinct value
 Locator = Callable[[int], str]  # from a row's number to its file and line
 
 _SPELLINGS = {
@@ -155,13 +157,22 @@ class Cells:
         merged = Cells.of(values)
         return Cells(merged.values, merged.codes[self.codes])
 
-    @cached_property
+    @cached
     def keys(self) -> Cells:
         """The cells as categories: spellings of one value, such as 7 and 7.0, are merged."""
         merged = self.renamed(as_keys(self.values))
         return Cells(merged.values, merged.codes)  # never `self`: a cycle would delay freeing the arrays
 
-    @cached_property
+    @cached
+    def value_keys(self) -> Cells:
+        """As `keys`, with a code for each value instead of each row."""
+        return Cells(self.values, np.arange(len(self.values), dtype=np.int32)).keys
+
+    def mapped(self, function: Callable[..., PerValue], *arguments: Hashable) -> PerValue:
+        """`function` must read each value by itself, since the batches of a log may share its results."""
+        return function(self, *arguments)
+
+    @cached
     def counts(self) -> NDArray[np.int64]:
         """Rows per value."""
         return np.bincount(self.codes, minlength=len(self.values))

@@ -4,6 +4,7 @@ Bundles store these hashes, so their results must never change.
 """
 
 from collections.abc import Iterable
+from itertools import starmap
 from zlib import crc32
 
 import numpy as np
@@ -43,13 +44,17 @@ def text_hashes(values: pa.Array) -> Hashes:
     return hashes
 
 
-def key_hashes(cells: Cells) -> Hashes:
-    """One for each row. It survives a tool that rewrites the cells: 007, 7.0 and 7 are one value."""
-    keys = cells.keys
+def _value_hashes(cells: Cells) -> Hashes:
+    keys = cells.value_keys
     values = pc.ascii_ltrim(keys.values, "0")
     if may_contain(values, b"."):
         values = pc.replace_substring_regex(values, r"^(-?\d*\.\d*[1-9])0+$", r"\1")
     return text_hashes(values)[keys.codes]
+
+
+def key_hashes(cells: Cells) -> Hashes:
+    """One for each row. It survives a tool that rewrites the cells: 007, 7.0 and 7 are one value."""
+    return _value_hashes(cells)[cells.codes]
 
 
 def number_hashes(numbers: Floats) -> Hashes:
@@ -57,12 +62,30 @@ def number_hashes(numbers: Floats) -> Hashes:
     return np.where(np.isnan(numbers), np.nan, numbers + 0.0).astype(np.float64).view(np.uint64)
 
 
+def terms(name: str, hashes: Hashes) -> Hashes:
+    """What cells with these hashes, in the column of this name, add to their rows' hashes."""
+    return mixed(mixed(hashes) + np.uint64(crc32(name.encode())))
+
+
+def _value_terms(cells: Cells, name: str) -> tuple[Hashes]:
+    return (terms(name, _value_hashes(cells)),)
+
+
+def key_terms(name: str, cells: Cells) -> Hashes:
+    """The `terms` of the `key_hashes`."""
+    return cells.mapped(_value_terms, name)[0].take(cells.codes)
+
+
+def summed(columns: Iterable[Hashes], rows: int) -> Hashes:
+    total = np.zeros(rows, np.uint64)
+    for own in columns:
+        total += own
+    return total
+
+
 def row_hashes(columns: Iterable[tuple[str, Hashes]], rows: int) -> Hashes:
     """From each column's name and its cells' hashes. The order of the columns does not matter."""
-    total = np.zeros(rows, np.uint64)
-    for name, hashes in columns:
-        total += mixed(mixed(hashes) + np.uint64(crc32(name.encode())))
-    return total
+    return summed(starmap(terms, columns), rows)
 
 
 def run_hashes(hashes: Hashes) -> Hashes:

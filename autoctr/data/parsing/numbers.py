@@ -126,6 +126,10 @@ def _refuse_ambiguous(cells: Cells, values: pa.Array, decimal: str | None) -> No
 
 def read_numbers(cells: Cells, decimal: str | None) -> Numbers:
     """Read each value by itself. `decimal` decides only 1,234 and 1.234: a mark, WHOLE, MIXED or None."""
+    return Numbers(*cells.mapped(_read_numbers, decimal))
+
+
+def _read_numbers(cells: Cells, decimal: str | None) -> Numbers:
     values = pc.utf8_trim_whitespace(cells.values)
     is_number = matches(values, _PLAIN)
     missing = ~is_number if is_number.all() else is_missing(values)

@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 from autoctr.data.parsing.cells import FEW_VALUES, matches, texts, to_numpy
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_NEEDS_NOTHING = r"^[\d.]*$|^\d+[-/.]\d+[-/.]\d+([T ]\d\d?:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?$"
+_NEEDS_NOTHING = (
+    r"^[\d.]*$|^[\da-f]*$|^\d+[-/.]\d+[-/.]\d+([T ]\d\d?:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?$"
+)
 _DAY = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 # In order. Each pattern means the same to Python and to Arrow.
 _REWRITES = (

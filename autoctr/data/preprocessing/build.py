@@ -12,8 +12,6 @@ from autoctr.config.data import DataConfig
 from autoctr.config.plan import ColumnPlan, DataPlan
 from autoctr.data.encoding.encoder import Encoder
 from autoctr.data.encoding.event_log import row_counts
-from autoctr.data.encoding.outcomes import OutcomeReader
-from autoctr.data.encoding.transform import BatchEncoder
 from autoctr.data.joins.source import JoinedSource
 from autoctr.data.parsing.labels import read_groups
 from autoctr.data.preprocessing.checks import planned_split_warnings, size_warnings
@@ -42,8 +40,9 @@ from autoctr.data.preprocessing.split import (
 )
 from autoctr.data.preprocessing.staleness import add_serials, age_note, mark_unseen, with_cutoffs
 from autoctr.data.preprocessing.ties import Ties, find_ties, kept_apart
+from autoctr.data.preprocessing.writing import write_rows
 from autoctr.data.simulate import TRUE_PROBABILITY
-from autoctr.data.store import RowWriter, map_rows
+from autoctr.data.store import map_rows
 from autoctr.data.summary import ColumnSummary, DatasetSummary
 from autoctr.errors import AutoCTRError
 from autoctr.migrations.plans import with_column_plans
@@ -185,7 +184,7 @@ def _write(
     joins = log.staged.sources[0].joins
     encoder = encoder.with_side_tables(joins.tables_to_store(encoder.plan.columns_in_use))
     folder.mkdir(parents=True, exist_ok=True)
-    say.warnings += _encode(log, division.kept, encoder, folder)
+    say.warnings += write_rows(log, division.kept, encoder, folder)
     if ages := division.whole.model_age:
         schema = encoder.schema.model_copy(update={"model_age": ages})
         encoder = replace(encoder, plan=encoder.plan.model_copy(update={"fields": schema}))
@@ -202,24 +201,6 @@ def _write(
     encoder = with_record(encoder, base, log, division.whole)
     encoder.save(folder)
     return encoder
-
-
-def _encode(log: Log, split: Split, encoder: Encoder, folder: Path) -> list[str]:
-    staged, class_weights, positions = log.staged, log.class_weights, split.positions()
-    writer = RowWriter(folder, int((positions >= 0).sum()))
-    transform = BatchEncoder(encoder, staged.place, lambda batch, field: batch.decimals[field.name])
-    outcomes = OutcomeReader(encoder.plan, staged.place, skip_bad_rows=log.config.skip_bad_rows)
-    for batch in staged.fresh_batches():
-        if (used := positions[batch.span] >= 0).any():
-            context = {name: array[batch.span][used] for name, array in split.context.items()}
-            rows = transform(batch, used, log.labels[batch.span], context.get("cutoffs"))
-            rows = outcomes.added_to(rows, batch, used)
-            if class_weights is not None and (class_weights != 1).any():
-                given = np.float32(1) if rows.weights is None else rows.weights
-                rows = replace(rows, weights=class_weights[rows.clicks] * given)
-            writer.write(positions[batch.span][used], replace(rows, **context))
-    writer.close()
-    return transform.issues.unreadable_warnings(staged.line) + outcomes.warnings(staged.line)
 
 
 def _check(log: Log, division: _Division, encoder: Encoder, folder: Path, say: Messages) -> None:

@@ -1,9 +1,11 @@
 """Fitting the fields that are read from one column each."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
+from autoctr.data import progress
 from autoctr.data.encoding.plan import FieldInput
 from autoctr.data.parsing.cells import CellError, Cells
 from autoctr.data.parsing.lists import as_separators, split_entries
@@ -27,18 +29,25 @@ def add_columns(fields: FittedFields, kinds: KindChooser) -> None:
     config, staged = fields.data.config, fields.data.staged
     # History columns go first, because their entries count towards their targets' vocabularies.
     histories = [name for name, column in config.columns.items() if column.kind == "history"]
-    constant = []
-    for name in dict.fromkeys([*histories, *staged.columns]):
+    others, constant = [name for name in staged.columns if name not in histories], []
+
+    def fitted(name: str) -> tuple[str, KindChoice, FittedFields]:
+        own = FittedFields(fields.data, fields.history_entries)
         with staged.locating_errors(name):
             column, choice = kinds.choose(name)
             if choice.kind == "vector":
-                _add_vector(fields, name, choice)
+                _add_vector(own, name, choice)
             else:
-                _add_column(fields, column, choice)
-        if choice.is_constant:
-            constant.append(f"'{name}'")
+                _add_column(own, column, choice)
         if plan := left_open(column, choice):
-            fields.planned[name] = plan
+            own.planned[name] = plan
+        return name, choice, own
+
+    for name, choice, own in chain(map(fitted, histories), staged.map(fitted, others)):
+        fields.extend(own)
+        constant += [f"'{name}'"] * choice.is_constant
+        progress.report("fitting", len(fields.summaries), len(staged.columns), "columns")
+    staged.rewrites = {name: staged.rewrites[name] for name in staged.columns if name in staged.rewrites}
     fields.summaries = {name: fields.summaries[name] for name in staged.columns}
     if constant:
         fields.warnings.append(f"Constant in the training rows, and so left out: {', '.join(constant)}.")

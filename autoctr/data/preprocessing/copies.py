@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.parsing.cells import Floats, Mask, matches
-from autoctr.data.parsing.identity import RUN, Hashes, key_hashes, mixed, row_hashes, run_hashes
+from autoctr.data.parsing.identity import RUN, Hashes, key_terms, mixed, run_hashes, summed
 from autoctr.data.preprocessing.leak_signs import BEYOND_CHANCE
 from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.readers.batch import CellBatch
 
 Places = NDArray[np.intp]
 
@@ -45,12 +46,11 @@ def find_originals(
     large part of the log that comes again in its order counts.
     """
     rows = np.flatnonzero(labels >= 0)
-    hashes, log_chances = _hashes_and_chances(staged, columns)
-    earlier, later = _equal_pairs(hashes := hashes[rows])
+    earlier, later = _equal_pairs(hashes := _row_hashes(staged, columns)[rows])
     if not len(later):
         return None
     own = labels[rows]
-    log_expected = log_chances[rows[earlier]] + np.log(len(rows))
+    log_expected = _log_chances(staged, columns, rows[earlier]) + np.log(len(rows))
     is_copy = np.zeros(len(later), bool) if across_time else _are_copies(own, earlier, later, log_expected)
     originals = np.arange(len(labels))
     originals[rows[later[is_copy]]] = rows[earlier[is_copy]]
@@ -68,15 +68,29 @@ def find_originals(
     return originals if (originals != np.arange(len(labels))).any() else None
 
 
-def _hashes_and_chances(staged: StagedRows, columns: Sequence[str]) -> tuple[Hashes, Floats]:
-    """Each row's hash, and the logarithm of its probability if the columns were independent."""
-    hashes, log_chances = np.empty(len(staged), np.uint64), np.zeros(len(staged))
-    for batch in staged.fresh_batches():
-        cells = {name: batch.columns[name] for name in columns}
-        hashes[batch.span] = row_hashes(((name, key_hashes(one)) for name, one in cells.items()), len(batch))
-        for one in (column.keys for column in cells.values()):
-            log_chances[batch.span] += np.log(np.maximum(one.counts, 1) / len(batch))[one.codes]
-    return hashes, log_chances
+def _row_hashes(staged: StagedRows, columns: Sequence[str]) -> Hashes:
+    def of_batch(batch: CellBatch) -> Hashes:
+        return summed((key_terms(name, batch.columns[name]) for name in columns), len(batch))
+
+    first = next(staged.fresh_batches())
+    staged.prepare(lambda name: key_terms(name, first.columns[name]), columns)
+    return np.concatenate(list(staged.map(of_batch, staged.fresh_batches())))
+
+
+def _log_chances(staged: StagedRows, columns: Sequence[str], rows: Places) -> Floats:
+    """The logarithm of each of these rows' probability, if the columns were independent."""
+    wanted, log_chances = np.zeros(len(staged), bool), np.zeros(len(staged))
+    wanted[rows] = True
+
+    def fill(batch: CellBatch) -> None:
+        if len(own := np.flatnonzero(wanted[batch.span])):
+            keys = (batch.columns[name].keys for name in columns)
+            log_chances[batch.first_row + own] = sum(
+                np.log(one.counts[one.codes[own]] / len(batch)) for one in keys
+            )
+
+    list(staged.map(fill, staged.fresh_batches()))
+    return log_chances[rows]
 
 
 def _equal_pairs(hashes: Hashes) -> tuple[Places, Places]:

@@ -1,7 +1,6 @@
 """What the rules in `kinds` look at, and what they answer."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from autoctr.data.parsing.cells import Cells, Mask, is_empty
 from autoctr.data.parsing.numbers import Numbers, could_be_numbers, read_numbers
 from autoctr.data.parsing.times import TIME_PARTS, TimeFormat
 from autoctr.data.preprocessing.staging import StagedRows
+from autoctr.data.threads import cached
 
 _NEARLY_UNIQUE = 0.98
 _FEWEST_ROWS_FOR_ROW_ID = 30
@@ -51,25 +51,25 @@ class ColumnEvidence:
     used: Mask  # the training file's rows that are kept, whichever part they go to
     trains: Mask
 
-    @cached_property
+    @cached
     def cells(self) -> Cells:
         return self.staged.column(self.name)
 
-    @cached_property
+    @cached
     def keys(self) -> Cells:
         """Of the training rows."""
         return self.cells.keys[self.trains]
 
-    @cached_property
+    @cached
     def training_values(self) -> pa.Array:
         return self.cells.values.filter(self.cells[self.trains].counts > 0)
 
-    @cached_property
+    @cached
     def is_used(self) -> Mask:
         """For each of `cells.values`. A kind must be able to read all of these."""
         return self.cells[self.used].counts > 0
 
-    @cached_property
+    @cached
     def numbers(self) -> Numbers:
         """For each of `cells.values`, but NaN unless it is used and the column is mostly numbers."""
         if not could_be_numbers(self.cells.values):
@@ -77,11 +77,11 @@ class ColumnEvidence:
         values, is_text = read_numbers(self.cells, self.staged.decimal(self.name))
         return Numbers(np.where(self.is_used, values, np.nan), is_text & self.is_used)
 
-    @cached_property
+    @cached
     def is_number(self) -> Mask:
         return ~np.isnan(self.numbers.values)
 
-    @cached_property
+    @cached
     def is_nearly_unique(self) -> bool:
         counts = self.keys.counts[~is_empty(self.keys.values)]
         rows = counts.sum()

@@ -20,6 +20,8 @@ from autoctr.data.summary import ColumnSummary
 
 DEFAULT_COLUMN = Column(kind="categorical")
 
+Entries = dict[str, list[tuple[pa.Array, Integers]]]  # by the histories' target: keys and their counts
+
 
 @dataclass(frozen=True)
 class FitInput:
@@ -44,7 +46,7 @@ class FitInput:
 
 
 class FittedFields:
-    def __init__(self, data: FitInput) -> None:
+    def __init__(self, data: FitInput, history_entries: Entries | None = None) -> None:
         self.data = data
         self.inputs: dict[str, tuple[FieldInput, ...]] = {}  # of each categorical field
         self.numeric: list[NumericField] = []
@@ -55,10 +57,16 @@ class FittedFields:
         self.events: dict[str, UserEvents] = {}
         self.lookups: dict[str, IdLookup] = {}
         self.vocabularies: dict[str, Vocabulary] = {}
-        self.history_entries: dict[str, list[tuple[pa.Array, Integers]]] = defaultdict(list)  # by target
+        self.history_entries: Entries = defaultdict(list) if history_entries is None else history_entries
         self.planned: dict[str, ColumnPlan] = {}
         self.summaries: dict[str, ColumnSummary] = {}
         self.warnings: list[str] = []
+
+    def extend(self, later: "FittedFields") -> None:
+        """Add the fields that were fitted apart, as on another thread."""
+        for name, fitted in vars(later).items():
+            if (own := getattr(self, name)) is not fitted:
+                (own.update if isinstance(own, dict) else own.extend)(fitted)
 
     def fit_vocabulary(self, name: str, keys: pa.Array, counts: Integers) -> None:
         own = self.data.config.columns.get(name, DEFAULT_COLUMN)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +22,11 @@ from autoctr.data.preprocessing.log import Log
 from autoctr.data.preprocessing.outcomes import later_rule
 from autoctr.data.preprocessing.requests import names_something_lasting
 from autoctr.data.readers.names import words_of
+from autoctr.data.threads import cached
 
 _MOST_ROWS = 20_000  # of each class
 _MOST_IDS = 100_000
+_MOST_PROBED_ROWS = 1_000_000
 _FEWEST_ROWS = 10
 _MOST_VECTOR_CELLS = 2_000_000
 _MOST_ENTRIES = 32
@@ -52,24 +54,24 @@ class _Column:
     name: str
     rows: Integers
 
-    @cached_property
+    @cached
     def cells(self) -> Cells:
         cells = self.log.staged.cells(self.name, self.rows)
         units = units_of(cells.values)
         return (without_unit(cells, units[0]) if len(units) == 1 else cells).keys
 
-    @cached_property
+    @cached
     def numbers(self) -> Floats | None:
         with suppress(CellError):  # which is reported when the column is fitted
             if could_be_numbers(self.cells.values):
                 return read_numbers(self.cells, self.log.staged.decimal(self.name)).values[self.cells.codes]
         return None
 
-    @cached_property
+    @cached
     def is_empty(self) -> Mask:
         return is_missing(self.cells.values)[self.cells.codes]
 
-    @cached_property
+    @cached
     def kind(self) -> str:
         if self.name in self.log.times and not self.log.times[self.name].is_counter:
             return "time"
@@ -79,11 +81,11 @@ class _Column:
             return "vector"
         return "multi" if are_lists(self.cells.values) or self._separator else "categorical"
 
-    @cached_property
+    @cached
     def _separator(self) -> str | None:
         return proven_separator(self.cells.values)
 
-    @cached_property
+    @cached
     def entries(self) -> Entries:
         is_weighted = self.log.staged.sources[0].kinds.get(self.name) == "weighted"
         return split_entries(self.cells.values, as_separators(self._separator), weighted=is_weighted)
@@ -119,15 +121,12 @@ def find_leaks(log: Log, columns: Sequence[str], trains: Mask, units: Integers |
             continue
         rows = _sampled(labels, _MOST_ROWS)
         sample, cleared = _outcomes(log, labels, rows, units), []
-        for name in (one for one in columns if one not in found):
-            if log.staged.holds_vectors(name):
-                most = _MOST_VECTOR_CELLS // usual_size(log.staged.head(name))
-                column = _Column(log, name, _sampled(labels, min(_MOST_ROWS, most)))
-                sign = _sign_in(column, _outcomes(log, labels, column.rows, units))
-            elif not (sign := _sign_in(column := _Column(log, name, rows), sample)):
-                cleared.append(column)
+        judge = partial(_judged, log, labels, units, rows, sample)
+        for column, sign in log.staged.map(judge, [one for one in columns if one not in found]):
             if sign:
-                found[name] = Leak(label, sign, column.kind)
+                found[column.name] = Leak(label, sign, column.kind)
+            elif column.rows is rows:
+                cleared.append(column)
         for column, sign in (
             *_counted_from_labels(log, labels, cleared),
             *_naming_the_choice(cleared, sample),
@@ -135,6 +134,16 @@ def find_leaks(log: Log, columns: Sequence[str], trains: Mask, units: Integers |
         ):
             found[column.name] = Leak(label, sign, column.kind)
     return found
+
+
+def _judged(
+    log: Log, labels: NDArray[np.int8], units: Integers | None, rows: Integers, sample: Outcomes, name: str
+) -> tuple[_Column, str | None]:
+    if log.staged.holds_vectors(name):
+        rows = _sampled(labels, min(_MOST_ROWS, _MOST_VECTOR_CELLS // usual_size(log.staged.head(name))))
+        sample = _outcomes(log, labels, rows, units)
+    column = _Column(log, name, rows)
+    return column, _sign_in(column, sample)
 
 
 def _labels(log: Log, trains: Mask) -> Iterator[tuple[str, NDArray[np.int8]]]:
@@ -208,8 +217,10 @@ def _counted_from_labels(
     log: Log, labels: NDArray[np.int8], columns: list[_Column]
 ) -> Iterator[tuple[_Column, str]]:
     """The numbers that total the clicks of an id which determines them, or of a line of counts."""
-    rows, impressions = np.flatnonzero(labels >= 0), log.config.impressions
-    repeats = {one.name: pairs for one in columns if (pairs := _repeats(one.cells)) is not None}
+    is_judged, is_click = labels >= 0, labels == 1
+    rows, impressions = np.flatnonzero(is_judged), log.config.impressions
+    paired = zip(columns, log.staged.map(lambda one: _repeats(one.cells), columns), strict=True)
+    repeats = {one.name: pairs for one, pairs in paired if pairs is not None}
 
     def numbers_at(name: str, holders: Integers) -> Floats:
         numbers = _Column(log, name, holders).numbers
@@ -226,12 +237,16 @@ def _counted_from_labels(
     @cache
     def of_ids(key: str) -> tuple[Integers, Floats, Floats, Floats]:
         """The same for some of the key's values, and how many rows each has in the whole log."""
-        codes = log.staged.column(key).keys.codes
-        shown, holders = np.bincount(codes[rows]), np.zeros(codes.max() + 1, np.intp)
-        holders[codes[rows]] = rows
-        holders = np.sort(holders[np.flatnonzero(shown)])[:: np.count_nonzero(shown) // _MOST_IDS + 1]
-        counts = shown, np.bincount(codes[rows], labels[rows]), np.bincount(codes)
+        keys = log.staged.column(key).keys
+        counts = keys[is_judged].counts, keys[is_click].counts, keys.counts
+        # Most values are in any large sample, and the rarest have too few rows to tell anything.
+        probed = rows[:: len(rows) // _MOST_PROBED_ROWS + 1]
+        codes, holders = keys[probed].codes, np.full(len(keys.values), -1)
+        holders[codes] = np.arange(len(probed))
+        holders = np.sort(holders[holders >= 0])
+        holders = holders[:: len(holders) // _MOST_IDS + 1]
         own, clicks, in_log = (one[codes[holders]].astype(np.float64) for one in counts)
+        holders = probed[holders]
         return holders, own, clicks, in_log
 
     def signs_of(column: _Column) -> Iterator[str | None]:
@@ -248,9 +263,9 @@ def _counted_from_labels(
                 holders, shown, clicks, in_log = of_ids(key)
                 yield signs.knows_the_luck(shown, clicks, in_log, numbers_at(column.name, holders))
 
-    for column in columns:
-        if column.kind == "numeric" and (sign := next(filter(None, signs_of(column)), None)):
-            yield column, sign
+    numeric = [column for column in columns if column.kind == "numeric"]
+    found = log.staged.map(lambda column: next(filter(None, signs_of(column)), None), numeric)
+    yield from ((column, sign) for column, sign in zip(numeric, found, strict=True) if sign)
 
 
 def _running_totals(log: Log, columns: list[_Column], sample: Outcomes) -> Iterator[tuple[_Column, str]]:

@@ -57,7 +57,7 @@ def with_record(encoder: Encoder, base: BaseEncoder | None, log: Log, split: Spl
 
 def _line_keys(log: Log, plan: EncodingPlan, rows: Integers) -> tuple[RowKeys, Integers]:
     """The keys of the lines that these rows are from, and each row's line. A line of counts has many rows."""
-    batches = log.staged.fresh_batches()
-    keys = RowKeys.joined([row_keys(plan, batch, log.labels[batch.span]) for batch in batches])
+    pieces = log.staged.map(lambda one: row_keys(plan, one, log.labels[one.span]), log.staged.fresh_batches())
+    keys = RowKeys.joined(list(pieces))
     is_first = np.diff(log.staged.lines_of(rows), prepend=-1) > 0
     return keys[rows[is_first]], np.cumsum(is_first) - 1

@@ -1,7 +1,7 @@
 """All sources' rows, parsed once into a mapped file, so that later passes can take a column at a time."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +11,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from autoctr.config.plan import Rewrite
+from autoctr.data import progress
 from autoctr.data.joins.source import JoinedSource
+from autoctr.data.parsing import compiled
 from autoctr.data.parsing.cells import TEXT, Cells, Floats, Integers, locating_errors
 from autoctr.data.parsing.numbers import MIXED, could_be_numbers, merged_mark
 from autoctr.data.parsing.rewriting import rewritten
 from autoctr.data.parsing.times import TimeFormat, read_times
 from autoctr.data.parsing.vectors import are_ragged_vectors, are_vectors
+from autoctr.data.preprocessing.merging import MergedColumn, Piece, WholeColumn
 from autoctr.data.readers.base import BATCH_ROWS
 from autoctr.data.readers.batch import CellBatch
+from autoctr.data.threads import Item, Result, in_parallel
 from autoctr.errors import AutoCTRError
 
 _HEAD_VALUES = 200
@@ -62,6 +66,7 @@ class StagedRows:
                     marks.append(batch.decimals)
                     typed.append(batch.typed)
                     rows += len(batch)
+                    progress.report("reading", self.starts[-1] + rows)
                 if rows == 0:
                     raise AutoCTRError(f"{source.name} has no rows below its column names.")
                 # A file that shows no mark takes that of the other files, or else of the training rows.
@@ -72,13 +77,36 @@ class StagedRows:
                 ]
                 self.starts.append(self.starts[-1] + rows)
         self._source_starts = list(self.starts)
-        self.batches: list[CellBatch] = []
+        self._file, batches = file, []
         row = 0
         stream = pa.ipc.open_stream(pa.memory_map(str(file)))
         for stored, own, numbers in zip(stream, decimals, typed, strict=True):
             cells = {name: Cells.of(stored[name]) for name in columns}
-            self.batches.append(CellBatch(cells, own, row, typed=numbers))
+            batches.append(CellBatch(cells, own, row, typed=numbers))
             row += len(stored)
+        self._hold(batches)
+
+    def _hold(self, batches: list[CellBatch]) -> None:
+        self.batches = batches
+        self._vectors: dict[str, bool] = {}
+        is_large = 4 * len(self) * len(self.columns) >= compiled.FEWEST_BYTES  # even in short cells
+        self._merged = {
+            name: MergedColumn(
+                [batch.columns[name] for batch in batches],
+                self._file.with_name(f"{self._file.stem}-{len(self)}-{number}"),
+                is_large=is_large,
+            )
+            for number, name in enumerate(self.columns)
+        }
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Over batches or columns. In a small log, threads would only wait for each other."""
+        return (in_parallel if len(self) > BATCH_ROWS else map)(function, items)
+
+    def prepare(self, function: Callable[[str], object], columns: Iterable[str]) -> None:
+        """Work out by column, on all cores, what the batches of the next pass would all wait for."""
+        if len(self.batches) > 1:
+            list(self.map(function, columns))
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -104,28 +132,26 @@ class StagedRows:
                 rows = self._origins[first : min(first + BATCH_ROWS, end)] - batch.first_row
                 columns = {name: cells[rows] for name, cells in batch.columns.items()}
                 repeated.append(replace(batch, columns=columns, first_row=first))
-        self.batches, self.starts = repeated, firsts[self.starts].tolist()
+        self.starts = firsts[self.starts].tolist()
+        self._hold(repeated)
 
     def head(self, name: str) -> pa.Array:
         """The column's first distinct values."""
         values = self.batches[0].columns[name].values
-        for batch in self.batches[1:]:
-            if len(values) >= _HEAD_VALUES:
-                break
-            values = pa.concat_arrays([values, batch.columns[name].values]).unique()
+        if len(values) < _HEAD_VALUES and len(self.batches) > 1:
+            heads = [batch.columns[name].values[: 2 * _HEAD_VALUES] for batch in self.batches]
+            values = pa.chunked_array(heads).unique()
         return values[:_HEAD_VALUES]
 
     def column(self, name: str) -> Cells:
-        pieces = [batch.columns[name] for batch in self.batches]
-        merged = pa.chunked_array([piece.values for piece in pieces]).dictionary_encode()
-        codes = np.empty(len(self), np.int32)
-        for batch, piece, renumbered in zip(self.batches, pieces, merged.chunks, strict=True):
-            codes[batch.span] = renumbered.indices.to_numpy()[piece.codes]
-        cells = Cells(merged.chunks[-1].dictionary, codes)
+        cells = WholeColumn(self._merged[name])
         return rewritten(cells, self.rewrites[name], self.decimal(name)) if name in self.rewrites else cells
 
     def cells(self, name: str, rows: Integers) -> Cells:
         """Just these ascending rows of the column."""
+        if not self.holds_vectors(name):
+            used, own = np.unique(self._merged[name].codes(rows), return_inverse=True)
+            return Cells(self._merged[name].values.take(used), own)
         ends = np.searchsorted(rows, [batch.span.stop for batch in self.batches[:-1]])
         pieces = [
             batch.columns[name][own - batch.first_row].compacted()
@@ -137,8 +163,12 @@ class StagedRows:
         return Cells(merged.chunks[-1].dictionary, np.concatenate(codes))
 
     def holds_vectors(self, name: str) -> bool:
-        head = self.head(name)
-        return (are_vectors(head) or are_ragged_vectors(head)) and not could_be_numbers(head)
+        if name not in self._vectors:
+            head = self.head(name)
+            self._vectors[name] = (are_vectors(head) or are_ragged_vectors(head)) and not could_be_numbers(
+                head
+            )
+        return self._vectors[name]
 
     def seconds(self, name: str, known: TimeFormat) -> Floats:
         seconds = np.empty(len(self))
@@ -150,8 +180,9 @@ class StagedRows:
 
     def fresh_batches(self) -> Iterator[CellBatch]:
         """Yield copies of the batches, so that what a pass caches on the cells is freed as it goes."""
-        for batch in self.batches:
-            yield replace(batch, columns={name: replace(cells) for name, cells in batch.columns.items()})
+        for number, batch in enumerate(self.batches):
+            pieces = {name: Piece(cells, self._merged[name], number) for name, cells in batch.columns.items()}
+            yield replace(batch, columns={**pieces})
 
     def lines_of(self, rows: Integers) -> Integers:
         """The number that each row had before `repeat`."""

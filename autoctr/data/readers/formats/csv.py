@@ -1,12 +1,16 @@
-"""CSV and its relatives. Arrow parses each chunk of lines; Python first repairs an irregular chunk."""
+"""CSV and its relatives. Arrow parses each chunk of lines; Python first repairs an irregular chunk.
+
+In a large file, runs of plain lines take a compiled shortcut on all cores.
+"""
 
 import io
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import count, groupby, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from autoctr.config.reading import Reading
+from autoctr.data.parsing import compiled
 from autoctr.data.parsing.cells import Cells, Mask, is_empty, may_contain
 from autoctr.data.readers.base import (
     BATCH_BYTES,
@@ -35,6 +40,7 @@ from autoctr.data.readers.dialect import (
     split_line,
 )
 from autoctr.data.readers.streams import Lines, open_lines
+from autoctr.data.threads import in_parallel
 from autoctr.errors import AutoCTRError
 
 _HEAD_LINES = 200
@@ -49,8 +55,16 @@ _UNREAD_LAYOUTS = {
 }
 
 
+Part = TypeVar("Part")
+
+
+class _Text(NamedTuple):
+    text: str
+    lines: int
+
+
 class _Chunk(NamedTuple):
-    table: pa.Table
+    rows: pa.Table | list[Cells]  # of a plain run, just the columns that were asked for
     lines: Sequence[int]  # the line on which each row starts
     malformed: Sequence[int] = ()  # rows of the table
 
@@ -65,6 +79,17 @@ def _empty_rows(table: pa.Table) -> Mask:
         if not (empty := empty & is_empty(pc.utf8_trim_whitespace(column.combine_chunks()))).any():
             break
     return empty
+
+
+def _without_empty_rows(chunk: _Chunk) -> _Chunk:
+    assert isinstance(chunk.rows, pa.Table)
+    if not (empty := _empty_rows(chunk.rows)).any():
+        return chunk
+    return _Chunk(chunk.rows.filter(~empty), np.array(chunk.lines)[~empty].tolist())
+
+
+def _line_count(run: Iterable[_Text]) -> int:
+    return sum(one.lines for one in run)
 
 
 class DelimitedFile(TextFile):
@@ -150,20 +175,20 @@ class DelimitedFile(TextFile):
         return literal, 1, len(literal) == width and len(first) <= LONGEST_CELL
 
     def _irregular_chunk(
-        self, waiting: deque[str], file: Lines, numbers: range, bad: BadLines, stray: BadLines
+        self, waiting: deque[str], more: Callable[[], str], numbers: range, bad: BadLines, stray: BadLines
     ) -> tuple[_Chunk, int]:
         """Parse the `waiting` lines one by one. Return their chunk and the number of the next line.
 
-        An open quote may draw more lines from `file`. Those that end up in no row stay in `waiting`.
+        An open quote may draw `more` lines. Those that end up in no row stay in `waiting`.
         """
         separator, width = self._dialect.delimiter, len(self.columns)
 
         def ahead() -> Iterator[str]:
             for index in count():
                 if index == len(waiting):
-                    if not (line := next(file, "")):
+                    if not (text := more()):
                         return
-                    waiting.append(self._dialect.normalised(line))
+                    waiting.extend(io.StringIO(text, newline=""))
                 yield waiting[index]
 
         rows: list[str] = []
@@ -192,19 +217,49 @@ class DelimitedFile(TextFile):
             number += taken
         return _Chunk(self._parsed("".join(rows), quoting=True), lines, malformed), number
 
-    def _chunks(self, bad: BadLines, stray: BadLines) -> Iterator[_Chunk]:
+    def _texts(self, file: Lines) -> Iterator[_Text]:
+        before = file.count
+        while text := file.chunk():
+            yield _Text(self._dialect.normalised(text), file.count - before)
+            before = file.count
+
+    def _runs(self, file: Lines, columns: Sequence[str]) -> Iterator[tuple[list[_Text], list[Cells] | None]]:
+        """The rest of the file, each run with these columns' cells if its lines are plain."""
+        delimiter, places = self._dialect.delimiter, list(map(self.columns.index, columns))
+        if self.path.stat().st_size < compiled.FEWEST_BYTES or not delimiter.isascii():
+            return (([one], None) for one in self._texts(file))
+
+        def with_cells(run: list[_Text]) -> tuple[list[_Text], list[Cells] | None]:
+            pieces, shape = [one.text.encode() for one in run], (_line_count(run), len(self.columns))
+            quoting = self._dialect.quoting is not False
+            return run, compiled.plain_cells(pieces, delimiter, quoting, shape, places)
+
+        return in_parallel(with_cells, _batched(self._texts(file), lambda one: (one.lines, len(one.text))))
+
+    def _chunks(self, bad: BadLines, stray: BadLines, columns: Sequence[str] = ()) -> Iterator[_Chunk]:
         with open_lines(self.path, self.reading.encoding) as file:
-            number, waiting = 1 + len(list(islice(file, self._dialect.lines_before_data))), deque[str]()
-            while text := "".join(waiting) + self._dialect.normalised(file.chunk()):
-                numbers = range(number, file.count + 1)
-                if chunk := self._regular_chunk(text, numbers):
-                    number, waiting = numbers.stop, deque()
-                else:
-                    waiting = deque(io.StringIO(text, newline=""))
-                    chunk, number = self._irregular_chunk(waiting, file, numbers, bad, stray)
-                if not self.hints.scoring and (empty := _empty_rows(chunk.table)).any():
-                    chunk = _Chunk(chunk.table.filter(~empty), np.array(chunk.lines)[~empty].tolist())
-                yield chunk
+            number = 1 + len(list(islice(file, self._dialect.lines_before_data)))
+            runs, texts = self._runs(file, columns), deque[_Text]()
+
+            def more() -> str:
+                texts.extend([] if texts else next(runs, ([], None))[0])
+                return texts.popleft().text if texts else ""
+
+            for run, cells in runs:
+                if cells is not None:
+                    yield _Chunk(cells, range(number, number := number + _line_count(run)))
+                    continue
+                texts += run
+                while texts:
+                    text, lines = texts.popleft()
+                    numbers = range(number, number + lines)
+                    if chunk := self._regular_chunk(text, numbers):
+                        number = numbers.stop
+                    else:
+                        waiting = deque(io.StringIO(text, newline=""))
+                        chunk, number = self._irregular_chunk(waiting, more, numbers, bad, stray)
+                        texts.extendleft([_Text("".join(waiting), len(waiting))] if waiting else [])
+                    yield chunk if self.hints.scoring else _without_empty_rows(chunk)
 
     def place(self, row: int) -> str:
         before = 0
@@ -214,17 +269,18 @@ class DelimitedFile(TextFile):
             before += len(chunk.lines)
         return super().place(row)
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _pieces(self, columns: Sequence[str]) -> Iterator[pa.Table | list[Cells]]:
         bad, stray, rows, empty = BadLines(), BadLines(), 0, 0
-        for table, lines, malformed in self._chunks(bad, stray):
+        for piece, lines, malformed in self._chunks(bad, stray, columns):
             if bad.count and not self.reading.skip_bad_rows:
                 if bad.count > LINES_SHOWN or (lines and lines[0] > bad.lines[0]):
                     break
             elif lines:
                 self.malformed += [rows + row for row in malformed]
-                empty += int(_empty_rows(table).sum()) - len(malformed) if self.hints.scoring else 0
+                if self.hints.scoring and isinstance(piece, pa.Table):
+                    empty += int(_empty_rows(piece).sum()) - len(malformed)
                 rows += len(lines)
-                yield table
+                yield piece
         if stray.count:
             self.warnings.append(
                 f"Quotes that enclose no cell are read as text: {stray.count:,} (line {stray.listed}). "
@@ -237,25 +293,36 @@ class DelimitedFile(TextFile):
             )
 
     def batches(self, columns: Sequence[str]) -> Iterator[list[Cells]]:
-        for table in _joined(self._tables()):
-            for start in range(0, len(table), BATCH_ROWS):
-                rows = table.slice(start, BATCH_ROWS)
-                yield [Cells.of(rows[name].dictionary_encode().combine_chunks()) for name in columns]
+        for is_plain, pieces in groupby(self._pieces(columns), lambda piece: isinstance(piece, list)):
+            if not is_plain:
+                joined = _batched(pieces, lambda table: (len(table), table.nbytes))  # type: ignore[union-attr]
+                pieces = map(partial(_cells_of, columns=columns), joined)
+            for cells in pieces:
+                if len(cells[0]) <= BATCH_ROWS:
+                    yield cells
+                    continue
+                for start in range(0, len(cells[0]), BATCH_ROWS):
+                    yield [Cells.of(one[start : start + BATCH_ROWS].to_arrow()) for one in cells]
 
 
-def _joined(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Join small tables, up to the size of a batch."""
-    pending: list[pa.Table] = []
-    for table in tables:
-        together = [*pending, table]
-        if pending and (
-            sum(map(len, together)) > BATCH_ROWS or sum(one.nbytes for one in pending) >= BATCH_BYTES
-        ):
-            yield pa.concat_tables(pending)
-            together = [table]
-        pending = together
+def _cells_of(tables: list[pa.Table], columns: Sequence[str]) -> list[Cells]:
+    table = pa.concat_tables(tables)
+    return [Cells.of(table[name].dictionary_encode().combine_chunks()) for name in columns]
+
+
+def _batched(parts: Iterable[Part], size_of: Callable[[Part], tuple[int, int]]) -> Iterator[list[Part]]:
+    """Gather small parts, up to the size of a batch. A part's size is its rows and its bytes."""
+    pending: list[Part] = []
+    rows = size = 0
+    for part in parts:
+        own_rows, own_size = size_of(part)
+        if pending and (rows + own_rows > BATCH_ROWS or size >= BATCH_BYTES):
+            yield pending
+            pending, rows, size = [], 0, 0
+        pending.append(part)
+        rows, size = rows + own_rows, size + own_size
     if pending:
-        yield pa.concat_tables(pending)
+        yield pending
 
 
 READER = DelimitedFile
