@@ -15,6 +15,8 @@ import autoctr
 
 
 class CatBoost(autoctr.CustomLearner):
+    learns_offset = True  # it trains from rows.offsets, so it can follow data.offset and data.monotone
+
     kind: Literal["catboost"] = "catboost"  # its name in configs and spaces
     rounds: int = Field(500, ge=1)
     depth: int = Field(6, ge=1, le=16)
@@ -53,7 +55,9 @@ class CatBoost(autoctr.CustomLearner):
 def pool(rows):
     table = pd.concat([pd.DataFrame(rows.numbers), pd.DataFrame(rows.categories)], axis=1, ignore_index=True)
     categories = list(table.columns[rows.numbers.shape[1] :])
-    return catboost.Pool(table, rows.labels, categories, weight=rows.weights, thread_count=1)
+    return catboost.Pool(
+        table, rows.labels, categories, weight=rows.weights, baseline=rows.offsets, thread_count=1
+    )
 
 
 class UntilTimeIsUp:

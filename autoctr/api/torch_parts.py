@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,17 @@ from autoctr.inputs import Overrides, SideTables, config_from, gather_inputs, re
 from autoctr.learners.base import Fit, Model, Monitor
 from autoctr.learners.fit import calibrated
 from autoctr.learners.hardware import resolve_hardware, seeded_threads
+from autoctr.learners.neural.batches import TrainingBatch
+from autoctr.learners.neural.learner import NetworkLearner
 from autoctr.learners.neural.model import NetworkModel
-from autoctr.learners.neural.pretrain import start_from
-from autoctr.learners.neural.trainer import set_output_bias, trained_fm
+from autoctr.learners.neural.own_loop import OwnLoop
+from autoctr.learners.neural.trainer import set_first_weights
+from autoctr.learners.options import DEFAULT_OPTIONS
+from autoctr.learners.rules.learner import RuledLearner, RuledModel
+from autoctr.learners.training_rows import as_learnt
 from autoctr.learners.transformed import TransformedModel
-from autoctr.metrics.scores import measure_rows
-from autoctr.nn.loss import training_loss
+from autoctr.metrics.scores import check_measurable, measure_rows
+from autoctr.nn.loss import Listwise, training_loss
 from autoctr.nn.network import LabelsOutput, Network, Output
 
 Item = tuple[Tensor, ...]
@@ -59,32 +65,89 @@ class EncodedRows(TorchDataset[Item]):
 
 
 class TorchParts:
-    """`module(ids, scales).logit` is [B], or [B,K] for K labels, for batches of `train` or `valid`."""
+    """A config's network as a plain torch module, with its rows, loss, optimiser and schedule."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         assert isinstance(config.model, NetworkConfig)
-        self._settings, self._dataset, self._transforms = config.model, dataset, None
+        self._settings, self._dataset = config.model, dataset
         data = dataset.training.sampled(config.train.sample_rows)
         config = config.for_rows(len(data.train), is_split_by_time=data.split_by == "time")
         self.config = config = config.with_finish(UNFINISHED)
+        self._rules, self._transforms = None, None
+        if config.data.has_rules:
+            self._rules = RuledLearner(NetworkLearner(config)).fitted_rules(data)
+            data = self._rules.for_training(data)
         if self._settings.transforms:
             self._transforms, transformed = fit_transforms(self._settings.transforms, data)
             data = transformed()
+        self._data = data = as_learnt(data, config.train, is_warm_start=False)
         with seeded_threads(config.train.seed, None, torch.device("cpu")):
             self._network = Network(self._settings, data.schema)
-        set_output_bias(self._network, config.train, data.train)
-        if self._settings.pretrain:
-            start_from(trained_fm(resolve_hardware(config), data, Monitor())[0], self._network)
-        self.train: TorchDataset[Item] = EncodedRows(data.train, self._network.layout)
-        self.valid: TorchDataset[Item] = EncodedRows(data.valid, self._network.layout)
+            set_first_weights(self._network, resolve_hardware(config), data, Monitor(), DEFAULT_OPTIONS)
+        self._loop: OwnLoop | None = None
+        self.history: list[dict[str, float]] = []  # the epoch and the metrics of each validation
 
     @property
     def module(self) -> nn.Module:
+        """`module(ids, scales).logit` is [B], or [B,K] for K labels."""
         return self._network
 
-    def loss(self, output: Output | LabelsOutput, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-        """The mean cross-entropy, plus the config's tower and auxiliary losses. It has no L2 term."""
-        return training_loss(self._settings.loss, output, labels, weights)
+    @cached_property
+    def train(self) -> TorchDataset[Item]:
+        return self._encoded(self._data.train)
+
+    @cached_property
+    def valid(self) -> TorchDataset[Item]:
+        return self._encoded(self._data.valid)
+
+    def _encoded(self, rows: Rows) -> EncodedRows:
+        if self.config.data.position or self._rules:
+            raise AutoCTRError(
+                "parts.train and parts.valid hold nothing for data.position, data.offset or data.monotone. "
+                "Use parts.batches()."
+            )
+        return EncodedRows(rows, self._network.layout)
+
+    def batches(self) -> Iterator[TrainingBatch]:
+        """The batches that `train` would draw, on the module's device. Each needs a `step`.
+
+        Between them it validates and decays the rate. It stops early, and restores the best weights.
+        """
+        if self._settings.teacher:
+            raise AutoCTRError("parts.batches() trains no teacher. Remove model.teacher, or use train.")
+        check_measurable(self.config.train.stop_on, self._data.valid)
+        monitor = Monitor(lambda one: self.history.append({"epoch": one.epoch, **one.valid}))
+        self._network.zero_grad()
+        device = self._network.head.bias.device
+        self._loop = OwnLoop(self.config, self._data, monitor, device, network=self._network)
+        try:
+            yield from self._loop
+        finally:
+            self._loop = None
+
+    def forward(self, batch: TrainingBatch) -> Output | LabelsOutput:
+        """The module's output for one of `batches`, with its positions and base scores."""
+        return self._network(batch.ids, batch.scales, batch.positions, batch.offsets)
+
+    def loss(
+        self,
+        output: Output | LabelsOutput,
+        labels: Tensor,
+        weights: Tensor | None = None,
+        requests: Tensor | None = None,
+    ) -> Tensor:
+        """The mean cross-entropy, plus the config's other losses. `step` adds the L2."""
+        share = self.config.train.listwise
+        if share and requests is None:
+            raise AutoCTRError("train.listwise needs the requests. Pass those of a batch of parts.batches().")
+        listwise = None if requests is None else Listwise(share, requests)
+        return training_loss(self._settings.loss, output, labels, weights, listwise)
+
+    def step(self) -> None:
+        """Apply the gradients with the config's optimiser, and clear them."""
+        if self._loop is None:
+            raise AutoCTRError("parts.step() belongs in a loop over parts.batches().")
+        self._loop.step()
 
     def bundle(self) -> Bundle:
         """A copy of the module as it is now, with its encoder, calibrator and held-out metrics."""
@@ -92,6 +155,8 @@ class TorchParts:
         model: Model = NetworkModel(deepcopy(self._network), self.config.train.rows_per_batch, negative_rate)
         if self._transforms:
             model = TransformedModel(model, self._transforms, negative_rate)
+        if self._rules:
+            model = RuledModel(model, self._rules, negative_rate)
         logits = model.logits(dataset.valid)
         result = Fit(model, self.config, measure_rows(logits, dataset.valid), logits)
         bundle = make_bundle(calibrated(result, dataset.training), dataset)
@@ -104,6 +169,7 @@ def torch_parts(
     config: str | Path | Mapping[str, Any],
     data: object = None,
     *,
+    member: int | None = None,
     label: str | Sequence[str] | None = None,
     valid: object = None,
     test: object = None,
@@ -111,24 +177,31 @@ def torch_parts(
     seed: int | None = None,
     overrides: Overrides = (),
 ) -> TorchParts:
-    """Encode the data and build the config's network, without training it. Arguments are as in `train`."""
+    """Encode the data and build the config's network, without training it. Arguments are as in `train`.
+
+    `member` takes one model of a blend, counted from 0. The overrides then apply to that model.
+    """
     inputs = gather_inputs(data, label, valid, test, overrides, seed, ("data", "train"), joins=joins)
+    if member is not None:
+        config = _member_of(config_from(config, ()), member).to_document()
     loaded = config_from(config, inputs.overrides)
+    if loaded.model.kind == "ensemble":
+        raise AutoCTRError(f"A blend is not a torch module. Choose a network among {_members(loaded)}.")
     if loaded.model.kind != "network":
         raise AutoCTRError(f"A model of kind {loaded.model.kind} is not a torch module. Choose a network.")
-    if loaded.data.position:
-        raise AutoCTRError(
-            "The batches of torch_parts hold no positions. Remove data.position, or use train."
-        )
-    if loaded.data.has_rules:
-        raise AutoCTRError(
-            "The batches of torch_parts hold no offsets. Remove data.offset and data.monotone, or use train."
-        )
-    if loaded.train.listwise:
-        raise AutoCTRError(
-            "The batches of torch_parts hold no requests. Set train.listwise to 0, or use train."
-        )
     require_data(loaded.data, inputs)
     dataset = load_dataset(loaded.data, **inputs.tables)
+    if loaded.train.listwise and dataset.train.requests is None:
+        raise AutoCTRError("train.listwise needs the log's requests. Name their column with data.request.")
     warn(*dataset.summary.warnings)
     return TorchParts(loaded, dataset)
+
+
+def _member_of(blend: Config, member: int) -> Config:
+    if member not in range(len(singles := blend.singles())):
+        raise AutoCTRError(f"There is no member {member!r}. Choose from {_members(blend)}.")
+    return singles[member][0]
+
+
+def _members(blend: Config) -> str:
+    return ", ".join(f"member={n} ({one.model.describe()})" for n, (one, _) in enumerate(blend.singles()))

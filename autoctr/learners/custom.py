@@ -29,12 +29,13 @@ _OWN_FILES, _ORIGIN = "custom", "custom_learner.json"
 
 @dataclass(frozen=True)
 class PlainRows:
-    """N rows as arrays that any library takes. Rows that are only to be scored have no labels or weights."""
+    """N rows as arrays that any library takes. Rows that are only to be scored have just the first two."""
 
     categories: NDArray[np.int32]  # [N,C]; 0 stands for every rare or unseen value
     numbers: NDArray[np.float64]  # [N,M]; NaN where missing
     labels: NDArray[np.uint8] | None = None  # [N]
     weights: NDArray[np.float64] | None = None  # [N], with mean 1
+    offsets: NDArray[np.float32] | None = None  # [N]; under a rule, to be added to the logits in training
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _plain(schema: Schema, rows: Rows, *, is_labelled: bool = False) -> PlainRow
     if not is_labelled:
         return PlainRows(rows.ids, numbers)
     weights = weights_of(rows).astype(np.float64)
-    return PlainRows(rows.ids, numbers, rows.clicks, weights / weights.mean())
+    return PlainRows(rows.ids, numbers, rows.clicks, weights / weights.mean(), rows.offsets)
 
 
 class CustomModel(Model):

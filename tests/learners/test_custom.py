@@ -100,6 +100,18 @@ def test_a_bundle_says_what_it_needs_and_what_it_cannot_do(tmp_path):
         build_config(CONFIG)
 
 
+@pytest.mark.parametrize("rule", [{"offset": "base"}, {"monotone": {"base": "decreasing"}}])
+def test_it_is_refused_under_a_rule_unless_it_learns_offsets(rule, steps):
+    frame = simulated_frame(600).assign(base=lambda frame: sigmoid(-frame.price))
+    with pytest.raises(autoctr.UnsuitableModelError, match=f"data.{min(rule)}"):
+        autoctr.train(CONFIG | {"data": rule}, frame)
+    steps.learns_offset = True
+    with patch.object(steps, "fit", autospec=True, side_effect=steps.fit) as own_fit:
+        autoctr.train(CONFIG | {"data": rule}, frame)
+    for rows in own_fit.call_args.args[1:3]:
+        assert rows.numbers.shape[1] == 1 and rows.offsets.shape == rows.labels.shape
+
+
 def test_it_travels_to_a_worker_that_cannot_import_it(tmp_path):
     sent = cloudpickle.dumps(worker_spec_for(tmp_path, None, SimpleNamespace(documents=[CONFIG])))
     del MODEL_CONFIGS["steps"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError, Sche
 from autoctr.learners.checkpoints import Checkpoint, prefixed, under
 from autoctr.learners.hardware import seeded_threads
 from autoctr.learners.neural.batches import TrainingBatch
-from autoctr.learners.neural.engine import ENGINES, intervals_in
+from autoctr.learners.neural.engine import ENGINES, Engine, intervals_in
 from autoctr.learners.neural.model import NetworkModel
 from autoctr.learners.neural.pretrain import fm_config, start_from
 from autoctr.learners.neural.resident_batches import make_batches
@@ -100,7 +101,7 @@ class _Progress:
 
 
 class NetworkTrainer:
-    engines = ENGINES
+    engines: ClassVar[dict[str, type[Engine]]] = ENGINES
 
     def __init__(
         self,
