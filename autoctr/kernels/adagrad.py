@@ -36,6 +36,8 @@ def adagrad_rows(
 ) -> float:
     """Returns the sum of the squared logits, which is not finite once training has diverged.
 
+    Without labels it learns nothing, and leaves each row's logit in the last array of `rows`.
+
     rows     ids [B,S], scales [B,S], labels [B], row weights [B] and what is added to the logits [B]
     slots    each slot's first table row [S]; each field's first slot [F+1], factor [F] (0 for a mean) and
              width [F], beyond which its vector is 0; the slots whose rows are worth fetching ahead
@@ -78,6 +80,9 @@ def adagrad_rows(
                     kept = _ONE
         if pairs != LINEAR:
             logit += _find_partners(pooled, partners, strengths, pairs, fixed)
+        if not len(labels):
+            base_logits[row] = logit
+            continue
         squared_logits += logit * logit
         error = row_weights[row] * (_ONE / (_ONE + math.exp(-logit)) - labels[row])
 

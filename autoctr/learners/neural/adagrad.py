@@ -30,13 +30,10 @@ def rows_per_call(rows: int) -> int:
     return min(max(math.ceil(rows / _CALLS_PER_EPOCH), 2), _MOST_ROWS_PER_CALL)
 
 
-class AdaGrad:
-    """Works on the network's own memory. After a warm start, `l2` pulls towards the starting weights."""
+class ShallowWeights:
+    """A network's own memory, as the kernel takes it. `rows` are those of its training log."""
 
-    def __init__(self, network: Network, config: AdaGradConfig, rows: int, *, is_warm_start: bool) -> None:
-        self.config, self.rows = config, rows
-        self.learning_rate, self.annealing, self.steps = config.learning_rate, 1.0, 0
-        self.shrunk_at = 0  # steps
+    def __init__(self, network: Network, rows: int) -> None:
         blocks: dict[type, Any] = {type(block): block for block in network.modules() if type(block) in _PAIRS}
         self.pairs = max(_PAIRS[kind] for kind in blocks)
         linear = blocks[Linear].weights
@@ -45,12 +42,8 @@ class AdaGrad:
         strengths = blocks[FwFM].strengths if FwFM in blocks else torch.empty(0)
         tensors = network.head.bias, linear.table.weight.flatten(), vectors, strengths
         self.weights = tuple(tensor.detach().numpy() for tensor in tensors)
-        self.squares = tuple(np.ones(len(array), np.float32) for array in self.weights)
         effects = network.position_effects
         self.effects = None if effects is None else effects.detach().numpy()[:, 0]
-        if self.effects is not None:
-            self.squares = (np.ones(len(self.effects), np.float32), *self.squares[1:])
-        self.anchors = [table.copy() for table in self.weights[1:3]] if is_warm_start else None
 
         fields, in_use = network.layout.fields, network.embedding.in_use if network.embedding else None
         is_worth_compiling = rows >= LARGE_LOG and in_use is None and vectors.shape[1] <= _MOST_FIXED_WIDTH
@@ -76,6 +69,31 @@ class AdaGrad:
                 np.uint32,
             ),
         )
+
+    def logits(self, ids: Array, scales: Array, positions: Array | None) -> Array:
+        """Several times as fast as the network itself."""
+        logits, nothing = np.zeros(len(ids), np.float32), np.empty(0, np.float32)
+        if self.effects is not None:
+            logits += self.effects[0 if positions is None else positions]
+        rows, zero = (ids, scales, nothing, nothing, logits), np.float32(0)
+        adagrad.adagrad_rows(
+            rows, self.slots, self.weights, (nothing,) * 4, self.pairs, zero, zero, self.fixed
+        )
+        return logits
+
+
+class AdaGrad(ShallowWeights):
+    """After a warm start, `l2` pulls towards the starting weights."""
+
+    def __init__(self, network: Network, config: AdaGradConfig, rows: int, *, is_warm_start: bool) -> None:
+        super().__init__(network, rows)
+        self.config, self.rows = config, rows
+        self.learning_rate, self.annealing, self.steps = config.learning_rate, 1.0, 0
+        self.shrunk_at = 0  # steps
+        self.squares = tuple(np.ones(len(array), np.float32) for array in self.weights)
+        if self.effects is not None:
+            self.squares = (np.ones(len(self.effects), np.float32), *self.squares[1:])
+        self.anchors = [table.copy() for table in self.weights[1:3]] if is_warm_start else None
 
     def step(self, batch: TrainingBatch) -> None:
         count, rate = len(batch.ids), np.float32(self.learning_rate * self.annealing)

@@ -136,7 +136,7 @@ class NetworkTrainer:
             self.batches.intervals_per_epoch = options.schedule.per_epoch
         self.per_epoch = self.batches.intervals_per_epoch
         self.engine = engine(self.network, config, rows, self.per_epoch, is_warm=bool(options.start))
-        self.model = NetworkModel(self.engine.scored, settings.rows_per_batch, data.negative_rate)
+        self.model = NetworkModel.of(self.engine.scored, config, data.schema, data.negative_rate)
         self.stopping = EarlyStopping()
         self.progress, self.epoch_start = _Progress(), self.batches.random_state()
         is_watched = monitor.on_glimpse and rows >= LARGE_LOG and not options.schedule
@@ -235,7 +235,7 @@ class NetworkTrainer:
         """Every run is scored on the same rows after the same number of others, so that runs compare."""
         assert self.monitor.on_glimpse
         self.engine.optimiser.check()
-        model = NetworkModel(self.network, self.config.train.rows_per_batch, self.data.negative_rate)
+        model = NetworkModel.of(self.network, self.config, self.data.schema, self.data.negative_rate)
         valid = measure_rows(model.logits(self._glimpsed_rows), self._glimpsed_rows)
         self.network.train()
         rows = max(rows for rows in self.glimpses if rows <= self.engine.rows_seen)

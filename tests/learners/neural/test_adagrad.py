@@ -9,7 +9,7 @@ from autoctr.config.config import build_config
 from autoctr.config.document import parse_assignment
 from autoctr.data.schema import PADDING, DerivedField
 from autoctr.errors import AutoCTRError, DivergedError
-from autoctr.learners.neural.adagrad import AdaGrad
+from autoctr.learners.neural.adagrad import AdaGrad, ShallowWeights
 from autoctr.learners.neural.batches import TrainingBatch
 from autoctr.nn.network import Network
 from tests.learners.simulated import pairwise, simulated, train
@@ -76,6 +76,18 @@ def test_an_epoch_equals_the_rule_applied_with_autograd(model, is_warm_start, mo
     plain_epoch(reference, ids, scales.double(), labels.double(), weights.double(), anchors)
 
     torch.testing.assert_close(network.double().state_dict(), reference.state_dict(), atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["lr", "fm", "fwfm", "ffm"])
+@pytest.mark.parametrize("positions", [None, np.arange(ROWS) % 3])
+def test_the_kernel_scores_rows_as_the_network_does(model, positions):
+    schema, rows = mixed_rows()
+    schema = schema.model_copy(update={"positions": 3})
+    network = randomised(Network(build_config({"model": model}).model, schema)).float()
+    ids, scales = tensors(network.layout, rows, torch.float32)
+    logits = ShallowWeights(network, ROWS).logits(ids.numpy(), scales.numpy(), positions)
+    expected = network(ids, scales, None if positions is None else torch.from_numpy(positions)).logit
+    np.testing.assert_allclose(logits, expected.detach(), rtol=1e-4, atol=1e-4)
 
 
 def test_fm_learns_pairs_that_lr_cannot():
