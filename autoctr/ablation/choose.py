@@ -8,7 +8,17 @@ from autoctr.config.document import Section, nest, parse_assignment, parse_yaml
 from autoctr.errors import AutoCTRError, suggest
 
 _SECTIONS = ("data", "model", "train")
-_FEATURE_KEYS = ("ignore", "columns", "crosses", "histories", "min_count", "max_size", "negative_rate")
+_FEATURE_KEYS = (
+    "ignore",
+    "columns",
+    "crosses",
+    "histories",
+    "min_count",
+    "max_size",
+    "negative_rate",
+    "offset",
+    "monotone",
+)
 _FORMS = "KEY=VALUE, or 'NAME={KEY: VALUE, ...}' with keys such as model.embedding.dim"
 
 Load = Callable[[Sequence[Section]], Config]  # loads the config with further overrides

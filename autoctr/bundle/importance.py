@@ -110,7 +110,10 @@ def permutation_importance(
     for name in cells:
         losses[name] = whole.loss(logits := shuffled([name]))
         highs[name] = halves[0].loss(logits).high if halves else np.inf
-    idle = sorted((name for name in cells if highs[name] < negligible), key=highs.__getitem__)
+    free = [
+        name for name in cells if not any(one.has_rule and one.name == name for one in plan.fields.numeric)
+    ]
+    idle = sorted((name for name in free if highs[name] < negligible), key=highs.__getitem__)
     idle = idle[: len(cells) - 1]
     # Columns that stand in for each other look idle one at a time, and small losses add up.
     while idle and halves[0].loss(logits := shuffled(idle)).high >= negligible:
