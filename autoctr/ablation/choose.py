@@ -17,6 +17,7 @@ _FEATURE_KEYS = (
     "max_size",
     "negative_rate",
     "offset",
+    "offset_scale",
     "monotone",
 )
 _FORMS = "KEY=VALUE, or 'NAME={KEY: VALUE, ...}' with keys such as model.embedding.dim"

@@ -51,7 +51,8 @@ def test_a_bad_offset_is_named_with_its_line_in_training_and_in_scoring(cell, pr
         ({"offset_scale": "logit"}, "no effect without offset"),
         ({"monotone": {"prize": "decreasing"}}, "data.monotone"),
         ({"monotone": {"price": "down"}}, "increasing"),
-        ({"monotone": {"site": "increasing"}}, "is not a number"),
+        ({"monotone": {"site": "increasing"}}, "data.monotone needs numbers"),
+        ({"monotone": {"size": "increasing"}}, "most cells here are text, such as 'XL'"),
         ({"monotone": {"same": "increasing"}}, "fewer than two different numbers"),
         (PRICE | {"ignore": ["price"]}, "cannot also be under data.ignore"),
         (PRICE | {"columns": {"price": "categorical"}}, "cannot also be another kind"),
@@ -62,7 +63,7 @@ def test_a_bad_offset_is_named_with_its_line_in_training_and_in_scoring(cell, pr
 )
 def test_mistakes(data, message):
     with pytest.raises(AutoCTRError, match=re.escape(message)):
-        loaded(LOG.assign(flag=LOG.index % 2, same=3), **data)
+        loaded(LOG.assign(flag=LOG.index % 2, same=3, size=["XL", "S", "40", "42", "M"] * 80), **data)
 
 
 def test_a_monotone_column_is_only_a_number_whatever_it_looks_like():

@@ -75,6 +75,13 @@ def _add_number(fields: FittedFields, name: str, cells: Cells) -> float:
     """Returns the share of training rows without a value, as the next two functions do."""
     values, is_text = read_numbers(cells, fields.data.staged.decimal(name))
     counts = cells[fields.data.trains].counts
+    if name in fields.data.config.monotone and counts[is_text].sum() > counts[~np.isnan(values)].sum():
+        row, value = cells.first(is_text)
+        raise CellError(
+            row,
+            f"data.monotone needs numbers, and most cells here are text, such as '{value}'. Write ordered "
+            "categories as numbers, or remove the column there.",
+        )
     if counts[is_text].any() and not counts[~np.isnan(values)].any():
         row, value = cells.first(is_text)
         raise CellError(row, f"'{value}' is not a number, nor is any cell here. Check the column.")
