@@ -14,7 +14,7 @@ from autoctr.kernels.counting import find_buckets
 ColumnPair = tuple[int, int]  # two columns, by their place among the categorical and then the numeric fields
 ALONE = -1  # in place of a second column
 _BUCKETS = 16
-_MOST_CODES = 2**26  # so that the keys of all pairs fit one int64
+MOST_CODES = 2**26  # so that the keys of all pairs fit one int64
 _ROWS_PER_STEP, _MOST_KEPT_CODES = 4096, 50_000_000
 
 
@@ -25,7 +25,7 @@ class ColumnCodes:
         self.buckets = [QuantileBuckets(field.quantiles, _BUCKETS) for field in schema.numeric]
         sizes = [schema.vocabularies[field.vocabulary].size for field in schema.categorical]
         self._id_columns = len(sizes)
-        self.sizes = [min(size, _MOST_CODES) for size in sizes] + [buckets.size for buckets in self.buckets]
+        self.sizes = [min(size, MOST_CODES) for size in sizes] + [buckets.size for buckets in self.buckets]
         self._names = [("id", one.name) for one in schema.categorical]
         self._names += [("number", one.name) for one in schema.numeric]
         self._edges = np.full((len(self.buckets), _BUCKETS), np.inf)
@@ -42,7 +42,7 @@ class ColumnCodes:
 
     def codes(self, rows: Rows, column: int) -> NDArray[np.int32]:
         if column < self._id_columns:
-            return np.asarray(rows.ids[:, column] & _MOST_CODES - 1, np.int32)
+            return np.asarray(rows.ids[:, column] & MOST_CODES - 1, np.int32)
         number, codes = column - self._id_columns, np.empty((1, len(rows)), np.int32)
         values = rows.values[:, number]
         for start in range(0, len(rows), _ROWS_PER_STEP):
@@ -55,7 +55,7 @@ class ColumnCodes:
         codes = np.zeros((len(self) + 1, len(rows)), np.int64)
         for start in range(0, len(rows), _ROWS_PER_STEP):
             step = slice(start, start + _ROWS_PER_STEP)
-            codes[: self._id_columns, step] = rows.ids[step].T & _MOST_CODES - 1
+            codes[: self._id_columns, step] = rows.ids[step].T & MOST_CODES - 1
             if self.buckets:
                 codes[self._id_columns : -1, step] = _bucketed(rows.values[step].T, self._edges)
         return codes

@@ -88,7 +88,7 @@ class Graph:
 
     def fold_unknown(self, ids: Value, limits: Any) -> Value:
         """Ids from their column's limit up become 0, the unknown id."""
-        return self("Where", self("Less", ids, np.asarray(limits, np.int64)), ids, 0)
+        return self("Mul", ids, self.cast(self("Less", ids, np.asarray(limits, np.int64)), INT64))
 
     def inline(self, other: ir.Graph, inputs: Sequence[Value]) -> Value:
         """Move a graph with one output into this one, and feed it `inputs`."""

@@ -22,7 +22,7 @@ def recurring(keys: Keys, fewest: int) -> Keys:
     if keys.max(initial=0) <= len(keys):
         return np.flatnonzero(np.bincount(keys) >= fewest)
     keys = np.sort(keys)
-    firsts = keys[: len(keys) - fewest + 1]
+    firsts = keys[: max(len(keys) - fewest + 1, 0)]
     is_wanted = firsts == keys[fewest - 1 :]
     is_wanted[1:] &= firsts[1:] != firsts[:-1]
     return firsts[is_wanted]

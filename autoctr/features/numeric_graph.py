@@ -1,4 +1,7 @@
-"""The numeric encodings as graph nodes, for all M columns at once. Numbers stay float64 throughout."""
+"""The numeric encodings as graph nodes, for all M columns at once. Numbers stay float64 throughout.
+
+The rows are the last axis, since onnxruntime is slow along a short one.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,33 +12,35 @@ from numpy.typing import NDArray
 from autoctr.features.graph import FLOAT64, INT64, Graph, Value
 from autoctr.features.numeric import LogBuckets, NumericEncoding, PiecewiseLinear, QuantileBuckets, Scaled
 
-Positions = tuple[Value, Value | float]  # zero-based positions and their scales, [B,M,slots]
+Positions = tuple[Value, Value | float]  # zero-based positions and their scales, [M,slots,B]
 
 
 def encode_numbers(graph: Graph, encodings: Sequence[NumericEncoding]) -> tuple[Value, Value]:
     """Ids and scales, both [B,M·slots]."""
-    values = graph("Unsqueeze", graph.values, [2])  # [B,M,1]
+    values = graph("Unsqueeze", graph("Transpose", graph.values), [1])  # [M,1,B]
     missing = graph("IsNaN", values)
     lowest, highest = (_column([one.quantiles[end] for one in encodings]) for end in (0, -1))
     inside = graph.clip(graph("Where", missing, lowest, values), lowest, highest)
     positions, scales = _ENCODERS[type(encodings[0])](graph, inside, encodings)
     ids = graph("Where", missing, 0, graph("Add", positions, 1))
     scales = graph("Where", missing, 1 / encodings[0].slots, scales)
-    return graph("Flatten", ids, axis=1), graph("Flatten", scales, axis=1)
+    return graph("Transpose", graph("Flatten", ids, axis=2)), graph(
+        "Transpose", graph("Flatten", scales, axis=2)
+    )
 
 
 def _column(numbers: Sequence[Any]) -> NDArray[Any]:
-    return np.array(numbers)[:, None]
+    return np.array(numbers)[:, None, None]
 
 
 def _padded(rows: Sequence[NDArray[np.float64]], filler: float) -> NDArray[np.float64]:
     width = max(1, *map(len, rows))
-    return np.array([[*row, *[filler] * (width - len(row))] for row in rows])
+    return np.array([[*row, *[filler] * (width - len(row))] for row in rows])[..., None]
 
 
 def _quantile_buckets(graph: Graph, x: Value, encodings: Sequence[QuantileBuckets]) -> Positions:
-    passed = graph("Greater", x, _padded([one.edges for one in encodings], np.inf))  # [B,M,edges]
-    return graph("ReduceSum", graph.cast(passed, INT64), [2]), 1.0
+    passed = graph("Greater", x, _padded([one.edges for one in encodings], np.inf))  # [M,edges,B]
+    return graph("ReduceSum", graph.cast(passed, INT64), [1]), 1.0
 
 
 def _log_buckets(graph: Graph, x: Value, encodings: Sequence[LogBuckets]) -> Positions:
@@ -65,12 +70,12 @@ def _piecewise_linear(graph: Graph, x: Value, encodings: Sequence[PiecewiseLinea
     """A value's position is the sum, over the segments between knots, of the share that lies below it."""
     starts = _padded([one.knots[:-1] for one in encodings], np.inf)
     widths = _padded([np.diff(one.knots) for one in encodings], 1.0)
-    covered = graph.clip(graph("Div", graph("Sub", x, starts), widths), 0.0, 1.0)  # [B,M,segments]
-    position = graph("ReduceSum", covered, [2])
+    covered = graph.clip(graph("Div", graph("Sub", x, starts), widths), 0.0, 1.0)  # [M,segments,B]
+    position = graph("ReduceSum", covered, [1])
     lower = graph.cast(position, INT64)
     upper = graph("Min", graph("Add", lower, 1), _column([len(one.knots) - 1 for one in encodings]))
     share = graph("Sub", position, graph.cast(lower, FLOAT64))
-    return graph("Concat", lower, upper, axis=2), graph("Concat", graph("Sub", 1.0, share), share, axis=2)
+    return graph("Concat", lower, upper, axis=1), graph("Concat", graph("Sub", 1.0, share), share, axis=1)
 
 
 _ENCODERS: dict[type[NumericEncoding], Callable[[Graph, Value, Any], Positions]] = {

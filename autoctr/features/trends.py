@@ -283,18 +283,15 @@ class Trends(Transform):
         return np.hstack([*counted, self.leads.apply(rows)])
 
     def export(self, graph: Graph) -> Value:
-        from autoctr.features.statistics.export import find_keys  # ONNX is an extra
+        from autoctr.features.keys_graph import find_keys  # ONNX is an extra
 
         sources = np.array([table.pair for table in self.tables])
-        offsets = self.columns.offsets(sources)
-        keys = np.hstack([table.keys + offset for table, offset in zip(self.tables, offsets, strict=True)])
-        places, is_known = find_keys(graph, self.columns, sources, np.r_[-1, keys])
+        places = find_keys(graph, self.columns, sources, [table.keys for table in self.tables])
         known, unseen = (
             [table.features[part] for table in self.tables] for part in (slice(-1), slice(-1, None))
         )
-        # The unseen rows come first, one for each source.
-        places = graph("Where", is_known, graph("Add", places, len(sources) - 1), np.arange(len(sources)))
-        counted = graph("Flatten", graph("Gather", np.vstack([*unseen, *known]), places))
+        width = sum(table.scales.shape[1] for table in self.tables)
+        counted = graph("Reshape", graph("Gather", np.vstack([*unseen, *known]), places), [-1, width])
         return graph.join([counted, self.leads.export(graph)]) if len(self.leads.columns) else counted
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> Trends:

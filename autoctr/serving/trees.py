@@ -17,7 +17,8 @@ def add_tree_features(graph: Graph, model: TreeModel, derived: Value | None, cal
     """
     features, parts = model.features, []
     if features.schema.categorical and features.raw_ids:
-        parts.append(graph("Mod", graph.fold_unknown(graph.ids, features.limits), features.max_categories))
+        ids, most = graph.fold_unknown(graph.ids, features.limits), features.max_categories
+        parts.append(graph("Mod", ids, most) if features.limits.max() > most else ids)
     if features.schema.numeric:
         clipped = graph.clip(graph("Sub", graph.values, features.medians), -LARGEST, LARGEST)
         parts.append(graph("Where", graph("IsNaN", graph.values), np.nan, clipped))

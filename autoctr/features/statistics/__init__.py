@@ -63,9 +63,7 @@ class ClickStatistics(Transform):
         return np.hstack(parts) if parts[1:] else parts[0]
 
     def export(self, graph: Graph) -> Value:
-        from autoctr.features.statistics.export import look_up_statistics  # ONNX is an extra
-
-        return graph.join([look_up_statistics(graph, table) for table in self.tables])
+        return graph.join([table.export(graph) for table in self.tables])
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> ClickStatistics:
         return ClickStatistics(schema, [table.renumbered(schema, ids) for table in self.tables])

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from autoctr.data.schema import DerivedField, Rows, Schema
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
 from autoctr.features.keys import KeyIndex
 from autoctr.features.statistics.counting import KeyCounts, LogTotals
+
+if TYPE_CHECKING:
+    from autoctr.features.graph import Graph, Value
 
 _FILE = "statistics.safetensors"
 _CELLS_PER_STEP = 250_000  # to stay in the processor's cache
@@ -114,7 +117,7 @@ class StatisticsTable:
         return self._index.places(wanted)
 
     @cached_property
-    def by_place(self) -> NDArray[np.float32]:
+    def _by_place(self) -> NDArray[np.float32]:
         """[U+K,2]: the features of each key, and then those of each source's other keys."""
         unseen = self.arrays["unseen"]
         return np.vstack([self.arrays["known"].T, np.column_stack([0 * unseen, unseen])]).copy("C")
@@ -126,8 +129,19 @@ class StatisticsTable:
         for start in range(0, len(rows), step):
             places = self.places(rows if len(rows) <= step else rows[start : start + step])
             places += (places == missing) * np.arange(count, dtype=np.int32)[:, None]
-            found[start : start + step] = self.by_place.take(places, 0).transpose(1, 2, 0)
+            found[start : start + step] = self._by_place.take(places, 0).transpose(1, 2, 0)
         return found.reshape(len(rows), 2 * count)
+
+    def export(self, graph: Graph) -> Value:
+        from autoctr.features.keys_graph import find_keys  # ONNX is an extra
+
+        count = len(self._offsets)
+        keys = [self.key_counts(number).keys for number in range(count)]
+        places = find_keys(graph, self.columns, self.arrays["sources"], keys)
+        features = (
+            graph("GatherElements", one, places) for one in np.roll(self._by_place, count, 0).T.copy()
+        )
+        return graph.join([graph("Reshape", one, [-1, count]) for one in features])
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_bytes(save(self.arrays))
