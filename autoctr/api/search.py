@@ -94,9 +94,11 @@ def search(
     check_study_folder(folder, logs=logs_of(loaded.data), sources=[file_of(space)])
 
     from autoctr.api.drift_guard import guard_against_late_clicks
+    from autoctr.console.passes import showing_passes
     from autoctr.data.dataset import load_dataset
 
-    dataset = load_dataset(stored.record.pinned(loaded.data) if stored else loaded.data, **inputs.tables)
+    with showing_passes(verbose=verbose):
+        dataset = load_dataset(stored.record.pinned(loaded.data) if stored else loaded.data, **inputs.tables)
     if stored:
         stored.refuse_changes(loaded, dataset)
         for name in edited_spaces(loaded.shipped):

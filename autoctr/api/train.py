@@ -65,12 +65,14 @@ def train(
         start, loaded = _open(config, start_from, inputs, output, refit=refit)
 
         from autoctr.api.drift_guard import DriftGuard
+        from autoctr.console.passes import showing_passes
         from autoctr.console.text import say_data
         from autoctr.data.dataset import load_dataset
         from autoctr.migrations.bundles import check_is_new
 
         try:
-            dataset = load_dataset(loaded.data, start.base_encoder if start else None, **inputs.tables)
+            with showing_passes(verbose=verbose):
+                dataset = load_dataset(loaded.data, start.base_encoder if start else None, **inputs.tables)
             if start:
                 log = inputs.tables.get("table", loaded.data.path)
                 check_is_new(

@@ -13,6 +13,7 @@ from autoctr.cli.options import Command
 from autoctr.cli.output import showing_errors, showing_warnings
 from autoctr.cli.own_code import with_import_option
 from autoctr.config.locations import refuse_credentials
+from autoctr.console.passes import showing_passes
 
 _COMMANDS = (  # in the order of --help
     *("inspect", "space", "models", "report", "search", "worker", "dashboard", "export"),
@@ -51,6 +52,6 @@ def main(arguments: list[str] | None = None) -> None:
         # The collector's passes over what torch imports would add a second to each command.
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
-    with showing_errors(as_json="--json" in arguments), showing_warnings():
+    with showing_errors(as_json="--json" in arguments), showing_warnings(), showing_passes():
         refuse_credentials(" ".join(arguments))
         app(arguments, prog_name="autoctr")

@@ -52,6 +52,7 @@ class RowPlan(Settings):
     stale: bool = False  # training rows know only what a model of some age would
     serials: Texts = ()  # the categorical columns whose ids are numbers that rise with time
     leaks: Texts = ()  # the columns that give a label away, and are left out with their crosses
+    min_counts: dict[Text, int] = {}  # noqa: RUF012 - of the large vocabularies that do without rare values
 
 
 class DataPlan(Settings):

@@ -5,6 +5,7 @@ from typing import Self
 from rich.text import Text
 
 from autoctr.console.text import console, metrics_line
+from autoctr.data.progress import reporting_to
 from autoctr.errors import plain
 from autoctr.learners.base import Evaluation
 
@@ -15,13 +16,16 @@ class Progress:
     def __init__(self, *, verbose: bool, keep_evaluations: bool = False) -> None:
         self._status = console().status("starting") if verbose else None
         self._keep_evaluations, self._label = keep_evaluations, ""
+        self._passes = reporting_to(lambda text: self._show(f"{self._label}  {text or ''}".strip()))
 
     def __enter__(self) -> Self:
         if self._status:
             self._status.start()
+        self._passes.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._passes.__exit__(None, None, None)
         if self._status:
             self._status.stop()
 

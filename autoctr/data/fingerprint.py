@@ -5,19 +5,24 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
 from autoctr.config.data import DataConfig
 from autoctr.data.cache import cache_folder
 from autoctr.data.joins.reading import SideSource
+from autoctr.data.parsing import compiled
 from autoctr.data.readers.paths import partition_values
 from autoctr.data.readers.source import Source
 from autoctr.data.readers.streams import explaining_errors
+from autoctr.data.threads import in_parallel
 from autoctr.files import replacing
 
 _UNHASHED_KEYS = {"path", "valid", "test", "fingerprint", "plan"}
 _SCHEME = 2
+_BLOCK_BYTES = 64 << 20
 _REMEMBERED_BYTES = 32 << 20
 _CLOCK_STEP_NS = 3 * 10**9  # some file systems count in steps of two seconds
 
@@ -58,6 +63,15 @@ def _state(path: Path) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _sha256(path: Path) -> Any:
+    """In large blocks, since a thread has to wait for the interpreter after each."""
+    found, block = hashlib.sha256(), memoryview(bytearray(min(path.stat().st_size + 1, _BLOCK_BYTES)))
+    with path.open("rb", buffering=0) as file:
+        while size := file.readinto(block):
+            found.update(block[:size])
+    return found
+
+
 def _file_digest(path: Path) -> bytes:
     """That of a large file is remembered, unless it is so new that a change might not show in its times."""
     state, note = _state(path), None
@@ -67,11 +81,13 @@ def _file_digest(path: Path) -> bytes:
             *known, digest = json.loads(note.read_bytes())
             if tuple(known) == state:
                 return bytes.fromhex(digest)
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256")
+    if state[2] < compiled.FEWEST_BYTES:
+        found = _sha256(path)
+    else:  # it is new, and so about to be read
+        found, _ = in_parallel(call, [partial(_sha256, path), compiled.load])
     if note and _state(path) == state:
-        with suppress(OSError), replacing(note) as partial:
-            partial.write_text(json.dumps([*state, found.hexdigest()]), "utf-8")
+        with suppress(OSError), replacing(note) as scratch:
+            scratch.write_text(json.dumps([*state, found.hexdigest()]), "utf-8")
     return found.digest()
 
 

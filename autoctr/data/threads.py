@@ -34,6 +34,18 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         pool.shutdown(cancel_futures=True)
 
 
+def made_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """From the third on, each item is made on another thread while the one before it is in use."""
+    yield from islice(items, 1 if pa.cpu_count() > 1 else None)
+    if not (following := list(islice(items, 1))):
+        return
+    with ThreadPoolExecutor(1) as pool:
+        while following:
+            future = pool.submit(list, islice(items, 1))
+            yield following.pop()
+            following = future.result()
+
+
 def _emptying(items: list[Item]) -> Iterator[Item]:
     while items:
         yield items.pop(0)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from autoctr.kernels.compiling import inner, serial_kernel
+from autoctr.kernels.compiling import serial_kernel
 
 Array = NDArray[Any]
 
@@ -21,6 +21,7 @@ _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _ONES, _ONE = np.uint64(2**64 - 1), np.uint64(1)
 _WORD, _BLOCK = ir.IntType(64), ir.VectorType(ir.IntType(8), PADDING)
+_inlined = njit(inline="always")  # a call for each cell would cost more than its work
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
@@ -57,11 +58,11 @@ def _places_of(typing: Any, data: Any, place: Any, byte: Any) -> Any:
     return types.uint64(data, types.int64, types.uint8), generate
 
 
-@inner
+@_inlined
 def _span(data: Array, ends: Array, cell: int, has_quotes: bool) -> tuple[int, int]:
     start, end = ends[np.uint64(cell)] + 1, np.int64(ends[np.uint64(cell + 1)])
     end -= data[end - 1] == _RETURN
-    is_quoted = has_quotes and end - start > 1 and data[start] == _QUOTE and data[end - 1] == _QUOTE
+    is_quoted = has_quotes & (end - start > 1) & (data[start] == _QUOTE) & (data[end - 1] == _QUOTE)
     return start + is_quoted, end - is_quoted
 
 
@@ -103,7 +104,7 @@ def find_cell_ends(data: Array, delimiter: int, has_quotes: bool, width: int, en
     return quotes == 0
 
 
-@inner
+@_inlined
 def _key(data: Array, start: int, length: int) -> int:
     """Together with its length, this identifies a value of up to eight bytes. For others it is a hash."""
     key = np.uint64(0)

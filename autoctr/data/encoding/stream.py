@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from autoctr.config.reading import Reading
+from autoctr.data import progress
 from autoctr.data.encoding.decimals import DecimalMarks
 from autoctr.data.encoding.outcomes import OutcomeReader
 from autoctr.data.encoding.row_keys import RowKeys, row_keys
@@ -30,6 +31,7 @@ from autoctr.data.readers import names
 from autoctr.data.readers.batch import CellBatch
 from autoctr.data.readers.source import unused_reading_keys
 from autoctr.data.schema import Rows
+from autoctr.data.threads import made_ahead
 from autoctr.errors import AutoCTRError
 
 
@@ -141,6 +143,14 @@ class EncodedStream:
         )
 
     def __iter__(self) -> Iterator[EncodedChunk]:
+        chunks, done = self._chunks(), 0
+        with progress.long_work():
+            # A caller's own stream may not be fit for another thread.
+            for chunk in made_ahead(chunks) if self._source.files else chunks:
+                yield chunk
+                progress.report("scoring", done := done + len(chunk.rows))
+
+    def _chunks(self) -> Iterator[EncodedChunk]:
         source, rule = self._source, self._plan.label
         marks = DecimalMarks(self._plan, source.reading.decimal)
         transform = BatchEncoder(self._encoder, source.place, marks, source.reading.date_format)

@@ -15,6 +15,7 @@ from autoctr.data.schema import UNKNOWN, Vocabulary
 
 _RARE_IN_NAMES = ("|", "^", ";")
 _MOST_CASE_VARIANTS = 0.01  # with a larger share of such pairs, letter case is taken to be meaningful
+_MANY_IDS, _ENOUGH_ROWS, _MOST_ROWS_LOST = 100_000, 10, 0.15
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,23 @@ def merged_counts(counted: Sequence[tuple[pa.Array, Integers]]) -> tuple[pa.Arra
     merged = Cells.of(pa.concat_arrays([keys for keys, _ in counted]))
     weights = np.concatenate([counts for _, counts in counted])
     return merged.values, np.bincount(merged.codes, weights).astype(np.int64)
+
+
+def affordable_min_count(counts: Integers, min_count: int) -> int:
+    """Raises `min_count` for a very large vocabulary, while the values that lose their ids have few rows.
+
+    Most ids of a large log are so rare that they add size and noise. Where most rows have such ids, as in a
+    log of a few rows for each user, they are all that there is to learn from.
+    """
+    if len(counts) <= _MANY_IDS:
+        return min_count
+    ids = np.bincount(np.minimum(counts, _ENOUGH_ROWS), minlength=_ENOUGH_ROWS + 1)  # by their count
+    spare_rows = _MOST_ROWS_LOST * counts.sum()
+    while min_count < _ENOUGH_ROWS and ids[min_count:].sum() > _MANY_IDS:
+        if (spare_rows := spare_rows - min_count * ids[min_count]) < 0:
+            break
+        min_count += 1
+    return min_count
 
 
 def fit_table(

@@ -45,13 +45,16 @@ def _cells(data: NDArray[np.uint8], located: NDArray[np.int64]) -> Cells:
 
 
 def plain_cells(
-    pieces: Sequence[bytes], delimiter: str, quoting: bool, shape: tuple[int, int], columns: Sequence[int]
+    pieces: Sequence[pa.Buffer],
+    delimiter: str,
+    has_quotes: bool,
+    shape: tuple[int, int],
+    columns: Sequence[int],
 ) -> list[Cells] | None:
     """These columns of UTF-8 text with so many lines and columns. None if any line needs more care."""
     rows, width = shape
     if not (kernels := _kernels()) or rows * width > sum(map(len, pieces)):
         return None
-    has_quotes = quoting and any(b'"' in piece for piece in pieces)
     data, ends = _padded(pieces), _empty((rows * width + 1 + kernels.PADDING,), np.int32)
     if not kernels.find_cell_ends(data, ord(delimiter), has_quotes, width, ends):
         return None
@@ -61,6 +64,12 @@ def plain_cells(
         kernels.locate_cells(data, ends, has_quotes, width, own, located)
         cells += [_cells(data, one) for one in located[: len(own)]]
     return cells
+
+
+def load() -> None:
+    """Do now what the first batch of a large log would wait for."""
+    if cells := plain_cells([pa.py_buffer(b"a\n")], ",", False, (1, 1), [0]):
+        merged([cells[0].values], is_large=True)
 
 
 def merged(pieces: Sequence[pa.Array], *, is_large: bool) -> Cells:

@@ -13,6 +13,7 @@ from autoctr.data.parsing.numbers import PROBED_VALUES, is_missing, read_numbers
 
 # A letter that touches digits is more often part of a code, as in 1080p or 4G.
 _WITH_UNIT = r"^\s*[-+]?\d[\d.,]*(?P<unit>\pZ\pL{1,8}|kg|km|cm|mm|ms|px|min|sec)\s*$"
+_MAY_HAVE_UNIT = r"[^!-~]|kg|km|cm|mm|ms|px|min|sec"  # far quicker to compile
 
 
 def rewritten(cells: Cells, rewrite: Rewrite, decimal: str | None) -> Cells:
@@ -25,7 +26,7 @@ def rewritten(cells: Cells, rewrite: Rewrite, decimal: str | None) -> Cells:
 
 def units_of(values: pa.Array) -> list[str]:
     """Empty unless all that are filled are numbers with a unit."""
-    if not matches(values[:PROBED_VALUES], _WITH_UNIT).any():
+    if not all(matches(values[:PROBED_VALUES], pattern).any() for pattern in (_MAY_HAVE_UNIT, _WITH_UNIT)):
         return []
     found = pc.struct_field(pc.extract_regex(values.filter(~is_missing(values)), _WITH_UNIT), "unit")
     return [] if found.null_count else pc.utf8_trim_whitespace(found).unique().to_pylist()

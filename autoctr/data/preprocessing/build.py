@@ -41,10 +41,11 @@ from autoctr.data.preprocessing.split import (
 from autoctr.data.preprocessing.staleness import add_serials, age_note, mark_unseen, with_cutoffs
 from autoctr.data.preprocessing.ties import Ties, find_ties, kept_apart
 from autoctr.data.preprocessing.writing import write_rows
+from autoctr.data.progress import long_work, report
 from autoctr.data.simulate import TRUE_PROBABILITY
 from autoctr.data.store import map_rows
 from autoctr.data.summary import ColumnSummary, DatasetSummary
-from autoctr.errors import AutoCTRError
+from autoctr.errors import AutoCTRError, first_few
 from autoctr.migrations.plans import with_column_plans
 
 
@@ -63,8 +64,10 @@ class _Fit(NamedTuple):
     summaries: list[ColumnSummary]
     planned: dict[str, ColumnPlan]
     leaks: tuple[str, ...]  # the columns that were left out as such
+    min_counts: dict[str, int]
 
 
+@long_work()
 def build(
     config: DataConfig,
     sources: Mapping[str, JoinedSource],
@@ -75,13 +78,19 @@ def build(
     """Write the encoder and the encoded rows to `folder`. `sources` are keyed by part, training first."""
     say = Messages()
     log = read_log(config, sources, scratch, base.plan_under(config) if base else None, say)
+    report("checking", len(log.staged))
     log = without_young_rows(log, say, is_warm_start=bool(base and base.warm_start_digest))
     log = without_learnt_rows(log, base, say)
     division = _divide(log, base, say)
     fit = _refit(log, division, base, say) if base else _fit(log, division, say)
-    encoder = _write(log, division, fit.encoder, base, folder, say)
+    encoder = _write(log, division, fit, base, folder, say)
     _check(log, division, encoder, folder, say)
     _note_settings(log, say)
+    if min_counts := dict(sorted(fit.min_counts.items())):
+        needed = first_few([f"{name} {count}" for name, count in min_counts.items()])
+        say.notes.append(
+            f"Rows that a value needs for an id, in very large vocabularies: {needed}. See data.max_size."
+        )
     summary = DatasetSummary(
         source=sources["train"].name,
         label=log.rule.column,
@@ -97,7 +106,9 @@ def build(
     )
     ties = {"request": division.ties.request, "copies": division.ties.compared}
     serials = tuple(field.name for field in encoder.schema.numeric if field.is_serial)
-    rows = division.whole.plan.model_copy(update={**ties, "leaks": fit.leaks, "serials": serials})
+    rows = division.whole.plan.model_copy(
+        update={**ties, "leaks": fit.leaks, "serials": serials, "min_counts": min_counts}
+    )
     decided = {"columns": fit.planned, "derive_as": None, "rows": rows}
     return summary, division.kept, (config.plan or DataPlan()).model_copy(update=decided)
 
@@ -162,7 +173,13 @@ def _fit(log: Log, division: _Division, say: Messages) -> _Fit:
             f"Of {len(log.times)} time columns, '{time}' orders the rows. Choose with data.time."
         )
     summaries = list(fields.summaries.values())
-    return _Fit(with_later_labels(encoder, config, log.staged), summaries, fields.planned, leaks)
+    return _Fit(
+        with_later_labels(encoder, config, log.staged),
+        summaries,
+        fields.planned,
+        leaks,
+        fields.data.min_counts,
+    )
 
 
 def _refit(log: Log, division: _Division, base: BaseEncoder, say: Messages) -> _Fit:
@@ -174,14 +191,20 @@ def _refit(log: Log, division: _Division, base: BaseEncoder, say: Messages) -> _
         found = judged_leaks(log, division.ties, division.whole.parts == TRAIN, encoder.plan.feature_columns)
         say.leaks += starmap(doubt, found.items())
     plan = log.config.plan or DataPlan()
-    return _Fit(encoder, refitter.summaries(), plan.columns, plan.rows.leaks if plan.rows else ())
+    return _Fit(
+        encoder,
+        refitter.summaries(),
+        plan.columns,
+        plan.rows.leaks if plan.rows else (),
+        refitter.data.min_counts,
+    )
 
 
 def _write(
-    log: Log, division: _Division, encoder: Encoder, base: BaseEncoder | None, folder: Path, say: Messages
+    log: Log, division: _Division, fit: _Fit, base: BaseEncoder | None, folder: Path, say: Messages
 ) -> Encoder:
     """Return the encoder as it is saved: with its side tables, events and record of rows."""
-    joins = log.staged.sources[0].joins
+    encoder, joins = fit.encoder, log.staged.sources[0].joins
     encoder = encoder.with_side_tables(joins.tables_to_store(encoder.plan.columns_in_use))
     folder.mkdir(parents=True, exist_ok=True)
     say.warnings += write_rows(log, division.kept, encoder, folder)
@@ -190,7 +213,8 @@ def _write(
         encoder = replace(encoder, plan=encoder.plan.model_copy(update={"fields": schema}))
         say.notes.append(age_note(encoder.plan, log.config))
         train = map_rows(folder, division.rows, schema)["train"]
-        mark_unseen(train, sum(division.rows.values()), encoder.plan, log.config.min_count, folder)
+        min_counts = dict.fromkeys(schema.vocabularies, log.config.min_count) | fit.min_counts
+        mark_unseen(train, sum(division.rows.values()), encoder.plan, min_counts, folder)
     if recency := log.config.recency:
         earlier = base.encoder.event_log if base and base.warm_start_digest else None
         counts = row_counts(log.labels, None if log.class_weights is None else log.class_weights[log.labels])

@@ -1,7 +1,7 @@
 """What fitting starts from and what it collects: the training rows, and the fields fitted so far."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,13 @@ from autoctr.config.data import Column, DataConfig, History
 from autoctr.config.plan import ColumnPlan
 from autoctr.data.encoding.history import UserEvents
 from autoctr.data.encoding.plan import BuiltHistory, FieldInput
-from autoctr.data.encoding.vocabulary import HashLookup, IdLookup, fit_table, merged_counts
+from autoctr.data.encoding.vocabulary import (
+    HashLookup,
+    IdLookup,
+    affordable_min_count,
+    fit_table,
+    merged_counts,
+)
 from autoctr.data.parsing.cells import Cells, Floats, Integers, Mask, is_empty
 from autoctr.data.parsing.times import TimeFormat, time_part
 from autoctr.data.preprocessing.staging import StagedRows
@@ -31,9 +37,21 @@ class FitInput:
     labels: NDArray[np.int8]
     trains: Mask  # the rows to fit on
     before_downsampling: Mask  # the training rows that histories are built from
+    min_counts: dict[str, int] = field(default_factory=dict)  # those that `raised_min_count` has raised
 
     def vocabulary_limits(self, column: Column) -> tuple[int, int | None]:
         return column.min_count or self.config.min_count, column.max_size or self.config.max_size
+
+    def raised_min_count(self, vocabulary: str, column: Column, counts: Integers) -> int | None:
+        """Only where the config sets no limit of its own."""
+        usual, least = DataConfig.model_fields["min_count"].default, None
+        if planned := self.config.planned_rows:
+            least = planned.min_counts.get(vocabulary)
+        elif not column.min_count and self.vocabulary_limits(column) == (usual, None):
+            least = affordable_min_count(counts, usual)
+        if least in (None, usual):
+            return None
+        return self.min_counts.setdefault(vocabulary, least)
 
     def seconds(self, column: str) -> Floats:
         return self.staged.seconds(column, self.times[column])
@@ -76,9 +94,9 @@ class FittedFields:
             return
         if entries := self.history_entries.pop(name, None):
             keys, counts = merged_counts([(keys, counts), *entries])
-        self.lookups[name], self.vocabularies[name] = fit_table(
-            keys, counts, *self.data.vocabulary_limits(own)
-        )
+        min_count, max_size = self.data.vocabulary_limits(own)
+        min_count = self.data.raised_min_count(name, own, counts) or min_count
+        self.lookups[name], self.vocabularies[name] = fit_table(keys, counts, min_count, max_size)
 
     def add_categorical(self, name: str, inputs: tuple[FieldInput, ...], training: Cells) -> None:
         self.inputs[name] = inputs

@@ -103,6 +103,8 @@ def _looks_like_times(column: ColumnEvidence) -> bool:
     """
     head = column.training_values[:PROBED_VALUES]
     head = head.filter(~is_missing(head))
+    if not (names.suggests_time(column.name) or may_contain(head, b":")):
+        return False
     alike = matches(head, _DATE) | matches(head, _DAY_AND_CLOCK)
     if not names.suggests_time(column.name):
         alike &= matches(head, r"\d:\d\d")

@@ -19,7 +19,7 @@ from autoctr.data.parsing.numbers import read_numbers
 from autoctr.data.parsing.times import with_date_format
 from autoctr.data.preprocessing.fields import DEFAULT_COLUMN, FitInput, quantiles_of, summarise
 from autoctr.data.readers import names
-from autoctr.data.schema import UNKNOWN, NumericField, SequenceField
+from autoctr.data.schema import UNKNOWN, NumericField, SequenceField, Vocabulary
 from autoctr.data.summary import ColumnSummary
 from autoctr.errors import first_few, quoted
 
@@ -57,14 +57,10 @@ class Refitter:
     def encoder(self, negative_rate: float) -> Encoder:
         schema = self.plan.fields
         vocabularies, sizes = dict(self.old.vocabularies), dict(schema.vocabularies)
-        for name, old in self.old.vocabularies.items():
-            if isinstance(old, TableLookup):
-                stored = self.old.stored_keys[name]
-                counted = [
-                    *((stored.respelled(keys), counts) for keys, counts in self._counted(name)),
-                    *([(old.values, sizes[name].counts())] if self.is_warm_start else []),
-                ]
-                vocabularies[name], sizes[name] = fit_table(*merged_counts(counted), *self._limits(name))
+        tables = {name: old for name, old in vocabularies.items() if isinstance(old, TableLookup)}
+        fitted = self.staged.map(lambda name: self._table(name, tables[name]), tables)
+        for name, own in zip(tables, fitted, strict=True):
+            vocabularies[name], sizes[name] = own
         # A warm start keeps the old quantiles, because the model's embeddings and splits were fit to them.
         numeric = (
             schema.numeric
@@ -84,6 +80,20 @@ class Refitter:
         changes = {"fields": fields, "negative_rate": negative_rate, "decimals": decimals}
         plan = self.plan.model_copy(update=changes)
         return Encoder(plan, vocabularies, events)
+
+    def _table(self, name: str, old: TableLookup) -> tuple[TableLookup, Vocabulary]:
+        stored, columns = self.old.stored_keys[name], self.data.config.columns
+        own = columns[found] if (found := names.find(name, list(columns))) else DEFAULT_COLUMN
+        keys, counts = merged_counts(
+            [(stored.respelled(keys), counts) for keys, counts in self._counted(name)]
+        )
+        if least := self.data.raised_min_count(name, own, counts):
+            kept = (counts >= least) | (self.is_warm_start and old.ids(keys) != UNKNOWN)
+            keys, counts = keys.filter(kept), counts[kept]
+        if self.is_warm_start:
+            earlier = old.values, self.plan.fields.vocabularies[name].counts()
+            keys, counts = merged_counts([(keys, counts), earlier])
+        return fit_table(keys, counts, *self.data.vocabulary_limits(own))
 
     def _counted(self, vocabulary: str) -> list[tuple[pa.Array, Integers]]:
         counted: list[tuple[pa.Array, Integers]] = []
@@ -105,11 +115,6 @@ class Refitter:
     def _as_stored(self, column: str, name: str) -> Cells:
         with self.staged.locating_errors(column):
             return self.old.as_stored(name, self.staged.column(column))
-
-    def _limits(self, name: str) -> tuple[int, int | None]:
-        columns = self.data.config.columns
-        own = names.find(name, list(columns))
-        return self.data.vocabulary_limits(columns[own] if own else DEFAULT_COLUMN)
 
     def _number(self, field: NumericField) -> NumericField:
         cells = self.staged.column(name := field.name)
@@ -149,10 +154,11 @@ class Refitter:
         }
         kinds |= {name: role for role, name in roles.items() if name}
         kinds |= dict.fromkeys(plan.label_columns, "label")
-        return [
-            summarise(name, kinds[name], "as in the model", self._sample(name, kinds[name]))
-            for name in self.staged.columns
-        ]
+
+        def summary(name: str) -> ColumnSummary:
+            return summarise(name, kinds[name], "as in the model", self._sample(name, kinds[name]))
+
+        return list(self.staged.map(summary, self.staged.columns))
 
     def _sample(self, name: str, kind: str) -> Cells:
         """The cells to summarise. A vector column may not fit in memory, so its first batch stands for it."""

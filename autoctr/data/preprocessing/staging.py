@@ -42,6 +42,7 @@ def _text_marks(marks: Sequence[Marks], typed: Sequence[frozenset[str]]) -> Mark
 class StagedRows:
     """Rows are numbered from 0 through all sources, the main one first."""
 
+    @progress.long_work()
     def __init__(self, sources: Sequence[JoinedSource], columns: Sequence[str], file: Path) -> None:
         self.sources = sources
         self.columns = list(columns)

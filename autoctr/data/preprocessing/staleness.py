@@ -4,6 +4,7 @@ A deployed model knows nothing after its last training row. So each training row
 a random age of the model, and its statistics, histories and ids know only the rows before that.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -103,7 +104,9 @@ def age_note(plan: EncodingPlan, config: DataConfig) -> str:
     return f"Models are trained to score up to {oldest} after their last row (data.model_age)."
 
 
-def mark_unseen(rows: Rows, total: int, plan: EncodingPlan, min_count: int, folder: Path) -> None:
+def mark_unseen(
+    rows: Rows, total: int, plan: EncodingPlan, min_counts: Mapping[str, int], folder: Path
+) -> None:
     """Write `Rows.unseen` for the training `rows`, which are the first of `total`."""
     assert rows.times is not None and rows.cutoffs is not None
     fields = plan.fields.categorical
@@ -119,7 +122,7 @@ def mark_unseen(rows: Rows, total: int, plan: EncodingPlan, min_count: int, fold
         timeline = Timeline(ids, vocabulary.size)
         begin, end = timeline.whole()
         elsewhere = np.r_[0, vocabulary.counts()] - (end - begin)  # in the logs before a warm start
-        lacking = min(min_count, vocabulary.frequencies[-1][0]) - elsewhere
+        lacking = min(min_counts[field.vocabulary], vocabulary.frequencies[-1][0]) - elsewhere
         # The row with which each value gets its id.
         deciding = timeline.arranged(np.arange(len(ids))).take(begin + lacking - 1, mode="clip")
         unseen[: len(ids), column] = (ids == UNKNOWN) | (np.where(lacking > 0, deciding, -1)[ids] >= visible)

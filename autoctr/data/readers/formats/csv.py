@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from autoctr.config.reading import Reading
 from autoctr.data.parsing import compiled
-from autoctr.data.parsing.cells import Cells, Mask, is_empty, may_contain
+from autoctr.data.parsing.cells import TEXT, Cells, Mask, is_empty, may_contain
 from autoctr.data.readers.base import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -59,8 +59,17 @@ Part = TypeVar("Part")
 
 
 class _Text(NamedTuple):
-    text: str
+    data: pa.Buffer  # UTF-8. Arrow reuses its memory, whereas many waiting strings would each get new pages
     lines: int
+    has_quotes: bool
+
+    @classmethod
+    def of(cls, text: str, lines: int) -> "_Text":
+        return cls(pa.scalar(text, TEXT).as_buffer(), lines, '"' in text)
+
+    @property
+    def text(self) -> str:
+        return str(self.data, "utf-8")
 
 
 class _Chunk(NamedTuple):
@@ -220,7 +229,7 @@ class DelimitedFile(TextFile):
     def _texts(self, file: Lines) -> Iterator[_Text]:
         before = file.count
         while text := file.chunk():
-            yield _Text(self._dialect.normalised(text), file.count - before)
+            yield _Text.of(self._dialect.normalised(text), file.count - before)
             before = file.count
 
     def _runs(self, file: Lines, columns: Sequence[str]) -> Iterator[tuple[list[_Text], list[Cells] | None]]:
@@ -230,11 +239,11 @@ class DelimitedFile(TextFile):
             return (([one], None) for one in self._texts(file))
 
         def with_cells(run: list[_Text]) -> tuple[list[_Text], list[Cells] | None]:
-            pieces, shape = [one.text.encode() for one in run], (_line_count(run), len(self.columns))
-            quoting = self._dialect.quoting is not False
-            return run, compiled.plain_cells(pieces, delimiter, quoting, shape, places)
+            pieces, shape = [one.data for one in run], (_line_count(run), len(self.columns))
+            has_quotes = self._dialect.quoting is not False and any(one.has_quotes for one in run)
+            return run, compiled.plain_cells(pieces, delimiter, has_quotes, shape, places)
 
-        return in_parallel(with_cells, _batched(self._texts(file), lambda one: (one.lines, len(one.text))))
+        return in_parallel(with_cells, _batched(self._texts(file), lambda one: (one.lines, len(one.data))))
 
     def _chunks(self, bad: BadLines, stray: BadLines, columns: Sequence[str] = ()) -> Iterator[_Chunk]:
         with open_lines(self.path, self.reading.encoding) as file:
@@ -251,14 +260,13 @@ class DelimitedFile(TextFile):
                     continue
                 texts += run
                 while texts:
-                    text, lines = texts.popleft()
-                    numbers = range(number, number + lines)
+                    numbers, text = range(number, number + texts[0].lines), texts.popleft().text
                     if chunk := self._regular_chunk(text, numbers):
                         number = numbers.stop
                     else:
                         waiting = deque(io.StringIO(text, newline=""))
                         chunk, number = self._irregular_chunk(waiting, more, numbers, bad, stray)
-                        texts.extendleft([_Text("".join(waiting), len(waiting))] if waiting else [])
+                        texts.extendleft([_Text.of("".join(waiting), len(waiting))] if waiting else [])
                     yield chunk if self.hints.scoring else _without_empty_rows(chunk)
 
     def place(self, row: int) -> str:
