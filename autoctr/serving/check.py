@@ -1,8 +1,6 @@
 """Comparing exported files with the model that they came from."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,17 +14,10 @@ from autoctr.serving.runtime import ExportedModel
 _BATCH_SIZES = (1, 7, 56)
 
 
-def largest_difference(
-    folder: Path,
-    members: Sequence[Mapping[str, Any]],
-    model: Model,
-    schema: Schema,
-    changes: Sequence[Any] = (),
-) -> float:
+def largest_difference(exported: ExportedModel, model: Model, schema: Schema) -> float:
     """The largest difference between the export's and the model's probabilities, on random rows."""
     rows = _random_rows(schema, sum(_BATCH_SIZES))
     batches = [rows[places] for places in np.split(np.arange(len(rows)), np.cumsum(_BATCH_SIZES)[:-1])]
-    exported = ExportedModel(folder, members, labels=len(schema.labels), position_changes=changes)
     logits = np.concatenate([exported.logits(batch) for batch in batches])
     return float(np.abs(expit(logits) - expit(model.logits(rows))).max())
 

@@ -23,8 +23,10 @@ from autoctr.nn.network import Network
 from autoctr.outputs import EXPORT, replacing_folder
 from autoctr.serving.check import largest_difference, position_changes
 from autoctr.serving.encoders import write_encoders, write_profile
+from autoctr.serving.golden import write_golden
 from autoctr.serving.network import add_network
 from autoctr.serving.rules import add_rules
+from autoctr.serving.runtime import ExportedModel
 from autoctr.serving.scorer import FORMAT_VERSION
 
 _MAX_DIFFERENCE = 1e-3
@@ -42,7 +44,8 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
             for stem, (config, member, calibrator, entry) in zip(stems, listed, strict=True)
         ]
         changes = position_changes(model, schema)
-        difference = largest_difference(partial, members, model, schema, changes)
+        exported = ExportedModel(partial, members, labels=len(schema.labels), position_changes=changes)
+        difference = largest_difference(exported, model, schema)
         if not difference < _MAX_DIFFERENCE:
             raise AutoCTRError(
                 f"The exported model's probabilities differ from the bundle's by up to {difference:.2g}, so "
@@ -54,6 +57,7 @@ def export_bundle(bundle: Bundle, folder: Path) -> float:
         if position := encoder.plan.position:
             manifest |= {"position": position.model_dump(), "position_changes": changes}
         manifest |= write_profile(bundle.provenance.columns, partial) if bundle.provenance else {}
+        manifest |= write_golden(encoder, exported, partial)
         manifest["files"] = sorted(path.name for path in partial.iterdir())
         (partial / EXPORT.manifest).write_text(
             json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8"

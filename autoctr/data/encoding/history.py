@@ -50,6 +50,13 @@ class UserEvents:
     def _times(self) -> Floats:
         return self._moments[self._keys % (len(self._moments) + 1)]
 
+    def of_busiest_user(self) -> tuple[str, Floats] | None:
+        """The user with the most events, and their times."""
+        if len(self._keys) == 0:
+            return None
+        user = int(self._users.counts.argmax())
+        return self.users[user].as_py(), self._times[self._users.codes == user]
+
     def after(self, earlier: UserEvents, length: int, new_ids: Integers) -> UserEvents:
         """Put each user's last `length` events from `earlier` before these, renumbered by `new_ids`."""
         codes = earlier._users.codes
