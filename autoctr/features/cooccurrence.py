@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
 Ids = NDArray[np.integer]
-_KEY = "cooccurrence-v4"  # raise the version whenever the same rows and settings would give other features
+_KEY = "cooccurrence-v5"  # raise the version whenever the same rows and settings would give other features
 _FILE = "cooccurrence-{}.safetensors"
 _RANKING_ROWS, _FEWEST_IDS, _MOST_COLUMNS = 100_000, 100, 16
 _NEARLY_ONE = 1.05

@@ -9,7 +9,7 @@ from autoctr.kernels.counting import fill_slots, find_places
 
 Keys = NDArray[np.int64]
 MOST_KEYS = 250_000  # per column or pair
-_ROWS_OF_SINGLES = 100_000
+_ROWS_OF_SINGLES = 500_000
 
 
 def fewest_rows(rows: int) -> int:

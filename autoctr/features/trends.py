@@ -39,7 +39,7 @@ from autoctr.metrics.scores import weights_of
 if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
-_KEY = "trends-v3"  # raise the version whenever the same rows and settings would give other features
+_KEY = "trends-v4"  # raise the version whenever the same rows and settings would give other features
 _FILE, _LEADS = "trends-{}.safetensors", "leads.safetensors"
 _RATIO = 6.0  # of each half-life to the next, as `follow` takes it. The first is the training period
 _SMOOTHING = 10.0

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from autoctr.data.schema import Rows
 from autoctr.data.timeline import numbered
-from autoctr.data.training import TrainingData, spread_over_classes
+from autoctr.data.training import TrainingData, spread_over
 from autoctr.features.columns import ColumnCodes, ColumnPair
 from autoctr.features.holdout import OtherFolds
 from autoctr.features.statistics.counting import ClickCounter
@@ -16,7 +16,8 @@ from autoctr.features.storage import cached_array
 from autoctr.kernels.counting import add_pair_gains
 
 RANKING_ROWS = 100_000
-_KEY = "pairs-v1"  # raise the version whenever the same rows would give another ranking
+_KEY = "pairs-v2"  # raise the version whenever the same rows would give another ranking
+_RANKING_SHARE, _RANKING_CELLS = 1 / 8, 6_000_000  # a longer log gets more, or sparse pairs would not show
 _MOST_COLUMNS = 48  # in a wider log, only the most predictive columns are paired
 _NEWTON_STEPS, _LONGEST_STEP = 4, 2.0  # the root mean square of a step's change to the logits
 
@@ -24,17 +25,19 @@ _NEWTON_STEPS, _LONGEST_STEP = 4, 2.0  # the root mean square of a step's change
 def best_pairs(columns: ColumnCodes, data: TrainingData, most: int) -> list[ColumnPair]:
     if not most or len(columns) * (len(columns) - 1) // 2 <= most:
         return list(combinations(range(len(columns)), 2))[:most]
+    rows = max(RANKING_ROWS, min(int(_RANKING_SHARE * len(data.train)), _RANKING_CELLS // len(columns)))
     ranking = cached_array(
-        data,
-        _KEY,
-        lambda: np.array(_ranked(columns, data.train[spread_over_classes(data.train, RANKING_ROWS)])),
+        data, _KEY, lambda: np.array(_ranked(columns, data.train[spread_over(data.train, rows)]))
     )
     return [(first, second) for first, second in ranking[:most].tolist()]
 
 
 def _ranked(columns: ColumnCodes, rows: Rows) -> list[ColumnPair]:
     """By how much the residuals of equal keys correlate, under an additive model of the columns' rates."""
-    counter, codes = ClickCounter(rows, OtherFolds(len(rows)), smoothing=10), columns.all_codes(rows)[:-1]
+    counter, codes = (
+        ClickCounter(rows, OtherFolds(len(rows), rows.units), smoothing=10),
+        columns.all_codes(rows)[:-1],
+    )
     rates = np.array([counter.count(column)[1][0] for column in codes])  # [C,N]
     weights, clicks = counter.amounts.T
     predicted = _additive(rates, weights, clicks, counter.prior)

@@ -24,7 +24,7 @@ from autoctr.features.statistics.table import StatisticsTable
 from autoctr.features.storage import LONG_LOG, Arrays, cached_array, cached_columns, computed
 from autoctr.features.transform import Values
 
-_KEY = "statistics-v5"  # raise the version whenever the same rows and settings would give other features
+_KEY = "statistics-v6"  # raise the version whenever the same rows and settings would give other features
 _ROWS_PER_STEP = 8192
 
 
