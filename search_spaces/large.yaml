@@ -9,7 +9,7 @@ model:
   columns:
     one_of:
       absent: null
-      present: {share: {choice: [0.25, 0.5]}}
+      present: {share: 0.5}
   trends:   # drawn only under a split by time
     one_of:
       absent: null
@@ -26,14 +26,14 @@ model:
 
     shallow:
       embedding:
-        dim: {choice: [4, 8, 16, 32]}
+        dim: {choice: [4, 8, 16]}
       towers:
         linear: linear
         explicit: {block: {choice: [fm, fwfm]}}
 
 train:
   shuffle: {choice: [true, false]}   # in the log's order, a pass ends on the newest rows
-  anneal_epochs: {int: [1, 3]}
+  anneal_epochs: {int: [1, 2]}
   unknown_rate: auto
   decay: 1
   optimizer:

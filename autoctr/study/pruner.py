@@ -8,10 +8,12 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from autoctr.config.train import LARGE_LOG
 from autoctr.space.space import Space
 
 _LONGEST_RUN = 30  # validations; sets the number of Hyperband's brackets
 _STARTUP_TRIALS, _FEWEST_PEERS = 4, 3
+_SLOW_START = 1.15  # how much more than its peers a trial may yet gain, after a glimpse
 _NEARLY_DONE = 0.75  # of a schedule; pruning later would lose a model to save little
 
 
@@ -20,10 +22,14 @@ class SchedulePruner(optuna.pruners.BasePruner):
 
     An annealed run gains most near its end, so its point is the share of its schedule, and it is spared if
     the others' later gains would make it the best. It is compared within its family, once that is possible.
+
+    A glimpse, early in a large log's first epoch, is compared at the same row. One peer is enough for that,
+    since every run that finishes costs as much as twenty that leave there.
     """
 
-    def __init__(self, percentile: float, steps_per_epoch: float) -> None:
+    def __init__(self, percentile: float, steps_per_epoch: float, glimpsed_steps: float = 0) -> None:
         self.percentile, self.steps_per_epoch = percentile, steps_per_epoch
+        self.glimpsed_steps = glimpsed_steps
 
     def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
         sign, length = (1 if study.direction == StudyDirection.MAXIMIZE else -1), self._length(trial)
@@ -33,8 +39,10 @@ class SchedulePruner(optuna.pruners.BasePruner):
         finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         peers = [one for one in finished if one.intermediate_values and self._kind(one) == self._kind(trial)]
         family = [one for one in peers if one.user_attrs.get("family") == trial.user_attrs.get("family")]
-        peers = family if len(family) >= _FEWEST_PEERS else peers
-        if len(peers) < _FEWEST_PEERS or len(finished) < _STARTUP_TRIALS:
+        is_glimpse = step < self.glimpsed_steps
+        fewest, startup = (1, 1) if is_glimpse else (_FEWEST_PEERS, _STARTUP_TRIALS)
+        peers = family if len(family) >= fewest else peers
+        if len(peers) < fewest or len(finished) < startup:
             return False
 
         def best_by(one: FrozenTrial, until: float) -> float:
@@ -42,11 +50,13 @@ class SchedulePruner(optuna.pruners.BasePruner):
             return float(np.interp(until, steps, np.maximum.accumulate(sign * np.array(values))))
 
         own = best_by(trial, step)
-        then = np.array([best_by(one, step * (self._length(one) / length if length else 1)) for one in peers])
+        stretches = [self._length(one) / length if length and not is_glimpse else 1 for one in peers]
+        then = np.array([best_by(one, step * stretch) for one, stretch in zip(peers, stretches, strict=True)])
         if own >= np.percentile(then, self.percentile):
             return False
         at_the_end = np.array([best_by(one, math.inf) for one in peers])
-        return not length or own + np.percentile(at_the_end - then, 75) < at_the_end.max()
+        hoped = np.percentile(at_the_end - then, 75) * (_SLOW_START if is_glimpse else 1)
+        return not (length or is_glimpse) or own + hoped < at_the_end.max()
 
     def _kind(self, trial: FrozenTrial) -> tuple[bool, bool]:
         """Only like curves compare. A pass in the log's order meets the rows that count most at its end."""
@@ -73,7 +83,7 @@ def make_pruner(space: Space, train_rows: int, rows_per_step: int) -> optuna.pru
     first = settings.prune_from * interval
     match settings.pruner:
         case "percentile":
-            return SchedulePruner(settings.prune_below, rows / rows_per_step)
+            return SchedulePruner(settings.prune_below, rows / rows_per_step, interval * (rows >= LARGE_LOG))
         case "median":
             return optuna.pruners.MedianPruner()
         case "halving":

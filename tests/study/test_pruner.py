@@ -53,3 +53,25 @@ def test_annealed_trials_are_compared_at_the_same_share_of_their_schedules(famil
         study.tell(trial_with("fm", 4, [0.80 - gain, 0.76, 0.77, 0.80]), 0.80)
         study.tell(trial_with("lr", 4, [0.61, 0.63, 0.63, 0.63]), 0.63)
     assert trial_with(family, 8, curve).should_prune() == is_pruned
+
+
+@pytest.mark.parametrize(
+    ("train", "first", "is_pruned"),
+    [
+        ({}, 0.62, True),
+        ({}, 0.645, False),  # a slow start that it may make up
+        ({"anneal_epochs": 2}, 0.62, True),
+        ({"shuffle": False}, 0.62, False),  # nothing like it has finished
+    ],
+)
+def test_on_a_large_log_one_finished_trial_prunes_others_at_a_glimpse(train, first, is_pruned):
+    space, rows = load_space({"model": "lr", "train": {"anneal_epochs": 1}}), 3_200_000
+    study = optuna.create_study(direction="maximize", pruner=make_pruner(space, rows, 1))
+    leader, trial = study.ask(), study.ask()
+    leader.set_user_attr("config", {"train": {"anneal_epochs": 1}})
+    for share, value in {1 / 32: 0.60, 1 / 16: 0.65, 1: 0.70}.items():
+        leader.report(value, int(share * rows))
+    study.tell(leader, 0.70)
+    trial.set_user_attr("config", {"train": {"anneal_epochs": 1} | train})
+    trial.report(first, rows // 16)
+    assert trial.should_prune() == is_pruned

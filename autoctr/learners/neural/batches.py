@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from autoctr.config.train import TrainConfig
+from autoctr.config.train import LARGE_LOG, TrainConfig
 from autoctr.data.schema import UNKNOWN, Rows
 from autoctr.features.layout import Layout
 from autoctr.learners.base import CELLS_PER_CHUNK
@@ -47,6 +48,15 @@ def even_batches(chunk: TrainingBatch, config: TrainConfig) -> Iterator[Training
     count = min(math.ceil(rows / config.rows_per_batch), rows // 2)
     for batch in range(count):
         yield chunk.at(slice(batch * rows // count, (batch + 1) * rows // count))
+
+
+def _ahead(chunks: Iterator[TrainingBatch]) -> Iterator[TrainingBatch]:
+    """Another thread prepares each chunk while the one before it trains."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = thread.submit(next, chunks, None)
+            yield chunk
 
 
 class _Requests:
@@ -114,11 +124,16 @@ class Batches:
 
     def _batches(self, runs: NDArray[np.int64]) -> Iterator[TrainingBatch]:
         chunk_rows = max(self.chunk_rows, 4 * self.run_length)
-        for chunk in np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows)):
-            index = (chunk[:, None] * self.run_length + np.arange(self.run_length)).ravel()
-            index = index[index < len(self.rows)]
-            taken = self.chunk(self.random.permutation(index) if self.config.shuffle else index)
-            yield from even_batches(taken, self.config)
+        parts = np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows))
+        chunks: Iterator[TrainingBatch] = map(self._chunk_of_runs, parts)
+        has_idle_thread = self.config.optimizer.kind == "adagrad" and (self.config.threads or 1) > 1
+        for chunk in _ahead(chunks) if has_idle_thread and len(self.rows) >= LARGE_LOG else chunks:
+            yield from even_batches(chunk, self.config)
+
+    def _chunk_of_runs(self, runs: NDArray[np.int64]) -> TrainingBatch:
+        index = (runs[:, None] * self.run_length + np.arange(self.run_length)).ravel()
+        index = index[index < len(self.rows)]
+        return self.chunk(self.random.permutation(index) if self.config.shuffle else index)
 
     def _of_requests(self, index: NDArray[np.int64], ends: NDArray[np.int64]) -> Iterator[TrainingBatch]:
         cuts = _cuts(ends, self.config.rows_per_batch)

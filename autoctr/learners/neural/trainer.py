@@ -251,7 +251,9 @@ class NetworkTrainer:
         if verdict.is_best:
             self.best_logits = logits
             self.best_weights.clear()  # so that two copies never exist at once
-            self.best_weights |= {name: one.clone() for name, one in self.model.network.state_dict().items()}
+            if self._goes_on():  # or else the network keeps them
+                weights = self.model.network.state_dict()
+                self.best_weights |= {name: one.clone() for name, one in weights.items()}
         if verdict.has_stalled:
             self._decay()
         self.monitor.on_evaluation(

@@ -100,3 +100,11 @@ def test_without_shuffling_each_epoch_is_in_the_logs_order(settings, epochs, mon
         schema, rows, 2, batch_size=16, validate_every=100, unknown_rate=0, shuffle=False, **settings
     ):
         np.testing.assert_array_equal(joined(epoch, "ids")[:, 0], np.arange(301))
+
+
+def test_preparing_chunks_on_another_thread_changes_no_batch(epochs, monkeypatch):
+    monkeypatch.setattr(batches, "LARGE_LOG", 100)
+    monkeypatch.setattr(batches, "CELLS_PER_CHUNK", 30)
+    settings = {"optimizer": "adagrad", "batch_size": 8, "unknown_rate": 0.1}
+    alone, ahead = (epochs(*numbered(301), 2, threads=threads, **settings)[1] for threads in (1, 2))
+    np.testing.assert_array_equal(joined(alone, "ids"), joined(ahead, "ids"))
