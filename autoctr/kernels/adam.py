@@ -10,6 +10,7 @@ from numba import prange
 from numpy.typing import NDArray
 
 from autoctr.kernels.compiling import inner, inner_in_order, kernel, serial_kernel
+from autoctr.kernels.simd import LANES, add_to, load
 
 Array = NDArray[Any]
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -20,19 +21,22 @@ _SPAN = 4096  # elements that one thread takes at a time
 def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, Array, Array]:
     """The distinct rows [U], their summed gradients [U,w] and their counts [U]. Negative rows are padding."""
     distinct = np.empty(len(rows), np.int64)
-    found = 0
+    found, width = 0, gradients.shape[1]
     for row in rows:
         if row >= 0 and place_of[row] < 0:
             place_of[row], distinct[found] = found, row
             found += 1
-    sums = np.zeros((found, gradients.shape[1]), gradients.dtype)
+    sums = np.zeros((found, width), gradients.dtype)
     counts = np.zeros(found, gradients.dtype)
     for lookup, row in enumerate(rows):
         if row >= 0:
             place = place_of[row]
             counts[place] += 1
-            for column in range(gradients.shape[1]):
-                sums[place, column] += gradients[lookup, column]
+            if width == 1:  # a linear table
+                sums[place, 0] += gradients[lookup, 0]
+                continue
+            for i in range(0, width, LANES):
+                add_to(sums, place, i, width - i, load(gradients, lookup, i, width - i))
     return distinct[:found], sums, counts
 
 

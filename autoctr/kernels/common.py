@@ -1,9 +1,12 @@
 """What the fused CPU layers share: the flag that enables them, bf16 conversion and dropout masks."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ from autoctr.kernels.compiling import inner
 Array = NDArray[Any]
 PART_ROWS = 64  # a batch is summed in parts of this many rows, so the thread count changes nothing
 _HUGE_FROM = 2**25  # bytes; the allocator reuses smaller blocks
+_KEPT_BYTES = 2**28
 is_fused = ContextVar("is_fused", default=False)
 
 
@@ -33,8 +37,9 @@ def fused(enabled: bool) -> Iterator[None]:
 
 def as_array(tensor: Tensor) -> Array:
     """A NumPy view of the tensor, or a copy if it is not contiguous. bf16 appears as its uint16 bits."""
-    tensor = tensor.detach().contiguous()
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    tensor = tensor.contiguous()
+    tensor = tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor
+    return (tensor.detach() if torch.is_grad_enabled() else tensor).numpy()
 
 
 def allocate(like: Tensor, *shape: int) -> Tensor:
@@ -45,8 +50,30 @@ def allocate(like: Tensor, *shape: int) -> Tensor:
     return torch.from_numpy(np.empty(shape, f"i{like.itemsize}")).view(like.dtype)
 
 
-def part_sums(rows: int, *shape: int) -> Array:
-    return np.zeros((-(-rows // PART_ROWS), *shape), np.float32)
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands a step's tensors back to the system, and the next step waits for each page again.
+
+    From now on this process keeps up to `_KEPT_BYTES` of them.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(mmap_threshold, _HUGE_FROM)
+        mallopt(trim_threshold, _KEPT_BYTES)
+
+
+def parts_in(rows: int) -> int:
+    return -(-rows // PART_ROWS)
+
+
+def part_sums(sums: int, rows: int, width: int) -> Array:
+    """Zeros [sums,parts,width]."""
+    return np.zeros((sums, parts_in(rows), width), np.float32)
+
+
+@inner
+def rows_of(part: int, rows: int) -> range:
+    return range(np.int64(part) * PART_ROWS, min(np.int64(part) * PART_ROWS + PART_ROWS, rows))
 
 
 def read(value: Any) -> Any:
@@ -90,13 +117,3 @@ def draw_dropout(rate: float) -> tuple[int, int]:
 def row_key(seed: int, row: int) -> np.uint32:
     mixed = np.uint64(seed + row) * np.uint64(0x9E3779B97F4A7C15)
     return np.uint32(((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32))
-
-
-@inner
-def kept(key: np.uint32, column: int, level: int) -> np.float32:
-    """Dropout's factor: 256 / level, or 0."""
-    word = np.uint32
-    mixed = word(key + word(column) * word(0x9E3779B1))
-    mixed = word(word(mixed ^ (mixed >> word(16))) * word(0x7FEB352D))
-    mixed = word(word(mixed ^ (mixed >> word(15))) * word(0x846CA68B))
-    return np.float32(256 / level) if word(mixed >> word(24)) < word(level) else np.float32(0)

@@ -31,12 +31,13 @@ class Kernel:
 
     def __init__(self, function: Any, *, parallel: bool) -> None:
         self._function, self._parallel = function, parallel
+        self.name = function.__name__
         self._version = _version_of(Path(function.__code__.co_filename).parent)
         self.compiled: dict[bool, Any] = {}  # by whether it is parallel
 
     def __call__(self, *arguments: Any) -> Any:
         # The serial form compiles several times as fast, which matters to workers on a cold install.
-        parallel = self._parallel and not has_lost_threads() and numba.get_num_threads() > 1
+        parallel = self._parallel and _has_threads()
         if parallel not in self.compiled:
             self.compiled[parallel] = self._dispatcher(parallel)
             _enable_caching(self.compiled[parallel])
@@ -50,8 +51,14 @@ class Kernel:
         """Numba keys its cache by name, so the name includes everything that the compiled code depends on."""
         own = self._function
         named = FunctionType(own.__code__, own.__globals__, None, own.__defaults__, own.__closure__)
-        named.__qualname__ = f"{own.__name__}_{'parallel' if parallel else 'serial'}_{self._version}"
+        named.__qualname__ = f"{self.name}_{'parallel' if parallel else 'serial'}_{self._version}"
         return numba.njit(fastmath=_IN_ORDER, error_model="numpy", nogil=True, parallel=parallel)(named)
+
+
+def _has_threads() -> bool:
+    """Asking Numba takes locks, which a worker that was started with one thread can spare itself."""
+    settings: Any = numba.config
+    return settings.NUMBA_NUM_THREADS > 1 and not has_lost_threads() and numba.get_num_threads() > 1
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -1,184 +1,275 @@
-"""All of a cross layer but its matrix product, in one pass over the batch each way, on the CPU."""
+"""Cross layers on the CPU. Beside its matrix product, a layer takes one pass over the batch each way."""
 
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from numba import prange
-from torch import Tensor, nn
+from torch import Tensor
 
 from autoctr.kernels.common import (
-    PART_ROWS,
     Array,
     allocate,
     as_array,
     draw_dropout,
-    kept,
     part_sums,
-    read,
+    parts_in,
     row_key,
-    write,
+    rows_of,
 )
 from autoctr.kernels.compiling import inner, kernel
+from autoctr.kernels.matmul import product_of
+from autoctr.kernels.simd import (
+    LANES,
+    Lanes,
+    add_to,
+    at_least,
+    if_above,
+    kept,
+    load,
+    only_first,
+    repeated,
+    store,
+    total,
+)
 
 _EPSILON = 1e-5  # LayerNorm's
 
 
-def crossing(
-    anchor: Tensor, x: Tensor, c: Tensor, bias: Tensor, norm: nn.LayerNorm | None = None, rate: float = 0
-) -> Tensor:
-    """dropout(x + a⊙(c + b)), or with a norm dropout(x + a⊙([c; c⊙ReLU(LN(c))] + b))."""
-    weights = torch.stack([bias, bias if norm is None else torch.cat([norm.weight, norm.bias])])  # [2,D]
-    return _Crossing.apply(anchor, x, c, weights, *draw_dropout(rate))
+def crossing(anchor: Tensor, x: Tensor, c: Tensor, vectors: Sequence[Tensor], rate: float = 0) -> Tensor:
+    """dropout(x + a⊙(c + b)) for the `vectors` [b].
+
+    With LN's gain and shift after b, it is dropout(x + a⊙([c; c⊙ReLU(LN(c))] + b)).
+    """
+    return _Crossing.apply(anchor, x, c, rate, *vectors)
+
+
+def cross_stack(x: Tensor, layers: Sequence[Sequence[Tensor]], rate: float, *, exponential: bool) -> Tensor:
+    """`crossing` with c = Wx, layer after layer. Each lists W and then its vectors."""
+    return _Stack.apply(x, len(layers), rate, exponential, *chain.from_iterable(layers))
+
+
+class _Layer:
+    """One crossing, on `as_array` arrays."""
+
+    def __init__(self, anchor: Array, c: Array, vectors: Sequence[Tensor], rate: float) -> None:
+        self.anchor, self.c, self.is_masked = anchor, c, len(vectors) > 1
+        self.settings = [*draw_dropout(rate), *map(as_array, vectors)]
+        if self.is_masked:
+            self.settings.append(np.empty((len(c), 2), np.float32))  # each row's mean and 1 / deviation
+
+    def forward(self, x: Array, output: Array) -> None:
+        run = _masked_forward if self.is_masked else _forward
+        run(parts_in(len(x)), self.anchor, x, self.c, output, *self.settings)
+
+    def backward(
+        self, gradient: Array, to_anchor: Array, to_x: Array, to_c: Array, *, adds: bool
+    ) -> list[Tensor]:
+        """Returns the vectors' gradients. An empty `to_x` says that the anchor is x.
+
+        `to_x`, or else `to_anchor`, may be `gradient` itself. With `adds`, `to_anchor` is added to.
+        """
+        sums = part_sums(1 + self.is_masked, *gradient.shape)
+        run = _masked_backward if self.is_masked else _backward
+        run(gradient, self.anchor, self.c, to_anchor, to_x, to_c, sums, adds, *self.settings)
+        sums = sums.sum(1)
+        return [*map(torch.from_numpy, (sums[0], *(sums[1].reshape(2, -1) if self.is_masked else ())))]
 
 
 class _Crossing(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, anchor: Tensor, x: Tensor, c: Tensor, weights: Tensor, seed: int, level: int
-    ) -> Tensor:
-        context.save_for_backward(anchor, c, weights)
-        context.draw, context.anchor_is_x = (seed, level), anchor is x
-        _forward(
-            as_array(anchor),
-            as_array(x),
-            as_array(c),
-            as_array(weights),
-            seed,
-            level,
-            as_array(output := allocate(x)),
-        )
+    def forward(context: Any, anchor: Tensor, x: Tensor, c: Tensor, rate: float, *vectors: Tensor) -> Tensor:
+        context.save_for_backward(anchor, c)
+        context.layer, context.anchor_is_x = _Layer(as_array(anchor), as_array(c), vectors, rate), anchor is x
+        context.layer.forward(as_array(x), as_array(output := allocate(x)))
         return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
-        anchor, c, weights = context.saved_tensors
-        to_anchor, to_c, sums = allocate(anchor), allocate(c), part_sums(len(c), *weights.shape)
-        needs_x = context.draw[1] < 256 and not context.anchor_is_x
-        to_x = allocate(gradient) if needs_x else gradient
-        _backward(
-            *map(as_array, (gradient, anchor, c, weights)),
-            *context.draw,
-            np.float32(context.anchor_is_x),
-            *map(as_array, (to_anchor, to_x if needs_x else gradient[:0], to_c)),
-            sums,
-        )
-        return (
-            to_anchor,
-            None if context.anchor_is_x else to_x,
-            to_c,
-            torch.from_numpy(sums.sum(0)),
-            None,
-            None,
-        )
+        to_anchor, to_c = map(allocate, context.saved_tensors)
+        to_x = gradient[:0] if context.anchor_is_x else allocate(gradient)
+        to_vectors = context.layer.backward(*map(as_array, (gradient, to_anchor, to_x, to_c)), adds=False)
+        return to_anchor, None if context.anchor_is_x else to_x, to_c, None, *to_vectors
+
+
+class _Stack(torch.autograd.Function):
+    """Backward sums the gradients of x in place, where autograd would make a tensor for each use."""
+
+    @staticmethod
+    def forward(
+        context: Any, x: Tensor, depth: int, rate: float, exponential: bool, *weights: Tensor
+    ) -> Tensor:
+        context.layers, context.exponential, size = [], exponential, len(weights) // depth
+        first = values = as_array(x)
+        for start in range(0, len(weights), size):
+            c = (product := product_of(x, weights[start])).forward()
+            layer = _Layer(
+                values if exponential else first, as_array(c), weights[start + 1 : start + size], rate
+            )
+            layer.forward(values, values := as_array(x := allocate(x)))
+            context.layers.append((product, layer, c))
+        return x
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        to_x, to_c, to_weights = allocate(gradient), allocate(context.layers[0][2]), list[Tensor]()
+        to_first = to_x if context.exponential else allocate(gradient)
+        passed, *results = map(as_array, (gradient, to_first, to_x, to_c))
+        if context.exponential:
+            results[1] = results[1][:0]
+        for product, layer, _ in reversed(context.layers):
+            to_vectors = layer.backward(passed, *results, adds=bool(to_weights) and not context.exponential)
+            product.add_to_x(to_c, to_x)
+            passed, to_weights[:0] = as_array(to_x), [product.to_weight(to_c), *to_vectors]
+        return to_x if context.exponential else to_x.add_(to_first), None, None, None, *to_weights
 
 
 @inner
-def _factors(c: Array, weights: Array, factors: Array, standard: Array) -> np.float32:
-    """One row's c + b or [c; mask(c)] + b. The latter also gives c standardised, and 1 / its deviation."""
-    width, bias, zero = len(c), weights[0], np.float32(0)
-    mean = variance = zero
-    for i in range(width):
-        factors[i] = read(c[i]) + bias[i]
-        mean += read(c[i])
-    if width == len(factors):
-        return zero
-    mean /= np.float32(width)
-    for i in range(width):
-        variance += (read(c[i]) - mean) ** 2
-    inverse = np.float32(1 / np.sqrt(variance / width + _EPSILON))
-    gain, shift, masked, masked_bias = weights[1, :width], weights[1, width:], factors[width:], bias[width:]
-    for i in range(width):
-        standard[i] = (read(c[i]) - mean) * inverse
-        gate = standard[i] * gain[i] + shift[i]
-        masked[i] = read(c[i]) * (zero if gate < zero else gate) + masked_bias[i]
-    return inverse
+def _put(array: Array, row: int, column: int, count: int, lanes: Lanes, adds: bool) -> None:
+    store(array, row, column, count, lanes + load(array, row, column, count) if adds else lanes)
 
 
 @kernel
-def _forward(anchor: Array, x: Array, c: Array, weights: Array, seed: int, level: int, output: Array) -> None:
-    for part in prange((len(x) + PART_ROWS - 1) // PART_ROWS):
-        _forward_part(part * PART_ROWS, anchor, x, c, weights, seed, level, output)
-
-
-@inner
-def _forward_part(
-    first: int, anchor: Array, x: Array, c: Array, weights: Array, seed: int, level: int, output: Array
+def _forward(
+    parts: int, anchor: Array, x: Array, c: Array, output: Array, seed: int, level: int, bias: Array
 ) -> None:
-    factors, standard = np.empty(x.shape[1], np.float32), np.empty(x.shape[1], np.float32)
-    for row in range(first, min(first + PART_ROWS, len(x))):
-        _factors(c[row], weights, factors, standard)
-        key, results = row_key(seed, row), output[row]
-        for i in range(len(factors)):
-            write(results, i, (read(x[row, i]) + read(anchor[row, i]) * factors[i]) * kept(key, i, level))
+    rows, width = x.shape
+    for part in prange(parts):
+        for row in rows_of(part, rows):
+            key = row_key(seed, row)
+            for i in range(0, width, LANES):
+                n = width - i
+                crossed = load(anchor, row, i, n) * (load(c, row, i, n) + load(bias, 0, i, n))
+                store(output, row, i, n, (load(x, row, i, n) + crossed) * kept(key, i, level))
 
 
 @kernel
-def _backward(*arguments: Any) -> None:
-    for part in prange(len(arguments[-1])):
-        _backward_part(np.int64(part), *arguments)
-
-
-@inner
-def _backward_part(
-    part: int,
+def _backward(
     gradient: Array,
     anchor: Array,
     c: Array,
-    weights: Array,
-    seed: int,
-    level: int,
-    anchor_is_x: np.float32,
     to_anchor: Array,
     to_x: Array,
     to_c: Array,
     sums: Array,
+    adds: bool,
+    seed: int,
+    level: int,
+    bias: Array,
 ) -> None:
-    width, to_bias = anchor.shape[1], sums[part, 0]
-    factors, standard, passed = (
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
-    for row in range(part * PART_ROWS, min((part + 1) * PART_ROWS, len(c))):
-        inverse = _factors(c[row], weights, factors, standard)
-        key, results = row_key(seed, row), to_anchor[row]
-        for i in range(width):
-            passed[i] = read(gradient[row, i]) * kept(key, i, level)
-            write(results, i, passed[i] * (factors[i] + anchor_is_x))
-        if len(to_x):
-            _write_row(to_x[row], passed)
-        for i in range(width):
-            passed[i] *= read(anchor[row, i])
-            to_bias[i] += passed[i]
-        if c.shape[1] < width:
-            _through_mask(passed, c[row], standard, inverse, weights[1], sums[part, 1])
-        _write_row(to_c[row], passed)
+    (rows, width), anchor_is_x = c.shape, np.float32(len(to_x) == 0)
+    for part in prange(sums.shape[1]):
+        for row in rows_of(part, rows):
+            key = row_key(seed, row)
+            for i in range(0, width, LANES):
+                n = width - i
+                passed = load(gradient, row, i, n) * kept(key, i, level)
+                _put(
+                    to_anchor,
+                    row,
+                    i,
+                    n,
+                    passed * (load(c, row, i, n) + load(bias, 0, i, n) + anchor_is_x),
+                    adds,
+                )
+                if len(to_x):
+                    store(to_x, row, i, n, passed)
+                passed *= load(anchor, row, i, n)
+                store(to_c, row, i, n, passed)
+                add_to(sums, part, i, n, passed)
 
 
-@inner
-def _through_mask(
-    passed: Array, c: Array, standard: Array, inverse: np.float32, norm: Array, to_norm: Array
+@kernel
+def _masked_forward(
+    parts: int,
+    anchor: Array,
+    x: Array,
+    c: Array,
+    output: Array,
+    seed: int,
+    level: int,
+    bias: Array,
+    gain: Array,
+    shift: Array,
+    moments: Array,
 ) -> None:
-    """From the gradient of [c; mask(c)] to that of c, which takes the place of its first half."""
-    width, zero = len(c), np.float32(0)
-    to_mask, shift, to_shift = passed[width:], norm[width:], to_norm[width:]
-    offset = slope = zero
-    for i in range(width):
-        gate = standard[i] * norm[i] + shift[i]
-        passed[i] += to_mask[i] * (zero if gate < zero else gate)
-        to_mask[i] *= zero if gate <= zero else read(c[i])  # from here on, the gradient of the gate
-    for i in range(width):
-        to_norm[i] += to_mask[i] * standard[i]
-        to_shift[i] += to_mask[i]
-    for i in range(width):
-        offset += to_mask[i] * norm[i]
-        slope += to_mask[i] * norm[i] * standard[i]
-    for i in range(width):
-        passed[i] += inverse * (to_mask[i] * norm[i] - (offset + standard[i] * slope) / np.float32(width))
+    rows, half = c.shape
+    for part in prange(parts):
+        for row in rows_of(part, rows):  # in a loop of their own, the rows' square roots overlap
+            sums, squares = repeated(0), repeated(0)
+            for i in range(0, half, LANES):
+                sums += load(c, row, i, half - i)
+            moments[row, 0] = mean = total(sums) / np.float32(half)
+            for i in range(0, half, LANES):
+                centred = only_first(half - i, load(c, row, i, half - i) - mean)
+                squares += centred * centred
+            moments[row, 1] = np.float32(1) / np.sqrt(
+                total(squares) / np.float32(half) + np.float32(_EPSILON)
+            )
+        for row in rows_of(part, rows):
+            key, mean, inverse = row_key(seed, row), moments[row, 0], moments[row, 1]
+            for i in range(0, half, LANES):
+                n, j = half - i, half + i
+                plain = load(c, row, i, n)
+                masked = plain * at_least(
+                    0, (plain - mean) * inverse * load(gain, 0, i, n) + load(shift, 0, i, n)
+                )
+                plain = load(x, row, i, n) + load(anchor, row, i, n) * (plain + load(bias, 0, i, n))
+                masked = load(x, row, j, n) + load(anchor, row, j, n) * (masked + load(bias, 0, j, n))
+                store(output, row, i, n, plain * kept(key, i, level))
+                store(output, row, j, n, masked * kept(key, j, level))
 
 
-@inner
-def _write_row(row: Array, values: Array) -> None:
-    for i in range(len(row)):
-        write(row, i, values[i])
+@kernel
+def _masked_backward(
+    gradient: Array,
+    anchor: Array,
+    c: Array,
+    to_anchor: Array,
+    to_x: Array,
+    to_c: Array,
+    sums: Array,
+    adds: bool,
+    seed: int,
+    level: int,
+    bias: Array,
+    gain: Array,
+    shift: Array,
+    moments: Array,
+) -> None:
+    """`sums` are the gradients of the bias, and of the gain and the shift side by side."""
+    (rows, half), to_bias, to_norm, anchor_is_x = c.shape, sums[0], sums[1], np.float32(len(to_x) == 0)
+    for part in prange(len(to_bias)):
+        for row in rows_of(part, rows):
+            key, mean, inverse = row_key(seed, row), moments[row, 0], moments[row, 1]
+            offsets, slopes = repeated(0), repeated(0)
+            for i in range(0, half, LANES):
+                n, j = half - i, half + i
+                plain, gains = load(c, row, i, n), load(gain, 0, i, n)
+                standard = (plain - mean) * inverse
+                gate = at_least(0, standard * gains + load(shift, 0, i, n))
+                to_plain = load(gradient, row, i, n) * kept(key, i, level)
+                to_masked = load(gradient, row, j, n) * kept(key, j, level)
+                _put(to_anchor, row, i, n, to_plain * (plain + load(bias, 0, i, n) + anchor_is_x), adds)
+                _put(
+                    to_anchor, row, j, n, to_masked * (plain * gate + load(bias, 0, j, n) + anchor_is_x), adds
+                )
+                if len(to_x):
+                    store(to_x, row, i, n, to_plain)
+                    store(to_x, row, j, n, to_masked)
+                to_plain *= load(anchor, row, i, n)
+                to_masked *= load(anchor, row, j, n)
+                to_gate = if_above(gate, 0, to_masked * plain, 0)
+                add_to(to_bias, part, i, n, to_plain)
+                add_to(to_bias, part, j, n, to_masked)
+                add_to(to_norm, part, i, n, to_gate * standard)
+                add_to(to_norm, part, j, n, to_gate)
+                to_centred = to_gate * gains * inverse
+                offsets += to_centred
+                slopes += to_centred * standard
+                store(to_c, row, i, n, to_plain + to_masked * gate + to_centred)
+            offset, slope = total(offsets) / np.float32(half), total(slopes) * inverse / np.float32(half)
+            for i in range(0, half, LANES):
+                add_to(to_c, row, i, half - i, (mean - load(c, row, i, half - i)) * slope - offset)

@@ -26,6 +26,7 @@ class Embedding(nn.Module):
             for field in self.vectors.sequences
         )
         history = config.history
+        self.takes_means = history.kind == config.pooling.kind == "mean"
         self.auxiliary_weight = history.auxiliary_weight if isinstance(history, DIENPooling) else 0.0
         self.positions = {field.name: position for position, field in enumerate(fields)}
         self.sizes = layout.sizes
@@ -33,6 +34,10 @@ class Embedding(nn.Module):
         self.register_buffer("in_use", _tapered(config, layout, fields) if config.taper else None)
 
     def forward(self, batch: Batch) -> Tensor:
+        vectors = self.vectors(batch) if self.takes_means else self._pooled(batch)  # [B,F,d]
+        return vectors if self.in_use is None else vectors * self.in_use
+
+    def _pooled(self, batch: Batch) -> Tensor:
         single, sequences = self.vectors.gather(batch)  # [B,F1,d]
         pooled = []
         for field, pool, sequence in zip(self.vectors.sequences, self.pools, sequences, strict=True):
@@ -47,8 +52,7 @@ class Embedding(nn.Module):
                     loss = next_event_loss(interests, steps, self._negatives(field, batch, steps))
                     batch.auxiliary_losses.append(self.auxiliary_weight * loss)
             pooled.append(vector.unsqueeze(1))
-        vectors = torch.cat([single, *pooled], 1) if pooled else single  # [B,F,d]
-        return vectors if self.in_use is None else vectors * self.in_use
+        return torch.cat([single, *pooled], 1) if pooled else single
 
     def _candidate(self, history: Field, single: Tensor) -> Tensor:
         assert history.target is not None

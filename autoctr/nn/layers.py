@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.kernels.common import is_fused, keep_level
+from autoctr.kernels.fields import Swap
 from autoctr.kernels.matmul import linear
 from autoctr.kernels.norm import dropout, normed_layer
 
@@ -79,14 +80,15 @@ class Dropout(nn.Module):
 
 
 class Dense(nn.Sequential):
-    """A linear layer, a norm, any activations and dropout, in that order."""
+    """A linear layer, then a norm and activations, and dropout last."""
 
     def forward(self, x: Tensor) -> Tensor:
-        first, norm, *between, last = self
-        kinds = {type(one) for one in between} - {nn.Identity}
-        if is_fused.get() and isinstance(norm, nn.BatchNorm1d) and kinds <= {nn.ReLU}:
+        first, *between, last = (one for one in self if not isinstance(one, nn.Identity))
+        others = [one for one in between if not isinstance(one, nn.ReLU)]
+        if is_fused.get() and len(others) == 1 and isinstance(norm := others[0], nn.BatchNorm1d):
             assert isinstance(first, nn.Linear) and isinstance(last, Dropout)
-            return normed_layer(x, first, norm, relu=bool(kinds), rate=last.rate)
+            relus = between[0] is not norm, between[-1] is not norm
+            return normed_layer(x, first, norm, relus=relus, rate=last.rate)
         return super().forward(x)
 
 
@@ -108,6 +110,12 @@ class FieldNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.addcmul(self.bias, functional.layer_norm(x, self.weight.shape[1:]), self.weight)
+
+
+def by_slice(x: Tensor, slices: int) -> Tensor:
+    """Cut each vector into slices, and list the first ones first: [B,F,d] -> [B,slices,F,d/slices]."""
+    x = x.unflatten(2, (slices, -1))
+    return Swap.apply(x) if is_fused.get() and slices > 1 else x.transpose(1, 2)
 
 
 def per_field(x: Tensor, weights: Tensor) -> Tensor:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from autoctr.features.layout import Field, Layout
-from autoctr.kernels.common import allocate
+from autoctr.kernels.common import allocate, is_fused
+from autoctr.kernels.fields import Pool
 from autoctr.nn.batch import Batch
 
 
@@ -62,6 +64,7 @@ class FieldTable(nn.Module):
         self._reads_all_slots = sum(self._groups) == layout.slot_count
         gathered = [*self.plain, *self.scaled, *self.sequences]
         owners = [field for field in gathered for _ in field.slots]
+        self._starts = np.cumsum([0, *(len(field.slots) for field in gathered)])
         buffers = {
             "slots": [slot for field in gathered for slot in field.slots],
             "slot_offsets": [self.offsets[field.vocabulary] for field in owners],
@@ -71,16 +74,20 @@ class FieldTable(nn.Module):
             dtype = torch.bool if name == "always_present" else torch.int64
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
 
+    def _slot_vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """[B,S,w], and their scales [B,S]."""
+        ids, scales = batch.ids, batch.scales
+        if not self._reads_all_slots:
+            ids, scales = ids[:, self.slots], scales[:, self.slots]
+        present = (scales != 0) | self.always_present if self.sequences else None
+        return self.table(ids + self.slot_offsets, present), scales
+
     def gather(self, batch: Batch) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """The single-valued fields [B,F1,w], and for each sequence its vectors [B,T,w] and mask [B,T].
 
         The vectors are zero where the mask is False.
         """
-        ids, scales = batch.ids, batch.scales
-        if not self._reads_all_slots:
-            ids, scales = ids[:, self.slots], scales[:, self.slots]
-        present = (scales != 0) | self.always_present if self.sequences else None
-        vectors = self.table(ids + self.slot_offsets, present)  # [B,S,w]
+        vectors, scales = self._slot_vectors(batch)
         if len(self.plain) == len(self.fields):
             return vectors, []
         single, numbers, *sequences = vectors.split(self._groups, 1)
@@ -103,6 +110,12 @@ class FieldTable(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[B,F,w], with each sequence averaged over its entries."""
+        if is_fused.get() and (self.scaled or self.sequences):
+            pooled = Pool.apply(*self._slot_vectors(batch), self._starts, len(self.sequences))
+            if not self.projected:
+                return pooled
+            single, lists = pooled.split([len(self.plain) + len(self.scaled), len(self.sequences)], 1)
+            return torch.cat([single, *(self._project(field, batch) for field in self.projected), lists], 1)
         single, sequences = self.gather(batch)
         means = [masked_mean(steps, mask).unsqueeze(1) for steps, mask in sequences]
         return torch.cat([single, *means], 1) if means else single

@@ -5,18 +5,24 @@ import pytest
 import torch
 
 from autoctr.config.config import build_config
+from autoctr.config.embedding import FeaturesConfig
+from autoctr.data.schema import DerivedField
+from autoctr.features.layout import Layout
 from autoctr.kernels import common, matmul, norm
 from autoctr.kernels.attention import Attention
+from autoctr.kernels.experts import gated_low_rank
 from autoctr.learners.hardware import seeded_threads
 from autoctr.nn import layers
+from autoctr.nn.batch import Batch
 from autoctr.nn.blocks import cin
 from autoctr.nn.loss import training_loss
 from autoctr.nn.network import Network
+from autoctr.nn.table import FieldTable
 from tests.nn.helpers import make_schema, random_rows, randomised, tensors
 
 pytestmark = pytest.mark.slow
 
-SCHEMA = make_schema((30, 8, 20, 9), numeric=1, history=5)
+SCHEMA = make_schema((30, 8, 20, 9), numeric=1, history=5)  # rows of 72, 36 and 18: whole lanes, and not
 ROWS = 2 * common.PART_ROWS + 7
 
 
@@ -30,12 +36,20 @@ TOWERS = {
     "mlp without norm": {"block": "mlp", "width": 37, "batch_norm": False},
     "full": cross(kind="full"),
     "full, exponential": cross("exponential", 0, kind="full"),
-    "mixture": cross(dropout=0, kind="mixture"),
+    "mixture": cross(dropout=0, kind="mixture", rank=11, experts=3),
+    "low rank, exponential": cross("exponential", kind="low_rank", rank=5),
     "half": cross(kind="half"),
     "half without dropout": cross(dropout=0, kind="half"),
     "half, exponential": cross("exponential", kind="half"),
     "half, bias first": cross(kind="half", bias="before_mask", batch_norm=True) | {"heads": 2},
     "broker": {"block": "coupled", "depth": 2, "router": {"kind": "broker", "dropout": 0.2}},
+    "one broker": {
+        "block": "coupled",
+        "depth": 1,
+        "batch_norm": False,
+        "router": {"kind": "broker", "experts": 3},
+    },
+    "qnn": {"block": "qnn", "heads": 3},
     "fm": "fm",
     "ffm": {"block": "concat", "branches": [{"block": "ffm", "dim": 3}, "fwfm"]},
     "autoint": {"block": "autoint", "width": 6, "scale": True},
@@ -71,11 +85,12 @@ def step(network, config, *, fused, bf16=False):
 
 @pytest.mark.parametrize(
     ("name", "bf16"),
-    [(name, False) for name in TOWERS] + [(name, True) for name in ("mlp", "half", "bilinear", "autoint")],
+    [(name, False) for name in TOWERS]
+    + [(name, True) for name in ("mlp", "half", "one broker", "bilinear", "autoint")],
 )
 def test_fused_layers_equal_plain_torch_in_float64(name, bf16, monkeypatch):
     monkeypatch.setattr(layers, "random_keep", fused_mask)
-    config = build_config({"model": {"embedding": {"dim": 8}, "towers": {"only": TOWERS[name]}}}).model
+    config = build_config({"model": {"embedding": {"dim": 12}, "towers": {"only": TOWERS[name]}}}).model
     plain = randomised(Network(config, SCHEMA))
     ours = step(copy.deepcopy(plain).float(), config, fused=True, bf16=bf16)
     for key, expected in step(plain, config, fused=False).items():
@@ -110,11 +125,32 @@ def test_a_large_mean_does_not_swamp_the_variance_and_a_nan_is_passed_on():
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_onednn_products_equal_plain_ones():
-    inputs = [torch.randn(shape, requires_grad=True) for shape in ((70, 33), (21, 33), (21,))]
-    results = [function(*inputs) for function in (matmul._Linear.apply, torch.nn.functional.linear)]
-    ours, plain = ([one, *torch.autograd.grad(one.sin().sum(), inputs)] for one in results)
-    torch.testing.assert_close(ours, plain, atol=1e-3, rtol=1e-4)
+@pytest.mark.parametrize("name", ["mlp", "mlp without norm", "half"])
+def test_onednn_products_equal_plain_ones(name, monkeypatch):
+    monkeypatch.setattr(matmul, "_gains_from_onednn", lambda *_: True)
+    test_fused_layers_equal_plain_torch_in_float64(name, False, monkeypatch)
+
+
+def test_fused_pooling_equals_plain_pooling_with_weighted_lists_and_derived_numbers():
+    derived = (DerivedField(name="rates", width=3),)
+    schema = make_schema(numeric=2, multi=4, history=2).model_copy(update={"derived": derived})
+    layout = Layout(schema, FeaturesConfig())
+    table, scales = FieldTable(layout, 11, 1.0), torch.randn(ROWS, layout.slot_count).relu()
+    scales[:, :3] = 1  # of the categories
+    batch, results = Batch(torch.randint(3, scales.shape), scales), []
+    for is_fused in (True, False):
+        with common.fused(is_fused):
+            pooled = table(batch)
+        results.append((pooled, *torch.autograd.grad(pooled.sin().sum(), table.table.weight)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_the_kernels_tanh_is_exact_to_float32_and_passes_a_nan_on():
+    x = torch.cat([torch.linspace(-12, 12, 9999), torch.tensor([1e-20, 1e30, -1e30, torch.nan])])
+    one, gate = torch.ones(1, 1, 1), torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.zeros_(gate.weight)
+    found = gated_low_rank(x[:, None], one, one, gate)[:, 0]
+    torch.testing.assert_close(found.double(), x.double().tanh().tanh(), atol=0, rtol=1e-6, equal_nan=True)
 
 
 def test_attention_survives_scores_far_apart():
@@ -126,8 +162,9 @@ def test_attention_survives_scores_far_apart():
 
 def test_cin_in_parts_equals_cin_whole(monkeypatch):
     monkeypatch.setattr(cin, "_CACHED_CELLS", 5000)
-    network = randomised(Network(build_config({"model": "cin"}).model, SCHEMA))
-    inputs = tensors(network.layout, random_rows(SCHEMA, ROWS), torch.float64)
+    schema = make_schema((30, 8, 20, 9, 4, 5))
+    network = randomised(Network(build_config({"model": "cin"}).model, schema))
+    inputs = tensors(network.layout, random_rows(schema, ROWS), torch.float64)
     with common.fused(True):
         in_parts = network(*inputs).logit
     torch.testing.assert_close(in_parts, network(*inputs).logit)

@@ -7,7 +7,7 @@ from torch import nn
 
 from autoctr.config.model import TowerLoss
 from autoctr.config.train import TrainConfig
-from autoctr.kernels.common import fused
+from autoctr.kernels.common import fused, keep_freed_memory
 from autoctr.learners.neural.batches import TrainingBatch
 from autoctr.learners.neural.optimiser import DeviceOptimiser, HostOptimiser, Optimiser
 from autoctr.nn.loss import Listwise, training_loss
@@ -22,6 +22,7 @@ class Stepper:
         device = network.head.bias.device
         kind = HostOptimiser if device.type == "cpu" else DeviceOptimiser
         self.optimiser: Optimiser[Any] = kind(network, config, steps_per_epoch)
+        keep_freed_memory()
         self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=config.precision == "bf16")
         self.norms = {
             module: module.momentum

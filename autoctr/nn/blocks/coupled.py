@@ -12,7 +12,7 @@ from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_bl
 from autoctr.nn.blocks.cross_layers import VectorLayer, cross_layer
 from autoctr.nn.blocks.pairs import paired_fields
 from autoctr.nn.blocks.routing import Broker, Fuse, NoRouting, Regulation
-from autoctr.nn.layers import Dropout, affine, batch_norm
+from autoctr.nn.layers import Dense, Dropout, affine, batch_norm
 
 
 @register_block(CoupledConfig)
@@ -84,7 +84,7 @@ def _implicit_layer(config: CoupledConfig, width: int) -> nn.Module:
         with torch.no_grad():
             last.weight.mul_(0.1)
             last.bias.fill_(1)
-    return nn.Sequential(linear, nn.ReLU(), norm, Dropout(config.dropout))
+    return Dense(linear, nn.ReLU(), norm, Dropout(config.dropout))
 
 
 def _router(config: Router, inputs: int, shape: Shape) -> nn.Module:

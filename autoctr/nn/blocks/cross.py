@@ -2,14 +2,15 @@
 
 from math import prod
 
-import torch
 from torch import Tensor, nn
 
 from autoctr.config.blocks.cross import CrossConfig
+from autoctr.kernels.common import is_fused
+from autoctr.kernels.crossing import cross_stack
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require
-from autoctr.nn.blocks.cross_layers import HalfLayer, cross_layer
-from autoctr.nn.layers import Dropout
+from autoctr.nn.blocks.cross_layers import HalfLayer, cross_layer, stack_weights
+from autoctr.nn.layers import Dropout, by_slice
 
 
 @register_block(CrossConfig)
@@ -37,14 +38,20 @@ class Cross(Block):
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         if self.heads > 1:
-            x = x.unflatten(2, (self.heads, -1)).transpose(1, 2).flatten(0, 1)  # [B·heads,F,d/heads]
+            x = by_slice(x, self.heads).flatten(0, 1)  # [B·heads,F,d/heads]
         if self.splits_fields:  # so that each field has units in the plain and in the masked half
-            x = torch.cat(x.chunk(2, 2), 1)  # [B·heads,2F,d/2/heads]
-        x = first = x.flatten(1)
+            x = by_slice(x, 2)  # [B·heads,2,F,d/2/heads]
+        x = self._crossed(x.flatten(1))
+        return x.unflatten(0, (-1, self.heads)).mean(1) if self.heads > 1 else x
+
+    def _crossed(self, first: Tensor) -> Tensor:
+        if is_fused.get() and all(weights := [stack_weights(layer) for layer in self.layers]):
+            return cross_stack(first, weights, self.dropout.rate, exponential=self.exponential)
+        x = first
         for layer in self.layers:
             anchor = x if self.exponential else first
             if isinstance(layer, HalfLayer):  # its fused kernel applies dropout itself
                 x = layer(anchor, x, dropout=self.dropout)
             else:
                 x = self.dropout(layer(anchor, x))
-        return x.unflatten(0, (-1, self.heads)).mean(1) if self.heads > 1 else x
+        return x

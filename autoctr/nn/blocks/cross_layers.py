@@ -10,15 +10,18 @@ from torch.nn import functional
 from autoctr.config.blocks.cross import CrossWeight, HalfWeight, MixtureWeight
 from autoctr.kernels.common import is_fused
 from autoctr.kernels.crossing import crossing
+from autoctr.kernels.experts import gated_low_rank
 from autoctr.kernels.matmul import linear
 from autoctr.nn.blocks.base import require
 from autoctr.nn.layers import Dropout, affine, matrices, random_keep
+
+_SELF_MASK = HalfWeight(mask="self", bias="after_mask", batch_norm=False)
 
 
 def _cross(anchor: Tensor, x: Tensor, v: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """a⊙(Wv + b) + x."""
     if is_fused.get():
-        return crossing(anchor, x, linear(v, weight), bias)
+        return crossing(anchor, x, linear(v, weight), [bias])
     return torch.addcmul(x, anchor, functional.linear(v, weight, bias))
 
 
@@ -61,13 +64,15 @@ class MixtureLayer(nn.Module):
         self.gate = affine(width, config.experts, bias=False)
 
     def forward(self, anchor: Tensor, x: Tensor) -> Tensor:
-        low = (
-            functional.linear(x, self.down.flatten(0, 1)).tanh().unflatten(1, self.down.shape[:2])
-        )  # [B,K,r]
-        low = torch.bmm(low.transpose(0, 1), self.middle).tanh().transpose(0, 1)  # [B,K,r]
         # The gates sum to one, so they can scale the low-rank vectors, and one product covers all experts.
-        gated = (low * self.gate(x).softmax(1).unsqueeze(2)).flatten(1)  # [B,K·r]
-        return _cross(anchor, x, gated, self.up.flatten(0, 1).T, self.bias)
+        return _cross(anchor, x, self._gated(x), self.up.flatten(0, 1).T, self.bias)
+
+    def _gated(self, x: Tensor) -> Tensor:
+        if is_fused.get():
+            return gated_low_rank(x, self.down, self.middle, self.gate)
+        low = functional.linear(x, self.down.flatten(0, 1)).tanh().unflatten(1, self.down.shape[:2])
+        low = torch.bmm(low.transpose(0, 1), self.middle).tanh().transpose(0, 1)  # [B,K,r]
+        return (low * self.gate(x).softmax(1).unsqueeze(2)).flatten(1)  # [B,K·r]
 
 
 class GatedLayer(nn.Module):
@@ -116,10 +121,20 @@ class HalfLayer(nn.Module):
             c = self.batch_norm(c.unflatten(0, (-1, self.heads))).flatten(0, 1)
         if is_fused.get() and isinstance(self.layer_norm, nn.LayerNorm):
             bias = torch.zeros(x.shape[1]) if self.bias is None else self.bias
-            return crossing(anchor, x, c, bias, self.layer_norm, dropout.rate if dropout else 0)
+            vectors = bias, self.layer_norm.weight, self.layer_norm.bias
+            return crossing(anchor, x, c, vectors, dropout.rate if dropout else 0)
         crossed = torch.cat([c, self.mask(c)], 1)  # [B·heads,D]
         x = torch.addcmul(x, anchor, crossed if self.bias is None else crossed + self.bias)
         return dropout(x) if dropout else x
+
+
+def stack_weights(layer: nn.Module) -> list[Tensor]:
+    """Its weights for `cross_stack`, or none unless the layer is one product and one fused pass."""
+    if isinstance(layer, MatrixLayer) and isinstance(layer.down, nn.Identity):
+        return [layer.up.weight, layer.up.bias]
+    if isinstance(layer, HalfLayer) and layer.config == _SELF_MASK:
+        return [layer.project.weight, *layer.parameters(recurse=False), *layer.layer_norm.parameters()]
+    return []
 
 
 def cross_layer(weight: CrossWeight, width: int, heads: int = 1) -> nn.Module:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from autoctr.config.blocks.high_order import QNNConfig
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks.base import Block, Context, Shape, fields_of, register_block, require
-from autoctr.nn.layers import Dense, Dropout, affine, batch_norm
+from autoctr.nn.layers import Dense, Dropout, affine, batch_norm, by_slice
 
 
 @register_block(QNNConfig)
@@ -37,7 +37,7 @@ class QNN(Block):
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         x = x.flatten(1)
         for layer in self.layers:
-            by_head = x.unflatten(1, (self.fields, self.heads, -1)).transpose(1, 2).flatten(1)  # [B,D]
+            by_head = by_slice(x.unflatten(1, (self.fields, -1)), self.heads).flatten(1)  # [B,D]
             parts = layer(x).unflatten(1, (self.heads, -1, x.shape[1] // self.heads))  # [B,heads,M,D/heads]
             x = self.dropout(torch.addcmul(x, by_head, parts.sum(2).flatten(1)))
         return x

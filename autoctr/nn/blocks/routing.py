@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.config.blocks.cross import BrokerRouter, Fusion, RegulationRouter
+from autoctr.kernels.common import is_fused
+from autoctr.kernels.experts import brokered
 from autoctr.nn.layers import Dense, Dropout, affine, batch_norm
 
 
@@ -51,6 +53,8 @@ class Broker(nn.Module):
         self.gates = affine(inputs, 2 * self.count, bias=False)
 
     def forward(self, v: Tensor) -> tuple[Tensor, ...]:
+        if is_fused.get():
+            return brokered(v, *self.experts, self.gates)
         gates = self.gates(v).unflatten(1, (2, self.count)).softmax(2)  # [B,2,K]
         experts = self.experts(v).unflatten(1, (self.count, -1))  # [B,K,D]
         return torch.bmm(gates, experts).unbind(1)
