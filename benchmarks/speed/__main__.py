@@ -1,6 +1,7 @@
-"""Training speed and memory against FuxiCTR, DeepCTR-Torch and torch-rechub, on simulated rows.
+"""Training speed and memory on simulated rows, against FuxiCTR, DeepCTR-Torch, torch-rechub and our release.
 
 python -m benchmarks.speed [--device cuda] [--shapes criteo frappe] [--models NAME ...]
+python -m benchmarks.speed --shapes movielens --models dcn_v3 me_dcn --peers release
 """
 
 import argparse
@@ -14,17 +15,17 @@ import torch
 
 from autoctr.learners.hardware import has_native_bf16
 from benchmarks.markdown import row
-from benchmarks.peers.environments import peer_python
-from benchmarks.speed.cases import BATCH, MODELS, SHAPES, Case
+from benchmarks.peers.environments import last_release, peer_python
+from benchmarks.speed.cases import MODELS, SHAPES, Case
 from benchmarks.tables import WORK
 
 PEERS = {"fuxictr": "FuxiCTR", "deepctr": "DeepCTR", "rechub": "rechub"}
 _LACKING = {"dcn_v3": set(PEERS), "me_dcn": set(PEERS), "ffm": {"deepctr"}}
 _WITHOUT_FLOOR = ("fm", "ffm", "autoint")  # their work is not in matrix products
-_STEPS = {"criteo": 5, "frappe": 15}  # in an epoch
-_FEWER_STEPS = {"fibinet": 5, "ffm": 5, "me_dcn": 2, "xdeepfm": 2}  # divisors, for the slow models
+_STEPS = {"criteo": 5, "frappe": 15, "movielens": 289}  # in an epoch
+_FEWER_STEPS = {"fibinet": 5, "ffm": 5, "xdeepfm": 2}  # divisors, for the slow models
 _GPU_STEPS = 60
-_ROUNDS, _SLOW_SECONDS = 3, 20  # a contender whose epoch takes longer than that gets no second one
+_ROUNDS, _SLOW_SECONDS = 3, 15  # a contender whose epoch takes longer than that gets no second one
 _PARAMETER_TOLERANCE = 0.03  # some peers add a small matrix or a norm
 Figures = dict[str, float]
 
@@ -34,6 +35,7 @@ class Worker:
         self.log = WORK / f"speed-{contender}.log"
         with self.log.open("w") as log:
             command = [python, "-m", "benchmarks.speed.worker", contender]
+            command += [last_release()] if contender == "release" else []
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
             )
@@ -71,8 +73,8 @@ def race(case: Case, workers: dict[str, Worker]) -> dict[str, Figures]:
 
 
 def show(case: Case, figures: dict[str, Figures], contenders: list[str]) -> None:
-    speed = {name: case.steps * BATCH / one["seconds"] for name, one in figures.items()}
-    ours = [name for name in contenders if name not in PEERS]
+    speed = {name: case.steps * case.batch / one["seconds"] for name, one in figures.items()}
+    ours = [name for name in contenders if name in ("float32", "bf16")]
     peers = [speed[name] for name in PEERS if name in speed]
 
     def lead(over: float | None) -> str:
@@ -86,22 +88,25 @@ def show(case: Case, figures: dict[str, Figures], contenders: list[str]) -> None
         for name in contenders
     ]
     floor = f"{speed['float32'] / speed['floor']:.0%}" if "floor" in speed else ""
-    row(f"`{case.model}`", *cells, lead(speed.get("fuxictr")), lead(max(peers, default=None)), floor)
+    leads = map(lead, (speed.get("fuxictr"), max(peers, default=None), speed.get("release")))
+    row(f"`{case.model}`", *cells, *leads, floor)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["criteo", "frappe"])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--peers", nargs="*", choices=[*PEERS, "release"], default=list(PEERS))
+    parser.add_argument("--steps", type=int, help="in an epoch, for a quick trial")
     parser.add_argument("--installed", action="store_true", help="the peers are in this environment already")
     arguments = parser.parse_args()
     WORK.mkdir(exist_ok=True)
     ours = ["float32", "bf16"] if has_native_bf16(torch.device(arguments.device)) else ["float32"]
     pythons = dict.fromkeys([*ours, "floor"], sys.executable)
     pythons |= {
-        name: sys.executable if arguments.installed else peer_python(name) for name in arguments.peers
+        name: sys.executable if arguments.installed or name not in PEERS else peer_python(name)
+        for name in arguments.peers
     }
     workers = {name: Worker(name, python) for name, python in pythons.items()}
     for worker in workers.values():
@@ -110,12 +115,20 @@ def main() -> None:
     for shape in arguments.shapes:
         print(f"\nThe {shape} shape: thousands of rows a second (peak GB).\n")
         names = [PEERS.get(name, f"autoctr, {name}") for name in contenders]
-        row("model", *names, "over FuxiCTR", "over the fastest peer", "of the floor's speed")
-        row("---", *["---:"] * (len(names) + 3))
+        row(
+            "model",
+            *names,
+            "over FuxiCTR",
+            "over the fastest peer",
+            "over the release",
+            "of the floor's speed",
+        )
+        row("---", *["---:"] * (len(names) + 4))
         for model in arguments.models:
             steps = _GPU_STEPS if arguments.device == "cuda" else _STEPS[shape] // _FEWER_STEPS.get(model, 1)
             absent = _LACKING.get(model, set()) | ({"floor"} if model in _WITHOUT_FLOOR else set())
-            case = Case(shape, model, steps, arguments.device)
+            absent |= set(PEERS) if shape == "movielens" else set()  # their models here take no list
+            case = Case(shape, model, arguments.steps or steps, arguments.device)
             show(
                 case,
                 race(case, {name: one for name, one in workers.items() if name not in absent}),

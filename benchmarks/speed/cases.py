@@ -19,7 +19,9 @@ _CRITEO = (
 SHAPES = {  # each column's ids, and the embedding size
     "criteo": (list(map(int, _CRITEO.split())), 16),
     "frappe": ([957, 4082, 7, 7, 2, 3, 2, 9, 80, 233], 10),
+    "movielens": ([6041, 3503, 3, 8, 22, 3440], 16),  # MovieLens-1M, which also has a list of genres
 }
+GENRES, MOST_GENRES = 19, 5
 MODELS = ("dcn_v2", "deepfm", "fm", "dcn_v3", "me_dcn", "xdeepfm", "fibinet", "ffm", "autoint", "din")
 Columns = dict[str, torch.Tensor]
 
@@ -47,15 +49,22 @@ class Case:
     def dim(self) -> int:
         return SHAPES[self.shape][1]
 
+    @property
+    def batch(self) -> int:
+        return 2048 if self.shape == "movielens" else BATCH  # what `auto` gives that log
+
     def columns(self) -> dict[str, np.ndarray]:
-        """Log-uniform ids, coin-flip labels, and for DIN a history of any length, padded with 0."""
-        random, rows = np.random.default_rng(0), self.steps * BATCH
+        """Log-uniform ids, coin-flip labels, and any lists, which are padded with 0."""
+        random, rows = np.random.default_rng(0), self.steps * self.batch
         columns = {
             name: ((size + 1) ** random.random(rows)).astype(int) - 1 for name, size in self.sizes.items()
         }
         if self.model == "din":
             events = (self.sizes[HISTORY_OF] ** random.random((rows, HISTORY))).astype(int)
             columns["history"] = events * (np.arange(HISTORY) <= random.integers(HISTORY, size=(rows, 1)))
+        if self.shape == "movielens":
+            genres = random.integers(1, GENRES, size=(rows, MOST_GENRES))
+            columns["genres"] = genres * (np.arange(MOST_GENRES) < random.geometric(0.5, (rows, 1)))
         return columns | {"label": (random.random(rows) < 0.25).astype(np.float32)}
 
 

@@ -16,6 +16,7 @@ from autoctr.learners.neural.trainer import NetworkTrainer
 from benchmarks.speed import cases
 from benchmarks.speed.cases import Case, Trainer
 
+PRODUCTS = ("mm", "addmm", "addmm_", "bmm", "_linear_pointwise")
 _MLP = {"block": "mlp", "width": cases.MLP[0], "depth": len(cases.MLP), "dropout": cases.DROPOUT}
 _PAIRS = {"block": "bilinear", "output": "vectors"}
 _TOWERS: dict[str, dict[str, Any]] = {
@@ -26,25 +27,25 @@ _TOWERS: dict[str, dict[str, Any]] = {
     "ffm": {"explicit": {"dim": cases.FFM_DIM}},
     "din": {"implicit": _MLP},
 }
+_LISTS: dict[str, dict[str, Any]] = {
+    "genres": {"kind": "multi", "vocabulary": "genres"},
+    "history": {"kind": "history", "vocabulary": cases.HISTORY_OF, "target": cases.HISTORY_OF},
+}
 
 
 def training(case: Case, **settings: Any) -> NetworkTrainer:
     columns = case.columns()
-    labels, history = columns.pop("label"), columns.pop("history", None)
-    seen = SequenceField(
-        name="seen",
-        kind="history",
-        vocabulary=cases.HISTORY_OF,
-        length=cases.HISTORY,
-        target=cases.HISTORY_OF,
-    )
+    labels, lists = columns.pop("label"), {name: columns.pop(name) for name in _LISTS if name in columns}
+    sizes = case.sizes | ({"genres": cases.GENRES} if "genres" in lists else {})
     schema = Schema(
-        vocabularies={name: Vocabulary(size=size) for name, size in case.sizes.items()},
+        vocabularies={name: Vocabulary(size=size) for name, size in sizes.items()},
         categorical=[CategoricalField(name=name, vocabulary=name) for name in columns],
-        sequences=[] if history is None else [seen],
+        sequences=[
+            SequenceField(name=name, length=one.shape[1], **_LISTS[name]) for name, one in lists.items()
+        ],
     )
     nothing = np.empty((len(labels), 0))
-    sequences = nothing if history is None else np.where(history, history, PADDING)
+    sequences = np.hstack([nothing, *(np.where(one, one, PADDING) for one in lists.values())])
     ids = np.column_stack(list(columns.values()))
     rows = Rows(ids.astype(np.int32), nothing, sequences.astype(np.int32), labels.astype(np.uint8))
 
@@ -53,10 +54,10 @@ def training(case: Case, **settings: Any) -> NetworkTrainer:
         model["towers"] = {
             "explicit": {"width": case.dim, "depth": cases.ATTENTION_DEPTH, "heads": cases.HEADS}
         }
-    if case.model != "ffm":
+    if case.model not in ("ffm", "me_dcn"):  # these have sizes of their own
         model["embedding"] = {"dim": case.dim}
     train = {
-        "batch_size": cases.BATCH,
+        "batch_size": case.batch,
         "learning_rate": cases.LEARNING_RATE,
         "embedding_l2": cases.L2,
         "clip_norm": cases.CLIP_NORM,
@@ -80,11 +81,11 @@ class _Products(TorchDispatchMode):
 
     def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         result, name = function(*arguments, **keywords or {}), function.overloadpacket.__name__
-        if name in ("mm", "addmm", "addmm_", "bmm"):
+        if name in PRODUCTS[:-1]:
             left, right = (operand.detach() for operand in arguments[-2:])
             product = torch.bmm if name == "bmm" else torch.mm
             self.calls.append(partial(product, left, right, out=torch.empty_like(result)))
-        elif name == "_linear_pointwise":
+        elif name in PRODUCTS:
             self.calls.append(partial(function, *arguments))
         return result
 

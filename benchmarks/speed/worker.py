@@ -18,6 +18,11 @@ from benchmarks.speed.cases import Case, Trainer
 def _builder(contender: str) -> Callable[[Case], Trainer]:
     if contender in ("fuxictr", "deepctr", "rechub"):
         return import_module(f"benchmarks.peers.{contender}_speed").trainer
+    if contender == "release":  # only its package: the cases stay ours
+        sys.path.insert(0, sys.argv[2])
+        import_module("autoctr")
+        sys.path.pop(0)
+        return import_module("benchmarks.speed.ours").trainer
     ours = import_module("benchmarks.speed.ours")
     return ours.floor if contender == "floor" else partial(ours.trainer, precision=contender)
 
