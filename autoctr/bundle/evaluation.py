@@ -72,7 +72,7 @@ class ScoredRows:
         return cls(np.concatenate(logits), rows, lines, is_fresh & ~is_young, is_young, logged)
 
     def __getitem__(self, places: Mask) -> Self:
-        return type(self)(*(None if one is None else one[places] for one in vars(self).values()))
+        return type(self)(*(one[places] for one in vars(self).values() if one is not None))
 
     @property
     def count(self) -> int:

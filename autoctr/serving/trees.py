@@ -28,7 +28,7 @@ def add_tree_features(graph: Graph, model: TreeModel, derived: Value | None, cal
     parts += [one for one in (derived, graph.monotone) if one is not None]
     graph.add_output("features", graph.join(parts), model.booster.num_features())
     if graph.offsets is not None:
-        graph.add_output("base_margin", graph("Mul", graph.offsets, np.float32(calibrator.slope)))
+        graph.add_output("base_margin", graph("Mul", graph.offsets, np.array(calibrator.slope, np.float32)))
 
 
 def _counts(graph: Graph, features: TreeFeatures) -> list[Value]:

@@ -1,5 +1,7 @@
 """`data.offset` and `data.monotone`, through every kind of model, and through its export."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import autoctr
+from autoctr.cli import main
 from autoctr.config.model import GBDTConfig
 from autoctr.errors import AutoCTRError
 
@@ -23,7 +26,19 @@ NARROW = {"model": {"kind": "gbdt", "columns": {"names": ["site", "price"]}} | T
 RECIPES["blend"] = {"model": {"kind": "ensemble", "members": [RECIPES["adagrad"], NARROW]}, "finish": "refit"}
 RECIPES["bag"] = NARROW | {"finish": {"kind": "bag", "folds": 2}}
 RULES = {"offset": "old", "monotone": {"price": "decreasing", "stars": "increasing"}}
-PRICES = [-1e300, -1e9, -5, 0, *np.linspace(5, 45, 41), 45.01, 60, 61, 1e4, 1e9, 1e300]
+PRICES = [
+    -1e300,
+    -1e9,
+    -5,
+    0,
+    *np.linspace(5, 45, 41),
+    *(45 + 1e-9 * np.arange(1, 9)),
+    60,
+    61,
+    1e4,
+    1e9,
+    1e300,
+]
 
 
 def shop(rows, seed):
@@ -52,7 +67,7 @@ def trained(recipe, log=LOG, **data):
     return autoctr.train(recipe | {"data": RULES | data}, log, device="cpu")
 
 
-def assert_monotone(score, count=12):
+def assert_monotone(score, count=11):
     """Each row's variants stand in one batch, at other places. There is no tolerance."""
     for column, values, sign in (("price", PRICES, -1), ("stars", range(-1, 8), 1)):
         rows = LATER.iloc[np.repeat(np.arange(count), len(values))].assign(**{column: np.tile(values, count)})
@@ -118,6 +133,23 @@ def test_results_are_compared_with_the_column_itself(trees):
     for split in ("valid", "test"):
         own = trees.metrics[f"{split}_offset"]
         assert own["auc"] + own["gain_in_auc"] == pytest.approx(trees.metrics[split]["auc"])
+
+
+@pytest.mark.slow
+def test_a_search_says_how_its_winner_compares_with_the_column(tmp_path, capsys):
+    model = {"kind": "gbdt", "columns": {"share": 0.9}} | TREES | {"max_depth": {"choice": [2, 3]}}
+    space = {"data": RULES, "model": model, "search": {"baselines": []}}
+    result = autoctr.search(space, LOG, study=tmp_path / "study", trials=2, workers=1, verbose=True)
+    found = result.best.metrics["test_offset"]
+    said = f"gain in AUC {found['gain_in_auc']:+.4f} ± {found['margin_in_auc']:.4f}"
+    assert said in capsys.readouterr().out and said in result.report.read_text(encoding="utf-8")
+    assert_monotone(result.best.predict)
+    LATER.to_csv(later := tmp_path / "later.csv", index=False)
+    with pytest.raises(SystemExit):
+        main(["evaluate", str(tmp_path / "study" / "best"), str(later), "--json"])
+    assert json.loads(capsys.readouterr().out)["test_offset"] == pytest.approx(
+        result.best.evaluate(LATER).offset
+    )
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,8 @@ def with_rules_declared(config: DataConfig, source: JoinedSource) -> DataConfig:
     if offset in monotone:
         raise AutoCTRError(f"'{offset}' is the offset, which scores rise with. Remove it from data.monotone.")
     keys = dict.fromkeys(monotone, "data.monotone") | ({offset: "data.offset"} if offset else {})
-    for use, columns in _other_uses(config, source).items():
-        for name in filter(keys.__contains__, (names.find(one, source.columns) for one in columns if one)):
+    for use, named in _other_uses(config, source).items():
+        for name in filter(keys.__contains__, (names.find(one, source.columns) for one in named if one)):
             assert name is not None
             raise AutoCTRError(
                 f"'{name}' is under {keys[name]}, so it is read as a number and reaches the score in no "
@@ -59,7 +59,7 @@ def _other_uses(config: DataConfig, source: JoinedSource) -> dict[str, list[str 
 
 
 def mark_rules(fields: FittedFields) -> None:
-    config = fields.data.config
+    config, marked = fields.data.config, dict[str, str]()
     for place, field in enumerate(fields.numeric):
         summary = fields.summaries[name := field.name]
         if name == config.offset:

@@ -19,8 +19,8 @@ _KEY = "curves-v1"  # raise the version whenever the same rows would give other 
 _MOST_CELLS, _FEWEST_ROWS_OF_A_VALUE = 2_000_000, 5
 _PIECES = 16
 _LARGEST = 1e150  # differences between knots still fit a float
-# A network's float32 score of one row differs by about 1e-7 with its place in a batch. So that this never
-# reverses two rows, a curve is nowhere flat: each piece has a least rise, and ever wider ones follow.
+# A network's float32 score of one row may differ by about 1e-7 between batches. So that this does not
+# reverse two rows, a curve is nowhere flat: each piece has a least rise, and ever wider ones follow.
 _LEAST_RISE, _OUTER_RISE = 0.002, 0.01
 _OUTER_WIDTHS = 4.0 ** np.arange(16)  # in ranges of the training values
 

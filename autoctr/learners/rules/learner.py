@@ -36,11 +36,34 @@ class RuledModel(Model):
         return self.inner.cells_per_row(rows)
 
     def raw_logits(self, rows: Rows) -> NDArray[np.floating]:
-        return self.inner.with_offsets(self.rules.applied_to(rows))
+        rows = self.rules.applied_to(rows)
+        if not self.rules.has_monotone_curves:
+            return self.inner.with_offsets(rows)
+        # Torch rounds a row's score by its place in the batch, which could reverse two close prices.
+        assert rows.offsets is not None
+        return np.add(self.inner.raw_logits(rows)[_first_alike(rows)], rows.offsets, dtype=np.float64)
 
     def save(self, folder: Path) -> None:
         self.inner.save(folder)
         self.rules.curves.save(folder)
+
+
+def _first_alike(rows: Rows) -> NDArray[np.intp]:
+    """For each row, the first that has the same inputs."""
+    inputs = (
+        rows.ids,
+        rows.values,
+        rows.sequences,
+        rows.vectors,
+        rows.entry_weights,
+        rows.recency,
+        rows.positions,
+    )
+    cells = np.ascontiguousarray(np.column_stack([one for one in inputs if one is not None]), np.float64)
+    _, firsts, numbers = np.unique(
+        cells.view(f"V{cells[0].nbytes}")[:, 0], return_index=True, return_inverse=True
+    )
+    return firsts[numbers]
 
 
 def without_rules(model: Model) -> Model:

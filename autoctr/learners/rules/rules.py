@@ -30,6 +30,7 @@ class Rules:
         self.blanks = len(ruled) == len(whole.field_names)
         self.kept = [column for column, one in enumerate(whole.numeric) if self.blanks or not one.has_rule]
         self.shown = [column for column, one in enumerate(whole.numeric) if shows_monotone and one.monotone]
+        self.has_monotone_curves = not shows_monotone and any(field.monotone for field in ruled)
         shown = tuple(whole.numeric[column] for column in self.shown)
         # Centred in float64, so that float32 keeps the differences between values near 1e9.
         self.medians = np.array([field.quantiles[len(field.quantiles) // 2] for field in shown])
