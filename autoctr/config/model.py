@@ -256,6 +256,8 @@ class _Trees(SingleModelSettings):
     def _check(self) -> Self:
         self.refuse_unused("raw_ids", unless=self.statistics is not None, needs="statistics")
         self.refuse_unused("min_count max_categories", unless=self.raw_ids, needs="raw_ids")
+        if not self.raw_ids and "crosses" in self.__pydantic_extra__:
+            raise mistake("crosses", "these are ids, so they need raw_ids.")
         return self
 
 

@@ -57,6 +57,15 @@ class TrendsConfig(TransformConfig):
         return "each value's age, idle time, and decayed click rates and counts"
 
 
+class CrossesConfig(TransformConfig):
+    name = "crosses"
+
+    pairs: int = Field(8, ge=1, le=1000)  # the most pairs of columns
+
+    def explain(self) -> str:
+        return f"ids for the common combinations in up to {self.pairs:,} pair{'s' * (self.pairs > 1)}"
+
+
 class ColumnsConfig(TransformConfig):
     """Unlike the others it adds nothing. It comes before them, and decides what they and the model see."""
 

@@ -67,10 +67,11 @@ class PickedColumns(_Unread):
 
 
 class ComputedRows(_Unread):
-    """Stands for a float32 matrix whose rows are quick to compute and too many to keep."""
+    """Stands for a matrix whose rows are quick to compute and too many to keep."""
 
-    def __init__(self, compute: Callable[[Any], NDArray[np.float32]], rows: int, width: int) -> None:
-        self.compute, self.shape, self.dtype = compute, (rows, width), np.dtype(np.float32)
+    def __init__(self, compute: Callable[[Any], NDArray[Any]], rows: int, width: int, dtype: type) -> None:
+        self.compute, self.shape, self.dtype = compute, (rows, width), np.dtype(dtype)
+        self.nbytes = rows * width * self.dtype.itemsize
 
     def __getitem__(self, index: Any) -> Any:
         rows, *columns = index if isinstance(index, tuple) else (index,)

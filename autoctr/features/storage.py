@@ -28,6 +28,7 @@ _INDEX, _BYTES = "index.json", "arrays.bin"
 _DAMAGE = (OSError, ValueError, EOFError, SafetensorError)
 
 Arrays = dict[str, NDArray[Any]]
+Parts = Callable[[Any], Sequence[NDArray[Any]]]  # from an index of rows to their columns, in groups
 Opened = TypeVar("Opened")
 
 
@@ -135,23 +136,22 @@ def cached_array(data: TrainingData, key: str, compute: Callable[[], NDArray[Any
     )
 
 
-def computed(parts: Callable[[Any], Sequence[NDArray[Any]]], rows: int, width: int) -> NDArray[np.float32]:
+def computed(parts: Parts, rows: int, width: int, dtype: type = np.float32) -> NDArray[Any]:
     """[rows,width], of which nothing is kept: the `parts` of some rows are made whenever those are read."""
 
-    def joined(index: Any) -> NDArray[np.float32]:
+    def joined(index: Any) -> NDArray[Any]:
         own = parts(index)
-        return np.hstack(own, dtype=np.float32) if own[1:] else own[0].astype(np.float32, copy=False)
+        return np.hstack(own, dtype=dtype) if own[1:] else own[0].astype(dtype, copy=False)
 
-    return cast("NDArray[np.float32]", ComputedRows(joined, rows, width))
+    return cast("NDArray[Any]", ComputedRows(joined, rows, width, dtype))
 
 
-def side_by_side(
-    parts: Callable[[Any], Sequence[NDArray[Any]]], rows: int, width: int
-) -> NDArray[np.float32]:
+def side_by_side(parts: Parts, rows: int, width: int, dtype: type = np.float32) -> NDArray[Any]:
     """As `computed`, but few rows are made at once, and kept."""
     if rows * width > MOST_CELLS_IN_MEMORY:
-        return computed(parts, rows, width)
-    whole, step = np.empty((rows, width), np.float32), max(1, _CELLS_PER_STEP // width)
+        return computed(parts, rows, width, dtype)
+    whole: NDArray[Any] = np.empty((rows, width), dtype)
+    step = max(1, _CELLS_PER_STEP // width)
     for span in (slice(start, start + step) for start in range(0, rows, step)):
         np.concatenate(parts(span), axis=1, out=whole[span])
     return whole

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
@@ -15,10 +16,10 @@ from numpy.typing import NDArray
 
 from autoctr.config.transforms import ColumnsConfig, TransformConfig
 from autoctr.data.encoding.renumbering import Renumbering
-from autoctr.data.schema import DerivedField, Rows, Schema
+from autoctr.data.schema import CategoricalField, DerivedField, Rows, Schema, Vocabulary
 from autoctr.data.selection import FieldSelection
 from autoctr.data.training import TrainingData
-from autoctr.features.storage import side_by_side
+from autoctr.features.storage import cache_of_selection, side_by_side
 
 if TYPE_CHECKING:  # ONNX is an extra
     from autoctr.features.graph import Graph, Value
@@ -31,16 +32,20 @@ class Fitted(NamedTuple):
     transform: Transform
     # What training rows get in place of `apply`. No label may reach its own row, nor in time an earlier one.
     train: Values | None = None
-    valid: Values | None = None  # what `apply` gives the validation rows, if that is at hand
+    # These two are for a transform that gives ids.
+    unseen: NDArray[np.bool_] | None = None  # as in `Rows`
+    ids: Renumbering | None = None  # from those of the earlier transform
 
 
 class Transform(ABC):
     """Derives finite numbers of about unit size from encoded rows.
 
     A network projects each of its `fields` to one vector. Trees take each number as a column.
+    A transform with `vocabularies` has no fields, and gives a column of ids for each vocabulary instead.
     """
 
     fields: Sequence[DerivedField]
+    vocabularies: Mapping[str, Vocabulary] = {}
 
     @classmethod
     @abstractmethod
@@ -102,18 +107,40 @@ def transform_type(settings: TransformConfig) -> type[Transform]:
 class Transforms:
     """One model's transforms, by name. Each reads the selected fields. Their values stand side by side."""
 
-    def __init__(self, schema: Schema, parts: dict[str, Transform], selection: FieldSelection | None) -> None:
-        """`schema` has only the selected fields."""
-        self.parts, self.selection = parts, selection
+    def __init__(
+        self,
+        schema: Schema,
+        parts: dict[str, Transform],
+        selection: FieldSelection | None,
+        moves: Sequence[Renumbering] = (),
+    ) -> None:
+        """`schema` has only the selected fields. After a warm start, `moves` lead to the parts' new ids."""
+        self.parts, self.selection, self.moves = parts, selection, moves
+        self.of_ids = [name for name, part in parts.items() if part.vocabularies]
+        self.of_numbers = [name for name in parts if name not in self.of_ids]
         fields = tuple(field for part in parts.values() for field in part.fields)
-        self.schema = schema.model_copy(update={"derived": fields})  # as the model sees it
+        words = {name: one for part in parts.values() for name, one in part.vocabularies.items()}
+        crosses = (CategoricalField(name=name, vocabulary=name, is_cross=True) for name in words)
+        added = {"categorical": (*schema.categorical, *crosses), "vocabularies": schema.vocabularies | words}
+        self.schema = schema.model_copy(update={"derived": fields, **added})  # as the model sees it
         self.width = sum(field.width for field in fields)
         self.parameter_count = sum(part.parameter_count for part in parts.values())
 
     def added_to(self, rows: Rows) -> Rows:
         rows = self.selection.narrowed(rows) if self.selection else rows
-        values = [part.apply(rows) for part in self.parts.values()]
+        values = [self.parts[name].apply(rows) for name in self.of_numbers]
+        if self.of_ids:
+            ids = np.hstack([rows.ids, *(self.parts[name].apply(rows) for name in self.of_ids)])
+            rows = replace(rows, ids=ids, unseen=None)
         return _with_derived(rows, np.hstack(values) if values[1:] else next(iter(values), None))
+
+    def completed(self, *moves: Renumbering) -> Renumbering:
+        """The ids of every other vocabulary of the model stay as they are."""
+        same = {name: np.arange(one.size, dtype=np.int32) for name, one in self.schema.vocabularies.items()}
+        return Renumbering(
+            same | {name: ids for one in moves for name, ids in one.new_to_old.items()},
+            same | {name: ids for one in moves for name, ids in one.old_to_new.items()},
+        )
 
     def renumbered(self, schema: Schema, ids: Renumbering) -> Transforms:
         selection = self.selection and FieldSelection(schema, self.selection.names)
@@ -162,22 +189,47 @@ def fit_transforms(
         else:
             start = earlier.parts[one.name] if earlier else None
             fits[one.name] = transform_type(one).fit(one, data, check_time, start)
-    transforms = Transforms(data.schema, {name: fit.transform for name, fit in fits.items()}, selection)
+    parts, moves = (
+        {name: fit.transform for name, fit in fits.items()},
+        [fit.ids for fit in fits.values() if fit.ids],
+    )
+    transforms = Transforms(data.schema, parts, selection, moves)
+    schema = transforms.schema
 
-    def whole(rows: Rows, given: Sequence[Values | None]) -> Rows:
-        if not given:
-            return _with_derived(rows, None)
+    def whole(rows: Rows, given: Mapping[str, Values | None]) -> Rows:
+        def columns(names: Sequence[str], index: Any) -> list[NDArray[Any]]:
+            return [
+                parts[one].apply(rows[index]) if (own := given.get(one)) is None else own[index]
+                for one in names
+            ]
 
-        def values(index: Any) -> list[Values]:
-            pairs = zip(transforms.parts.values(), given, strict=True)
-            return [part.apply(rows[index]) if own is None else own[index] for part, own in pairs]
+        def ids(index: Any) -> list[NDArray[Any]]:
+            return [rows.ids[index], *columns(transforms.of_ids, index)]
 
-        return _with_derived(rows, side_by_side(values, len(rows), transforms.width))
+        def unseen(index: Any) -> list[NDArray[Any]]:
+            return [one[index] for one in flags if one is not None]
+
+        values = partial(columns, transforms.of_numbers)
+        added = _with_derived(
+            rows, side_by_side(values, len(rows), transforms.width) if transforms.width else None
+        )
+        if not transforms.of_ids:
+            return added
+        shape, flags = (
+            (len(rows), len(schema.categorical)),
+            [rows.unseen, *(fits[one].unseen for one in transforms.of_ids)],
+        )
+        has_flags = given and all(one is not None for one in flags)
+        return replace(
+            added,
+            ids=side_by_side(ids, *shape, np.int32),
+            unseen=side_by_side(unseen, *shape, np.bool_) if has_flags else None,
+        )
 
     def transformed() -> TrainingData:
-        train = whole(data.train, [fit.train for fit in fits.values()])
-        valid = whole(data.valid, [fit.valid for fit in fits.values()])
-        return replace(data, schema=transforms.schema, train=train, valid=valid)
+        train = whole(data.train, {name: fit.train for name, fit in fits.items()})
+        cache = cache_of_selection(data, schema.field_names) if transforms.of_ids else data.cache
+        return replace(data, schema=schema, train=train, valid=whole(data.valid, {}), cache=cache)
 
     return transforms, transformed
 

@@ -1,17 +1,15 @@
 """The last step before a network or trees learn rows that are split by time."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autoctr.config.train import TrainConfig
-from autoctr.data.schema import UNKNOWN
-from autoctr.data.store import check_room
 from autoctr.data.timeline import known_times, usual_period
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
-from autoctr.features.storage import CELLS_PER_CHUNK, cached_folder
+from autoctr.features.storage import CELLS_PER_CHUNK, cached_array, side_by_side
 from autoctr.metrics.scores import weights_of
 
 _LAST_SHARE = 0.2
@@ -25,13 +23,7 @@ def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool)
     """
     rows = data.train
     if rows.unseen is not None and rows.ids.shape[1]:
-        ids = cached_folder(
-            data,
-            "served-ids-v2",
-            lambda folder: _write_ids(data, folder / "ids.npy"),
-            lambda folder: np.load(folder / "ids.npy", mmap_mode="r"),
-        )
-        rows = replace(rows, ids=ids, unseen=None)
+        rows = replace(rows, ids=_served_ids(data), unseen=None)
     if settings.half_life and data.split_by == "time" and rows.times is not None:
         times = known_times(rows.times[:])
         first, last = usual_period(times)
@@ -44,18 +36,24 @@ def as_learnt(data: TrainingData, settings: TrainConfig, *, is_warm_start: bool)
     return replace(data, train=rows, cache=data.cache and data.cache / f"learnt-{settings.half_life}")
 
 
-def _write_ids(data: TrainingData, path: Path) -> None:
+def _served_ids(data: TrainingData) -> NDArray[np.int32]:
     """Early in a log every value is new. So no more are hidden than are new in its last rows."""
-    rows = data.train
-    assert rows.unseen is not None
-    step = max(CELLS_PER_CHUNK // rows.ids.shape[1], 1)
-    spans = [slice(start, start + step) for start in range(0, len(rows), step)]
-    overall = sum(rows.unseen[span].sum(0) for span in spans) / len(rows)
-    lately = rows.unseen[int(len(rows) * (1 - _LAST_SHARE)) :].mean(0)
-    shares = np.minimum(lately / np.maximum(overall, 1 / len(rows)), _MOST_HIDDEN)
+    rows, unseen = data.train, data.train.unseen
+    assert unseen is not None
+
+    def share(first: int) -> NDArray[np.float64]:
+        step = max(CELLS_PER_CHUNK // rows.ids.shape[1], 1)
+        counts = [unseen[start : start + step].sum(0) for start in range(first, len(rows), step)]
+        return np.sum(counts, 0) / (len(rows) - first)
+
+    def hidden_shares() -> NDArray[np.float64]:
+        lately = share(int(len(rows) * (1 - _LAST_SHARE)))
+        return np.minimum(lately / np.maximum(share(0), 1 / len(rows)), _MOST_HIDDEN)
+
+    shares = cached_array(data, "hidden-shares-v1", hidden_shares)
     draws = np.random.default_rng(0).random((len(rows), 1))  # one for a row, so an item goes with its author
-    check_room(path.parent, rows.ids.nbytes)
-    ids = np.lib.format.open_memmap(path, "w+", np.int32, rows.ids.shape)
-    for span in spans:
-        ids[span] = np.where(rows.unseen[span] & (draws[span] < shares), UNKNOWN, rows.ids[span])
-    ids.flush()
+    return side_by_side(
+        lambda index: [rows.ids[index] * ~(unseen[index] & (draws[index] < shares))],
+        *rows.ids.shape,
+        np.int32,
+    )

@@ -62,6 +62,10 @@ class TransformedLearner(Learner):
             earlier, options = options.start.transforms, replace(options, start=options.start.inner)
         transforms, transformed = fit_transforms(self.settings, data, monitor.check_time, earlier)
         seconds = time.monotonic() - started
+        if options.start and transforms.moves:
+            ids = transforms.completed(*transforms.moves)
+            start = self.inner.warm_start(options.start, transforms.schema, ids, data.negative_rate)
+            options = replace(options, start=start)
         if options.synthetic is not None:  # these get their values as new rows do
             options = replace(options, synthetic=transforms.added_to(options.synthetic))
         result = self.inner.fit(with_values := transformed(), monitor, options)
@@ -83,7 +87,9 @@ class TransformedLearner(Learner):
     def warm_start(self, model: Model, schema: Schema, ids: Renumbering, negative_rate: float) -> Model:
         assert isinstance(model, TransformedModel)
         transforms = model.transforms.renumbered(schema, ids)
-        inner = self.inner.warm_start(model.inner, transforms.schema, ids, negative_rate)
+        inner = self.inner.warm_start(
+            model.inner, transforms.schema, transforms.completed(ids), negative_rate
+        )
         return TransformedModel(inner, transforms, negative_rate)
 
     def export(self, model: Model, exporter: Exporter) -> None:

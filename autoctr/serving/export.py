@@ -11,7 +11,7 @@ from autoctr.config.embedding import FeaturesConfig
 from autoctr.data.schema import Schema
 from autoctr.data.selection import FieldSelection
 from autoctr.errors import AutoCTRError
-from autoctr.features.graph import Graph, Value
+from autoctr.features.graph import INT64, Graph, Value
 from autoctr.features.transform import Transforms
 from autoctr.learners.base import Model
 from autoctr.learners.calibration import Calibrator
@@ -97,8 +97,13 @@ class _Exporter:
         if transforms.selection:
             self.graph.narrow(selection := FieldSelection(self.schema, transforms.selection.names))
             self.schema = selection.schema
-        if transforms.parts:
-            self.derived = self.graph.join([part.export(self.graph) for part in transforms.parts.values()])
+        graph, parts = self.graph, transforms.parts
+        if transforms.of_numbers:
+            self.derived = graph.join([parts[name].export(graph) for name in transforms.of_numbers])
+        if transforms.of_ids:
+            own = [graph.ids] if self.schema.categorical else []
+            graph.ids = graph.join([*own, *(parts[name].export(graph) for name in transforms.of_ids)], INT64)
+            self.schema = transforms.schema
 
     def add_network(self, network: Network, features: FeaturesConfig) -> None:
         add_network(self.graph, network, self.schema, features, self.derived, self.calibrator)

@@ -70,6 +70,8 @@ class Space:
             idle.add("model.trends")
         if sum(not field.is_cross for field in schema.categorical) < 2:
             idle.add("model.cooccurrence")
+        if len(schema.categorical) + len(schema.numeric) < 2:
+            idle.add("model.crosses")
         if not any(label.follows for label in schema.labels):
             idle.add("outcomes.chained")
         return replace(self, idle=frozenset(idle), sample_rows=sample_rows)

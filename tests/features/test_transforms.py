@@ -22,8 +22,8 @@ from autoctr.features.transform import TRANSFORMS, Transforms, fit_transforms
 from tests.learners.simulated import renumbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:The validation rows have only")
-NAMES = [*(name for name in TRANSFORM_CONFIGS if name != "columns"), "lift"]
-KEYS = {"statistics": {"pairs": 2}, "trends": {"pairs": 1}}  # where the defaults leave something out
+NAMES = [*(name for name in TRANSFORM_CONFIGS if name not in ("columns", "crosses")), "lift"]
+KEYS = {"statistics": {"pairs": 99}, "trends": {"pairs": 99}}  # all, so that no label changes the choice
 COLUMNS = {"item": "categorical", "user": "categorical", "price": "numeric"}
 DATA = {"label": "click", "columns": COLUMNS, "time": "at", "split": "time"}
 
@@ -107,7 +107,7 @@ class TestContract:
     def test_a_cache_changes_nothing_even_when_damaged(self, name, data, tmp_path):
         expected = fitted(name, data)[1].train.derived
         for is_damaged in (False, False, True):
-            for file in tmp_path.rglob("*.npy") if is_damaged else ():
+            for file in [*tmp_path.rglob("*.npy"), *tmp_path.rglob("*.bin")] if is_damaged else ():
                 file.write_bytes(file.read_bytes()[:-4] + b"oops")
             np.testing.assert_array_equal(
                 fitted(name, replace(data, cache=tmp_path))[1].train.derived, expected
@@ -142,7 +142,6 @@ class TestContract:
 def test_several_transforms_stand_side_by_side(data, cells_in_memory, monkeypatch):
     alone = [fitted(name, data)[1].train.derived for name in NAMES]
     monkeypatch.setattr(storage, "MOST_CELLS_IN_MEMORY", cells_in_memory)
-    monkeypatch.setattr(storage, "CELLS_PER_CHUNK", 7000)
     given = fit_transforms(settings_of(*NAMES), data)[1]()
     np.testing.assert_array_equal(given.train.derived, np.hstack(alone))
     assert len({field.name for field in given.schema.derived}) == len(given.schema.derived)
