@@ -13,7 +13,7 @@ from scipy.special import expit
 from autoctr.bundle.evaluation import ScoredRows, SegmentScore
 from autoctr.bundle.importance import Importance, RowSample, permutation_importance
 from autoctr.bundle.manifest import read_manifest, stored_checksum, write_manifest
-from autoctr.bundle.narrow import narrowest
+from autoctr.bundle.narrow import narrowest, with_dropped
 from autoctr.bundle.notebook import html_table, metrics_table
 from autoctr.bundle.profile import Profiler, StreamSample
 from autoctr.bundle.provenance import (
@@ -104,6 +104,9 @@ class Bundle:
         self._scoring = encoder if config.uses_recency else with_event_log(encoder, None)
         self._folder: Path | None = None
         self._narrow_encoder, self._narrow_model = narrowest(self._scoring, model)
+        if self._narrow_model is not model:
+            narrow = self._narrow_encoder.plan
+            self._encoder, self._scoring = (with_dropped(one, narrow) for one in (encoder, self._scoring))
         self._profiler = Profiler(self._narrow_encoder)
         self.provenance: Provenance | None = None
 
@@ -268,6 +271,8 @@ class EvaluatedLog:
         newer = side_sources(*newer_joins(joins))
         encoder = with_events(bundle._scoring, events, reading, newer)
         chunks = encoder.read(data, labelled=True, overrides=reading, newer_tables=newer)
+        assert isinstance(chunks, EncodedStream)
+        encoder = replace(encoder, learnt=chunks.learnt)
         self._sample = RowSample(bundle.config.train.stop_on, groups=groups) if importance else None
         encoded = (seen := StreamSample()).watching(chunks)
         encoded = self._sample.watching(encoded) if self._sample else encoded

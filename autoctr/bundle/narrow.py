@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.data.encoding.encoder import Encoder
+from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.joins.table import needed_columns
 from autoctr.data.schema import Rows
 from autoctr.data.selection import FieldSelection
@@ -28,6 +29,17 @@ class _OfNarrowRows(Model):
 
     def save(self, folder: Path) -> None:
         self.model.save(folder)
+
+
+def with_dropped(encoder: Encoder, narrow: EncodingPlan) -> Encoder:
+    """With a note of the columns that `narrow` does without, but for those that say how a row counts."""
+    plan = encoder.plan
+    kept = needed_columns(narrow.joins, narrow.model_copy(update={"clock": None}).columns_in_use)
+    read = needed_columns(plan.joins, plan.feature_columns)
+    dropped = tuple(name for name in read if name not in kept and name != plan.request)
+    if dropped == plan.dropped:
+        return encoder
+    return replace(encoder, plan=plan.model_copy(update={"dropped": dropped}))
 
 
 def narrowest(encoder: Encoder, model: Model) -> tuple[Encoder, Model]:

@@ -45,8 +45,9 @@ class Profiler:
         """Each column that is read as ids, with its place in `Rows.ids`. Times count by their first part."""
         places: dict[str, int] = {}
         for place, field in enumerate(self.schema.categorical):
-            if not field.is_cross:
-                places.setdefault(self.encoder.plan.inputs[field.name][0].column, place)
+            column = self.encoder.plan.inputs[field.name][0].column
+            if not field.is_cross and column not in self.encoder.plan.dropped:
+                places.setdefault(column, place)
         return places
 
     @cached_property
@@ -67,7 +68,8 @@ class Profiler:
         names = [one.name for one in self.schema.numeric] + [one.name for one in self.schema.vectors]
         numbers = dict(zip(names, _number_profiles(self._magnitudes(rows)), strict=True))
         serials = {one.name for one in self.schema.numeric if one.is_serial}  # these are meant to grow
-        return columns | {name: one for name, one in numbers.items() if name not in serials}
+        columns |= {name: one for name, one in numbers.items() if name not in serials}
+        return {name: one for name, one in columns.items() if name not in self.encoder.plan.dropped}
 
     def _magnitudes(self, rows: Rows) -> NDArray[np.float64]:
         """[numeric and vector fields, N], NaN where missing."""

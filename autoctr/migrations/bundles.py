@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from autoctr.config.data import DataConfig
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.learnt import LearntRows, Sketch
+from autoctr.data.encoding.learnt import UNSEEN, LearntRows, Sketch
 from autoctr.data.fingerprint import fingerprint_of
 from autoctr.data.readers.source import Source
 from autoctr.errors import NothingNewError, warn
@@ -15,7 +15,9 @@ def with_known_period(encoder: Encoder) -> Encoder:
     """A plan of recency holds the first and last time of the training rows."""
     if encoder.learnt.sketches or not (recency := encoder.plan.recency):
         return encoder
-    return replace(encoder, learnt=LearntRows((Sketch.of_period(recency.first_time, recency.last_time),)))
+    return replace(
+        encoder, learnt=LearntRows((Sketch.of_period(recency.first_time, [recency.last_time] * UNSEEN),))
+    )
 
 
 def was_made_from(data: DataConfig, encoder: Encoder, log: object) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import autoctr
-from autoctr.bundle.bundle import blend
+from autoctr.bundle.bundle import blend, encoder_of
 from autoctr.config.config import build_config
 from autoctr.config.data import DataConfig
 from autoctr.config.transforms import ColumnsConfig, CooccurrenceConfig, StatisticsConfig
@@ -150,12 +150,18 @@ def test_dropped_columns_are_not_demanded_and_a_blend_demands_those_of_any_membe
         assert not any('"hue":' in file.read_text() for file in (tmp_path / "export").glob("join-*.json"))
     clicks = frame["click"]
     logloss = -np.mean(np.log(np.where(clicks, expected, 1 - expected)))
-    assert loaded.evaluate(frame, include_learnt=True).metrics["logloss"] == pytest.approx(logloss)
+    for rows in (frame, frame[[*columns, "at", "click"]]):
+        scored = loaded.evaluate(rows, include_learnt=True)
+        assert scored.metrics["logloss"] == pytest.approx(logloss) and not scored.warnings
+    assert loaded.evaluate(rows).learnt_rows == loaded.evaluate(frame).learnt_rows > 0
+    assert loaded.evaluate(rows.drop(columns="at")).rows == len(frame)
+    with pytest.raises(autoctr.AutoCTRError, match="lacks the column 'price'"):
+        loaded.evaluate(rows.drop(columns="price"))
 
 
 @pytest.mark.slow
 def test_columns_and_vectors_go_through_a_refit_an_update_and_a_request(tmp_path):
-    model = {"preset": "fm", "embedding": {"taper": 0.5}, "cooccurrence": {}, "trends": {}}
+    model = {"preset": "fm", "cooccurrence": {}, "trends": {}}
     model["columns"] = {"names": ["user", "item"]}
     config = {
         "data": {"label": "click", "columns": KINDS, "time": "at"},
@@ -163,8 +169,13 @@ def test_columns_and_vectors_go_through_a_refit_an_update_and_a_request(tmp_path
         "train": {"optimizer": "adagrad", "epochs": 3},
     }
     autoctr.train(config, log(), refit=True, output=tmp_path / "first")
-    later = log(items=26, start="2024-05-10")
-    continued = autoctr.train(None, later, start_from=tmp_path / "first", accept_drift=True)
+    kept, first = ["at", "user", "item", "click"], tmp_path / "first"
+    with pytest.raises(autoctr.AutoCTRError, match="lacks the column 'at'"):
+        autoctr.train(None, log()[kept[1:]], start_from=first)
+    rows = pd.concat([log()[:500], log(items=26, start="2024-05-10")])[kept]
+    autoctr.train(None, rows, start_from=first, output=first, refit=True)
+    continued = autoctr.load(first)
+    assert encoder_of(continued).learnt.sketches[-1].rows == len(rows) - 500
     autoctr.export_onnx(continued, tmp_path / "export")
     items = ["i0", "i1", "i24", "i25", "unseen"]
     scores = autoctr.Scorer(tmp_path / "export").rank({"user": "u1"}, items)

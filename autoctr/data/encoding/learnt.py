@@ -36,6 +36,10 @@ _ANCHORS = 16
 _NEIGHBOURS = 8
 _BY_CHANCE = 1e-6
 _DISTINCT_SHARE, _AGREEING_SHARE = 0.99, 0.8
+NOT_RECOGNISED = (
+    "The rows have no time, and lack columns that the model dropped. So any that it has learnt with those "
+    "columns cannot be recognised and left out."
+)
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,9 @@ class Sketch:
         return sketch if sketch.is_timed and sketch.is_distinct else replace(sketch, anchors=_anchors(rows))
 
     @classmethod
-    def of_period(cls, first: float, last: float) -> Sketch:
+    def of_period(cls, first: float, until: Sequence[float]) -> Sketch:
         """For a model of which only the period is known."""
-        return cls(np.empty(0, np.int64), np.empty(0, np.int64), 0, 0, 0, first, [last] * UNSEEN)
+        return cls(np.empty(0, np.int64), np.empty(0, np.int64), 0, 0, 0, first, until)
 
     @property
     def is_timed(self) -> bool:
@@ -185,6 +189,11 @@ class LearntRows:
         until = [last.until[VALIDATED], *last.until[VALIDATED:]]
         last = replace(last, entries=entries, counts=counts, learnt_rows=last.learnt_rows + rows, until=until)
         return LearntRows((*earlier, last))
+
+    def by_period_too(self) -> LearntRows:
+        """For rows that lack some of the columns in the hashes, and so can be told only by their times."""
+        periods = (Sketch.of_period(one.first, one.until) for one in self.sketches if one.is_timed)
+        return LearntRows((*self.sketches, *periods))
 
     def with_run(self, rows: RowKeys, uses: Uses) -> LearntRows:
         sketches = [*self.sketches, Sketch.of(rows, uses)]

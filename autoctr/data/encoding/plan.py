@@ -55,6 +55,7 @@ class EncodingPlan(Settings):
     request: str | None = None  # the column that names each row's request
     recency: RecencyPlan | None = None
     position: PositionRule | None = None
+    dropped: tuple[str, ...] = ()  # the columns that the bundle's model does without, so a log may lack them
 
     def without_features(self) -> Self:
         """For a pass that reads the first label, and whatever `recency` follows."""
@@ -117,6 +118,7 @@ class EncodingPlan(Settings):
             self.partitions,
             self.literal_quotes,
             raw_keys=self.raw_keys,
+            dropped=self.dropped,
         )
 
     @property

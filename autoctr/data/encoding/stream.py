@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from autoctr.config.reading import Reading
 from autoctr.data import progress
 from autoctr.data.encoding.decimals import DecimalMarks
+from autoctr.data.encoding.learnt import NOT_RECOGNISED
 from autoctr.data.encoding.outcomes import OutcomeReader
 from autoctr.data.encoding.row_keys import RowKeys, row_keys
 from autoctr.data.encoding.tables import EncodingTables
@@ -100,6 +101,9 @@ class EncodedStream:
             (wanted if self._has_keys else self._absent).append(plan.clock[0])
         self._columns = list(dict.fromkeys([*wanted, *self._kept]))
         source.match_columns(self._columns)  # names a missing column before any row is read
+        self.learnt = encoder.learnt  # by which to tell the rows that the model has met
+        if self._has_keys and source.lacks_dropped:
+            self.learnt = encoder.learnt.by_period_too()
 
     def _labels(self, batch: CellBatch, bad: BadCells) -> NDArray[np.int8]:
         column = self._plan.label.column
@@ -180,7 +184,14 @@ class EncodedStream:
                 f"{source.name} has no rows{' with a usable label' if self._labelled else ''}."
             )
         transform.check_date_orders()
-        self.unseen, self.unmatched = transform.issues.unseen, source.unmatched
+        self.unmatched, self.unseen = (
+            source.unmatched,
+            {
+                name: share
+                for name, share in transform.issues.unseen.items()
+                if self._plan.columns_of(name).isdisjoint(self._plan.dropped)
+            },
+        )
         self.warnings = [
             *unused_reading_keys(source.reading, [source]),
             *source.joins.warnings,
@@ -197,5 +208,7 @@ class EncodedStream:
             self.warnings.append(
                 "Without their times, the rows that the model has learnt cannot be left out."
             )
+        if self._has_keys and source.lacks_dropped and not self.learnt.period:
+            self.warnings.append(NOT_RECOGNISED)
         if (log := self._encoder.event_log) and transform.rows_lacking_events:
             self.warnings.append(log.lacking_warning(transform.rows_lacking_events))

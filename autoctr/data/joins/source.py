@@ -189,10 +189,11 @@ class JoinedSource(Source):
 
     @property
     def warnings(self) -> list[str]:
+        used = [one for one in self._unmatched if not set(one.table.columns) <= set(self._hints.dropped)]
         return [
             *super().warnings,
-            *(one.warning(self._rows, self.line) for one in self._unmatched if one.count),
-            *(warning for one in self._unmatched for warning in one.overruled_warnings()),
+            *(one.warning(self._rows, self.line) for one in used if one.count),
+            *(warning for one in used for warning in one.overruled_warnings()),
         ]
 
 

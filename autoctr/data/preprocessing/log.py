@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -117,7 +117,8 @@ def _open_as_planned(
     config: DataConfig, sources: Mapping[str, JoinedSource], plan: EncodingPlan
 ) -> tuple[DataConfig, list[str]]:
     main = sources["train"]
-    main.open(plan.reader_hints)
+    splitting = {plan.clock and plan.clock[0], config.request}
+    main.open(replace(plan.reader_hints, dropped=[name for name in plan.dropped if name not in splitting]))
     roles = {
         "label": plan.label_columns if plan.later_labels else plan.label.column,
         "impressions": plan.impressions,

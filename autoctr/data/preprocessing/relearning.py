@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from autoctr.data.encoding.encoder import Encoder
-from autoctr.data.encoding.learnt import LEARNT, TESTED, UNSEEN, LearntRows
+from autoctr.data.encoding.learnt import LEARNT, NOT_RECOGNISED, TESTED, UNSEEN, LearntRows
 from autoctr.data.encoding.plan import EncodingPlan
 from autoctr.data.encoding.row_keys import RowKeys, row_keys
 from autoctr.data.parsing.cells import Integers
@@ -23,7 +23,11 @@ def without_learnt_rows(log: Log, base: BaseEncoder | None, say: Messages) -> Lo
         return log
     usable = np.flatnonzero(log.labels >= 0)
     keys, lines = _line_keys(log, base.plan_under(log.config), usable)
-    uses = base.encoder.learnt.uses_of(keys)[lines]
+    learnt = base.encoder.learnt
+    if any(source.lacks_dropped for source in log.staged.sources):
+        learnt = learnt.by_period_too()
+        say.warnings += [] if learnt.period else [NOT_RECOGNISED]
+    uses = learnt.uses_of(keys)[lines]
     given = uses[log.given[usable] == TRAIN]
     if not (skipped := len(np.unique(lines[uses == LEARNT]))):
         return log

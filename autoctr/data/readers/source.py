@@ -36,6 +36,7 @@ class Source:
         self.parts: list[Reader] = []
         self.columns: list[str] = []
         self.partition_columns: list[str] = []  # those of `columns` that come from folder names
+        self.lacks_dropped = False  # some wanted column that the model does without
         self._hints = ReaderHints()
         self._warnings: list[str] = []
         self._first_rows: list[int] = []  # of each part
@@ -137,16 +138,20 @@ class Source:
         for part, constants in zip(self.parts, self._partitions.values, strict=True):
             offered = [*part.columns, *(name for name in constants if not find(name, part.columns))]
             found.append(own := match(columns, offered, taken=known))
-            optional = (known or self.columns) if part.has_optional_keys and is_same_log else ()
+            optional = (
+                (known or self.columns) if part.has_optional_keys and is_same_log else self._hints.dropped
+            )
             if missing := [name for name in columns if name not in own and name not in optional]:
                 raise _lacking(part, missing, has_others=bool(own))
+            self.lacks_dropped |= any(name in self._hints.dropped for name in columns if name not in own)
         return found
 
     def batches(self, columns: Sequence[str]) -> Iterator[CellBatch]:
         """The named columns, which each part may hold in another order or letter case."""
         own_names = self.match_columns(columns)
         self._warnings = [text for name, text in self._partitions.warnings.items() if name in columns]
-        if absent := [name for name in columns if not any(name in own for own in own_names)]:
+        demanded = [name for name in columns if name not in self._hints.dropped]
+        if absent := [name for name in demanded if not any(name in own for own in own_names)]:
             self._warnings.append(f"No record has these keys, so they are read as empty: {quoted(absent)}.")
         self._first_rows, self._totals, row = [], [], 0
         for part, own, constants in zip(self.parts, own_names, self._partitions.values, strict=True):
