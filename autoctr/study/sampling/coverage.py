@@ -25,11 +25,10 @@ class Coverage:
         self.space, self.budget, settings = space, budget, space.search
         usual = _USUAL_SHARE if settings.sampler in ("local", "tpe") else 0  # the others spread by themselves
         self.share = usual if settings.cover is None else settings.cover
-        main = main_choices(space)
+        main, everything = main_choices(space), design_choices(space)
+        self.family = next((one for one in everything if one.places[0].parameter is space.families), None)
         self.is_done = False
-        self.choices = [
-            one for one in design_choices(space) if one in main or one.places[0].parameter is space.families
-        ]
+        self.choices = [one for one in everything if one in main or one is self.family]
 
     def is_open(self, trials: int, seconds: float = 0) -> bool:
         """Whether a further trial of this length would end within the early share of the budget."""
@@ -59,7 +58,7 @@ class Coverage:
             entry, params = self._parent(choice, option, parents)
             seconds = entry.seconds_to_repeat if entry and entry.has_model else slowest
             if self.is_open(len(observed), seconds):
-                others = [one for one in unseen if one[0] is not choice]
+                others = [one for one in unseen if one[0] is not choice and one[0] is not self.family]
                 for candidate in reversed(list(self._with_more(neighbours, params, others))):
                     if not is_tried(candidate):
                         return candidate.params
