@@ -85,7 +85,7 @@ class TorchParts:
             self._network = Network(self._settings, data.schema)
             set_first_weights(self._network, resolve_hardware(config), data, Monitor(), DEFAULT_OPTIONS)
         self._loop: OwnLoop | None = None
-        self.history: list[dict[str, float]] = []  # the epoch and the metrics of each validation
+        self.history: list[dict[str, Any]] = []  # the epoch and the metrics of each validation
 
     @property
     def module(self) -> nn.Module:

@@ -60,7 +60,7 @@ def _retraining(study: StudyResults) -> list[PagePart]:
         config = None
     if config is None:
         return [
-            Notice(f"The {study.subject}'s config is left out: it needs a block that is not registered here.")
+            Notice(f"The {study.subject}'s config is left out: it needs your own code. Use --import.")
         ]
     export = ["autoctr", "export", str(study.path.absolute()), "-o", "best.yaml"]
     export += ["--trial", str(subject.trial)] if isinstance(subject, Entry) else []

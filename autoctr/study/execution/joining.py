@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from autoctr.config.blocks.base import BLOCK_CONFIGS, BlockConfig
-from autoctr.config.model import MODEL_CONFIGS, ModelSettings
+from autoctr.config.model import MODEL_CONFIGS
 from autoctr.data.cache import Lease, cannot_write, publish, scratch_folder
 from autoctr.data.dataset import Dataset, cached_dataset, cached_or_cleared, dataset_folder
 from autoctr.errors import AutoCTRError
@@ -42,7 +42,7 @@ class WorkerSpec:
     study: Path
     server: Server | None = None
     blocks: Blocks = field(default_factory=dict)
-    learners: dict[str, type[ModelSettings]] = field(default_factory=dict)
+    learners: dict[str, type[CustomLearner]] = field(default_factory=dict)
 
 
 def own_blocks(text: str) -> Blocks:
