@@ -59,7 +59,7 @@ class _BatchAdaGrad(AdaGrad):
         for weight, sums in self.dense.items():
             if weight.grad is not None:
                 gradient, weight.grad = count * weight.grad, None
-                weight -= rate * gradient / sums.add_(gradient.square()).sqrt()
+                weight.addcdiv_(gradient, sums.add_(gradient.square()).sqrt(), value=-rate)
                 if not weight.isfinite().all():
                     raise DivergedError("training diverged. Lower train.optimizer.learning_rate.")
         places, uses = self._uses(batch)
@@ -68,7 +68,7 @@ class _BatchAdaGrad(AdaGrad):
         self.steps += count
         if (due := self.steps - self.shrunk_at) >= rows_per_call(self.rows):
             for weight, sums in self.sums.items():
-                weight /= 1 + rate * self.config.l2 * due / self.rows / sums.sqrt()[:, None]
+                weight.div_(1 + rate * self.config.l2 * due / self.rows / sums.sqrt()[:, None])
             self.shrunk_at = self.steps
 
     def _uses(self, batch: TrainingBatch) -> tuple[Tensor, Tensor]:

@@ -59,9 +59,7 @@ def _retraining(study: StudyResults) -> list[PagePart]:
     except AutoCTRError:
         config = None
     if config is None:
-        return [
-            Notice(f"The {study.subject}'s config is left out: it needs your own code. Use --import.")
-        ]
+        return [Notice(f"The {study.subject}'s config is left out: it needs your own code. Use --import.")]
     export = ["autoctr", "export", str(study.path.absolute()), "-o", "best.yaml"]
     export += ["--trial", str(subject.trial)] if isinstance(subject, Entry) else []
     train, caption = "autoctr train best.yaml -o model", "The first command writes the config below."
