@@ -17,6 +17,7 @@ MODEL = {
 
 
 def averaged(span):
+    torch.manual_seed(0)
     schema = make_schema()
     live = Network(build_config({"model": MODEL}).model, schema)
     batch = TrainingBatch(*tensors(live.layout, random_rows(schema, 200), torch.float32), None, None)
