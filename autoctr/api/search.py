@@ -103,7 +103,7 @@ def search(
         stored.refuse_changes(loaded, dataset)
         for name in edited_spaces(loaded.shipped):
             warn(f"The shipped space '{name}' has changed, and {folder} keeps the one that it began with.")
-    large = None if stored else space_for_large_log(loaded, space, layers, len(dataset.train), budget.seconds)
+    large = None if stored else space_for_large_log(loaded, space, layers, dataset.training, budget.seconds)
     loaded, name = large or loaded, f"{loaded.name} (as `large`, for so many rows)" if large else loaded.name
     if verbose:
         say_data(dataset.summary)

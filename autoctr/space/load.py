@@ -24,7 +24,7 @@ from autoctr.space.settings import SearchConfig
 from autoctr.space.shipped import Shipped
 from autoctr.space.space import Space
 
-DEFAULT_SPACE, LARGE_SPACE = "auto", "large"
+DEFAULT_SPACE = "auto"
 _FIXED_SECTIONS = ("data", "search")
 _OPEN_SECTIONS = ("model", "train", "one_of")
 _SECTIONS = ("version", *_OPEN_SECTIONS, "extends", "define", *_FIXED_SECTIONS)
@@ -78,11 +78,9 @@ def load_data_section(source: str | None, overrides: Sequence[Section]) -> DataC
 
 def edited_spaces(kept: Shipped) -> list[str]:
     """Those of a study's shipped spaces that are others now."""
-    present = {name: path for name, path in shipped_spaces().items() if name in kept.spaces}
-    stand_in = _shipped_document(shipped_spaces()[LARGE_SPACE])
-    return [
-        name for name, path in present.items() if kept.spaces[name] not in (_shipped_document(path), stand_in)
-    ]
+    own = {name: one for name, one in kept.spaces.items() if name != DEFAULT_SPACE or "extends" not in one}
+    present = {name: path for name, path in shipped_spaces().items() if name in own}  # without a stand-in
+    return [name for name, path in present.items() if _shipped_document(path) != own[name]]
 
 
 def _shipped_document(path: Path) -> Section:
