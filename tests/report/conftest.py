@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 import autoctr
 from autoctr.api.report import write_report
 from autoctr.config.config import build_config
+from autoctr.report.analysis.hyperparameters import FEWEST_TRIALS
 from tests.report.studies import FRAME, SPACE
 
 
@@ -19,7 +20,10 @@ def searched(tmp_path_factory):
     """
     folder = tmp_path_factory.mktemp("report") / "<i>study"
     stump = build_config({"model": {"kind": "gbdt", "rounds": 1, "max_depth": 1}})
-    with patch("autoctr.study.baselines.baseline_config", return_value=stump):
+    with (
+        patch("autoctr.study.baselines.baseline_config", return_value=stump),
+        patch("optuna.Trial.should_prune", lambda trial: trial.number >= FEWEST_TRIALS),
+    ):
         result = autoctr.search(SPACE, FRAME, label="click", study=folder, trials=10)
     assert result.winner.valid["auc"] > max(one.valid["auc"] for one in result.baselines) + 0.04
     write_report(folder)

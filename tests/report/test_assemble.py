@@ -196,7 +196,7 @@ def test_the_page_shows_the_saved_blend_and_retrains_it(tmp_path, monkeypatch, a
         point = traces(report, title)["winner"]
         assert (point["x"], point["y"]) == ([cost], [score])
 
-    commands, config = map(html.unescape, re.findall(r"(?s)<pre>(.*?)</pre>", report.read_text("utf-8")))
+    *_, commands, config = map(html.unescape, re.findall(r"(?s)<pre>(.*?)</pre>", report.read_text("utf-8")))
     export, train = (shlex.split(line)[1:] for line in commands.splitlines())
     assert Path(export[1]).is_absolute()
     with pytest.raises(SystemExit, match="0"):
