@@ -222,9 +222,8 @@ def _boost(
     if count := len(data.schema.monotone):  # they are the last columns
         parameters["monotone_constraints"] = (0,) * (boosted.num_col() - count) + (1,) * count
     earlier = options.start.booster if isinstance(options.start, TreeModel) else None
-    rate = (
-        base_score(earlier) if earlier else np.average(rows.clicks, weights=rows.weights).clip(1e-6, 1 - 1e-6)
-    )
+    rate = float(np.average(rows.clicks, weights=rows.weights).clip(1e-6, 1 - 1e-6))
+    rate = base_score(earlier) if earlier else rate
     # XGBoost finds this itself only for its own objectives, and without margins.
     if (config.train.listwise or rows.offsets is not None) and not earlier:
         parameters["base_score"] = rate
