@@ -192,3 +192,17 @@ def test_a_learner_that_would_ignore_the_offset_is_refused(monkeypatch):
     monkeypatch.setattr(GBDTConfig, "learns_offset", False)
     with pytest.raises(AutoCTRError, match=r"gbdt cannot train from an offset.*data\.offset"):
         trained(RECIPES["gbdt"])
+
+
+def test_a_curve_is_the_column_s_own_effect_among_confounding_and_idle_columns():
+    random = np.random.default_rng(0)
+    is_good = random.integers(2, size=12_000)
+    price = is_good + random.uniform(0, 2, len(is_good))  # the better items are dearer
+    log = pd.DataFrame({f"idle{n}_id": random.integers(600, size=len(price)) for n in range(8)})
+    log = log.assign(
+        good=is_good, price=price, click=1 * (random.logistic(size=len(price)) < 2 * is_good - price)
+    )
+    recipe = {"model": "lr", "train": {"optimizer": "adagrad", "epochs": 1, "calibrate": False}}
+    bundle = trained(recipe, log, offset=None, monotone={"price": "decreasing"})
+    cheap, dear = logit(bundle.predict(log.iloc[[0, 0]].assign(price=[0.5, 2.5])))
+    assert cheap - dear == pytest.approx(2, abs=0.3)

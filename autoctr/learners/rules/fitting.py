@@ -16,7 +16,9 @@ from autoctr.learners.rules.curves import Curve, Curves
 from autoctr.metrics.scores import Floats, weights_of
 
 _KEY = "curves-v1"  # raise the version whenever the same rows would give other curves
-_MOST_CELLS, _FEWEST_ROWS_OF_A_VALUE = 2_000_000, 5
+_MOST_CELLS = 4_000_000
+# Other columns' values are held back firmly: what they learnt by heart would make the curves too steep.
+_FEWEST_ROWS_OF_A_VALUE, _SPREAD_OF_A_VALUE = 20, 0.25
 _PIECES = 16
 _LARGEST = 1e150  # differences between knots still fit a float
 # A network's float32 score of one row may differ by about 1e-7 between batches. So that this does not
@@ -103,7 +105,7 @@ def _regression(
     offsets = base.offsets(rows, data.schema)
     start = logit(rate) + (0 if offsets is None else offsets)
     # In these units the loss is about as steep in every weight, which L-BFGS needs to be quick.
-    units = 1 / np.sqrt(1 + rate * (1 - rate) * np.r_[weights @ np.square(dense), weights @ others])
+    units = 1 / np.sqrt(1 + rate * (1 - rate) * np.r_[weights @ np.square(dense), weights @ others**2])
 
     def loss_and_gradient(scaled: Floats) -> tuple[float, Floats]:
         own = scaled * units
@@ -146,4 +148,4 @@ def _one_hot(data: TrainingData, rows: Rows) -> Any:
         places.append(size + (is_common.cumsum() - 1)[numbers[owners[-1]]])
         size += int(is_common.sum())
     cells = np.concatenate(owners), np.concatenate(places)
-    return csr_array((np.ones(len(cells[0])), cells), (len(rows), size))
+    return csr_array((np.full(len(cells[0]), _SPREAD_OF_A_VALUE), cells), (len(rows), size))
