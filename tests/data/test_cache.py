@@ -1,17 +1,20 @@
 import gc
 import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+import autoctr
 from autoctr.config.data import DataConfig
 from autoctr.data.cache import make_room
 from autoctr.data.dataset import cached_dataset, dataset_folder, load_dataset
 from autoctr.errors import AutoCTRError
 from autoctr.features.storage import cached_array
 from tests.data.logs import save
+from tests.logs import simulated_frame, tiny_space
 
 
 @pytest.fixture(autouse=True)
@@ -98,3 +101,20 @@ def test_a_limit_needs_a_size_and_a_unit(load, monkeypatch, limit):
     monkeypatch.setenv("AUTOCTR_CACHE_LIMIT", limit)
     with pytest.raises(AutoCTRError, match=f"AUTOCTR_CACHE_LIMIT is '{limit}'.*20GB"):
         load("a")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::autoctr.AutoCTRWarning")
+def test_a_study_whose_rows_were_evicted_resumes_and_reports(cache, tmp_path, monkeypatch):
+    def evict():
+        shutil.rmtree(cache / "leases")  # as if this process had ended
+        make_room()
+        assert not list(cache.glob("datasets-*/*"))
+
+    monkeypatch.setenv("AUTOCTR_CACHE_LIMIT", "0")
+    simulated_frame().to_csv(log := tmp_path / "log.csv", index=False)
+    space, study = tiny_space(search={"baselines": [], "seeds": 1}), tmp_path / "study"
+    for trials in (1, 2):
+        assert len(autoctr.search(space, log, study=study, trials=trials).study.trials) >= trials
+        evict()
+    assert "Permutation importance" in autoctr.write_report(study).read_text("utf-8")

@@ -6,10 +6,12 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 from threading import Event
 from typing import TypeVar
 
+from autoctr.data import progress
 from autoctr.data.cache import (
     DOWNLOADS,
     Lease,
@@ -35,14 +37,18 @@ def _for_each(files: Sequence[RemotePath], task: Callable[[RemotePath, Event], R
     stopped = Event()
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
         try:
-            return list(pool.map(task, files, [stopped] * len(files)))
+            started = [pool.submit(copy_context().run, task, file, stopped) for file in files]
+            return [one.result() for one in started]
         except OSError as error:  # the store's own have become messages
             raise cannot_write(error.strerror) from None
         finally:
             stopped.set()
+            pool.shutdown(cancel_futures=True)
 
 
-def _download(file: RemotePath, target: Path, stopped: Event) -> None:
+def _download(
+    file: RemotePath, target: Path, stopped: Event, on_bytes: Callable[[int], object] = int
+) -> None:
     def blocks() -> Iterator[bytes]:
         with (
             file.bucket.explaining_errors(file.path),
@@ -52,6 +58,7 @@ def _download(file: RemotePath, target: Path, stopped: Event) -> None:
                 if stopped.is_set():
                     raise KeyboardInterrupt
                 yield block
+                on_bytes(len(block))
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("wb") as copy:
@@ -87,9 +94,14 @@ class LocalCopies:
             self._entries[file] = cache_folder() / DOWNLOADS / key
         self._lease = Lease(self._entries.values())
 
+        def count(size: int) -> None:
+            nonlocal done
+            done += size
+            progress.report("downloading", done // 10**6, needed // 10**6, "MB")
+
         def fetch(file: RemotePath, stopped: Event) -> None:
             built = scratch / self._entries[file].name
-            _download(file, built / _COPY, stopped)
+            _download(file, built / _COPY, stopped, count)
             if file.version() != versions[file]:  # the copy may be part old and part new
                 raise AutoCTRError(f"{file} changed while it was read. Wait until it is written.")
             publish(built, self._entries[file])
@@ -97,8 +109,9 @@ class LocalCopies:
         if absent := [
             file for file, entry in self._entries.items() if not (entry.is_dir() and _is_whole(entry))
         ]:
-            with scratch_folder() as scratch:
-                make_room(needed := sum(file.size for file in absent))
+            done, needed = 0, sum(file.size for file in absent)
+            with scratch_folder() as scratch, progress.long_work():
+                make_room(needed)
                 if needed > shutil.disk_usage(scratch).free:
                     raise cannot_write(f"the copies of {absent[0].parent} need {needed / 1e9:.1f} GB")
                 _for_each(absent, fetch)

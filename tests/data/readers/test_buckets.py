@@ -245,6 +245,19 @@ def test_missing_or_wrong_credentials_are_named_but_not_shown(root, s3, google, 
         assert "dummy" not in str(error.value)
 
 
+def test_a_client_without_credentials_is_explained(monkeypatch):
+    class WithoutCredentials:
+        def __init__(self, **_):
+            pass
+
+        def get_file_info(self, _):
+            raise OSError("google::cloud::Status(UNAVAILABLE: Could not create a OAuth2 access token)")
+
+    monkeypatch.setattr("pyarrow.fs.GcsFileSystem", WithoutCredentials)
+    with pytest.raises(AutoCTRError, match=r"no credentials\. Set GOOGLE_APPLICATION_CREDENTIALS"):
+        opened("gs://logs/log.csv")
+
+
 @pytest.mark.parametrize(
     "location",
     [
