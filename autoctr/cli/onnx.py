@@ -31,4 +31,5 @@ def onnx(
         print_json({"output": str(output), "models": models, "difference": difference})
     else:
         say(f"Wrote {', '.join(models)} and the encoders to {output}. serving.json describes them.")
+        say("To check a scorer of your own, run it on the requests in golden.jsonl.")
         say(f"On random rows they give the bundle's probabilities to within {difference:.1e}.")

@@ -149,11 +149,11 @@ class _Requests:
                 yield {history.user: user, history.time: None}
         if (log := self._encoder.event_log) and len(events := log.own_events):
             last, plan = int(events.times.argmax()), log.plan
-            times = [
+            edges = [
                 events.times[last] + plan.delay + window for window in (0, *plan.windows, 3 * plan.windows[0])
             ]
             for name, keys in zip(plan.columns, events.keys, strict=True):
-                yield from around({name: keys.values[int(keys.codes[last])].as_py()}, plan.time, times)
+                yield from around({name: keys.values[int(keys.codes[last])].as_py()}, plan.time, edges)
 
     def _joins(self) -> Iterator[Row]:
         """Whole keys of each table, since those of several columns would seldom meet by chance."""

@@ -258,7 +258,8 @@ class _Request:
         self, group: FieldGroup, batch: CellBatch, place: Locator, has_warning: Mask
     ) -> tuple[CellBatch, dict[str, Mask]]:
         """Also, for each joined column, the rows that keep their own cells."""
-        counts, size, is_own = list(map(Unmatched, self._tables(group))), self._own.size, {}
+        counts, size = list(map(Unmatched, self._tables(group))), self._own.size
+        is_own: dict[str, Mask] = {}
         batch = with_joined(batch, counts, group.needed)
         for one in counts:
             assert one.is_warned_of is not None and one.is_new is not None

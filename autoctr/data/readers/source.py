@@ -44,7 +44,8 @@ class Source:
         self._totals: list[Totals] = []  # of each part
         patterns: Sequence[Any] = origin if isinstance(origin, list | tuple) else [origin]
         if patterns and all(isinstance(one, str | os.PathLike) for one in patterns):
-            self._live = files_of_all(patterns := with_buckets(patterns))
+            patterns = with_buckets(patterns)
+            self._live = files_of_all(patterns)
             self._copies = LocalCopies(list(self._live))
             self.name, self.files = ", ".join(map(str, patterns)), self._copies.paths
             self.relative_paths = relative_paths(list(self._live), patterns)
