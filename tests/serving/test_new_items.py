@@ -1,5 +1,6 @@
 """Items that a side table lacks. The reference is always a scorer that was opened with a complete table."""
 
+import json
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import autoctr
@@ -87,6 +89,14 @@ def test_one_key_with_other_attributes_is_not_served_from_the_cache(trained):
         expected = with_table(folder, [*FILMS, dict.fromkeys(NEW[0]) | own | {"film": "new"}], ["new"])
         np.testing.assert_array_equal(scorer.rank(CONTEXT, [{"film": "new"} | own]), expected)
         np.testing.assert_array_equal(scorer.rank(CONTEXT | {"film": "new"}, [own, own]), [*expected] * 2)
+
+
+def test_a_dict_is_one_attribute_in_a_stream_too(trained, tmp_path):
+    bundle, rows = trained[0], [CONTEXT | {"film": "new", "tags": {"t1": 1}}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "rows.parquet")
+    (tmp_path / "rows.jsonl").write_text(json.dumps(rows[0]))
+    for given in (rows, pd.DataFrame(rows), *tmp_path.iterdir()):
+        assert not bundle.predict_to_file(given, tmp_path / "out/scores.csv").unmatched.get("film")
 
 
 def test_the_table_wins_and_mistakes_are_named(trained):

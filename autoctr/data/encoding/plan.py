@@ -118,6 +118,7 @@ class EncodingPlan(Settings):
             self.partitions,
             self.literal_quotes,
             raw_keys=self.raw_keys,
+            joined=sorted(joined),
             dropped=self.dropped,
         )
 

@@ -34,6 +34,7 @@ class ReaderHints:
     scoring: bool = False  # keep every row, even an empty or malformed one
     as_list: bool = False  # asks a libFM file for one list instead of fields
     raw_keys: bool = False  # spell typed UUIDs, decimals, times and periods as Arrow stores them
+    joined: Sequence[str] = ()  # the columns of side tables, for which a row may have cells of its own
     dropped: Sequence[str] = ()  # those of `columns` that the model does without. Absent ones are empty
 
     @property

@@ -202,7 +202,7 @@ class TypedReader(Reader):
 
     def _stays_whole(self, field: pa.Field) -> bool:
         """A struct's fields are columns, unless it is Spark's vector or training had it as one column."""
-        known = self.hints.columns
+        known = [*self.hints.columns, *self.hints.joined]
         if not pa.types.is_struct(field.type) or any(name.startswith(f"{field.name}.") for name in known):
             return False
         is_vector = is_spark_vector(field.type) and not self.hints.raw_keys

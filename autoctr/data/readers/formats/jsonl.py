@@ -68,8 +68,9 @@ class JsonLinesFile(RecordFile[dict[str, str]]):
     def __init__(self, path: Path, reading: Reading, hints: ReaderHints) -> None:
         super().__init__(path, reading, hints)
         self._decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
-        parents = {name.partition(".")[0] for name in hints.columns if "." in name}
-        self._maps = [name for name in hints.columns if name not in parents]
+        known = [*hints.columns, *hints.joined]
+        parents = {name.partition(".")[0] for name in known if "." in name}
+        self._maps = [name for name in known if name not in parents]
         keys: dict[str, str] = {}
         numbers: set[str] = set()
         fractions: set[str] = set()
