@@ -46,6 +46,7 @@ class Difference(BaseModel):
     seed_margin: float  # the part that more seeds would narrow
     seeds: int
     spread: float = Field(0, exclude=True)  # the standard deviation under one seed
+    freedom: float = Field(1, exclude=True)  # its degrees of freedom
 
     def __str__(self) -> str:
         return f"{self.mean:+.4f} ± {self.margin:.4f}"
@@ -86,9 +87,8 @@ def _level(claims: int) -> float:
 
 def margin_with(seeds: int, so_far: Difference, claims: int) -> float:
     """The margin to expect with so many seeds."""
-    return math.hypot(
-        so_far.row_margin, stdtrit(2 * seeds, _level(claims)) * so_far.spread / math.sqrt(seeds)
-    )
+    quantile = stdtrit(so_far.freedom + seeds - so_far.seeds, _level(claims))
+    return math.hypot(so_far.row_margin, quantile * so_far.spread / math.sqrt(seeds))
 
 
 class Judge:
@@ -122,6 +122,7 @@ class Judge:
             seed_margin=min(seed_margin, margin),
             seeds=pair.seeds,
             spread=math.sqrt(variance),
+            freedom=freedom,
         )
 
 

@@ -19,6 +19,7 @@ from autoctr.signals import Interruption, Interrupts
 from autoctr.study.budget import Budget
 
 _DONE, _OUT_OF_TIME = "done", "out of time"
+_FEWEST_TO_ROTATE = 4  # seeds
 
 
 class Experiment:
@@ -43,6 +44,8 @@ class Experiment:
         self._reference, self._dataset_of, self._store = reference, dataset_of, store
         self.on = part_to_compare_on(on, reference, list(self._datasets.values())[1:])
         self.runs = store.runs(self.on) if store else {}
+        # The luck of different folds shows in the seeds' spread, which so few seeds cannot measure.
+        self._keeps_one_fold = store is None and seeds is not None and seeds < _FEWEST_TO_ROTATE
         self.race = Race(questions, self.runs, metric, margin, seeds)
 
     def run(self, budget: Budget, size: int, note: Callable[[str], None]) -> Ablation:
@@ -68,7 +71,10 @@ class Experiment:
         )
 
     def _task(self, job: Job) -> Task:
-        config, fold = job.config, fold_of(job.seed or 0, self.on, self._reference)
+        config, fold = (
+            job.config,
+            fold_of(0 if self._keeps_one_fold else job.seed or 0, self.on, self._reference),
+        )
         fingerprints = self._dataset_of(config).fingerprint, self._reference.fingerprint
         return Task(config, *fingerprints, self.on, fold, None if job.seed is None else self.race.metric)
 

@@ -266,8 +266,10 @@ class Race:
             seconds = sum(max(seeds - len(one.runs), 0) * one.seconds for one in contenders) / workers
             return f"about {seeds} seeds would settle it, or {_duration(seconds)} more"
         reach = min([widest.margin, *margins.values()])
-        more_rows = f"about {math.ceil((reach / self.margin) ** 2):,} times the rows"
-        return f"± {self.margin:g} would take {more_rows}. With these, ask for --margin {_up(1.2 * reach)}"
+        rows = f"± {self.margin:g} would take about {math.ceil((reach / self.margin) ** 2):,} times the rows"
+        if self._is_worth_more_seeds(widest):
+            return f"more seeds would narrow that, but {rows}"
+        return f"{rows}. To settle for less, give --margin {_up(widest.margin)}"
 
     def _option(self, name: str, question: Question, standing: Standing | None) -> Option:
         own = self.progress(question.options[name])

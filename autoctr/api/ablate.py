@@ -141,6 +141,9 @@ def _datasets(plan: Plan) -> tuple[Dataset, Callable[[Config], Dataset]]:
     for name, config in plan.switches.items():
         if config.data == plan.reference.data:
             continue
+        has_log = config.data.path or plan.inputs.tables or reference.best_possible_auc
+        if plan.study and not has_log:
+            raise AutoCTRError(f"The switch '{name}' reads the log anew. Give the study's table as data.")
         dataset = load(config.data)
         for ours, theirs in ((dataset.valid, reference.valid), (dataset.test, reference.test)):
             if ours is not None and theirs is not None and not np.array_equal(ours.clicks, theirs.clicks):

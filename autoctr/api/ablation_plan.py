@@ -42,11 +42,12 @@ class Plan:
 
 
 def is_study(source: Source) -> bool:
-    """A preset's name stays one, even beside a folder of that name that holds something else."""
+    """Or whether it is meant as one. A preset's name stays one beside a folder that holds something else."""
     if isinstance(source, Mapping):
         return False
     path = Path(source).expanduser()
-    return (path / "study.json").is_file() or (path.is_dir() and str(source) not in preset_names())
+    is_folder = path.is_dir() or (bool(path.parent.name) and not path.suffix and not path.exists())
+    return (path / "study.json").is_file() or (is_folder and str(source) not in preset_names())
 
 
 def plan_ablation(
