@@ -86,19 +86,21 @@ class Settings:
         return Setting(origin="the best trial", params=self._learnt)
 
     def _candidates(self, choice: DesignChoice, affordable: float) -> Iterator[tuple[str, Params]]:
+        def kinds(params: Params) -> int:
+            """How many named options a model offers. Some allow only two losses, say."""
+            return sum(isinstance(option, str) for option in _options(choice, params))
+
+        starts = [(f"the start {name}", params) for name, params in self._starts]
         making = [one for one in self._trials if choice.places_in(one.params)]
+        most = max((kinds(params) for _, params in (*making, *starts)), default=0)
+        making = [one for one in making if kinds(one.params) == most]
         if finished := [one for one in making if one.entry.outcome is Outcome.FINISHED]:
             least = score_of(finished[0].entry.valid, self._metric) - _NEAR_THE_BEST
-
-            def rank(trial: _Trial) -> tuple[int, float]:
-                """Most kinds to compare, then quick enough. The best wins a tie."""
-                kinds = sum(isinstance(one, str) for one in _options(choice, trial.params))
-                return -kinds, max(trial.entry.seconds_to_repeat, affordable)
-
             near = (one for one in finished if score_of(one.entry.valid, self._metric) >= least)
-            making = sorted(near, key=rank)
+            # The best that is quick enough, or else the quickest.
+            making = sorted(near, key=lambda one: max(one.entry.seconds_to_repeat, affordable))
         yield from ((one.entry.label, one.params) for one in making)
-        yield from ((f"the start {name}", params) for name, params in self._starts)
+        yield from (start for start in starts if kinds(start[1]) == most)
         nearest_first = sorted(
             choice.places, key=lambda one: len(one.branches.items() - self._learnt.items())
         )
