@@ -47,8 +47,6 @@ HistoryPooling = Annotated[
 
 class EmbeddingConfig(Settings):
     dim: int = Field(16, ge=1, le=1024)
-    # An id uses dim × (its vocabulary's size / the largest one's) ^ taper of its numbers, rounded up.
-    taper: float = Field(0, ge=0, le=1)
     init_std: float = Field(0.01, gt=0)
     skip_crosses: bool = False  # leave named crosses to the linear block, as Wide & Deep does
     pooling: MultiPooling = PlainPooling()  # of multi-valued columns

@@ -26,7 +26,7 @@ _ROWS_AHEAD = 2
 @serial_kernel
 def adagrad_rows(
     rows: tuple[Array, Array, Array, Array, Array],
-    slots: tuple[Array, Array, Array, Array, Array],
+    slots: tuple[Array, Array, Array, Array],
     weights: tuple[Array, Array, Array, Array],
     squares: tuple[Array, Array, Array, Array],
     pairs: int,
@@ -39,15 +39,15 @@ def adagrad_rows(
     Without labels it learns nothing, and leaves each row's logit in the last array of `rows`.
 
     rows     ids [B,S], scales [B,S], labels [B], row weights [B] and what is added to the logits [B]
-    slots    each slot's first table row [S]; each field's first slot [F+1], factor [F] (0 for a mean) and
-             width [F], beyond which its vector is 0; the slots whose rows are worth fetching ahead
+    slots    each slot's first table row [S]; each field's first slot [F+1] and factor [F] (0 for a mean);
+             the slots whose rows are worth fetching ahead
     weights  b [1], w [V], the vectors [V,W] and r [P]
     squares  G of each of those: [1], [V], [V] and [P]
-    fixed    empty, or any W + 1 numbers if all fields have the whole width. A tuple's length is part of its
-             type, so this compiles a form for that width alone, which is about 1.5 times as fast
+    fixed    empty, or any W + 1 numbers. A tuple's length is part of its type, so this compiles a form
+             for that width alone, which is about 1.5 times as fast
     """
     ids, scales, labels, row_weights, base_logits = rows
-    offsets, starts, factors, widths, large = slots
+    offsets, starts, factors, large = slots
     bias, linear, vectors, strengths = weights
     bias_squares, linear_squares, vector_squares, strength_squares = squares
     fields, width = len(factors), len(fixed) - 1 if len(fixed) else vectors.shape[1]
@@ -70,13 +70,13 @@ def adagrad_rows(
                 for slot in range(starts[field], starts[field + 1]):
                     factor += _ONE if scales[row, slot] != 0 else _ZERO
                 factor = _ONE / max(factor, _ONE)
-            own, used, kept = field * width, width if len(fixed) else widths[field], _ZERO
+            own, kept = field * width, _ZERO
             for slot in range(starts[field], starts[field + 1]):
                 place, amount = np.uint64(ids[row, slot] + offsets[slot]), scales[row, slot] * factor
                 places[slot], amounts[slot] = place, amount
                 logit += amount * linear[place]
                 if width:
-                    mix(pooled, own, kept, pooled, own, amount, vectors, np.intp(place) * width, used)
+                    mix(pooled, own, kept, pooled, own, amount, vectors, np.intp(place) * width, width)
                     kept = _ONE
         if pairs != LINEAR:
             logit += _find_partners(pooled, partners, strengths, pairs, fixed)
@@ -99,8 +99,8 @@ def adagrad_rows(
                 root + row_decay * abs(amounts[slot])
             )
         for field in range(fields if width else 0):
-            own, used = field * width, width if len(fixed) else widths[field]
-            mean_square = dot(partners, own, partners, own, used) * (_ONE / np.float32(width))
+            own = field * width
+            mean_square = dot(partners, own, partners, own, width) * (_ONE / np.float32(width))
             for slot in range(starts[field], starts[field + 1]):
                 if amounts[slot] == 0:
                     continue
@@ -109,11 +109,7 @@ def adagrad_rows(
                 decay, first = row_decay * abs(amounts[slot]), np.intp(place) * width
                 step = _ONE / (math.sqrt(vector_squares[place]) + decay)
                 kept = _ONE - step * decay
-                mix(vectors, first, kept, vectors, first, -step * rate * gradient, partners, own, used)
-                if used < width:
-                    mix(
-                        vectors, first + used, kept, vectors, first + used, _ZERO, partners, own, width - used
-                    )
+                mix(vectors, first, kept, vectors, first, -step * rate * gradient, partners, own, width)
     return squared_logits
 
 

@@ -14,8 +14,6 @@ from autoctr.nn.table import FieldTable
 
 
 class Embedding(nn.Module):
-    in_use: Tensor | None  # [F,d] of 1 and 0. It is stored, since vocabularies grow under a warm start
-
     def __init__(self, config: EmbeddingConfig, layout: Layout) -> None:
         super().__init__()
         _require_columns(config, layout)
@@ -31,11 +29,9 @@ class Embedding(nn.Module):
         self.positions = {field.name: position for position, field in enumerate(fields)}
         self.sizes = layout.sizes
         self.output_shape = (len(fields), config.dim)
-        self.register_buffer("in_use", _tapered(config, layout, fields) if config.taper else None)
 
     def forward(self, batch: Batch) -> Tensor:
-        vectors = self.vectors(batch) if self.takes_means else self._pooled(batch)  # [B,F,d]
-        return vectors if self.in_use is None else vectors * self.in_use
+        return self.vectors(batch) if self.takes_means else self._pooled(batch)  # [B,F,d]
 
     def _pooled(self, batch: Batch) -> Tensor:
         single, sequences = self.vectors.gather(batch)  # [B,F1,d]
@@ -64,15 +60,6 @@ class Embedding(nn.Module):
         size = self.sizes[history.vocabulary]
         others = (events + torch.randint_like(events, 1, max(size, 2))) % size
         return self.vectors.table(others + self.vectors.offsets[history.vocabulary], steps.mask[:, 1:])
-
-
-def _tapered(config: EmbeddingConfig, layout: Layout, fields: list[Field]) -> Tensor:
-    """Numbers and vectors keep the whole width."""
-    sizes = {
-        one: layout.sizes[one.vocabulary] for one in fields if one.kind in ("categorical", "multi", "history")
-    }
-    shares = [sizes[one] / max(sizes.values()) if one in sizes else 1.0 for one in fields]
-    return (torch.arange(config.dim) < config.dim * torch.tensor(shares)[:, None] ** config.taper).float()
 
 
 def _pool(config: MultiPooling | HistoryPooling, dim: int) -> nn.Module:

@@ -174,16 +174,3 @@ def test_parameter_count_formulas(preset):
 def test_pooling_with_no_column_to_pool_is_refused(config, schema, remedy):
     with pytest.raises(UnsuitableModelError, match=remedy):
         embed(schema, random_rows(schema, 3), **config)
-
-
-def test_a_taper_gives_smaller_vocabularies_fewer_numbers_and_a_loaded_model_keeps_its_widths():
-    config, widths = EmbeddingConfig(dim=8, taper=0.5), []
-    first = Embedding(config, Layout(make_schema((100, 25, 2), numeric=1), FeaturesConfig()))
-    schema = make_schema((60, 65, 2), numeric=1)
-    layout = Layout(schema, FeaturesConfig())
-    later = Embedding(config, layout)
-    for state in (later.state_dict(), first.state_dict()):
-        later.load_state_dict(state)
-        vectors = later(Batch(*tensors(layout, random_rows(schema, 5), torch.float32)))
-        widths.append((vectors != 0).all(0).sum(1).tolist())
-    assert widths == [[8, 8, 2, 8], [8, 4, 2, 8]]

@@ -45,8 +45,8 @@ class ShallowWeights:
         effects = network.position_effects
         self.effects = None if effects is None else effects.detach().numpy()[:, 0]
 
-        fields, in_use = network.layout.fields, network.embedding.in_use if network.embedding else None
-        is_worth_compiling = rows >= LARGE_LOG and in_use is None and vectors.shape[1] <= _MOST_FIXED_WIDTH
+        fields = network.layout.fields
+        is_worth_compiling = rows >= LARGE_LOG and vectors.shape[1] <= _MOST_FIXED_WIDTH
         self.fixed = (0,) * (vectors.shape[1] + 1) if is_worth_compiling else ()
         sizes = network.layout.sizes
         self.slots = (
@@ -61,9 +61,6 @@ class ShallowWeights:
                 ],
                 np.float32,
             ),
-            np.full(len(fields), vectors.shape[1])
-            if in_use is None
-            else in_use.sum(1).round().long().numpy(),
             np.array(
                 [slot for one in fields if sizes[one.vocabulary] > _CACHED_ROWS for slot in one.slots],
                 np.uint32,

@@ -55,9 +55,7 @@ ODD_FM = {"preset": "fm", "embedding": {"dim": 13}}  # 8 + 4 + 1 lanes
 
 
 @pytest.mark.parametrize("is_warm_start", [False, True])
-@pytest.mark.parametrize(
-    "model", ["lr", "fm", "fwfm", "ffm", ODD_FM, {"preset": "fm", "embedding": {"taper": 1}}], ids=str
-)
+@pytest.mark.parametrize("model", ["lr", "fm", "fwfm", "ffm", ODD_FM], ids=str)
 @pytest.mark.slow
 def test_an_epoch_equals_the_rule_applied_with_autograd(model, is_warm_start, monkeypatch):
     if model is ODD_FM:  # by the form that is compiled for one width

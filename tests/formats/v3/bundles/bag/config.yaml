@@ -37,7 +37,6 @@ model:
     bins: 8
   embedding:
     dim: 2
-    taper: 0.0
     init_std: 0.01
     skip_crosses: false
     pooling: mean
