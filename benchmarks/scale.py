@@ -1,6 +1,10 @@
-"""Time and memory of encoding, training and predicting on simulated Criteo-shaped logs, beside FuxiCTR.
+"""Time and memory of every command on simulated Criteo-shaped logs, beside the last release and FuxiCTR.
 
     python -m benchmarks.scale 1000000 10000000
+
+`encode` begins with an empty cache, and later stages find the log there. `from` and `evaluate` take a later
+log of the same size. Each release's `predict` scores at most a million rows with the winner of its own
+`search`. A stopped run resumes; delete benchmarks/work/scale to begin anew.
 
 Each stage is a process of its own, timed from start to exit. Memory is the peak, over the stage and its
 children, of the summed RssAnon: what is resident and not a mapped file. Linux only.
@@ -11,7 +15,6 @@ import json
 import os
 import shutil
 import sys
-import sysconfig
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -19,18 +22,39 @@ from pathlib import Path
 
 import psutil
 
+from autoctr.files import replacing
 from benchmarks.criteo_shaped import write_log
-from benchmarks.peers.environments import peer_python
+from benchmarks.peers.environments import last_release, peer_python
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work" / "scale"
-STAGES = ("encode", "train", "train-lazy", "predict", "fuxictr")
+RESULTS = WORK / "results.json"
+# Each stage, with the one whose output it needs.
+STAGES = {
+    "encode": None,
+    "inspect": "encode",
+    "train": "encode",
+    "train-lazy": "encode",
+    "from": "train",
+    "evaluate": "train",
+    "search": "encode",
+    "report": "search",
+    "predict": "search",
+    "onnx": "search",
+    "scorer": "onnx",
+    "release-encode": None,
+    "release-search": "release-encode",
+    "release-predict": "release-search",
+    "fuxictr": None,
+}
 
+_PREDICTED_ROWS = 1_000_000
 _SAMPLE_SECONDS = 0.05
 _ENCODE = (
     "import sys; from autoctr.config.data import DataConfig; from autoctr.data.dataset import load_dataset; "
     "load_dataset(DataConfig(path=sys.argv[1], label='label'))"
 )
+_OPEN_SCORER = "import sys, autoctr; autoctr.Scorer(sys.argv[1])"
 
 
 @dataclass(frozen=True)
@@ -41,6 +65,7 @@ class Measurement:
     cpu_seconds: float
     peak_gb: float
     failure: str | None
+    written_mb: float = 0  # the size of its cache or model
 
 
 def _anonymous_bytes(process: psutil.Process) -> int:
@@ -48,7 +73,9 @@ def _anonymous_bytes(process: psutil.Process) -> int:
     return 1024 * int(status.partition("RssAnon:")[2].partition("kB")[0] or 0)
 
 
-def measure(stage: str, rows: int, command: list[object], environment: dict[str, str]) -> Measurement:
+def measure(
+    stage: str, rows: int, command: list[object], environment: dict[str, str], written: Path | None = None
+) -> Measurement:
     """A stage that would leave the machine under 1 GB of memory is stopped and counts as failed."""
     output = WORK / f"{stage.replace(' ', '-')}-{rows}.log"
     peak, cpu, failure = 0, {}, None
@@ -72,39 +99,83 @@ def measure(stage: str, rows: int, command: list[object], environment: dict[str,
         seconds = time.perf_counter() - start
     if root.returncode and not failure:
         failure = f"failed, see {output.name}"
-    result = Measurement(stage, rows, seconds, sum(cpu.values()), peak / 1e9, failure)
+    size = sum(file.stat().st_size for file in written.rglob("*")) if written else 0
+    result = Measurement(stage, rows, seconds, sum(cpu.values()), peak / 1e9, failure, size / 1e6)
     print(_table_row(result), flush=True)
     return result
 
 
 def _table_row(one: Measurement) -> str:
     outcome = f" ({one.failure})" if one.failure else ""
-    figures = f"{one.seconds:.1f} | {one.cpu_seconds:.1f} | {one.peak_gb:.2f}"
+    figures = f"{one.seconds:.1f} | {one.cpu_seconds:.1f} | {one.peak_gb:.2f} | {one.written_mb:,.0f}"
     return f"| {one.stage}{outcome} | {one.rows:,} | {figures} |"
 
 
-def run_size(rows: int, stages: list[str], smaller: list[Measurement]) -> list[Measurement]:
-    log, scratch = WORK / f"simulated-{rows}.csv", WORK / "scratch"
-    if not log.exists():
-        write_log(log, rows)
-    shutil.rmtree(scratch, ignore_errors=True)
-    environment = {**os.environ, "AUTOCTR_CACHE": str(scratch / "cache")}
-    autoctr, bundle = Path(sysconfig.get_path("scripts")) / "autoctr", scratch / "bundle"
-    train = [autoctr, "train", "fm", "--data", log, "--label", "label", "--set", "train.epochs=1"]
-    commands: dict[str, list[object]] = {
-        "encode": [sys.executable, "-c", _ENCODE, log],
-        "train": [*train, "-o", bundle],
-        "train-lazy": [*train, "--set", "train.embedding_update=lazy", "-o", scratch / "lazy"],
-        "predict": [autoctr, "predict", bundle, log, "-o", scratch / "scores.csv"],
-    }
-    with log.open("rb") as file:  # every stage finds the file in the page cache
+def _log(name: str, rows: int, seed: int, span: tuple[float, float]) -> Path:
+    if not (path := WORK / f"{name}-{rows}.csv").exists():
+        write_log(path, rows, seed, span)
+    with path.open("rb") as file:  # every stage finds the file in the page cache
         while file.read(1 << 24):
             pass
-    results = [measure(stage, rows, commands[stage], environment) for stage in commands if stage in stages]
-    if "fuxictr" in stages:
-        results += run_peer(log, rows, scratch, smaller)
-    shutil.rmtree(scratch, ignore_errors=True)
-    return results
+    return path
+
+
+def run_stage(stage: str, rows: int, scratch: Path, search_time: str) -> Measurement:
+    name, is_release = stage.removeprefix("release-"), stage.startswith("release-")
+    own, log = scratch / ("release" if is_release else "ours"), _log("simulated", rows, 0, (0, 1))
+    cache, bundle, study, export = (own / one for one in ("cache", "bundle", "study", "export"))
+    later_rows = {"from": rows, "evaluate": rows, "predict": min(rows, _PREDICTED_ROWS)}.get(name)
+    later = later_rows and _log("later", later_rows, 1, (1, 1.1))
+    autoctr, data = [sys.executable, "-m", "autoctr"], ["--data", log, "--label", "label"]
+    once = ["--set", "train.epochs=1"]
+    train, lazily = [*autoctr, "train", "fm", *data, *once], ["--set", "train.embedding_update=lazy"]
+    command, written = {
+        "encode": ([sys.executable, "-c", _ENCODE, log], cache),
+        "inspect": ([*autoctr, "inspect", *data], None),
+        "train": ([*train, "-o", bundle], bundle),
+        "train-lazy": ([*train, *lazily, "-o", own / "lazy"], own / "lazy"),
+        "from": ([*autoctr, "train", "--from", bundle, "--data", later, "-o", own / "next"], own / "next"),
+        "evaluate": ([*autoctr, "evaluate", bundle, later], None),
+        "search": ([*autoctr, "search", *data, "--time", search_time, "--study", study], study / "best"),
+        "report": ([*autoctr, "report", study], None),
+        "predict": ([*autoctr, "predict", study / "best", later, "-o", own / "scores.csv"], None),
+        "onnx": ([*autoctr, "onnx", study / "best", "-o", export], export),
+        "scorer": ([sys.executable, "-c", _OPEN_SCORER, export], None),
+    }[name]
+    if written:  # a stopped run may have left it
+        shutil.rmtree(study if name == "search" else written, ignore_errors=True)
+    source = last_release() if is_release else HERE.parent
+    environment = {**os.environ, "AUTOCTR_CACHE": str(cache), "PYTHONPATH": str(source)}
+    return measure(stage, rows, command, environment, written)
+
+
+def run_size(rows: int, stages: list[str], search_time: str, results: list[Measurement]) -> None:
+    """Adds to `results`. What the stages wrote is removed once all of them have succeeded."""
+    scratch = WORK / f"scratch-{rows}"
+
+    def is_done(stage: str) -> bool:
+        return any(one.rows == rows and one.stage.split()[0] == stage and not one.failure for one in results)
+
+    def run(stage: str) -> None:
+        if (needed := STAGES[stage]) and not (scratch / f"{needed}.done").exists():
+            run(needed)
+        if stage == "fuxictr":
+            smaller = [one for one in results if one.rows < rows and one.stage.startswith(stage)]
+            new = run_peer(_log("simulated", rows, 0, (0, 1)), rows, scratch, smaller)
+        else:
+            new = [run_stage(stage, rows, scratch, search_time)]
+        results[:] = [one for one in results if (one.rows, one.stage.split()[0]) != (rows, stage)] + new
+        with replacing(RESULTS) as partial:
+            partial.write_text(json.dumps([asdict(one) for one in results], indent=1))
+        if is_done(stage):
+            (scratch / f"{stage}.done").touch()
+
+    scratch.mkdir(exist_ok=True)
+    for stage in STAGES:
+        if stage in stages and not is_done(stage):
+            run(stage)
+    if all(map(is_done, stages)):
+        shutil.rmtree(scratch)
 
 
 def run_peer(log: Path, rows: int, scratch: Path, smaller: list[Measurement]) -> list[Measurement]:
@@ -125,11 +196,15 @@ def run_peer(log: Path, rows: int, scratch: Path, smaller: list[Measurement]) ->
 
 
 def print_ratios(results: list[Measurement]) -> None:
-    done = [one for one in results if not one.failure]
-    for stage in STAGES[:-1]:
-        if len(own := [one for one in done if one.stage == stage]) > 1:
+    done = sorted((one for one in results if not one.failure), key=lambda one: one.rows)
+    for stage in STAGES:
+        if len(own := [one for one in done if one.stage == stage]) > 1 and not stage.endswith("search"):
             rows, seconds = own[-1].rows / own[0].rows, own[-1].seconds / own[0].seconds
             print(f"{stage}: {rows:g} times the rows take {seconds:.1f} times as long")
+    taken = {(one.stage, one.rows): one.seconds for one in done}
+    for (stage, rows), seconds in taken.items():
+        if stage != "search" and (earlier := taken.get((f"release-{stage}", rows))):
+            print(f"{rows:,} rows: {stage} is {earlier / seconds:.1f} times as fast as the release's")
     for ours in (one for one in done if one.stage == "encode"):
         if peers := [
             one.seconds for one in done if one.stage.startswith("fuxictr") and one.rows == ours.rows
@@ -143,22 +218,22 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("rows", type=int, nargs="*", default=[1_000_000, 10_000_000])
-    parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
+    parser.add_argument("--stages", nargs="+", choices=list(STAGES), default=list(STAGES))
+    parser.add_argument("--search-time", default="5m")
     arguments = parser.parse_args()
-    if "predict" in arguments.stages and "train" not in arguments.stages:
-        parser.error("the predict stage needs the train stage")
     WORK.mkdir(parents=True, exist_ok=True)
     if "fuxictr" in arguments.stages:
         peer_python("fuxictr")
     cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 1e9
     print(f"Simulated logs; {cores} cores, {memory:.0f} GB\n")
-    print("| stage | rows | seconds | CPU seconds | peak GB |\n|---|---|---|---|---|")
-    results: list[Measurement] = []
+    print("| stage | rows | seconds | CPU seconds | peak GB | written MB |\n|---|---|---|---|---|---|")
+    results = [Measurement(**one) for one in json.loads(RESULTS.read_bytes())] if RESULTS.exists() else []
+    for one in results:
+        print(_table_row(one))
     for rows in sorted(arguments.rows):
-        results += run_size(rows, arguments.stages, results)
+        run_size(rows, arguments.stages, arguments.search_time, results)
     print()
     print_ratios(results)
-    (WORK / "results.json").write_text(json.dumps([asdict(one) for one in results], indent=1))
     if any(one.failure and not one.stage.startswith("fuxictr") for one in results):
         sys.exit(1)
 
