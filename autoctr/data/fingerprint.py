@@ -6,9 +6,12 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import cycle, takewhile
 from operator import call
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from autoctr.config.data import DataConfig
 from autoctr.data.cache import cache_folder
@@ -17,12 +20,12 @@ from autoctr.data.parsing import compiled
 from autoctr.data.readers.paths import partition_values
 from autoctr.data.readers.source import Source
 from autoctr.data.readers.streams import explaining_errors
-from autoctr.data.threads import in_parallel
+from autoctr.data.threads import in_parallel, made_ahead
 from autoctr.files import replacing
 
 _UNHASHED_KEYS = {"path", "valid", "test", "fingerprint", "plan"}
 _SCHEME = 2
-_BLOCK_BYTES = 64 << 20
+_BLOCK_BYTES = 32 << 20
 _REMEMBERED_BYTES = 32 << 20
 _CLOCK_STEP_NS = 3 * 10**9  # some file systems count in steps of two seconds
 
@@ -65,10 +68,11 @@ def _state(path: Path) -> tuple[int, ...]:
 
 def _sha256(path: Path) -> Any:
     """In large blocks, since a thread has to wait for the interpreter after each."""
-    found, block = hashlib.sha256(), memoryview(bytearray(min(path.stat().st_size + 1, _BLOCK_BYTES)))
+    found = hashlib.sha256()
     with path.open("rb", buffering=0) as file:
-        while size := file.readinto(block):
-            found.update(block[:size])
+        blocks = cycle(np.empty((2, min(path.stat().st_size + 1, _BLOCK_BYTES)), np.uint8))
+        for block in made_ahead(takewhile(len, (one[: file.readinto(one)] for one in blocks))):
+            found.update(block)
     return found
 
 

@@ -53,7 +53,7 @@ class RowWriter:
                 self._arrays[name] = np.lib.format.open_memmap(
                     self._folder / f"{name}.npy", "w+", array.dtype, shape
                 )
-        order = None if (np.diff(positions) > 0).all() else np.argsort(positions)
+        order = None if (np.diff(positions) > 0).all() else np.argsort(positions, kind="stable")
         ascending = positions if order is None else positions[order]
         starts = np.flatnonzero(np.diff(ascending, prepend=-2) != 1).tolist()
         for name, array in parts.items():

@@ -13,10 +13,13 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from autoctr.kernels.compiling import serial_kernel
+from autoctr.kernels.lanes import prefetch
 
 Array = NDArray[Any]
 
 PADDING = 64
+_TILE_ROWS = 128
+_CACHED_BITS, _AHEAD = 18, np.uint64(16)  # in a larger table, slots are fetched so many cells ahead
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _ONES, _ONE = np.uint64(2**64 - 1), np.uint64(1)
@@ -119,11 +122,17 @@ def _key(data: Array, start: int, length: int) -> int:
 @serial_kernel
 def locate_cells(data: Array, ends: Array, has_quotes: bool, width: int, columns: Array, out: Array) -> None:
     """`out` is [columns, rows, 3]: each cell's key, start and length. Neighbours share their reads."""
-    for row in range(out.shape[1]):
+    for first in range(0, out.shape[1], _TILE_ROWS):
         for place in range(len(columns)):
-            start, end = _span(data, ends, row * width + columns[place], has_quotes)
-            out[place, row, 0], out[place, row, 1] = _key(data, start, end - start), start
-            out[place, row, 2] = end - start
+            own, cell = out[place, first : first + _TILE_ROWS].ravel(), first * width + columns[place]
+            is_bare = not has_quotes and columns[place] < width - 1
+            for entry in range(np.uint64(0), np.uint64(len(own)), np.uint64(3)):
+                start, end = ends[np.uint64(cell)] + 1, np.int64(ends[np.uint64(cell + 1)])
+                if not is_bare:
+                    start, end = _span(data, ends, cell, has_quotes)
+                own[entry], own[entry + _ONE] = _key(data, start, end - start), start
+                own[entry + _ONE + _ONE] = end - start
+                cell += width
 
 
 @serial_kernel
@@ -134,6 +143,11 @@ def locate_values(data: Array, offsets: Array, out: Array) -> None:
         out[value, 0], out[value, 1], out[value, 2] = _key(data, start, length), start, length
 
 
+@_inlined
+def _slot(key: int, shift: int) -> int:
+    return (np.uint64(key ^ (key >> 29)) * _ODD) >> shift
+
+
 @serial_kernel
 def number_cells(data: Array, cells: Array, slots: Array, bits: int, codes: Array) -> tuple[int, int]:
     """Give codes in order of first appearance, and move the distinct `cells` to the front in that order.
@@ -141,9 +155,12 @@ def number_cells(data: Array, cells: Array, slots: Array, bits: int, codes: Arra
     `slots` is a hash table of 2^bits zeros. Returns the number of distinct values, and their bytes.
     """
     distinct, size, shift, mask = 0, 0, np.uint64(64 - bits), np.uint64(len(slots) - 1)
-    for cell in range(len(codes)):
+    fetched = slots.view(np.float32)
+    for cell in range(np.uint64(len(codes))):
+        if bits > _CACHED_BITS and cell + _AHEAD < len(codes):
+            prefetch(fetched, np.int64(_slot(cells[cell + _AHEAD, 0], shift)))
         key, start, length = cells[cell, 0], cells[cell, 1], cells[cell, 2]
-        slot = (np.uint64(key ^ (key >> 29)) * _ODD) >> shift
+        slot = _slot(key, shift)
         while slots[slot]:  # a code plus one
             code = slots[slot] - _ONE
             is_same = (cells[code, 0] == key) & (cells[code, 2] == length)

@@ -18,14 +18,18 @@ Hashes = NDArray[np.uint64]
 
 RUN = 64  # rows that, in the same order, are no coincidence; a power of two
 _WORD = 8
+_CACHED_HASHES = 8192  # so many stay in the processor's cache from one step to the next
 _MOST_BYTES = 1024  # of a value. The rest counts only by its length
 
 
 def mixed(hashes: Hashes) -> Hashes:
     """The finaliser of SplitMix64: each bit of the result depends on every bit given."""
-    hashes = (hashes ^ (hashes >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    hashes = (hashes ^ (hashes >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return hashes ^ (hashes >> np.uint64(31))
+    hashes = hashes ^ (hashes >> np.uint64(30))
+    hashes *= np.uint64(0xBF58476D1CE4E5B9)
+    hashes ^= hashes >> np.uint64(27)
+    hashes *= np.uint64(0x94D049BB133111EB)
+    hashes ^= hashes >> np.uint64(31)
+    return hashes
 
 
 def text_hashes(values: pa.Array) -> Hashes:
@@ -90,6 +94,9 @@ def row_hashes(columns: Iterable[tuple[str, Hashes]], rows: int) -> Hashes:
 
 def run_hashes(hashes: Hashes) -> Hashes:
     """[N - RUN + 1]: a hash of the RUN rows from each place on."""
+    if len(hashes) >= _CACHED_HASHES + RUN:
+        starts = range(0, len(hashes) - RUN + 1, _CACHED_HASHES)
+        return np.concatenate([run_hashes(hashes[one : one + _CACHED_HASHES + RUN - 1]) for one in starts])
     for step in 2 ** np.arange(RUN.bit_length() - 1):
         hashes = mixed(hashes[:-step] + np.uint64(3) * hashes[step:])
     return hashes

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from autoctr.data.parsing.cells import Floats, Mask, matches
+from autoctr.data.parsing.cells import Floats, Mask, matches, to_numpy
 from autoctr.data.parsing.identity import RUN, Hashes, key_terms, mixed, run_hashes, summed
 from autoctr.data.preprocessing.leak_signs import BEYOND_CHANCE
 from autoctr.data.preprocessing.staging import StagedRows
@@ -95,9 +97,11 @@ def _log_chances(staged: StagedRows, columns: Sequence[str], rows: Places) -> Fl
 
 def _equal_pairs(hashes: Hashes) -> tuple[Places, Places]:
     """Each place whose hash occurred before, and where it last did: (earlier, later)."""
-    if np.diff(np.sort(hashes)).all():  # much faster than what follows
+    ascending = np.sort(hashes)  # much faster than finding the order, which only the repeated ones need
+    if not len(repeated := ascending[1:][ascending[1:] == ascending[:-1]]):
         return np.empty(0, np.intp), np.empty(0, np.intp)
-    order = np.argsort(hashes, kind="stable")
+    places = np.flatnonzero(to_numpy(pc.is_in(hashes, pa.array(repeated))))
+    order = places[np.argsort(hashes[places], kind="stable")]
     repeats = np.flatnonzero(np.diff(hashes[order]) == 0)
     return order[repeats], order[repeats + 1]
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TextIO
 
+import numpy as np
 import pyarrow as pa
 
 from autoctr.errors import AutoCTRError
@@ -87,6 +88,12 @@ def _not_text(path: Path, encoding: str) -> AutoCTRError:
     )
 
 
+def _newlines(text: str) -> int:
+    if len(text) < CHUNK_CHARACTERS or not text.isascii():
+        return text.count("\n")
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))  # several times as fast
+
+
 class Lines(Iterator[str]):
     """The lines of a text file, each with a line end."""
 
@@ -110,7 +117,7 @@ class Lines(Iterator[str]):
             raise UnicodeError  # a binary file that happens to decode; `open_lines` words the message
         if text and text[-1] not in "\r\n":
             text += "\n"
-        self.count += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+        self.count += _newlines(text) + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
         if len(end) > LONGEST_LINE:
             limit = f"{LONGEST_LINE >> 20} MB"
             raise AutoCTRError(f"{self._path}, line {self.count}: longer than the limit of {limit}.")
