@@ -94,6 +94,8 @@ class LocalCopies:
             self._entries[file] = cache_folder() / DOWNLOADS / key
         self._lease = Lease(self._entries.values())
 
+        done = 0
+
         def count(size: int) -> None:
             nonlocal done
             done += size
@@ -109,7 +111,7 @@ class LocalCopies:
         if absent := [
             file for file, entry in self._entries.items() if not (entry.is_dir() and _is_whole(entry))
         ]:
-            done, needed = 0, sum(file.size for file in absent)
+            needed = sum(file.size for file in absent)
             with scratch_folder() as scratch, progress.long_work():
                 make_room(needed)
                 if needed > shutil.disk_usage(scratch).free:
