@@ -152,7 +152,7 @@ class TorchParts:
     def bundle(self) -> Bundle:
         """A copy of the module as it is now, with its encoder, calibrator and held-out metrics."""
         dataset, negative_rate = self._dataset, self._dataset.encoder.negative_rate
-        model: Model = NetworkModel(deepcopy(self._network), self.config.train.rows_per_batch, negative_rate)
+        model: Model = NetworkModel.of(deepcopy(self._network), self.config, self._data.schema, negative_rate)
         if self._transforms:
             model = TransformedModel(model, self._transforms, negative_rate)
         if self._rules:

@@ -18,14 +18,15 @@ def cross(**keys):
 
 
 def section_of(*trials):
-    """Each trial is a model, its AUC, and perhaps an outcome, a family and `train` keys."""
+    """Each trial is a model, its AUC, and perhaps an outcome, a family, params and `train` keys."""
     results = []
     for number, (model, auc, *more) in enumerate(trials):
         train = dict(*more)
         outcome, family = train.pop("outcome", "finished"), train.pop("family", "")
+        params = train.pop("params", None)
         config = build_config({"model": model, "train": train})
         own = entry(outcome, auc, trial=number, family=family, config=config.to_document())
-        results.append(TrialResult(own, {"drawn": str(traits(config).get("crossing"))}, [], number))
+        results.append(TrialResult(own, params or {"drawn": str(traits(config).get("crossing"))}, [], number))
     study = StudyResults(
         Path("my study"), "auc", results, 0, Counter(), [], None, None, None, None, {}, [], []
     )
@@ -73,6 +74,15 @@ def test_towers_with_different_masks_are_no_value_and_one_value_is_no_finding():
     assert lines["mask"].startswith("Only one value was tried, self") and "towers of 1 trial" in lines["mask"]
     assert lines["fusion"] == "No scored trial has this choice."
     assert not figures_of(section) and "do not differ" not in str(section)
+
+
+def test_beside_a_fixed_tower_the_drawn_one_counts():
+    def trial(crossing, auc):
+        towers = {"a": {"block": "cross", "crossing": crossing}, "b": "cross"}
+        return {"towers": towers}, auc, {"params": {"model.towers.a.crossing": crossing}}
+
+    line = lines_of(section_of(trial("linear", 0.7), trial("exponential", 0.8)))["crossing"]
+    assert "0.8000 for exponential (trial 1) and 0.7000 for linear" in line
 
 
 def test_a_choice_gets_no_credit_for_the_l2_or_the_family_that_came_with_it():

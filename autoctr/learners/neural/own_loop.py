@@ -140,7 +140,8 @@ class OwnLoop(NetworkTrainer):
         finally:
             self.waiting = None
             self.engine.optimiser.release()
-            self.network.eval().load_state_dict(self.best_weights or self.network.state_dict())
+            last = self.engine.scored if self.stopping.best else self.network
+            self.network.eval().load_state_dict(self.best_weights or last.state_dict())
 
     def step(self) -> None:
         if self.waiting is None:

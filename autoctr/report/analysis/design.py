@@ -13,6 +13,7 @@ from autoctr.config.train import Metric
 from autoctr.errors import AutoCTRError
 from autoctr.metrics.scores import score_of
 from autoctr.space.choices import DESIGN_QUESTIONS
+from autoctr.space.space import Params
 from autoctr.study.storage.records import Entry, Outcome
 
 Option = str | int
@@ -37,15 +38,11 @@ def comparable(entries: Sequence[Entry]) -> list[Entry]:
     return [one for one in finished if one.setting("train", "sample_rows") == rows.most_common(1)[0][0]]
 
 
-def evidence(entries: Sequence[Entry], metric: Metric) -> list[Evidence]:
-    """For each of DESIGN_QUESTIONS."""
-    entries = sorted(
-        (one for one in entries if metric in one.valid), key=lambda one: -score_of(one.valid, metric)
-    )
-    described, counted = (
-        [(_options_of(one), one) for one in entries],
-        {one.key for one in comparable(entries)},
-    )
+def evidence(trials: Sequence[tuple[Entry, Params]], metric: Metric) -> list[Evidence]:
+    """For each of DESIGN_QUESTIONS, from trials that have a score."""
+    trials = sorted(trials, key=lambda one: -score_of(one[0].valid, metric))
+    described = [(_options_of(entry, params), entry) for entry, params in trials]
+    counted = {one.key for one in comparable([entry for entry, _ in trials])}
     has_only_mlps = not any("depth" in options for options, _ in described)
     found = []
     for question in DESIGN_QUESTIONS:
@@ -84,11 +81,17 @@ def _without(node: Any, trait: str) -> Any:
     return {key: _without(item, trait) for key, item in node.items() if key not in {*keys, "threads"}}
 
 
-def _options_of(entry: Entry) -> dict[str, set[Option]]:
+def _options_of(entry: Entry, params: Params) -> dict[str, set[Option]]:
+    """Where the space fixes one tower's option and draws another's, the drawn one counts."""
     try:
-        return traits(build_config(entry.config)) if entry.config else {}
+        taken = traits(build_config(entry.config)) if entry.config else {}
     except AutoCTRError:  # it has a user's own block or learner, which is not registered here
         return {}
+    drawn = [(name.rpartition(".")[2], value) for name, value in params.items()]
+    return {
+        trait: options & {value for key, value in drawn if key in _KEYS.get(trait, {trait})} or options
+        for trait, options in taken.items()
+    }
 
 
 def traits(config: Config) -> dict[str, set[Option]]:

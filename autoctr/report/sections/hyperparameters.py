@@ -47,7 +47,7 @@ _DASHBOARD = (
 
 
 def choices(study: StudyResults) -> PageSection:
-    questions = evidence(study.entries, study.metric)
+    questions = evidence([(trial.entry, trial.params) for trial in study.scored], study.metric)
     command = shlex.join(["autoctr", "ablate", str(study.path.absolute()), "--time", "10m"])
     parts: list[PagePart] = [
         Statements(
