@@ -33,12 +33,13 @@ from autoctr.features.holdout import EarlierRows, Holdout, holdout_for
 from autoctr.features.keys import KeyIndex, Keys, fewest_rows, fewest_to_fit, recurring
 from autoctr.features.storage import LONG_LOG, Arrays, cached_array, cached_columns, computed
 from autoctr.features.transform import Fitted, Transform, Values, register_transform
+from autoctr.kernels.counting import fill_vectors
 
 if TYPE_CHECKING:
     from autoctr.features.graph import Graph, Value
 
 Ids = NDArray[np.integer]
-_KEY = "cooccurrence-v5"  # raise the version whenever the same rows and settings would give other features
+_KEY = "cooccurrence-v6"  # raise the version whenever the same rows and settings would give other features
 _FILE = "cooccurrence-{}.safetensors"
 _RANKING_ROWS, _FEWEST_IDS, _MOST_COLUMNS = 100_000, 100, 16
 _NEARLY_ONE = 1.05
@@ -62,18 +63,18 @@ class _Table:
     strengths: Values  # [R]: the squared singular values
     scales: Values  # [2,R+1]: the features' centres and factors
 
-    def features_of(self, sums: Values) -> Values:
-        """[N,R+1]: the vector and the log count."""
-        counts = sums[:, -1]
-        features: Values = sums * _inverse_root(counts, 1 / 2)
-        features[:, -1] = np.log1p(counts)
-        features -= self.scales[0]
-        features *= self.scales[1]
-        return features.clip(-_LARGEST, _LARGEST, out=features)
+    def fill(self, known: _Known, index: Any, found: Values, first: int) -> None:
+        """Writes these rows' vectors and log counts to `found`, from the column `first` on."""
+        picks = tuple(np.array(one[index], np.int32) for one in (known.places, known.left_out))
+        tables = tuple(map(_read_only, (known.stages, self.basis, self.scales)))
+        fill_vectors(picks, tables, np.float32(_LARGEST), found, first)
 
     @cached_property
     def features(self) -> Values:
-        return self.features_of(self.sums)
+        """[ids,R+1]"""
+        found, ids = np.empty(self.sums.shape, np.float32), np.arange(len(self.sums))
+        self.fill(_Known(self.sums, ids, 0 * ids), slice(None), found, 0)
+        return found
 
     @property
     def arrays(self) -> Arrays:
@@ -94,10 +95,12 @@ class _Known(NamedTuple):
     places: Ids  # [N]
     left_out: Ids  # [N]; UNKNOWN for none
 
-    def at(self, index: Any, basis: Values) -> Values:
-        sums = self.stages.take(self.places[index], 0)
-        sums -= basis.take(self.left_out[index], 0)
-        return sums
+
+def _read_only(array: Values) -> Values:
+    """As a mapped array is, so that one compiled form serves both."""
+    view = np.ascontiguousarray(array, np.float32).view()
+    view.flags.writeable = False
+    return view
 
 
 def _below(ids: Ids, size: int) -> Ids:
@@ -124,6 +127,14 @@ def _inverse_root(counts: NDArray[Any], power: float) -> Values:
     return np.maximum(counts, 1).astype(np.float32)[:, None] ** np.float32(-power)
 
 
+def _orthonormal(vectors: Values) -> Values:
+    """Several times as quick as QR. A direction that is only rounding becomes 0."""
+    exact = vectors.astype(np.float64)
+    squares, turn = np.linalg.eigh(exact.T @ exact)
+    squares = np.where(squares > 1e-11 * squares[-1], squares, np.inf)
+    return vectors @ (turn / np.sqrt(squares)).astype(np.float32)
+
+
 def _decomposed(pairs: sparse.csr_array, rank: int) -> tuple[Values, Values]:
     """The basis [partners,R] and the squared singular values [R], by subspace iteration."""
     weights = _inverse_root(pairs.sum(0), 1 / 4)
@@ -133,7 +144,7 @@ def _decomposed(pairs: sparse.csr_array, rank: int) -> tuple[Values, Values]:
     matrix = sparse.csr_array((entries, pairs.indices, pairs.indptr), pairs.shape)
     basis = np.random.default_rng(0).standard_normal((pairs.shape[1], rank + _SPARE_DIRECTIONS), np.float32)
     for _ in range(_ITERATIONS):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
+        basis = _orthonormal(matrix.T @ (matrix @ basis))
     vectors = (matrix @ basis).astype(np.float64)
     strengths, turn = (one[..., ::-1][..., :rank] for one in np.linalg.eigh(vectors.T @ vectors))
     return (basis @ turn * weights).astype(np.float32), strengths.astype(np.float32)
@@ -146,7 +157,7 @@ def _new_table(columns: Sequence[int], ids: Ids, partners: Ids, pairs: sparse.cs
     chance = _decomposed(_incidence(shuffled, pairs.shape), 2)[1][
         -1
     ]  # the first direction is only popularity
-    rank = max(int((strengths > chance).sum()), 1)
+    rank = max(int((strengths > max(chance, 1e-6 * strengths[0])).sum()), 1)
     basis = np.pad(basis[:, :rank], ((0, 0), (0, 1)), constant_values=1) * (pairs.sum(0) > 0)[:, None]
     scales = np.repeat(np.array([[0], [1]], np.float32), rank + 1, 1)
     return _Table(
@@ -334,7 +345,11 @@ class Cooccurrence(Transform):
         width = sum(field.width for field in transform.fields)
 
         def train(index: Any) -> list[Values]:
-            return [table.features_of(known.at(index, table.basis)) for table, known in fits]
+            found, first = np.empty((len(fits[0][1].places[index]), width), np.float32), 0
+            for table, known in fits:
+                table.fill(known, index, found, first)
+                first += table.sums.shape[1]
+            return [found]
 
         return Fitted(transform, computed(train, len(data.train), width))
 

@@ -64,14 +64,20 @@ def _ranking(data: TrainingData) -> NDArray[np.intp]:
 
 def _ranking_for_clicks(data: TrainingData) -> list[int]:
     rows, columns, names = data.train, ColumnCodes(data.schema), data.schema.single_valued
-    counter, rates = ClickCounter(rows, holdout_for(data), _SMOOTHING), np.zeros((len(names), len(rows)))
+    counter, rates = (
+        ClickCounter(rows, holdout_for(data), _SMOOTHING),
+        np.zeros((len(names) + 1, len(rows)), np.float32),
+    )
     owners = data.schema.owners
     codes = columns.all_codes(rows)
     for column, name in enumerate(owners["ids"] + owners["values"]):
         is_unseen = columns.is_unseen(rows, (column, ALONE))
         # A column may be read both ways.
         rates[names.index(name)] += counter.count(codes[column], is_unseen=is_unseen)[1][0]
-    return by_elimination(np.cov(rates, rows.clicks, aweights=counter.amounts[:, 0]))
+    rates[-1], weights = rows.clicks, counter.amounts[:, 0] / counter.totals.weight
+    rates -= (rates @ weights.astype(np.float32))[:, None]
+    rates *= np.sqrt(weights)
+    return by_elimination((rates @ rates.T).astype(np.float64))
 
 
 def by_elimination(covariance: NDArray[np.float64]) -> list[int]:

@@ -1,4 +1,4 @@
-"""The loops of statistics and trends. A code numbers a value from 0, and a key is any int64 from 0 up."""
+"""The loops of statistics, trends and co-occurrence. A code numbers a value from 0; a key is an int64."""
 
 from typing import Any
 
@@ -156,3 +156,29 @@ def follow(
             found[side, 1, query], found[side, 2, query] = now - state[code, FIRST], now - state[code, LAST]
             for place in range(SUMS, state.shape[1]):
                 found[side, place - 1, query] = state[code, place]
+
+
+@serial_kernel
+def fill_vectors(
+    picks: tuple[Array, Array],
+    tables: tuple[Array, Array, Array],
+    largest: np.float32,
+    found: Array,
+    first: int,
+) -> None:
+    """Fills `found[:, first : first + R + 1]` with standardised co-occurrence vectors and their log counts.
+
+    picks   each row's place in the sums [N], and the row of the basis that is taken from them [N]
+    tables  the sums [U,R+1], the basis [V,R+1], and the centres and factors [2,R+1]
+    """
+    (places, left_out), (sums, basis, scales) = picks, tables
+    rank, centres, factors = sums.shape[1] - 1, scales[0], scales[1]
+    for row in range(len(places)):
+        own, other, features = sums[places[row]], basis[left_out[row]], found[row, first : first + rank + 1]
+        count = own[rank] - other[rank]
+        weight = np.float32(1) / np.sqrt(max(count, np.float32(1)))
+        for k in range(rank):
+            features[k] = min(
+                max(((own[k] - other[k]) * weight - centres[k]) * factors[k], -largest), largest
+            )
+        features[rank] = min(max((np.log1p(count) - centres[rank]) * factors[rank], -largest), largest)
