@@ -108,12 +108,18 @@ def keep_level(keep: float) -> int:
     return min(max(round(keep * 256), 1), 256)
 
 
+def draw_dropouts(rate: float, count: int = 1) -> list[tuple[int, int]]:
+    """Seeds and keep levels. A mask hashes the seed and the index, so backward can recompute it."""
+    seeds = torch.randint(2**62, (count,)).tolist() if rate else [0] * count
+    return [(seed, keep_level(1 - rate)) for seed in seeds]
+
+
 def draw_dropout(rate: float) -> tuple[int, int]:
-    """Draw a seed and a keep level. The mask hashes the seed and the index, so backward can recompute it."""
-    return (int(torch.randint(2**62, ())) if rate else 0), keep_level(1 - rate)
+    return draw_dropouts(rate)[0]
 
 
 @inner
-def row_key(seed: int, row: int) -> np.uint32:
+def row_key(seed: int, row: int) -> np.uint64:
     mixed = np.uint64(seed + row) * np.uint64(0x9E3779B97F4A7C15)
-    return np.uint32(((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32))
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    return mixed ^ (mixed >> np.uint64(29))

@@ -14,8 +14,10 @@ from autoctr.kernels.common import (
     allocate,
     as_array,
     draw_dropout,
+    draw_dropouts,
     part_sums,
     parts_in,
+    read,
     row_key,
     rows_of,
 )
@@ -35,7 +37,7 @@ from autoctr.kernels.simd import (
     total,
 )
 
-_EPSILON = 1e-5  # LayerNorm's
+_EPSILON = np.float32(1e-5)  # LayerNorm's
 
 
 def crossing(anchor: Tensor, x: Tensor, c: Tensor, vectors: Sequence[Tensor], rate: float = 0) -> Tensor:
@@ -54,9 +56,9 @@ def cross_stack(x: Tensor, layers: Sequence[Sequence[Tensor]], rate: float, *, e
 class _Layer:
     """One crossing, on `as_array` arrays."""
 
-    def __init__(self, anchor: Array, c: Array, vectors: Sequence[Tensor], rate: float) -> None:
+    def __init__(self, anchor: Array, c: Array, vectors: Sequence[Tensor], draw: tuple[int, int]) -> None:
         self.anchor, self.c, self.is_masked = anchor, c, len(vectors) > 1
-        self.settings = [*draw_dropout(rate), *map(as_array, vectors)]
+        self.settings = [*draw, *map(as_array, vectors)]
         if self.is_masked:
             self.settings.append(np.empty((len(c), 2), np.float32))  # each row's mean and 1 / deviation
 
@@ -82,7 +84,8 @@ class _Crossing(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, anchor: Tensor, x: Tensor, c: Tensor, rate: float, *vectors: Tensor) -> Tensor:
         context.save_for_backward(anchor, c)
-        context.layer, context.anchor_is_x = _Layer(as_array(anchor), as_array(c), vectors, rate), anchor is x
+        context.layer = _Layer(as_array(anchor), as_array(c), vectors, draw_dropout(rate))
+        context.anchor_is_x = anchor is x
         context.layer.forward(as_array(x), as_array(output := allocate(x)))
         return output
 
@@ -103,11 +106,10 @@ class _Stack(torch.autograd.Function):
     ) -> Tensor:
         context.layers, context.exponential, size = [], exponential, len(weights) // depth
         first = values = as_array(x)
-        for start in range(0, len(weights), size):
-            c = (product := product_of(x, weights[start])).forward()
-            layer = _Layer(
-                values if exponential else first, as_array(c), weights[start + 1 : start + size], rate
-            )
+        for number, draw in enumerate(draw_dropouts(rate, depth)):
+            matrix, *vectors = weights[number * size : (number + 1) * size]
+            c = (product := product_of(x, matrix)).forward()
+            layer = _Layer(values if exponential else first, as_array(c), vectors, draw)
             layer.forward(values, values := as_array(x := allocate(x)))
             context.layers.append((product, layer, c))
         return x
@@ -195,19 +197,17 @@ def _masked_forward(
     shift: Array,
     moments: Array,
 ) -> None:
-    rows, half = c.shape
+    (rows, half), share = c.shape, np.float32(1 / c.shape[1])
     for part in prange(parts):
         for row in rows_of(part, rows):  # in a loop of their own, the rows' square roots overlap
-            sums, squares = repeated(0), repeated(0)
+            origin, sums, squares = read(c[row, 0]), repeated(0), repeated(0)
             for i in range(0, half, LANES):
-                sums += load(c, row, i, half - i)
-            moments[row, 0] = mean = total(sums) / np.float32(half)
-            for i in range(0, half, LANES):
-                centred = only_first(half - i, load(c, row, i, half - i) - mean)
-                squares += centred * centred
-            moments[row, 1] = np.float32(1) / np.sqrt(
-                total(squares) / np.float32(half) + np.float32(_EPSILON)
-            )
+                shifted = only_first(half - i, load(c, row, i, half - i) - origin)  # so that little cancels
+                sums += shifted
+                squares += shifted * shifted
+            offset = total(sums) * share
+            variance = total(squares) * share - offset * offset
+            moments[row, 0], moments[row, 1] = origin + offset, np.float32(1) / np.sqrt(variance + _EPSILON)
         for row in rows_of(part, rows):
             key, mean, inverse = row_key(seed, row), moments[row, 0], moments[row, 1]
             for i in range(0, half, LANES):

@@ -80,10 +80,13 @@ def _spread(gradient: Array, weights: Array, starts: Array, to_vectors: Array) -
 @kernel
 def _swap(parts: int, x: Array, output: Array) -> None:
     rows, outer, inner, width = x.shape
+    places = outer * inner
     for part in prange(parts):
-        for m in range(outer):
-            for n in range(inner):
-                for i in range(0, width, LANES):
-                    for row in rows_of(part, rows):  # the one long loop
-                        lanes = load(x, (row * outer + m) * inner + n, i, width - i)
-                        store(output, (row * inner + n) * outer + m, i, width - i, lanes)
+        sources = np.empty(places, np.int64)
+        for place in range(places):
+            sources[place] = place % outer * inner + place // outer
+        for i in range(0, width, LANES):
+            for row in rows_of(part, rows):
+                for place in range(places):
+                    lanes = load(x, row * places + sources[place], i, width - i)
+                    store(output, row * places + place, i, width - i, lanes)

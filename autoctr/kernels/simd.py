@@ -182,18 +182,22 @@ def total(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def _hashed(_: Any, key: Any, column: Any) -> Any:
-    """A whole number from 0 to 255 for this column and each of the next."""
+def _drawn(_: Any, key: Any, column: Any, level: Any, value: Any) -> Any:
+    """`value` with a chance of level / 256 and otherwise 0, for this column and each of the next.
+
+    The key's halves are random, so one multiplication mixes enough.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        spread = 0x9E3779B1
-        first = builder.add(values[0], builder.mul(values[1], values[1].type(spread)))
-        mixed = builder.add(_word(builder, first), builder.mul(_PLACES, _WORDS(spread)))
-        for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
-            mixed = builder.mul(builder.xor(mixed, builder.lshr(mixed, _WORDS(shift))), _WORDS(factor))
-        return builder.sitofp(builder.lshr(mixed, _WORDS(24)), _FLOATS)
+        (key, column, level, value), number, spread = values, values[0].type, 0x9E3779B1
+        first = _word(builder, builder.add(key, builder.mul(column, number(spread))))
+        mixed = builder.add(first, builder.mul(_PLACES, _WORDS(spread)))
+        mixed = builder.xor(mixed, _word(builder, builder.lshr(key, number(32))))
+        limit = _word(builder, builder.shl(builder.sub(level, number(128)), number(24)))
+        is_kept = builder.icmp_signed("<", builder.mul(mixed, _WORDS(0x846CA68B)), limit)
+        return builder.select(is_kept, _repeat(builder, value), _FLOATS(None))
 
-    return _LANES_TYPE(types.int64, types.int64), emit
+    return _LANES_TYPE(types.uint64, types.int64, types.int64, types.float32), emit
 
 
 @inner
@@ -204,7 +208,7 @@ def add_to(array: Array, row: int, column: int, count: int, lanes: Lanes) -> Non
 @inner
 def kept(key: int, column: int, level: int) -> Lanes:
     """Dropout's factors for a row with this `row_key`: 256 / level, or 0."""
-    return repeated(1) if level == 256 else if_above(level, _hashed(key, column), 256 / level, 0)
+    return repeated(1) if level == 256 else _drawn(key, column, level, 256 / level)
 
 
 @inner
