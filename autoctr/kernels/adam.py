@@ -10,7 +10,7 @@ from numba import prange
 from numpy.typing import NDArray
 
 from autoctr.kernels.compiling import inner, inner_in_order, kernel, serial_kernel
-from autoctr.kernels.simd import LANES, add_to, load
+from autoctr.kernels.simd import LANES, add_to, load, repeated, store, total
 
 Array = NDArray[Any]
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -40,6 +40,20 @@ def sum_by_row(rows: Array, gradients: Array, place_of: Array) -> tuple[Array, A
     return distinct[:found], sums, counts
 
 
+@serial_kernel
+def add_l2(gradients: Array, weight: Array, rows: Array, l2: np.float32) -> tuple[float, float]:
+    """Adds l2·weight[rows] to the gradients [U,w]. Returns the squared norms of those rows and the sum."""
+    width, of_weights, of_sums = weight.shape[1], repeated(0), repeated(0)
+    for place, row in enumerate(rows):
+        for i in range(0, width, LANES):
+            own = load(weight, row, i, width - i)
+            summed = load(gradients, place, i, width - i) + l2 * own
+            store(gradients, place, i, width - i, summed)
+            of_weights += own * own
+            of_sums += summed * summed
+    return total(of_weights), total(of_sums)
+
+
 # No reordering: with it, the process that compiles this rounds differently from those that load it.
 @inner_in_order
 def _adam_span(
@@ -65,10 +79,10 @@ def _adam_span(
 
 @inner
 def _squared_sum(values: Array) -> float:
-    total = np.float32(0)
+    squares = np.float32(0)
     for i in range(len(values)):
-        total += values[i] * values[i]
-    return float(total)
+        squares += values[i] * values[i]
+    return float(squares)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Moving short vectors about on the CPU, which torch does one number at a time."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,25 +12,34 @@ from autoctr.kernels.compiling import kernel
 from autoctr.kernels.simd import LANES, load, repeated, store
 
 
-class Pool(torch.autograd.Function):
-    """Each field's Σ scale·vector over its slots. [B,S,w], [B,S] -> [B,F,w].
+class Slots(NamedTuple):
+    offsets: Array  # [S], the first table row of each slot's vocabulary
+    starts: Array  # [F+1], each field's first slot
+    lists: int  # the last so many fields are lists, where a scale of 0 is padding
 
-    `starts` [F+1] are the fields' first slots. The last `means` fields are divided by their count of scales
-    that are not 0.
+
+class Pool(torch.autograd.Function):
+    """Each field's Σ scale·vector over its slots, divided for a list by its length. [B,F,w].
+
+    They are read straight from the table. `vectors` [B,S,w] only stands for them, to get their gradient.
+    Also gives their rows [B,S], with -1 for padding.
     """
 
     @staticmethod
-    def forward(context: Any, vectors: Tensor, scales: Tensor, starts: Array, means: int) -> Tensor:
-        context.weights, context.starts = as_array(scales).copy(), starts
-        output = allocate(vectors, len(vectors), len(starts) - 1, vectors.shape[2])
-        _pool(as_array(vectors), context.weights, starts, means, as_array(output))
-        return output
+    def forward(
+        context: Any, vectors: Tensor | None, table: Tensor, ids: Tensor, scales: Tensor, slots: Slots
+    ) -> Any:
+        context.weights, context.starts = as_array(scales).copy(), slots.starts
+        output = allocate(table, len(ids), len(slots.starts) - 1, table.shape[1])
+        rows = np.empty(ids.shape, np.int64)
+        _pool(as_array(table), as_array(ids), *slots, context.weights, rows, as_array(output))
+        return output, rows
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
+    def backward(context: Any, gradient: Tensor, _: None) -> Any:
         to_vectors = allocate(gradient, *context.weights.shape, gradient.shape[2])
         _spread(as_array(gradient), context.weights, context.starts, as_array(to_vectors))
-        return to_vectors, None, None, None
+        return to_vectors, None, None, None, None
 
 
 class Swap(torch.autograd.Function):
@@ -47,22 +56,35 @@ class Swap(torch.autograd.Function):
 
 
 @kernel
-def _pool(vectors: Array, weights: Array, starts: Array, means: int, output: Array) -> None:
-    """Also divides the `weights` of the means by their counts."""
-    (rows, slots, width), fields = vectors.shape, output.shape[1]
+def _pool(
+    table: Array,
+    ids: Array,
+    offsets: Array,
+    starts: Array,
+    lists: int,
+    weights: Array,
+    places: Array,
+    output: Array,
+) -> None:
+    """`weights` come as the scales, and those of lists are divided in place."""
+    rows, fields, width = output.shape
     for row in prange(rows):
-        for field in range(fields - means, fields):
+        for slot in range(len(offsets)):
+            places[row, slot] = ids[row, slot] + offsets[slot]
+        for field in range(fields - lists, fields):
             count = 0
             for slot in range(starts[field], starts[field + 1]):
                 count += weights[row, slot] != 0
             share = np.float32(1) / np.float32(max(count, 1))
             for slot in range(starts[field], starts[field + 1]):
+                places[row, slot] = places[row, slot] if weights[row, slot] != 0 else -1
                 weights[row, slot] *= share
+    for row in prange(rows):  # in a loop of their own, the table's cache misses overlap
         for field in range(fields):
             for i in range(0, width, LANES):
                 pooled = repeated(0)
                 for slot in range(starts[field], starts[field + 1]):
-                    pooled += load(vectors, np.int64(row) * slots + slot, i, width - i) * weights[row, slot]
+                    pooled += load(table, max(places[row, slot], 0), i, width - i) * weights[row, slot]
                 store(output, np.int64(row) * fields + field, i, width - i, pooled)
 
 

@@ -56,7 +56,8 @@ class Head(nn.Module):
     def forward(self, outputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The logit [B] and the towers' logits [B,towers]."""
         flat = [output.reshape(output.shape[0], -1).to(self.bias.dtype) for output in outputs]
-        logits = torch.cat([read(vector) for read, vector in zip(self.read_outs, flat, strict=True)], 1)
+        # Stored tower by tower, so that what follows runs along the batch, and not along a few towers.
+        logits = torch.cat([read(vector).T for read, vector in zip(self.read_outs, flat, strict=True)]).T
         if self.kind == "sum":
             return logits.sum(1) + self.bias, logits
         logits = logits + self.bias

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from autoctr.features.layout import Field, Layout
 from autoctr.kernels.common import allocate, is_fused
-from autoctr.kernels.fields import Pool
+from autoctr.kernels.fields import Pool, Slots
 from autoctr.nn.batch import Batch
 
 
@@ -34,6 +34,14 @@ class Table(nn.Module):
         vectors = functional.embedding(rows, self.weight.detach()).requires_grad_()
         self.lookups.append((rows if present is None else rows.masked_fill(~present, -1), vectors))
         return vectors
+
+    def pooled(self, ids: Tensor, scales: Tensor, slots: Slots) -> Tensor:
+        """The fused form of `FieldTable`'s gather, scale and mean. [B,S] -> [B,F,w]."""
+        assert self.lookups is not None
+        vectors = self.weight.new_empty(*ids.shape, self.weight.shape[1], requires_grad=True)
+        pooled, rows = Pool.apply(vectors, self.weight.detach(), ids, scales, slots)
+        self.lookups.append((torch.from_numpy(rows), vectors))
+        return pooled
 
 
 class FieldTable(nn.Module):
@@ -64,7 +72,6 @@ class FieldTable(nn.Module):
         self._reads_all_slots = sum(self._groups) == layout.slot_count
         gathered = [*self.plain, *self.scaled, *self.sequences]
         owners = [field for field in gathered for _ in field.slots]
-        self._starts = np.cumsum([0, *(len(field.slots) for field in gathered)])
         buffers = {
             "slots": [slot for field in gathered for slot in field.slots],
             "slot_offsets": [self.offsets[field.vocabulary] for field in owners],
@@ -73,21 +80,21 @@ class FieldTable(nn.Module):
         for name, values in buffers.items():
             dtype = torch.bool if name == "always_present" else torch.int64
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
+        starts = np.cumsum([0, *(len(field.slots) for field in gathered)])
+        self._slots = Slots(np.array(buffers["slot_offsets"], np.int64), starts, len(self.sequences))
 
-    def _slot_vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """[B,S,w], and their scales [B,S]."""
+    def _ids_and_scales(self, batch: Batch) -> tuple[Tensor, Tensor]:
         ids, scales = batch.ids, batch.scales
-        if not self._reads_all_slots:
-            ids, scales = ids[:, self.slots], scales[:, self.slots]
-        present = (scales != 0) | self.always_present if self.sequences else None
-        return self.table(ids + self.slot_offsets, present), scales
+        return (ids, scales) if self._reads_all_slots else (ids[:, self.slots], scales[:, self.slots])
 
     def gather(self, batch: Batch) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """The single-valued fields [B,F1,w], and for each sequence its vectors [B,T,w] and mask [B,T].
 
         The vectors are zero where the mask is False.
         """
-        vectors, scales = self._slot_vectors(batch)
+        ids, scales = self._ids_and_scales(batch)
+        present = (scales != 0) | self.always_present if self.sequences else None
+        vectors = self.table(ids + self.slot_offsets, present)  # [B,S,w]
         if len(self.plain) == len(self.fields):
             return vectors, []
         single, numbers, *sequences = vectors.split(self._groups, 1)
@@ -110,8 +117,8 @@ class FieldTable(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[B,F,w], with each sequence averaged over its entries."""
-        if is_fused.get() and (self.scaled or self.sequences):
-            pooled = Pool.apply(*self._slot_vectors(batch), self._starts, len(self.sequences))
+        if is_fused.get() and self.table.lookups is not None and (self.scaled or self.sequences):
+            pooled = self.table.pooled(*self._ids_and_scales(batch), self._slots)
             if not self.projected:
                 return pooled
             single, lists = pooled.split([len(self.plain) + len(self.scaled), len(self.sequences)], 1)

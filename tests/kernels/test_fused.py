@@ -12,6 +12,8 @@ from autoctr.kernels import common, matmul, norm
 from autoctr.kernels.attention import Attention
 from autoctr.kernels.experts import gated_low_rank
 from autoctr.learners.hardware import seeded_threads
+from autoctr.learners.neural.anchor import anchor_tables
+from autoctr.learners.neural.table_adam import TableUpdate
 from autoctr.nn import layers
 from autoctr.nn.batch import Batch
 from autoctr.nn.blocks import cin
@@ -93,9 +95,11 @@ def test_fused_layers_equal_plain_torch_in_float64(name, bf16, monkeypatch):
     config = build_config({"model": {"embedding": {"dim": 12}, "towers": {"only": TOWERS[name]}}}).model
     plain = randomised(Network(config, SCHEMA))
     ours = step(copy.deepcopy(plain).float(), config, fused=True, bf16=bf16)
+    # Under bf16, plain torch errs by a fifth in a Broker's gradients too.
+    tolerance = (0.3 if "broker" in name else 0.12) if bf16 else 1e-4
     for key, expected in step(plain, config, fused=False).items():
         error, size = (ours[key].double() - expected.double()).norm(), expected.double().norm()
-        assert error <= (0.12 if bf16 else 1e-4) * size + 1e-6, key
+        assert error <= tolerance * size + 1e-6, key
 
 
 def test_dropout_keeps_cells_independently_at_its_rate():
@@ -131,17 +135,23 @@ def test_onednn_products_equal_plain_ones(name, monkeypatch):
     test_fused_layers_equal_plain_torch_in_float64(name, False, monkeypatch)
 
 
-def test_fused_pooling_equals_plain_pooling_with_weighted_lists_and_derived_numbers():
+@pytest.mark.parametrize("is_warm_start", [False, True])
+def test_fused_pooling_equals_plain_pooling_with_weighted_lists_and_derived_numbers(is_warm_start):
     derived = (DerivedField(name="rates", width=3),)
     schema = make_schema(numeric=2, multi=4, history=2).model_copy(update={"derived": derived})
     layout = Layout(schema, FeaturesConfig())
     table, scales = FieldTable(layout, 11, 1.0), torch.randn(ROWS, layout.slot_count).relu()
     scales[:, :3] = 1  # of the categories
     batch, results = Batch(torch.randint(3, scales.shape), scales), []
+    if is_warm_start:
+        anchor_tables(table)
+    update = TableUpdate(table.table, 0, lazy=False, cowclip=None)
     for is_fused in (True, False):
         with common.fused(is_fused):
             pooled = table(batch)
-        results.append((pooled, *torch.autograd.grad(pooled.sin().sum(), table.table.weight)))
+        pooled.sin().sum().backward()
+        results.append((pooled, *update.take_lookups()))
+    assert (results[0][1] == -1).any()
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 

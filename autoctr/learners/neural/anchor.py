@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from autoctr.kernels.fields import Pool, Slots
 from autoctr.nn.table import FieldTable, Table
 
 
@@ -20,6 +21,9 @@ class _AnchoredTable(Table):
 
     def forward(self, rows: Tensor, present: Tensor | None = None) -> Tensor:
         return super().forward(rows, present) + functional.embedding(rows, self.anchor)
+
+    def pooled(self, ids: Tensor, scales: Tensor, slots: Slots) -> Tensor:
+        return super().pooled(ids, scales, slots) + Pool.apply(None, self.anchor, ids, scales, slots)[0]
 
 
 def anchor_tables(network: nn.Module) -> None:

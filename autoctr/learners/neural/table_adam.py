@@ -59,20 +59,20 @@ class TableAdam(TableUpdate):
         """Take the gradients that backward left. Returns the whole table's squared gradient norm."""
         rows, gradients = self.take_lookups()
         summed = table_kernels.sum_by_row(rows.numpy(), gradients.numpy(), self.place_of)
-        self.rows, self.gradient, counts = map(torch.from_numpy, summed)  # [U], [U,w], [U]
-        self.touched = self.weight.index_select(0, self.rows)
-        self.gradient.add_(self.touched, alpha=self.l2)
+        (self.rows, self.gradient, counts), weight = summed, self.weight.numpy()  # [U], [U,w], [U]
+        touched, squared_norm = table_kernels.add_l2(self.gradient, weight, self.rows, np.float32(self.l2))
         if self.cowclip:
-            self.clip_rows(self.gradient, self.touched, counts)
-        untouched = 0.0 if self.lazy else max(self.squared_norm - _squared_norm(self.touched), 0.0)
-        return _squared_norm(self.gradient) + self.l2**2 * untouched
+            gradient = torch.from_numpy(self.gradient)
+            self.clip_rows(gradient, torch.from_numpy(weight[self.rows]), torch.from_numpy(counts))
+            squared_norm = _squared_norm(gradient)
+        return squared_norm + (0.0 if self.lazy else self.l2**2 * max(self.squared_norm - touched, 0.0))
 
     def step(self, learning_rate: float, clip: float) -> None:
         """Apply the collected gradient, times `clip`."""
         self.steps += 1
         step, root = learning_rate / (1 - BETA1**self.steps), (1 - BETA2**self.steps) ** 0.5
         weight, mean, square = (tensor.numpy() for tensor in (self.weight, self.mean, self.square))
-        rows, gradient, clip = self.rows.numpy(), self.gradient.numpy(), float(clip)
+        rows, gradient, clip = self.rows, self.gradient, float(clip)
         if self.lazy:
             table_kernels.adam_on_rows(weight, mean, square, rows, gradient, clip, step, root)
         else:
