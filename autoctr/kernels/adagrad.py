@@ -16,7 +16,7 @@ import numpy as np
 
 from autoctr.kernels.common import Array
 from autoctr.kernels.compiling import inner, serial_kernel
-from autoctr.kernels.lanes import dot, mix, prefetch
+from autoctr.kernels.lanes import combine, dot, mix, prefetch
 
 LINEAR, FM, FWFM, FFM = range(4)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -53,6 +53,7 @@ def adagrad_rows(
     fields, width = len(factors), len(fixed) - 1 if len(fixed) else vectors.shape[1]
     places, amounts = np.empty(len(offsets), np.uint64), np.empty(len(offsets), np.float32)
     pooled, partners = np.zeros((fields, width), np.float32), np.zeros((fields, width), np.float32)
+    matrix, gradients = np.zeros((fields, fields), np.float32), np.empty(len(strengths), np.float32)
     squared_logits = 0.0
     for row in range(len(ids)):
         coming = min(row + _ROWS_AHEAD, len(ids) - 1)
@@ -79,7 +80,7 @@ def adagrad_rows(
                     mix(pooled, own, kept, pooled, own, amount, vectors, np.intp(place) * width, width)
                     kept = _ONE
         if pairs != LINEAR:
-            logit += _find_partners(pooled, partners, strengths, pairs, fixed)
+            logit += _find_partners(pooled, partners, strengths, matrix, pairs, fixed)
         if not len(labels):
             base_logits[row] = logit
             continue
@@ -89,7 +90,7 @@ def adagrad_rows(
         bias_squares[0] += error * error
         bias[0] -= rate / math.sqrt(bias_squares[0]) * error
         if pairs == FWFM:
-            _update_strengths(strengths, strength_squares, pooled, error, rate)
+            _update_strengths(strengths, strength_squares, pooled, gradients, error, rate, fixed)
         row_decay = rate * l2 * row_weights[row]
         for slot in range(len(places)):
             place, gradient = places[slot], error * amounts[slot]
@@ -115,9 +116,9 @@ def adagrad_rows(
 
 @inner
 def _find_partners(
-    pooled: Array, partners: Array, strengths: Array, pairs: int, fixed: tuple[int, ...]
+    pooled: Array, partners: Array, strengths: Array, matrix: Array, pairs: int, fixed: tuple[int, ...]
 ) -> np.float32:
-    """Fills `partners` [F,W], and returns the pairs' part of the logit."""
+    """Fills `partners` [F,W], and returns the pairs' part of the logit. `matrix` [F,F] is room for r."""
     fields, width = len(pooled), len(fixed) - 1 if len(fixed) else pooled.shape[1]
     if pairs == FM:
         mix(partners, 0, _ONE, pooled, 0, _ZERO, pooled, 0, width)
@@ -126,14 +127,13 @@ def _find_partners(
         for field in range(fields - 1, -1, -1):  # the first holds the sum, so it comes last
             mix(partners, field * width, _ONE, partners, 0, -_ONE, pooled, field * width, width)
     elif pairs == FWFM:
-        mix(partners, 0, _ZERO, pooled, 0, _ZERO, pooled, 0, pooled.size)
-        pair = 0
-        for first in range(fields):
-            for second in range(first + 1, fields):
-                one, other = first * width, second * width
-                mix(partners, one, _ONE, partners, one, strengths[pair], pooled, other, width)
-                mix(partners, other, _ONE, partners, other, strengths[pair], pooled, one, width)
-                pair += 1
+        pair = np.uint64(0)
+        for first in range(np.uint64(fields)):
+            for second in range(first + np.uint64(1), np.uint64(fields)):
+                matrix[first, second] = matrix[second, first] = strengths[pair]
+                pair += np.uint64(1)
+        for field in range(fields):
+            combine(partners, field * width, matrix, field * fields, fields, pooled, width)
     else:
         dim = width // (fields - 1)
         for first in range(fields):
@@ -145,11 +145,20 @@ def _find_partners(
 
 
 @inner
-def _update_strengths(strengths: Array, squares: Array, pooled: Array, error: float, rate: float) -> None:
-    pair, width = 0, pooled.shape[1]
+def _update_strengths(
+    strengths: Array,
+    squares: Array,
+    pooled: Array,
+    gradients: Array,
+    error: float,
+    rate: float,
+    fixed: tuple[int, ...],
+) -> None:
+    pair, width = np.uint64(0), len(fixed) - 1 if len(fixed) else pooled.shape[1]
     for first in range(len(pooled)):
         for second in range(first + 1, len(pooled)):
-            gradient = error * dot(pooled, first * width, pooled, second * width, width)
-            squares[pair] += gradient * gradient
-            strengths[pair] -= rate / math.sqrt(squares[pair]) * gradient
-            pair += 1
+            gradients[pair] = error * dot(pooled, first * width, pooled, second * width, width)
+            pair += np.uint64(1)
+    for one in range(len(gradients)):  # a loop of its own, which is vectorised
+        squares[one] += gradients[one] * gradients[one]
+        strengths[one] -= rate * gradients[one] / math.sqrt(squares[one])

@@ -63,6 +63,29 @@ def mix(typing, out, place, a, x, x_place, b, y, y_place, count):  # type: ignor
 
 
 @intrinsic
+def combine(typing, out, place, factors, factor_place, terms, x, count):  # type: ignore[no-untyped-def]
+    """out ← Σ_t factors[t]·x[t], over so many `terms`, of which each is a run of `count` numbers."""
+
+    def generate(context, builder, signature, values):  # type: ignore[no-untyped-def]
+        target, weights = (_start(context, builder, signature.args[n], *values[n : n + 2]) for n in (0, 2))
+        first = _start(context, builder, signature.args[5], values[5], values[6].type(0))
+
+        def body(lanes: int, block: Callable[[Any], Any]) -> None:
+            total = cgutils.alloca_once_value(builder, ir.VectorType(_FLOAT, lanes)(None))
+            with cgutils.for_range(builder, values[4]) as term:
+                factor = _repeated(builder, builder.load(builder.gep(weights, [term.index])), lanes)
+                run = builder.load(block(builder.gep(first, [builder.mul(term.index, values[6])])), align=4)
+                product = builder.fmul(factor, run, flags=_FLAGS)
+                builder.store(builder.fadd(builder.load(total), product, flags=_FLAGS), total)
+            builder.store(builder.load(total), block(target), align=4)
+
+        _in_blocks(builder, values[6], body)
+
+    index = types.intp
+    return types.void(out, index, factors, index, index, x, index), generate
+
+
+@intrinsic
 def dot(typing, x, x_place, y, y_place, count):  # type: ignore[no-untyped-def]
     def generate(context, builder, signature, values):  # type: ignore[no-untyped-def]
         runs = [_start(context, builder, signature.args[n], values[n], values[n + 1]) for n in (0, 2)]

@@ -20,6 +20,7 @@ from autoctr.resources import available_memory
 
 _MOST_KEPT_BYTES, _MOST_KEPT_SHARE = 600_000_000, 0.1
 _RUNS = 250_000  # larger logs are shuffled as about this many runs of neighbouring rows, to read less
+_MIXED_RUNS = 64  # so few stay in the processor's cache while their rows are mixed
 
 
 class TrainingBatch(NamedTuple):
@@ -95,6 +96,8 @@ class Batches:
         self.run_length = max(1, len(rows) // _RUNS)
         self.run_count = math.ceil(len(rows) / self.run_length)
         self.chunk_rows = max(4 * config.rows_per_batch, CELLS_PER_CHUNK // layout.slot_count)
+        # Its loop is so quick that fetching the rows takes as long, and it leaves further threads idle.
+        self._is_long_adagrad = config.optimizer.kind == "adagrad" and len(rows) >= LARGE_LOG
         self.requests = None
         if config.listwise:
             assert rows.requests is not None
@@ -126,14 +129,16 @@ class Batches:
         chunk_rows = max(self.chunk_rows, 4 * self.run_length)
         parts = np.array_split(runs, math.ceil(len(runs) * self.run_length / chunk_rows))
         chunks: Iterator[TrainingBatch] = map(self._chunk_of_runs, parts)
-        has_idle_thread = self.config.optimizer.kind == "adagrad" and (self.config.threads or 1) > 1
-        for chunk in _ahead(chunks) if has_idle_thread and len(self.rows) >= LARGE_LOG else chunks:
+        for chunk in _ahead(chunks) if self._is_long_adagrad and (self.config.threads or 1) > 1 else chunks:
             yield from even_batches(chunk, self.config)
 
     def _chunk_of_runs(self, runs: NDArray[np.int64]) -> TrainingBatch:
         index = (runs[:, None] * self.run_length + np.arange(self.run_length)).ravel()
         index = index[index < len(self.rows)]
-        return self.chunk(self.random.permutation(index) if self.config.shuffle else index)
+        if self.config.shuffle:
+            count = math.ceil(len(runs) / _MIXED_RUNS) if self._is_long_adagrad else 1
+            index = np.concatenate([self.random.permutation(part) for part in np.array_split(index, count)])
+        return self.chunk(index)
 
     def _of_requests(self, index: NDArray[np.int64], ends: NDArray[np.int64]) -> Iterator[TrainingBatch]:
         cuts = _cuts(ends, self.config.rows_per_batch)
