@@ -35,7 +35,7 @@ model:
 
     fm:
       crosses: *maybe_crosses
-      embedding: {dim: {choice: [4, 8, 16]}}
+      embedding: {dim: {choice: [8, 16]}}
       towers: {linear: linear, explicit: {block: fm}}
 
     fwfm:
@@ -90,7 +90,7 @@ search:
           features: {min_count: 5}
           statistics: {pairs: 8}
           cooccurrence: {pairs: 3, rank: 16}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 0.3, occurrence_l2: 0.001}, anneal_epochs: 1}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 0.3, occurrence_l2: 0.001}, anneal_epochs: 1}
     - lr in the log's order:
         model: {<<: *recent, preset: lr, features: {min_count: 5}, crosses: {pairs: 16}}
         train: {optimizer: *for_lr, anneal_epochs: 1, shuffle: false}

@@ -1,7 +1,10 @@
 """Arithmetic on short runs of float32 inside a kernel, several numbers at a time.
 
 A loop whose length is known only when it runs is vectorised for long runs alone, so a vector of 8 numbers
-would take them one by one. A place is an index into a C-ordered array's flat memory. Nothing checks bounds.
+would take them one by one. These are emitted in line, since with the parts of `simd` a run of open length
+took up to three times as long.
+
+A place is an index into a C-ordered array's flat memory. Nothing checks bounds.
 """
 
 from collections.abc import Callable
