@@ -38,7 +38,7 @@ def fewest_to_fit(rows: NDArray[Any], fewest: int) -> int:
 class KeyIndex:
     def __init__(self, keys: Keys) -> None:
         """`keys` [U] are distinct."""
-        self._keys = np.require(keys, np.int64, "CW")
+        self._keys = np.require(keys, np.int64, ["C", "W"])
         self._slots = np.full(2 << (3 * len(keys) // 2).bit_length(), len(keys), np.int32)
         fill_slots(self._keys, self._slots)
 

@@ -54,6 +54,7 @@ def _served_ids(data: TrainingData) -> NDArray[np.int32]:
     draws = np.random.default_rng(0).random((len(rows), 1))  # one for a row, so an item goes with its author
     return side_by_side(
         lambda index: [rows.ids[index] * ~(unseen[index] & (draws[index] < shares))],
-        *rows.ids.shape,
+        len(rows),
+        rows.ids.shape[1],
         np.int32,
     )

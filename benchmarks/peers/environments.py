@@ -49,12 +49,23 @@ def last_release() -> Path:
     return folder
 
 
+_ALL_INPUTS = """
+import autoctr, numpy as np, pandas as pd
+
+log = pd.DataFrame(np.random.default_rng(0).integers(9, size=(3000, 3)), columns=["user", "item", "price"])
+log = log.assign(at=pd.date_range("2024-05-01", periods=len(log), freq="min"), click=log.index % 3 == 0)
+data = {"label": "click", "time": "at", "columns": {"user": "categorical", "item": "categorical"}}
+inputs = {"statistics": {"pairs": 1}, "crosses": {}, "cooccurrence": {}, "trends": {}}
+autoctr.train({"data": data, "model": {"kind": "gbdt", "rounds": 1, **inputs}}, log)
+"""
+
+
 def compile_kernels(checkout: Path) -> None:
     """A search's workers use the serial kernels, and a process that has all cores the parallel ones."""
-    for threads, preset in product(
-        (1, 2), ("dcn_v2", "fm --set train.optimizer=adagrad --set model.statistics.pairs=1")
-    ):
+    for threads, preset in product((1, 2), ("dcn_v2", "fm --set train.optimizer=adagrad")):
         with tempfile.TemporaryDirectory() as folder:
             settings = f"--set data.simulated_rows=5000 --set train.epochs=1 --set train.threads={threads}"
             train = [sys.executable, "-m", "autoctr", "train", *f"{preset} {settings}".split(), "-o", folder]
             subprocess.run(train, cwd=checkout, check=True, capture_output=True)
+    if (checkout / "autoctr" / "kernels" / "counting.py").exists():  # the last release counts with NumPy
+        subprocess.run([sys.executable, "-c", _ALL_INPUTS], cwd=checkout, check=True, capture_output=True)

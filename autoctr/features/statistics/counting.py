@@ -68,7 +68,8 @@ class ClickCounter:
         self.amounts[:, 0] = (1 if rows.weights is None else rows.weights) / float(earlier.weight_unit)
         self.amounts[:, 1] = self.amounts[:, 0] * rows.clicks
         everyone = np.zeros(len(rows), np.int32)
-        self.totals = LogTotals(*(earlier[:3] + sums_by_code(everyone, self.amounts, 1)[0]), *earlier[3:])
+        count, weight, clicked = earlier[:3] + sums_by_code(everyone, self.amounts, 1)[0]
+        self.totals = earlier._replace(rows=count, weight=weight, clicks=clicked)
         self.prior = (self.totals.clicks + 0.5) / (self.totals.weight + 1)
         others, weights, clicks = self._allowed(everyone, self.amounts, 1).astype(np.float64)
         # The prior leaves out the row's own label too. In float32 it must stay below 1.

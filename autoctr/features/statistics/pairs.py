@@ -47,7 +47,8 @@ def _ranked(columns: ColumnCodes, rows: Rows) -> list[ColumnPair]:
     distinct, places = zip(*(numbered(codes[column]) for column in candidates), strict=True)
     starts = np.cumsum([0, *map(len, distinct)])
     table = np.ascontiguousarray((np.array(places) + starts[:-1, None]).T, np.int32)  # [N,C]
-    sums, gains = np.zeros((starts[-1], 3)), {}
+    sums = np.zeros((starts[-1], 3))
+    gains: dict[ColumnPair, float] = {}
     for place, first in enumerate(candidates[:-1]):
         order = np.sort(places[place] << 32 | np.arange(len(rows))) & 0xFFFFFFFF
         own, seconds = np.zeros(len(candidates) - place - 1), table[order, place + 1 :]
