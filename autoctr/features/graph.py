@@ -35,8 +35,9 @@ class Graph:
         self.vectors = self._input("vectors", FLOAT32, sum(field.size for field in schema.vectors))
         steps = sum(field.length for field in schema.sequences)
         self.entry_weights = self._input("entry_weights", FLOAT32, steps * schema.has_entry_weights)
-        self.offsets: Value | None = None  # these two are no inputs, but come from a model's rules
+        self.offsets: Value | None = None  # these three are no inputs, but come from a model's rules
         self.monotone: Value | None = None
+        self.has_monotone_curves = False
 
     @cached_property
     def recency(self) -> Value:
@@ -89,6 +90,16 @@ class Graph:
     def fold_unknown(self, ids: Value, limits: Any) -> Value:
         """Ids from their column's limit up become 0, the unknown id."""
         return self("Mul", ids, self.cast(self("Less", ids, np.asarray(limits, np.int64)), INT64))
+
+    def first_alike(self, *, with_values: bool) -> Value:
+        """[B]: for each row, the first with the same inputs. Only the numbers left in `values` count."""
+        parts = [one for one in self._graph.inputs if one.name != "values"] + [self.values] * with_values
+        cells = self.join(parts, FLOAT64)
+        cells = self("Where", self("IsNaN", cells), np.finfo(np.float64).min, cells)  # NaN has no order
+        outputs = [Value(name=next(self._names)) for _ in range(3)]
+        self._graph.append(ir.node("Unique", [cells], {"axis": 0}, outputs=outputs, name=outputs[0].name))
+        _, firsts, numbers = outputs
+        return self("Gather", firsts, numbers)
 
     def inline(self, other: ir.Graph, inputs: Sequence[Value]) -> Value:
         """Move a graph with one output into this one, and feed it `inputs`."""

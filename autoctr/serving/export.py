@@ -90,6 +90,7 @@ class _Exporter:
         return {key: path.name for key, path in self.files.items()}
 
     def add_rules(self, rules: Rules) -> None:
+        rules = rules.only(self.schema.field_names)  # the inputs lack the columns that no member reads
         add_rules(self.graph, rules)
         self.schema = rules.schema
 

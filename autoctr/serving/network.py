@@ -31,6 +31,10 @@ def add_network(
 ) -> None:
     """Gives the graph the outputs `logit` and `probability`."""
     raw = graph.inline(_traced(network), _lookup(graph, network.layout, schema, features, derived))
+    if (
+        graph.has_monotone_curves
+    ):  # a runtime rounds by the place in the batch, which could reverse two prices
+        raw = graph("Gather", raw, graph.first_alike(with_values=bool(schema.numeric)))
     raw = raw if graph.offsets is None else graph("Add", raw, graph.offsets)
     slope, intercept = (np.array(one, np.float32) for one in (calibrator.slope, calibrator.intercept))
     widths = [len(schema.labels)] if isinstance(network.head, LabelHeads) else []

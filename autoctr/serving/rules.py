@@ -22,6 +22,7 @@ def add_rules(graph: Graph, rules: Rules) -> None:
             total = heights if total is None else graph("Add", total, heights)
     if total is not None:
         graph.offsets = graph.cast(total if rules.whole.labels else graph("Squeeze", total, [1]), FLOAT32)
+    graph.has_monotone_curves = rules.has_monotone_curves
     if rules.shown:
         shown = graph("Gather", values, rules.shown, axis=1)
         centred = graph("Mul", graph("Sub", shown, rules.medians), rules.signs)

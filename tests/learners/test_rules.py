@@ -177,6 +177,22 @@ def test_each_of_several_labels_is_monotone(kind, tmp_path):
     assert_monotone(lambda rows: autoctr.Scorer(tmp_path / "export").score(rows, all_labels=True))
 
 
+def test_the_export_of_a_model_that_drops_numbers_keeps_the_rules(tmp_path):
+    bundle = trained(NARROW, LOG.assign(age=LOG.index % 97 / 7)[["age", *LOG]])
+    autoctr.export_onnx(bundle, tmp_path / "export")
+    np.testing.assert_allclose(autoctr.Scorer(tmp_path / "export").score(LATER), bundle.predict(LATER), 1e-4)
+
+
+@pytest.mark.slow
+def test_an_export_s_rounding_does_not_depend_on_a_candidate_s_place(tmp_path):
+    idle = pd.DataFrame(np.random.default_rng(0).normal(size=(len(LOG), 5))).add_prefix("idle")
+    bundle = trained({"model": "lr", "train": {"optimizer": "adagrad", "epochs": 1}}, LOG.join(idle))
+    autoctr.export_onnx(bundle, tmp_path / "export")
+    scorer, prices = autoctr.Scorer(tmp_path / "export"), list(20 + 1e-9 * np.arange(19))
+    for context in LOG.join(idle).assign(idle0=None).drop(columns="price")[:20].to_dict("records"):
+        assert (np.diff(scorer.rank(context, prices)) <= 0).all()
+
+
 @pytest.mark.parametrize("recipe", [{"model": "lr", "train": {"optimizer": "adagrad"}}, RECIPES["gbdt"]])
 def test_every_column_may_have_a_rule(recipe):
     assert_monotone(trained(recipe, LOG.drop(columns=["site", "device"])).predict)

@@ -1,6 +1,7 @@
 """From whole rows to those that a model under rules is given."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,6 +42,10 @@ class Rules:
             "monotone": tuple(field.name for field in shown),
         }
         self.schema = whole.model_copy(update=changes)
+
+    def only(self, names: Collection[str]) -> "Rules":
+        """For rows with only these fields, among which are all that have a rule."""
+        return Rules(self.curves, self.whole.only(names), shows_monotone=bool(self.shown))
 
     def applied_to(self, rows: Rows) -> Rows:
         return replace(self._with_own_arrays(rows), values=self._other_values(rows.values))
