@@ -110,7 +110,10 @@ class Crosses(Transform):
 
         unseen = stacked("unseen", np.bool_) if "unseen" in found[0] else None
         return Fitted(
-            transform, stacked("train", np.int32), unseen=unseen, ids=earlier and transform._since(earlier)
+            transform,
+            stacked("train", np.int32),
+            unseen=unseen,
+            ids=transform._since(earlier) if earlier else None,
         )
 
     def _since(self, earlier: Crosses) -> Renumbering:

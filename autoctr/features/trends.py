@@ -171,7 +171,9 @@ class _Counter:
         if earlier:
             places = np.r_[index.places(earlier.keys), -2, -1]
             state[places, ROWS] = np.inf
-            state[places, FIRST], state[places, LAST] = self.start - np.float64([earlier.age, earlier.idle])
+            state[places, FIRST], state[places, LAST] = self.start - np.array(
+                [earlier.age, earlier.idle], float
+            )
             state[places, SUMS:] = earlier.sums.reshape(-1, len(places)).T
         return state
 
