@@ -72,7 +72,7 @@ train:
 search:
   trial_rows: all
   cover: 0
-  prune_below: 67
+  prune_below: 90
   baselines: [lr]
   seeds: 1   # on so many rows, a seed changes little
   ensemble_size: 3

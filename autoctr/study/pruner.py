@@ -13,7 +13,8 @@ from autoctr.space.space import Space
 
 _LONGEST_RUN = 30  # validations; sets the number of Hyperband's brackets
 _STARTUP_TRIALS, _FEWEST_PEERS = 4, 3
-_SLOW_START = 1.15  # how much more than its peers a trial may yet gain, after a glimpse
+# A trial may yet gain this share more than its peers did. That falls to 0 within this share of an epoch.
+_SLOW_START, _STARTED_BY = 0.2, 0.25
 _NEARLY_DONE = 0.75  # of a schedule; pruning later would lose a model to save little
 
 
@@ -55,7 +56,8 @@ class SchedulePruner(optuna.pruners.BasePruner):
         if own >= np.percentile(then, self.percentile):
             return False
         at_the_end = np.array([best_by(one, math.inf) for one in peers])
-        hoped = np.percentile(at_the_end - then, 75) * (_SLOW_START if is_glimpse else 1)
+        slack = _SLOW_START * max(1 - step / (_STARTED_BY * self.glimpsed_steps), 0) if is_glimpse else 0
+        hoped = np.percentile(at_the_end - then, 75) * (1 + slack)
         return not (length or is_glimpse) or own + hoped < at_the_end.max()
 
     def _kind(self, trial: FrozenTrial) -> tuple[bool, bool]:
