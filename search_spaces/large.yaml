@@ -56,7 +56,8 @@ model:
 
 train:
   shuffle: {choice: [true, false]}   # in the log's order, a pass ends on the newest rows
-  anneal_epochs: {int: [1, 2]}
+  epochs: {int: [1, 2]}
+  anneal_epochs: {int: [1, 2]}   # a pass that ends before its rate is 0 follows a drift
   unknown_rate: auto
   decay: 1
   optimizer:   # for all but the deep models, which take the keys after it
@@ -81,7 +82,8 @@ search:
   start_from:
     - lr with crosses:
         model: {<<: &recent {trends: {columns: 2, pairs: 0}}, preset: lr, features: {min_count: 5}, crosses: {pairs: 8}}
-        train: {optimizer: &for_lr {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001}, anneal_epochs: 1}
+        train: {optimizer: &for_lr {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001},
+                epochs: 1, anneal_epochs: 1}
     - fwfm with all inputs:
         model:
           <<: *recent
@@ -90,13 +92,13 @@ search:
           features: {min_count: 5}
           statistics: {pairs: 8}
           cooccurrence: {pairs: 3, rank: 16}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 0.3, occurrence_l2: 0.001}, anneal_epochs: 1}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 0.3, occurrence_l2: 0.001}, epochs: 1, anneal_epochs: 1}
     - lr in the log's order:
         model: {<<: *recent, preset: lr, features: {min_count: 5}, crosses: {pairs: 16}}
-        train: {optimizer: *for_lr, anneal_epochs: 1, shuffle: false}
+        train: {optimizer: *for_lr, epochs: 1, anneal_epochs: 2, shuffle: false}
     - fm with crosses:
         model: {preset: fm, embedding: {dim: 8}, features: {min_count: 20}, crosses: {pairs: 8}}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 30, occurrence_l2: 0.01}, anneal_epochs: 1}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 30, occurrence_l2: 0.01}, epochs: 1, anneal_epochs: 1}
     - lr with recency:   # passed over without data.recency
         model: {<<: *recent, preset: lr, features: {min_count: 5}, crosses: {pairs: 8}, recency: {columns: 2, windows: 4}}
-        train: {optimizer: *for_lr, anneal_epochs: 1}
+        train: {optimizer: *for_lr, epochs: 1, anneal_epochs: 1}

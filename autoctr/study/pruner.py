@@ -66,8 +66,11 @@ class SchedulePruner(optuna.pruners.BasePruner):
 
     def _length(self, trial: FrozenTrial) -> float:
         """Of its annealing, in steps, or 0 without one."""
-        epochs = _training(trial).get("anneal_epochs")
-        return epochs * self.steps_per_epoch if isinstance(epochs, int | float) else 0
+        train = _training(trial)
+        try:
+            return float(min(train["anneal_epochs"], train.get("epochs", math.inf)) * self.steps_per_epoch)
+        except (KeyError, TypeError):
+            return 0
 
 
 def _training(trial: FrozenTrial) -> dict[str, Any]:
