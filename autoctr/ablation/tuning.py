@@ -1,7 +1,7 @@
 """Tuning a design's learning rate and L2: a walk to the best point of a logarithmic grid."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from autoctr.config.config import Config
@@ -11,7 +11,9 @@ Point = tuple[float, float]  # steps from a config's own learning rate and L2
 RATE, L2 = AXES = (0, 1)
 _FACTORS = (2.0, math.sqrt(10))  # of one step
 _FARTHEST = (6, 10)  # steps
-_LEAP = 3  # steps of L2, which has wide plateaus
+_STEPS: tuple[Point, Point] = ((1, 0), (0, 1))  # along each axis
+_LEAP = (0, 3)  # L2 has wide plateaus
+_RIDGE = (1, -1)  # a higher rate does much of the work of L2
 _LEAST_GAIN = 5e-4  # of a step that is taken; less is mostly the seed's luck
 
 
@@ -82,13 +84,16 @@ class Walk(NamedTuple):
 
 
 def walk(start: Point | None, axes: Collection[int], score_at: Callable[[Point], float | None]) -> Walk:
-    """Move to a better neighbour until none is left. Without a start, it first takes leaps in L2.
+    """Move to a better neighbour until none is left. Without a start, it looks farther.
 
     A score is None if it is not known yet, minus infinity after divergence, and NaN after another failure.
     """
     centre = start or (0, 0)
-    leaps = [[(L2, _LEAP)]] if start is None and L2 in axes else []
-    for strides in (*leaps, [(axis, 1) for axis in axes]):
+    steps = [_STEPS[axis] for axis in axes]
+    stages: list[list[Point]] = [steps]
+    if start is None and L2 in axes:
+        stages = [[_LEAP], [*steps, _RIDGE] if RATE in axes else steps]
+    for strides in stages:
         while True:
             points = [centre, *_neighbours(centre, strides)]
             scores = {point: score for point in points if (score := score_at(point)) is not None}
@@ -98,13 +103,13 @@ def walk(start: Point | None, axes: Collection[int], score_at: Callable[[Point],
                 return Walk(centre, wanted, centre)
             best = max(points, key=scores.__getitem__)
             if scores[best] == -math.inf and RATE in axes and centre[RATE] > -_FARTHEST[RATE]:
-                best = _step(centre, RATE, -2)
+                best = _step(centre, _STEPS[RATE], -2)
             elif scores[best] <= scores[centre] + _LEAST_GAIN:
                 break
             centre = best
     top = list(centre)
     for axis in axes:
-        low, high = (scores.get(_step(centre, axis, by), -math.inf) for by in (-1, 1))
+        low, high = (scores.get(_step(centre, _STEPS[axis], by), -math.inf) for by in (-1, 1))
         if math.isfinite(low + high):
             # The peak of a parabola. The least curvature keeps noise from moving it far on a plateau.
             shift = (high - low) / (2 * max(2 * scores[centre] - low - high, 2 * _LEAST_GAIN))
@@ -112,12 +117,10 @@ def walk(start: Point | None, axes: Collection[int], score_at: Callable[[Point],
     return Walk(centre, [], (top[RATE], top[L2]))
 
 
-def _step(point: Point, axis: int, by: int) -> Point:
-    return point[RATE] + by * (axis == RATE), point[L2] + by * (axis == L2)
+def _step(point: Point, stride: Point, times: int) -> Point:
+    return point[RATE] + times * stride[RATE], point[L2] + times * stride[L2]
 
 
-def _neighbours(centre: Point, strides: list[tuple[int, int]]) -> Iterator[Point]:
-    for axis, stride in strides:
-        for by in (-stride, stride):
-            if abs(centre[axis] + by) <= _FARTHEST[axis]:
-                yield _step(centre, axis, by)
+def _neighbours(centre: Point, strides: Sequence[Point]) -> list[Point]:
+    points = (_step(centre, stride, times) for stride in strides for times in (-1, 1))
+    return [point for point in points if all(abs(point[axis]) <= _FARTHEST[axis] for axis in AXES)]

@@ -38,7 +38,9 @@ def documents_from_outline(
 
     # The outline has no line for an empty mapping, such as `trends: {}`.
     named = {part for key in outline for part in key.split(".")}
-    unnamed = {key: {} for key in TRANSFORM_CONFIGS.keys() - named if all(one.get(key) for one in models)}
+    unnamed: dict[str, Any] = {
+        key: {} for key in TRANSFORM_CONFIGS.keys() - named if all(one.get(key) for one in models)
+    }
     search = {"metric": outline["search.metric"], "baselines": []}
     return [node("") | {"search": search}, *([{"model": unnamed}] if unnamed and models else [])]
 

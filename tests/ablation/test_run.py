@@ -94,6 +94,11 @@ def test_an_older_study_without_choices_gets_the_switches_of_its_best_run(ablate
     assert found.seeds == 2 and "mlp without dropout" in [one.name for one in found.choices]
 
 
+def test_time_that_runs_out_leaves_the_answer_open(ablate, fitted):
+    found = ablate("tiny.yaml --switch train.decay=1 --time 0.001s --json")
+    assert (found["stopped"], found["choices"][0]["verdict"], fitted) == ("out of time", "undecided", [])
+
+
 def test_listing_reads_no_data(ablate):
     assert "model.towers.coupled.router.experts=5" in ablate("me_dcn --data missing.csv --list")
 
