@@ -73,7 +73,8 @@ def part_sums(sums: int, rows: int, width: int) -> Array:
 
 @inner
 def rows_of(part: int, rows: int) -> range:
-    return range(np.int64(part) * PART_ROWS, min(np.int64(part) * PART_ROWS + PART_ROWS, rows))
+    first: Any = np.int64(part) * PART_ROWS  # a parallel loop's index is unsigned
+    return range(first, min(first + PART_ROWS, rows))
 
 
 def read(value: Any) -> Any:

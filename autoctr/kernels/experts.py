@@ -3,7 +3,7 @@
 The K experts and their gates come from one matrix product, [B,K·n + gates]. The rest is fused.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -27,10 +27,11 @@ from autoctr.kernels.norm import MEAN, SCALE, SHIFT, norm_table, through_norm
 from autoctr.kernels.simd import LANES, add_to, kept, load, repeated, store, tanh, total
 
 
-def brokered(v: Tensor, experts: Any, norm: Any, dropout: Any, gates: nn.Linear) -> Any:
+def brokered(v: Tensor, experts: nn.Sequential, gates: nn.Linear) -> Any:
     """Σ_k softmax(G_s v)_k · dropout(BN(W_k v + b_k)) for both streams s."""
-    projected = matmul.linear(v, torch.cat([experts.weight, gates.weight]))
-    return _Broker.apply(projected, experts.bias, norm.weight, norm.bias, norm, dropout.rate)
+    linear, norm, dropout = cast(Any, experts)
+    projected = matmul.linear(v, torch.cat([linear.weight, gates.weight]))
+    return _Broker.apply(projected, linear.bias, norm.weight, norm.bias, norm, dropout.rate)
 
 
 def gated_low_rank(x: Tensor, down: Tensor, middle: Tensor, gate: nn.Linear) -> Tensor:

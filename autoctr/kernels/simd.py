@@ -10,6 +10,7 @@ Lanes take +, -, * and /, with each other and with numbers.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -20,6 +21,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from autoctr.kernels.common import Array
 from autoctr.kernels.compiling import inner
 
+_intrinsic: Callable[[Any], Any] = intrinsic  # its own type counts the first argument, which Numba supplies
 LANES = 8
 Lanes = Any
 _FLOATS, _WORDS, _HALVES = (
@@ -93,7 +95,7 @@ def _is_readable(array: Any) -> bool:
     return array.is_c_contig and array.dtype in (types.float32, types.uint16)
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
     """From an `as_array` array. Lanes beyond the first `count` are not read, and are 0."""
 
@@ -113,7 +115,7 @@ def load(_: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
     return (_LANES_TYPE(array, *[types.intp] * 3), emit) if _is_readable(array) else None
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, count: Any, lanes: Any) -> Any:
     """The first `count` lanes, at most. bf16 is rounded to the nearest value."""
 
@@ -141,12 +143,12 @@ def _name(stored: Any) -> str:
     return f"v{LANES}{'f32' if stored is _FLOATS else 'i16'}.p0"
 
 
-@intrinsic
+@_intrinsic
 def repeated(_: Any, number: Any) -> Any:
     return _LANES_TYPE(number), lambda *arguments: _as_lanes(*arguments)[0]
 
 
-@intrinsic
+@_intrinsic
 def only_first(_: Any, count: Any, lanes: Any) -> Any:
     """The other lanes become 0."""
 
@@ -156,7 +158,7 @@ def only_first(_: Any, count: Any, lanes: Any) -> Any:
     return _LANES_TYPE(types.intp, _LANES_TYPE), emit
 
 
-@intrinsic
+@_intrinsic
 def if_above(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`then if left > right else otherwise`, in each lane."""
 
@@ -167,7 +169,7 @@ def if_above(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return _LANES_TYPE(left, right, then, otherwise), emit
 
 
-@intrinsic
+@_intrinsic
 def total(_: Any, lanes: Any) -> Any:
     """Summed in one fixed order."""
 
@@ -181,7 +183,7 @@ def total(_: Any, lanes: Any) -> Any:
     return types.float32(_LANES_TYPE), emit
 
 
-@intrinsic
+@_intrinsic
 def _drawn(_: Any, key: Any, column: Any, level: Any, value: Any) -> Any:
     """`value` with a chance of level / 256 and otherwise 0, for this column and each of the next.
 

@@ -54,7 +54,7 @@ class Broker(nn.Module):
 
     def forward(self, v: Tensor) -> tuple[Tensor, ...]:
         if is_fused.get():
-            return brokered(v, *self.experts, self.gates)
+            return brokered(v, self.experts, self.gates)
         gates = self.gates(v).unflatten(1, (2, self.count)).softmax(2)  # [B,2,K]
         experts = self.experts(v).unflatten(1, (self.count, -1))  # [B,K,D]
         return torch.bmm(gates, experts).unbind(1)
