@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctr.config.transforms import ColumnsConfig
+from autoctr.data.readers.names import find
 from autoctr.data.schema import Schema
 from autoctr.data.selection import FieldSelection
 from autoctr.data.training import TrainingData
@@ -28,6 +29,11 @@ def choose_columns(settings: ColumnsConfig, data: TrainingData, fewest_ids: int 
     schema = data.schema
     if settings.names:
         names = {field for name in settings.names for field in _named(name, schema)}
+        if not names:
+            raise UnsuitableModelError(
+                "model.columns.names has only columns of data.offset or data.monotone, which every model "
+                "gets. Name another too, or put the others under data.ignore."
+            )
     else:
         assert settings.share
         listed, ids = schema.single_valued, {one.name for one in schema.categorical if not one.is_cross}
@@ -41,12 +47,13 @@ def choose_columns(settings: ColumnsConfig, data: TrainingData, fewest_ids: int 
 
 def _named(name: str, schema: Schema) -> list[str]:
     """A time column stands for its parts, such as `at.hour`."""
-    if name in schema.field_names:
-        return [name]
-    if name in schema.ruled:  # every model has these
-        return []
-    if parts := [field for field in schema.field_names if field.rpartition(".")[0] == name]:
-        return parts
+    fields: dict[str, list[str]] = {}
+    for field in schema.field_names:
+        fields.setdefault(field.rpartition(".")[0], []).append(field)
+    fields |= {field: [] for field in schema.ruled}  # every model has these
+    fields |= {field: [field] for field in schema.field_names}
+    if found := find(name, list(fields)):
+        return fields[found]
     raise UnsuitableModelError(
         f"model.columns.names: '{name}' is not among the features, which are "
         f"{first_few(schema.field_names, 20)}."

@@ -94,7 +94,7 @@ def test_names_bring_a_time_s_parts_and_a_history_s_target():
     histories = {"seen": {"user": "user", "item": "item"}}
     config = DataConfig(label="click", columns=KINDS | {"at": "time"}, time="at", histories=histories)
     data = load_dataset(config, table=log()).training
-    settings = [StatisticsConfig(), ColumnsConfig(names=["at", "seen"])]
+    settings = [StatisticsConfig(), ColumnsConfig(names=["AT", "Seen"])]
     transforms, given = fit_transforms(settings, data)
     parts = {name for name in data.schema.field_names if name.startswith("at.")}
     assert parts and set(transforms.schema.field_names) == parts | {"seen", "item"}

@@ -22,7 +22,7 @@ RECIPES = {
     "gbdt": {"model": {"kind": "gbdt", "statistics": {"pairs": 3}} | TREES},
     "gbdt_lr": {"model": {"kind": "gbdt_lr", "lr_c": 0.1} | TREES},
 }
-NARROW = {"model": {"kind": "gbdt", "columns": {"names": ["site", "price"]}} | TREES}
+NARROW = {"model": {"kind": "gbdt", "columns": {"names": ["site", "Price"]}} | TREES}
 RECIPES["blend"] = {"model": {"kind": "ensemble", "members": [RECIPES["adagrad"], NARROW]}, "finish": "refit"}
 RECIPES["bag"] = NARROW | {"finish": {"kind": "bag", "folds": 2}}
 RULES = {"offset": "old", "monotone": {"price": "decreasing", "stars": "increasing"}}
@@ -196,6 +196,11 @@ def test_an_export_s_rounding_does_not_depend_on_a_candidate_s_place(tmp_path):
 @pytest.mark.parametrize("recipe", [{"model": "lr", "train": {"optimizer": "adagrad"}}, RECIPES["gbdt"]])
 def test_every_column_may_have_a_rule(recipe):
     assert_monotone(trained(recipe, LOG.drop(columns=["site", "device"])).predict)
+
+
+def test_a_model_needs_a_column_besides_those_under_a_rule():
+    with pytest.raises(AutoCTRError, match=r"only columns of data\.offset or data\.monotone"):
+        trained({"model": {"kind": "gbdt", "columns": {"names": ["price"]}}})
 
 
 def test_an_empty_cell_gets_an_effect_of_its_own():
