@@ -1,4 +1,4 @@
-"""What was known of a value at some time. Every input that is counted from earlier rows comes from here.
+"""What was known of a value at some time.
 
 Frozen and live inputs differ only in their cutoffs: a row's time minus the model's age, or minus the delay of
 events. It is plain NumPy, since scorers have no compiler.

@@ -84,7 +84,7 @@ class Crosses(Transform):
         pairs = earlier.pairs if earlier else best_pairs(columns, data, settings.pairs)
         reader, holdout = ColumnReader(columns, rows), holdout_for(data)
 
-        def numbered(number: int) -> Arrays:
+        def made(number: int) -> Arrays:
             check_time()
             keys, start = reader.keys(pair := pairs[number]), earlier.crosses[number] if earlier else None
             cross, fewest = _fitted(keys, lambda own: ~columns.has_unknown(own, pair), start)
@@ -98,7 +98,7 @@ class Crosses(Transform):
             return arrays
 
         origin = hashlib.sha256(earlier._stored() if earlier else b"").hexdigest()[:16]
-        found = cached_columns(data, f"{_KEY}-{origin}", list(map(columns.name_of, pairs)), numbered)
+        found = cached_columns(data, f"{_KEY}-{origin}", list(map(columns.name_of, pairs)), made)
         transform = cls(
             data.schema, pairs, [_Cross(*(one[name] for name in _Cross._fields)) for one in found]
         )

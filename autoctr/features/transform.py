@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
@@ -194,44 +193,39 @@ def fit_transforms(
         [fit.ids for fit in fits.values() if fit.ids],
     )
     transforms = Transforms(data.schema, parts, selection, moves)
-    schema = transforms.schema
-
-    def whole(rows: Rows, given: Mapping[str, Values | None]) -> Rows:
-        def columns(names: Sequence[str], index: Any) -> list[NDArray[Any]]:
-            return [
-                parts[one].apply(rows[index]) if (own := given.get(one)) is None else own[index]
-                for one in names
-            ]
-
-        def ids(index: Any) -> list[NDArray[Any]]:
-            return [rows.ids[index], *columns(transforms.of_ids, index)]
-
-        def unseen(index: Any) -> list[NDArray[Any]]:
-            return [one[index] for one in flags if one is not None]
-
-        values = partial(columns, transforms.of_numbers)
-        added = _with_derived(
-            rows, side_by_side(values, len(rows), transforms.width) if transforms.width else None
-        )
-        if not transforms.of_ids:
-            return added
-        shape, flags = (
-            (len(rows), len(schema.categorical)),
-            [rows.unseen, *(fits[one].unseen for one in transforms.of_ids)],
-        )
-        has_flags = given and all(one is not None for one in flags)
-        return replace(
-            added,
-            ids=side_by_side(ids, *shape, np.int32),
-            unseen=side_by_side(unseen, *shape, np.bool_) if has_flags else None,
-        )
 
     def transformed() -> TrainingData:
-        train = whole(data.train, {name: fit.train for name, fit in fits.items()})
-        cache = cache_of_selection(data, schema.field_names) if transforms.of_ids else data.cache
-        return replace(data, schema=schema, train=train, valid=whole(data.valid, {}), cache=cache)
+        train, valid = _whole(transforms, data.train, fits), _whole(transforms, data.valid, {})
+        cache = cache_of_selection(data, transforms.schema.field_names) if transforms.of_ids else data.cache
+        return replace(data, schema=transforms.schema, train=train, valid=valid, cache=cache)
 
     return transforms, transformed
+
+
+def _whole(transforms: Transforms, rows: Rows, fits: Mapping[str, Fitted]) -> Rows:
+    """As `added_to`, for any number of selected rows. Training rows come with their `fits`."""
+
+    def columns(names: Sequence[str], index: Any) -> Iterator[NDArray[Any]]:
+        for name in names:
+            own = fits[name].train if fits else None
+            yield transforms.parts[name].apply(rows[index]) if own is None else own[index]
+
+    def values(index: Any) -> list[Values]:
+        return list(columns(transforms.of_numbers, index))
+
+    def ids(index: Any) -> list[NDArray[Any]]:
+        return [rows.ids[index], *columns(transforms.of_ids, index)]
+
+    found = _with_derived(
+        rows, side_by_side(values, len(rows), transforms.width) if transforms.width else None
+    )
+    if not transforms.of_ids:
+        return found
+    shape, unseen = (len(rows), len(transforms.schema.categorical)), None
+    flags: list[Any] = [rows.unseen, *(fits[name].unseen if fits else None for name in transforms.of_ids)]
+    if all(one is not None for one in flags):
+        unseen = side_by_side(lambda index: [one[index] for one in flags], *shape, np.bool_)
+    return replace(found, ids=side_by_side(ids, *shape, np.int32), unseen=unseen)
 
 
 def _with_derived(rows: Rows, values: Values | None) -> Rows:
