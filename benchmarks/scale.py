@@ -22,9 +22,10 @@ from pathlib import Path
 
 import psutil
 
+from autoctr.data.parsing import compiled
 from autoctr.files import replacing
 from benchmarks.criteo_shaped import write_log
-from benchmarks.peers.environments import last_release, peer_python
+from benchmarks.peers.environments import compile_kernels, last_release, peer_python
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work" / "scale"
@@ -224,6 +225,8 @@ def main() -> None:
     WORK.mkdir(parents=True, exist_ok=True)
     if "fuxictr" in arguments.stages:
         peer_python("fuxictr")
+    compile_kernels(HERE.parent)  # as after the first use of an install
+    compiled.load()
     cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 1e9
     print(f"Simulated logs; {cores} cores, {memory:.0f} GB\n")
     print("| stage | rows | seconds | CPU seconds | peak GB | written MB |\n|---|---|---|---|---|---|")

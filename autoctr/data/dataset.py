@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
@@ -246,6 +247,7 @@ def _cached(
             with scratch_folder() as scratch:
                 built = scratch / "dataset"
                 summary, split, plan = build(config, sources, scratch, built, base)
+                pa.default_memory_pool().release_unused()  # or it would be lacking in training
                 has_files = any(isinstance(one, str | Path | tuple) for one in origins.values())
                 has_files |= any(join.path for join in config.joins)
                 if has_files and look_at_files()[1] != fingerprint:

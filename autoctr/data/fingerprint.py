@@ -3,11 +3,10 @@
 import hashlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import cycle, takewhile
-from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +69,7 @@ def _sha256(path: Path) -> Any:
     """In large blocks, since a thread has to wait for the interpreter after each."""
     found = hashlib.sha256()
     with path.open("rb", buffering=0) as file:
-        blocks = cycle(np.empty((2, min(path.stat().st_size + 1, _BLOCK_BYTES)), np.uint8))
+        blocks = cycle(np.empty(min(path.stat().st_size + 1, _BLOCK_BYTES), np.uint8).data for _ in range(2))
         for block in made_ahead(takewhile(len, (one[: file.readinto(one)] for one in blocks))):
             found.update(block)
     return found
@@ -88,7 +87,8 @@ def _file_digest(path: Path) -> bytes:
     if state[2] < compiled.FEWEST_BYTES:
         found = _sha256(path)
     else:  # it is new, and so about to be read
-        found, _ = in_parallel(call, [partial(_sha256, path), compiled.load])
+        tasks: list[Callable[[], Any]] = [partial(_sha256, path), compiled.load]
+        found, _ = in_parallel(lambda task: task(), tasks)
     if note and _state(path) == state:
         with suppress(OSError), replacing(note) as scratch:
             scratch.write_text(json.dumps([*state, found.hexdigest()]), "utf-8")

@@ -24,7 +24,8 @@ _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _ONES, _ONE = np.uint64(2**64 - 1), np.uint64(1)
 _WORD, _BLOCK = ir.IntType(64), ir.VectorType(ir.IntType(8), PADDING)
-_inlined = njit(inline="always")  # a call for each cell would cost more than its work
+_intrinsic: Any = intrinsic
+_inlined: Any = njit(inline="always")  # a call for each cell would cost more than its work
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
@@ -32,7 +33,7 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: A
     return builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def _word_at(typing: Any, data: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, arguments, _WORD), align=1)
@@ -40,7 +41,7 @@ def _word_at(typing: Any, data: Any, place: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def _put_word(typing: Any, data: Any, place: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _pointer(context, builder, signature, arguments, _WORD), align=1)
@@ -48,7 +49,7 @@ def _put_word(typing: Any, data: Any, place: Any, word: Any) -> Any:
     return types.void(data, types.int64, types.uint64), generate
 
 
-@intrinsic
+@_intrinsic
 def _places_of(typing: Any, data: Any, place: Any, byte: Any) -> Any:
     """Bit n tells whether `data[place + n]` is the `byte`."""
 
@@ -62,7 +63,7 @@ def _places_of(typing: Any, data: Any, place: Any, byte: Any) -> Any:
 
 
 @_inlined
-def _span(data: Array, ends: Array, cell: int, has_quotes: bool) -> tuple[int, int]:
+def _span(data: Array, ends: Array, cell: int, has_quotes: bool) -> tuple[Any, Any]:
     start, end = ends[np.uint64(cell)] + 1, np.int64(ends[np.uint64(cell + 1)])
     end -= data[end - 1] == _RETURN
     is_quoted = has_quotes & (end - start > 1) & (data[start] == _QUOTE) & (data[end - 1] == _QUOTE)
@@ -108,7 +109,7 @@ def find_cell_ends(data: Array, delimiter: int, has_quotes: bool, width: int, en
 
 
 @_inlined
-def _key(data: Array, start: int, length: int) -> int:
+def _key(data: Array, start: int, length: int) -> Any:
     """Together with its length, this identifies a value of up to eight bytes. For others it is a hash."""
     key = np.uint64(0)
     while length > 8:
@@ -144,7 +145,7 @@ def locate_values(data: Array, offsets: Array, out: Array) -> None:
 
 
 @_inlined
-def _slot(key: int, shift: int) -> int:
+def _slot(key: Any, shift: Any) -> Any:
     return (np.uint64(key ^ (key >> 29)) * _ODD) >> shift
 
 

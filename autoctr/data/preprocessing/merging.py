@@ -7,9 +7,10 @@ column, and rows are counted batch by batch, without a code for every row of the
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from itertools import accumulate, pairwise
 from pathlib import Path
-from threading import Lock
+from threading import Lock, Semaphore
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from autoctr.data.parsing.cells import CellError, Cells, Integers, Mask, PerValu
 from autoctr.data.threads import cached
 
 _MOST_BYTES_IN_MEMORY = 32 << 20  # of a column's values, and of their places
+_HUGE_BYTES = 128 << 20
+_huge_merges = Semaphore(2)  # each takes several times its bytes, so memory must not grow with the cores
 
 
 def _spilled(array: pa.Array, file: Path) -> pa.Array:
@@ -50,7 +53,8 @@ class MergedColumn:
         with self._merging:
             if self._merged is None:
                 own = [piece.values for piece in self._pieces]
-                merged = compiled.merged(own, is_large=self._is_large)
+                with _huge_merges if sum(one.nbytes for one in own) > _HUGE_BYTES else nullcontext():
+                    merged = compiled.merged(own, is_large=self._is_large)
                 places = _spilled(pa.array(merged.codes), self._file.with_suffix(".places")).to_numpy()
                 values = _spilled(merged.values, self._file.with_suffix(".values"))
                 self._merged = values, np.split(places, list(accumulate(map(len, own[:-1]))))
