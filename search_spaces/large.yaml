@@ -91,8 +91,8 @@ search:
           embedding: {dim: 16}
           features: {min_count: 5}
           statistics: {pairs: 8}
-          cooccurrence: {pairs: 3, rank: 16}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.2, l2: 0.3, occurrence_l2: 0.001}, epochs: 1, anneal_epochs: 1}
+          cooccurrence: {pairs: 3, rank: 32}
+        train: {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 0.3, occurrence_l2: 0.001}, epochs: 1, anneal_epochs: 1}
     - lr in the log's order:
         model: {<<: *recent, preset: lr, features: {min_count: 5}, crosses: {pairs: 16}}
         train: {optimizer: *for_lr, epochs: 1, anneal_epochs: 2, shuffle: false}

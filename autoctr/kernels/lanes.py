@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # a call leaves out the first parameter
 _LANES = (8, 4, 1)
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLAGS = ("contract",)

@@ -13,6 +13,7 @@ import optuna
 from autoctr.bundle.finish import make_bundle
 from autoctr.bundle.provenance import Provenance, provenance_of
 from autoctr.config.config import Config
+from autoctr.config.train import LARGE_LOG
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError
@@ -37,6 +38,7 @@ _KEPT_PER_FAMILY = 2  # an ensemble gains most from models that are unlike the b
 _LONGEST_REASON = 300
 _MOST_SHORTENINGS, _HEADROOM = 3, 0.9
 _BYTES_PER_PARAMETER = 4
+_SHARES_FOR_A_LONG_START = 2.5  # of a trial's time. On a large log, one pass of a good model may need them
 _TOO_SLOW = "too slow for its share of this --time"
 
 
@@ -156,7 +158,12 @@ class TrialRunner:
         curve: list[Evaluation] = []
         validations: list[Evaluation] = []  # of which each leaves a model, unlike a glimpse
         settings, record = self.settings, self.folder.record
-        has_model, timer = self.folder.has_model(), TrialTimer(self.budget, self.folder.trials, settings)
+        is_long = (config.train.sample_rows or len(self.dataset.train)) >= LARGE_LOG
+        shares = _SHARES_FOR_A_LONG_START if suggestion.is_start and is_long else 1
+        has_model, timer = (
+            self.folder.has_model(),
+            TrialTimer(self.budget, self.folder.trials, settings, shares),
+        )
 
         def on_evaluation(evaluation: Evaluation) -> None:
             validations.append(evaluation)

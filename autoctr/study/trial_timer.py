@@ -22,10 +22,12 @@ class TrialTimer:
     It is overdue as soon as its pace shows that it would need more, or its rounds that it cannot catch up.
     """
 
-    def __init__(self, budget: Budget, trials: Callable[[], list[Entry]], settings: SearchConfig) -> None:
+    def __init__(
+        self, budget: Budget, trials: Callable[[], list[Entry]], settings: SearchConfig, shares: float = 1
+    ) -> None:
         self._timer, self._trials, self._metric = budget.timer(None), trials, settings.metric
         self._least = (
-            _SHARE_OF_TIME * budget.seconds if budget.seconds and settings.pruner != "none" else None
+            shares * _SHARE_OF_TIME * budget.seconds if budget.seconds and settings.pruner != "none" else None
         )
         self._score = self._lead = self._updated = -math.inf
         self._allowance = math.inf

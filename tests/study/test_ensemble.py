@@ -123,3 +123,15 @@ def test_a_blend_that_clearly_worsens_logloss_is_not_taken(logloss_gain, is_take
     monkeypatch.setattr("autoctr.study.ensemble.select", lambda *_: Counter([0, 1]))
     monkeypatch.setattr("autoctr.study.evaluator.paired_difference", difference)
     assert len(fake(2, ensemble=True).selection.model.members) == 1 + is_taken
+
+
+@pytest.mark.parametrize(("seconds", "members"), [(10_000, 2), (40, 1)])
+def test_on_a_large_log_a_blend_needs_the_time_to_score_its_rows(seconds, members, fake, monkeypatch):
+    def choose_both(logits, score, steps, is_allowed):
+        return Counter([0, 1] if is_allowed({0, 1}) else [0])
+
+    monkeypatch.setattr("autoctr.study.ensemble.select", choose_both)
+    monkeypatch.setattr("autoctr.study.evaluator.paired_difference", lambda *_: (0.01, 0.002))
+    monkeypatch.setattr("autoctr.study.evaluator.MOST_VALIDATION_ROWS", 50)
+    monkeypatch.setattr("autoctr.study.stages.saving.seconds_to_score", lambda runs, rows: 30 * len(runs))
+    assert len(fake(2, seconds, ensemble=True).selection.model.members) == members

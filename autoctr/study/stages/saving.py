@@ -1,5 +1,6 @@
 """The last stage: the test scores and `best/`."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from autoctr.learners.fit import calibrated
 from autoctr.metrics.paired import Interval, PairedScorer, interval
 from autoctr.metrics.scores import measure_rows
 from autoctr.study.budget import Budget
+from autoctr.study.constraints import is_within_limits
 from autoctr.study.costs import seconds_to_score
 from autoctr.study.ensemble import Composition, choose_on_validation
 from autoctr.study.finishing.finisher import Finished
@@ -36,9 +38,7 @@ class Saving(Stage):
     def reserve(self, available: Budget) -> float:
         """To choose the blend, score the test rows, save, and write the report."""
         leaders = self.search.contenders()[: 1 + self.settings.ensemble_size]
-        seconds = _LEAST_OF_TIME * self.seconds + seconds_to_score(
-            leaders, len(self.runner.dataset.test or ())
-        )
+        seconds = _LEAST_OF_TIME * self.seconds + _seconds_to_blend(leaders, self.runner)
         return min(seconds, _MOST_OF_TIME * self.seconds) + self.runner.budget.for_report
 
     def run(self, allowance: Allowance) -> None:
@@ -56,12 +56,32 @@ class Saving(Stage):
         )
 
 
+def _has_many_valid_rows(runner: TrialRunner) -> bool:
+    """Runs then keep their logits on only some, so a blend's members must score them all again."""
+    return len(runner.dataset.valid) > len(runner.evaluator.rows)
+
+
+def _seconds_to_blend(runs: list[Entry], runner: TrialRunner) -> float:
+    valid = len(runner.dataset.valid) * _has_many_valid_rows(runner)
+    return seconds_to_score(runs, valid + len(runner.dataset.test or ()))
+
+
+def _chosen_in_time(leader: Entry, runner: TrialRunner) -> Composition:
+    """On a large log, a blend has only as many members as there is time to score."""
+    seconds = runner.budget.remaining + runner.budget.leeway if _has_many_valid_rows(runner) else math.inf
+
+    def is_possible(runs: list[Entry]) -> bool:
+        return is_within_limits(runs, runner.settings) and _seconds_to_blend(runs, runner) <= seconds
+
+    return choose_on_validation(leader, runner.candidates(), runner, is_possible)
+
+
 def save_best(
     runner: TrialRunner, data: DataConfig, finalists: list[Finalist], finished: Finished | None
 ) -> tuple[Selection, Bundle, Bundle]:
     """Also returns the best single run's model and `best/`. All is chosen before a test row is scored."""
     folder, dataset, leader = runner.folder, runner.dataset, finalists[0].run
-    chosen = finished.chosen if finished else choose_on_validation(leader, runner.candidates(), runner)
+    chosen = finished.chosen if finished else _chosen_in_time(leader, runner)
     single = _bundle(leader, runner, data)
     best = validated = single if chosen.members == [leader] else _validated(chosen, runner, data)
     blend_calibrator = model_of(validated).calibrator if chosen.members[1:] else NO_CHANGE
