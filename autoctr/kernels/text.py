@@ -25,6 +25,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _ONES, _ONE = np.uint64(2**64 - 1), np.uint64(1)
 _WORD, _BLOCK = ir.IntType(64), ir.VectorType(ir.IntType(8), PADDING)
 _intrinsic: Any = intrinsic
+_trailing_zeros: Any = trailing_zeros
 _inlined: Any = njit(inline="always")  # a call for each cell would cost more than its work
 
 
@@ -83,13 +84,13 @@ def find_cell_ends(data: Array, delimiter: int, has_quotes: bool, width: int, en
         if has_quotes:
             own, quoted = _places_of(data, block, _QUOTE), _ONES * (quoted >> np.uint64(63))
             while own:  # each quote turns over all the bits from its own on
-                quoted ^= _ONES << trailing_zeros(own)
+                quoted ^= _ONES << _trailing_zeros(own)
                 own, quotes = own & (own - _ONE), quotes + 1
             marks &= ~quoted
         marks |= _places_of(data, block, _NEWLINE)
         while marks:
             found += 1
-            ends[np.uint64(found)] = block + np.int64(trailing_zeros(marks))
+            ends[np.uint64(found)] = block + np.int64(_trailing_zeros(marks))
             marks &= marks - _ONE
         if found > cells:
             return False
