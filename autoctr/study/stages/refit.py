@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from optuna.trial import TrialState
+
 from autoctr.config.finish import REFIT
+from autoctr.config.train import LARGE_LOG
 from autoctr.learners.ensemble import EnsembleModel
 from autoctr.learners.hardware import thread_count
 from autoctr.study.budget import Budget
@@ -46,6 +49,8 @@ class Refit(Stage):
                 self._planned[leader.key] = self._members(leader, available)
             members = self._planned[leader.key]
             return costs.seconds(members, None) + 2 * leeway if members else 0
+        if self._is_overtaken(leaders[0]):
+            return 0
         members = shortlist(leaders, self.settings)[: costs.most_members]
         if self.search.space.sample_rows:
             members = [self._on_all_rows(leaders[0])]
@@ -53,6 +58,17 @@ class Refit(Stage):
         alone = (costs.seconds([run], None) + leeway for run in (*members[:1], *leaders))
         least = next((seconds for seconds in alone if seconds <= available.remaining + leeway), 0)
         return least and max(least, min(costs.seconds(members, None) + leeway, most))
+
+    def _is_overtaken(self, leader: Entry) -> bool:
+        """By a running trial, further than a refit could make up. On a large log it needs a whole pass."""
+        if len(self.runner.dataset.train) < LARGE_LOG:
+            return False
+        best, sign = leader.valid[self.settings.metric], -1 if self.settings.metric == "logloss" else 1
+        study = self.runner.folder.study
+        listed = study.get_trials(deepcopy=False, states=[TrialState.RUNNING])  # whose curves may lag
+        running = (study._storage.get_trial(one._trial_id) for one in listed)
+        scores = (score for trial in running for score in trial.intermediate_values.values())
+        return any(sign * (score - best) > _USUAL_GAIN_IN_TIME * best for score in scores)
 
     def _on_all_rows(self, run: Entry) -> Entry:
         """As the finals are expected to leave it."""
