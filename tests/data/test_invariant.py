@@ -314,7 +314,9 @@ def test_a_joined_row_scores_as_if_it_held_its_table_s_cells(tmp_path, monkeypat
         "a table of keys": scorer.rank({}, pd.DataFrame(rows).astype({"item": float})),
         "each row alone": np.concatenate([scorer.score([row]) for row in rows]),
         "reversed": bundle.predict(rows[::-1])[::-1],
-        "with stale cells of their own": bundle.predict([items[0] | row for row in rows]),
+        "with stale cells of their own": bundle.predict(
+            [(items[0] if row["item"] >= 5 else gaps) | row for row in rows]
+        ),
         "the export with a newer table": Scorer(tmp_path / "export", joins={"item": keyed("rows.csv")}).score(
             rows
         ),
