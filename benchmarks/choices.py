@@ -1,9 +1,9 @@
-"""The six design questions of `dcn_family` on one log: a short search, and then `autoctr ablate`.
+"""The six design questions of `dcn_family` on MovieLens-1M: a short search, and then `autoctr ablate`.
 
-    python -m benchmarks.choices LOG [--search 3m] [--time 20m] [--workers 2]
+    python -m benchmarks.choices SAMPLES ORIGINALS [--search 3m] [--time 20m] [--workers 2]
 
-LOG has a 0/1 column `label`. The study is in benchmarks/work/choices/, so a stopped benchmark resumes, and
-running it again adds `--time` to the answers that are still open.
+The study is in benchmarks/work/choices/, so a stopped benchmark resumes, and running it again adds `--time`
+to the answers that are still open.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import autoctr
 from autoctr.study.storage.folder import StudyFolder
 from benchmarks.markdown import row
 from benchmarks.tables import WORK
+from benchmarks.yardstick import section_of
 
 TRIALS_ONLY = {"baselines": [], "finalists": 1, "seeds": 1, "ensemble": False, "finish": "none"}
 
@@ -30,15 +31,17 @@ def print_answers(found: autoctr.Ablation) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("log", type=Path, help="such as MovieLens-1M as a CSV file")
+    parser.add_argument("samples", type=Path, help="as for benchmarks.yardstick")
+    parser.add_argument("originals", type=Path)
     parser.add_argument("--search", default="3m", help="the time of the search")
     parser.add_argument("--time", default="20m", help="the time of the ablation")
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
-    study, shared = WORK / "choices" / arguments.log.stem, {"workers": arguments.workers, "verbose": True}
+    study, shared = WORK / "choices", {"workers": arguments.workers, "verbose": True}
     if not ((study / "study.json").exists() and StudyFolder.open(study).best_model()):
-        space = {"extends": "dcn_family", "search": TRIALS_ONLY}
-        autoctr.search(space, arguments.log, label="label", study=study, time=arguments.search, **shared)
+        data = section_of("movielens_1m", arguments.samples, arguments.originals, 0)
+        space = {"extends": "dcn_family", "data": data, "search": TRIALS_ONLY}
+        autoctr.search(space, study=study, time=arguments.search, **shared)
     started = time.monotonic()
     found = autoctr.ablate(study, time=arguments.time, **shared)
     print(f"\nStopped after {(time.monotonic() - started) / 60:.1f} minutes: {found.stopped}.\n")

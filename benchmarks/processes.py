@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-_SAMPLE_SECONDS = 0.2
+_SAMPLE_SECONDS, _LEAST_FREE_BYTES = 0.2, 1e9
 
 
 class Usage(NamedTuple):
@@ -25,13 +25,16 @@ def _anonymous_bytes(process: psutil.Process) -> int:
 
 
 def measured(command: list[Any], **options: Any) -> Usage:
-    """From start to exit. `options` are those of `subprocess.Popen`."""
+    """From start to exit, or until it starves the machine. `options` are those of `subprocess.Popen`."""
     started, peak = time.monotonic(), 0
     child = subprocess.Popen(list(map(str, command)), **options)
     root = psutil.Process(child.pid)
     while child.returncode is None:
         with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(map(_anonymous_bytes, [root, *root.children(recursive=True)])))
+            family = [root, *root.children(recursive=True)]
+            peak = max(peak, sum(map(_anonymous_bytes, family)))
+            for process in family if psutil.virtual_memory().available < _LEAST_FREE_BYTES else ():
+                process.kill()
         with suppress(subprocess.TimeoutExpired):
             child.wait(_SAMPLE_SECONDS)
     return Usage(child.returncode, time.monotonic() - started, peak / 1e9)

@@ -6,8 +6,7 @@
 log of the same size. Each release's `predict` scores at most a million rows with the winner of its own
 `search`. A stopped run resumes; delete benchmarks/work/scale to begin anew.
 
-Each stage is a process of its own, timed from start to exit. Memory is the peak, over the stage and its
-children, of the summed RssAnon: what is resident and not a mapped file. Linux only.
+Each stage is a process of its own, timed from start to exit. Memory leaves out mapped files. Linux only.
 """
 
 import argparse
@@ -15,8 +14,6 @@ import json
 import os
 import shutil
 import sys
-import time
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -26,6 +23,7 @@ from autoctr.data.parsing import compiled
 from autoctr.files import replacing
 from benchmarks.criteo_shaped import write_log
 from benchmarks.peers.environments import compile_kernels, last_release, peer_python
+from benchmarks.processes import measured
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work" / "scale"
@@ -35,7 +33,6 @@ STAGES = {
     "encode": None,
     "inspect": "encode",
     "train": "encode",
-    "train-lazy": "encode",
     "from": "train",
     "evaluate": "train",
     "search": "encode",
@@ -50,7 +47,6 @@ STAGES = {
 }
 
 _PREDICTED_ROWS = 1_000_000
-_SAMPLE_SECONDS = 0.05
 _ENCODE = (
     "import sys; from autoctr.config.data import DataConfig; from autoctr.data.dataset import load_dataset; "
     "load_dataset(DataConfig(path=sys.argv[1], label='label'))"
@@ -63,52 +59,27 @@ class Measurement:
     stage: str
     rows: int
     seconds: float
-    cpu_seconds: float
     peak_gb: float
     failure: str | None
     written_mb: float = 0  # the size of its cache or model
 
 
-def _anonymous_bytes(process: psutil.Process) -> int:
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return 1024 * int(status.partition("RssAnon:")[2].partition("kB")[0] or 0)
-
-
 def measure(
     stage: str, rows: int, command: list[object], environment: dict[str, str], written: Path | None = None
 ) -> Measurement:
-    """A stage that would leave the machine under 1 GB of memory is stopped and counts as failed."""
     output = WORK / f"{stage.replace(' ', '-')}-{rows}.log"
-    peak, cpu, failure = 0, {}, None
     with output.open("w") as file:
-        start = time.perf_counter()
-        root = psutil.Popen(list(map(str, command)), stdout=file, stderr=file, env=environment, cwd=WORK)
-        while root.poll() is None:
-            resident = 0
-            with suppress(psutil.NoSuchProcess):
-                family = [root, *root.children(recursive=True)]
-                starved = psutil.virtual_memory().available < 1e9
-                for process in family:
-                    with suppress(psutil.NoSuchProcess, OSError):
-                        resident += _anonymous_bytes(process)
-                        cpu[process.pid] = sum(process.cpu_times()[:2])
-                        if starved:
-                            failure = "out of memory"
-                            process.kill()
-            peak = max(peak, resident)
-            time.sleep(_SAMPLE_SECONDS)
-        seconds = time.perf_counter() - start
-    if root.returncode and not failure:
-        failure = f"failed, see {output.name}"
+        used = measured(command, stdout=file, stderr=file, env=environment, cwd=WORK)
+    failure = f"failed, see {output.name}" if used.status else None
     size = sum(file.stat().st_size for file in written.rglob("*")) if written else 0
-    result = Measurement(stage, rows, seconds, sum(cpu.values()), peak / 1e9, failure, size / 1e6)
+    result = Measurement(stage, rows, used.seconds, used.peak_gb, failure, size / 1e6)
     print(_table_row(result), flush=True)
     return result
 
 
 def _table_row(one: Measurement) -> str:
     outcome = f" ({one.failure})" if one.failure else ""
-    figures = f"{one.seconds:.1f} | {one.cpu_seconds:.1f} | {one.peak_gb:.2f} | {one.written_mb:,.0f}"
+    figures = f"{one.seconds:.1f} | {one.peak_gb:.2f} | {one.written_mb:,.0f}"
     return f"| {one.stage}{outcome} | {one.rows:,} | {figures} |"
 
 
@@ -128,13 +99,11 @@ def run_stage(stage: str, rows: int, scratch: Path, search_time: str) -> Measure
     later_rows = {"from": rows, "evaluate": rows, "predict": min(rows, _PREDICTED_ROWS)}.get(name)
     later = later_rows and _log("later", later_rows, 1, (1, 1.1))
     autoctr, data = [sys.executable, "-m", "autoctr"], ["--data", log, "--label", "label"]
-    once = ["--set", "train.epochs=1"]
-    train, lazily = [*autoctr, "train", "fm", *data, *once], ["--set", "train.embedding_update=lazy"]
+    train = [*autoctr, "train", "fm", *data, "--set", "train.epochs=1", "--set", "train.optimizer=adagrad"]
     command, written = {
         "encode": ([sys.executable, "-c", _ENCODE, log], cache),
         "inspect": ([*autoctr, "inspect", *data], None),
         "train": ([*train, "-o", bundle], bundle),
-        "train-lazy": ([*train, *lazily, "-o", own / "lazy"], own / "lazy"),
         "from": ([*autoctr, "train", "--from", bundle, "--data", later, "-o", own / "next"], own / "next"),
         "evaluate": ([*autoctr, "evaluate", bundle, later], None),
         "search": ([*autoctr, "search", *data, "--time", search_time, "--study", study], study / "best"),
@@ -147,6 +116,7 @@ def run_stage(stage: str, rows: int, scratch: Path, search_time: str) -> Measure
         shutil.rmtree(study if name == "search" else written, ignore_errors=True)
     source = last_release() if is_release else HERE.parent
     environment = {**os.environ, "AUTOCTR_CACHE": str(cache), "PYTHONPATH": str(source)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     return measure(stage, rows, command, environment, written)
 
 
@@ -229,7 +199,7 @@ def main() -> None:
     compiled.load()
     cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 1e9
     print(f"Simulated logs; {cores} cores, {memory:.0f} GB\n")
-    print("| stage | rows | seconds | CPU seconds | peak GB | written MB |\n|---|---|---|---|---|---|")
+    print("| stage | rows | seconds | peak GB | written MB |\n|---|---|---|---|---|")
     results = [Measurement(**one) for one in json.loads(RESULTS.read_bytes())] if RESULTS.exists() else []
     for one in results:
         print(_table_row(one))
