@@ -122,5 +122,4 @@ def draw_dropout(rate: float) -> tuple[int, int]:
 @inner
 def row_key(seed: int, row: int) -> np.uint64:
     mixed = np.uint64(seed + row) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    return mixed ^ (mixed >> np.uint64(29))
+    return ((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32)

@@ -187,16 +187,16 @@ def total(_: Any, lanes: Any) -> Any:
 def _drawn(_: Any, key: Any, column: Any, level: Any, value: Any) -> Any:
     """`value` with a chance of level / 256 and otherwise 0, for this column and each of the next.
 
-    The key's halves are random, so one multiplication mixes enough.
+    Keep this hash: with other masks, a stored config would no longer train to its trial's scores.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (key, column, level, value), number, spread = values, values[0].type, 0x9E3779B1
         first = _word(builder, builder.add(key, builder.mul(column, number(spread))))
         mixed = builder.add(first, builder.mul(_PLACES, _WORDS(spread)))
-        mixed = builder.xor(mixed, _word(builder, builder.lshr(key, number(32))))
-        limit = _word(builder, builder.shl(builder.sub(level, number(128)), number(24)))
-        is_kept = builder.icmp_signed("<", builder.mul(mixed, _WORDS(0x846CA68B)), limit)
+        for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
+            mixed = builder.mul(builder.xor(mixed, builder.lshr(mixed, _WORDS(shift))), _WORDS(factor))
+        is_kept = builder.icmp_signed("<", builder.lshr(mixed, _WORDS(24)), _word(builder, level))
         return builder.select(is_kept, _repeat(builder, value), _FLOATS(None))
 
     return _LANES_TYPE(types.uint64, types.int64, types.int64, types.float32), emit
