@@ -6,7 +6,7 @@ from typing import get_args
 
 from autoctr.ablation.answers import Line
 from autoctr.ablation.designs import Design, Question
-from autoctr.ablation.race import Progress, Race
+from autoctr.ablation.race import Entrant, Race
 from autoctr.ablation.run import Run
 from autoctr.ablation.tuning import AXES, tuned_values
 from autoctr.config.config import Config, changes_from
@@ -65,7 +65,7 @@ def _common_metrics(runs: Sequence[Run]) -> list[Metric]:
     return [metric for metric in get_args(Metric) if all(metric in run.scores for run in runs)]
 
 
-def _line(name: str, own: Progress, changes: dict[str, object], verdict: str) -> Line:
+def _line(name: str, own: Entrant, changes: dict[str, object], verdict: str) -> Line:
     line = Line(name=name, changes=changes, verdict=verdict)
     if own.runs:
         line.parameters, line.tuned = round(own.cost[0]), own.tuned

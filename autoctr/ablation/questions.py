@@ -56,7 +56,7 @@ def space_of(folder: StudyFolder, data: DataConfig, overrides: Sequence[Section]
     return replace(assemble_space([*documents, *overrides], shipped), data=data)
 
 
-class Settings:
+class SettingFinder:
     """Finds the setting for each choice. `space` is fitted to the data."""
 
     def __init__(self, folder: StudyFolder, space: Space, dataset: Dataset) -> None:

@@ -21,7 +21,7 @@ _LUCK = 2  # standard deviations
 
 
 @dataclass(frozen=True)
-class Progress:
+class Entrant:
     """Where one design stands."""
 
     design: Design
@@ -106,22 +106,22 @@ class Race:
             self._walks[design] = found
         return found
 
-    def progress(self, design: Design) -> Progress:
+    def progress(self, design: Design) -> Entrant:
         found, runs = self._walk(design), list[Run]()
         if found is None or found.wanted:
-            return Progress(design, found, [])
+            return Entrant(design, found, [])
         failure = self.runs[Job(design, found.centre, None).key].failure
         for seed in range(0 if failure else self.seeds or MOST_SEEDS):
             if not (run := self.runs.get(Job(design, found.top, seed).key)) or (failure := run.failure):
                 break
             runs.append(run)
-        return Progress(design, found, [] if failure else runs, failure)
+        return Entrant(design, found, [] if failure else runs, failure)
 
-    def _entrants(self, question: Question) -> dict[str, Progress]:
+    def _entrants(self, question: Question) -> dict[str, Entrant]:
         found = {name: self.progress(design) for name, design in question.options.items()}
         return {name: one for name, one in found.items() if not one.failure}
 
-    def _pair(self, ours: Progress, theirs: Progress, metric: Metric) -> Pair:
+    def _pair(self, ours: Entrant, theirs: Entrant, metric: Metric) -> Pair:
         key = ours.design, theirs.design, metric, min(len(ours.runs), len(theirs.runs))
         if key not in self._pairs:
             self._pairs[key] = Pair.of(*([run.scores[metric] for run in one.runs] for one in (ours, theirs)))
@@ -194,7 +194,7 @@ class Race:
         assert design.base
         return self._tuning_jobs(design.base)
 
-    def _seed_jobs(self, entrants: Sequence[Progress], seed: int) -> list[Job]:
+    def _seed_jobs(self, entrants: Sequence[Entrant], seed: int) -> list[Job]:
         return [Job(one.design, one.walk.top, seed) for one in entrants if one.walk and one.is_tuned]
 
     def answers(self, workers: int = 1) -> list[Answer]:
@@ -218,7 +218,7 @@ class Race:
         return answer
 
     def _conclude(
-        self, answer: Answer, standing: Standing, entrants: Mapping[str, Progress], workers: int
+        self, answer: Answer, standing: Standing, entrants: Mapping[str, Entrant], workers: int
     ) -> None:
         leader, widest, contenders = standing.leader, standing.widest, standing.contenders
         if not contenders[1:]:
@@ -248,7 +248,7 @@ class Race:
         if worse := [name for name in entrants if name not in contenders]:
             answer.summary += f" Clearly worse: {', '.join(worse)}."
 
-    def _until_first_answer(self, entrants: Mapping[str, Progress], workers: int) -> str:
+    def _until_first_answer(self, entrants: Mapping[str, Entrant], workers: int) -> str:
         designs = [one.design for one in entrants.values()]
         left = sum(
             max(_FIRST_SEEDS - len(one.runs), 0)
@@ -260,7 +260,7 @@ class Race:
         time = f", about {_duration(left * fmean(known) / workers)}" if known else ""
         return f"a first answer takes at least {left} more runs{time}"
 
-    def _until_settled(self, widest: Difference, contenders: Sequence[Progress], workers: int) -> str:
+    def _until_settled(self, widest: Difference, contenders: Sequence[Entrant], workers: int) -> str:
         margins = {n: margin_with(n, widest, self._claims) for n in range(widest.seeds + 1, MOST_SEEDS + 1)}
         if seeds := next((n for n, margin in margins.items() if margin <= self.margin), None):
             seconds = sum(max(seeds - len(one.runs), 0) * one.seconds for one in contenders) / workers

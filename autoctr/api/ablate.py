@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from autoctr.api.ablation_plan import OpenStudy, Plan, Source, is_study, plan_ablation
+from autoctr.api.ablation_plan import AblationPlan, OpenStudy, Source, is_study, plan_ablation
 from autoctr.config.config import Config
 from autoctr.config.train import Device
 from autoctr.console.text import say, say_data, say_fact
@@ -129,7 +129,7 @@ def _check(
         raise AutoCTRError("--on test would spend the study's test rows on a choice. Leave the option out.")
 
 
-def _datasets(plan: Plan) -> tuple[Dataset, Callable[[Config], Dataset]]:
+def _datasets(plan: AblationPlan) -> tuple[Dataset, Callable[[Config], Dataset]]:
     """The reference's, and a way to each config's own."""
     import numpy as np
 
@@ -156,20 +156,20 @@ def _datasets(plan: Plan) -> tuple[Dataset, Callable[[Config], Dataset]]:
 
 
 def _choice_questions(
-    plan: Plan, study: OpenStudy, store: AblationFolder, core_seconds_per_option: float
+    plan: AblationPlan, study: OpenStudy, store: AblationFolder, core_seconds_per_option: float
 ) -> list[Question]:
-    from autoctr.ablation.questions import Settings, question_of
+    from autoctr.ablation.questions import SettingFinder, question_of
 
     settings = store.settings()
     if new := [choice for choice in plan.choices if choice.name not in settings]:
-        finder = Settings(study.folder, study.space, study.dataset)
+        finder = SettingFinder(study.folder, study.space, study.dataset)
         settings |= {choice.name: finder.find(choice, core_seconds_per_option) for choice in new}
         store.set_settings(settings)
     moved = partial(on_device, device=plan.inputs.device)
     return [question_of(choice, settings[choice.name], study.space, moved) for choice in plan.choices]
 
 
-def _say_plan(plan: Plan, names: Sequence[str], time: str, workers: int, kept: int) -> None:
+def _say_plan(plan: AblationPlan, names: Sequence[str], time: str, workers: int, kept: int) -> None:
     say_fact("Asked", ", ".join(names))
     if plan.further:
         say_fact("Others", f"{first_few([one.name for one in plan.further], 5)}; name them with --choice")

@@ -32,7 +32,7 @@ class OpenStudy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class AblationPlan:
     inputs: Inputs
     reference: Config  # of a study, its best single run
     switches: dict[str, Config] = field(default_factory=dict)
@@ -63,7 +63,7 @@ def plan_ablation(
     seed: int | None,
     device: Device | None,
     overrides: Overrides,
-) -> Plan:
+) -> AblationPlan:
     """No data is read for a config."""
     seeded = ("train",) if is_study(source) else ("data", "train")  # a study's split is fixed
     inputs = gather_inputs(data, label, valid, test, overrides, seed, seeded, device, joins)
@@ -83,10 +83,12 @@ def plan_ablation(
         return replace(_with_switches(document, inputs, switches), study=study)
     named = {(one := choice_named(every, text)).name: one for text in choices}
     asked = list(named.values()) or main_choices(study.space)
-    return Plan(inputs, on_device(best, device), {}, study, asked, [] if named else every[len(asked) :])
+    return AblationPlan(
+        inputs, on_device(best, device), {}, study, asked, [] if named else every[len(asked) :]
+    )
 
 
-def _with_switches(source: Source, inputs: Inputs, asked: Sequence[str]) -> Plan:
+def _with_switches(source: Source, inputs: Inputs, asked: Sequence[str]) -> AblationPlan:
     def load(more: Sequence[Section]) -> Config:
         return on_device(config_from(source, [*inputs.overrides, *more]), inputs.device)
 
@@ -95,7 +97,7 @@ def _with_switches(source: Source, inputs: Inputs, asked: Sequence[str]) -> Plan
     if reference.finish != UNFINISHED:
         warn(f"An ablation compares validated runs, so `finish: {reference.finish.kind}` is left out.")
     switches = choose_switches(lambda more: load(more).with_finish(UNFINISHED), asked)
-    return Plan(inputs, reference.with_finish(UNFINISHED), switches)
+    return AblationPlan(inputs, reference.with_finish(UNFINISHED), switches)
 
 
 def _opened(path: Path, inputs: Inputs) -> tuple[OpenStudy, Config]:

@@ -10,7 +10,7 @@ from autoctr.cli.options import Data, DeviceOption, JoinOption, Json, Label, See
 from autoctr.cli.output import print_json
 
 if TYPE_CHECKING:
-    from autoctr.api.ablation_plan import Plan
+    from autoctr.api.ablation_plan import AblationPlan
 
 
 def ablate(
@@ -92,7 +92,7 @@ def ablate(
         raise Exit(status)
 
 
-def _list(plan: "Plan", *, as_json: bool) -> None:
+def _list(plan: "AblationPlan", *, as_json: bool) -> None:
     from autoctr.config.config import changes_from
     from autoctr.console.text import say_table
     from autoctr.space.choices import option_text

@@ -30,7 +30,7 @@ from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ColumnCodes
 from autoctr.features.holdout import EarlierRows, Holdout, holdout_for
-from autoctr.features.keys import KeyIndex, Keys, fewest_rows, fewest_to_fit, recurring
+from autoctr.features.keys import KeyPlaces, Keys, fewest_rows, fewest_to_fit, recurring
 from autoctr.features.storage import LONG_LOG, Arrays, cached_array, cached_columns, computed
 from autoctr.features.transform import Fitted, Transform, Values, register_transform
 from autoctr.kernels.counting import fill_vectors
@@ -219,7 +219,7 @@ def _before_cutoffs(data: TrainingData, holdout: Holdout, log: _Pairs, earlier: 
     for rank in range(1, ranks.max() + 1):
         own = np.flatnonzero(ranks == rank)
         sums[own] += sums[own - 1]
-    return _Known(sums + earlier.sums[owners], KeyIndex(stages).places(keys), np.zeros(len(ids), np.uint8))
+    return _Known(sums + earlier.sums[owners], KeyPlaces(stages).places(keys), np.zeros(len(ids), np.uint8))
 
 
 def _common(ids: Ids, earlier: Values | None) -> tuple[Ids, int, int]:
@@ -239,7 +239,7 @@ def _fit_table(
     partners, width, _ = _common(np.array(data.train.ids[:, columns[1]]), earlier.basis if earlier else None)
     distinct = recurring(keys := _pair_keys(ids, partners, width), 1)
     log, pairs = (
-        _Pairs(ids, partners, KeyIndex(distinct).places(keys), fewest),
+        _Pairs(ids, partners, KeyPlaces(distinct).places(keys), fewest),
         _incidence(distinct, (size, width)),
     )
     del keys, distinct

@@ -19,7 +19,7 @@ from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ColumnCodes, ColumnPair, ColumnReader
 from autoctr.features.holdout import EarlierRows, holdout_for
-from autoctr.features.keys import KeyIndex, Keys, fewest_rows, fewest_to_fit, recurring
+from autoctr.features.keys import KeyPlaces, Keys, fewest_rows, fewest_to_fit, recurring
 from autoctr.features.statistics.pairs import best_pairs
 from autoctr.features.storage import Arrays, cached_columns, computed
 from autoctr.features.transform import Fitted, Transform, register_transform
@@ -38,14 +38,14 @@ class _Cross(NamedTuple):
 
 
 def _ids_of(keys: Keys, cross: _Cross) -> NDArray[np.int32]:
-    return np.r_[cross.ids, np.int32(0)].take(KeyIndex(cross.keys).places(keys))
+    return np.r_[cross.ids, np.int32(0)].take(KeyPlaces(cross.keys).places(keys))
 
 
 def _fitted(keys: Keys, is_usable: Callable[[Keys], Any], earlier: _Cross | None) -> tuple[_Cross, int]:
     """Also gives the rows that a combination needs. One row alone would teach nothing."""
     kept = recurring(keys, fewest := max(fewest_rows(len(keys)), 2))
     kept = np.union1d(kept[is_usable(kept)], earlier.keys) if earlier else kept[is_usable(kept)]
-    rows = np.bincount(KeyIndex(kept).places(keys), minlength=len(kept) + 1)[:-1]
+    rows = np.bincount(KeyPlaces(kept).places(keys), minlength=len(kept) + 1)[:-1]
     if earlier:
         rows += np.r_[0, earlier.rows][_ids_of(kept, earlier)]
     stay = rows >= fewest_to_fit(rows, 0)
@@ -129,10 +129,10 @@ class Crosses(Transform):
         )
 
     @cached_property
-    def _table(self) -> tuple[KeyIndex, NDArray[np.int32]]:
+    def _table(self) -> tuple[KeyPlaces, NDArray[np.int32]]:
         offsets = self.columns.offsets(np.array(self.pairs))
         keys = np.hstack([one.keys + offset for one, offset in zip(self.crosses, offsets, strict=True)])
-        return KeyIndex(keys), np.hstack([*(one.ids for one in self.crosses), np.int32(0)])
+        return KeyPlaces(keys), np.hstack([*(one.ids for one in self.crosses), np.int32(0)])
 
     def apply(self, rows: Rows) -> NDArray[Any]:
         pairs, (index, ids) = np.array(self.pairs), self._table

@@ -35,7 +35,7 @@ def fewest_to_fit(rows: NDArray[Any], fewest: int) -> int:
     return max(fewest, int(np.partition(rows, -MOST_KEYS - 1)[-MOST_KEYS - 1]) + 1)
 
 
-class KeyIndex:
+class KeyPlaces:
     def __init__(self, keys: Keys) -> None:
         """`keys` [U] are distinct."""
         self._keys = np.require(keys, np.int64, ["C", "W"])

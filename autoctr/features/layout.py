@@ -35,7 +35,7 @@ class Layout:
     def __init__(self, schema: Schema, features: FeaturesConfig) -> None:
         self.sizes = {name: words.size_at(features.min_count) for name, words in schema.vocabularies.items()}
         encoding = NUMERIC_ENCODINGS[features.numeric]
-        self._encodings = [encoding(field.quantiles, features.bins) for field in schema.numeric]
+        self.encodings = [encoding(field.quantiles, features.bins) for field in schema.numeric]
         self.fields: list[Field] = []
         self.slot_count = 0
         for category in schema.categorical:
@@ -44,7 +44,7 @@ class Layout:
                 Field(category.name, "categorical", category.vocabulary, slots, is_cross=category.is_cross)
             )
         categories = {category.name for category in schema.categorical}
-        for number, fitted in zip(schema.numeric, self._encodings, strict=True):
+        for number, fitted in zip(schema.numeric, self.encodings, strict=True):
             vocabulary = f"numeric:{number.name}"
             self.sizes[vocabulary] = fitted.size
             slots = self._take(fitted.slots)
@@ -72,7 +72,7 @@ class Layout:
         for run in schema.sequences:
             slots = self._take(run.length)
             self.fields.append(Field(run.name, run.kind, run.vocabulary, slots, True, target=run.target))
-        self._limits = np.array(
+        self.limits = np.array(
             [self.sizes[field.vocabulary] for field in self.fields for _ in field.slots], np.int32
         )
 
@@ -91,7 +91,7 @@ class Layout:
         return ids, scales
 
     def _fill(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
-        self._fill_single_valued(ids, scales, rows)
+        self.fill_single_valued(ids, scales, rows)
         first_sequence = self.slot_count - rows.sequences.shape[1]
         if rows.vectors is not None:
             standard = np.clip((rows.vectors - self.means) / self.spreads, -LARGEST_SCALE, LARGEST_SCALE)
@@ -105,13 +105,13 @@ class Layout:
             scales[:, first_sequence:] = np.clip(
                 rows.entry_weights / self.weight_units, -LARGEST_SCALE, LARGEST_SCALE
             )
-        ids[:, first_sequence:] *= ids[:, first_sequence:] < self._limits[first_sequence:]
+        ids[:, first_sequence:] *= ids[:, first_sequence:] < self.limits[first_sequence:]
 
-    def _fill_single_valued(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
+    def fill_single_valued(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
         """Categories and numbers. Ids rarer than min_count become UNKNOWN, which is 0."""
         categories, own = rows.ids.shape[1], np.asarray(rows.ids)
-        ids[:, :categories], scales[:, :categories] = own * (own < self._limits[:categories]), 1
-        for column, encoding in enumerate(self._encodings):
+        ids[:, :categories], scales[:, :categories] = own * (own < self.limits[:categories]), 1
+        for column, encoding in enumerate(self.encodings):
             slots = self.fields[categories + column].slots
             here = slice(slots.start, slots.stop)
             ids[:, here], scales[:, here] = encoding.encode(rows.values[:, column])

@@ -26,7 +26,7 @@ from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair, ColumnReader
 from autoctr.features.holdout import Codes, EarlierRows, holdout_for
-from autoctr.features.keys import MOST_KEYS, KeyIndex, fewest_rows, recurring
+from autoctr.features.keys import MOST_KEYS, KeyPlaces, fewest_rows, recurring
 from autoctr.features.leads import Leads
 from autoctr.features.position import at_mean_position
 from autoctr.features.statistics.counting import relative_rate
@@ -121,8 +121,8 @@ class _Table:
         return np.ascontiguousarray(raw.clip(-_LARGEST, _LARGEST, out=raw))
 
     @cached_property
-    def index(self) -> KeyIndex:
-        return KeyIndex(self.keys)
+    def index(self) -> KeyPlaces:
+        return KeyPlaces(self.keys)
 
     @property
     def arrays(self) -> Arrays:
@@ -164,7 +164,7 @@ class _Counter:
         self.amounts[:, 1] = self.amounts[:, 0] * self.rows.clicks[order]
         self.visible = visible[self.by_cutoff].astype(np.int32)
 
-    def _first_state(self, index: KeyIndex, size: int, earlier: _Table | None) -> Floats:
+    def _first_state(self, index: KeyPlaces, size: int, earlier: _Table | None) -> Floats:
         """Of the keys, of any other key, and of all rows together."""
         state = np.zeros((size + 2, SUMS + 2 * len(self.half_lives)))
         state[:, FIRST], state[:, LAST], state[:, STAMP] = np.inf, -np.inf, self.start
@@ -181,7 +181,7 @@ class _Counter:
         own, fewest = self.reader.keys(source), fewest_rows(len(self.rows))
         keys = recurring(own, fewest)
         keys = np.union1d(keys, earlier.keys) if earlier else keys
-        index = KeyIndex(keys)
+        index = KeyPlaces(keys)
         codes, state = index.places(own), self._first_state(index, len(keys), earlier)
         events, done = (codes[self.order], self.times, self.amounts), 0
         has_id = ~self.columns.is_unseen(self.rows, source) & (codes < len(keys))

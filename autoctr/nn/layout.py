@@ -22,8 +22,8 @@ class CompiledLayout(Layout):
     @cached_property
     def _knots(self) -> tuple[Array, Array, Array] | None:
         """Each number's knots [M,K] and their count [M], and the largest value [M] that it tells apart."""
-        binned = [one for one in self._encodings if isinstance(one, PiecewiseLinear | QuantileBuckets)]
-        if len(binned) < len(self._encodings):
+        binned = [one for one in self.encodings if isinstance(one, PiecewiseLinear | QuantileBuckets)]
+        if len(binned) < len(self.encodings):
             return None
         each = [one.knots if isinstance(one, PiecewiseLinear) else one.edges for one in binned]
         counts = np.array([len(own) for own in each], np.int64)
@@ -32,14 +32,14 @@ class CompiledLayout(Layout):
             row[: len(own)] = own
         return knots, counts, np.array([one.quantiles[-1] for one in binned], np.float64)
 
-    def _fill_single_valued(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
+    def fill_single_valued(self, ids: NDArray[np.int32], scales: NDArray[np.float32], rows: Rows) -> None:
         CompiledLayout._rows_seen += len(rows)
         if self._rows_seen < _WORTH_COMPILING or self._knots is None:
-            super()._fill_single_valued(ids, scales, rows)
+            super().fill_single_valued(ids, scales, rows)
             return
         categories, values = _read_only(rows.ids, np.int32), _read_only(rows.values, np.float64)
-        slots = self._encodings[0].slots if self._encodings else 1
-        look_up(categories, self._limits, values, self._knots, slots, ids, scales)
+        slots = self.encodings[0].slots if self.encodings else 1
+        look_up(categories, self.limits, values, self._knots, slots, ids, scales)
 
 
 def _read_only(array: Array, dtype: type) -> Array:

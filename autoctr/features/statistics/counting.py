@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from autoctr.data.schema import Rows
 from autoctr.features.holdout import Holdout, sums_by_code
-from autoctr.features.keys import MOST_KEYS, KeyIndex, Keys, fewest_rows, fewest_to_fit, recurring
+from autoctr.features.keys import MOST_KEYS, KeyPlaces, Keys, fewest_rows, fewest_to_fit, recurring
 from autoctr.metrics.scores import Floats
 
 _SCALING_ROWS = 100_000
@@ -116,7 +116,7 @@ class ClickCounter:
         """The kept keys [U], each row's place there, their earlier sums [3,U+1], and the rows needed."""
         fewest = fewest_rows(len(keys))
         kept = np.union1d(recurring(keys, fewest), earlier.keys) if earlier else recurring(keys, fewest)
-        index, carried = KeyIndex(kept), np.zeros((3, len(kept) + 1))
+        index, carried = KeyPlaces(kept), np.zeros((3, len(kept) + 1))
         codes = index.places(keys)
         if earlier:
             carried[:, index.places(earlier.keys)] = earlier.sums

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save
 from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import DerivedField, Rows, Schema
 from autoctr.features.columns import ALONE, ColumnCodes, ColumnPair
-from autoctr.features.keys import KeyIndex
+from autoctr.features.keys import KeyPlaces
 from autoctr.features.statistics.counting import KeyCounts, LogTotals
 
 if TYPE_CHECKING:
@@ -107,8 +107,8 @@ class StatisticsTable:
         return self.of(schema, self.sources, counts, self.totals)
 
     @cached_property
-    def _index(self) -> KeyIndex:
-        return KeyIndex(self.arrays["keys"])
+    def _index(self) -> KeyPlaces:
+        return KeyPlaces(self.arrays["keys"])
 
     def places(self, rows: Rows) -> NDArray[np.int32]:
         """[K,N]: in `keys`, or U for any other key."""
