@@ -2,6 +2,7 @@ import functools
 import gc
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -17,6 +18,13 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime thems
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.update(OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")  # the workers already fill the cores
 gc.set_threshold(50_000)  # importing, tracing and compiling make millions of objects that stay
+
+
+@pytest.fixture(autouse=True)
+def default_ctrl_c():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def pytest_addoption(parser):

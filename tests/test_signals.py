@@ -8,13 +8,6 @@ from numba.extending import overload
 from autoctr.signals import Interrupts, deferring_interrupts, handling, raising_when_overdue, repeating
 
 
-@pytest.fixture(autouse=True)
-def default_ctrl_c():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_a_ctrl_c_waits_for_a_deferring_block_and_can_be_raised_again():
     steps = []
     with Interrupts() as interrupts:

@@ -50,7 +50,7 @@ def test_the_configs_in_the_docs_pass():
     text = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages)
     blocks = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
     assert len(blocks) > 5
-    for block in blocks:
+    for block in (one for one in blocks if "one_of:" not in one):  # that would be a space
         EDITOR.validate({"model": "lr"} | read(block))
 
 

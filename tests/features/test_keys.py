@@ -6,7 +6,7 @@ import pytest
 
 from autoctr.features.columns import ALONE, ColumnCodes
 from autoctr.features.graph import FLOAT32, Graph
-from autoctr.features.keys import KeyIndex, recurring
+from autoctr.features.keys import KeyPlaces, recurring
 from autoctr.features.keys_graph import find_keys
 from tests.nn.helpers import make_schema, random_rows
 
@@ -18,7 +18,7 @@ def test_recurring_keys_and_their_places(scale, fewest):
     kept = recurring(keys, fewest)
     assert kept.tolist() == sorted(key for key, count in Counter(keys.tolist()).items() if count >= fewest)
     places = {key: place for place, key in enumerate(kept)}
-    assert KeyIndex(kept).places(keys).tolist() == [places.get(key, len(kept)) for key in keys]
+    assert KeyPlaces(kept).places(keys).tolist() == [places.get(key, len(kept)) for key in keys]
 
 
 @pytest.mark.parametrize("known_rows", [0, 1, 3000])

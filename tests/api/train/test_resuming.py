@@ -28,9 +28,6 @@ NETWORK = {"data": DATA, "model": NOISY, "train": UNSTABLE}
 @pytest.fixture(autouse=True)
 def in_a_fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    yield
-    signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager
