@@ -4,6 +4,7 @@ Python calls a `kernel` or a `serial_kernel`, and those call `inner` functions.
 """
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -14,6 +15,7 @@ from typing import Any
 
 import joblib
 import numba
+from numba.core import event
 
 from autoctr.data.cache import cache_folder
 from autoctr.kernels.forks import has_lost_threads
@@ -24,6 +26,14 @@ _ANY_ORDER = {"arcp", "contract", "nsz", "reassoc"}  # not "nnan": a NaN must re
 # Compiled into the kernels that call them, so they need no cache. Sums along a row need reordering.
 inner: Callable[[Any], Any] = numba.njit(fastmath=_ANY_ORDER, error_model="numpy")
 inner_in_order: Callable[[Any], Any] = numba.njit(fastmath=_IN_ORDER, error_model="numpy")
+
+_compiling = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)
+
+
+def without_compiling(clock: Callable[[], float] = time.monotonic) -> float:
+    """A clock that stands still while kernels are compiled or loaded, which a process pays for only once."""
+    return clock() - float(_compiling.duration if _compiling.done else 0)
 
 
 class Kernel:

@@ -1,12 +1,12 @@
 """The one entry to training, which `search` and `train` share."""
 
-import time
 from dataclasses import replace
 
 from autoctr.config.config import Config
 from autoctr.config.finish import UNFINISHED
 from autoctr.data.training import TrainingData
 from autoctr.errors import UnsuitableModelError
+from autoctr.kernels.compiling import without_compiling
 from autoctr.learners.base import Fit, Monitor, OutOfTimeError, Schedule
 from autoctr.learners.calibration import NO_CHANGE, Calibrator, fit_calibrator
 from autoctr.learners.distillation import labelled_by
@@ -22,7 +22,7 @@ def fit(
     config: Config, data: TrainingData, monitor: Monitor | None = None, options: FitOptions = DEFAULT_OPTIONS
 ) -> Fit:
     """One run on the training rows. `config.finish` is for the caller, who alone has the further rows."""
-    started = time.monotonic()
+    started = without_compiling()
     if data.schema.positions and not config.model.learns_position:
         raise UnsuitableModelError(f"A model of kind {config.model.kind} has no tower for data.position.")
     if config.train.listwise and data.train.requests is None:
@@ -47,7 +47,7 @@ def fit(
             result = replace(result, logits=logits, valid=measure_rows(logits, data.valid))
         kept = options.schedule.calibrator if options.schedule else None
         result = calibrated(result, data, kept, is_update=options.start is not None)
-    return replace(result, seconds=time.monotonic() - started)
+    return replace(result, seconds=without_compiling() - started)
 
 
 def _fit_student(config: Config, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:

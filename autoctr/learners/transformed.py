@@ -1,6 +1,5 @@
 """Any model, given the values of its feature transforms beside its columns."""
 
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from autoctr.data.encoding.renumbering import Renumbering
 from autoctr.data.schema import Rows, Schema
 from autoctr.data.training import TrainingData
 from autoctr.features.transform import Transforms, fit_transforms
+from autoctr.kernels.compiling import without_compiling
 from autoctr.learners.base import Fit, Model, Monitor, Schedule
 from autoctr.learners.learner import Exporter, Learner
 from autoctr.learners.level import newest_rows
@@ -57,11 +57,11 @@ class TransformedLearner(Learner):
         self.inner, self.settings = inner, inner.config.model.transforms
 
     def fit(self, data: TrainingData, monitor: Monitor, options: FitOptions) -> Fit:
-        earlier, started = None, time.monotonic()
+        earlier, started = None, without_compiling()
         if isinstance(options.start, TransformedModel):
             earlier, options = options.start.transforms, replace(options, start=options.start.inner)
         transforms, transformed = fit_transforms(self.settings, data, monitor.check_time, earlier)
-        seconds = time.monotonic() - started
+        seconds = without_compiling() - started
         if options.start and transforms.moves:
             ids = transforms.completed(*transforms.moves)
             start = self.inner.warm_start(options.start, transforms.schema, ids, data.negative_rate)

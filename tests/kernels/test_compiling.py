@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autoctr
-from autoctr.kernels.compiling import serial_kernel
+from autoctr.kernels.compiling import serial_kernel, without_compiling
 
 ONE_STEP = """
 import hashlib
@@ -71,3 +71,10 @@ def test_a_truncated_cache_is_passed_over(suffix, kept, tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:kept])
     serial_kernel(add_one)(values)
     assert values == 2
+
+
+def test_the_time_to_compile_is_taken_off_a_clock():
+    before = without_compiling(lambda: 0)
+    assert without_compiling(lambda: 0) == before
+    numba.njit(lambda: 1)()
+    assert without_compiling(lambda: 0) < before

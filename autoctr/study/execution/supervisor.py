@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
-from numba.core.event import TimingListener, install_listener
 from optuna.trial import TrialState
 
+from autoctr.kernels.compiling import without_compiling
 from autoctr.signals import Interrupts
 from autoctr.study.budget import Budget
 from autoctr.study.execution.executor import Executor, InProcessExecutor
@@ -41,21 +42,20 @@ class Supervisor:
         trials = self.study.get_trials(deepcopy=False)
         self._announced = {one.number for one in trials if one.state.is_finished()}
         self._earlier = {one.number for one in trials if one.state != TrialState.WAITING}
-        self._compiling, self._last_chance = TimingListener(), self.budget.timer(None)
+        self._last_chance = self.budget.timer(None)
         callbacks.catch_up(self.study)
 
     def run_trials(self, allowance: Callable[[], Budget], until: Callable[[], bool] = bool) -> Stop | None:
         """None if `until` came true first. Workers go on in either case, until `await_running_trials`."""
-        with install_listener("numba:compiler_lock", self._compiling):
-            while True:
-                self._catch_up()
-                budget = allowance()
-                first_validation = self._time_to_validate(budget)
-                if (stop := self.reason_to_stop(budget)) or until():
-                    return stop
-                self.live.open()
-                if not self.executor.advance(len(self.folder.trials()), budget, first_validation):
-                    self._await_change(budget)
+        while True:
+            self._catch_up()
+            budget = allowance()
+            first_validation = self._time_to_validate(budget)
+            if (stop := self.reason_to_stop(budget)) or until():
+                return stop
+            self.live.open()
+            if not self.executor.advance(len(self.folder.trials()), budget, first_validation):
+                self._await_change(budget)
 
     def _time_to_validate(self, budget: Budget) -> Budget:
         """For a trial of a study without a model. A run's first one gives way to another config in time."""
@@ -64,14 +64,13 @@ class Supervisor:
         if has_begun or budget.seconds is None:
             return self._last_chance
         overtime = OVERTIME + len(self.runner.dataset.train) // _ROWS_PER_FURTHER_SECOND
-        self._last_chance = Budget(None, budget.remaining + overtime, self._clock_without_compiling)
+        self._last_chance = Budget(
+            None, budget.remaining + overtime, partial(without_compiling, self.budget.clock)
+        )
         configs = self.sampler.tried.everything
         if budget.remaining >= _TOO_SHORT_TO_START_OVER and (configs is None or len(configs) > 1):
             return budget.timer(_FOR_FIRST_VALIDATION * budget.remaining)
         return self._last_chance
-
-    def _clock_without_compiling(self) -> float:
-        return self.budget.clock() - (self._compiling.duration if self._compiling.done else 0)
 
     def may_yet_give_model(self) -> bool:
         return self.executor.size > 0 and not self._last_chance.out_of_time()

@@ -55,8 +55,8 @@ class Refit(Stage):
         if self.search.space.sample_rows:
             members = [self._on_all_rows(leaders[0])]
         # The leader's refit is worth more than the last trials, however long it takes.
-        alone = (costs.seconds([run], None) + leeway for run in (*members[:1], *leaders))
-        least = next((seconds for seconds in alone if seconds <= available.remaining + leeway), 0)
+        alone = (costs.seconds([run], None) for run in (*members[:1], *leaders))
+        least = next((own + leeway for own in alone if own <= available.extended(leeway).remaining), 0)
         return least and max(least, min(costs.seconds(members, None) + leeway, most))
 
     def _is_overtaken(self, leader: Entry) -> bool:
@@ -81,7 +81,12 @@ class Refit(Stage):
         budget, finisher = allowance(), self.finisher
         if (members := self._members(self.search.finalists[0].run, budget)) and finisher.widen():
             self.listener.note(f"Refitting {counted(members)} on the training and validation rows.")
-            finisher.fit(members, None, budget.less(finisher.costs.seconds_to_save(members, None)))
+            budget = self._time_for(members, budget).less(finisher.costs.seconds_to_save(members, None))
+            finisher.fit(members, None, budget)
+
+    def _time_for(self, runs: list[Entry], budget: Budget) -> Budget:
+        """One refit gains so much over none that it may use the leeway."""
+        return budget if runs[1:] else budget.extended(self.runner.budget.leeway)
 
     def _members(self, leader: Entry, budget: Budget) -> list[Entry]:
         """Those of the best blend that there is time to refit, starting with its first."""
@@ -90,8 +95,8 @@ class Refit(Stage):
         def is_possible(runs: list[Entry]) -> bool:
             seconds = costs.seconds_to_fit(finisher.tasks.unfinished(runs, None), None)
             seconds += costs.seconds_to_save(runs, None)
-            can_be_repeated = all(run.schedule for run in runs)
-            return can_be_repeated and is_within_limits(runs, self.settings) and seconds <= budget.remaining
+            can_be_repeated, left = all(run.schedule for run in runs), self._time_for(runs, budget).remaining
+            return can_be_repeated and is_within_limits(runs, self.settings) and seconds <= left
 
         # A leader that time has kept to a sample would only get another sample of the same size.
         is_pointless = leader.setting("train", "sample_rows") or finisher.is_bagged(leader)

@@ -23,7 +23,7 @@ def finish_of(result):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "finish", "fits"), [(1.5, "bag", 15), (4, "refit", 1), (28, "refit", 1), (60, "none", 0)]
+    ("seconds", "finish", "fits"), [(1.5, "bag", 15), (4, "refit", 1), (43, "refit", 1), (60, "none", 0)]
 )
 @pytest.mark.slow
 def test_the_leaders_seconds_decide_how_they_are_finished_within_the_time(seconds, finish, fits, fake):
