@@ -4,7 +4,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from autoctr.config.config import Config
 from autoctr.config.train import LARGE_LOG
 from autoctr.data.dataset import Dataset
 from autoctr.errors import AutoCTRError, DivergedError, UnsuitableModelError
+from autoctr.kernels.compiling import without_compiling
 from autoctr.learners.base import Evaluation, Fit, Monitor, OutOfTimeError
 from autoctr.learners.fit import fit
 from autoctr.learners.options import DEFAULT_OPTIONS, FitOptions
@@ -71,7 +72,7 @@ class TrialRunner:
         self, config: Config, monitor: Monitor, options: FitOptions = DEFAULT_OPTIONS, /, **labels: Any
     ) -> tuple[Entry, Fit | None]:
         """Train, turning this config's own failures into an outcome. `labels` are Entry fields."""
-        timer, dataset = self.budget.timer(None), self.dataset
+        timer, dataset = Budget(None, None, partial(without_compiling, self.budget.clock)), self.dataset
         result, details = None, dict[str, Any]()
         labels.setdefault("config", config.to_document())
         try:
