@@ -84,21 +84,25 @@ search:
         model: {<<: &recent {trends: {columns: 2, pairs: 0}}, preset: lr, features: {min_count: 5}, crosses: {pairs: 8}}
         train: {optimizer: &for_lr {kind: adagrad, learning_rate: 0.1, l2: 10, occurrence_l2: 0.001},
                 epochs: 1, anneal_epochs: 1}
-    - fwfm with all inputs:
-        model:
+    - narrow fwfm with all inputs:
+        model: &fwfm
           <<: *recent
           preset: fwfm
-          embedding: {dim: 16}
+          embedding: {dim: 8}
           features: {min_count: 5}
           statistics: {pairs: 8}
           cooccurrence: {pairs: 3, rank: 32}
-        train: {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 0.3, occurrence_l2: 0.001}, epochs: 1, anneal_epochs: 1}
+        train: &for_fwfm {optimizer: {kind: adagrad, learning_rate: 0.15, l2: 0.3, occurrence_l2: 0.001},
+                          epochs: 1, anneal_epochs: 1}
     - lr in the log's order:
         model: {<<: *recent, preset: lr, features: {min_count: 5}, crosses: {pairs: 16}}
         train: {optimizer: *for_lr, epochs: 1, anneal_epochs: 2, shuffle: false}
     - fm with crosses:
         model: {preset: fm, embedding: {dim: 8}, features: {min_count: 20}, crosses: {pairs: 8}}
         train: {optimizer: {kind: adagrad, learning_rate: 0.1, l2: 30, occurrence_l2: 0.01}, epochs: 1, anneal_epochs: 1}
+    - fwfm with all inputs:
+        model: {<<: *fwfm, embedding: {dim: 16}}
+        train: *for_fwfm
     - lr with recency:   # passed over without data.recency
         model: {<<: *recent, preset: lr, features: {min_count: 5}, crosses: {pairs: 8}, recency: {columns: 2, windows: 4}}
         train: {optimizer: *for_lr, epochs: 1, anneal_epochs: 1}

@@ -30,7 +30,7 @@ def listed_starts(space: Space, rows: int, columns: int, listener: Listener) -> 
         starts.sort(key=lambda one: not any(t.name in ("recency", "trends") for t in _transforms(one.config)))
     located = [(one.name, locate(space, fitted_start(one.config, space, rows, columns))) for one in starts]
     if outside := [name for name, candidate in located if candidate is None]:
-        listener.note(f"Not starting from {', '.join(outside)}: outside the narrowed space.")
+        listener.note(f"Not starting from {', '.join(outside)}: outside this search's space.")
     return [(name, candidate.params) for name, candidate in located if candidate]
 
 
