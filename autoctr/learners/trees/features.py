@@ -10,6 +10,7 @@ from autoctr.config.model import TreesConfig
 from autoctr.data.schema import Rows, Schema
 from autoctr.features.sequence_counts import counted_values, sequence_counts
 from autoctr.metrics.scores import weights_of
+from autoctr.signals import deferring_interrupts
 
 LARGEST = 1e30  # XGBoost works in float32 and refuses infinity
 
@@ -66,10 +67,11 @@ class TreeFeatures:
         sample = np.vstack(
             [cells[picks], np.fmin.reduce(cells), np.fmax.reduce(cells)]
         )  # with every category
-        edges = xgboost.QuantileDMatrix(sample, max_bin=self.bins, **typed)
-        return xgboost.QuantileDMatrix(
-            cells, rows.labels, weight=rows.weights, ref=edges, max_bin=self.bins, **typed
-        )
+        with deferring_interrupts():  # an exception in XGBoost's callback corrupts its memory
+            edges = xgboost.QuantileDMatrix(sample, max_bin=self.bins, **typed)
+            return xgboost.QuantileDMatrix(
+                cells, rows.labels, weight=rows.weights, ref=edges, max_bin=self.bins, **typed
+            )
 
     def with_last_categories(self, rows: Rows) -> Rows:
         """With a weightless row that has each column's last category.
