@@ -79,13 +79,14 @@ class _Deferral:
 
 @contextmanager
 def deferring_interrupts() -> Iterator[None]:
-    """Delay `Interrupts` until the block ends. An exception inside a database call can break its session."""
+    """Delay Ctrl-C and `Interrupts` until the block ends, for calls that an exception would leave broken."""
     if _Deferral.is_active or not _is_main_thread():
         yield
         return
     _Deferral.is_active = True
     try:
-        yield
+        with handling(lambda _: setattr(_Deferral, "has_interrupt", True), ("SIGINT",)):
+            yield
     finally:
         _Deferral.is_active = False
         if _Deferral.has_interrupt:

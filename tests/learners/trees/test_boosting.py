@@ -1,4 +1,5 @@
 import itertools
+import signal
 import tracemalloc
 from dataclasses import replace
 
@@ -181,6 +182,20 @@ def test_bins_from_a_sample_keep_rare_categories_and_score_as_well():
     gaps = sampled.predict(frame) - whole.predict(frame)
     assert 0 < np.abs(gaps).mean() < 0.04 and abs(gaps[:30].mean()) < 0.02
     assert sampled.metrics["test"]["auc"] == pytest.approx(whole.metrics["test"]["auc"], abs=0.01)
+
+
+def test_ctrl_c_waits_until_the_rows_are_binned(monkeypatch):
+    bin_rows, binned = xgboost.QuantileDMatrix, []
+
+    def interrupted(*arguments, **options):
+        signal.raise_signal(signal.SIGINT)
+        binned.append(bin_rows(*arguments, **options))
+        return binned[-1]
+
+    monkeypatch.setattr(xgboost, "QuantileDMatrix", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        autoctr.train({"model": {"kind": "gbdt", "rounds": 2, "bin_rows": 1000}}, simulated_frame(2000))
+    assert len(binned) == 2
 
 
 def test_added_trees_do_not_raise_the_values_that_an_update_lacks():
