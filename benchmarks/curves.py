@@ -1,6 +1,6 @@
 """Test AUC against time, from every run that `benchmarks.yardstick` has kept for the given tables.
 
-python -m benchmarks.curves docs/auc-against-time.svg --tables kuairand movielens_1m
+python -m benchmarks.curves plot.svg --tables kuairand movielens_1m
 """
 
 import argparse
