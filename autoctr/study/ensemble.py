@@ -23,15 +23,16 @@ def select(
     score: Callable[[NDArray[np.float64]], float],
     steps: int,
     is_allowed: Callable[[set[int]], bool],
+    first: int = 0,
 ) -> Counter[int]:
-    """Start from model 0 and add the most helpful one, with replacement. Returns the best stage's counts."""
-    chosen, total = [0], logits[0]
+    """Keep adding the most helpful model to the first, with replacement. Returns the best stage's counts."""
+    chosen, total = [first], logits[first]
     best, best_score = Counter(chosen), score(total)
     for size in range(2, steps + 1):
         scores = {
             model: score((total + logits[model]) / size)
             for model in range(len(logits))
-            if is_allowed({*chosen, model}) and {*chosen, model} != {0}
+            if is_allowed({*chosen, model}) and {*chosen, model} != {first}
         }
         if not scores:
             break
@@ -49,7 +50,7 @@ def find_ensemble(
     settings: SearchConfig,
     is_possible: Callable[[list[Entry]], bool] | None = None,
 ) -> Ensemble | None:
-    """The best blend that starts from the pool's first run. `is_possible` replaces the limits' check."""
+    """The best blend, and its gain over the pool's first run. `is_possible` replaces the limits' check."""
 
     def is_allowed(members: set[int]) -> bool:
         runs = [pool[member] for member in members]
@@ -59,8 +60,11 @@ def find_ensemble(
 
     if not settings.ensemble:
         return None
-    counts = select(logits, evaluator.blend_score, 2 * settings.ensemble_size, is_allowed)
-    if len(counts) < 2:
+    score, firsts = evaluator.blend_score, [0]
+    if evaluator.within_requests:  # even a small share of the leader can spoil the order within requests
+        firsts.insert(0, max(range(len(pool)), key=lambda model: score(logits[model])))
+    blends = (select(logits, score, 2 * settings.ensemble_size, is_allowed, first) for first in firsts)
+    if not (counts := next((one for one in blends if len(one) > 1), None)):
         return None
     members, times = zip(*counts.most_common(), strict=True)
     weights = [round(count / sum(times), 4) for count in times]

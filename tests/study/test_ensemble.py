@@ -47,6 +47,18 @@ def test_a_blend_counts_the_order_within_requests():
     assert shares[0] < shares[1]
 
 
+def test_a_leader_that_spoils_the_order_within_requests_is_left_out_of_the_blend():
+    random = np.random.default_rng(0)
+    eager, (first, second) = np.repeat(random.normal(size=2000), 5), random.normal(size=(2, 10_000))
+    rows = rows_of(random.random(10_000) < expit(2 * eager + 0.3 * (first + second)))
+    logits = [2 * eager - 0.05 * (first + second), *(2 * eager + 0.001 * own for own in (first, second))]
+    pool, evaluator = (
+        [entry(trial=n) for n in range(3)],
+        Evaluator(replace(rows, requests=np.arange(10_000) // 5), "auc"),
+    )
+    assert {one.trial for one in find_ensemble(pool, logits, evaluator, SearchConfig()).members} == {1, 2}
+
+
 def two_signals():
     """Stumps miss the pair, and a network that sees only two buckets misses the wave."""
     random = np.random.default_rng(0)
@@ -105,7 +117,7 @@ def test_an_ensemble_of_presets_trains_as_the_weighted_mean_of_its_members():
 def test_a_blend_is_taken_only_if_wanted_within_limits_and_better_by_half_a_standard_error(
     settings, gain, is_taken, fake, monkeypatch
 ):
-    def choose_both(logits, score, steps, is_allowed):
+    def choose_both(logits, score, steps, is_allowed, first):
         return Counter([0, 1] if is_allowed({0, 1}) else [0])
 
     monkeypatch.setattr("autoctr.study.ensemble.select", choose_both)
@@ -127,7 +139,7 @@ def test_a_blend_that_clearly_worsens_logloss_is_not_taken(logloss_gain, is_take
 
 @pytest.mark.parametrize(("seconds", "members"), [(10_000, 2), (40, 1)])
 def test_on_a_large_log_a_blend_needs_the_time_to_score_its_rows(seconds, members, fake, monkeypatch):
-    def choose_both(logits, score, steps, is_allowed):
+    def choose_both(logits, score, steps, is_allowed, first):
         return Counter([0, 1] if is_allowed({0, 1}) else [0])
 
     monkeypatch.setattr("autoctr.study.ensemble.select", choose_both)

@@ -89,7 +89,7 @@ class Refit(Stage):
         return budget if runs[1:] else budget.extended(self.runner.budget.leeway)
 
     def _members(self, leader: Entry, budget: Budget) -> list[Entry]:
-        """Those of the best blend that there is time to refit, starting with its first."""
+        """The leader, and then the others of the best blend that there is time to refit."""
         finisher, costs = self.finisher, self.finisher.costs
 
         def is_possible(runs: list[Entry]) -> bool:
@@ -104,8 +104,13 @@ class Refit(Stage):
             return []
         if not (first := self._leader_among(leader, lambda run: is_possible([run]))):
             return []
-        members = choose_on_validation(first, self.runner.candidates(), self.runner, is_possible).members
-        return sorted(members, key=lambda run: run.key != first.key)
+
+        def after_first(runs: list[Entry]) -> list[Entry]:
+            return [first, *(run for run in runs if run.key != first.key)]
+
+        runs = self.runner.candidates()
+        chosen = choose_on_validation(first, runs, self.runner, lambda own: is_possible(after_first(own)))
+        return after_first(chosen.members)
 
     def _leader_among(self, leader: Entry, is_allowed: Callable[[Entry], object]) -> Entry | None:
         """The leader or else the best allowed run, unless that is too far behind for a refit to make up."""
