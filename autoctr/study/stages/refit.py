@@ -56,7 +56,8 @@ class Refit(Stage):
             members = [self._on_all_rows(leaders[0])]
         # The leader's refit is worth more than the last trials, however long it takes.
         alone = (costs.seconds([run], None) for run in (*members[:1], *leaders))
-        least = next((own + leeway for own in alone if own <= available.extended(leeway).remaining), 0)
+        left = self._time_for(members[:1], available).remaining
+        least = next((own + leeway for own in alone if own <= left), 0)
         return least and max(least, min(costs.seconds(members, None) + leeway, most))
 
     def _is_overtaken(self, leader: Entry) -> bool:
@@ -85,8 +86,8 @@ class Refit(Stage):
             finisher.fit(members, None, budget)
 
     def _time_for(self, runs: list[Entry], budget: Budget) -> Budget:
-        """One refit gains so much over none that it may use the leeway."""
-        return budget if runs[1:] else budget.extended(self.runner.budget.leeway)
+        """One refit gains so much over none that it may use the leeway, unless time is up already."""
+        return budget if runs[1:] or budget.out_of_time() else budget.extended(self.runner.budget.leeway)
 
     def _members(self, leader: Entry, budget: Budget) -> list[Entry]:
         """The leader, and then the others of the best blend that there is time to refit."""
