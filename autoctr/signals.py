@@ -62,10 +62,7 @@ def handling(
 def unwinding_on_signals() -> Iterator[None]:
     """SIGTERM and a closed terminal raise SystemExit, so that no half-written output is left."""
 
-    def unwind(number: int) -> None:
-        raise exception_for(number)
-
-    with handling(unwind, ("SIGTERM", "SIGHUP")):
+    with handling(_raise_for, ("SIGTERM", "SIGHUP")):
         yield
 
 
@@ -74,24 +71,31 @@ def ignore_ctrl_c() -> None:
 
 
 class _Deferral:
-    is_active = has_interrupt = False
+    is_active = False
+    pending: int | None = None  # a signal's number
+
+
+def _raise_for(number: int) -> None:
+    if not _Deferral.is_active:
+        raise exception_for(number)
+    _Deferral.pending = number
 
 
 @contextmanager
 def deferring_interrupts() -> Iterator[None]:
-    """Delay Ctrl-C and `Interrupts` until the block ends, for calls that an exception would leave broken."""
+    """Delay what signals raise until the block ends, for calls that an exception would leave broken."""
     if _Deferral.is_active or not _is_main_thread():
         yield
         return
     _Deferral.is_active = True
     try:
-        with handling(lambda _: setattr(_Deferral, "has_interrupt", True), ("SIGINT",)):
+        with handling(_raise_for, ("SIGINT",)):
             yield
     finally:
         _Deferral.is_active = False
-        if _Deferral.has_interrupt:
-            _Deferral.has_interrupt = False
-            raise KeyboardInterrupt
+        number, _Deferral.pending = _Deferral.pending, None
+        if number:
+            _raise_for(number)
 
 
 class Interrupts:
@@ -114,11 +118,8 @@ class Interrupts:
                 raise KeyboardInterrupt
             return
         self.received = Interruption.INTERRUPTED if number == signal.SIGINT else Interruption.TERMINATED
-        if self.is_finishing:
-            return
-        if not _Deferral.is_active:
-            raise KeyboardInterrupt
-        _Deferral.has_interrupt = True
+        if not self.is_finishing:
+            _raise_for(signal.SIGINT)
 
     def raise_again(self) -> None:
         """Python drops a KeyboardInterrupt that lands in a finaliser or a C callback, so loops call this."""

@@ -5,7 +5,14 @@ import numba
 import pytest
 from numba.extending import overload
 
-from autoctr.signals import Interrupts, deferring_interrupts, handling, raising_when_overdue, repeating
+from autoctr.signals import (
+    Interrupts,
+    deferring_interrupts,
+    handling,
+    raising_when_overdue,
+    repeating,
+    unwinding_on_signals,
+)
 
 
 def test_a_ctrl_c_waits_for_a_deferring_block_and_can_be_raised_again():
@@ -18,6 +25,14 @@ def test_a_ctrl_c_waits_for_a_deferring_block_and_can_be_raised_again():
         with pytest.raises(KeyboardInterrupt):
             interrupts.raise_again()
     assert steps and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_sigterm_outside_a_search_waits_for_a_deferring_block():
+    steps = []
+    with pytest.raises(SystemExit, match="143"), unwinding_on_signals(), deferring_interrupts():
+        signal.raise_signal(signal.SIGTERM)
+        steps.append("after the signal")
+    assert steps
 
 
 def test_the_callers_own_handler_is_left_alone():
