@@ -62,7 +62,7 @@ def find_ensemble(
         return None
     score, firsts = evaluator.blend_score, [0]
     if evaluator.within_requests:  # even a small share of the leader can spoil the order within requests
-        firsts.insert(0, max(range(len(pool)), key=lambda model: score(logits[model])))
+        firsts = sorted({0, max(range(len(pool)), key=lambda model: score(logits[model]))}, reverse=True)
     blends = (select(logits, score, 2 * settings.ensemble_size, is_allowed, first) for first in firsts)
     if not (counts := next((one for one in blends if len(one) > 1), None)):
         return None

@@ -93,24 +93,26 @@ class Refit(Stage):
         """The leader, and then the others of the best blend that there is time to refit."""
         finisher, costs = self.finisher, self.finisher.costs
 
-        def is_possible(runs: list[Entry]) -> bool:
+        def is_possible(served: list[Entry], runs: list[Entry]) -> bool:
             seconds = costs.seconds_to_fit(finisher.tasks.unfinished(runs, None), None)
             seconds += costs.seconds_to_save(runs, None)
             can_be_repeated, left = all(run.schedule for run in runs), self._time_for(runs, budget).remaining
-            return can_be_repeated and is_within_limits(runs, self.settings) and seconds <= left
+            return can_be_repeated and is_within_limits(served, self.settings) and seconds <= left
 
         # A leader that time has kept to a sample would only get another sample of the same size.
         is_pointless = leader.setting("train", "sample_rows") or finisher.is_bagged(leader)
         if not finisher.is_possible or is_pointless or not leader.schedule:
             return []
-        if not (first := self._leader_among(leader, lambda run: is_possible([run]))):
+        if not (first := self._leader_among(leader, lambda run: is_possible([run], [run]))):
             return []
 
         def after_first(runs: list[Entry]) -> list[Entry]:
             return [first, *(run for run in runs if run.key != first.key)]
 
         runs = self.runner.candidates()
-        chosen = choose_on_validation(first, runs, self.runner, lambda own: is_possible(after_first(own)))
+        chosen = choose_on_validation(
+            first, runs, self.runner, lambda own: is_possible(own, after_first(own))
+        )
         return after_first(chosen.members)
 
     def _leader_among(self, leader: Entry, is_allowed: Callable[[Entry], object]) -> Entry | None:
