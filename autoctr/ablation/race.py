@@ -15,9 +15,10 @@ from autoctr.config.train import Metric
 from autoctr.metrics.scores import score_of
 
 _FIRST_SEEDS, MOST_SEEDS = 3, 50
-# Looking after every seed gives about as many chances to err as so many independent looks would.
-_LOOKS = 6
+# Seeds stop mostly by a margin's width, not by its sign, so looking after each adds few chances to err.
+_LOOKS = 2
 _LUCK = 2  # standard deviations
+_SAME_COST = 1.1
 
 
 @dataclass(frozen=True)
@@ -167,8 +168,11 @@ class Race:
         return widest.margin > self.margin and not is_bound_by_rows and widest.seeds < MOST_SEEDS
 
     def wanted(self) -> list[Job]:
-        """The most urgent first: a first answer to each question in turn, then open ones, then precision."""
-        first, later = list[Job](), list[tuple[tuple[bool, int], Job]]()
+        """The most urgent first: a first answer to each question in turn, then open ones, then precision.
+
+        Of the open ones, the quickest to settle goes first, which settles the most in a given time.
+        """
+        first, later = list[Job](), list[tuple[tuple[bool, float, int], Job]]()
         for question, standing in zip(self.questions, self._standings(), strict=True):
             entrants, fewest = self._entrants(question), self.seeds or _FIRST_SEEDS
             if len(entrants) < 2:
@@ -177,13 +181,14 @@ class Race:
             for seed in range(fewest):
                 jobs = self._seed_jobs(list(entrants.values()), seed)
                 first += jobs if seed < _FIRST_SEEDS else []
-                later += [((False, seed), job) for job in jobs if seed >= _FIRST_SEEDS]
+                later += [((False, 0, seed), job) for job in jobs if seed >= _FIRST_SEEDS]
             is_begun = all(len(one.runs) >= fewest for one in entrants.values())
             if standing and is_begun and not self.seeds and self._is_worth_more_seeds(standing.widest):
                 deciding, done = [entrants[name] for name in standing.deciding], standing.widest.seeds
+                _, seconds = self._to_settle(standing.widest, deciding)
                 # The seeds after the next keep further workers busy.
                 for seed in range(done, min(2 * done, MOST_SEEDS)):
-                    rank = not standing.contenders[1:], seed
+                    rank = not standing.contenders[1:], seconds, seed
                     later += [(rank, job) for job in self._seed_jobs(deciding, seed)]
         jobs = [*first, *(job for _, job in sorted(later, key=lambda ranked: ranked[0]))]
         return [job for key, job in {job.key: job for job in jobs}.items() if key not in self.runs]
@@ -238,9 +243,12 @@ class Race:
                 "may just have been tuned better. Steadier training or more rows would settle it."
             )
         elif widest.margin <= self.margin:
-            answer.verdict, answer.take = "equivalent", min(contenders, key=lambda one: entrants[one].cost)
+            cheapest = _cheapest({name: entrants[name].cost for name in contenders})
+            answer.verdict, answer.take = "equivalent", cheapest or leader
             answer.summary = (
-                f"{within}, so take the {'cheapest' if contenders[2:] else 'cheaper'}: {answer.take}."
+                f"{within}, so take the {'cheapest' if contenders[2:] else 'cheaper'}: {cheapest}."
+                if cheapest
+                else f"{within}, and cost about the same."
             )
         else:
             remedy = self._until_settled(widest, [entrants[name] for name in contenders], workers)
@@ -260,12 +268,18 @@ class Race:
         time = f", about {_duration(left * fmean(known) / workers)}" if known else ""
         return f"a first answer takes at least {left} more runs{time}"
 
+    def _to_settle(self, widest: Difference, contenders: Sequence[Entrant]) -> tuple[int | None, float]:
+        """The seeds that each would need, if any number will do, and one worker's seconds to get there."""
+        for seeds in range(widest.seeds + 1, MOST_SEEDS + 1):
+            if margin_with(seeds, widest, self._claims) <= self.margin:
+                return seeds, sum(max(seeds - len(one.runs), 0) * one.seconds for one in contenders)
+        return None, math.inf
+
     def _until_settled(self, widest: Difference, contenders: Sequence[Entrant], workers: int) -> str:
-        margins = {n: margin_with(n, widest, self._claims) for n in range(widest.seeds + 1, MOST_SEEDS + 1)}
-        if seeds := next((n for n, margin in margins.items() if margin <= self.margin), None):
-            seconds = sum(max(seeds - len(one.runs), 0) * one.seconds for one in contenders) / workers
-            return f"about {seeds} seeds would settle it, or {_duration(seconds)} more"
-        reach = min([widest.margin, *margins.values()])
+        seeds, seconds = self._to_settle(widest, contenders)
+        if seeds:
+            return f"about {seeds} seeds would settle it, or {_duration(seconds / workers)} more"
+        reach = min(widest.margin, margin_with(MOST_SEEDS, widest, self._claims))
         rows = f"± {self.margin:g} would take about {math.ceil((reach / self.margin) ** 2):,} times the rows"
         if self._is_worth_more_seeds(widest):
             return f"more seeds would narrow that, but {rows}"
@@ -284,6 +298,14 @@ class Race:
             option.score += option.difference.mean if option.difference else 0
             option.is_worse = name not in standing.contenders
         return option
+
+
+def _cheapest(costs: Mapping[str, tuple[float, float]]) -> str | None:
+    """By parameters, or by seconds where those hardly differ. None if neither does."""
+    for measure in zip(*costs.values(), strict=True):
+        if max(measure) > _SAME_COST * min(measure):
+            return min(zip(measure, costs.values(), costs, strict=True))[-1]
+    return None
 
 
 def _listed(names: Sequence[str]) -> str:

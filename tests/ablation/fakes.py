@@ -44,16 +44,23 @@ class World:
         )
         self.row_effects, self.runs = {}, {}
 
+    def size(self, depth):
+        return 100 * depth
+
+    def seconds(self, option):
+        return 1
+
     def terms(self, noise):
         return self.random.normal(0, noise / math.sqrt(BLOCKS), BLOCKS)
+
+    def expected(self, option, rate, l2):
+        l2, rate = math.log10(l2 / self.best_l2.get(option, 1e-3)), math.log2(rate / 2e-3)
+        return 0.8 + self.gains.get(option, 0) - 0.004 * l2**2 - 0.001 * rate**2
 
     def train(self, job):
         tower = job.design.config.model.towers["only"][0]
         option = tower.width - 1, tower.depth
-        train = job.config.train
-        l2 = math.log10(train.embedding_l2 / self.best_l2.get(option, 1e-3))
-        rate = math.log2(train.learning_rate / 2e-3)
-        score = 0.8 + self.gains.get(option, 0) - 0.004 * l2**2 - 0.001 * rate**2
+        score = self.expected(option, job.config.train.learning_rate, job.config.train.embedding_l2)
         score += self.random.normal(0, self.seed_noise * self.erratic.get(option, 1))
         fold = "tuning" if job.seed is None else job.seed % self.folds
         # The rows' luck: one part stays with the option, and one changes with the seed.
@@ -61,7 +68,7 @@ class World:
             self.seed_noise
         )
         score += terms.sum()
-        run = Run(valid={"auc": score}, parameters=100 * tower.depth, seconds=1)
+        run = Run(valid={"auc": score}, parameters=self.size(tower.depth), seconds=self.seconds(option))
         if job.seed is not None:
             influence = (terms - terms.mean()).tolist()
             run.scores = {

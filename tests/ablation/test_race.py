@@ -22,11 +22,42 @@ def test_a_planted_effect_is_found_and_equal_options_yield_to_the_cheapest():
 )
 def test_an_effect_that_is_not_there_is_claimed_at_most_once_in_twenty(noise):
     false = 0
-    for seed in range(40):
+    for seed in range(200):
         # So small a margin leaves all to the intervals, and looks until the runs are spent.
         race = World(seed, **noise).race(questions((2, 2)), most_runs=70, at_a_time=8, margin=1e-5)
         false += any(option.is_worse for answer in race.answers() for option in answer.options)
-    assert false <= 2
+    assert false <= 10
+
+
+@pytest.mark.slow
+def test_the_margins_of_a_race_hold_together_in_nineteen_of_twenty():
+    missed = 0
+    for seed in range(60):
+        world = World(seed, seed_noise=5e-4)
+        options = world.race(questions((3,)), at_a_time=8).answers()[0].options
+        truths = [world.expected(None, *one.tuned.values()) for one in options]
+        leader = next(truth for one, truth in zip(options, truths, strict=True) if not one.difference)
+        missed += any(
+            one.difference and abs(one.difference.mean - truth + leader) > one.difference.margin
+            for one, truth in zip(options, truths, strict=True)
+        )
+    assert missed <= 3
+
+
+@pytest.mark.parametrize(("seconds", "advice"), [(0.5, "take the cheaper: 2"), (0.98, "cost about the same")])
+def test_a_few_more_parameters_do_not_make_an_option_the_dearer(seconds, advice):
+    world = World(0)
+    world.size, world.seconds = lambda depth: 1000 + depth, lambda option: seconds if option[1] == 2 else 1
+    assert advice in world.race(questions((2,))).answers()[0].summary
+
+
+def test_the_question_that_is_quickest_to_settle_gets_its_seeds_first():
+    world = World(0, seed_noise=5e-4)
+    world.seconds = lambda option: 1 if option[0] else 100
+    world.race(asked := questions((2, 2)), at_a_time=1)
+    quick = tuple(design.key for design in asked[1].options.values())
+    further = [key.startswith(quick) for key in world.runs if key.endswith(("-3", "-4"))]
+    assert further == [True] * 4 + [False] * 4
 
 
 @pytest.mark.parametrize("l2", [1e-2, 1e-3, 0])
