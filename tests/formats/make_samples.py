@@ -39,6 +39,7 @@ _OUTCOMES = DATA | {
     "outcomes": {"bought": {"follows": "click"}},
     "position": "slot",
 }
+_RULED = DATA | {"offset": "served", "monotone": {"price": "increasing"}}
 _EXPERTS = {"preset": "mmoe", "embedding": {"dim": 2}, "outcomes": {"chained": True}}
 # What version 1 could not store. Each of these also has a side table.
 WITH_SIDE_TABLE = {
@@ -55,6 +56,13 @@ WITH_SIDE_TABLE = {
         | {"columns": {"share": 0.8}, "statistics": {}, "trends": {}, "cooccurrence": {"rank": 2}},
         "finish": "refit",
     },
+    "rules": {
+        "data": _RULED,
+        "model": {"preset": "lr", "crosses": {"pairs": 2}},
+        "train": {"optimizer": "adagrad", "epochs": 4},
+    },
+    "trees_with_rules": {"data": _RULED, "model": _TREES},
+    "quadratic": {"data": DATA, "model": {"preset": "qnn_alpha", "embedding": {"dim": 2}}, "train": QUICK},
     "bag": {
         "data": {"columns": DATA["columns"], "split": "random"},
         "model": {"preset": "fm", "embedding": {"dim": 2}},
@@ -63,13 +71,18 @@ WITH_SIDE_TABLE = {
     },
 }
 ITEMS = pd.DataFrame({"item": [f"i{n}" for n in range(60)], "brand": [f"b{n % 4}" for n in range(60)]})
-EXPORTS = {"export": "ensemble"} | {f"export_{kind}": kind for kind in ("outcomes", "recency", "inputs")}
+_EXPORTED = ("outcomes", "recency", "inputs", "rules", "trees_with_rules")
+EXPORTS = {"export": "ensemble"} | {f"export_{kind}": kind for kind in _EXPORTED}
+
+
+def _with_base_score(log: pd.DataFrame) -> pd.DataFrame:
+    return log.assign(served=0.3 + 0.2 * (log.item.str[1:].astype(int) % 4 == 1))
 
 
 def log_for(kind: str, number: int, rows: int) -> pd.DataFrame:
-    log = day(number, rows)
-    if WITH_SIDE_TABLE.get(kind, {}).get("data") != _OUTCOMES:
-        return log
+    log, data = day(number, rows), WITH_SIDE_TABLE.get(kind, {}).get("data")
+    if data != _OUTCOMES:
+        return _with_base_score(log) if data == _RULED else log
     return log.assign(bought=log.click * (log.price > 0), slot=np.arange(rows) % 3 + 1)
 
 
@@ -78,7 +91,7 @@ def main(folder: Path) -> None:
     (folder / ".gitattributes").write_bytes((Path(__file__).parent / "v1" / ".gitattributes").read_bytes())
     (folder / "space.yaml").write_text(SPACE)
     (folder / "config.yaml").write_text(build_config(config("network") | {"model": "me_dcn"}).to_yaml())
-    rows = pd.concat([day(0, 12), day(1, 12)], ignore_index=True)
+    rows = _with_base_score(pd.concat([day(0, 12), day(1, 12)], ignore_index=True))
     rows.loc[::5, ["price", "tags", "site"]] = None
     rows.to_csv(folder / "rows.csv", index=False)
     scores = {}

@@ -68,6 +68,7 @@ train:
   epochs: 4.0
   anneal_epochs: null
   validate_every: auto
+  shuffle: true
   decay: 0.1
   patience: 2
   grace_steps: 150

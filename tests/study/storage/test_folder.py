@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import autoctr
+from autoctr.ablation.store import AblationFolder
 from autoctr.config.config import build_config, changes_from
 from autoctr.data.dataset import cached_dataset
 from autoctr.errors import AutoCTRError
@@ -34,6 +35,13 @@ def test_the_sample_study_opens_predicts_and_resumes(version, tmp_path):
     earlier, later = (build_config(result.trials[number].config) for number in (0, 2))
     assert changes_from(earlier, later).keys() & KEPT_DEFAULTS == set()
     assert isinstance(result.study, optuna.Study) and len(result.study.trials_dataframe()) == 3
+
+
+def test_the_sample_ablation_opens_whole():
+    store = AblationFolder(SAMPLES / "v3" / "study")
+    (answer,) = store.answers().choices
+    assert store.settings().keys() == {answer.name} and [one.seeds for one in answer.options] == [2, 2]
+    assert len(store.runs("train")) == len(list(store.path.glob("on-train/*.json"))) > 4
 
 
 def test_a_later_format_and_a_lost_database_are_refused(tmp_path):

@@ -63,6 +63,7 @@ train:
   epochs: 4.0
   anneal_epochs: null
   validate_every: auto
+  shuffle: true
   decay: 0.1
   patience: 2
   output_bias: base_rate
@@ -71,7 +72,7 @@ train:
   sample_rows: null
   half_life: null
   seed: 0
-  threads: 1
+  threads: 2
   device: auto
 finish:
   kind: bag

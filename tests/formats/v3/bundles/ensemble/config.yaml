@@ -76,6 +76,7 @@ model:
       epochs: 4.0
       anneal_epochs: null
       validate_every: auto
+      shuffle: true
       decay: 0.1
       patience: 2
       grace_steps: 150
@@ -88,7 +89,7 @@ model:
       half_life: null
       seed: 0
       threads: 1
-      precision: float32
+      precision: bf16
       device: cpu
   - weight: 1.0
     model:
@@ -119,5 +120,5 @@ model:
       sample_rows: null
       half_life: null
       seed: 0
-      threads: 1
+      threads: 2
       device: auto

@@ -74,6 +74,6 @@ train:
   sample_rows: null
   half_life: null
   seed: 0
-  threads: 1
+  threads: 2
   device: auto
 finish: refit

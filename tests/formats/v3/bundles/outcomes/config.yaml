@@ -99,6 +99,7 @@ train:
   epochs: 4.0
   anneal_epochs: null
   validate_every: auto
+  shuffle: true
   decay: 0.1
   patience: 2
   grace_steps: 150
@@ -111,5 +112,5 @@ train:
   half_life: null
   seed: 0
   threads: 1
-  precision: float32
+  precision: bf16
   device: cpu

@@ -1,6 +1,9 @@
 model:
   embedding:
-    dim: 4
+    dim:
+      choice:
+      - 2
+      - 4
   towers:
     implicit:
       block: mlp

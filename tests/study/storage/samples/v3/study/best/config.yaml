@@ -12,7 +12,7 @@ data:
 model:
   kind: ensemble
   members:
-  - weight: 0.75
+  - weight: 0.6667
     model:
       kind: network
       statistics: null
@@ -43,7 +43,7 @@ model:
       pretrain: null
     train:
       optimizer: adam
-      learning_rate: 0.04632199155847434
+      learning_rate: 0.019595864164794176
       batch_size: 128
       embedding_l2: 0.0001
       embedding_update: dense
@@ -53,6 +53,7 @@ model:
       epochs: 3.0
       anneal_epochs: null
       validate_every: auto
+      shuffle: true
       decay: 0.1
       patience: 2
       grace_steps: 150
@@ -64,10 +65,10 @@ model:
       sample_rows: null
       half_life: null
       seed: 1
-      threads: 1
+      threads: 2
       precision: float32
       device: auto
-  - weight: 0.25
+  - weight: 0.3333
     model:
       kind: network
       statistics: null
@@ -98,7 +99,7 @@ model:
       pretrain: null
     train:
       optimizer: adam
-      learning_rate: 0.04632199155847434
+      learning_rate: 0.019595864164794176
       batch_size: 128
       embedding_l2: 0.0001
       embedding_update: dense
@@ -108,6 +109,7 @@ model:
       epochs: 3.0
       anneal_epochs: null
       validate_every: auto
+      shuffle: true
       decay: 0.1
       patience: 2
       grace_steps: 150
@@ -119,7 +121,7 @@ model:
       sample_rows: null
       half_life: null
       seed: 0
-      threads: 1
+      threads: 2
       precision: float32
       device: auto
 finish: refit

@@ -18,7 +18,7 @@ model:
     numeric: piecewise_linear
     bins: 8
   embedding:
-    dim: 4
+    dim: 2
     init_std: 0.01
     skip_crosses: false
     pooling: mean
@@ -39,7 +39,7 @@ model:
   pretrain: null
 train:
   optimizer: adam
-  learning_rate: 0.013374132384031845
+  learning_rate: 0.03255597797276073
   batch_size: 128
   embedding_l2: 0.0001
   embedding_update: dense
@@ -49,6 +49,7 @@ train:
   epochs: 3.0
   anneal_epochs: null
   validate_every: auto
+  shuffle: true
   decay: 0.1
   patience: 2
   grace_steps: 150
@@ -60,6 +61,6 @@ train:
   sample_rows: null
   half_life: null
   seed: 0
-  threads: 1
+  threads: 2
   precision: float32
   device: auto

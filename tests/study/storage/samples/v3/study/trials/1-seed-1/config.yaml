@@ -39,7 +39,7 @@ model:
   pretrain: null
 train:
   optimizer: adam
-  learning_rate: 0.04632199155847434
+  learning_rate: 0.019595864164794176
   batch_size: 128
   embedding_l2: 0.0001
   embedding_update: dense
@@ -49,6 +49,7 @@ train:
   epochs: 3.0
   anneal_epochs: null
   validate_every: auto
+  shuffle: true
   decay: 0.1
   patience: 2
   grace_steps: 150
@@ -60,6 +61,6 @@ train:
   sample_rows: null
   half_life: null
   seed: 1
-  threads: 1
+  threads: 2
   precision: float32
   device: auto

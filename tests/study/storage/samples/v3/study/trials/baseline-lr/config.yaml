@@ -37,6 +37,7 @@ train:
   epochs: 100.0
   anneal_epochs: 4.0
   validate_every: auto
+  shuffle: true
   decay: 0.1
   patience: 2
   output_bias: base_rate
@@ -45,5 +46,5 @@ train:
   sample_rows: null
   half_life: null
   seed: 0
-  threads: 1
+  threads: 2
   device: auto
