@@ -1,6 +1,6 @@
-"""Test AUC against time, from every run that `benchmarks.yardstick` has kept for the given tables.
+"""Test AUC against time on each table's first split, from the runs that `benchmarks.yardstick` has kept.
 
-python -m benchmarks.curves plot.svg --tables kuairand movielens_1m
+python -m benchmarks.curves docs/curves.svg
 """
 
 import argparse
@@ -8,51 +8,25 @@ import json
 import subprocess
 from pathlib import Path
 
-from sklearn.metrics import roc_auc_score
-
 from benchmarks.peers.environments import peer_python
-from benchmarks.splits import TABLES
-from benchmarks.yardstick import limits_run, stored
-
-NAMES = {
-    "autoctr": "autoctr",
-    "release": "autoctr 0.2",
-    "fuxictr": "FuxiCTR",
-    "catboost": "CatBoost",
-    "autogluon_v150": "AutoGluon",
-    "lightgbm": "LightGBM on statistics",
-    "vowpalwabbit": "Vowpal Wabbit",
-}
-TITLES = {
-    "criteo": "Criteo sample",
-    "avazu": "Avazu sample",
-    "movielens": "MovieLens-100K",
-    "frappe": "Frappe",
-    "movielens_1m": "MovieLens-1M",
-    "kuairand": "KuaiRand",
-    "ebnerd": "EB-NeRD",
-}
+from benchmarks.splits import TABLES, TITLES
+from benchmarks.standings import scores
+from benchmarks.yardstick import RIVALS, limits_run, stored
 
 
 def curve(table: str, contender: str) -> list[tuple[float, float]]:
-    """Seconds from start to exit, and the test AUC, for each time limit on the first split."""
-    runs = (stored(limit, table, contender).get(0) for limit in limits_run())
-    return [(float(run.seconds), roc_auc_score(run.labels, run.probabilities)) for run in runs if run]
+    """Seconds from start to exit, and the test AUC."""
+    runs = (stored(limit, table, 0, contender) for limit in limits_run())
+    return sorted({(float(run.seconds), scores(run)["auc"]) for run in runs if run})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("output", type=Path, help="an image file")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, required=True)
-    arguments = parser.parse_args()
-    panels = {
-        TITLES.get(table, table): {name: curve(table, contender) for contender, name in NAMES.items()}
-        for table in arguments.tables
-    }
-    for title, curves in panels.items():
-        for name, points in curves.items():
-            print(f"{title}, {name}:", "; ".join(f"{auc:.4f} in {seconds:.0f} s" for seconds, auc in points))
-    command = [peer_python("matplotlib"), Path(__file__).with_name("curves_plot.py"), arguments.output]
+    titles = {"autoctr": "autoctr"} | RIVALS
+    panels = {TITLES[table]: {titles[name]: curve(table, name) for name in titles} for table in TABLES}
+    script = Path(__file__).with_name("curves_plot.py")
+    command = [peer_python("matplotlib"), script, parser.parse_args().output]
     subprocess.run(command, input=json.dumps(panels), text=True, check=True)
 
 

@@ -8,21 +8,18 @@ from matplotlib import pyplot
 if __name__ == "__main__":
     panels = json.load(sys.stdin)
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "curves", "font.family": "sans-serif"}
-    figure, grid = pyplot.subplots(
-        1, len(panels), figsize=(0.5 + 4.2 * len(panels), 3.7), layout="constrained", squeeze=False
-    )
-    for axes, (title, curves) in zip(grid[0], panels.items(), strict=True):
-        for number, ((name, points), marker) in enumerate(zip(curves.items(), "oXsD^vP", strict=True)):
-            if not points:
-                continue
+    figure, grid = pyplot.subplots(2, len(panels) // 2, figsize=(12, 6.2), layout="constrained", sharex=True)
+    for axes, (title, curves) in zip(grid.flat, panels.items(), strict=True):
+        for number, ((name, points), marker) in enumerate(zip(curves.items(), "oXsD^v", strict=True)):
             seconds, aucs = ([point[part] for point in points] for part in (0, 1))
-            width = 2.5 if name == "autoctr" else 1.2
-            axes.plot(seconds, aucs, f"C{number}", marker=marker, linewidth=width, markersize=5, label=name)
-        axes.set(title=title, xlabel="seconds on two cores", xscale="log")
-        axes.set_xticks([15, 30, 60, 120, 240], ["15", "30", "60", "120", "240"])
-        axes.minorticks_off()
+            weight = {"linewidth": 2.5, "zorder": 3} if name == "autoctr" else {"linewidth": 1.2}
+            axes.plot(seconds, aucs, f"C{number}", marker=marker, markersize=5, label=name, **weight)
+        axes.set(title=title, xscale="log")
+        axes.set_xticks([15, 60, 240], ["15", "60", "240"])
+        axes.xaxis.minorticks_off()
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-    grid[0, 0].set_ylabel("test AUC")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    figure.supxlabel("seconds on two cores", fontsize="medium")
+    figure.supylabel("test AUC", fontsize="medium")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
     figure.savefig(sys.argv[1], metadata={"Date": None} if sys.argv[1].endswith(".svg") else None)

@@ -1,4 +1,4 @@
-"""The time and peak memory of a command. Linux only."""
+"""The time, peak memory and output size of a command. Linux only."""
 
 import subprocess
 import time
@@ -38,3 +38,7 @@ def measured(command: list[Any], **options: Any) -> Usage:
         with suppress(subprocess.TimeoutExpired):
             child.wait(_SAMPLE_SECONDS)
     return Usage(child.returncode, time.monotonic() - started, peak / 1e9)
+
+
+def megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6

@@ -23,7 +23,7 @@ from autoctr.data.parsing import compiled
 from autoctr.files import replacing
 from benchmarks.criteo_shaped import write_log
 from benchmarks.peers.environments import compile_kernels, last_release, peer_python
-from benchmarks.processes import measured
+from benchmarks.processes import measured, megabytes
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work" / "scale"
@@ -71,8 +71,9 @@ def measure(
     with output.open("w") as file:
         used = measured(command, stdout=file, stderr=file, env=environment, cwd=WORK)
     failure = f"failed, see {output.name}" if used.status else None
-    size = sum(file.stat().st_size for file in written.rglob("*")) if written else 0
-    result = Measurement(stage, rows, used.seconds, used.peak_gb, failure, size / 1e6)
+    result = Measurement(
+        stage, rows, used.seconds, used.peak_gb, failure, megabytes(written) if written else 0
+    )
     print(_table_row(result), flush=True)
     return result
 

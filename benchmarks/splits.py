@@ -19,6 +19,16 @@ TABLES = (*SMALL_TABLES, *LARGE_TABLES)
 SIMULATED_ROWS = {f"simulated_{millions}m": millions * 1_000_000 for millions in (1, 10, 45)}
 LONG_LOGS = ("globo", *SIMULATED_ROWS)  # too long for the peers that hold a table in memory
 SPLITS = 3
+TITLES = {
+    "criteo": "Criteo",
+    "avazu": "Avazu",
+    "bank": "bank",
+    "movielens": "MovieLens-100K",
+    "frappe": "Frappe",
+    "movielens_1m": "MovieLens-1M",
+    "kuairand": "KuaiRand",
+    "ebnerd": "EB-NeRD",
+}
 _PARTS = {"path": "train", "valid": "valid", "test": "test"}
 
 

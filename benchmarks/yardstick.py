@@ -3,13 +3,12 @@
     python -m benchmarks.yardstick SAMPLES ORIGINALS
 
 Each run's test scores are kept in benchmarks/work/yardstick/, so the benchmark can be run in parts and
-resumed. The report covers every run that is there. Delete a run's folder to make it again.
+resumed. Delete a run's folder to make it again. `benchmarks.standings` reports on the runs that are there.
 """
 
 import argparse
 import json
 import os
-import re
 import shutil
 import sys
 from itertools import product
@@ -18,25 +17,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
-from sklearn.metrics import log_loss, roc_auc_score
 
-from autoctr.config.document import dump_yaml
-from autoctr.config.train import Metric
-from autoctr.data.schema import Rows
-from autoctr.metrics.paired import paired_interval
-from autoctr.metrics.scores import measure_rows
+from autoctr.config.document import dump_yaml, read_document
+from autoctr.study.storage.folder import StudyFolder
 from benchmarks.large_tables import REQUEST
-from benchmarks.markdown import row
 from benchmarks.peers.environments import compile_kernels, last_release, peer_python
-from benchmarks.processes import measured
-from benchmarks.splits import LONG_LOGS, SPLITS, TABLES, split_table
+from benchmarks.processes import measured, megabytes
+from benchmarks.splits import LONG_LOGS, SMALL_TABLES, SPLITS, TABLES, split_table
 from benchmarks.tables import WORK
 
 ROOT = Path(__file__).resolve().parents[1]
 _LIVE = ["data.recency.delay=10m"]
 SEARCHES: dict[str, list[str]] = {  # with their settings. Those named `release` run the last release
     "autoctr": [],
+    "autoctr_plain": [],  # without derived inputs
     "release": [],
     "autoctr_live": _LIVE,
     "release_live": _LIVE,
@@ -48,11 +42,19 @@ PEERS = {  # with their script in peers/, and their environment
     "autogluon_v150": ("contenders.py", "autogluon"),
     "fuxictr": ("contenders.py", "fuxictr"),
     "lightgbm": ("contenders.py", "lightgbm"),
-    "flaml": ("contenders.py", "flaml"),
     "vowpalwabbit": ("online.py", "vowpalwabbit"),
     "hashed_regression": ("online.py", "vowpalwabbit"),
 }
 CONTENDERS = (*SEARCHES, *PEERS)
+RIVALS = {  # the peers of the standings, with their titles
+    "catboost": "CatBoost",
+    "lightgbm": "LightGBM",
+    "autogluon_v150": "AutoGluon",
+    "fuxictr": "FuxiCTR",
+    "vowpalwabbit": "Vowpal Wabbit",
+}
+_DERIVED = {"statistics", "raw_ids", "cooccurrence", "trends", "recency", "columns"}
+LIMITS = (15, 60, 240)
 
 
 class Run(NamedTuple):
@@ -86,6 +88,22 @@ def environment_of(contender: str) -> dict[str, str]:
     return os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
 
 
+def _without_inputs(node: Any) -> Any:
+    if isinstance(node, list):
+        return list(map(_without_inputs, node))
+    if isinstance(node, dict):
+        return {key: _without_inputs(value) for key, value in node.items() if key not in _DERIVED}
+    return node
+
+
+def _space_of(contender: str) -> dict[str, Any]:
+    if contender != "autoctr_plain":
+        return {"extends": "auto"}
+    space = read_document(ROOT / "search_spaces" / "auto.yaml").without("define")
+    starts = [one for one in space["search"]["start_from"] if "recency" not in next(iter(one))]
+    return _without_inputs(space | {"search": space["search"] | {"start_from": starts}})
+
+
 def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> None:
     """The time runs from the start of the process to its exit, with nothing encoded beforehand."""
     shutil.rmtree(folder, ignore_errors=True)
@@ -99,7 +117,7 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
         commands = [[python, script, contender, "data.json", seconds, "scores.csv"]]
     else:
         section = section | ({"ignore": [REQUEST]} if "release" in contender and REQUEST in test else {})
-        (folder / "space.yaml").write_text(dump_yaml({"extends": "auto", "data": section}))
+        (folder / "space.yaml").write_text(dump_yaml(_space_of(contender) | {"data": section}))
         search = ["search", "--space", "space.yaml", "--study", "study", "--time", seconds]
         search += [f"--set={setting}" for setting in SEARCHES[contender]]
         predict = ["predict", "study/best", section["test"], "-o", "scores.csv"]
@@ -111,8 +129,9 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
             used.append(measured(command, cwd=folder, env=environment, stdout=log, stderr=log))
             if used[-1].status:
                 print(f"{folder.name} failed; see {folder / 'log.txt'}", file=sys.stderr)
+                (folder / "failed").touch()
                 return
-        on_disk = (f"{name} {_megabytes(folder / name):,.0f} MB" for name in ("cache", "study", "study/best"))
+        on_disk = (f"{name} {megabytes(folder / name):,.0f} MB" for name in ("cache", "study", "study/best"))
         print(f"The last command took {used[-1].seconds:.1f} s. On disk:", ", ".join(on_disk), file=log)
     shutil.rmtree(folder / "cache", ignore_errors=True)
     scores = pd.read_csv(folder / "scores.csv")["probability"].to_numpy()
@@ -123,106 +142,45 @@ def run(contender: str, section: dict[str, Any], seconds: int, folder: Path) -> 
         probabilities=scores,
         seconds=used[0].seconds,
         peak_gb=used[0].peak_gb,
-        trials=len(
-            re.findall(r"(?m)^trial \d+ +(finished|pruned|cut short)", (folder / "log.txt").read_text())
-        ),
+        trials=0 if contender in PEERS else len(StudyFolder.open(folder / "study").trials()),
         **requests,
     )
-    print(f"{folder.name}: {used[0].seconds:.0f} s", file=sys.stderr)
+    print(f"{folder.name}: {used[0].seconds:.0f} of {seconds} s", file=sys.stderr)
 
 
-def _megabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+def stored(seconds: int, table: str, split: int, contender: str) -> Run | None:
+    """The run with that limit, or else one that was allowed more and did not need it."""
+    for limit in (one for one in limits_run() if one >= seconds):
+        if (file := folder_of(limit, table, split, contender) / "run.npz").exists():
+            found = Run(**np.load(file))
+            if limit == seconds or found.seconds <= seconds:
+                return found
+    return None
 
 
-def stored(seconds: int, table: str, contender: str) -> dict[int, Run]:
-    files = {split: folder_of(seconds, table, split, contender) / "run.npz" for split in range(SPLITS)}
-    return {split: Run(**np.load(file)) for split, file in files.items() if file.exists()}
-
-
-def logits_of(one: Run) -> np.ndarray:
-    return logit(one.probabilities.astype(float).clip(1e-7, 1 - 1e-7))
-
-
-def rows_of(one: Run) -> Rows:
-    nothing = np.empty((len(one.labels), 0), np.int32)
-    return Rows(nothing, nothing.astype(float), nothing, one.labels.astype(np.uint8), groups=one.requests)
-
-
-def scores_of(one: Run) -> list[float]:
-    """In the order of the report's columns."""
-    within = np.nan if one.requests is None else measure_rows(logits_of(one), rows_of(one))["group_auc"]
-    auc, loss = roc_auc_score(one.labels, one.probabilities), log_loss(one.labels, expit(logits_of(one)))
-    return [
-        one.seconds,
-        one.peak_gb,
-        one.trials or np.nan,
-        auc,
-        loss,
-        one.probabilities.sum() / one.labels.sum(),
-        within,
-    ]
-
-
-def lead(pairs: list[tuple[Run, Run]], metric: Metric) -> str:
-    """The mean over splits, whose test rows differ, with its 95% interval. A request is one sampling unit."""
-    each = [
-        paired_interval(logits_of(ours), logits_of(theirs), rows_of(ours), metric) for ours, theirs in pairs
-    ]
-    gains, margins = np.transpose(each)
-    return f"{gains.mean():+.4f} ± {np.linalg.norm(margins) / len(pairs):.4f}"
-
-
-def report(seconds: int) -> None:
-    print(f"Time limit {seconds} s. Leads are autoctr's, on the splits that both ran, with 95% intervals.\n")
-    scores = (
-        "seconds",
-        "peak GB",
-        "trials",
-        "test AUC",
-        "logloss",
-        "predicted/observed",
-        "AUC within requests",
-    )
-    row("table", "contender", "splits", *scores, "lead in AUC", "lead in logloss")
-    row("---", "---", *["---:"] * 10)
-    for table, contender in product((*TABLES, *LONG_LOGS), CONTENDERS):
-        if not (runs := stored(seconds, table, contender)):
-            continue
-        means = np.mean([scores_of(one) for one in runs.values()], axis=0)
-        cells = [
-            "" if np.isnan(x) else f"{x:.{n}f}" for x, n in zip(means, (0, 1, 0, 4, 4, 3, 4), strict=True)
-        ]
-        ours = stored(seconds, table, "autoctr_live" if "live" in contender else "autoctr")
-        pairs = [(ours[split], runs[split]) for split in runs.keys() & ours.keys()]
-        is_rival = pairs and not contender.startswith("autoctr")
-        leads = [lead(pairs, metric) if is_rival else "" for metric in ("auc", "logloss")]
-        row(table, contender, str(len(runs)), *cells, *leads)
+def has_failed(seconds: int, table: str, split: int, contender: str) -> bool:
+    return (folder_of(seconds, table, split, contender) / "failed").exists()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("samples", type=Path, help="the folder with criteo/, avazu/ and bank/")
     parser.add_argument("originals", type=Path, help="the folder with frappe.csv and ml-100k.*")
-    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--seconds", nargs="+", type=int, default=LIMITS)
     parser.add_argument("--tables", nargs="+", choices=(*TABLES, *LONG_LOGS), default=TABLES)
     parser.add_argument("--splits", nargs="+", type=int, choices=range(SPLITS), default=range(SPLITS))
-    parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=("autoctr", "release", *PEERS))
-    parser.add_argument("--no-report", action="store_true")
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=("autoctr", *RIVALS))
     arguments = parser.parse_args()
     if any(name.startswith("autoctr") for name in arguments.contenders):
         compile_kernels(ROOT)
-    for split, table, contender in product(arguments.splits, arguments.tables, arguments.contenders):
-        folder = folder_of(arguments.seconds, table, split, contender)
-        if not (folder / "run.npz").exists():
-            run(
-                contender,
-                section_of(table, arguments.samples, arguments.originals, split),
-                arguments.seconds,
-                folder,
-            )
-    if not arguments.no_report:
-        report(arguments.seconds)
+    limits = sorted(arguments.seconds, reverse=True)  # a quick contender then runs only once
+    for split, seconds, table, contender in product(
+        arguments.splits, limits, arguments.tables, arguments.contenders
+    ):
+        place = seconds, table, split, contender
+        if (split == 0 or table in SMALL_TABLES) and not (stored(*place) or has_failed(*place)):
+            section = section_of(table, arguments.samples, arguments.originals, split)
+            run(contender, section, seconds, folder_of(*place))
 
 
 if __name__ == "__main__":

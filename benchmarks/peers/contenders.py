@@ -39,7 +39,10 @@ def read(section: dict[str, Any]) -> Frames:
                 columns[name] = pd.to_numeric(raw[name], errors="coerce").astype(float)
             elif kind == "time":
                 times = as_times(raw[name]).dt
-                columns |= {"hour_of_day": times.hour.astype(float), "weekday": times.weekday.astype(float)}
+                columns |= {
+                    "hour_of_day": times.hour.astype(float),
+                    "weekday": times.day_of_week.astype(float),
+                }
             else:
                 flags = raw[name].str.get_dummies(kind["separator"])
                 columns |= {f"{name}_{''.join(filter(str.isalnum, value))}": flags[value] for value in flags}
@@ -67,55 +70,42 @@ def as_categories(frames: Frames) -> list[pd.DataFrame]:
 
 
 def catboost(frames: Frames, seconds: float) -> np.ndarray:
-    """Early stopping, then the same rounds on training and validation rows if the time allows."""
-    from catboost import CatBoostClassifier
+    """It is told how many rounds fit into the time, and picks its learning rate to suit them.
 
-    train, valid, test = frames
-    started = time.monotonic()
+    With time for many, it stops early and is then refitted. With few, it learns all rows at once.
+    """
+    from catboost import CatBoostClassifier, Pool
+
+    deadline, ticks = time.monotonic() + seconds, []
+
+    def pool(rows: pd.DataFrame) -> Any:
+        return Pool(rows.drop(columns="label"), rows["label"], cat_features=ids_of(rows))
 
     class InTime:
         def after_iteration(self, _: object) -> bool:
-            return time.monotonic() - started < seconds
+            ticks.append(time.monotonic())
+            return ticks[-1] < deadline
 
-    def fitted(rows: pd.DataFrame, rounds: int, rate: float | None, **watching: Any) -> Any:
-        model = CatBoostClassifier(
-            rounds, rate, eval_metric="AUC", thread_count=CORES, verbose=100, allow_writing_files=False
-        )
-        features = rows.drop(columns="label")
-        return model.fit(features, rows["label"], cat_features=ids_of(rows), callbacks=[InTime()], **watching)
+    def fitted(rows: Any, rounds: int, rate: float | None = None, **watching: Any) -> Any:
+        # Its default on a CPU gives a run of under 200 rounds no combinations of categories.
+        settings = {"eval_metric": "AUC", "thread_count": CORES, "allow_writing_files": False, "verbose": 100}
+        model = CatBoostClassifier(rounds, rate, max_ctr_complexity=4, **settings)
+        return model.fit(rows, callbacks=[InTime()], **watching)
 
-    watched = valid.drop(columns="label"), valid["label"]
-    model = fitted(train, 1000, None, eval_set=watched, early_stopping_rounds=100)
-    spent, rounds_run = time.monotonic() - started, len(model.get_evals_result()["validation"]["AUC"])
-    if spent * (1 + 1.3 * model.tree_count_ / rounds_run) < seconds:
-        model = fitted(pd.concat([train, valid]), model.tree_count_, model.learning_rate_)
-    return model.predict_proba(test)[:, 1]
+    both = pool(pd.concat(frames[:2]))
+    fitted(both, 4)
+    affordable = int((deadline - time.monotonic()) / np.diff(ticks).mean()) if ticks[1:] else 0
+    if affordable < 1000:
+        return fitted(both, max(affordable, 4)).predict_proba(frames[2])[:, 1]
+    rounds = min(affordable // 2, 1500)
+    model = fitted(pool(frames[0]), rounds, eval_set=pool(frames[1]), early_stopping_rounds=100)
+    return fitted(both, model.tree_count_, model.learning_rate_).predict_proba(frames[2])[:, 1]
 
 
 def lightgbm(frames: Frames, seconds: float) -> np.ndarray:
     from afternoon import boosted_on_statistics
 
     return boosted_on_statistics(frames, ids_of(frames[0]), seconds)
-
-
-def flaml(frames: Frames, seconds: float) -> np.ndarray:
-    from flaml import AutoML
-
-    train, valid, test = as_categories(frames)
-    search = AutoML()
-    search.fit(
-        train.drop(columns="label"),
-        train["label"],
-        X_val=valid.drop(columns="label"),
-        y_val=valid["label"],
-        task="classification",
-        metric="roc_auc",
-        time_budget=seconds,
-        n_jobs=CORES,
-        estimator_list=["lgbm", "xgboost", "xgb_limitdepth", "catboost", "rf", "extra_tree"],
-        model_history=True,  # keeps the best model, so that no time goes to training it again
-    )
-    return search.predict_proba(test)[:, 1]
 
 
 def autogluon_v150(frames: Frames, seconds: float) -> np.ndarray:
@@ -143,6 +133,6 @@ def fuxictr(frames: Frames, seconds: float) -> np.ndarray:
 
 if __name__ == "__main__":
     peer, section_file, limit, output = sys.argv[1:]
-    run = {one.__name__: one for one in (catboost, lightgbm, flaml, autogluon_v150, fuxictr)}[peer]
+    run = {one.__name__: one for one in (catboost, lightgbm, autogluon_v150, fuxictr)}[peer]
     scores = run(read(json.loads(Path(section_file).read_text())), float(limit))
     pd.DataFrame({"probability": scores}).to_csv(output, index=False)

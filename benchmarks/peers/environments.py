@@ -17,7 +17,6 @@ REQUIREMENTS = {
     "rechub": ("torch-rechub==0.9.0",),
     "catboost": ("catboost",),
     "lightgbm": ("lightgbm",),
-    "flaml": ("flaml[automl]", "catboost"),
     "autogluon": ("autogluon.tabular[lightgbm,catboost,xgboost,fastai]",),
     "vowpalwabbit": ("vowpalwabbit",),
     "matplotlib": ("matplotlib",),  # no peer, but only one benchmark needs it

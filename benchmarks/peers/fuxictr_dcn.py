@@ -45,7 +45,10 @@ class DCNv2(BaseModel):
         super().__init__(
             features, embedding_regularizer=chosen.l2, model_root=folder, verbose=0, metrics=["AUC"]
         )
-        self.deadline, inputs = deadline, features.num_fields * chosen.dim
+        self.chosen, self.deadline, self.begun = chosen, deadline, time.monotonic()
+        self.rates: list[float] = []  # of each epoch
+        self.best_epochs, self.seconds_to_best = 0, 0.0
+        inputs = features.num_fields * chosen.dim
         self.embedding = FeatureEmbedding(features, chosen.dim)
         self.cross = CrossNetV2(inputs, chosen.cross_depth)
         self.mlp = MLP_Block(
@@ -60,8 +63,20 @@ class DCNv2(BaseModel):
         return {"y_pred": self.read_out(torch.cat([self.cross(x), self.mlp(x)], 1)).sigmoid()}
 
     def eval_step(self) -> None:
+        self.rates.append(self.optimizer.param_groups[0]["lr"])
         super().eval_step()
+        if not self._stopping_steps:
+            self.best_epochs, self.seconds_to_best = len(self.rates), time.monotonic() - self.begun
         self._stop_training |= time.monotonic() > self.deadline
+
+    def replay(self, rates: list[float], batches: "Batches") -> None:
+        """An epoch at each rate, since no rows are left to stop on."""
+        self._max_gradient_norm = 10.0  # the default of `fit`
+        self.train()
+        for rate in rates:
+            self.optimizer.param_groups[0]["lr"] = rate
+            for batch in batches:
+                self.train_step(batch)
 
 
 class Batches:
@@ -93,6 +108,7 @@ def _encoded(frames: tuple[pd.DataFrame, ...], ids: list[str]) -> list[pd.DataFr
 
 
 def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -> np.ndarray:
+    """The best setting on the validation rows is trained again with them, if the time allows."""
     deadline = time.monotonic() + seconds
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
@@ -110,6 +126,11 @@ def best_dcn(frames: tuple[pd.DataFrame, ...], ids: list[str], seconds: float) -
             model.fit(Batches(train, batch_size, shuffle=True), _MOST_EPOCHS, Batches(valid, 4096))
             print(f"{chosen}: validation AUC {model._best_metric:.4f} after {model._epoch_index + 1} epochs")
             models.append(model)
-            if time.monotonic() > deadline:
+            best, now = max(models, key=lambda model: model._best_metric), time.monotonic()
+            if now + (now - model.begun) + 1.2 * best.seconds_to_best > deadline:
                 break
-    return max(models, key=lambda model: model._best_metric).predict(Batches(test, 4096))
+        if now + best.seconds_to_best < deadline:
+            rates, best = best.rates[: best.best_epochs], DCNv2(features, best.chosen, folder, deadline)
+            best.replay(rates, Batches(pd.concat([train, valid]), batch_size, shuffle=True))
+            print("refitted")
+    return best.predict(Batches(test, 4096))
