@@ -77,6 +77,8 @@ def catboost(frames: Frames, seconds: float) -> np.ndarray:
     from catboost import CatBoostClassifier, Pool
 
     deadline, ticks = time.monotonic() + seconds, []
+    # Counting earlier rows suits a log in time, but on a short one several random orders did better.
+    keeps_order = frames[0].attrs["is_in_time"] and len(frames[0]) > 100_000
 
     def pool(rows: pd.DataFrame) -> Any:
         return Pool(rows.drop(columns="label"), rows["label"], cat_features=ids_of(rows))
@@ -89,7 +91,7 @@ def catboost(frames: Frames, seconds: float) -> np.ndarray:
     def fitted(rows: Any, rounds: int, rate: float | None = None, **watching: Any) -> Any:
         # Its default on a CPU gives a run of under 200 rounds no combinations of categories.
         settings = {"eval_metric": "AUC", "thread_count": CORES, "allow_writing_files": False, "verbose": 100}
-        model = CatBoostClassifier(rounds, rate, max_ctr_complexity=4, **settings)
+        model = CatBoostClassifier(rounds, rate, max_ctr_complexity=4, has_time=keeps_order, **settings)
         return model.fit(rows, callbacks=[InTime()], **watching)
 
     both = pool(pd.concat(frames[:2]))
