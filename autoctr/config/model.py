@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
+from inspect import get_annotations
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -85,7 +86,7 @@ class ModelSettings(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if "kind" in vars(cls).get("__annotations__", {}):
+        if "kind" in get_annotations(cls):
             MODEL_CONFIGS[cls.model_fields["kind"].default] = cls
 
     @property

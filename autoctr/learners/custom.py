@@ -4,6 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from inspect import get_annotations
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ class CustomLearner(SingleModelSettings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if "kind" in vars(cls).get("__annotations__", {}):
+        if "kind" in get_annotations(cls):
             kind = cls.model_fields["kind"].default
             if not isinstance(kind, str) or not issubclass(MODEL_CONFIGS.get(kind, cls), CustomLearner):
                 raise AutoCTRError(f"{cls.__name__}.kind needs a default that no built-in kind has.")

@@ -1,5 +1,6 @@
 """The base of every block's config, and the chain of blocks that makes a tower."""
 
+from inspect import get_annotations
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, WrapSerializer
@@ -17,7 +18,7 @@ class BlockConfig(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if "block" in vars(cls).get("__annotations__", {}):
+        if "block" in get_annotations(cls):
             BLOCK_CONFIGS[cls.model_fields["block"].default] = cls
 
 
