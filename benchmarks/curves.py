@@ -23,10 +23,10 @@ def curve(table: str, contender: str) -> list[tuple[float, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("output", type=Path, help="an image file")
-    titles = {"autoctr": "autoctr"} | RIVALS
+    output, titles = parser.parse_args().output, {"autoctr": "autoctr"} | RIVALS
     panels = {TITLES[table]: {titles[name]: curve(table, name) for name in titles} for table in TABLES}
     script = Path(__file__).with_name("curves_plot.py")
-    command = [peer_python("matplotlib"), script, parser.parse_args().output]
+    command = [peer_python("matplotlib"), script, output]
     subprocess.run(command, input=json.dumps(panels), text=True, check=True)
 
 
