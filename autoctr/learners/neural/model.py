@@ -14,6 +14,7 @@ from autoctr.data.schema import Rows, Schema
 from autoctr.learners.base import Model
 from autoctr.learners.hardware import torch_threads
 from autoctr.learners.neural.adagrad import ShallowWeights
+from autoctr.learners.neural.sizing import most_rows_to_score
 from autoctr.nn.network import Network
 
 _WEIGHTS = "network.safetensors"
@@ -25,6 +26,8 @@ class NetworkModel(Model):
         super().__init__(negative_rate)
         self.network = network
         self.batch_size = min(2 * batch_size, 4096)  # what trained at one size can score at twice that
+        if network.head.bias.is_cpu:
+            self.batch_size = min(self.batch_size, most_rows_to_score(network))
         self.is_compiled = False
 
     @classmethod

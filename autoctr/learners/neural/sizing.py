@@ -1,4 +1,4 @@
-"""Ruling out a network that would not fit, before its weights or its batches are allocated."""
+"""What a network needs in memory, found before its weights or its batches are allocated."""
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from autoctr.resources import available_memory
 
 _BYTES_PER_PARAMETER = 4 * 6  # the weight, its gradient, two Adam moments, its average and the best copy
 _USABLE_SHARE = 0.8
+_MOST_BYTES_OF_A_TENSOR = 2**24  # far larger ones miss the cache, and get fresh pages for each batch
 
 
 def free_memory(device: torch.device) -> int:
@@ -33,9 +34,16 @@ def build_if_it_fits(config: NetworkConfig, schema: Schema, batch_size: int, dev
     refuse_over(needed, budget, f"{parameters:,} parameters", remedy)
     network = Network(config, schema)
     # Backward needs about as much again as forward keeps for it.
-    needed += 2 * batch_size * (_kept_for_backward(network, 3) - _kept_for_backward(network, 2))
+    needed += 2 * batch_size * (sum(_kept_for_backward(network, 3)) - sum(_kept_for_backward(network, 2)))
     refuse_over(needed, budget, f"batches of {batch_size:,} rows", "Lower train.batch_size.")
     return network.to(device)
+
+
+def most_rows_to_score(network: Network) -> int:
+    """At a time on a CPU. Blocks with a vector for each pair of fields are many times as quick on few."""
+    sizes = zip(_kept_for_backward(network, 3), _kept_for_backward(network, 2), strict=False)
+    widest_row = max([1, *(more - fewer for more, fewer in sizes)])
+    return max(1, _MOST_BYTES_OF_A_TENSOR // widest_row)
 
 
 def refuse_over(needed: float, budget: float, what: str, remedy: str) -> None:
@@ -45,14 +53,16 @@ def refuse_over(needed: float, budget: float, what: str, remedy: str) -> None:
         )
 
 
-def _kept_for_backward(network: Network, rows: int) -> int:
+def _kept_for_backward(network: Network, rows: int) -> list[int]:
+    """The bytes of each tensor, in the order of their first use."""
     sizes: dict[int, int] = {}
 
     def note(tensor: Tensor) -> Tensor:
         sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor.detach()
 
-    shape = (rows, network.layout.slot_count)
+    shape, was_training = (rows, network.layout.slot_count), network.training
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         network.eval()(torch.zeros(shape, dtype=torch.int32), torch.ones(shape))
-    return sum(sizes.values())
+    network.train(was_training)
+    return list(sizes.values())

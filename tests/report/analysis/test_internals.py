@@ -19,8 +19,9 @@ def inside(tower):
     """The analysis, the tower's last block, and each row's embeddings [F,d]."""
     config = build_config({"model": {"embedding": {"dim": DIM}, "towers": {"tower": tower}}}).model
     network, embedded = randomised(Network(config, SCHEMA)).float(), []
+    model = NetworkModel(network, 4, 1.0)
     network.embedding.register_forward_hook(lambda _, __, output: embedded.extend(array(output)))
-    found = measure_internals(NetworkModel(network, 4, 1.0), config, ROWS)
+    found = measure_internals(model, config, ROWS)
     return found, network.towers[0].steps[-1], embedded
 
 
