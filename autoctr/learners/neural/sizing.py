@@ -1,5 +1,7 @@
 """What a network needs in memory, found before its weights or its batches are allocated."""
 
+from itertools import zip_longest
+
 import torch
 from torch import Tensor
 
@@ -34,15 +36,14 @@ def build_if_it_fits(config: NetworkConfig, schema: Schema, batch_size: int, dev
     refuse_over(needed, budget, f"{parameters:,} parameters", remedy)
     network = Network(config, schema)
     # Backward needs about as much again as forward keeps for it.
-    needed += 2 * batch_size * (sum(_kept_for_backward(network, 3)) - sum(_kept_for_backward(network, 2)))
+    needed += 2 * batch_size * sum(_bytes_per_row(network))
     refuse_over(needed, budget, f"batches of {batch_size:,} rows", "Lower train.batch_size.")
     return network.to(device)
 
 
 def most_rows_to_score(network: Network) -> int:
     """At a time on a CPU. Blocks with a vector for each pair of fields are many times as quick on few."""
-    sizes = zip(_kept_for_backward(network, 3), _kept_for_backward(network, 2), strict=False)
-    widest_row = max([1, *(more - fewer for more, fewer in sizes)])
+    widest_row = max([1, *_bytes_per_row(network)])
     return max(1, _MOST_BYTES_OF_A_TENSOR // widest_row)
 
 
@@ -51,6 +52,12 @@ def refuse_over(needed: float, budget: float, what: str, remedy: str) -> None:
         raise UnsuitableModelError(
             f"{what} need about {needed / 1e9:,.1f} GB, and {budget / 1e9:,.1f} GB are free. {remedy}"
         )
+
+
+def _bytes_per_row(network: Network) -> list[int]:
+    """What one more row adds to each tensor that forward keeps. It adds nothing to the weights."""
+    sizes = zip_longest(_kept_for_backward(network, 3), _kept_for_backward(network, 2), fillvalue=0)
+    return [more - fewer for more, fewer in sizes]
 
 
 def _kept_for_backward(network: Network, rows: int) -> list[int]:
