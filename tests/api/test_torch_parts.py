@@ -47,7 +47,7 @@ def test_a_loop_of_ones_own_ends_in_a_bundle(statistics, tmp_path):
     )
     train_by_hand(parts, 4)
     bundle = parts.bundle()
-    assert bundle.metrics["valid"]["auc"] > 0.78 and parts.module.training
+    assert bundle.metrics["valid"]["auc"] > 0.8 and parts.module.training
 
     ids, scales, _, _ = next(iter(DataLoader(parts.valid, 300)))
     logits = parts.module.eval()(ids, scales).logit.detach().numpy()
